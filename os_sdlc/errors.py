@@ -1,0 +1,35 @@
+"""Errors that tell the caller what happened and what to do about it."""
+
+from collections.abc import Iterable
+
+
+class Problem(Exception):
+    """Something that the caller can fix. `code` is stable; the two texts are for people."""
+
+    def __init__(self, code: str, message: str, remedy: str) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.message}\n  fix: {self.remedy}"
+
+    def as_json(self) -> dict[str, object]:
+        return {"code": self.code, "message": self.message, "remedy": self.remedy}
+
+
+class LedgerReadOnly(Problem):
+    """The ledger can't be written from here, though it may be read."""
+
+
+class LedgerAway(Problem):
+    """The ledger is busy or out of reach, and may come back by itself."""
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that `word` is most likely a misspelling of."""
+    from difflib import get_close_matches
+
+    matches = get_close_matches(word.lower(), list(choices), n=1)
+    return matches[0] if matches else None

@@ -1,0 +1,191 @@
+"""The values that every layer shares.
+
+Records are named tuples: importing `dataclasses` would add half again to the cost of each hook.
+"""
+
+from datetime import datetime
+from enum import StrEnum, auto
+from typing import Any, NamedTuple
+
+Json = dict[str, Any]
+
+HOSTS = ("claude", "codex")
+
+# The verdicts that the product itself gives, and the two ends that an edge can lead to.
+PASS, FAIL, ERROR = "pass", "fail", "error"
+COMPLETE, FAILED = "complete", "failed"
+
+MIB = 1024 * 1024
+MAX_TEXT_BYTES = 8 * MIB
+MAX_MINUTES = 365 * 24 * 60
+
+
+class ImplementationState(StrEnum):
+    ACTIVE = auto()
+    COMPLETE = auto()
+    FAILED = auto()
+    CANCELLED = auto()
+
+
+class State(StrEnum):
+    PENDING = auto()
+    COMPLETE = auto()
+    FAILED = auto()
+
+
+class Activity(StrEnum):
+    NOT_STARTED = auto()
+    QUEUED = auto()
+    WORKING = auto()
+    NEEDS_RESPONSE = auto()
+
+
+class Reason(StrEnum):
+    STOPPED_WITHOUT_SETTLEMENT = auto()
+    DEADLINE_EXCEEDED = auto()
+    AGENT_ERROR = auto()
+    COMMAND_ERROR = auto()
+    MAX_VISITS_EXCEEDED = auto()
+    CANCELLED = auto()
+
+
+class Source(StrEnum):
+    AGENT = auto()
+    HOOK = auto()
+    REAPER = auto()
+    RECONCILER = auto()
+    RUNNER = auto()
+    PERSON = auto()
+
+
+class Kind(StrEnum):
+    AGENT = auto()
+    RUN = auto()
+    ASK = auto()
+    PARALLEL = auto()
+
+
+class Action(StrEnum):
+    DISPATCH = auto()
+    RUN_GATE = auto()
+    AWAIT_COMPLETION = auto()
+    AWAIT_HUMAN = auto()
+    COMPLETE = auto()
+    FAILED = auto()
+    CANCELLED = auto()
+
+
+class Node(NamedTuple):
+    """A node of a map, with defaults applied. A branch is a node with a parent and no edges."""
+
+    name: str
+    kind: str
+    edges: dict[str, str]
+    text: str = ""  # the prompt, the command or the question
+    deadline_minutes: float | None = None
+    max_visits: int = 1
+    agent: str | None = None
+    host: str | None = None
+    model: str | None = None
+    remind: bool = False
+    parent: str | None = None
+
+    @property
+    def verdicts(self) -> list[str]:
+        """The verdicts that complete a dispatch here, so not `error`."""
+        return [PASS, FAIL] if self.parent else [name for name in self.edges if name != ERROR]
+
+
+class Map(NamedTuple):
+    name: str
+    description: str
+    start: str
+    nodes: dict[str, Node]  # branches too, as `parent.branch`
+
+    @property
+    def stops(self) -> list[Node]:
+        """The nodes that an edge can lead to."""
+        return [node for node in self.nodes.values() if not node.parent]
+
+    def work_at(self, name: str) -> list[Node]:
+        """The nodes that get a dispatch when routing reaches `name`."""
+        if self.nodes[name].kind != Kind.PARALLEL:
+            return [self.nodes[name]]
+        return [node for node in self.nodes.values() if node.parent == name]
+
+
+class Implementation(NamedTuple):
+    id: int
+    state: str
+    map_name: str
+    map_digest: str
+    node: str  # where it is, or where it was when it finished
+    visit: int  # grows each time that routing enters a node
+    visit_counts: dict[str, int]
+    directory: str
+    branch: str | None  # set if it has a worktree of its own
+    machine: str
+    created_at: datetime
+    finished_at: datetime | None
+    task: str
+
+    @property
+    def active(self) -> bool:
+        return self.state == ImplementationState.ACTIVE
+
+
+class Dispatch(NamedTuple):
+    """A dispatch without its handoffs, which can be megabytes."""
+
+    id: int
+    implementation_id: int
+    visit: int
+    node: str
+    kind: str
+    state: str
+    activity: str | None
+    verdict: str | None
+    reason: str | None
+    detail: str | None
+    allowed_seconds: float | None
+    created_at: datetime
+    deadline_at: datetime | None
+    reserved_until: datetime | None
+    started_at: datetime | None
+    claimed_by: str | None  # empty for a worker that showed no identity
+    lock_path: str | None  # held by the gate or runner that supervises the work
+    log_path: str | None
+    settled_at: datetime | None
+    settled_by: str | None
+
+    @property
+    def pending(self) -> bool:
+        return self.state == State.PENDING
+
+    @property
+    def shown_state(self) -> str:
+        return "running" if self.pending else self.state
+
+    def overdue(self, now: datetime) -> bool:
+        waiting = not self.pending or self.activity == Activity.QUEUED
+        return not waiting and self.deadline_at is not None and self.deadline_at < now
+
+    def taken(self, now: datetime) -> bool:
+        """Whether a worker has started, or a host is starting one."""
+        reserved = self.reserved_until is not None and now < self.reserved_until
+        return reserved or self.started_at is not None
+
+
+class Outcome(NamedTuple):
+    verdict: str
+    content: str | None = None
+    reason: Reason | None = None
+    detail: str | None = None
+
+    @property
+    def state(self) -> State:
+        return State.FAILED if self.reason else State.COMPLETE
+
+
+def failure(reason: Reason, detail: str, content: str | None = None) -> Outcome:
+    return Outcome(ERROR, content, reason, detail)

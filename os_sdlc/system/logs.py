@@ -1,0 +1,53 @@
+"""A log that holds the start and the end of any amount of output."""
+
+import os
+import re
+from contextlib import suppress
+from io import FileIO
+
+from os_sdlc.model import MIB
+
+HEAD_BYTES = 7 * MIB
+TAIL_BYTES = 128 * 1024
+_TERMINAL_CODES = r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))"
+
+
+class Log(FileIO):
+    def __init__(self, path: str) -> None:
+        self._size = 0
+        self._tail = bytearray()
+        super().__init__(path, "w")
+
+    def add(self, data: bytes) -> None:
+        self._store(data[: max(0, HEAD_BYTES - self._size)])
+        self._size += len(data)
+        self._tail += data
+        del self._tail[:-TAIL_BYTES]
+
+    def close(self) -> None:
+        unwritten = self._size - HEAD_BYTES
+        if unwritten > 0 and not self.closed:
+            if unwritten > TAIL_BYTES:
+                self._store(b"\n[os-sdlc left out %d bytes here]\n" % (unwritten - TAIL_BYTES))
+            self._store(bytes(self._tail[-unwritten:]))
+        super().close()
+
+    def _store(self, data: bytes) -> None:
+        with suppress(OSError):  # a full disk must not change a command's verdict
+            self.write(data)
+
+    def tail(self, characters: int) -> str:
+        """The end of the output as plain text."""
+        return _plain(self._tail)[-characters:]
+
+
+def tail_of(path: str, size: int = TAIL_BYTES) -> str:
+    """The end of a log as plain text; nothing if it is gone."""
+    with suppress(OSError), open(path, "rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+        return _plain(file.read(size))
+    return ""
+
+
+def _plain(output: bytes | bytearray) -> str:
+    return re.sub(_TERMINAL_CODES, "", output.decode(errors="replace")).rstrip()

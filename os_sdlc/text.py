@@ -1,0 +1,49 @@
+"""Small conversions for text that people and agents read."""
+
+import re
+from datetime import UTC, datetime
+
+# Control characters can redraw a terminal, and direction overrides can reorder what it shows.
+_UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+
+
+def printable(text: str) -> str:
+    """The text with each control character shown as a symbol. It never gets longer."""
+    text = text.replace("\r\n", "\n")
+    if text.replace("\n", "").isprintable():
+        return text
+    return re.sub(_UNPRINTABLE, lambda found: _symbol(found[0]), text)
+
+
+def _symbol(character: str) -> str:
+    return chr(0x2400 + ord(character)) if character < " " else "\N{REPLACEMENT CHARACTER}"
+
+
+def one_line(text: str, width: int = 300) -> str:
+    line = printable(" ".join(text.lstrip()[: width * 8].split()))
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def duration(seconds: float) -> str:
+    """`45s`, `12m`, `3h05m` or `2d`."""
+    whole = max(0, round(seconds))
+    if whole < 60:
+        return f"{whole}s"
+    if whole < 3600:
+        return f"{whole // 60}m"
+    if whole < 48 * 3600:
+        return f"{whole // 3600}h{whole % 3600 // 60:02}m"
+    return f"{whole // 86400}d"
+
+
+def quoted(word: str) -> str:
+    """The word as it must be typed in a shell."""
+    if word.replace("_", "").replace("-", "").isalnum():
+        return word
+    import shlex
+
+    return shlex.quote(word)
