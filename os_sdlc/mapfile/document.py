@@ -1,0 +1,124 @@
+"""YAML as a tree of texts that know their lines.
+
+The tree is built from PyYAML's events, not by its loader, which would turn `no` into False and
+`045` into 37, drop repeated keys in silence, and expand aliases without limit.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import yaml
+
+from os_sdlc.mapfile.findings import Findings
+from os_sdlc.model import MIB
+
+MAX_BYTES = MIB
+MAX_DEPTH = 50
+_NULLS = ("", "~", "null", "Null", "NULL")
+
+
+@dataclass
+class Value:
+    """A text, a mapping, a list, or nothing."""
+
+    line: int
+    data: "str | dict[str, Value] | list[Value] | None" = None
+    key_line: int = 0
+    size: int = 1  # with aliases expanded
+    height: int = 0
+
+
+@dataclass
+class _Builder:
+    events: Iterator[yaml.Event]
+    findings: Findings
+    anchors: dict[str, Value] = field(default_factory=dict)
+
+    def value(self, event: yaml.Event, depth: int) -> Value:
+        line = _line(event)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
+                message = f"the alias *{event.anchor} has no finished anchor above it"
+                self.findings.stop(line, message, f"define &{event.anchor} first, or quote it")
+            value = replace(self.anchors[event.anchor])
+        elif isinstance(event, yaml.ScalarEvent):
+            if event.tag and not event.tag.startswith("tag:yaml.org"):
+                self.findings.add(line, "a value that starts with ! is a YAML tag", "quote it")
+            blank = not event.style and event.value in _NULLS
+            value = Value(line, None if blank else event.value, size=len(event.value) + 1)
+        else:
+            self._check_limits(Value(line, height=1), depth)
+            value = self._collection(event, depth + 1)
+        self._check_limits(value, depth)
+        if isinstance(event, yaml.NodeEvent) and event.anchor:
+            self.anchors[event.anchor] = value
+        return value
+
+    def _check_limits(self, value: Value, depth: int) -> None:
+        if depth + value.height > MAX_DEPTH:
+            message = f"the map is nested deeper than the limit of {MAX_DEPTH} levels"
+            self.findings.stop(value.line, message, "flatten it")
+        if value.size > MAX_BYTES:
+            message = "with its aliases expanded, the map is over the limit of 1 MiB"
+            self.findings.stop(value.line, message, "use fewer aliases, or split the map")
+
+    def _collection(self, start: yaml.Event, depth: int) -> Value:
+        items = []
+        while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
+            items.append(self.value(event, depth))
+        is_list = isinstance(start, yaml.SequenceStartEvent)
+        return Value(
+            _line(start),
+            items if is_list else self._mapping(items),
+            size=1 + sum(item.size for item in items),
+            height=1 + max((item.height for item in items), default=0),
+        )
+
+    def _mapping(self, items: list[Value]) -> dict[str, Value]:
+        entries: dict[str, Value] = {}
+        merged: list[Value] = []
+        for key, value in zip(items[::2], items[1::2], strict=True):
+            if not isinstance(key.data, str):
+                self.findings.add(key.line, "a key must be a name", "write `name: value`")
+            elif key.data == "<<":
+                merged += value.data if isinstance(value.data, list) else [value]
+            elif key.data in entries:
+                first = entries[key.data].key_line
+                message = f"the key '{key.data}' is repeated (first on line {first})"
+                self.findings.add(key.line, message, "remove or rename one of them")
+            else:
+                entries[key.data] = replace(value, key_line=key.line)
+        for source in merged:
+            if isinstance(source.data, dict):
+                entries |= {key: each for key, each in source.data.items() if key not in entries}
+            else:
+                self.findings.add(source.line, "<< merges mappings only", "point it at a mapping")
+        return entries
+
+
+def parse(data: bytes, findings: Findings) -> Value:
+    builder = _Builder(iter(yaml.parse(data, yaml.SafeLoader)), findings)
+    try:
+        documents = [
+            builder.value(event, 0) for event in builder.events if isinstance(event, yaml.NodeEvent)
+        ]
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "'\\t'" in str(error.problem):
+            findings.stop(line, "YAML does not allow a tab here", "use spaces")
+        remedy = "check the indentation, and quote a value that holds any of : ? , { } [ ]"
+        findings.stop(line, f"this is not valid YAML: {error.problem}", remedy)
+    except yaml.reader.ReaderError as error:
+        line = data[: error.position].count(b"\n") + 1
+        message = f"the map is not UTF-8 or UTF-16 text: {error.reason}"
+        findings.stop(line, message, "save it as UTF-8")
+    documents = [document for document in documents if document.data is not None]
+    if len(documents) > 1:
+        findings.stop(
+            documents[1].line, "a second YAML document starts here", "keep one map a file"
+        )
+    return documents[0] if documents else Value(1)
+
+
+def _line(event: yaml.Event) -> int:
+    return event.start_mark.line + 1 if event.start_mark else 1

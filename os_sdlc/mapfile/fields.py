@@ -1,0 +1,84 @@
+"""Reading typed values out of a mapping. A bad value is reported, and reads as absent."""
+
+import math
+from collections.abc import Collection
+
+from os_sdlc.mapfile.document import Value
+from os_sdlc.mapfile.findings import Findings, instead_of
+from os_sdlc.model import MAX_MINUTES
+
+_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+class Fields:
+    def __init__(self, value: Value, what: str, findings: Findings) -> None:
+        self.what = what
+        self.line = value.key_line or value.line
+        self.findings = findings
+        self.entries = value.data if isinstance(value.data, dict) else {}
+        if isinstance(value.data, str | list):
+            remedy = "write `name: value` pairs, with a space after the colon and no leading dash"
+            findings.add(value.line, f"{what} must be a mapping", remedy)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.entries
+
+    def line_of(self, key: str) -> int:
+        return self.entries[key].key_line if key in self else self.line
+
+    def report(self, key: str, message: str, remedy: str) -> None:
+        self.findings.add(self.line_of(key), message, remedy)
+
+    def allow(self, known: Collection[str], elsewhere: Collection[str] = ()) -> None:
+        for key in self.entries:
+            if key in elsewhere and key not in known:
+                self.report(key, f"'{key}' does not apply to {self.what}", "remove it")
+            elif key not in known:
+                message = f"unknown key '{key}' in {self.what}"
+                self.report(key, message, f"use {instead_of(key, known)}, or remove it")
+
+    def mapping(self, key: str, what: str) -> "Fields":
+        return Fields(self.entries.get(key, Value(self.line)), what, self.findings)
+
+    def text(self, key: str) -> str | None:
+        data = self.entries[key].data if key in self else None
+        if isinstance(data, dict | list):
+            self.report(key, f"'{key}' must be text", "write it as one value, in quotes")
+            return None
+        return data
+
+    def word(self, key: str) -> str | None:
+        return (self.text(key) or "").strip() or None
+
+    def choice(self, key: str, choices: Collection[str]) -> str | None:
+        word = self.word(key)
+        if word is None or word.lower() in choices:
+            return word and word.lower()
+        self.report(key, f"{key} can't be '{word}'", f"use {instead_of(word, choices)}")
+        return None
+
+    def flag(self, key: str) -> bool | None:
+        return _FLAGS.get(self.choice(key, _FLAGS) or "")
+
+    def count(self, key: str) -> int | None:
+        number = self._number(key)
+        if number is None or (number >= 1 and number.is_integer()):
+            return None if number is None else int(number)
+        message = f"{key} is '{self.word(key)}', not a whole number from 1"
+        self.report(key, message, f"write a number such as `{key}: 1`")
+        return None
+
+    def minutes(self, key: str) -> float | None:
+        number = self._number(key)
+        if number is None or 0 < number <= MAX_MINUTES:
+            return number
+        message = f"{key} is '{self.word(key)}', not a number above 0 and up to a year"
+        self.report(key, message, f"write plain minutes, such as 45 or 0.5, up to {MAX_MINUTES}")
+        return None
+
+    def _number(self, key: str) -> float | None:
+        word = self.word(key)
+        try:
+            return None if word is None else float(word)
+        except ValueError:
+            return math.nan

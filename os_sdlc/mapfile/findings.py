@@ -1,0 +1,52 @@
+"""The problems of one map, gathered so that they can be reported together."""
+
+from collections.abc import Collection
+from typing import NamedTuple, NoReturn
+
+from os_sdlc.errors import Problem, nearest
+
+
+class Finding(NamedTuple):
+    line: int
+    message: str
+    remedy: str
+
+
+class InvalidMap(Problem):
+    def __init__(self, path: str, findings: list[Finding]) -> None:
+        self.path = path
+        self.findings = sorted(set(findings))
+        message = "\n".join(f"{path}:{each.line}: {each.message}" for each in self.findings)
+        super().__init__("invalid_map", message, "\n".join(each.remedy for each in self.findings))
+
+    def __str__(self) -> str:
+        return "\n".join(
+            f"{self.path}:{line}: {message}\n  fix: {remedy}"
+            for line, message, remedy in self.findings
+        )
+
+    def as_json(self) -> dict[str, object]:
+        problems = [{"file": self.path, **each._asdict()} for each in self.findings]
+        return {**super().as_json(), "problems": problems}
+
+
+class Findings:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._found: list[Finding] = []
+
+    def add(self, line: int, message: str, remedy: str) -> None:
+        self._found.append(Finding(line, message, remedy))
+
+    def stop(self, line: int, message: str, remedy: str) -> NoReturn:
+        """Report a problem after which nothing else can be checked."""
+        raise InvalidMap(self.path, [*self._found, Finding(line, message, remedy)])
+
+    def raise_any(self) -> None:
+        if self._found:
+            raise InvalidMap(self.path, self._found)
+
+
+def instead_of(word: str, choices: Collection[str]) -> str:
+    """What to write in place of an unknown word."""
+    return nearest(word, choices) or f"one of {', '.join(list(choices)[:12])}"
