@@ -1,0 +1,83 @@
+"""The `bindings` table: which of a host's agents works on a dispatch, and what is known of it."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from os_sdlc.ledger import dispatches
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.model import Dispatch
+
+
+class Binding(NamedTuple):
+    dispatch_id: int
+    host: str | None = None
+    host_home: str | None = None  # the folder under which the host keeps transcripts
+    session_id: str | None = None
+    agent_id: str | None = None  # the session's own id, for an agent that is no subagent
+    launch_id: str | None = None
+    foreground: bool = False
+    transcript: str | None = None
+    misses: int = 0  # searches for the transcript that found nothing new
+    search_at: datetime | None = None
+    look: str | None = None  # the transcript's size and mtime when its turn was seen ended
+    looked_at: datetime | None = None
+    asked_at: datetime | None = None  # when it met a permission prompt
+    doubted: bool = False  # whether one look found nothing to back that prompt
+    reminded: bool = False
+    refused: bool = False  # whether the guard refused its latest stop
+    relayed: bool = False
+
+
+_COLUMNS = ", ".join(f"bindings.{name}" for name in Binding._fields)
+
+
+def _where(tx: Transaction, condition: str, **parameters: object) -> list[Binding]:
+    rows = tx.rows(f"SELECT {_COLUMNS} FROM bindings WHERE {condition}", **parameters)
+    return list(map(Binding._make, rows))
+
+
+def get(tx: Transaction, dispatch_id: int) -> Binding:
+    """The dispatch's binding; an empty one if nothing is known."""
+    return next(iter(_where(tx, "dispatch_id = :id", id=dispatch_id)), Binding(dispatch_id))
+
+
+def of_agent(tx: Transaction, agent_id: str) -> Binding | None:
+    found = _where(tx, "agent_id = :agent ORDER BY dispatch_id DESC LIMIT 1", agent=agent_id)
+    return found[0] if found else None
+
+
+def unrelayed(tx: Transaction, session_id: str) -> list[Binding]:
+    return _where(tx, "NOT relayed AND session_id = :session", session=session_id)
+
+
+def watched_here(tx: Transaction) -> list[tuple[Binding, Dispatch]]:
+    """The bindings of the pending dispatches that this machine judges."""
+    rows = tx.rows(
+        f"""
+        SELECT {_COLUMNS}, {dispatches.COLUMNS}
+        FROM bindings JOIN dispatches ON dispatches.id = dispatch_id
+        WHERE watched
+          AND (SELECT machine FROM implementations WHERE id = implementation_id) = :machine
+        """,
+        machine=tx.location.machine,
+    )
+    split = len(Binding._fields)
+    return [(Binding._make(row[:split]), Dispatch._make(row[split:])) for row in rows]
+
+
+def save(tx: Transaction, binding: Binding) -> None:
+    # `watched` repeats "the dispatch is pending", so that an index can skip all the others.
+    values = ", ".join(f":{name}" for name in Binding._fields)
+    changes = ", ".join(f"{name} = excluded.{name}" for name in Binding._fields[1:])
+    tx.execute(
+        f"""
+        INSERT INTO bindings (watched, {", ".join(Binding._fields)})
+        VALUES ((SELECT state = 'pending' FROM dispatches WHERE id = :dispatch_id), {values})
+        ON CONFLICT (dispatch_id) DO UPDATE SET {changes}
+        """,
+        **binding._asdict(),
+    )
+
+
+def stop_watching(tx: Transaction, dispatch_id: int) -> None:
+    tx.execute("UPDATE bindings SET watched = false WHERE dispatch_id = :id", id=dispatch_id)

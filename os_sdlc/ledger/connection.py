@@ -1,0 +1,157 @@
+"""Opening the ledger, and its transactions. Statements are portable SQL with :named parameters."""
+
+from __future__ import annotations
+
+import os
+from _thread import RLock
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, Protocol, Self
+
+from os_sdlc.errors import Problem
+from os_sdlc.ledger.location import Location
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+# Every migration, oldest first. Asking Alembic would cost each command ten times its own work.
+REVISIONS = ("0001",)
+MAX_ID = 2**63 - 1
+
+Row = Sequence[Any]
+
+
+class Driver(Protocol):
+    """The little that differs between SQLite and PostgreSQL."""
+
+    row_lock: str
+
+    def transaction(self, *, write: bool) -> AbstractContextManager[None]: ...
+    def execute(self, sql: str, parameters: Mapping[str, object]) -> Any: ...
+    def insert(self, sql: str, parameters: Mapping[str, object]) -> int: ...
+    def revision(self) -> str | None: ...
+    def sqlalchemy(self, *, migrating: bool) -> AbstractContextManager[Connection]: ...
+    def now(self) -> datetime: ...
+    def skew(self) -> timedelta: ...
+    def close(self) -> None: ...
+
+
+class Transaction:
+    def __init__(self, driver: Driver, location: Location) -> None:
+        self._driver = driver
+        self.location = location
+        self.after_commit: list[Callable[[], None]] = []
+
+    def execute(self, sql: str, /, **parameters: object) -> int:
+        """Run a statement, and return how many rows it changed."""
+        return int(self._driver.execute(sql, _storable(parameters)).rowcount)
+
+    def insert(self, sql: str, /, **parameters: object) -> int:
+        """Insert a row, and return its id."""
+        return self._driver.insert(sql, _storable(parameters))
+
+    def rows(self, sql: str, /, **parameters: object) -> list[Row]:
+        return list(self._driver.execute(sql, _storable(parameters)).fetchall())
+
+    def locked_rows(self, sql: str, /, **parameters: object) -> list[Row]:
+        """Read rows, and keep other writers from them until this transaction ends."""
+        return self.rows(sql + self._driver.row_lock, **parameters)
+
+
+class Ledger:
+    """An open ledger. Threads may share it: they take turns."""
+
+    def __init__(self, driver: Driver, location: Location) -> None:
+        self._driver = driver
+        self._turn = RLock()
+        self.location = location
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._driver.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        tx = Transaction(self._driver, self.location)
+        with self._turn, self._driver.transaction(write=True):
+            yield tx
+        for action in tx.after_commit:
+            action()
+
+    @contextmanager
+    def reading(self) -> Iterator[Transaction]:
+        """One consistent look. Keep it short: on SQLite, a commit waits for it."""
+        with self._turn, self._driver.transaction(write=False):
+            yield Transaction(self._driver, self.location)
+
+    def sqlalchemy(self) -> AbstractContextManager[Connection]:
+        return self._driver.sqlalchemy(migrating=False)
+
+    def now(self) -> datetime:
+        """The time by the clock that sets deadlines: the server's, where there is one."""
+        with self._turn:
+            return self._driver.now()
+
+    def skew(self) -> timedelta:
+        """What to add to a time by this machine's clock to get the ledger's."""
+        return self._driver.skew()
+
+
+def connect(location: Location, *, create: bool = False) -> Ledger:
+    """Open the ledger, and bring its schema up to date."""
+    if not create and not location.exists():
+        remedy = f"run this in the right repository, or begin: {location.command('start', 'TASK')}"
+        raise Problem("no_ledger", f"there is no ledger at {location}", remedy)
+    driver = _driver_for(location)
+    try:
+        if _is_behind(driver, location):
+            with driver.sqlalchemy(migrating=True) as connection:
+                from os_sdlc.ledger.upgrade import upgrade
+
+                upgrade(connection)
+    except BaseException:
+        driver.close()
+        raise
+    return Ledger(driver, location)
+
+
+def _driver_for(location: Location) -> Driver:
+    timeout = _lock_timeout()
+    if location.shared:
+        from os_sdlc.ledger.postgres import Postgres
+
+        return Postgres(location, timeout)
+    from os_sdlc.ledger.sqlite import Sqlite
+
+    return Sqlite(location, timeout)
+
+
+def _lock_timeout() -> float:
+    given = os.environ.get("OS_SDLC_LOCK_TIMEOUT") or "20"
+    if not given.replace(".", "", 1).isdecimal():
+        message = f"OS_SDLC_LOCK_TIMEOUT is {given!r}, not a number of seconds"
+        raise Problem("bad_setting", message, "unset OS_SDLC_LOCK_TIMEOUT")
+    return float(given)
+
+
+def _is_behind(driver: Driver, location: Location) -> bool:
+    revision = driver.revision()
+    if revision is not None and revision not in REVISIONS:
+        message = f"the ledger {location} is from a newer release (format {revision})"
+        raise Problem("ledger_too_new", message, "upgrade os-sdlc; the ledger was not touched")
+    return revision != REVISIONS[-1]
+
+
+def storable(text: str) -> str:
+    """The text as both databases can hold it: no NUL, and no half of a surrogate pair."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\N{SYMBOL FOR NULL}")
+
+
+def _storable(parameters: dict[str, object]) -> dict[str, object]:
+    return {
+        name: storable(value) if isinstance(value, str) else value
+        for name, value in parameters.items()
+    }

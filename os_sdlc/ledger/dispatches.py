@@ -1,0 +1,164 @@
+"""The `dispatches` table: a dispatch's life. What was handed in is read through `handoffs`.
+
+Queries on a partial index are sorted here: an ORDER BY id can make SQLite ignore that index.
+"""
+
+from datetime import datetime, timedelta
+
+from os_sdlc.errors import Problem
+from os_sdlc.ledger import implementations
+from os_sdlc.ledger.connection import MAX_ID, Transaction
+from os_sdlc.model import Activity, Dispatch, Implementation, Kind, Node, Outcome, Source
+
+COLUMNS = ", ".join(f"dispatches.{name}" for name in Dispatch._fields)
+
+
+def _where(tx: Transaction, condition: str, **parameters: object) -> list[Dispatch]:
+    rows = tx.rows(f"SELECT {COLUMNS} FROM dispatches WHERE {condition}", **parameters)
+    return sorted(map(Dispatch._make, rows))
+
+
+def add(
+    tx: Transaction,
+    implementation_id: int,
+    visit: int,
+    node: Node,
+    minutes: float | None,
+    now: datetime,
+    *,
+    accepted_late: bool = False,
+) -> Dispatch:
+    id = tx.insert(
+        """
+        INSERT INTO dispatches (implementation_id, visit, node, accepted_late, kind, state,
+                                activity, allowed_seconds, created_at, deadline_at)
+        VALUES (:implementation, :visit, :node, :accepted_late, :kind, 'pending',
+                :activity, :seconds, :now, :deadline)
+        """,
+        implementation=implementation_id,
+        visit=visit,
+        node=node.name,
+        accepted_late=accepted_late,
+        kind=node.kind,
+        activity=Activity.NEEDS_RESPONSE if node.kind == Kind.ASK else Activity.NOT_STARTED,
+        seconds=minutes and minutes * 60,
+        now=now,
+        deadline=minutes and now + timedelta(minutes=minutes),
+    )
+    return get(tx, id)
+
+
+def settle_if_pending(
+    tx: Transaction, id: int, outcome: Outcome, source: Source, now: datetime
+) -> bool:
+    """Settle a dispatch. Return False, changing nothing, unless it is pending."""
+    changed = tx.execute(
+        """
+        UPDATE dispatches
+        SET state = :state, activity = NULL, verdict = :verdict, reason = :reason,
+            detail = :detail, content = :content, settled_at = :now, settled_by = :source
+        WHERE id = :id AND state = 'pending'
+        """,
+        id=id,
+        state=outcome.state,
+        source=source,
+        now=now,
+        **outcome._asdict(),
+    )
+    return changed == 1
+
+
+def save_if_pending(tx: Transaction, dispatch: Dispatch) -> None:
+    """Store what can change about a locked dispatch while it runs."""
+    tx.execute(
+        """
+        UPDATE dispatches
+        SET activity = :activity, allowed_seconds = :allowed_seconds, deadline_at = :deadline_at,
+            reserved_until = :reserved_until, started_at = :started_at, claimed_by = :claimed_by,
+            lock_path = :lock_path, log_path = :log_path
+        WHERE id = :id AND state = 'pending'
+        """,
+        **dispatch._asdict(),
+    )
+
+
+def find(tx: Transaction, id: int) -> Dispatch | None:
+    return next(iter(_where(tx, "id = :id", id=min(id, MAX_ID))), None)
+
+
+def get(tx: Transaction, id: int) -> Dispatch:
+    if dispatch := find(tx, id):
+        return dispatch
+    message = f"there is no dispatch {id} in the ledger {tx.location}"
+    raise Problem("unknown_dispatch", message, f"see the ids: {tx.location.command('status')}")
+
+
+def lock(tx: Transaction, id: int) -> Dispatch:
+    """Lock the dispatch's implementation, and read the dispatch as it is then."""
+    implementations.get(tx, get(tx, id).implementation_id, lock=True)
+    return get(tx, id)
+
+
+def pending(tx: Transaction) -> list[Dispatch]:
+    return _where(tx, "state = 'pending'")
+
+
+def past_deadline(tx: Transaction, now: datetime) -> list[Dispatch]:
+    return _where(tx, "state = 'pending' AND deadline_at < :now", now=now)
+
+
+def supervised_here(tx: Transaction) -> list[Dispatch]:
+    """The pending dispatches that a gate or runner of this machine holds a lock for."""
+    return _where(
+        tx,
+        """
+        state = 'pending' AND lock_path IS NOT NULL
+        AND (SELECT machine FROM implementations WHERE id = implementation_id) = :machine
+        """,
+        machine=tx.location.machine,
+    )
+
+
+def history(tx: Transaction, implementation_id: int) -> list[Dispatch]:
+    return _where(tx, "implementation_id = :id", id=implementation_id)
+
+
+def of_visit(tx: Transaction, implementation_id: int, visit: int) -> dict[str, Dispatch]:
+    """The visit's dispatch at each node. An accepted late handoff stands for the failed one."""
+    condition = "implementation_id = :id AND visit = :visit"
+    return {each.node: each for each in _where(tx, condition, id=implementation_id, visit=visit)}
+
+
+def of_latest_visit(tx: Transaction, implementation_id: int) -> dict[str, Dispatch]:
+    condition = """
+        implementation_id = :id AND visit = (
+            SELECT visit FROM dispatches WHERE implementation_id = :id ORDER BY id DESC LIMIT 1)
+    """
+    return {each.node: each for each in _where(tx, condition, id=implementation_id)}
+
+
+def since_work_before(tx: Transaction, implementation_id: int, visit: int) -> list[Dispatch]:
+    """The dispatches of the last visit before this one that handed out work, and all since."""
+    return _where(
+        tx,
+        """
+        implementation_id = :id AND visit >= coalesce((
+            SELECT visit FROM dispatches
+            WHERE implementation_id = :id AND visit < :visit
+              AND kind <> 'ask' AND deadline_at IS NOT NULL
+            ORDER BY visit DESC LIMIT 1), 0)
+        """,
+        id=implementation_id,
+        visit=visit,
+    )
+
+
+def leading_up_to(tx: Transaction, implementation: Implementation) -> list[Dispatch]:
+    """The dispatches that explain where the implementation stands, the open ones included."""
+    visit = implementation.visit if implementation.active else implementation.visit + 1
+    return since_work_before(tx, implementation.id, visit)
+
+
+def last_failure(tx: Transaction, implementation_id: int) -> Dispatch | None:
+    condition = "implementation_id = :id AND state = 'failed' ORDER BY id DESC LIMIT 1"
+    return next(iter(_where(tx, condition, id=implementation_id)), None)

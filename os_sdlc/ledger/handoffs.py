@@ -1,0 +1,80 @@
+"""What the work left on its dispatch: handoffs, the commit tested and the cost."""
+
+from typing import NamedTuple
+
+from os_sdlc.ledger.connection import Transaction
+
+
+class Handoff(NamedTuple):
+    content: str | None
+    late_content: str | None
+    late_verdict: str | None
+    tested_commit: str | None
+    tested_dirty: bool | None
+    cost_usd: float | None
+    input_tokens: int | None
+    output_tokens: int | None
+
+
+class Usage(NamedTuple):
+    cost_usd: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
+_SELECT = f"SELECT {', '.join(Handoff._fields)} FROM dispatches WHERE id = :id"
+
+
+def get(tx: Transaction, dispatch_id: int) -> Handoff:
+    return Handoff._make(tx.rows(_SELECT, id=dispatch_id)[0])
+
+
+def latest_of_each_node(tx: Transaction, implementation_id: int, before_visit: int) -> list[int]:
+    """The ids of the dispatches that hold each node's latest handoff, accepted or not."""
+    rows = tx.rows(
+        """
+        SELECT max(id) FROM dispatches
+        WHERE implementation_id = :id AND visit < :visit
+          AND (content IS NOT NULL OR late_content IS NOT NULL)
+        GROUP BY node, state
+        """,
+        id=implementation_id,
+        visit=before_visit,
+    )
+    return sorted(id for (id,) in rows)
+
+
+def set_late(tx: Transaction, dispatch_id: int, content: str, verdict: str | None) -> None:
+    tx.execute(
+        "UPDATE dispatches SET late_content = :content, late_verdict = :verdict WHERE id = :id",
+        id=dispatch_id,
+        content=content,
+        verdict=verdict,
+    )
+
+
+def set_tested(tx: Transaction, dispatch_id: int, commit: str | None, dirty: bool | None) -> None:
+    tx.execute(
+        "UPDATE dispatches SET tested_commit = :commit, tested_dirty = :dirty WHERE id = :id",
+        id=dispatch_id,
+        commit=commit,
+        dirty=dirty,
+    )
+
+
+def set_usage(tx: Transaction, dispatch_id: int, usage: Usage) -> None:
+    tx.execute(
+        """
+        UPDATE dispatches
+        SET cost_usd = :cost_usd, input_tokens = :input_tokens, output_tokens = :output_tokens
+        WHERE id = :id
+        """,
+        id=dispatch_id,
+        **usage._asdict(),
+    )
+
+
+def total_cost(tx: Transaction, implementation_id: int) -> float | None:
+    query = "SELECT sum(cost_usd) FROM dispatches WHERE implementation_id = :id"
+    cost: float | None = tx.rows(query, id=implementation_id)[0][0]
+    return cost

@@ -1,0 +1,195 @@
+"""The declared schema. Its constraints hold the rules even against a faulty caller.
+
+Long texts come last in each table: SQLite reads through them to reach any later column.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    DateTime,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    false,
+    text,
+)
+
+from os_sdlc.model import Activity, ImplementationState, Kind, Reason, Source, State
+
+metadata = MetaData()
+
+Id = BigInteger().with_variant(Integer, "sqlite")
+Time = DateTime(timezone=True)
+
+
+def _required(name: str, *arguments: Any, **options: Any) -> Column[Any]:
+    return Column(name, *arguments, nullable=False, **options)
+
+
+def _flag(name: str) -> Column[Any]:
+    return _required(name, Boolean, server_default=false())
+
+
+def _one_of(column: str, values: Iterable[str]) -> CheckConstraint:
+    listed = ", ".join(f"'{value}'" for value in values)
+    return CheckConstraint(f"{column} IN ({listed})", name=f"known_{column}")
+
+
+def _partial(name: str, *columns: str, where: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
+
+
+maps = Table(
+    "maps",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    _required("definition", Text),
+)
+
+implementations = Table(
+    "implementations",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("state", Text),
+    _required("map_name", Text),
+    _required("map_digest", Text, ForeignKey("maps.digest")),
+    _required("node", Text),
+    _required("visit", Integer),
+    _required("visit_counts", Text),
+    _required("directory", Text),
+    Column("branch", Text),
+    _required("machine", Text),
+    _required("created_at", Time),
+    Column("finished_at", Time),
+    _required("task", Text),
+    _one_of("state", ImplementationState),
+    CheckConstraint("(state = 'active') = (finished_at IS NULL)", name="finished_has_a_time"),
+    _partial("active_implementations", "id", where="state = 'active'"),
+    _partial("finished_implementations", "finished_at", "id", where="finished_at IS NOT NULL"),
+    sqlite_autoincrement=True,
+)
+
+dispatches = Table(
+    "dispatches",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("implementation_id", Id, ForeignKey("implementations.id")),
+    _required("visit", Integer),
+    _required("node", Text),
+    _flag("accepted_late"),
+    _required("kind", Text),
+    _required("state", Text),
+    Column("activity", Text),
+    Column("verdict", Text),
+    Column("reason", Text),
+    Column("detail", Text),
+    Column("allowed_seconds", Double),
+    _required("created_at", Time),
+    Column("deadline_at", Time),
+    Column("reserved_until", Time),
+    Column("started_at", Time),
+    Column("claimed_by", Text),
+    Column("lock_path", Text),
+    Column("log_path", Text),
+    Column("settled_at", Time),
+    Column("settled_by", Text),
+    Column("tested_commit", Text),
+    Column("tested_dirty", Boolean),
+    Column("cost_usd", Double),
+    Column("input_tokens", BigInteger),
+    Column("output_tokens", BigInteger),
+    Column("late_verdict", Text),
+    Column("content", Text),
+    Column("late_content", Text),
+    _one_of("kind", Kind),
+    _one_of("state", State),
+    _one_of("activity", Activity),
+    _one_of("reason", Reason),
+    _one_of("settled_by", Source),
+    CheckConstraint("(state = 'pending') = (verdict IS NULL)", name="settled_has_a_verdict"),
+    CheckConstraint("(state = 'pending') = (settled_at IS NULL)", name="settled_has_a_time"),
+    CheckConstraint("(state = 'pending') = (activity IS NOT NULL)", name="pending_has_activity"),
+    CheckConstraint("(state = 'failed') = (reason IS NOT NULL)", name="failed_has_a_reason"),
+    CheckConstraint("(state = 'failed') = (verdict = 'error')", name="failed_means_error"),
+    # A visit hands out each node once, and a late handoff for it is accepted once.
+    Index("one_per_visit", "implementation_id", "visit", "node", "accepted_late", unique=True),
+    Index("dispatch_history", "implementation_id", "id"),
+    _partial("pending_dispatches", "deadline_at", where="state = 'pending'"),
+    _partial("supervised_dispatches", "id", where="state = 'pending' AND lock_path IS NOT NULL"),
+    _partial("failed_dispatches", "implementation_id", "id", where="state = 'failed'"),
+    _partial("settled_dispatches", "settled_at", where="settled_at IS NOT NULL"),
+    sqlite_autoincrement=True,
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("implementation_id", Id, ForeignKey("implementations.id")),
+    Column("dispatch_id", Id, ForeignKey("dispatches.id")),
+    _required("time", Time),
+    _required("kind", Text),
+    _required("source", Text),
+    _required("detail", Text),
+    Column("verdict", Text),
+    Column("content", Text),
+    _one_of("source", Source),
+    Index("event_history", "implementation_id", "id"),
+)
+
+bindings = Table(
+    "bindings",
+    metadata,
+    Column("dispatch_id", Id, ForeignKey("dispatches.id"), primary_key=True, autoincrement=False),
+    _flag("watched"),
+    Column("host", Text),
+    Column("host_home", Text),
+    Column("session_id", Text),
+    Column("agent_id", Text),
+    Column("launch_id", Text),
+    _flag("foreground"),
+    Column("transcript", Text),
+    _required("misses", Integer),
+    Column("search_at", Time),
+    Column("look", Text),
+    Column("looked_at", Time),
+    Column("asked_at", Time),
+    _flag("doubted"),
+    _flag("reminded"),
+    _flag("refused"),
+    _flag("relayed"),
+    Index("bindings_by_agent", "agent_id", "dispatch_id"),
+    _partial("watched_bindings", "dispatch_id", where="watched"),
+    _partial("unrelayed_bindings", "session_id", where="NOT relayed"),
+)
+
+gates = Table(
+    "gates",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("dispatch_id", Id, ForeignKey("dispatches.id")),
+    _required("machine", Text),
+    _required("checkout", Text),
+    _required("lock_path", Text),
+    _required("log_folder", Text),
+    Column("thread_id", Text),
+    Column("task_id", Text),
+    _required("refusals", Integer),
+    _required("created_at", Time),
+    Column("started_at", Time),
+    Column("ended_at", Time),
+    Column("exit_status", Integer),
+    _required("command", Text),
+    _partial("open_gates", "id", where="ended_at IS NULL"),
+    _partial("gates_by_task", "task_id", where="task_id IS NOT NULL"),
+    sqlite_autoincrement=True,
+)

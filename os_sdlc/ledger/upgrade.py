@@ -1,0 +1,16 @@
+"""Running the migrations, the only thing that creates or changes the schema."""
+
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import Connection
+
+MIGRATIONS = Path(__file__).parent.parent / "migrations"
+
+
+def upgrade(connection: Connection) -> None:
+    """Migrate inside the caller's locked transaction."""
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, "head")
