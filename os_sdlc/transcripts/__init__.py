@@ -1,0 +1,1 @@
+"""Reading and finding the transcripts that hosts keep. Nothing here writes."""

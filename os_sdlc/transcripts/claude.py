@@ -1,0 +1,111 @@
+"""Claude Code's transcripts: one record for each content block, with bookkeeping in between."""
+
+import re
+from collections.abc import Iterator
+
+from os_sdlc.model import Json
+from os_sdlc.transcripts import records
+from os_sdlc.transcripts.turns import Turn, TurnState, part, text_at, time_of
+
+HANDBACK = "SubagentHandback"
+_ENDINGS = ("end_turn", "stop_sequence", "refusal")
+_LOCAL_COMMAND = ("<local-command-", "<command-name>")
+
+_TASK_BEGAN = (
+    rb"(?:in background with ID: |to the background \(ID: "
+    rb"|Async agent launched.{0,400}?agentId: )([\w-]+)"
+)
+_TASK_ENDED = rb'(?:<task-id>|Successfully stopped task: |<agent-message from=\\?")([\w-]+)'
+
+
+def owns(record: Json) -> bool:
+    return record.get("type") in ("user", "assistant")
+
+
+def last_turn(newest_first: Iterator[Json]) -> Turn:
+    overridden = False
+    for record in newest_first:
+        if "overriding and ending turn" in text_at(record, "content"):
+            overridden = True  # the stop hook's last refusal, just above, never reached the model
+        if not owns(record) or _is_bookkeeping(record):
+            continue
+        if record["type"] == "assistant":
+            return _after_reply(record, newest_first)
+        if not (overridden and _text(record).startswith("Stop hook feedback")):
+            return _after_input(record, newest_first)
+    return Turn()
+
+
+def _is_bookkeeping(record: Json) -> bool:
+    if record.get("isApiErrorMessage"):
+        return False
+    if record.get("type") == "assistant":
+        return part(record, "message").get("model") == "<synthetic>"
+    flagged = record.get("queueTranscriptOnly") or record.get("isCompactSummary")
+    return bool(flagged) or _text(record).startswith(_LOCAL_COMMAND)
+
+
+def _after_reply(record: Json, earlier: Iterator[Json]) -> Turn:
+    at, message = time_of(record), part(record, "message")
+    if record.get("isApiErrorMessage"):
+        return Turn(TurnState.FAILED, at, _text(record))
+    if calls := _blocks(record, "tool_use"):
+        return Turn(TurnState.IN_PROGRESS, at, calling=text_at(calls[-1], "name"))
+    # Every block repeats the stop reason, so a thinking block has it before the text is written.
+    if message.get("stop_reason") not in _ENDINGS or not _blocks(record, "text"):
+        return Turn(TurnState.IN_PROGRESS, at)
+    texts = [_text(record)]
+    for other in filter(owns, earlier):
+        if not message.get("id") or part(other, "message").get("id") != message["id"]:
+            break
+        texts.insert(0, _text(other))
+    return Turn(TurnState.COMPLETE, at, "\n".join(filter(None, texts)))
+
+
+def _after_input(record: Json, earlier: Iterator[Json]) -> Turn:
+    at = time_of(record)
+    if record.get("toolEndsTurn") is True:
+        calls = (call for other in earlier for call in _blocks(other, "tool_use"))
+        report = text_at(part(next(calls, {}), "input"), "message")
+        return Turn(TurnState.COMPLETE, at, report, handed_back=True)
+    interrupted = _text(record).startswith("[Request interrupted by user")
+    return Turn(TurnState.ABORTED if interrupted else TurnState.IN_PROGRESS, at)
+
+
+def _blocks(record: Json, kind: str) -> list[Json]:
+    content = part(record, "message").get("content")
+    if isinstance(content, str):
+        content = [{"type": "text", "text": content}]
+    blocks = content if isinstance(content, list) else []
+    return [block for block in blocks if isinstance(block, dict) and block.get("type") == kind]
+
+
+def _text(record: Json) -> str:
+    return "\n".join(text_at(block, "text") for block in _blocks(record, "text"))
+
+
+def launch_prompt(path: str) -> str:
+    prompts = (record for record in records.forwards(path) if record.get("type") == "user")
+    return _text(next(prompts, {}))
+
+
+def launch_details(path: str) -> Json:
+    """The file that the host keeps beside a subagent's transcript."""
+    return next(records.forwards(path.removesuffix(".jsonl") + ".meta.json"), {})
+
+
+def started_task(transcript: bytes, task_id: str) -> bool:
+    """Whether this agent started the task. A notification names the id without `ID: `."""
+    wanted = rb"ID: " + re.escape(task_id.encode(errors="replace")) + rb"(?![\w-])"
+    return bool(re.search(wanted, transcript))
+
+
+def open_tasks(transcript: bytes) -> set[bytes]:
+    """The background work that the agent started and has not been told the end of."""
+    return set(re.findall(_TASK_BEGAN, transcript)) - set(re.findall(_TASK_ENDED, transcript))
+
+
+def will_be_woken(path: str) -> bool:
+    # A foreground agent's background work is killed when it stops.
+    foreground = launch_details(path).get("requestShape") == "foreground"
+    return not foreground and bool(open_tasks(records.tail(path) or b""))

@@ -1,0 +1,74 @@
+"""Reading a bounded part of a JSON Lines file that someone else is writing."""
+
+import json
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from os_sdlc.model import MIB, Json
+
+WINDOW = 256 * 1024
+MAX_READ = 32 * MIB
+_BLOCK = 16 * 1024
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[BinaryIO]:
+    # Without O_NONBLOCK, opening a FIFO would wait for a writer.
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            raise ValueError("not a regular file")
+        yield file
+
+
+def _record(line: bytes) -> Json:
+    record = json.loads(line)
+    if not isinstance(record, dict):
+        raise ValueError("not a record")
+    return record
+
+
+def backwards(path: str) -> Iterator[Json]:
+    """The records of the last WINDOW bytes, newest first, up to the first torn or malformed one.
+
+    A large record counts as one block of the window, and is finished as far as MAX_READ.
+    """
+    with suppress(OSError, ValueError, RecursionError), _opened(path) as file:
+        size = position = file.seek(0, os.SEEK_END)
+        unfinished, spent = b"", 0
+        while position and size - position < MAX_READ:
+            step = min(position, max(_BLOCK, len(unfinished)))
+            position = file.seek(position - step)
+            lines = (file.read(step) + unfinished).split(b"\n")
+            unfinished = lines.pop(0) if position else b""
+            for line in reversed(lines):
+                if line.strip():
+                    yield _record(line)
+                spent += min(len(line) + 1, _BLOCK)
+                if spent > WINDOW:
+                    return
+
+
+def forwards(path: str) -> Iterator[Json]:
+    """The records that start in the first WINDOW bytes."""
+    with suppress(OSError, ValueError, RecursionError), _opened(path) as file:
+        while file.tell() < WINDOW and (line := file.readline(MAX_READ)):
+            yield _record(line)
+
+
+def tail(path: str) -> bytes | None:
+    """The last MAX_READ bytes, for searching. None if the file can't be read."""
+    with suppress(OSError, ValueError), _opened(path) as file:
+        size = min(MAX_READ, os.fstat(file.fileno()).st_size)
+        file.seek(-size, os.SEEK_END)
+        return file.read(size)
+    return None
+
+
+def modified(path: str | None) -> os.stat_result | None:
+    try:
+        return os.stat(path) if path else None
+    except (OSError, ValueError):
+        return None

@@ -1,0 +1,46 @@
+"""What a transcript says of its agent's latest turn."""
+
+from datetime import UTC, datetime
+from enum import StrEnum, auto
+from typing import Any, NamedTuple
+
+from os_sdlc.model import Json
+
+
+class TurnState(StrEnum):
+    COMPLETE = auto()
+    FAILED = auto()
+    ABORTED = auto()
+    IN_PROGRESS = auto()
+    UNKNOWN = auto()
+
+
+class Turn(NamedTuple):
+    state: TurnState = TurnState.UNKNOWN
+    at: datetime | None = None  # the time of the record that decided it
+    message: str = ""  # the agent's final message, or the host's error
+    calling: str | None = None  # the tool whose result it waits for
+    handed_back: bool = False  # whether a tool call ended it
+    host: str | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.state not in (TurnState.IN_PROGRESS, TurnState.UNKNOWN)
+
+
+def time_of(record: Json) -> datetime | None:
+    try:
+        return datetime.fromisoformat(record["timestamp"]).astimezone(UTC)
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return None
+
+
+def part(value: Any, key: str) -> Json:
+    """The object at `key`, or an empty one: any field may be absent or change its type."""
+    found = value.get(key) if isinstance(value, dict) else None
+    return found if isinstance(found, dict) else {}
+
+
+def text_at(value: Json, key: str) -> str:
+    found = value.get(key)
+    return found if isinstance(found, str) else ""
