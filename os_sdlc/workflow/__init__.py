@@ -1,0 +1,1 @@
+"""The rules: routing, settling, handing out, and noticing what has ended."""

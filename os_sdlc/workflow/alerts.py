@@ -1,0 +1,60 @@
+"""Telling a person, through their own OS_SDLC_NOTIFY command."""
+
+import json
+import os
+
+from os_sdlc.ledger import dispatches, implementations
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.location import Location
+from os_sdlc.model import FAILED, Dispatch, Json
+
+
+def alert(
+    tx: Transaction,
+    implementation_id: int,
+    event: str,
+    waiting: Dispatch | None = None,
+    detail: str | None = None,
+) -> None:
+    """Run the command once this transaction commits; so only the winner of a race runs it."""
+    if not (command := os.environ.get("OS_SDLC_NOTIFY")):
+        return
+    implementation = implementations.get(tx, implementation_id)
+    latest = max(dispatches.of_latest_visit(tx, implementation_id).values(), key=_most_telling)
+    dispatch = waiting or latest
+    payload = {
+        "event": event,
+        "implementation_id": implementation.id,
+        "implementation_state": implementation.state,
+        "task": implementation.task,
+        "map": implementation.map_name,
+        "directory": implementation.directory,
+        "node": dispatch.node,
+        "dispatch_id": dispatch.id,
+        "verdict": dispatch.verdict,
+        "reason": dispatch.reason,
+        "detail": detail or dispatch.detail,
+    }
+    tx.after_commit.append(lambda: _launch(command, payload, tx.location))
+
+
+def _most_telling(dispatch: Dispatch) -> tuple[bool, int]:
+    return dispatch.state == FAILED, dispatch.id
+
+
+def _launch(command: str, payload: Json, location: Location) -> None:
+    import subprocess
+    import sys
+    import tempfile
+
+    # Files, not pipes, and a session of its own: nothing that it does can hold us or our caller.
+    try:
+        logs = location.subfolder("logs")
+        with tempfile.TemporaryFile(dir=logs) as stdin, open(f"{logs}/notify.log", "ab") as log:
+            stdin.write(json.dumps(payload).encode() + b"\n")
+            stdin.seek(0)
+            subprocess.Popen(
+                command, shell=True, stdin=stdin, stdout=log, stderr=log, start_new_session=True
+            )
+    except OSError as error:
+        print(f"warning: OS_SDLC_NOTIFY did not start: {error}", file=sys.stderr)

@@ -1,0 +1,61 @@
+"""Answering "what now?". Any process can ask again, and gets the same answer."""
+
+import time
+from collections.abc import Sequence
+from datetime import datetime
+
+from os_sdlc.ledger import implementations
+from os_sdlc.ledger.connection import Ledger, Transaction
+from os_sdlc.model import Action, Dispatch, Json, Source
+from os_sdlc.workflow.handing_out import hand_out, hand_out_if_due
+from os_sdlc.workflow.steps import FOR_THE_ORCHESTRATOR, completed, steps_of
+from os_sdlc.workflow.sweep import TICK_SECONDS, swept
+
+WAIT_SECONDS = 100.0  # under the two minutes after which Claude Code gives up on a command
+RECENTLY_FINISHED = 10
+
+
+def after(tx: Transaction, settled: Dispatch, source: Source, now: datetime) -> list[Json]:
+    """Hand out what follows a dispatch, and return the steps."""
+    hand_out(tx, [settled.implementation_id], source, now)
+    return steps_of(tx, implementations.get(tx, settled.implementation_id), now)
+
+
+def ask(
+    ledger: Ledger, ids: Sequence[int], limit: int | None, now: datetime, patience: float = 0
+) -> Json:
+    """The steps now; or with patience, once there is something to do or to tell."""
+    give_up = time.monotonic() + patience
+    answer = first = _ask_once(ledger, ids, limit, now)
+    while _only_waits(answer) and _gist(answer) == _gist(first):
+        if (left := give_up - time.monotonic()) <= 0:
+            break
+        time.sleep(min(TICK_SECONDS, left))
+        answer = _ask_once(ledger, ids, limit, swept(ledger))
+    completed([*answer["steps"], *answer.get("finished", ())])
+    return answer
+
+
+def _ask_once(ledger: Ledger, ids: Sequence[int], limit: int | None, now: datetime) -> Json:
+    hand_out_if_due(ledger, ids, limit, Source.AGENT, now)
+    with ledger.reading() as tx:
+        named = [implementations.get(tx, id) for id in dict.fromkeys(ids)]
+        found = {each.id: steps_of(tx, each, now) for each in named or implementations.active(tx)}
+        answer: Json = {
+            "steps": [step for steps in found.values() for step in steps],
+            "held_back": [id for id, steps in found.items() if not steps],
+        }
+        if not ids:
+            finished = implementations.finished(tx, RECENTLY_FINISHED)
+            answer["finished"] = [step for each in finished for step in steps_of(tx, each, now)]
+    return answer
+
+
+def _only_waits(answer: Json) -> bool:
+    actions = {step["action"] for step in answer["steps"]}
+    runs = Action.AWAIT_COMPLETION in actions or bool(answer["held_back"])
+    return runs and actions.isdisjoint(FOR_THE_ORCHESTRATOR)
+
+
+def _gist(answer: Json) -> list[tuple[object, ...]]:
+    return [(step["dispatch_id"], step["action"], step["instruction"]) for step in answer["steps"]]

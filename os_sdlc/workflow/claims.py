@@ -1,0 +1,78 @@
+"""One worker to a dispatch: claiming it, and binding a host's agent to it."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from os_sdlc.errors import Problem
+from os_sdlc.ledger import bindings, dispatches, events
+from os_sdlc.ledger.bindings import Binding
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.model import Activity, Dispatch, Source
+
+RUNNER = "runner"  # the identity that the runner shares with the agents that it launches
+
+
+def claim(
+    tx: Transaction, dispatch: Dispatch, identities: Sequence[str], source: Source, now: datetime
+) -> Dispatch:
+    """Claim a locked dispatch and restart its deadline. Its own worker may claim it again."""
+    if not dispatch.pending:
+        raise already_settled(tx, dispatch)
+    if dispatch.claimed_by is not None:
+        if dispatch.claimed_by in identities:
+            return dispatch
+        raise already_claimed(tx, dispatch)
+    claimed = start_clock(dispatch, now)._replace(claimed_by=next(iter(identities), ""))
+    dispatches.save_if_pending(tx, claimed)
+    events.append(tx, dispatch, "claimed", source, now, claimed.claimed_by or "")
+    return claimed
+
+
+def start_clock(dispatch: Dispatch, now: datetime) -> Dispatch:
+    return dispatch._replace(
+        activity=Activity.WORKING,
+        started_at=now,
+        deadline_at=now + timedelta(seconds=dispatch.allowed_seconds or 0),
+    )
+
+
+def already_settled(tx: Transaction, dispatch: Dispatch) -> Problem:
+    message = f"dispatch {dispatch.id} has already ended ({dispatch.reason or dispatch.verdict})"
+    steps = tx.location.command("next-step", dispatch.implementation_id)
+    return Problem(
+        "already_settled", message, f"stop, and do no work on it; `{steps}` says what is next"
+    )
+
+
+def already_claimed(tx: Transaction, dispatch: Dispatch) -> Problem:
+    brief = tx.location.command("brief", dispatch.id)
+    remedy = f"stop, and leave it to that worker; if you claimed it yourself, use `{brief}`"
+    return Problem("already_claimed", f"dispatch {dispatch.id} already has a worker", remedy)
+
+
+def bind(
+    tx: Transaction, dispatch: Dispatch, seen: Binding, source: Source, now: datetime
+) -> Binding:
+    """Add what `seen` knows to a locked dispatch's binding, and mark the dispatch started."""
+    binding = known = bindings.get(tx, dispatch.id)
+    if known.agent_id and seen.agent_id not in (None, known.agent_id):
+        binding = Binding(dispatch.id)  # all that was remembered is another agent's
+    fields = ("host", "host_home", "session_id", "agent_id", "transcript")
+    binding = binding._replace(**{name: new for name in fields if (new := getattr(seen, name))})
+    if binding.transcript != known.transcript:
+        binding = binding._replace(misses=0, search_at=None, look=None, looked_at=None)
+    if binding != known:
+        bindings.save(tx, binding)
+    if dispatch.pending and binding.agent_id != known.agent_id:
+        events.append(tx, dispatch, "bound", source, now, binding.agent_id or "")
+    if dispatch.started_at is None:
+        dispatches.save_if_pending(tx, dispatch._replace(started_at=now, activity=Activity.WORKING))
+    return binding
+
+
+def set_activity(
+    tx: Transaction, dispatch: Dispatch, activity: Activity, source: Source, now: datetime
+) -> None:
+    if dispatch.pending and dispatch.activity != activity:
+        dispatches.save_if_pending(tx, dispatch._replace(activity=activity))
+        events.append(tx, dispatch, activity, source, now)

@@ -1,0 +1,48 @@
+"""The reconciler: it corrects the ledger by the transcripts, for when no hook fires."""
+
+from datetime import datetime
+
+from os_sdlc.ledger import bindings, dispatches, gates
+from os_sdlc.ledger.bindings import Binding
+from os_sdlc.ledger.connection import Ledger, Transaction
+from os_sdlc.model import Activity, Dispatch, Source
+from os_sdlc.system.locks import is_held
+from os_sdlc.workflow import claims
+from os_sdlc.workflow.settling import agent_ended, keep_final_message
+from os_sdlc.workflow.watching import Sighting, last_words, look
+
+
+def reconcile(ledger: Ledger, watched: list[tuple[Binding, Dispatch]], now: datetime) -> set[int]:
+    """Return the dispatches that the reaper must leave: their turn ended before the deadline."""
+    with ledger.reading() as tx:
+        gated = {gate.thread_id for gate in gates.unended_here(tx) if is_held(gate.lock_path)}
+    spared, news = set(), []
+    for binding, dispatch in sorted(watched, key=lambda pair: pair[1].implementation_id):
+        sighting = look(binding, dispatch, gated, now, ledger.skew())
+        if sighting.in_time:
+            spared.add(dispatch.id)
+        decided = sighting.ending and (sighting.quiet or not sighting.in_time)
+        if decided or sighting.binding != binding:
+            news.append((binding, sighting))
+    if news:
+        with ledger.transaction() as tx:
+            for binding, sighting in news:
+                _apply(tx, binding, sighting, now)
+    return spared
+
+
+def _apply(tx: Transaction, before: Binding, sighting: Sighting, now: datetime) -> None:
+    dispatch = dispatches.lock(tx, before.dispatch_id)
+    if not dispatch.pending or bindings.get(tx, dispatch.id) != before:
+        return  # someone has newer knowledge than this look
+    if sighting.binding.agent_id != before.agent_id:
+        claims.bind(tx, dispatch, sighting.binding, Source.RECONCILER, now)
+    bindings.save(tx, sighting.binding)
+    if sighting.answered:
+        claims.set_activity(tx, dispatch, Activity.WORKING, Source.RECONCILER, now)
+    elif sighting.ending:
+        message, cause = last_words(sighting.ending)
+        if not sighting.in_time:
+            keep_final_message(tx, dispatch, message, Source.RECONCILER, now)
+        elif sighting.quiet:
+            agent_ended(tx, dispatch, message, cause, Source.RECONCILER, now)

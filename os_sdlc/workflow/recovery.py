@@ -1,0 +1,212 @@
+"""What a person can do: answer, extend, cancel and resume."""
+
+from datetime import datetime, timedelta
+
+from os_sdlc.errors import Problem, nearest
+from os_sdlc.ledger import dispatches, events, handoffs, implementations, maps
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.model import (
+    ERROR,
+    MAX_MINUTES,
+    Dispatch,
+    Implementation,
+    ImplementationState,
+    Kind,
+    Outcome,
+    Reason,
+    Source,
+    State,
+    failure,
+)
+from os_sdlc.text import timestamp
+from os_sdlc.workflow import routing
+from os_sdlc.workflow.advancing import enter, finish, route_on
+from os_sdlc.workflow.settling import (
+    keep_late,
+    node_of,
+    outcome_of,
+    settle,
+    undeclared,
+    wrong_kind,
+)
+from os_sdlc.workflow.transition import end_if_pending
+
+
+def answer(tx: Transaction, dispatch_id: int, given: str, note: str, now: datetime) -> bool:
+    """Settle a question. Return False if it had ended already."""
+    dispatch = dispatches.lock(tx, dispatch_id)
+    if dispatch.kind != Kind.ASK:
+        raise wrong_kind(tx, dispatch)
+    node = node_of(tx, dispatch)
+    verdict = routing.declared(node, given)
+    if not dispatch.pending:
+        keep_late(tx, dispatch, note, verdict or given, Source.PERSON, now)
+        return False
+    if not verdict:
+        problem = undeclared(node, given, "the question is still open")
+        problem.remedy = f"answer with {problem.remedy}"
+        raise problem
+    return settle(tx, dispatch, outcome_of(verdict, note or None), Source.PERSON, now)
+
+
+def extend(tx: Transaction, dispatch_id: int, minutes: float, now: datetime) -> Dispatch:
+    dispatch = dispatches.lock(tx, dispatch_id)
+    if not dispatch.pending:
+        message = (
+            f"dispatch {dispatch_id} has already ended ({dispatch.reason or dispatch.verdict})"
+        )
+        remedy = f"see where its work stands: {tx.location.command('status')}"
+        raise Problem("already_settled", message, remedy)
+    if not (dispatch.deadline_at and dispatch.allowed_seconds):
+        message = f"dispatch {dispatch_id} has no deadline"
+        raise Problem("no_deadline", message, "leave it: it waits for as long as it takes")
+    if not 0 < minutes <= MAX_MINUTES or dispatch.allowed_seconds / 60 > 10 * MAX_MINUTES:
+        message = f"can't extend a deadline by {minutes:g} minutes"
+        raise Problem(
+            "bad_minutes", message, f"give a number above 0, up to {MAX_MINUTES} (a year)"
+        )
+    deadline = dispatch.deadline_at + timedelta(minutes=minutes)
+    # The allowance grows too, or a claim, which restarts the clock, would undo this.
+    allowed = dispatch.allowed_seconds + minutes * 60
+    dispatch = dispatch._replace(deadline_at=deadline, allowed_seconds=allowed)
+    dispatches.save_if_pending(tx, dispatch)
+    events.append(tx, dispatch, "extended", Source.PERSON, now, f"to {timestamp(deadline)}")
+    return dispatch
+
+
+def cancel(tx: Transaction, implementation_id: int, now: datetime) -> bool:
+    """Return False if it had finished already."""
+    implementation = implementations.get(tx, implementation_id, lock=True)
+    if not implementation.active:
+        return False
+    _cancel_open(tx, implementation, "a person cancelled the implementation", now)
+    finish(tx, implementation, ImplementationState.CANCELLED, Source.PERSON, now)
+    return True
+
+
+def _open(tx: Transaction, implementation: Implementation) -> list[Dispatch]:
+    visit = dispatches.of_visit(tx, implementation.id, implementation.visit)
+    return [each for each in visit.values() if each.pending]
+
+
+def _cancel_open(tx: Transaction, implementation: Implementation, why: str, now: datetime) -> None:
+    for dispatch in _open(tx, implementation):
+        end_if_pending(tx, dispatch, failure(Reason.CANCELLED, why), Source.PERSON, now)
+
+
+def resume(
+    tx: Transaction,
+    implementation_id: int,
+    now: datetime,
+    *,
+    node: str | None = None,
+    accept: int | None = None,
+    directory: str | None = None,
+) -> None:
+    implementation = _resumable(tx, implementation_id)
+    if directory:
+        branch = implementation.branch if directory == implementation.directory else None
+        implementations.relocate(tx, implementation_id, directory, branch)
+        events.append(tx, implementation, "moved", Source.PERSON, now, f"to {directory}")
+    if accept:
+        _accept(tx, implementation, accept, now)
+    else:
+        _reenter(tx, implementation, node, now)
+
+
+def _reenter(
+    tx: Transaction, implementation: Implementation, node: str | None, now: datetime
+) -> None:
+    stops = [each.name for each in maps.of(tx, implementation).stops]
+    node = node or _failed_node(tx, implementation)
+    if node not in stops:
+        remedy = f"use --at with {nearest(node, stops) or 'one of ' + ', '.join(stops)}"
+        raise Problem(
+            "unknown_node", f"implementation {implementation.id} has no node '{node}'", remedy
+        )
+    _cancel_open(tx, implementation, f"a person resumed the implementation at {node}", now)
+    enter(tx, _reopen(tx, implementation, f"at {node}", now), node, Source.PERSON, now)
+
+
+def _accept(
+    tx: Transaction, implementation: Implementation, dispatch_id: int, now: datetime
+) -> None:
+    """Route on a failed dispatch's late handoff, as a new dispatch that is born complete."""
+    failed = dispatches.get(tx, dispatch_id)
+    outcome = late_outcome(tx, implementation, failed)
+    if isinstance(outcome, str):
+        remedy = f"do the step again instead: {tx.location.command('resume', implementation.id)}"
+        raise Problem("cannot_accept", f"can't accept dispatch {dispatch_id}: {outcome}", remedy)
+    if failed.visit != implementation.visit:  # else those still open are its sibling branches
+        _cancel_open(tx, implementation, f"a person accepted dispatch {dispatch_id}", now)
+    implementation = _reopen(tx, implementation, f"accepting dispatch {dispatch_id}", now)
+    node = node_of(tx, failed)
+    new = dispatches.add(tx, implementation.id, failed.visit, node, None, now, accepted_late=True)
+    end_if_pending(tx, new, outcome, Source.PERSON, now)
+    route_on(tx, implementation, dispatches.get(tx, new.id), Source.PERSON, now)
+
+
+def late_outcome(
+    tx: Transaction, implementation: Implementation, failed: Dispatch
+) -> Outcome | str:
+    """What accepting the dispatch's late handoff would record, or why it can't be accepted."""
+    if failed.implementation_id != implementation.id:
+        return f"it belongs to implementation {failed.implementation_id}"
+    if failed.state != State.FAILED or failed.kind != Kind.AGENT:
+        return "it is not an agent's failed dispatch"
+    kept = handoffs.get(tx, failed.id)
+    if not kept.late_content:
+        return "it has no late handoff"
+    # With no verdict of its own, a parting message must not be taken for a success.
+    verdict = kept.late_verdict and routing.declared(node_of(tx, failed), kept.late_verdict)
+    if not verdict or verdict == ERROR:
+        return f"its late handoff has no verdict to route on ({kept.late_verdict or 'none'})"
+    for later in dispatches.history(tx, implementation.id):
+        if later.id > failed.id and _supersedes(later, failed):
+            return f"dispatch {later.id} came after it"
+    return Outcome(verdict, kept.late_content, detail=f"late handoff of dispatch {failed.id}")
+
+
+def _supersedes(later: Dispatch, failed: Dispatch) -> bool:
+    if later.node == failed.node and later.state == State.COMPLETE:
+        return True
+    untried = later.reason == Reason.CANCELLED and later.started_at is None
+    attempted = later.deadline_at is not None and later.kind != Kind.ASK and not untried
+    return attempted and later.state == State.FAILED and later.visit > failed.visit
+
+
+def _resumable(tx: Transaction, implementation_id: int) -> Implementation:
+    implementation = implementations.get(tx, implementation_id, lock=True)
+    command = tx.location.command
+    if implementation.state == ImplementationState.COMPLETE:
+        message = f"implementation {implementation_id} is complete"
+        raise Problem("cannot_resume", message, f"begin a new one: {command('start', 'TASK')}")
+    for dispatch in _open(tx, implementation):
+        if dispatch.started_at:
+            message = f"implementation {implementation_id} is at work on dispatch {dispatch.id}"
+            remedy = f"wait for it, or stop it first: {command('cancel', implementation_id)}"
+            raise Problem("cannot_resume", message, remedy)
+    return implementation
+
+
+def _failed_node(tx: Transaction, implementation: Implementation) -> str:
+    if implementation.state == ImplementationState.CANCELLED:
+        return implementation.node
+    recent = dispatches.leading_up_to(tx, implementation)
+    failures = [each for each in recent if each.reason not in (None, Reason.CANCELLED)]
+    # A used-up node on the way out is an effect; the failure that led there is the cause.
+    causes = [each for each in failures if each.reason != Reason.MAX_VISITS_EXCEEDED] or failures
+    if not causes:
+        return implementation.node
+    node = node_of(tx, causes[0])
+    return node.parent or node.name
+
+
+def _reopen(
+    tx: Transaction, implementation: Implementation, how: str, now: datetime
+) -> Implementation:
+    implementation = implementation._replace(state=ImplementationState.ACTIVE, visit_counts={})
+    implementations.save(tx, implementation)
+    implementations.set_state(tx, implementation.id, ImplementationState.ACTIVE, now)
+    events.append(tx, implementation, "resumed", Source.PERSON, now, how)
+    return implementation

@@ -1,0 +1,46 @@
+"""Where a verdict leads. Values in, a value out."""
+
+from collections.abc import Collection, Mapping
+
+from os_sdlc.model import ERROR, FAIL, FAILED, PASS, Map, Node
+
+
+def route(node: Node, verdict: str) -> str:
+    """Follow the verdict's edge, else the error edge, else fail the implementation."""
+    return node.edges.get(verdict) or node.edges.get(ERROR) or FAILED
+
+
+def join(verdicts: Collection[str | None]) -> str:
+    """The verdict of a parallel node, from its branches'."""
+    if not set(verdicts) <= {PASS, FAIL}:
+        return ERROR
+    return FAIL if FAIL in verdicts else PASS
+
+
+def travel(map: Map, target: str, visit_counts: Mapping[str, int]) -> tuple[list[str], str]:
+    """Head for `target`, past nodes whose visits are used up. Return those, and where it ends."""
+    used_up: list[str] = []
+    while target in map.nodes and visit_counts.get(target, 0) >= map.nodes[target].max_visits:
+        if target in used_up:
+            return used_up, FAILED
+        used_up.append(target)
+        target = route(map.nodes[target], ERROR)
+    return used_up, target
+
+
+def declared(node: Node, given: str | None) -> str | None:
+    """The node's verdict that `given` names. None stands for the only one, if there is only one."""
+    verdict = (given or "").strip().lower()
+    if not verdict:
+        return node.verdicts[0] if len(node.verdicts) == 1 else None
+    return verdict if verdict in (*node.verdicts, ERROR) else None
+
+
+def split_verdict_line(node: Node, message: str) -> tuple[str, str] | None:
+    """The content and the verdict of a message whose last line is `verdict: NAME`."""
+    content, _, last_line = message.rstrip().rpartition("\n")
+    label, _, name = last_line.partition(":")
+    if label.strip().lower() != "verdict" or not name.strip() or not content.strip():
+        return None
+    verdict = declared(node, name)
+    return (content.rstrip(), verdict) if verdict else None

@@ -1,0 +1,155 @@
+"""Settling a dispatch, and keeping whatever can't settle it."""
+
+from datetime import datetime
+
+from os_sdlc.errors import Problem, nearest
+from os_sdlc.ledger import bindings, dispatches, events, handoffs, implementations, maps
+from os_sdlc.ledger.connection import Transaction, storable
+from os_sdlc.model import (
+    ERROR,
+    MAX_TEXT_BYTES,
+    Dispatch,
+    Kind,
+    Node,
+    Outcome,
+    Reason,
+    Source,
+    State,
+    failure,
+)
+from os_sdlc.text import one_line
+from os_sdlc.workflow import routing
+from os_sdlc.workflow.advancing import route_on
+from os_sdlc.workflow.transition import end_if_pending
+
+UNSETTLED = "agent stopped without running subagent-stop"
+
+
+def settle(
+    tx: Transaction, dispatch: Dispatch, outcome: Outcome, source: Source, now: datetime
+) -> bool:
+    """Settle and route together. Return False, changing nothing, if another came first."""
+    implementation = implementations.get(tx, dispatch.implementation_id, lock=True)
+    if not end_if_pending(tx, dispatch, outcome, source, now):
+        return False
+    if dispatch.kind == Kind.ASK and source == Source.PERSON:
+        implementation = implementation._replace(visit_counts={})
+    route_on(tx, implementation, dispatch._replace(verdict=outcome.verdict), source, now)
+    return True
+
+
+def node_of(tx: Transaction, dispatch: Dispatch) -> Node:
+    return maps.of(tx, implementations.get(tx, dispatch.implementation_id)).nodes[dispatch.node]
+
+
+def outcome_of(verdict: str, content: str | None) -> Outcome:
+    if verdict == ERROR:
+        return failure(Reason.AGENT_ERROR, one_line(content or "no cause given"), content)
+    return Outcome(verdict, content)
+
+
+def hand_in(
+    tx: Transaction, dispatch_id: int, given: str | None, content: str, now: datetime
+) -> bool | Problem:
+    """Take an agent's handoff, and return whether it settled the dispatch.
+
+    A refusal is returned, not raised, so that the content kept with it is committed.
+    """
+    dispatch = dispatches.lock(tx, dispatch_id)
+    node = node_of(tx, dispatch)
+    verdict = routing.declared(node, given)
+    refusal = not_for_agents(tx, dispatch) if dispatch.pending else None
+    if dispatch.pending and not refusal:
+        if not content.strip():
+            outcome = failure(Reason.STOPPED_WITHOUT_SETTLEMENT, UNSETTLED)
+            return settle(tx, dispatch, outcome, Source.AGENT, now)
+        if verdict:
+            return settle(tx, dispatch, outcome_of(verdict, content), Source.AGENT, now)
+        refusal = undeclared(node, given, f"dispatch {dispatch.id} is still running")
+        refusal.remedy = f"run it again with --verdict {refusal.remedy}"
+    keep_late(tx, dispatch, content, verdict or given, Source.AGENT, now)
+    return refusal or False
+
+
+def undeclared(node: Node, given: str | None, consequence: str) -> Problem:
+    """The remedy is the end of a sentence: the verdict to use."""
+    choices = [*node.verdicts, ERROR]
+    meant = nearest(given or "", choices) or f"{', '.join(node.verdicts)} or {ERROR}"
+    if not (given or "").strip():
+        return Problem("missing_verdict", f"{node.name} needs a verdict; {consequence}", meant)
+    message = f"'{given}' is not a verdict of {node.name} ({', '.join(choices)}); {consequence}"
+    return Problem("unknown_verdict", message, meant)
+
+
+def not_for_agents(tx: Transaction, dispatch: Dispatch) -> Problem | None:
+    if dispatch.kind == Kind.AGENT:
+        return None
+    return wrong_kind(tx, dispatch)
+
+
+def wrong_kind(tx: Transaction, dispatch: Dispatch) -> Problem:
+    command = tx.location.command
+    if dispatch.kind == Kind.ASK:
+        what, remedy = "a question for a person", f"they can see it with: {command('status')}"
+    elif dispatch.kind == Kind.RUN:
+        what, remedy = "a command", f"run it: {command('gate', '--dispatch', dispatch.id)}"
+    else:
+        what, remedy = "work for an agent", f"see the steps: {command('next-step')}"
+    return Problem("wrong_kind", f"dispatch {dispatch.id} ({dispatch.node}) is {what}", remedy)
+
+
+def keep_late(
+    tx: Transaction,
+    dispatch: Dispatch,
+    content: str,
+    verdict: str | None,
+    source: Source,
+    now: datetime,
+) -> None:
+    """Keep content that did not settle the dispatch, unless it is a replay."""
+    kept = handoffs.get(tx, dispatch.id)
+    known = ((kept.content, dispatch.verdict), (kept.late_content, kept.late_verdict))
+    if content.strip() and (storable(content), verdict) not in known:
+        handoffs.set_late(tx, dispatch.id, content, verdict)
+        events.append(tx, dispatch, "content_kept", source, now, verdict=verdict, content=content)
+
+
+def handoff_in(tx: Transaction, dispatch: Dispatch, message: str) -> Outcome | None:
+    """The outcome that a final message declares with its last line."""
+    # After a refused stop the agent never saw its gate's result, so its word proves nothing.
+    if len(message) > MAX_TEXT_BYTES or bindings.get(tx, dispatch.id).refused:
+        return None
+    found = routing.split_verdict_line(node_of(tx, dispatch), message)
+    return outcome_of(found[1], found[0]) if found else None
+
+
+def agent_ended(
+    tx: Transaction,
+    dispatch: Dispatch,
+    message: str,
+    cause: str | None,
+    source: Source,
+    now: datetime,
+) -> None:
+    """A locked dispatch's agent is known to have ended; `cause` says how, if not by choice."""
+    if dispatch.pending and (outcome := handoff_in(tx, dispatch, message)):
+        settle(tx, dispatch, outcome, source, now)
+        return
+    keep_final_message(tx, dispatch, message, source, now)
+    detail = f"{UNSETTLED}: {one_line(cause)}" if cause else UNSETTLED
+    settle(tx, dispatch, failure(Reason.STOPPED_WITHOUT_SETTLEMENT, detail), source, now)
+
+
+def keep_final_message(
+    tx: Transaction, dispatch: Dispatch, message: str, source: Source, now: datetime
+) -> None:
+    settled_itself = dispatch.state == State.COMPLETE or dispatch.reason == Reason.AGENT_ERROR
+    if settled_itself or not message.strip():
+        return
+    if declared := routing.split_verdict_line(node_of(tx, dispatch), message):
+        keep_late(tx, dispatch, *declared, source, now)
+    elif handoffs.get(tx, dispatch.id).late_content is None:
+        keep_late(tx, dispatch, message, None, source, now)
+    elif not events.holds(tx, dispatch, message):
+        # A parting word must not displace the real handoff that `resume --accept` would take.
+        events.append(tx, dispatch, "content_kept", source, now, content=message)

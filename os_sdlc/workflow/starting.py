@@ -1,0 +1,55 @@
+"""Beginning things: an implementation, and an agent's work on a dispatch."""
+
+import os
+from collections.abc import Mapping
+from datetime import datetime
+
+from os_sdlc.ledger import bindings, dispatches, events, implementations, maps
+from os_sdlc.ledger.bindings import Binding
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.model import Activity, Dispatch, Implementation, Map, Source
+from os_sdlc.transcripts.search import home_of
+from os_sdlc.workflow import claims
+from os_sdlc.workflow.advancing import enter
+from os_sdlc.workflow.settling import not_for_agents
+
+
+def start(tx: Transaction, task: str, map: Map, directory: str, now: datetime) -> Implementation:
+    id = implementations.add(tx, task, map, maps.freeze(tx, map), directory, now)
+    implementation = implementations.get(tx, id)
+    events.append(tx, implementation, "started", Source.PERSON, now, map.name)
+    enter(tx, implementation, map.start, Source.PERSON, now)
+    return implementations.get(tx, id)
+
+
+def start_agent(
+    tx: Transaction,
+    dispatch_id: int,
+    agent_id: str | None,
+    transcript: str | None,
+    environment: Mapping[str, str],
+    now: datetime,
+) -> Dispatch:
+    """Claim a dispatch for the calling agent, and note what will let us find its transcript."""
+    dispatch = dispatches.lock(tx, dispatch_id)
+    if dispatch.pending and (refusal := not_for_agents(tx, dispatch)):
+        raise refusal
+    thread_id = environment.get("CODEX_THREAD_ID")
+    launched = dispatch.lock_path and environment.get("OS_SDLC_DISPATCH") == str(dispatch_id)
+    identities = [each for each in (agent_id, thread_id, launched and claims.RUNNER) if each]
+    dispatch = claims.claim(tx, dispatch, identities, Source.AGENT, now)
+    claims.set_activity(tx, dispatch, Activity.WORKING, Source.AGENT, now)
+
+    # A hook's word for the agent's id is the host's own, so it outranks the flag.
+    seen = Binding(
+        dispatch_id,
+        agent_id=thread_id or bindings.get(tx, dispatch_id).agent_id or agent_id,
+        transcript=transcript and os.path.abspath(transcript),
+    )
+    if thread_id:
+        session = environment.get("CODEX_SESSION_ID")
+        seen = seen._replace(host="codex", host_home=home_of("codex"), session_id=session)
+    elif session := environment.get("CLAUDE_CODE_SESSION_ID"):
+        seen = seen._replace(host="claude", host_home=home_of("claude"), session_id=session)
+    claims.bind(tx, dispatch, seen, Source.AGENT, now)
+    return dispatch

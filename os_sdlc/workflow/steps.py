@@ -1,0 +1,180 @@
+"""Steps: what the orchestrator is to do now, in data and in words."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from os_sdlc.ledger import dispatches, maps
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.model import Action, Activity, Dispatch, Implementation, Json, Kind, Node, Reason
+from os_sdlc.text import one_line, timestamp
+
+FOR_THE_ORCHESTRATOR = (Action.DISPATCH, Action.RUN_GATE)
+_MARKER = "[os-sdlc dispatch "
+
+
+def marker(dispatch_id: int) -> str:
+    return f"{_MARKER}{dispatch_id}]"
+
+
+def marked_dispatch(prompt: str) -> int | None:
+    """The dispatch whose marker starts the prompt."""
+    head = prompt.lstrip()[:40]
+    number, closed, _ = head.removeprefix(_MARKER).partition("]")
+    return int(number) if head.startswith(_MARKER) and closed and number.isdecimal() else None
+
+
+def action_of(dispatch: Dispatch, now: datetime) -> Action:
+    if dispatch.kind == Kind.ASK:
+        return Action.AWAIT_HUMAN
+    if dispatch.taken(now):
+        return Action.AWAIT_COMPLETION
+    return Action.RUN_GATE if dispatch.kind == Kind.RUN else Action.DISPATCH
+
+
+def steps_of(tx: Transaction, implementation: Implementation, now: datetime) -> list[Json]:
+    """A step for each open dispatch, or the closing step. Pass them to `completed` afterwards."""
+    recent = dispatches.leading_up_to(tx, implementation)
+    stop_first = [each.id for each in recent if may_still_work(each)]
+    nodes = maps.of(tx, implementation).nodes if implementation.active else {}
+    found = [_open(tx, each, nodes[each.node], recent, now) for each in recent if each.pending]
+    if not implementation.active:
+        found = [_closing(tx, implementation, recent)]
+    common = {
+        "implementation_id": implementation.id,
+        **dict.fromkeys(("action", "dispatch_id", "node", "agent", "host", "model")),
+        "directory": implementation.directory,
+        "stop_first": stop_first,
+        **dict.fromkeys(("deadline_at", "instruction", "prompt", "command")),
+        "implementation_state": implementation.state,
+    }
+    if stop_first:
+        listed = ", ".join(map(str, stop_first))
+        warning = f"First stop the agent of dispatch {listed}, if it runs: it may still be editing."
+        found = [{**step, "instruction": f"{warning} {step['instruction']}"} for step in found]
+    return [{**common, **step} for step in found]
+
+
+def may_still_work(dispatch: Dispatch) -> bool:
+    cut_off = dispatch.reason in (Reason.DEADLINE_EXCEEDED, Reason.CANCELLED)
+    return cut_off and dispatch.kind == Kind.AGENT
+
+
+def _open(
+    tx: Transaction, dispatch: Dispatch, node: Node, recent: list[Dispatch], now: datetime
+) -> Json:
+    command = tx.location.command
+    action = action_of(dispatch, now)
+    worker = {"agent": node.agent, "host": node.host, "model": node.model}
+    step = {**identify(dispatch), "action": action, **worker}
+    if action == Action.DISPATCH:
+        start = command("subagent-start", dispatch.id)
+        model = f" on the model {node.model}" if node.model else ""
+        instruction = f"Start a {node.agent or 'general-purpose'} subagent{model} with this prompt."
+        if node.host:
+            step["command"] = command("run", "--dispatch", dispatch.id)
+            instruction += f" If you are not {node.host}, run `{step['command']}` instead."
+        prompt = f"{marker(dispatch.id)}\nRun `{start}` and follow the brief that it prints."
+        return {**step, "instruction": instruction, "prompt": prompt}
+    if action == Action.RUN_GATE:
+        gate = command("gate", "--dispatch", dispatch.id)
+        instruction = f"Run `{gate}` and wait for it to end. It prints the next step."
+        return {**step, "instruction": instruction, "command": gate}
+    if action == Action.AWAIT_HUMAN:
+        answer = command("answer", dispatch.id, "VERDICT")
+        before = [outcome_line(each) for each in recent if not each.pending]
+        instruction = (
+            f'{" ".join(before)} Ask the person, and do not answer for them: "{node.text}" '
+            f"They choose from {', '.join(node.verdicts)}, with `{answer}` and an optional --note."
+        ).lstrip()
+        return {
+            **step,
+            "instruction": instruction,
+            "question": node.text,
+            "verdicts": node.verdicts,
+        }
+    wait = command("next-step", "--wait")
+    doing = "It waits at a permission prompt: tell the person. " if _asks(dispatch) else ""
+    return {**step, "instruction": f"{doing}Its worker has started. To wait for it, run `{wait}`."}
+
+
+def _asks(dispatch: Dispatch) -> bool:
+    return dispatch.activity == Activity.NEEDS_RESPONSE
+
+
+def _closing(tx: Transaction, implementation: Implementation, recent: list[Dispatch]) -> Json:
+    instruction = f"Implementation {implementation.id} is complete."
+    if implementation.state != Action.COMPLETE:
+        verb = "failed" if implementation.state == Action.FAILED else "was cancelled"
+        resume = tx.location.command("resume", implementation.id)
+        parts = [f"Implementation {implementation.id} {verb}.", *map(outcome_line, recent)]
+        instruction = f"{' '.join(parts)} A person can go on with `{resume}`."
+    here = implementation.machine == tx.location.machine
+    return {
+        "action": implementation.state,
+        "instruction": instruction,
+        "branch": implementation.branch,
+        "uncommitted": None,
+        "machine": None if here else implementation.machine,
+    }
+
+
+def outcome_line(dispatch: Dispatch) -> str:
+    subject = f"Dispatch {dispatch.id} ({dispatch.node})"
+    if dispatch.reason:
+        return f"{subject} failed with {dispatch.reason}: {(dispatch.detail or '').rstrip('.')}."
+    detail = f" ({dispatch.detail})" if dispatch.detail else ""
+    return f"{subject} ended with the verdict {dispatch.verdict}{detail}."
+
+
+def completed(steps: Sequence[Json]) -> list[Json]:
+    """Tell each closing step where the work is. Git is slow, so call this outside a transaction."""
+    closing = [step for step in steps if "branch" in step]
+    if closing:
+        from os_sdlc.system.git import inspect
+
+        directories = {step["directory"] for step in closing if not step["machine"]}
+        checkouts = {directory: inspect(directory) for directory in directories}
+    for step in closing:
+        if not step["machine"]:
+            checkout = checkouts[step["directory"]]
+            step.update(branch=checkout.branch or step["branch"], uncommitted=checkout.dirty)
+        facts = [
+            f"The work is in {step['directory']}",
+            step["machine"] and f"on the machine {step['machine']}",
+            step["branch"] and f"on the branch {step['branch']}",
+            {True: "with uncommitted changes", False: "all committed"}.get(step["uncommitted"]),
+        ]
+        step["instruction"] += f" {', '.join(filter(None, facts))}."
+    return list(steps)
+
+
+def describe(steps: Iterable[Json]) -> str:
+    blocks = []
+    for step in steps:
+        heading = f"Implementation {step['implementation_id']}"
+        if step["dispatch_id"]:
+            heading += f", dispatch {step['dispatch_id']} ({one_line(step['node'])})"
+        lines = [f"{heading}: {step['action']}", step["instruction"], step["prompt"]]
+        blocks.append("\n".join(filter(None, lines)))
+    return "\n\n".join(blocks)
+
+
+def identify(dispatch: Dispatch) -> Json:
+    return {
+        "dispatch_id": dispatch.id,
+        "implementation_id": dispatch.implementation_id,
+        "node": dispatch.node,
+        "deadline_at": dispatch.deadline_at and timestamp(dispatch.deadline_at),
+    }
+
+
+def outcome_fields(dispatch: Dispatch, accepted: bool) -> Json:
+    return {
+        "dispatch_id": dispatch.id,
+        "implementation_id": dispatch.implementation_id,
+        "accepted": accepted,
+        "state": dispatch.shown_state,
+        "verdict": dispatch.verdict,
+        "reason": dispatch.reason,
+        "detail": dispatch.detail,
+    }
