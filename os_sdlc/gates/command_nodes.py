@@ -1,0 +1,126 @@
+"""A gate that runs a command node, and settles its dispatch by the exit status."""
+
+import signal
+from collections.abc import Callable
+from datetime import datetime
+
+from os_sdlc.errors import Problem
+from os_sdlc.gates.running import Audience, Gate, Result
+from os_sdlc.gates.supervision import Watch, environment_for, record
+from os_sdlc.ledger import dispatches, events, gates, handoffs, implementations
+from os_sdlc.ledger.connection import Ledger, Transaction
+from os_sdlc.model import (
+    FAIL,
+    PASS,
+    Activity,
+    Dispatch,
+    Implementation,
+    Kind,
+    Outcome,
+    Reason,
+    Source,
+    failure,
+)
+from os_sdlc.system import git
+from os_sdlc.system.processes import Command
+from os_sdlc.workflow import claims
+from os_sdlc.workflow.settling import keep_late, node_of, settle, wrong_kind
+
+# A crash (SIGSEGV, SIGABRT) is the command's own failure. These come from someone else.
+_FROM_OUTSIDE = {
+    128 + each: each for each in (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
+}
+
+
+def require_here(tx: Transaction, implementation: Implementation) -> None:
+    if implementation.machine != tx.location.machine:
+        message = (
+            f"implementation {implementation.id} works on the machine {implementation.machine}"
+        )
+        move = tx.location.command("resume", implementation.id, "--dir", ".")
+        raise Problem("other_machine", message, f"run this there, or move it here: {move}")
+
+
+class CommandJob:
+    """Claims a locked dispatch. `close` it even if the transaction fails."""
+
+    def __init__(self, tx: Transaction, dispatch: Dispatch, now: datetime) -> None:
+        if dispatch.kind != Kind.RUN:
+            raise wrong_kind(tx, dispatch)
+        implementation = implementations.get(tx, dispatch.implementation_id)
+        require_here(tx, implementation)
+        dispatch = claims.claim(tx, dispatch, [], Source.RUNNER, now)
+        script = node_of(tx, dispatch).text
+        environment = environment_for(implementation, dispatch)
+        command = Command(["/bin/sh", "-c", script], implementation.directory, environment)
+        self.gate = Gate(command, script)
+        try:
+            self._entry = self.gate.register(tx, dispatch.id, now)
+            self.dispatch = dispatch._replace(
+                lock_path=self._entry.lock_path, log_path=self._entry.log_path
+            )
+            dispatches.save_if_pending(tx, self.dispatch)
+            if not self._entry.started_at:
+                claims.set_activity(tx, self.dispatch, Activity.QUEUED, Source.RUNNER, now)
+        except BaseException:
+            self.close()
+            raise
+
+    def run(
+        self, ledger: Ledger, audience: Audience, interrupted: Callable[[], bool], *, sweeps: bool
+    ) -> Dispatch:
+        """Run the command, and return the dispatch as it ended."""
+        watch = Watch(ledger, self.dispatch, sweeps=sweeps)
+
+        def should_stop() -> bool:
+            return interrupted() or watch.ended()
+
+        result, tested = Result(None), git.Checkout()
+        if self.gate.wait_for_slot(audience, should_stop) and (
+            self._entry.started_at or record(ledger, self._leave_queue)
+        ):
+            tested = git.inspect(self.gate.command.directory)
+            result = self.gate.run(audience, should_stop)
+        return record(ledger, lambda tx, now: self._settle(tx, result, tested, now))
+
+    def _leave_queue(self, tx: Transaction, now: datetime) -> bool:
+        dispatch = dispatches.lock(tx, self.dispatch.id)
+        if dispatch.activity == Activity.QUEUED:
+            dispatches.save_if_pending(tx, claims.start_clock(dispatch, now))
+            events.append(tx, dispatch, Activity.WORKING, Source.RUNNER, now, "it got a slot")
+            gates.mark_started(tx, self._entry.id, now)
+        return dispatch.pending
+
+    def _settle(
+        self, tx: Transaction, result: Result, tested: git.Checkout, now: datetime
+    ) -> Dispatch:
+        dispatch = dispatches.lock(tx, self.dispatch.id)
+        gates.end_if_open(tx, self._entry.id, result.status, now)
+        handoffs.set_tested(tx, dispatch.id, tested.commit, tested.dirty)
+        status = None if self.gate.signalled else result.status
+        outcome = outcome_of_status(status, self._report(result, tested))
+        if not settle(tx, dispatch, outcome, Source.RUNNER, now):
+            keep_late(tx, dispatch, outcome.content or "", outcome.verdict, Source.RUNNER, now)
+        return dispatches.get(tx, dispatch.id)
+
+    def _report(self, result: Result, tested: git.Checkout) -> str:
+        ending = "Stopped" if result.status is None else f"Exit {result.status}"
+        if tested.commit:
+            ending += f" at commit {tested.commit}"
+            ending += " with uncommitted changes" if tested.dirty else ""
+        lines = (f"$ {self.gate.text}", result.tail, f"[{ending}. Log: {self._entry.log_path}]")
+        return "\n".join(filter(None, lines))
+
+    def close(self) -> None:
+        self.gate.close()
+
+
+def outcome_of_status(status: int | None, report: str) -> Outcome:
+    if status is None:
+        return failure(Reason.COMMAND_ERROR, "its gate was interrupted", report)
+    if status in (126, 127):
+        return failure(Reason.COMMAND_ERROR, f"the command could not start (exit {status})", report)
+    if status in _FROM_OUTSIDE:
+        detail = f"the command was killed by {_FROM_OUTSIDE[status].name}"
+        return failure(Reason.COMMAND_ERROR, detail, report)
+    return Outcome(FAIL if status else PASS, report, detail=f"exit {status}")

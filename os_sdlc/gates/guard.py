@@ -1,0 +1,67 @@
+"""The stop guard: an agent may not end its turn while a gate that it started still runs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from os_sdlc.ledger import gates
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.gates import GateRecord
+from os_sdlc.system.locks import is_held
+from os_sdlc.text import one_line
+from os_sdlc.transcripts import claude, records
+
+# Claude Code overrides a hook after this many refusals. Codex never does, so we stop ourselves.
+MAX_REFUSALS = 8
+
+
+class Task(NamedTuple):
+    """A shell command that Claude Code runs in the background."""
+
+    id: str
+    command: str
+
+
+class OpenGate(NamedTuple):
+    command: str
+    record: GateRecord | None  # none if it has not reached the ledger yet
+
+
+def _alive(record: GateRecord) -> bool:
+    return record.ended_at is None and is_held(record.lock_path)
+
+
+def gates_of_thread(tx: Transaction, thread_id: str) -> list[OpenGate]:
+    own = (each for each in gates.unended_here(tx) if each.thread_id == thread_id)
+    return [OpenGate(each.command, each) for each in own if _alive(each)]
+
+
+def gates_in_tasks(
+    tx: Transaction, tasks: Sequence[Task], transcript: str | None
+) -> list[OpenGate]:
+    """The tasks cover the whole session; the agent's transcript tells which are its own."""
+    found = [(task, gate) for task in tasks for gate in _gates_in(tx, task)]
+    text = records.tail(transcript) if found and transcript else None
+    return [gate for task, gate in found if text is None or claude.started_task(text, task.id)]
+
+
+def _gates_in(tx: Transaction, task: Task) -> list[OpenGate]:
+    from os_sdlc.system.shell import invocations
+
+    # What the gates said of themselves outranks the task's text: they may be in a recipe, or dead.
+    if known := gates.of_task(tx, task.id):
+        return [OpenGate(task.command, each) for each in known if _alive(each)]
+    runs_one = any(arguments[0] == "gate" for arguments in invocations(task.command))
+    return [OpenGate(task.command, None)] if runs_one else []
+
+
+def exhausted(open_gates: Sequence[OpenGate]) -> bool:
+    return all(each.record and each.record.refusals >= MAX_REFUSALS for each in open_gates)
+
+
+def refusal(tx: Transaction, open_gates: Sequence[OpenGate]) -> str:
+    lines = ["You can't stop yet: a check that you started is still running, and would be lost."]
+    for command, record in open_gates:
+        wait = tx.location.command("gate", "--wait", *([record.id] if record else []))
+        lines.append(f"- `{one_line(command, 200)}`: block on it with `{wait}`")
+    lines.append("Run that in the foreground, read the result, and then finish your work.")
+    return "\n".join(lines)

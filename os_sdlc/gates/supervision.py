@@ -1,0 +1,76 @@
+"""What a gate and the runner share when they supervise a dispatch's process."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from typing import TypeVar
+
+from os_sdlc.errors import LedgerAway
+from os_sdlc.ledger import dispatches
+from os_sdlc.ledger.connection import Ledger, Transaction
+from os_sdlc.model import Dispatch, Implementation
+from os_sdlc.workflow.sweep import TICK_SECONDS, swept
+
+T = TypeVar("T")
+
+TASK_BYTES = 32 * 1024
+OUTAGE_SECONDS = 300
+_SWEEP_SECONDS = 4
+
+
+def environment_for(implementation: Implementation, dispatch: Dispatch) -> dict[str, str]:
+    task = implementation.task.encode()[:TASK_BYTES].decode(errors="ignore")
+    return {
+        **os.environ,
+        "PWD": implementation.directory,
+        "OS_SDLC_TASK": task,
+        "OS_SDLC_IMPLEMENTATION": str(implementation.id),
+        "OS_SDLC_DISPATCH": str(dispatch.id),
+        "OS_SDLC_NODE": dispatch.node,
+    }
+
+
+class Watch:
+    """Keeps an eye on the ledger while a process runs. Cheap to call as often as one likes."""
+
+    def __init__(self, ledger: Ledger, dispatch: Dispatch | None, *, sweeps: bool = True) -> None:
+        self._ledger = ledger
+        self._sweeps = sweeps
+        self._looked = self._swept = time.monotonic()
+        self.dispatch = dispatch
+        self.past_deadline = False
+
+    def ended(self) -> bool:
+        """Whether the dispatch has been settled: by its deadline, say, or by `cancel`."""
+        if time.monotonic() - self._looked >= TICK_SECONDS:
+            with suppress(LedgerAway):  # the work goes on through an outage
+                self._look()
+            self._looked = time.monotonic()
+        return self.dispatch is not None and not self.dispatch.pending
+
+    def _look(self) -> None:
+        now = self._ledger.now()
+        overdue = self.dispatch and self.dispatch.overdue(now)
+        if overdue or (self._sweeps and time.monotonic() - self._swept >= _SWEEP_SECONDS):
+            swept(self._ledger)
+            self._swept = time.monotonic()
+        if self.dispatch:
+            with self._ledger.reading() as tx:
+                self.dispatch = dispatches.get(tx, self.dispatch.id)
+            self.past_deadline = now > (self.dispatch.deadline_at or now)
+
+
+def record(ledger: Ledger, write: Callable[[Transaction, datetime], T]) -> T:
+    """Store a result, waiting out a restart of the server: nobody else has it to hand in."""
+    give_up = time.monotonic() + OUTAGE_SECONDS
+    while True:
+        try:
+            now = swept(ledger)
+            with ledger.transaction() as tx:
+                return write(tx, now)
+        except LedgerAway:
+            if time.monotonic() > give_up:
+                raise
+            time.sleep(TICK_SECONDS)
