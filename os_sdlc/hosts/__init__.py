@@ -1,0 +1,1 @@
+"""Claude Code and Codex: their hooks, settings and command lines."""

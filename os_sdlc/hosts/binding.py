@@ -1,0 +1,133 @@
+"""Tying a host's agents to dispatches, by evidence only, and keeping each to its own."""
+
+from datetime import datetime, timedelta
+
+from os_sdlc.errors import Problem
+from os_sdlc.hosts.events import (
+    Agent,
+    AwaitingPermission,
+    Backgrounded,
+    Calling,
+    Launching,
+    LaunchRefused,
+    Reply,
+)
+from os_sdlc.ledger import bindings, dispatches, events
+from os_sdlc.ledger.bindings import Binding
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.model import Activity, Dispatch, Kind, Source
+from os_sdlc.transcripts.search import home_of
+from os_sdlc.workflow import claims
+from os_sdlc.workflow.alerts import alert
+from os_sdlc.workflow.settling import wrong_kind
+
+# A person can decline a launch, or another hook deny it, and no hook says so.
+RESERVATION = timedelta(seconds=60)
+
+
+def dispatch_of(tx: Transaction, agent: Agent, now: datetime) -> Dispatch | None:
+    """The agent's dispatch, locked. The agent is bound on the way, if there is evidence."""
+    known = bindings.of_agent(tx, agent.id) if agent.id else None
+    dispatch_id = max(known.dispatch_id if known else 0, _evidence(tx, agent) or 0)
+    if not dispatch_id:
+        return None
+    dispatch = dispatches.lock(tx, dispatch_id)
+    if dispatch.pending or not known or known.dispatch_id != dispatch_id:
+        seen = Binding(
+            dispatch_id,
+            host=agent.host,
+            host_home=home_of(agent.host),
+            session_id=agent.session_id,
+            agent_id=agent.id or None,
+            transcript=agent.transcript,
+        )
+        claims.bind(tx, dispatch, seen, Source.HOOK, now)
+    return dispatches.get(tx, dispatch_id)
+
+
+def _evidence(tx: Transaction, agent: Agent) -> int | None:
+    """The dispatch that the agent was launched for, unless that is another's."""
+    if not (agent.launched_for and dispatches.find(tx, agent.launched_for)):
+        return None
+    if dispatches.lock(tx, agent.launched_for).kind != Kind.AGENT:
+        return None
+    binding = bindings.get(tx, agent.launched_for)
+    if not agent.id:
+        return agent.launched_for if binding.session_id in (None, agent.session_id) else None
+    return agent.launched_for if binding.agent_id in (None, agent.id) else None
+
+
+def reserve(tx: Transaction, event: Launching, now: datetime) -> Reply | None:
+    if not dispatches.find(tx, event.dispatch_id):
+        return None
+    dispatch = dispatches.lock(tx, event.dispatch_id)
+    binding = bindings.get(tx, dispatch.id)
+    if binding.launch_id == event.launch_id:
+        return None
+    if not dispatch.pending:
+        return _denial(claims.already_settled(tx, dispatch))
+    if dispatch.kind != Kind.AGENT:
+        return _denial(wrong_kind(tx, dispatch))
+    if dispatch.taken(now):
+        wait = tx.location.command("next-step", "--wait")
+        text = f"Dispatch {dispatch.id} already has an agent. Don't start another; run `{wait}`."
+        return Reply(text, refuses=True)
+    host, session = event.caller.host, event.caller.session_id
+    launch = Binding(dispatch.id, host, home_of(host), session, launch_id=event.launch_id)
+    bindings.save(tx, launch._replace(foreground=True))
+    dispatches.save_if_pending(tx, dispatch._replace(reserved_until=now + RESERVATION))
+    events.append(tx, dispatch, "reserved", Source.HOOK, now)
+    return None
+
+
+def give_back(tx: Transaction, event: LaunchRefused, now: datetime) -> None:
+    if not dispatches.find(tx, event.dispatch_id):
+        return
+    dispatch = dispatches.lock(tx, event.dispatch_id)
+    ours = bindings.get(tx, dispatch.id).launch_id == event.launch_id
+    if ours and dispatch.pending and dispatch.started_at is None:
+        bindings.save(tx, Binding(dispatch.id))
+        dispatches.save_if_pending(tx, dispatch._replace(reserved_until=None))
+        events.append(tx, dispatch, "given_back", Source.HOOK, now, "its launch came to nothing")
+
+
+def note_background(tx: Transaction, event: Backgrounded, now: datetime) -> None:
+    if (dispatch := dispatch_of(tx, event.agent, now)) and dispatch.pending:
+        bindings.save(tx, bindings.get(tx, dispatch.id)._replace(foreground=False))
+
+
+def note_life(tx: Transaction, agent: Agent, now: datetime) -> None:
+    if dispatch := dispatch_of(tx, agent, now):
+        claims.set_activity(tx, dispatch, Activity.WORKING, Source.HOOK, now)
+
+
+def note_prompt(tx: Transaction, event: AwaitingPermission, now: datetime) -> None:
+    dispatch = dispatch_of(tx, event.agent, now)
+    if dispatch and dispatch.activity == Activity.WORKING and not dispatch.lock_path:
+        bindings.save(tx, bindings.get(tx, dispatch.id)._replace(asked_at=now, doubted=False))
+        claims.set_activity(tx, dispatch, Activity.NEEDS_RESPONSE, Source.HOOK, now)
+        alert(tx, dispatch.implementation_id, "needs_response", dispatch, "a permission prompt")
+
+
+def check_call(tx: Transaction, event: Calling, now: datetime) -> Reply | None:
+    agent = event.agent
+    own = dispatch_of(tx, agent, now)
+    if own and own.id != event.dispatch_id and agent.is_subagent:
+        text = (
+            f"Your dispatch is {own.id}, so you may not run {event.command} for dispatch "
+            f"{event.dispatch_id}. Settle your own if you haven't, and then end your turn."
+        )
+        return Reply(text, refuses=True)
+    wanted = dispatches.find(tx, event.dispatch_id)
+    if event.command != "subagent-start" or not wanted or not wanted.pending or not agent.id:
+        return None
+    if wanted.claimed_by is not None:
+        return None  # the command itself will tell whether this is the same worker
+    if bindings.get(tx, wanted.id).agent_id not in (None, agent.id):
+        return _denial(claims.already_claimed(tx, wanted))
+    dispatch_of(tx, agent._replace(launched_for=wanted.id), now)
+    return None
+
+
+def _denial(problem: Problem) -> Reply:
+    return Reply(f"os-sdlc: {problem.message}; {problem.remedy}", refuses=True)

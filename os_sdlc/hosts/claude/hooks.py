@@ -1,0 +1,157 @@
+"""Claude Code's hook payloads, as host-neutral events."""
+
+import re
+
+from os_sdlc.gates.guard import Task
+from os_sdlc.hosts.common import common_events
+from os_sdlc.hosts.events import (
+    Agent,
+    Backgrounded,
+    Ended,
+    Event,
+    Launching,
+    LaunchRefused,
+    Listening,
+    Stopping,
+)
+from os_sdlc.hosts.payload import Payload
+from os_sdlc.transcripts import claude, records, search
+from os_sdlc.transcripts.probe import probe
+from os_sdlc.transcripts.turns import TurnState
+from os_sdlc.workflow.steps import marked_dispatch
+
+_NOTIFICATION = r"(?sm)^<task-notification>\s*<task-id>([\w-]+)</task-id>(.*?)</task-notification>"
+_AGENT_MESSAGE = r'(?sm)^<agent-message from="([\w-]+)">(.*?)(?:</agent-message>|\Z)'
+
+
+def events_in(name: str, payload: Payload) -> list[Event]:
+    session = payload.text("session_id")
+    if payload.text("agent_id") or name.startswith("Subagent"):
+        agent = _subagent(payload, payload.text("agent_id"))
+    else:
+        agent = Agent("claude", session, session, payload.text("transcript_path") or None)
+    if name in ("Stop", "SubagentStop"):
+        return _stop(payload, agent)
+    if name == "StopFailure":
+        cause = f"{payload.text('error') or 'API error'}: {payload.text('last_assistant_message')}"
+        return [Ended(agent, cause=cause.rstrip(": "), orchestrator_hears=False)]
+    found = common_events(name, payload, agent)
+    if name == "UserPromptSubmit":
+        return found + _notices(payload)
+    if payload.text("tool_name") in ("Agent", "Task"):
+        return found + _launch(name, payload, agent)
+    if name == "PostToolUse" and payload.text("tool_name") in ("TaskStop", "SendMessage"):
+        return found + _steering(payload)
+    return found
+
+
+def _subagent(payload: Payload, agent_id: str, launched_for: int | None = None) -> Agent:
+    own = agent_id == payload.text("agent_id")
+    transcript = payload.text("agent_transcript_path") if own else ""
+    if not transcript and payload.text("transcript_path") and search.is_id(agent_id):
+        folder = payload.text("transcript_path").removesuffix(".jsonl")
+        transcript = f"{folder}/subagents/agent-{agent_id}.jsonl"
+    launched_for = launched_for or marked_dispatch(claude.launch_prompt(transcript))
+    return Agent("claude", payload.text("session_id"), agent_id, transcript or None, launched_for)
+
+
+def _stop(payload: Payload, agent: Agent) -> list[Event]:
+    running = [
+        each for each in payload.parts("background_tasks") if each.text("status") == "running"
+    ]
+    ids = [each.text("id") for each in running]
+    shells = [each for each in running if each.text("type") == "shell"]
+    stopping = Stopping(
+        agent,
+        message=payload.text("last_assistant_message"),
+        after_refusal=payload.get("stop_hook_active", bool),
+        tasks=[Task(each.text("id"), each.text("command")) for each in shells],
+        will_be_woken=_will_be_woken(payload, agent, ids),
+    )
+    if agent.is_subagent:
+        return [stopping]
+    return [stopping, Listening(agent.session_id, stopping=True, still_running=ids)]
+
+
+def _will_be_woken(payload: Payload, agent: Agent, running: list[str]) -> bool:
+    path = agent.transcript or ""
+    if agent.is_subagent and payload.text("permission_mode") == "auto":
+        # Here the host nudges an agent on until it hands back. The stop fires inside that call.
+        turn = probe(path)
+        if turn.calling != claude.HANDBACK and not turn.handed_back:
+            return True
+    # A subagent is listed only if it runs in the background; a foreground one's work is killed.
+    if not running or (agent.is_subagent and agent.id not in running):
+        return False
+    text = records.tail(path) or b""
+    # Work that ended during its last model call is no longer listed, but still wakes it.
+    return bool(claude.open_tasks(text)) or any(claude.started_task(text, id) for id in running)
+
+
+def _launch(name: str, payload: Payload, caller: Agent) -> list[Event]:
+    dispatch_id = marked_dispatch(payload.part("tool_input").text("prompt"))
+    launch_id = payload.text("tool_use_id")
+    if name == "PostToolUse":
+        response = payload.part("tool_response")
+        agent = _subagent(payload, response.text("agentId"), dispatch_id)
+        if not agent.id:
+            return []
+        if response.text("status") != "completed":
+            return [Backgrounded(agent)]
+        return [
+            _finished(agent, "\n".join(part.text("text") for part in response.parts("content")))
+        ]
+    if dispatch_id is None:
+        return []
+    if name == "PreToolUse":
+        return [Launching(caller, launch_id, dispatch_id)]
+    error = payload.text("error").partition("\n")[0]
+    if "terminated early" in error or payload.get("is_interrupt", bool):
+        agent = Agent("claude", caller.session_id, "", None, dispatch_id)
+        return [Ended(agent, cause=error or "it was interrupted")]
+    refused = name in ("PostToolUseFailure", "PermissionDenied")
+    return [LaunchRefused(launch_id, dispatch_id)] if refused else []
+
+
+def _steering(payload: Payload) -> list[Event]:
+    response = payload.part("tool_response")
+    if stopped := response.text("task_id"):
+        return [Ended(_subagent(payload, stopped), cause="it was killed")]
+    # A finished agent that is sent a marked prompt takes on that dispatch.
+    dispatch_id = marked_dispatch(str(payload.part("tool_input").fields.get("message")))
+    if dispatch_id and (resumed := response.text("resumedAgentId")):
+        return [Backgrounded(_subagent(payload, resumed, dispatch_id))]
+    return []
+
+
+def _notices(payload: Payload) -> list[Event]:
+    """The ends that the parent is told of, in place of a prompt."""
+    found: list[Event] = []
+    for agent_id, body in re.findall(_NOTIFICATION, payload.text("prompt")):
+        head, _, rest = body.partition("<result>")
+        status, summary = _tag("status", head), _tag("summary", head)
+        agent = _subagent(payload, agent_id)
+        if status in ("failed", "killed"):
+            found.append(Ended(agent, cause=f"{status}: {summary}" if summary else status))
+        elif status == "completed" and "waiting on its own background work" not in summary:
+            found.append(_finished(agent, rest.rpartition("</result>")[0], summary))
+    for agent_id, body in re.findall(_AGENT_MESSAGE, payload.text("prompt")):
+        agent = _subagent(payload, agent_id)
+        turn = probe(agent.transcript or "")
+        chatting = turn.state == TurnState.IN_PROGRESS and "[Subagent hand-back]" not in body
+        if not chatting and not claude.will_be_woken(agent.transcript or ""):
+            found.append(_finished(agent, body.rpartition("The report follows:")[2].strip()))
+    return found
+
+
+def _finished(agent: Agent, report: str, summary: str = "") -> Ended:
+    turn = probe(agent.transcript or "")
+    if turn.state == TurnState.COMPLETE:
+        return Ended(agent, turn.message)  # its own words, without the host's notes around them
+    if limit := re.search(r"stopped at its \d+-turn limit", f"{summary}\n{report}"):
+        return Ended(agent, cause=f"it {limit[0]}")
+    return Ended(agent, report)
+
+
+def _tag(name: str, text: str) -> str:
+    return text.partition(f"<{name}>")[2].partition(f"</{name}>")[0]

@@ -1,0 +1,135 @@
+"""Checking that a host is set up, and that its hooks really fire."""
+
+import re
+import shlex
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from os_sdlc.errors import Problem
+from os_sdlc.hosts.codex.host import user_config
+from os_sdlc.hosts.hook import seen_firing
+from os_sdlc.hosts.host import Host, ask, own_executable
+from os_sdlc.hosts.merging import is_our_hook
+from os_sdlc.hosts.roles import ROLES
+from os_sdlc.hosts.settings_file import SettingsFile
+from os_sdlc.ledger.location import Location
+from os_sdlc.model import Node
+from os_sdlc.text import duration, one_line, quoted
+from os_sdlc.transcripts.turns import part
+
+OK, WARNING, PROBLEM = "ok", "warning", "problem"
+_BUILT_IN = ("general-purpose", "Explore", "Plan", "claude", "default", "explorer", "worker")
+
+
+class Finding(NamedTuple):
+    check: str
+    status: str
+    message: str
+    remedy: str | None = None
+
+
+class Hook(NamedTuple):
+    file: Path
+    event: str
+    position: str
+    command: str
+
+
+def check_executable() -> Finding:
+    if found := shutil.which("os-sdlc"):
+        return Finding("executable", OK, f"agents will run {found}")
+    own = own_executable()
+    remedy = f'export PATH={quoted(str(own.parent))}:"$PATH"' if own else "install os-sdlc"
+    return Finding("executable", PROBLEM, "agents call `os-sdlc`, which is not on PATH", remedy)
+
+
+def check_host(host: Host, location: Location, nodes: Iterable[Node]) -> Iterator[Finding]:
+    """`nodes` are those of the maps in use, for the agents that they name."""
+    try:
+        hooks = list(_configured(host, location))
+    except Problem as problem:
+        yield Finding(f"{host.name} hooks", PROBLEM, problem.message, problem.remedy)
+        return
+    try:
+        yield Finding(host.name, OK, one_line(ask(host, "--version").stdout))
+    except Problem as problem:
+        yield Finding(host.name, PROBLEM if hooks else WARNING, problem.message, problem.remedy)
+        if not hooks:
+            return
+    yield _check_hooks(host, hooks)
+    if hooks:
+        if host.name == "codex":
+            yield _check_trust(hooks)
+        yield _check_firing(host, hooks, location)
+        yield _check_agents(host, location, nodes)
+
+
+def _configured(host: Host, location: Location) -> Iterator[Hook]:
+    project, users = (host.installation(root).settings for root in (Path(location.root), None))
+    for file in dict.fromkeys((project, project.with_name(users.name), users)):
+        for event, groups in SettingsFile(file).data.get("hooks", {}).items():
+            for at, group in enumerate(groups):
+                for index, hook in enumerate(group.get("hooks", [])):
+                    if is_our_hook(hook):
+                        yield Hook(file, event, f"{at}:{index}", hook["command"])
+
+
+def _check_hooks(host: Host, hooks: list[Hook]) -> Finding:
+    check, setup = f"{host.name} hooks", f"os-sdlc setup {host.name}"
+    if not hooks:
+        return Finding(check, WARNING, "not configured, so failures show later", setup)
+    for hook in hooks:
+        if not shutil.which(program := shlex.split(hook.command)[0]):
+            scope = " --user" if hook.file == host.installation(None).settings else ""
+            return Finding(check, PROBLEM, f"they run {program}, which is missing", setup + scope)
+    if missing := sorted(host.settings()["hooks"].keys() - {hook.event for hook in hooks}):
+        return Finding(check, PROBLEM, f"not configured for {', '.join(missing)}", setup)
+    if any(
+        SettingsFile(file).data.get("disableAllHooks") for file in {hook.file for hook in hooks}
+    ):
+        return Finding(check, PROBLEM, "disableAllHooks is set", "remove it from the settings")
+    return Finding(check, OK, f"configured in {hooks[0].file}")
+
+
+def _check_trust(hooks: list[Hook]) -> Finding:
+    states = part(part(user_config(), "hooks"), "state")
+    untrusted = []
+    for hook in hooks:
+        event = re.sub("(?<=.)([A-Z])", r"_\1", hook.event).lower()
+        state = part(states, f"{hook.file}:{event}:{hook.position}")
+        if not state.get("trusted_hash") or state.get("enabled") is False:
+            untrusted.append(hook.event)
+    if untrusted:
+        message = f"{len(untrusted)} of {len(hooks)} hooks are not trusted, so Codex skips them"
+        return Finding("codex trust", PROBLEM, message, "start codex here; trust them under /hooks")
+    return Finding("codex trust", OK, "each hook has been trusted; an edit since would void that")
+
+
+def _check_firing(host: Host, hooks: list[Hook], location: Location) -> Finding:
+    check, seen = f"{host.name} hooks firing", seen_firing(location, host.name)
+    remedy = f"start a new {host.title} session here, and then run: os-sdlc doctor"
+    if not seen:
+        return Finding(check, WARNING, "configured, but never seen firing here", remedy)
+    ago = duration(time.time() - max(seen.values()))
+    if max(seen.values()) < max(hook.file.stat().st_mtime for hook in hooks):
+        return Finding(check, WARNING, f"last seen {ago} ago, before the settings changed", remedy)
+    message = f"seen firing {ago} ago: {', '.join(sorted(seen))}"
+    if unseen := sorted({hook.event for hook in hooks} - seen.keys()):
+        message += f"; not yet: {', '.join(unseen)}"
+    return Finding(check, OK, message)
+
+
+def _check_agents(host: Host, location: Location, nodes: Iterable[Node]) -> Finding:
+    folders = [host.installation(root).agents for root in (Path(location.root), None)]
+    defined = {path.stem for folder in folders for path in folder.rglob(f"*{host.agent_suffix}")}
+    named = {node.agent for node in nodes if node.agent and node.host in (None, host.name)}
+    # A name with a colon is a plugin's, and one with a var is not known yet.
+    missing = sorted(name for name in named - defined - {*_BUILT_IN} if not re.search("[:$]", name))
+    if not missing:
+        return Finding(f"{host.name} agents", OK, "every agent that the maps name is defined")
+    own = [str(folders[0] / f"{name}{host.agent_suffix}") for name in missing if name not in ROLES]
+    remedy = f"write {', '.join(own)}" if own else f"os-sdlc setup {host.name}"
+    return Finding(f"{host.name} agents", PROBLEM, f"not defined: {', '.join(missing)}", remedy)

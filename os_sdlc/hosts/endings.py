@@ -1,0 +1,114 @@
+"""What it means when an agent stops, ends, or loses its session."""
+
+from datetime import datetime
+
+from os_sdlc.gates import guard
+from os_sdlc.hosts.binding import dispatch_of, give_back
+from os_sdlc.hosts.events import Ended, LaunchRefused, Reply, SessionOver, Stopping
+from os_sdlc.ledger import bindings, dispatches, events, gates
+from os_sdlc.ledger.bindings import Binding
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.model import Activity, Dispatch, Source
+from os_sdlc.transcripts import claude
+from os_sdlc.transcripts.probe import probe
+from os_sdlc.transcripts.turns import Turn, TurnState
+from os_sdlc.workflow import claims
+from os_sdlc.workflow.settling import agent_ended, handoff_in, keep_final_message, node_of
+from os_sdlc.workflow.watching import last_words
+
+
+def stop(tx: Transaction, event: Stopping, now: datetime) -> Reply | None:
+    agent = event.agent
+    dispatch = dispatch_of(tx, agent, now) if agent.id else None
+    if agent.host == "codex":
+        open_gates = guard.gates_of_thread(tx, agent.id)
+    else:
+        open_gates = guard.gates_in_tasks(tx, event.tasks, agent.transcript)
+    if dispatch and dispatch.pending:
+        binding = bindings.get(tx, dispatch.id)
+        if binding.refused != bool(open_gates):
+            bindings.save(tx, binding._replace(refused=bool(open_gates)))
+    if open_gates and not (agent.host == "codex" and guard.exhausted(open_gates)):
+        for each in open_gates:
+            if each.record:
+                gates.count_refusal(tx, each.record.id)
+        return Reply(guard.refusal(tx, open_gates), refuses=True)
+
+    if not dispatch:
+        return None
+    claims.set_activity(tx, dispatch, Activity.WORKING, Source.HOOK, now)
+    if event.will_be_woken:
+        return None
+    if dispatch.pending and not open_gates and (reminder := _reminder(tx, dispatch, event, now)):
+        return reminder
+    cause = "its gate was still running" if open_gates else None
+    agent_ended(tx, dispatch, event.message, cause, Source.HOOK, now)
+    return None
+
+
+def _reminder(tx: Transaction, dispatch: Dispatch, event: Stopping, now: datetime) -> Reply | None:
+    node, binding = node_of(tx, dispatch), bindings.get(tx, dispatch.id)
+    # A hook that is installed twice tells of one stop twice; the second must not fail it.
+    used = binding.reminded and event.after_refusal is not False
+    if not node.remind or used or handoff_in(tx, dispatch, event.message):
+        return None
+    if not binding.reminded:
+        bindings.save(tx, binding._replace(reminded=True))
+        events.append(tx, dispatch, "reminded", Source.HOOK, now, content=event.message or None)
+    command = tx.location.command("subagent-stop", dispatch.id, "--verdict", "VERDICT")
+    text = (
+        f"Dispatch {dispatch.id} is not settled, and fails if you stop now. Run `{command}` with "
+        f"your handoff on stdin, where VERDICT is {', '.join(node.verdicts)} or error. If you "
+        "can't, repeat your handoff and end it with the line `verdict: VERDICT`."
+    )
+    return Reply(text, refuses=True)
+
+
+def end(tx: Transaction, event: Ended, now: datetime) -> Dispatch | None:
+    """Return the agent's dispatch, if it has one."""
+    if dispatch := dispatch_of(tx, event.agent, now):
+        agent_ended(tx, dispatch, event.message, event.cause, Source.HOOK, now)
+    return dispatch
+
+
+def _at_work_in(tx: Transaction, session_id: str) -> list[tuple[Binding, Dispatch]]:
+    """The session's pending dispatches, locked. Not the runner's: it knows more of how they end."""
+    found = [
+        (dispatch.implementation_id, dispatch.id)
+        for binding, dispatch in bindings.watched_here(tx)
+        if session_id and binding.session_id == session_id and not dispatch.lock_path
+    ]
+    locked = [dispatches.lock(tx, id) for _, id in sorted(found)]
+    return [(bindings.get(tx, each.id), each) for each in locked if each.pending]
+
+
+def _own_turn(binding: Binding, dispatch: Dispatch) -> Turn:
+    turn = probe(binding.transcript or "")
+    return (
+        turn if turn.ended and (turn.at or dispatch.created_at) >= dispatch.created_at else Turn()
+    )
+
+
+def end_session(tx: Transaction, event: SessionOver, now: datetime) -> None:
+    for binding, dispatch in _at_work_in(tx, event.session_id):
+        goes_on = (
+            binding.agent_id == event.session_id or dispatch.activity == Activity.NEEDS_RESPONSE
+        )
+        if (event.only_foreground and not binding.foreground) or (event.resumed and goes_on):
+            continue
+        if dispatch.started_at is None:
+            give_back(tx, LaunchRefused(binding.launch_id or "", dispatch.id), now)
+            continue
+        message, cause = last_words(_own_turn(binding, dispatch))
+        if claude.will_be_woken(binding.transcript or ""):
+            keep_final_message(tx, dispatch, message, Source.HOOK, now)
+            message = ""  # it spoke before its own work had ended
+        agent_ended(tx, dispatch, message, cause or event.cause, Source.HOOK, now)
+
+
+def end_broken_turns(tx: Transaction, session_id: str, now: datetime) -> None:
+    """Codex fires no hook for a subagent's API error. When its parent wakes, the rollout tells."""
+    for binding, dispatch in _at_work_in(tx, session_id):
+        turn = _own_turn(binding, dispatch)
+        if turn.state in (TurnState.FAILED, TurnState.ABORTED):
+            agent_ended(tx, dispatch, *last_words(turn), Source.HOOK, now)

@@ -1,0 +1,110 @@
+"""What a hook can tell us, in no host's words, and what we can say back."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from os_sdlc.gates.guard import Task
+
+
+class Agent(NamedTuple):
+    host: str
+    session_id: str
+    id: str  # the session's own id, for an agent that is no subagent
+    transcript: str | None = None
+    launched_for: int | None = None  # the dispatch that its launch names
+
+    @property
+    def is_subagent(self) -> bool:
+        return self.id != self.session_id
+
+
+class Launching(NamedTuple):
+    """The orchestrator is about to start an agent for a dispatch."""
+
+    caller: Agent
+    launch_id: str
+    dispatch_id: int
+
+
+class LaunchRefused(NamedTuple):
+    launch_id: str
+    dispatch_id: int
+
+
+class Backgrounded(NamedTuple):
+    """The launch has returned, and its agent runs on by itself."""
+
+    agent: Agent
+
+
+class Alive(NamedTuple):
+    agent: Agent
+
+
+class Calling(NamedTuple):
+    """An agent is about to run `subagent-start` or `subagent-stop`."""
+
+    agent: Agent
+    command: str
+    dispatch_id: int
+
+
+class AwaitingPermission(NamedTuple):
+    agent: Agent
+
+
+class Stopping(NamedTuple):
+    """An agent wants to end its turn, and can still be refused."""
+
+    agent: Agent
+    message: str
+    after_refusal: bool | None  # None if the host doesn't say
+    tasks: Sequence[Task] = ()
+    will_be_woken: bool = False
+
+
+class Ended(NamedTuple):
+    """An agent is gone. Its id is empty if the host names only its launch."""
+
+    agent: Agent
+    message: str = ""
+    cause: str | None = None
+    orchestrator_hears: bool = True
+
+
+class SessionOver(NamedTuple):
+    """The session's agents are gone: it ended, was interrupted, or is resumed by a new process."""
+
+    session_id: str
+    cause: str
+    only_foreground: bool = False
+    resumed: bool = False
+
+
+class Listening(NamedTuple):
+    """The orchestrator can be told of the agents that have ended."""
+
+    session_id: str
+    stopping: bool = False
+    still_running: Sequence[str] = ()
+
+
+Event = (
+    Launching
+    | LaunchRefused
+    | Backgrounded
+    | Alive
+    | Calling
+    | AwaitingPermission
+    | Stopping
+    | Ended
+    | SessionOver
+    | Listening
+)
+
+
+class Reply(NamedTuple):
+    """A refusal of what the host is about to do, or else context for whoever reads next."""
+
+    text: str
+    refuses: bool = False

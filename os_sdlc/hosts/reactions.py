@@ -1,0 +1,51 @@
+"""The one place that decides what a hook's event means, whichever host it came from."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import assert_never
+
+from os_sdlc.hosts import binding, endings, events, relay
+from os_sdlc.hosts.events import Event, Reply
+from os_sdlc.ledger.connection import Ledger, Transaction
+
+
+def react(ledger: Ledger, happened: Sequence[Event], now: datetime) -> Reply | None:
+    """Apply the events in order, up to the first refusal."""
+    context = []
+    for event in happened:
+        with ledger.transaction() as tx:
+            result = _apply(tx, event, now)
+        if isinstance(result, Reply):
+            return result
+        if result:
+            context.append(result.text())
+    return Reply("\n\n".join(context)) if context else None
+
+
+def _apply(tx: Transaction, event: Event, now: datetime) -> Reply | relay.News | None:
+    match event:
+        case events.Launching():
+            return binding.reserve(tx, event, now)
+        case events.LaunchRefused():
+            binding.give_back(tx, event, now)
+        case events.Backgrounded():
+            binding.note_background(tx, event, now)
+        case events.Alive():
+            binding.note_life(tx, event.agent, now)
+        case events.Calling():
+            return binding.check_call(tx, event, now)
+        case events.AwaitingPermission():
+            binding.note_prompt(tx, event, now)
+        case events.Stopping():
+            return endings.stop(tx, event, now)
+        case events.Ended():
+            if (dispatch := endings.end(tx, event, now)) and event.orchestrator_hears:
+                return relay.news_of(tx, [dispatch.id], now)
+        case events.SessionOver():
+            endings.end_session(tx, event, now)
+        case events.Listening():
+            endings.end_broken_turns(tx, event.session_id, now)
+            return relay.unheard_news(tx, event, now)
+        case _:
+            assert_never(event)
+    return None

@@ -1,0 +1,49 @@
+"""Putting the next step before the orchestrator, whatever its agent said or dropped."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from os_sdlc.hosts.events import Listening
+from os_sdlc.ledger import bindings, dispatches, implementations
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.model import Json, Source
+from os_sdlc.workflow import steps
+from os_sdlc.workflow.handing_out import hand_out
+
+
+class News(NamedTuple):
+    outcomes: list[str]
+    steps: list[Json]
+
+    def text(self) -> str:
+        """This may run git, so call it outside a transaction."""
+        following = steps.describe(steps.completed(self.steps))
+        return f"os-sdlc: {' '.join(self.outcomes)}\n\n{following}".rstrip()
+
+
+def news_of(tx: Transaction, dispatch_ids: list[int], now: datetime) -> News | None:
+    ended = [each for id in dispatch_ids if not (each := dispatches.get(tx, id)).pending]
+    if not ended:
+        return None
+    ids = sorted({each.implementation_id for each in ended})
+    hand_out(tx, ids, Source.HOOK, now)
+    for dispatch in ended:
+        if not (binding := bindings.get(tx, dispatch.id)).relayed:
+            bindings.save(tx, binding._replace(relayed=True))
+    found = [step for id in ids for step in steps.steps_of(tx, implementations.get(tx, id), now)]
+    return News([steps.outcome_line(each) for each in ended], found)
+
+
+def unheard_news(tx: Transaction, event: Listening, now: datetime) -> News | None:
+    """The ends in this session that no hook has relayed yet."""
+    unheard = [
+        binding.dispatch_id
+        for binding in bindings.unrelayed(tx, event.session_id)
+        if binding.agent_id not in (None, event.session_id, *event.still_running)
+    ]
+    news = news_of(tx, unheard, now)
+    # To speak at a stop is to keep the orchestrator going, so only work to do is worth it.
+    wanted = steps.FOR_THE_ORCHESTRATOR
+    if news and event.stopping and not any(step["action"] in wanted for step in news.steps):
+        return None
+    return news

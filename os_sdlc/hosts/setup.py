@@ -1,0 +1,94 @@
+"""Installing hooks, rules, the skill and the agents for a host, and removing them."""
+
+import json
+import re
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+from os_sdlc.hosts import merging
+from os_sdlc.hosts.host import Host, Installation
+from os_sdlc.hosts.settings_file import SettingsFile
+from os_sdlc.system import files
+
+_THE_FILE_ITSELF = "."
+_SEAL = r"\n.*os-sdlc setup wrote this file \((\w+)\).*\n\Z"
+
+
+class Change(NamedTuple):
+    action: str  # created, updated, removed, or kept: the person's own file is in the way
+    path: str
+
+
+def install(host: Host, place: Installation) -> list[Change]:
+    settings, ours = SettingsFile(place.settings), host.settings()
+    changes = []
+    if (wanted := merging.merged(settings.data, ours)) != settings.data:
+        changes.append(
+            Change("updated" if settings.path.exists() else "created", str(settings.path))
+        )
+        if not any(map(merging.our_groups, settings.data.get("hooks", {}).values())):
+            _note_what_was_there(place, settings, merging.lookalikes(settings.data, ours))
+        settings.write(wanted)
+    for path, text in host.files(place).items():
+        sealed = _sealed(path, text)
+        if path.exists() and not _is_unedited(path):
+            changes.append(Change("kept", str(path)))
+        elif not path.exists() or path.read_bytes() != sealed:
+            changes.append(Change("updated" if path.exists() else "created", str(path)))
+            files.replace(path, sealed)
+    return changes
+
+
+def remove(host: Host, place: Installation) -> list[Change]:
+    settings = SettingsFile(place.settings)
+    receipt = _receipt(place)
+    theirs = json.loads(receipt.read_bytes()) if receipt.exists() else []
+    changes = []
+    if (rest := merging.unmerged(settings.data, host.settings(), theirs)) != settings.data:
+        if rest or _THE_FILE_ITSELF in theirs or settings.path.is_symlink():
+            settings.write(rest)
+            changes.append(Change("updated", str(settings.path)))
+        else:
+            changes.append(_delete(settings.path))
+    receipt.unlink(missing_ok=True)
+    for path in filter(Path.exists, host.files(place)):
+        changes.append(_delete(path) if _is_unedited(path) else Change("kept", str(path)))
+    if changes:
+        for folder in (place.skill, *place.skill.parents[:2], place.agents, place.agents.parent):
+            with suppress(OSError):
+                folder.rmdir()  # only if it is empty
+    return changes
+
+
+def _receipt(place: Installation) -> Path:
+    return place.skill / "found-at-setup.json"
+
+
+def _note_what_was_there(place: Installation, settings: SettingsFile, found: list[str]) -> None:
+    if settings.path.exists() and not settings.data:
+        found = [_THE_FILE_ITSELF]
+    if found:
+        files.replace(_receipt(place), json.dumps(found).encode())
+
+
+def _delete(path: Path) -> Change:
+    path.unlink()
+    return Change("removed", str(path))
+
+
+def _digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:8]
+
+
+def _sealed(path: Path, text: str) -> bytes:
+    note = f"os-sdlc setup wrote this file ({_digest(text)}), and leaves it alone once edited."
+    comment = f"<!-- {note} -->" if path.suffix == ".md" else f"# {note}"
+    return f"{text}\n{comment}\n".encode()
+
+
+def _is_unedited(path: Path) -> bool:
+    text = path.read_text(encoding="utf-8", errors="replace")
+    seal = re.search(_SEAL, text)
+    return seal is not None and seal[1] == _digest(text[: seal.start()])
