@@ -1,0 +1,114 @@
+"""Driving one implementation: claim what is due, run it, and go on until it can't move."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from datetime import datetime
+
+from os_sdlc.gates.command_nodes import CommandJob, require_here
+from os_sdlc.gates.running import Audience
+from os_sdlc.ledger import dispatches, implementations
+from os_sdlc.ledger.connection import Ledger, Transaction
+from os_sdlc.model import Dispatch, Implementation, Kind, Node, Source
+from os_sdlc.runner.agents import AgentJob
+from os_sdlc.runner.launchers import Launcher
+from os_sdlc.system.locks import is_held
+from os_sdlc.text import one_line
+from os_sdlc.workflow.advancing import open_dispatch
+from os_sdlc.workflow.handing_out import due
+from os_sdlc.workflow.settling import node_of
+
+Job = AgentJob | CommandJob
+
+
+class Driver:
+    """One for each `run`. Its threads share it."""
+
+    def __init__(
+        self, ledger: Ledger, launcher: Launcher, tell: Callable[[Dispatch], None]
+    ) -> None:
+        """`tell` hears of each dispatch twice: as it starts, and as it ended."""
+        self.ledger = ledger
+        self.launcher = launcher
+        self.interrupted = threading.Event()
+        self.exhausted: str | None = None  # the host's words for its rate limit or quota
+        self._tell = tell
+
+    def takeable(
+        self, tx: Transaction, implementation: Implementation, now: datetime
+    ) -> tuple[list[Node], list[Dispatch]]:
+        """The work that we could start: not yet handed out, and handed out but not taken."""
+        if not implementation.active or implementation.machine != tx.location.machine:
+            return [], []
+        kinds = (Kind.RUN,) if self.exhausted else (Kind.RUN, Kind.AGENT)
+        visit = dispatches.of_visit(tx, implementation.id, implementation.visit).values()
+        return (
+            [node for node in due(tx, implementation) if node.kind in kinds],
+            [each for each in visit if each.pending and each.kind in kinds and not each.taken(now)],
+        )
+
+    def drive(self, implementation_id: int) -> bool:
+        """Return whether anything ran."""
+        moved = False
+        while not self.interrupted.is_set() and self._visit(implementation_id):
+            moved = True
+        return moved
+
+    def _visit(self, implementation_id: int) -> bool:
+        with ExitStack() as held:
+            now = self.ledger.now()
+            # Handing out and claiming are one commit, so two runners can't both start a dispatch.
+            with self.ledger.transaction() as tx:
+                implementation = implementations.get(tx, implementation_id, lock=True)
+                nodes, work = self.takeable(tx, implementation, now)
+                if _still_occupied(tx, implementation):
+                    return False
+                work += [open_dispatch(tx, implementation, n, Source.RUNNER, now) for n in nodes]
+                jobs = [held.enter_context(closing(self._claim(tx, each, now))) for each in work]
+            if len(jobs) > 1:
+                with ThreadPoolExecutor(len(jobs)) as branches:
+                    return bool(list(branches.map(self._run, jobs)))
+            return bool(list(map(self._run, jobs)))
+
+    def run_one(self, dispatch_id: int, now: datetime) -> Dispatch:
+        with ExitStack() as held:
+            with self.ledger.transaction() as tx:
+                dispatch = dispatches.lock(tx, dispatch_id)
+                require_here(tx, implementations.get(tx, dispatch.implementation_id))
+                job = held.enter_context(closing(self._claim(tx, dispatch, now)))
+            return self._run(job)
+
+    def node_of(self, dispatch_id: int) -> Node:
+        with self.ledger.reading() as tx:
+            return node_of(tx, dispatches.get(tx, dispatch_id))
+
+    def why_stopped(self) -> str | None:
+        if self.interrupted.is_set():
+            return "the run was interrupted"
+        limit = "a rate limit or quota was hit, so no more agents were started"
+        return self.exhausted and f"{limit} ({one_line(self.exhausted)})"
+
+    def _claim(self, tx: Transaction, dispatch: Dispatch, now: datetime) -> Job:
+        if dispatch.kind == Kind.AGENT:
+            return AgentJob(tx, dispatch, self.launcher, now)
+        return CommandJob(tx, dispatch, now)
+
+    def _run(self, job: Job) -> Dispatch:
+        self._tell(job.dispatch)
+        if isinstance(job, AgentJob):
+            ended = job.run(self.ledger, self.interrupted.is_set, self._note_exhaustion)
+        else:
+            ended = job.run(self.ledger, Audience(), self.interrupted.is_set, sweeps=False)
+        self._tell(ended)
+        return ended
+
+    def _note_exhaustion(self, error: str) -> None:
+        self.exhausted = error
+
+
+def _still_occupied(tx: Transaction, implementation: Implementation) -> bool:
+    """Whether a process of an earlier step lives on, under this runner or another."""
+    recent = dispatches.leading_up_to(tx, implementation)
+    earlier = (each.lock_path for each in recent if each.visit < implementation.visit)
+    return any(path and is_held(path) for path in earlier)

@@ -1,0 +1,58 @@
+"""Which program plays an agent node: a host's CLI, or the person's own command."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from os_sdlc.hosts.claude.host import BASH_TIMEOUTS
+from os_sdlc.hosts.host import Host, Report, host_named, own_executable
+from os_sdlc.ledger.location import Location
+from os_sdlc.model import Kind, Node
+
+# A child is an agent of its own, and must not pass for the one that started the runner.
+_IDENTITIES = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CLAUDECODE", "CLAUDE_CODE_SESSION_ID")
+
+
+@dataclass
+class Launcher:
+    default_host: str
+    agent_command: str | None
+    arguments: dict[str, list[str]]  # the person's own, for each host
+    _checked: set[str] = field(default_factory=set)
+
+    def _host(self, node: Node) -> Host | None:
+        hosted = node.kind == Kind.AGENT and not self.agent_command
+        return host_named(node.host or self.default_host) if hosted else None
+
+    def check(self, node: Node) -> None:
+        """Raise if the node's host is missing or logged out."""
+        if (host := self._host(node)) and host.name not in self._checked:
+            host.check_login(self.arguments.get(host.name, ()))
+            self._checked.add(host.name)
+
+    def argv(self, node: Node, directory: str, location: Location) -> list[str]:
+        if host := self._host(node):
+            return host.argv(node, directory, location, self.arguments.get(host.name, ()))
+        return ["/bin/sh", "-c", self.agent_command or ""]
+
+    def report(self, node: Node, stdout: str, stderr: str, status: int) -> Report:
+        host = self._host(node)
+        report = host.report(stdout) if host else Report(stdout)
+        if status and not report.error:
+            last_line = (stderr or report.message).strip().rpartition("\n")[2]
+            return report._replace(error=f"exit {status}: {last_line}".rstrip(": "))
+        return report
+
+
+def agent_environment(base: Mapping[str, str], node: Node, location: Location) -> dict[str, str]:
+    environment = {name: value for name, value in base.items() if name not in _IDENTITIES}
+    if executable := own_executable():
+        environment["PATH"] = f"{base.get('PATH', os.defpath)}{os.pathsep}{executable.parent}"
+    return {
+        **BASH_TIMEOUTS,
+        **environment,
+        "OS_SDLC_DB": location.address,
+        "OS_SDLC_AGENT": node.agent or "",
+        "OS_SDLC_HOST": node.host or "",
+        "OS_SDLC_MODEL": node.model or "",
+    }

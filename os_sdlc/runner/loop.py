@@ -1,0 +1,92 @@
+"""The headless loop: keep up to N implementations moving, until none can."""
+
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from datetime import datetime
+
+from os_sdlc.errors import LedgerAway
+from os_sdlc.gates.command_nodes import require_here
+from os_sdlc.gates.supervision import OUTAGE_SECONDS
+from os_sdlc.ledger import dispatches, implementations, maps
+from os_sdlc.model import Implementation
+from os_sdlc.runner.driving import Driver
+from os_sdlc.workflow.sweep import TICK_SECONDS, swept
+
+
+class Run:
+    def __init__(self, driver: Driver, ids: Sequence[int], jobs: int) -> None:
+        """With no ids it takes all that are active here, those started while it runs too."""
+        self._driver = driver
+        self._ledger = driver.ledger
+        self._named = ids
+        self._jobs = jobs
+        self._driving: dict[Future[bool], int] = {}
+        self._resting: dict[int, float] = {}  # those in which we just found nothing to take
+        self._checked_maps: set[str] = set()
+        self.seen: set[int] = set(ids)
+
+    def until_none_can_move(self, tick: Callable[[], None]) -> None:
+        with ThreadPoolExecutor(self._jobs) as pool:
+            try:
+                self._loop(pool, tick)
+            except BaseException:
+                self._driver.interrupted.set()
+                raise
+
+    def _loop(self, pool: ThreadPoolExecutor, tick: Callable[[], None]) -> None:
+        reached = time.monotonic()
+        while not self._driver.interrupted.is_set():
+            try:
+                self._collect()
+                if not self._fill(pool, swept(self._ledger)):
+                    return
+                tick()
+                reached = time.monotonic()
+            except LedgerAway:
+                if time.monotonic() - reached > OUTAGE_SECONDS:
+                    raise
+            if self._driving:
+                wait(self._driving, TICK_SECONDS, FIRST_COMPLETED)
+            else:
+                self._driver.interrupted.wait(TICK_SECONDS)
+
+    def _collect(self) -> None:
+        for future in [each for each in self._driving if each.done()]:
+            id = self._driving.pop(future)
+            if future.exception() or not future.result():
+                self._resting[id] = time.monotonic() + TICK_SECONDS
+            future.result()
+
+    def _fill(self, pool: ThreadPoolExecutor, now: datetime) -> bool:
+        """Give the free jobs work. Return whether anything runs, or could soon."""
+        scope = self._scope()
+        others_work = False
+        for implementation in scope:
+            id = implementation.id
+            if id in self._driving.values() or len(self._driving) == self._jobs:
+                continue
+            with self._ledger.reading() as tx:
+                takeable = any(self._driver.takeable(tx, implementation, now))
+                visit = dispatches.of_visit(tx, id, implementation.visit).values()
+                moved_on = implementations.get(tx, id).visit != implementation.visit
+            if takeable and self._resting.get(id, 0) <= time.monotonic():
+                self._driving[pool.submit(self._driver.drive, id)] = id
+            elif takeable or moved_on or any(each.pending and each.taken(now) for each in visit):
+                others_work = True  # it has a deadline, so waiting for it is bounded
+        return bool(self._driving) or others_work
+
+    def _scope(self) -> list[Implementation]:
+        with self._ledger.reading() as tx:
+            named = [implementations.get(tx, id) for id in self._named]
+            active = [each for each in named or implementations.active_here(tx) if each.active]
+            for implementation in active:
+                require_here(tx, implementation)
+            new = [each for each in active if each.map_digest not in self._checked_maps]
+            nodes = [node for each in new for node in maps.of(tx, each).nodes.values()]
+        # Before any dispatch is spent on a host that can't work.
+        for node in nodes:
+            self._driver.launcher.check(node)
+        self._checked_maps.update(each.map_digest for each in new)
+        self.seen.update(each.id for each in active)
+        return active

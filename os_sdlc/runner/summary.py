@@ -1,0 +1,83 @@
+"""How a run ended, and what to type next."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+from os_sdlc.ledger import dispatches, handoffs, implementations
+from os_sdlc.ledger.connection import Ledger
+from os_sdlc.ledger.location import Location
+from os_sdlc.model import Action, Json, Reason
+from os_sdlc.runner.worktrees import commit_command
+from os_sdlc.system.git import inspect
+from os_sdlc.text import one_line
+from os_sdlc.views.board import rows_of
+from os_sdlc.views.wording import failure_words
+
+ALL_COMPLETE, SOME_FAILED, SOME_WAIT, INTERRUPTED = 0, 1, 3, 130
+
+
+class Summary(NamedTuple):
+    rows: list[Json]  # one for each implementation
+    stopped: str | None  # why the run ended early
+    location: Location
+
+    @property
+    def exit_status(self) -> int:
+        actions = {row["action"] for row in self.rows}
+        if self.stopped or actions & {Action.FAILED, Action.CANCELLED}:
+            return SOME_FAILED
+        return ALL_COMPLETE if actions <= {Action.COMPLETE} else SOME_WAIT
+
+    @property
+    def restart(self) -> str | None:
+        """The one command that restarts all that an early end failed."""
+        ids = [row["implementation_id"] for row in self.rows if self.stopped and row["cut_short"]]
+        return self.location.command("resume", *ids) if ids else None
+
+    def as_json(self) -> Json:
+        return {"implementations": self.rows, "stopped": self.stopped, "resume": self.restart}
+
+    def text(self) -> str:
+        blocks = ["\n".join(self._lines(row)) for row in self.rows]
+        if self.stopped:
+            go_on = " && ".join(filter(None, (self.restart, self.location.command("run"))))
+            blocks.append(f"Stopped early: {self.stopped}\nTo go on, with the same flags: {go_on}")
+        return "\n" + "\n\n".join(blocks) if blocks else "No implementation is active."
+
+    def _lines(self, row: Json) -> Iterable[str]:
+        id, state = row["implementation_id"], row["implementation_state"]
+        state = "waits for you" if row["question"] else state
+        cost = f" (${row['cost_usd']:.2f})" if row["cost_usd"] else ""
+        yield f"Implementation {id}, {state}{cost}: {one_line(row['task'], 50)}"
+        unsaved = ", with uncommitted changes" if row["uncommitted"] else ""
+        place = f"on the branch {row['branch']}" if row["branch"] else f"in {row['directory']}"
+        yield f"  {place}{unsaved}"
+        if (failure := row["last_failure"]) and state != Action.COMPLETE:
+            yield f"  last failure: {failure_words(failure)}: {failure['detail']}"
+        if row["question"]:
+            yield f"  {one_line(row['question'])} ({', '.join(row['verdicts'])})"
+        commands = row["commands"]
+        if row["branch"] and state == Action.COMPLETE:
+            saving = [commit_command(id, row["directory"])] if row["uncommitted"] else []
+            commands = [*saving, f"git merge {row['branch']}", self.location.command("release", id)]
+        yield from (f"    {command}" for command in commands)
+
+
+def summarise(ledger: Ledger, ids: Iterable[int], stopped: str | None, now: datetime) -> Summary:
+    rows = []
+    for id in sorted(ids):
+        with ledger.reading() as tx:
+            implementation = implementations.get(tx, id)
+            recent = dispatches.leading_up_to(tx, implementation)
+            cut_short = any(each.reason not in (None, Reason.CANCELLED) for each in recent)
+            resumable = implementation.state != Action.COMPLETE and not any(
+                each.pending and each.started_at for each in recent
+            )
+            extra = {"cost_usd": handoffs.total_cost(tx, id), "cut_short": cut_short and resumable}
+            rows.append({**rows_of(tx, implementation, now)[-1], **extra})
+    dirty = {
+        directory: inspect(directory).dirty for directory in {row["directory"] for row in rows}
+    }
+    rows = [{**row, "uncommitted": dirty[row["directory"]]} for row in rows]
+    return Summary(rows, stopped, ledger.location)

@@ -1,0 +1,1 @@
+"""One read model, and the ways to show it."""

@@ -1,0 +1,158 @@
+"""The read model of all implementations. Every view draws these rows, and `--json` prints them."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from os_sdlc.ledger import bindings, dispatches, gates, implementations, maps
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.gates import GateRecord
+from os_sdlc.model import Action, Activity, Dispatch, Implementation, Json, Kind, Reason, State
+from os_sdlc.text import timestamp
+from os_sdlc.transcripts.records import modified
+from os_sdlc.workflow.steps import action_of
+
+RECENTLY_FINISHED = 50
+
+
+def time_or_none(moment: datetime | None) -> str | None:
+    return timestamp(moment) if moment else None
+
+
+def board(tx: Transaction, now: datetime, *, everything: bool = False) -> Json:
+    finished = implementations.finished(tx, None if everything else RECENTLY_FINISHED)
+    shown = [*implementations.active(tx), *finished]
+    return {
+        "implementations": [row for each in shown for row in rows_of(tx, each, now)],
+        "gates": [gate_fields(gate, now) for gate in gates.unended(tx)],
+    }
+
+
+def rows_of(tx: Transaction, implementation: Implementation, now: datetime) -> list[Json]:
+    """A row for its latest dispatch, or for each branch of a parallel node."""
+    latest = list(dispatches.of_latest_visit(tx, implementation.id).values())
+    failure = dispatches.last_failure(tx, implementation.id)
+    about = {
+        "implementation_id": implementation.id,
+        "task": implementation.task,
+        "map": implementation.map_name,
+        "implementation_state": implementation.state,
+    }
+    outlook = {
+        "current_node": implementation.node if implementation.active else None,
+        "last_failure": failure and _failure_fields(failure),
+        "directory": implementation.directory,
+        "branch": implementation.branch,
+    }
+    rows = []
+    shown: Sequence[Dispatch | None] = latest
+    for dispatch in shown or [None]:
+        action = _action(tx, implementation, dispatch, latest, now)
+        fields = dispatch_fields(tx, dispatch, now) if dispatch else _ready(implementation, now)
+        needs = _needs(tx, implementation, dispatch, failure)
+        rows.append({**about, **fields, **outlook, "action": action, **needs})
+    return rows
+
+
+def dispatch_fields(tx: Transaction, dispatch: Dispatch, now: datetime) -> Json:
+    return {
+        "node": dispatch.node,
+        "dispatch_id": dispatch.id,
+        "state": dispatch.shown_state,
+        "verdict": dispatch.verdict,
+        "reason": dispatch.reason,
+        "detail": dispatch.detail,
+        "activity": dispatch.activity,
+        "age_seconds": _seconds_since(dispatch.created_at, now),
+        "deadline_at": time_or_none(dispatch.deadline_at),
+        "last_heard_at": time_or_none(_last_heard(tx, dispatch)),
+    }
+
+
+def _ready(implementation: Implementation, now: datetime) -> Json:
+    return {
+        **dict.fromkeys(
+            ("node", "dispatch_id", "state", "verdict", "reason", "detail", "activity")
+        ),
+        "state": "ready",
+        "age_seconds": _seconds_since(implementation.created_at, now),
+        **dict.fromkeys(("deadline_at", "last_heard_at")),
+    }
+
+
+def _failure_fields(dispatch: Dispatch) -> Json:
+    return {
+        "dispatch_id": dispatch.id,
+        "node": dispatch.node,
+        "reason": dispatch.reason,
+        "detail": dispatch.detail,
+    }
+
+
+def gate_fields(gate: GateRecord, now: datetime) -> Json:
+    return {
+        "gate_id": gate.id,
+        "dispatch_id": gate.dispatch_id,
+        "command": gate.command,
+        "gate_state": gate.state,
+        "exit_status": gate.exit_status,
+        "age_seconds": _seconds_since(gate.created_at, now),
+        "directory": gate.checkout,
+        "log": gate.log_path,
+    }
+
+
+def _seconds_since(moment: datetime, now: datetime) -> int:
+    return max(0, int((now - moment).total_seconds()))
+
+
+def _last_heard(tx: Transaction, dispatch: Dispatch) -> datetime | None:
+    if not (dispatch.pending and dispatch.started_at):
+        return None
+    status = modified(dispatch.log_path or bindings.get(tx, dispatch.id).transcript)
+    written = [datetime.fromtimestamp(status.st_mtime, UTC)] if status else []
+    return max([dispatch.started_at, *written])
+
+
+def _action(
+    tx: Transaction,
+    implementation: Implementation,
+    dispatch: Dispatch | None,
+    latest: list[Dispatch],
+    now: datetime,
+) -> str:
+    if not implementation.active:
+        return implementation.state
+    if dispatch and dispatch.pending:
+        return action_of(dispatch, now)
+    if any(each.pending for each in latest):
+        return Action.AWAIT_COMPLETION
+    kinds = {node.kind for node in maps.of(tx, implementation).work_at(implementation.node)}
+    return Action.DISPATCH if Kind.AGENT in kinds else Action.RUN_GATE
+
+
+def _needs(
+    tx: Transaction,
+    implementation: Implementation,
+    dispatch: Dispatch | None,
+    failure: Dispatch | None,
+) -> Json:
+    """What a person is asked, and the commands that they might type."""
+    command = tx.location.command
+    question, verdicts, commands = None, [], []
+    if dispatch and dispatch.activity == Activity.NEEDS_RESPONSE:
+        if dispatch.kind != Kind.ASK:
+            question = "Its agent waits at a permission prompt. Answer it in the host."
+            return {"question": question, "verdicts": [], "commands": []}
+        node = maps.of(tx, implementation).nodes[dispatch.node]
+        question, verdicts = node.text, node.verdicts
+        commands = [
+            command("answer", dispatch.id, verdicts[0] if len(verdicts) == 1 else "VERDICT")
+        ]
+    elif implementation.state == State.FAILED:
+        commands = [command("resume", implementation.id)]
+    if commands and failure and failure.reason != Reason.AGENT_ERROR:
+        from os_sdlc.workflow.recovery import late_outcome
+
+        if not isinstance(late_outcome(tx, implementation, failure), str):
+            commands.append(command("resume", implementation.id, "--accept", failure.id))
+    return {"question": question, "verdicts": verdicts, "commands": commands}

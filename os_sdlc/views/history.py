@@ -1,0 +1,46 @@
+"""The read model of one implementation in full."""
+
+from datetime import datetime
+
+from os_sdlc.ledger import dispatches, events, handoffs, implementations
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.model import Dispatch, Json
+from os_sdlc.text import timestamp
+from os_sdlc.views.board import dispatch_fields, rows_of, time_or_none
+
+_FROM_ITS_ROW = (
+    *("implementation_id", "task", "map", "implementation_state", "current_node", "action"),
+    *("directory", "branch", "last_failure", "question", "verdicts", "commands"),
+)
+
+
+def history(tx: Transaction, implementation_id: int, now: datetime) -> Json:
+    implementation = implementations.get(tx, implementation_id)
+    row = rows_of(tx, implementation, now)[-1]
+    return {
+        **{name: row[name] for name in _FROM_ITS_ROW},
+        "machine": implementation.machine,
+        "created_at": timestamp(implementation.created_at),
+        "finished_at": time_or_none(implementation.finished_at),
+        "dispatches": [
+            _in_full(tx, each, now) for each in dispatches.history(tx, implementation.id)
+        ],
+        "events": [
+            {**event, "time": timestamp(event["time"])}
+            for event in events.history(tx, implementation.id)
+        ],
+    }
+
+
+def _in_full(tx: Transaction, dispatch: Dispatch, now: datetime) -> Json:
+    return {
+        **dispatch_fields(tx, dispatch, now),
+        "kind": dispatch.kind,
+        "visit": dispatch.visit,
+        "created_at": timestamp(dispatch.created_at),
+        "started_at": time_or_none(dispatch.started_at),
+        "settled_at": time_or_none(dispatch.settled_at),
+        "settled_by": dispatch.settled_by,
+        "log": dispatch.log_path,
+        **handoffs.get(tx, dispatch.id)._asdict(),
+    }

@@ -1,0 +1,53 @@
+"""What the runner shows as it goes: a line for each start and end, and on a terminal, a table."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import Lock
+
+from os_sdlc.ledger.connection import Ledger
+from os_sdlc.model import Dispatch
+from os_sdlc.text import duration, one_line
+from os_sdlc.views.board import board
+
+
+def line_for(dispatch: Dispatch) -> str:
+    subject = f"{dispatch.implementation_id:>3}  {dispatch.node} (dispatch {dispatch.id})"
+    news = "started"
+    if dispatch.settled_at:
+        took = duration(
+            (dispatch.settled_at - (dispatch.started_at or dispatch.created_at)).total_seconds()
+        )
+        outcome = f"FAILED {dispatch.reason}" if dispatch.reason else dispatch.verdict
+        news = f"{outcome} after {took}" + (f": {dispatch.detail}" if dispatch.reason else "")
+    return f"{time.strftime('%H:%M:%S')} {subject[:5]}{one_line(f'{subject[5:]} {news}', 500)}"
+
+
+class Progress:
+    def __init__(self, write: Callable[[str], None]) -> None:
+        self._write = write
+        self._turn = Lock()
+
+    def tell(self, dispatch: Dispatch) -> None:
+        with self._turn:
+            self._write(line_for(dispatch))
+
+    @contextmanager
+    def live(self, ledger: Ledger) -> Iterator[Callable[[], None]]:
+        """Keep a table of what runs below the lines. Yields the function that redraws it."""
+        from rich.live import Live
+        from rich.text import Text
+
+        from os_sdlc.views import terminal
+
+        def redraw() -> None:
+            now = ledger.now()
+            with ledger.reading() as tx:
+                rows = board(tx, now)["implementations"]
+            running = {"implementations": [row for row in rows if row["activity"]], "gates": []}
+            lines = terminal.board_lines(running, now, terminal.width())
+            display.update(Text("\n").join([Text(), *lines]), refresh=True)
+
+        with Live(auto_refresh=False, transient=True) as display:
+            self._write = lambda line: display.console.print(Text(line))
+            yield redraw

@@ -1,0 +1,132 @@
+"""The board, for a terminal.
+
+Users' text goes in only as `Text`, through `one_line` or `printable`: never as markup or escapes.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from os_sdlc.model import Json
+from os_sdlc.text import duration, one_line, printable
+from os_sdlc.views import wording
+
+STYLES = {"complete": "green", "failed": "red", "running": "cyan", "cancelled": "dim"}
+_HEADINGS = {wording.NEEDS_YOU: "bold yellow", wording.ACTIVE: "bold cyan"}
+_INDENT = " " * 6
+_BESIDE_THE_NODE = 65  # the width of the indent and the other columns, at their longest
+
+
+def show(lines: Iterable[Text]) -> None:
+    # Lines are fitted as they are made. Those left long are commands, which must paste whole.
+    Console().print(Text("\n").join(lines), soft_wrap=True)
+
+
+def width() -> int:
+    return max(Console().width, 60)
+
+
+def fitted(text: str, cells: int, style: str = "", *, pad: bool = False) -> Text:
+    line = Text(one_line(text, cells + 1))
+    line.truncate(cells, overflow="ellipsis", pad=pad)
+    line.stylize(style)
+    return line
+
+
+def _note(text: str, columns: int, style: str = "dim") -> Iterator[Text]:
+    for line in Text(one_line(text, 600)).wrap(Console(), columns - len(_INDENT)):
+        yield Text(_INDENT + line.plain.rstrip(), style)
+
+
+def board_lines(board: Json, now: datetime, columns: int) -> Iterator[Text]:
+    rows = board["implementations"]
+    names = [row["node"] or row["current_node"] or "" for row in rows]
+    longest = max((cell_len(name) for name in names), default=0)
+    node_width = max(4, min(longest, max(18, columns - _BESIDE_THE_NODE)))
+    id_width = max([2, *(len(str(row["dispatch_id"] or "")) for row in rows)])
+    if rows:
+        header = f"{'NODE':{node_width}} {'ID':>{id_width}} {'AGE':>6} {'DEADLINE':>8}  STATE"
+        yield Text(f"IMPL  {header}", "dim")
+    for heading, groups in wording.sections(rows).items():
+        yield Text(f"\n{heading} ({len(groups)})", _HEADINGS.get(heading, "bold"))
+        for group in groups:
+            yield title(group[0], columns)
+            for row in group:
+                yield _dispatch_line(row, node_width, id_width, now)
+            yield from _remarks(group, columns)
+    if board["gates"]:
+        yield Text(f"\nGates ({len(board['gates'])})", "bold")
+    for gate in board["gates"]:
+        facts = f"{gate['gate_id']:>4}  {gate['gate_state']} for {duration(gate['age_seconds'])}: "
+        yield Text(facts) + fitted(gate["command"], columns - len(facts))
+        yield Text(_INDENT + printable(gate["log"]), "dim")
+
+
+def title(row: Json, columns: int) -> Text:
+    state = row["implementation_state"]
+    tag = f"  {one_line(row['map'], 20)}, "
+    task = fitted(row["task"], columns - len(_INDENT) - cell_len(tag) - len(state), "bold")
+    number = f"{row['implementation_id']:>4}  "
+    return Text.assemble((number, "bold"), task, (tag, "dim"), (state, STYLES.get(state, "dim")))
+
+
+def _dispatch_line(row: Json, node_width: int, id_width: int, now: datetime) -> Text:
+    node = fitted(row["node"] or row["current_node"] or "-", node_width, pad=True)
+    age, deadline = duration(row["age_seconds"]), wording.deadline_words(row, now)
+    numbers = f" {row['dispatch_id'] or '-':>{id_width}} {age:>6} {deadline:>8}  "
+    style = "yellow" if row["question"] else STYLES.get(row["state"], "")
+    return Text.assemble(_INDENT, node, numbers, fitted(wording.state_words(row, now), 33, style))
+
+
+def _remarks(group: list[Json], columns: int) -> Iterator[Text]:
+    first = group[0]
+    if failure := first["last_failure"]:
+        if failure["dispatch_id"] in [row["dispatch_id"] for row in group]:
+            yield from _note(failure["detail"], columns)
+        else:
+            yield from _note(f"last failure: {wording.failure_words(failure)}", columns)
+    if first["current_node"] and all(row["activity"] is None for row in group) and first["node"]:
+        yield from _note(f"next: {first['current_node']}, not yet handed out", columns)
+    yield from asks(next((row for row in group if row["question"]), first), columns)
+
+
+def asks(row: Json, columns: int) -> Iterator[Text]:
+    if row["question"]:
+        yield from _note(row["question"], columns, "")
+    for command in row["commands"]:
+        yield Text(f"{_INDENT}{printable(command)}", "bold")
+        if " VERDICT" in command:
+            yield from _note(f"where VERDICT is one of: {', '.join(row['verdicts'])}", columns)
+
+
+@contextmanager
+def live_board(when_empty: str) -> Iterator[Callable[[Json, datetime], None]]:
+    """Yields the function that redraws the board. Ctrl-C ends it quietly."""
+    console = Console()
+    drawn: list[object] = []
+
+    def draw(board: Json, now: datetime) -> None:
+        lines = list(board_lines(board, now, width())) or [Text(when_empty)]
+        gist = [
+            (row["dispatch_id"], row["activity"], row["action"]) for row in board["implementations"]
+        ]
+        if console.is_terminal:
+            display.update(Text("\n").join(lines), refresh=True)
+        elif [gist] != drawn:  # a pipe gets a new table whenever something has happened
+            show([*lines, Text()])
+        drawn[:] = [gist]
+
+    live = Live(
+        Text(when_empty),
+        console=console,
+        auto_refresh=False,
+        screen=console.is_terminal,
+        transient=True,
+    )
+    with suppress(KeyboardInterrupt), live as display:
+        yield draw

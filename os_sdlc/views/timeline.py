@@ -1,0 +1,63 @@
+"""One implementation's history, for a terminal."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from rich.text import Text
+
+from os_sdlc.ledger.location import Location
+from os_sdlc.model import Json
+from os_sdlc.text import one_line, printable
+from os_sdlc.views import wording
+from os_sdlc.views.terminal import STYLES, asks, fitted, title
+
+_HANDOFF_LINES = 6
+
+
+def timeline_lines(
+    history: Json, now: datetime, columns: int, location: Location
+) -> Iterator[Text]:
+    yield title(history, columns)
+    branch = f", on the branch {history['branch']}" if history["branch"] else ""
+    yield Text(printable(f"{'':6}in {history['directory']}{branch}"), "dim")
+    if one_line(history["task"], columns) != history["task"] or len(history["task"]) > columns / 2:
+        yield Text(f"\n{printable(history['task'].strip())}")
+    dispatches = {each["dispatch_id"]: each for each in history["dispatches"]}
+    day = None
+    for event in history["events"]:
+        if event["time"][:10] != day:
+            day = event["time"][:10]
+            yield Text(f"\n{day} (UTC)", "dim")
+        yield from _event_lines(event, dispatches.get(event["dispatch_id"]), columns, location)
+    yield Text()
+    for each in history["dispatches"]:
+        if each["activity"]:
+            left = wording.deadline_words(each, now)
+            words = wording.state_words(each, now) + ("" if left == "-" else f"; deadline {left}")
+            yield Text(f"{'now':10}{each['dispatch_id']} {one_line(each['node'])}: {words}", "cyan")
+    yield from asks(history, columns)
+
+
+def _event_lines(
+    event: Json, dispatch: Json | None, columns: int, location: Location
+) -> Iterator[Text]:
+    subject = f"{dispatch['dispatch_id']} {dispatch['node']}: " if dispatch else ""
+    words = "handed out" if event["kind"] == "dispatched" else wording.event_words(event)
+    settled = dispatch is not None and event["kind"] == "settled"
+    style = STYLES[dispatch["state"]] if dispatch and settled else "" if dispatch else "bold"
+    by = (f"  by {event['source']}", "dim")
+    yield Text.assemble(
+        (f"{event['time'][11:19]}  ", "dim"), (one_line(subject + words), style), by
+    )
+    content = dispatch["content"] if dispatch and settled else event["content"]
+    lines = [line for line in (content or "").splitlines() if line.strip()]
+    from_the_end = dispatch is not None and dispatch["kind"] == "run"
+    for line in lines[-_HANDOFF_LINES:] if from_the_end else lines[:_HANDOFF_LINES]:
+        yield Text(f"{'':10}│ ") + fitted(line, columns - 12, "dim")
+    if dispatch and len(lines) > _HANDOFF_LINES:
+        whole = location.command(
+            "handoff", dispatch["dispatch_id"], *([] if settled else ["--late"])
+        )
+        yield Text(f"{'':10}│ ({len(lines)} lines in all: {whole})", "dim")
+    if dispatch and settled and dispatch["log"] and not from_the_end:
+        yield Text(f"{'':10}log: {printable(dispatch['log'])}", "dim")
