@@ -1,0 +1,48 @@
+"""The program's entry. Hooks and the step loop start a process each time, so they skip click."""
+
+import os
+import sys
+
+from os_sdlc.cli.output import report_failure
+
+
+def main() -> None:
+    status = run(sys.argv[1:])
+    try:
+        sys.stdout.flush()
+    except OSError:
+        status = status or 1
+    sys.stderr.flush()
+    # All is committed and closed by now, and Python's own tidying costs a tenth of a hook's time.
+    os._exit(status)
+
+
+def run(arguments: list[str]) -> int:
+    own = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    try:
+        return _route(arguments)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        return 141
+    except Exception as error:
+        return report_failure(error, as_json="--json" in own)
+
+
+def _route(arguments: list[str]) -> int:
+    is_hook = arguments[:1] == ["hook"] and not {"--help", "-h"} & set(arguments)
+    if is_hook or (arguments in (["subagent-start"], ["subagent-stop"]) and not os.isatty(0)):
+        from os_sdlc.cli.hook import hook_from
+
+        return hook_from(arguments)
+    from os_sdlc.cli.shortcut import recognise
+
+    if call := recognise(arguments):
+        from os_sdlc.cli import loop
+
+        name, options = call
+        getattr(loop, name)(**options)
+        return 0
+    from os_sdlc.cli.app import invoke
+
+    return invoke(arguments)

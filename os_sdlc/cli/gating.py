@@ -1,0 +1,154 @@
+"""`gate`, in its three forms."""
+
+import os
+import shlex
+import sys
+from contextlib import ExitStack, closing, suppress
+
+import click
+
+from os_sdlc.cli import completion
+from os_sdlc.cli.declaring import ID, command
+from os_sdlc.cli.loop import settlement
+from os_sdlc.cli.opening import opened
+from os_sdlc.cli.output import report, warn
+from os_sdlc.errors import Problem
+from os_sdlc.gates import checks
+from os_sdlc.gates.command_nodes import CommandJob
+from os_sdlc.gates.running import Audience, Gate
+from os_sdlc.gates.supervision import record
+from os_sdlc.ledger import dispatches, gates, handoffs
+from os_sdlc.ledger.connection import Ledger
+from os_sdlc.ledger.gates import GateRecord
+from os_sdlc.ledger.location import locate, workplace
+from os_sdlc.model import PASS, Dispatch, Kind, Source
+from os_sdlc.system.logs import tail_of
+from os_sdlc.system.processes import STDERR, Command, on_signals
+from os_sdlc.text import one_line
+from os_sdlc.views.board import gate_fields
+from os_sdlc.workflow import asking, steps
+
+_SHOWN_LINES = 30
+
+
+@command("gate -- make test", "gate --dispatch 8", "gate --wait")
+@click.argument("words", metavar="[-- CMD... | GATE...]", nargs=-1)
+@click.option(
+    "--dispatch",
+    "dispatch_id",
+    type=ID,
+    metavar="ID",
+    multiple=True,
+    shell_complete=completion.open_dispatches(Kind.RUN),
+    help="Run a command node, and settle it.",
+)
+@click.option(
+    "--wait", is_flag=True, help="Block until the GATEs end; by default, those running here."
+)
+def gate(
+    words: tuple[str, ...], dispatch_id: tuple[int, ...], wait: bool, db: str | None, as_json: bool
+) -> int:
+    """Run a long check in one of the machine's slots.
+
+    While it runs, the agent that started it can't end its turn.
+    """
+    # `setup` approves two forms by their prefix, so nothing may turn them into the third.
+    if len(dispatch_id) + wait + bool(words and not wait) != 1:
+        raise click.UsageError("Give exactly one of: -- CMD..., --dispatch ID, --wait [GATE...].")
+    if dispatch_id:
+        return _run_node(dispatch_id[0], db, as_json)
+    if wait:
+        return _wait([ID(word) for word in words], db, as_json)
+    return _run_check(words, db, as_json)
+
+
+def _say(news: str) -> None:
+    with suppress(OSError):
+        warn(f"os-sdlc: {news}")
+
+
+def _echo(stream: int, data: bytes) -> None:
+    with suppress(OSError):  # the check goes on if its reader has gone
+        while data:
+            data = data[os.write(stream, data) :]
+
+
+def _echo_aside(stream: int, data: bytes) -> None:
+    _echo(STDERR, data)
+
+
+def _run_check(words: tuple[str, ...], db: str | None, as_json: bool) -> int:
+    # Outside the foreground process group, reading the terminal would suspend the command.
+    check = Command(words, os.getcwd(), os.environ)
+    check = check if os.isatty(0) else check._replace(stdin=None)
+    audience = Audience(_say, _echo_aside if as_json else _echo)
+    with ExitStack() as held:
+        running = held.enter_context(closing(Gate(check, shlex.join(words))))
+        held.enter_context(on_signals(running.pass_on))
+        ledger = None
+        try:
+            if locate(db).exists():
+                ledger, now = held.enter_context(opened(db))
+                with ledger.transaction() as tx:
+                    running.register(tx, None, now)
+        except Problem as problem:
+            ledger = running.record = None
+            _say(f"this gate is not recorded, so `gate --wait` won't see it: {problem.message}")
+        status = checks.run_check(running, ledger, audience)
+    if as_json:
+        id = running.record and running.record.id
+        report(True, {"gate_id": id, "exit_status": status, "log": running.log_path}, "")
+    return status
+
+
+def _run_node(dispatch_id: int, db: str | None, as_json: bool) -> int:
+    # An orchestrator would pay for every line, so only a person at a terminal gets them all.
+    watched = sys.stderr.isatty()
+    audience = Audience(_say, _echo_aside) if watched else Audience(_say)
+    with opened(db) as (ledger, now), ExitStack() as held:
+        with ledger.transaction() as tx:
+            dispatch = dispatches.lock(tx, dispatch_id)
+            if replay := (dispatch.kind == Kind.RUN and not dispatch.pending):
+                job = None
+            else:
+                job = held.enter_context(closing(CommandJob(tx, dispatch, now)))
+        if job:
+            with on_signals(job.gate.pass_on):
+                dispatch = job.run(ledger, audience, lambda: False, sweeps=True)
+        accepted = not replay and dispatch.settled_by == Source.RUNNER
+        report_ending(ledger, dispatch, accepted, as_json, with_output=not watched)
+    return 0 if dispatch.verdict == PASS else 1
+
+
+def report_ending(
+    ledger: Ledger, dispatch: Dispatch, accepted: bool, as_json: bool, *, with_output: bool = False
+) -> None:
+    """Print how a supervised dispatch ended, and hand out the next step."""
+    following = record(ledger, lambda tx, now: asking.after(tx, dispatch, Source.RUNNER, now))
+    reply = settlement(dispatch, accepted, following)
+    blocks = [steps.outcome_line(dispatch), steps.describe(reply["next"])]
+    if with_output:
+        with ledger.reading() as tx:
+            kept = handoffs.get(tx, dispatch.id)
+        lines = (kept.content or kept.late_content or "").splitlines()
+        blocks.insert(0, "\n".join(lines[-1 if dispatch.verdict == PASS else -_SHOWN_LINES :]))
+    report(as_json, reply, "\n\n".join(filter(None, blocks)))
+
+
+def _wait(ids: list[int], db: str | None, as_json: bool) -> int:
+    with opened(db) as (ledger, now):
+        ended = checks.wait_for(ledger, ids, workplace())
+        with ledger.reading() as tx:
+            latest = [] if ended else gates.latest_in(tx, workplace())
+    blocks = [_ending(each) for each in ended] or ["No gate is running in this checkout."]
+    blocks += [f"The latest one has ended. {_ending(each)}" for each in latest]
+    report(as_json, {"gates": [gate_fields(each, now) for each in ended]}, "\n".join(blocks))
+    return 0 if all(each.exit_status == 0 for each in ended) else 1
+
+
+def _ending(ended: GateRecord) -> str:
+    how = {"passed": "passed", "stopped": "was stopped, or died"}
+    words = how.get(ended.state, f"failed with exit {ended.exit_status}")
+    output = [] if ended.exit_status == 0 else tail_of(ended.log_path).splitlines()[-_SHOWN_LINES:]
+    lines = [f"Gate {ended.id} {words}: {one_line(ended.command)}", *output]
+    return "\n  ".join([*lines, f"log: {ended.log_path}"])

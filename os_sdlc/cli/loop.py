@@ -1,0 +1,133 @@
+"""The commands of the step loop. They are reached with or without click, so never import it."""
+
+import os
+from collections.abc import Sequence
+
+from os_sdlc.cli.opening import opened
+from os_sdlc.cli.output import print_json, report, say
+from os_sdlc.errors import LedgerReadOnly
+from os_sdlc.ledger import dispatches
+from os_sdlc.ledger.location import locate
+from os_sdlc.model import MAX_TEXT_BYTES, Dispatch, Json, Source
+from os_sdlc.system import inputs
+from os_sdlc.workflow import asking, steps
+from os_sdlc.workflow.settling import hand_in
+
+NOTHING_YET = "Nothing has been started here. Begin with: os-sdlc start 'YOUR TASK'"
+_WITHOUT_THE_LEDGER = "make your handoff your final message, ending with the line `verdict: NAME`"
+
+
+def next_step(
+    implementation_ids: Sequence[int],
+    limit: int | None = None,
+    wait: bool = False,
+    timeout: float = asking.WAIT_SECONDS,
+    db: str | None = None,
+    as_json: bool = False,
+) -> None:
+    if not implementation_ids and not locate(db).exists():
+        report(as_json, {"steps": [], "held_back": [], "finished": []}, NOTHING_YET)
+        return
+    with opened(db) as (ledger, now):
+        answer = asking.ask(ledger, implementation_ids, limit, now, timeout if wait else 0)
+    blocks = [steps.describe(answer["steps"]) or "No dispatch is open."]
+    if held := answer["held_back"]:
+        why = "--limit, or another machine"
+        blocks.append(f"Not handed out ({why}): implementation {', '.join(map(str, held))}.")
+    if finished := answer.get("finished"):
+        blocks.append("Finished lately:\n" + "\n".join(each["instruction"] for each in finished))
+    report(as_json, answer, "\n\n".join(blocks))
+
+
+def subagent_start(
+    dispatch_id: int,
+    agent_id: str | None = None,
+    transcript: str | None = None,
+    db: str | None = None,
+    as_json: bool = False,
+) -> None:
+    from os_sdlc.workflow.brief import brief
+    from os_sdlc.workflow.starting import start_agent
+
+    try:
+        with opened(db) as (ledger, now), ledger.transaction() as tx:
+            dispatch = start_agent(tx, dispatch_id, agent_id, transcript, os.environ, now)
+            text = brief(tx, dispatch)
+            tx.location.subfolder("handoffs")
+    except LedgerReadOnly as problem:
+        again = locate(db).command("brief", dispatch_id)
+        problem.remedy += f"; or read the brief with `{again}`, and {_WITHOUT_THE_LEDGER}"
+        raise
+    report(as_json, brief_json(dispatch, text), text)
+
+
+def brief_json(dispatch: Dispatch, text: str) -> Json:
+    return {**steps.identify(dispatch), "state": dispatch.shown_state, "brief": text}
+
+
+def subagent_stop(
+    dispatch_id: int,
+    verdict: str | None = None,
+    content: str | None = None,
+    file: str | None = None,
+    db: str | None = None,
+    as_json: bool = False,
+) -> None:
+    handoff = read_text("handoff", content, file)
+    try:
+        with opened(db) as (ledger, now), ledger.transaction() as tx:
+            accepted = hand_in(tx, dispatch_id, verdict, handoff, now)
+            dispatch = dispatches.get(tx, dispatch_id)
+            # The runner hands out its own work, when it has a job free for it.
+            relays = isinstance(accepted, bool) and not dispatch.lock_path
+            following = asking.after(tx, dispatch, Source.AGENT, now) if relays else []
+    except LedgerReadOnly as problem:
+        problem.remedy += f"; or {_WITHOUT_THE_LEDGER}"
+        raise
+    if not isinstance(accepted, bool):
+        raise accepted
+    reply = settlement(dispatch, accepted, following)
+    lines = [steps.outcome_line(dispatch)]
+    if not accepted:
+        kept = " What you handed in is kept." if handoff.strip() else ""
+        lines = [f"This changed nothing: it had ended already.{kept}", *lines]
+    lines.append("Do no more work on it, and end your turn now.")
+    if following:
+        lines.append("Relay what follows in your final message. Do not carry it out yourself.\n")
+    report(as_json, reply, "\n".join([*lines, steps.describe(reply["next"])]).rstrip())
+
+
+def settlement(dispatch: Dispatch, accepted: bool, following: Sequence[Json]) -> Json:
+    return {**steps.outcome_fields(dispatch, accepted), "next": steps.completed(following)}
+
+
+def read_text(what: str, given: str | None, file: str | None) -> str:
+    """Text from an argument, a file or stdin. Read before the ledger is locked."""
+    if given is not None:
+        inputs.check_size(len(os.fsencode(given)), MAX_TEXT_BYTES, what)
+        return given
+    if file not in (None, "-"):
+        return inputs.read_text(file or "", MAX_TEXT_BYTES, what)
+    if file is None and os.isatty(0):
+        return ""
+    # A file that isn't text is refused, and is still there. A pipe can't be read twice.
+    data = inputs.read_stdin(MAX_TEXT_BYTES, what, patient=file == "-")
+    return data.decode("utf-8-sig", errors="backslashreplace")
+
+
+def status(everything: bool = False, db: str | None = None, as_json: bool = False) -> None:
+    from os_sdlc.views.board import board
+
+    if not locate(db).exists():
+        report(as_json, {"implementations": [], "gates": []}, NOTHING_YET)
+        return
+    with opened(db, only_reads=True) as (ledger, now), ledger.reading() as tx:
+        rows = board(tx, now, everything=everything)
+    if as_json:
+        print_json(rows)
+    elif not any(rows.values()):
+        say(NOTHING_YET)
+    else:
+        from os_sdlc.views import terminal
+
+        terminal.show(terminal.board_lines(rows, now, terminal.width()))

@@ -1,0 +1,130 @@
+"""`run`: the headless runner."""
+
+import shlex
+import sys
+from contextlib import nullcontext, suppress
+
+import click
+
+from os_sdlc.cli import completion
+from os_sdlc.cli.declaring import ID, command, exclusive
+from os_sdlc.cli.gating import report_ending
+from os_sdlc.cli.loop import NOTHING_YET
+from os_sdlc.cli.opening import opened
+from os_sdlc.cli.output import report, say, warn
+from os_sdlc.ledger.location import locate
+from os_sdlc.model import HOSTS, Kind, State
+from os_sdlc.runner.driving import Driver
+from os_sdlc.runner.launchers import Launcher
+from os_sdlc.runner.loop import Run
+from os_sdlc.runner.summary import INTERRUPTED, Summary, summarise
+from os_sdlc.system.processes import on_signals
+from os_sdlc.views.progress import Progress
+
+_HOST_ARGUMENTS = "os_sdlc.host_arguments"
+
+
+class _WithHostArguments(click.Command):
+    """Click drops the `--` that tells ids from the host's arguments, so split there first."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        ctx.meta[_HOST_ARGUMENTS] = args[split + 1 :]
+        return super().parse_args(ctx, args[:split])
+
+
+def _words(context: click.Context, _: click.Parameter, text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+@command(
+    "run --jobs 4 -- --permission-mode acceptEdits",
+    "run 3 --host codex",
+    "run --agent-command ./my-agent.sh",
+    kind=_WithHostArguments,
+)
+@click.argument(
+    "implementation_ids",
+    metavar="[IMPL]... [-- HOST_ARGS]",
+    nargs=-1,
+    type=ID,
+    shell_complete=completion.implementation_ids,
+)
+@click.option(
+    "--jobs",
+    type=click.IntRange(1, 256),
+    default=1,
+    metavar="N",
+    show_default=True,
+    help="How many implementations to drive at once.",
+)
+@click.option(
+    "--host", type=click.Choice(HOSTS), help="For nodes that name none.  [default: claude]"
+)
+@click.option("--agent-command", metavar="CMD", help="A shell command to play every agent.")
+@click.option(
+    "--claude-args", default="", metavar="ARGS", callback=_words, help="For Claude Code only."
+)
+@click.option("--codex-args", default="", metavar="ARGS", callback=_words, help="For Codex only.")
+@click.option(
+    "--dispatch",
+    "dispatch_id",
+    type=ID,
+    metavar="ID",
+    shell_complete=completion.open_dispatches(Kind.AGENT, Kind.RUN),
+    help="Run that one dispatch alone.",
+)
+def run(
+    implementation_ids: tuple[int, ...],
+    jobs: int,
+    host: str | None,
+    agent_command: str | None,
+    claude_args: list[str],
+    codex_args: list[str],
+    dispatch_id: int | None,
+    db: str | None,
+    as_json: bool,
+) -> int:
+    """Drive implementations with headless agents, until none can move.
+
+    HOST_ARGS go to the host that --host names; with --dispatch, to that dispatch's host.
+    Exit 0: all are complete. 1: some failed. 3: none failed, and some wait for a person.
+    """
+    host_arguments = click.get_current_context().meta[_HOST_ARGUMENTS]
+    exclusive(host=host, agent_command=agent_command)
+    if dispatch_id and implementation_ids:
+        raise click.UsageError("--dispatch takes no IMPL.")
+    if agent_command is not None and (host_arguments or not agent_command.strip()):
+        raise click.UsageError("--agent-command takes one whole command, in quotes.")
+    if not (dispatch_id or implementation_ids or locate(db).exists()):
+        report(as_json, Summary([], None, locate(db)).as_json(), NOTHING_YET)
+        return 0
+    launcher = Launcher(
+        host or "claude", agent_command, {"claude": claude_args, "codex": codex_args}
+    )
+
+    def write(line: str) -> None:
+        with suppress(OSError):  # the work goes on if its reader has gone
+            (warn if as_json else say)(line)
+
+    progress = Progress(write)
+    with opened(db) as (ledger, _):
+        driver = Driver(ledger, launcher, progress.tell)
+        node = driver.node_of(dispatch_id) if dispatch_id else None
+        launcher.arguments[(node and node.host) or launcher.default_host] += host_arguments
+        with on_signals(lambda _: driver.interrupted.set()):
+            if dispatch_id and node:
+                launcher.check(node)
+                dispatch = driver.run_one(dispatch_id, ledger.now())
+                report_ending(ledger, dispatch, True, as_json)
+                return 0 if dispatch.state == State.COMPLETE else 1
+            running = Run(driver, implementation_ids, jobs)
+            watched = sys.stdout.isatty() and not as_json
+            with progress.live(ledger) if watched else nullcontext(lambda: None) as redraw:
+                running.until_none_can_move(redraw)
+        summary = summarise(ledger, running.seen, driver.why_stopped(), ledger.now())
+    report(as_json, summary.as_json(), summary.text())
+    return INTERRUPTED if driver.interrupted.is_set() else summary.exit_status

@@ -1,0 +1,230 @@
+"""Commands with which a person starts and steers the work."""
+
+import os
+from contextlib import nullcontext
+
+import click
+
+from os_sdlc.cli import completion
+from os_sdlc.cli.declaring import ID, Number, command, exclusive, map_folders
+from os_sdlc.cli.loop import read_text
+from os_sdlc.cli.opening import opened
+from os_sdlc.cli.output import report, warn
+from os_sdlc.errors import Problem
+from os_sdlc.ledger import dispatches, implementations
+from os_sdlc.ledger.location import Location, workplace
+from os_sdlc.mapfile import library
+from os_sdlc.model import Implementation, ImplementationState, Json, Kind
+from os_sdlc.runner import worktrees
+from os_sdlc.text import quoted
+from os_sdlc.workflow import recovery, starting, steps
+
+_implementations = click.argument(
+    "implementation_ids",
+    metavar="IMPL...",
+    nargs=-1,
+    required=True,
+    type=ID,
+    shell_complete=completion.implementation_ids,
+)
+
+
+def _directory(given: str) -> str:
+    if not os.path.isdir(given):
+        raise Problem("no_directory", f"{given} is not a directory", f"mkdir -p {quoted(given)}")
+    return os.path.realpath(given)
+
+
+def _pairs(context: click.Context, _: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    for pair in given:
+        if "=" not in pair:
+            raise click.BadParameter(f"'{pair}' is not NAME=VALUE.")
+    return {name.strip(): value for name, _, value in (pair.partition("=") for pair in given)}
+
+
+def _standing(implementation: Implementation) -> Json:
+    return {
+        "implementation_id": implementation.id,
+        "implementation_state": implementation.state,
+        "current_node": implementation.node if implementation.active else None,
+        "map": implementation.map_name,
+        "directory": implementation.directory,
+        "branch": implementation.branch,
+    }
+
+
+def _whereabouts(implementation: Implementation) -> str:
+    state = {"complete": "is complete", "failed": "has failed", "cancelled": "is cancelled"}
+    words = state.get(implementation.state, f"is at {implementation.node}")
+    return f"Implementation {implementation.id} {words}."
+
+
+def _how_to_go_on(location: Location, *ids: int) -> str:
+    ask, run = location.command("next-step", *ids), location.command("run", *ids)
+    return f"An orchestrator goes on with `{ask}`; or run it unattended: {run}"
+
+
+@command(
+    "start 'Add CSV export' --set check='pytest -q'", "start --file bug.md --map bugfix --worktree"
+)
+@click.argument("task", required=False)
+@click.option("--file", type=click.Path(readable=False), help="The task's file; - is stdin.")
+@click.option(
+    "--map",
+    "map_name",
+    default=library.DEFAULT,
+    metavar="M",
+    show_default=True,
+    shell_complete=completion.map_names,
+    help="A map's name or path.",
+)
+@click.option(
+    "--set", "settings", multiple=True, metavar="K=V", callback=_pairs, help="Set a var of the map."
+)
+@click.option("--dir", "directory", metavar="D", help="Work there, and not in this checkout.")
+@click.option("--worktree", is_flag=True, help="Work on a new branch, in a worktree of its own.")
+def start(
+    task: str | None,
+    file: str | None,
+    map_name: str,
+    settings: dict[str, str],
+    directory: str | None,
+    worktree: bool,
+    db: str | None,
+    as_json: bool,
+) -> None:
+    """Start a task on its way through a map."""
+    from os_sdlc.mapfile.loading import load
+
+    exclusive(dir=directory, worktree=worktree)
+    if (task is None) == (file is None):
+        raise click.UsageError("Give either TASK or --file.")
+    if not (text := read_text("task", task, file)).strip():
+        raise Problem("blank_task", "the task is blank", "say what is to be done")
+    map = load(library.find(map_name, map_folders())).fill(settings)
+    place = _directory(directory) if directory else workplace()
+    with opened(db, create=True) as (ledger, now):
+        drafting = worktrees.drafted(ledger.location, place) if worktree else nullcontext()
+        with drafting as draft, ledger.transaction() as tx:
+            sharers = [
+                each.id for each in implementations.active_here(tx) if each.directory == place
+            ]
+            started = starting.start(tx, text, map, place, now)
+            if draft:
+                started, sharers = worktrees.adopt(tx, started, draft), []
+    if sharers:
+        others = ", ".join(str(id) for id in sharers[:10])
+        warn(
+            f"warning: implementation {others} also works in {place}; --worktree keeps tasks apart"
+        )
+    branch = f", on the branch {started.branch}" if started.branch else ""
+    headline = f"Started implementation {started.id} ({map.name}) in {started.directory}{branch}."
+    following = _how_to_go_on(ledger.location, started.id)
+    report(as_json, {**_standing(started), "shares_with": sharers}, f"{headline}\n{following}")
+
+
+@command("answer 9 implement --note 'Use the csv module.'")
+@click.argument(
+    "dispatch_id", metavar="ID", type=ID, shell_complete=completion.open_dispatches(Kind.ASK)
+)
+@click.argument("verdict", shell_complete=completion.verdicts)
+@click.option("--note", default="", metavar="TEXT", help="For the next agent's brief.")
+def answer(dispatch_id: int, verdict: str, note: str, db: str | None, as_json: bool) -> None:
+    """Answer a question that the map puts to a person."""
+    note = read_text("note", note, None)
+    with opened(db) as (ledger, now), ledger.transaction() as tx:
+        accepted = recovery.answer(tx, dispatch_id, verdict, note, now)
+        dispatch = dispatches.get(tx, dispatch_id)
+        implementation = implementations.get(tx, dispatch.implementation_id)
+    lines = [f"{steps.outcome_line(dispatch)} {_whereabouts(implementation)}"]
+    if not accepted:
+        lines.insert(0, "This changed nothing: the question had ended already.")
+    if implementation.active:
+        lines.append(_how_to_go_on(ledger.location, implementation.id))
+    data = {**steps.outcome_fields(dispatch, accepted), **_standing(implementation)}
+    report(as_json, data, "\n".join(lines))
+
+
+@command("cancel 3")
+@click.argument(
+    "implementation_id", metavar="IMPL", type=ID, shell_complete=completion.implementation_ids
+)
+def cancel(implementation_id: int, db: str | None, as_json: bool) -> None:
+    """Stop an implementation. Its files stay as they are."""
+    with opened(db) as (ledger, now), ledger.transaction() as tx:
+        changed = recovery.cancel(tx, implementation_id, now)
+        implementation = implementations.get(tx, implementation_id)
+        closing = steps.steps_of(tx, implementation, now)
+    [step] = steps.completed(closing)
+    data = {**_standing(implementation), "changed": changed, "stop_first": step["stop_first"]}
+    unchanged = "" if changed else "This changed nothing: it had finished already.\n"
+    report(as_json, data, unchanged + step["instruction"])
+
+
+@command("extend 7 30")
+@click.argument(
+    "dispatch_id", metavar="ID", type=ID, shell_complete=completion.open_dispatches(*Kind)
+)
+@click.argument("minutes", type=Number())
+def extend(dispatch_id: int, minutes: float, db: str | None, as_json: bool) -> None:
+    """Move a running dispatch's deadline later by MINUTES."""
+    with opened(db) as (ledger, now), ledger.transaction() as tx:
+        data = steps.identify(recovery.extend(tx, dispatch_id, minutes, now))
+    report(as_json, data, f"Dispatch {dispatch_id} now has until {data['deadline_at']}.")
+
+
+@command("resume 3 4", "resume 3 --at plan", "resume 3 --accept 7")
+@_implementations
+@click.option(
+    "--at", "node", metavar="NODE", shell_complete=completion.nodes, help="Enter this node."
+)
+@click.option(
+    "--accept", type=ID, metavar="ID", help="Route on this failed dispatch's late handoff."
+)
+@click.option("--dir", "directory", metavar="D", help="Move the work there, on this machine.")
+def resume(
+    implementation_ids: tuple[int, ...],
+    node: str | None,
+    accept: int | None,
+    directory: str | None,
+    db: str | None,
+    as_json: bool,
+) -> None:
+    """Go on after a failure: by default, at the node that failed."""
+    exclusive(at=node, accept=accept)
+    ids = sorted(set(implementation_ids))
+    if accept and len(ids) > 1:
+        raise click.UsageError("--accept takes one IMPL.")
+    place = directory and _directory(directory)
+    with opened(db) as (ledger, now):
+        with ledger.reading() as tx:
+            named = [implementations.get(tx, id) for id in ids]
+        for each in named:
+            if not place and each.state != ImplementationState.COMPLETE:
+                worktrees.restore(each, ledger.location)
+        with ledger.transaction() as tx:
+            for each in named:
+                recovery.resume(tx, each.id, now, node=node, accept=accept, directory=place)
+            resumed = [implementations.get(tx, id) for id in ids]
+    lines = [_whereabouts(each) for each in resumed]
+    if active := [each.id for each in resumed if each.active]:
+        lines.append(_how_to_go_on(ledger.location, *active))
+    report(as_json, {"implementations": [_standing(each) for each in resumed]}, "\n".join(lines))
+
+
+@command("release 3 4")
+@_implementations
+def release(implementation_ids: tuple[int, ...], db: str | None, as_json: bool) -> None:
+    """Remove finished implementations' worktrees. The branches stay."""
+    with opened(db) as (ledger, now):
+        with ledger.reading() as tx:
+            named = [implementations.get(tx, id) for id in dict.fromkeys(implementation_ids)]
+        removed = worktrees.release(ledger, named, now)
+    lines = [
+        f"Removed {each.directory}. The branch {each.branch} stays."
+        if each in removed
+        else f"Implementation {each.id} has no worktree to remove."
+        for each in named
+    ]
+    rows = [{**_standing(each), "released": each in removed} for each in named]
+    report(as_json, {"implementations": rows}, "\n".join(lines))

@@ -1,0 +1,1 @@
+"""The demo: scripted agents that drive the real commands in a temporary repository."""
