@@ -1,0 +1,73 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from os_sdlc.ledger.connection import Ledger
+from tests.support import postgres
+from tests.support.programs import BIN, missing
+from tests.support.project import Project
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+# What a package index needs is kept, for the tests that install the product.
+_KEPT = ("CI", "PIP_", "UV_", "SSL_", "REQUESTS_CA", "PYTEST_", "HTTP", "NO_PROXY")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test sees the real home folder, a host on this machine, or the caller's own session."""
+    for name in [name for name in os.environ if not name.upper().startswith(_KEPT)]:
+        monkeypatch.delenv(name)
+    for folder in ("home", "tmp"):
+        (tmp_path / folder).mkdir()
+    environment = {
+        "HOME": tmp_path / "home",
+        "TMPDIR": tmp_path / "tmp",
+        "PATH": f"{BIN}:/usr/bin:/bin:/usr/sbin:/sbin",
+        "LANG": "C.UTF-8",
+        "COLUMNS": 80,
+        "GIT_CONFIG_NOSYSTEM": 1,
+        "OS_SDLC_GATE_SLOTS": 4,
+        **{f"GIT_{who}_NAME": "Test" for who in ("AUTHOR", "COMMITTER")},
+        **{f"GIT_{who}_EMAIL": "test@example.com" for who in ("AUTHOR", "COMMITTER")},
+    }
+    for name, value in environment.items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if not postgres.find_programs():
+        missing("PostgreSQL")
+    with postgres.Server() as server:
+        yield server
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """A git repository, which is the current directory. Its ledger is the default file."""
+    project = Project(tmp_path / "shop")
+    monkeypatch.chdir(project.root)
+    real_now = Ledger.now
+    monkeypatch.setattr(Ledger, "now", lambda ledger: real_now(ledger) + project.ahead)
+    yield project
+    project.close()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def each_database(request, monkeypatch):
+    """Runs a test twice: with the default file, and with OS_SDLC_DB naming an empty database."""
+    if request.param == "postgres":
+        monkeypatch.setenv("OS_SDLC_DB", request.getfixturevalue("postgres_server").new_database())
+    return request.param

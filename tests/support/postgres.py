@@ -1,0 +1,70 @@
+"""A real PostgreSQL server of our own, in a temporary folder, on loopback."""
+
+import itertools
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+
+PASSWORD = "s3cret-of-the-ledger"
+
+
+def find_programs():
+    """The folder of the server's programs, or None."""
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    found = debian[-1] if debian else shutil.which("initdb")
+    return found and Path(found).parent
+
+
+class Server:
+    def __init__(self, *, durable=False):
+        self._programs = find_programs()
+        self._durable = durable
+        self._names = itertools.count(1)
+        # The server refuses to run as root, and its own user can't enter pytest's folders.
+        self._user = "postgres" if os.geteuid() == 0 else None
+        self._folder = Path(tempfile.mkdtemp(prefix="os-sdlc-postgres-", dir="/tmp"))
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+
+    def __enter__(self):
+        (self._folder / "password").write_text(PASSWORD)
+        if self._user:
+            shutil.chown(self._folder, self._user)
+        self._run("initdb", "-N", "-U", "team", "-A", "md5", "--pwfile=password", "-E", "UTF8")
+        self.start()
+        return self
+
+    def __exit__(self, *exception):
+        self.stop()
+        shutil.rmtree(self._folder)
+
+    def _run(self, program, *arguments):
+        subprocess.run(
+            [self._programs / program, "-D", "data", *arguments],
+            cwd=self._folder,
+            user=self._user,
+            env={"LC_ALL": "C"},
+            stdout=subprocess.DEVNULL,
+            check=True,
+        )
+
+    def start(self):
+        options = f"-h 127.0.0.1 -p {self.port} -k '' -N 150{'' if self._durable else ' -F'}"
+        self._run("pg_ctl", "start", "-w", "-l", "log", "-o", options)
+
+    def stop(self, mode="fast"):
+        self._run("pg_ctl", "stop", "-w", "-m", mode)
+
+    def url(self, database, password=PASSWORD):
+        return f"postgresql://team:{password}@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self):
+        name = f"ledger{next(self._names)}"
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)

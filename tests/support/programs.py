@@ -1,0 +1,44 @@
+"""Programs that some tests need, and waiting for real processes."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parents[2]
+BIN = Path(sys.executable).parent
+EXECUTABLE = str(BIN / "os-sdlc")
+
+
+def missing(what):
+    """Skip by name on a person's machine. In CI, nothing may skip."""
+    if os.environ.get("CI"):
+        pytest.fail(f"{what} is missing")
+    pytest.skip(f"{what} is missing")
+
+
+def require(program):
+    return shutil.which(program) or missing(program)
+
+
+def eventually(condition, timeout=30):
+    """Wait for another process to make `condition` true, and return its value."""
+    give_up = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < give_up, "the condition never came true"
+        time.sleep(0.02)
+    return value
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return state.stdout.strip()[:1] not in ("", "Z")
+
+
+def pid_in(path):
+    """The pid that a process writes to `path` once it has started."""
+    return int(eventually(lambda: path.exists() and path.read_text().strip()))
