@@ -1,0 +1,1 @@
+"""The benchmark: `make bench`. Whole processes, timed in turn, as ratios to a baseline."""

@@ -1,0 +1,1 @@
+"""Each case takes the lab, and yields rows of the report."""
