@@ -10,7 +10,7 @@ from os_sdlc.cli.opening import opened
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import dispatches, implementations, maps
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import ERROR, Json, Kind
+from os_sdlc.model import ERROR, Kind
 from os_sdlc.text import one_line
 from os_sdlc.workflow.settling import node_of
 
@@ -18,13 +18,16 @@ Choices = Iterable[tuple[object, str]]
 Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
 
 
-def _from_the_ledger(choices: Callable[[Transaction, Json], Choices]) -> Completer:
+def _from_the_ledger(choices: Callable[[Transaction, int], Choices]) -> Completer:
+    """`choices` also gets the id that is already on the line, or 0."""
+
     def complete(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
+        # While an option lacks its value, click leaves the arguments unparsed.
+        ids = (int(word) for word in context.args if word.isdecimal())
+        id = context.params.get("dispatch_id") or next(ids, 0)
         try:
             with opened(context.params.get("db")) as (ledger, _now), ledger.reading() as tx:
-                found = [
-                    (one_line(str(value)), help) for value, help in choices(tx, context.params)
-                ]
+                found = [(one_line(str(value)), help) for value, help in choices(tx, id)]
         except Problem:
             return []
         return [
@@ -45,22 +48,21 @@ def open_dispatches(*kinds: Kind) -> Completer:
 
 
 @_from_the_ledger
-def implementation_ids(tx: Transaction, typed: Json) -> Choices:
+def implementation_ids(tx: Transaction, id: int) -> Choices:
     shown = [*implementations.active(tx), *implementations.finished(tx, 20)]
     return [(each.id, f"{each.state}: {each.task}") for each in shown]
 
 
 @_from_the_ledger
-def verdicts(tx: Transaction, typed: Json) -> Choices:
-    node = node_of(tx, dispatches.get(tx, typed.get("dispatch_id") or 0))
+def verdicts(tx: Transaction, id: int) -> Choices:
+    node = node_of(tx, dispatches.get(tx, id))
     names = node.verdicts if node.kind == Kind.ASK else [*node.verdicts, ERROR]
     return [(name, node.edges.get(name, "")) for name in names]
 
 
 @_from_the_ledger
-def nodes(tx: Transaction, typed: Json) -> Choices:
-    first = (typed.get("implementation_ids") or [0])[0]
-    return [(node.name, node.kind) for node in maps.of(tx, implementations.get(tx, first)).stops]
+def nodes(tx: Transaction, id: int) -> Choices:
+    return [(node.name, node.kind) for node in maps.of(tx, implementations.get(tx, id)).stops]
 
 
 def map_names(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:

@@ -1,0 +1,161 @@
+"""What holds for every command."""
+
+import json
+import socket
+
+import click
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from os_sdlc import __version__
+from os_sdlc.cli.app import app
+from os_sdlc.cli.shortcut import recognise
+from tests.support.project import python
+
+CONTEXT = click.Context(app)
+COMMANDS = app.list_commands(CONTEXT)
+OPEN_NO_LEDGER = {"validate", "graph", "schema", "probe", "demo"}
+
+# Each is run against a ledger whose dispatch 1 is overdue, and names only the other, if any.
+LINES = {
+    "start": ["Task"],
+    "answer": [2, "redo"],
+    "extend": [2, 5],
+    "cancel": [2],
+    "resume": [2],
+    "release": [2],
+    "run": [2, "--agent-command", "true"],
+    "implementation-status": [2],
+    "next-step": [2],
+    "subagent-start": [2],
+    "subagent-stop": [2],
+    "brief": [2],
+    "handoff": [2],
+    "hook": ["codex"],
+    "gate": ["--", "true"],
+    "setup": ["claude"],
+}
+
+
+@pytest.mark.parametrize("command", [name for name in COMMANDS if name not in OPEN_NO_LEDGER])
+def test_every_entry_point_reaps(project, command):
+    project.begin()
+    project.ok("extend", project.begin(), 60)
+    project.advance(minutes=21)
+    with socket.create_server(("127.0.0.1", 0)) as taken:  # so that `web` returns
+        line = ["--port", taken.getsockname()[1]] if command == "web" else LINES.get(command, [])
+        project.run(command, *line, stdin='{"hook_event_name": "Unknown"}')
+    stored = project.sql("SELECT reason, settled_by FROM dispatches WHERE id = 1")
+    assert stored == [("deadline_exceeded", "reaper")]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_shows_an_example_and_only_ledger_commands_take_db(project, command):
+    result = project.run(command, "--help")
+    assert f"    os-sdlc {command}" in result.out.partition("Example:")[2]
+    assert ("--db" in result.out) == (command not in OPEN_NO_LEDGER)
+
+
+def test_the_three_names_are_one_program(project):
+    names = ("os-sdlc", "os-sdlc-runner", "python -m os_sdlc")
+    assert {project.paste(f"{name} --version").out for name in names} == {
+        f"os-sdlc {__version__}\n"
+    }
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "nonsense",
+        "start",
+        "start Task --dir . --worktree",
+        "start Task --set check",
+        "subagent-stop --verdict done",
+        "subagent-stop 1 --content a --file b",
+        "subagent-stop seven",
+        "subagent-start --agent-id a",
+        "extend 1 nan",
+        "resume 1 --at a --accept 1",
+        "gate",
+        "gate --dispatch 1 -- true",
+        "gate --dispatch 1 --wait",
+        "gate --wait -- touch x",
+        "run --host codex --agent-command true",
+        "status --watch --json",
+    ],
+)
+def test_a_usage_error_exits_2_and_changes_nothing(project, line):
+    project.begin()
+    result = project.run(*line.split())
+    assert (result.status, result.out, project.ending(1)) == (2, "", "running")
+
+
+WORDS = ["1", "07", "0", "-1", "٣", "x", "", "-", "--", "--json", "--db", "--verdict", "--content"]
+WORDS += ["--file", "--agent-id", "--transcript", "--all", "--wait", "--verdict=x", "--help"]
+
+
+@settings(max_examples=3000)
+@given(
+    st.sampled_from(["subagent-start", "subagent-stop", "next-step", "status"]),
+    st.lists(st.sampled_from(WORDS), max_size=5),
+)
+def test_the_shortcut_reads_a_line_as_click_does(command, words):
+    if call := recognise([command, *words]):
+        declared = app.get_command(CONTEXT, command)
+        parent = click.Context(app)
+        by_click = declared.make_context(command, list(words), parent).params
+        defaults = declared.make_context(command, [], parent).params
+        assert {**defaults, **call[1], "db": call[1].get("db") or None} == by_click
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        ["subagent-stop", "1", "--verdict", "again", "--content", "x", "--json"],
+        ["status", "--json"],
+        ["next-step"],
+        ["subagent-start", "1"],
+        ["hook", "claude"],
+    ],
+    ids=lambda line: line[0],
+)
+def test_the_step_loop_imports_nothing_heavy(project, line):
+    project.begin()
+    payload = project.write("payload.json", '{"hook_event_name": "Stop", "background_tasks": []}')
+    script = (
+        f"import os, sys; os.dup2(os.open({str(payload)!r}, 0), 0); before = set(sys.modules)\n"
+        f"from os_sdlc.cli.entry import run; assert run({line}) == 0\n"
+        "import json; print(json.dumps(list(set(sys.modules) - before)))"
+    )
+    loaded = set(json.loads(python("-c", script).stdout.splitlines()[-1]))
+    assert "sqlite3" in loaded
+    assert not loaded & {
+        "sqlalchemy",
+        "alembic",
+        "yaml",
+        "rich",
+        "click",
+        "dataclasses",
+        "subprocess",
+    }
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("subagent-stop ", ["3"]),
+        ("subagent-stop 3 --verdict ", ["done", "again", "error"]),
+        ("answer ", ["2"]),
+        ("answer 2 a", ["abandon"]),
+        ("cancel ", ["1", "2"]),
+        ("resume 1 --at ", ["work", "triage"]),
+        ("start x --map b", ["bugfix"]),
+    ],
+)
+def test_the_shell_completes_ids_and_verdicts(project, line, offered):
+    project.stop(project.begin(), "error")
+    project.begin()
+    asking = {"COMP_WORDS": f"os-sdlc {line}", "COMP_CWORD": str(len(line.split(" ")))}
+    result = project.call(env={"_OS_SDLC_COMPLETE": "bash_complete", **asking})
+    assert [each.removeprefix("plain,") for each in result.out.split()] == offered

@@ -1,0 +1,54 @@
+"""The product as a user gets it: installed outside the checkout."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.programs import CHECKOUT
+from tests.support.project import Project
+
+
+def test_the_demo_shows_each_ending_and_touches_nothing_of_the_persons(project, tmp_path):
+    result = project.call("demo", "--json", env={"OS_SDLC_DB": str(tmp_path / "mine.db")})
+    rows = {row["implementation_id"]: row for row in result.json["implementations"]}
+    assert [rows[id]["action"] for id in (1, 2, 3, 4)] == [
+        "complete",
+        "failed",
+        "await_human",
+        "complete",
+    ]
+    assert [rows[id]["last_failure"]["reason"] for id in (2, 3)] == [
+        "stopped_without_settlement",
+        "deadline_exceeded",
+    ]
+    assert "This changed nothing" in result.err
+    assert result.err.index("check (dispatch 6) fail") < result.err.index("check (dispatch 8) pass")
+    assert [*tmp_path.glob("mine.db*"), *tmp_path.glob("tmp/*")] == []
+
+
+@pytest.mark.install
+@pytest.mark.parametrize("source", ["wheel", "git URL"])
+def test_the_demo_runs_from_an_installed_copy(tmp_path, source):
+    def run(*command):
+        done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    copy = Project(tmp_path / "copy")
+    for name in run("git", "-C", CHECKOUT, "ls-files", "-co", "--exclude-standard").splitlines():
+        if (CHECKOUT / name).exists():
+            (copy.root / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CHECKOUT / name, copy.root / name, follow_symlinks=False)
+    copy.commit()
+    wanted = f"git+file://{copy.root}"
+    if source == "wheel":
+        run(sys.executable, "-m", "build", copy.root, "-o", "dist")  # by way of the sdist
+        [wanted] = (tmp_path / "dist").glob("*.whl")
+    run(sys.executable, "-m", "venv", "--without-pip", "env")
+    run(sys.executable, "-m", "pip", "--python", "env/bin/python", "install", "-q", wanted)
+    shutil.rmtree(copy.root)
+    assert "FAILED stopped_without_settlement" in run("env/bin/os-sdlc", "demo")
+    assert "is valid" in run("env/bin/os-sdlc", "validate", "bugfix")
+    assert "SKILL.md" in run("env/bin/os-sdlc", "setup", "codex")
