@@ -20,6 +20,8 @@ OURS = {
     "run": runner.steps,
     "run-memory": runner.memory,
     "history": history.step_loop,
+    "board": history.board,
+    "stats": history.stats,
 }
 PEERS = {"temporal": peers.temporal, "dbos": peers.dbos, "langgraph": peers.langgraph}
 CASES = OURS | PEERS

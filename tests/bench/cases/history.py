@@ -4,11 +4,15 @@ A new ledger has no finished implementations to list. A small one lists as many 
 which tells the cost of the ledger's size from the cost of a longer answer.
 """
 
+import re
+import time
+from contextlib import ExitStack, closing
 from functools import cache, partial
+from http.client import HTTPConnection
 
 from tests.bench.lab import expect
 from tests.bench.report import at_most, memory, ratio
-from tests.bench.repository import Repository
+from tests.bench.repository import TASK, Repository
 from tests.bench.seeding import DISPATCHES_EACH, with_history
 from tests.bench.trials import StepLoop
 
@@ -42,3 +46,39 @@ def step_loop(lab):
         trials = {name: partial(method, loop) for name, loop in _loops(lab).items()}
         yield from _compare(lab, what, trials, baselines, at_most(1.1))
         yield memory(f"{what}, {LARGE}", lab.weigh(trials[LARGE]), 40)
+
+
+def board(lab):
+    """Here one request is timed, since the server stays up."""
+
+    def get(port):
+        began = time.perf_counter()
+        with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+            connection.request("GET", "/")
+            response = connection.getresponse()
+            page = response.read().decode()
+        seconds = time.perf_counter() - began
+        expect(response.status == 200 and TASK in page, page)
+        return seconds
+
+    server = [lab.os_sdlc, "web", "--port", 0]
+    announced = re.compile(r"http://127\.0\.0\.1:(\d+)/").search
+    with ExitStack() as servers:
+        trials = {}
+        for name, loop in _loops(lab).items():
+            serving = lab.serving(*server, cwd=loop.repository.root, ready=announced)
+            trials[name] = partial(get, int(servers.enter_context(serving)[1]))
+        yield from _compare(lab, "`web`, GET /", trials, [NEW, SMALL], at_most(2))
+
+
+def stats(lab):
+    """Both ledgers have the same last day, so only reading the older history would cost more."""
+
+    def last_day(repository):
+        done = repository.call("stats", "--since", "1d")
+        visits = sum(each["visits"] for each in done.json["maps"])
+        expect(900 < visits < 1000 + 2 * lab.pairs, done)
+        return done.cost
+
+    trials = {name: partial(last_day, _loops(lab)[name].repository) for name in (LARGE, SMALL)}
+    yield from _compare(lab, "`stats --since 1d`", trials, [SMALL], at_most(2))
