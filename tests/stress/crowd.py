@@ -1,0 +1,96 @@
+"""Running the actors side by side, each call as a process, and killing some of those.
+
+The seed fixes the stream of choices. How the processes interleave is up to the kernel.
+"""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Generator
+from functools import partial
+from multiprocessing.connection import wait
+from typing import NamedTuple
+
+from tests.stress import actors
+from tests.stress.actors import Call
+from tests.stress.children import KILLED, PATIENCE_SECONDS, Child, die_at
+from tests.stress.maps import MAPS
+
+AT_ONCE = 8
+CALLS_FOR_A_KILL = 40  # the bound on a run whose kills keep missing
+
+
+class _Running(NamedTuple):
+    actor: Generator
+    call: Call
+    child: Child
+    look_at: float  # when to kill it; or, if it is spared, to give up on it
+    doomed: bool
+
+
+class Crowd:
+    """Works in the current directory, on the ledger that the environment names."""
+
+    def __init__(self, seed):
+        self._world = actors.World(seed)
+        self._running = []
+        self.log = []  # each call with its result
+        self.kills = Counter()  # by whether the process was inside a write transaction
+
+    def run(self, kills):
+        for name, map in MAPS.items():
+            with open(f"{name}.yaml", "w") as file:
+                json.dump(map, file)
+        try:
+            self._alone(actors.starter(self._world))
+            while self.kills.total() < kills and len(self.log) < kills * CALLS_FOR_A_KILL:
+                while len(self._running) < AT_ONCE:
+                    self._advance(self._world.actor(), None, deadly=True)
+                self._attend(deadly=True)
+            self._alone(None)
+            self._alone(actors.finisher(self._world))
+        finally:
+            for each in self._running:
+                each.child.kill()
+                each.child.finish()
+
+    def _alone(self, actor):
+        """Let in this actor and no other, kill no more, and wait until all are done."""
+        if actor:
+            self._advance(actor, None, deadly=False)
+        while self._running:
+            self._attend(deadly=False)
+
+    def _advance(self, actor, result, *, deadly):
+        try:
+            call = actor.send(result)
+        except StopIteration:
+            return
+        random = self._world.random
+        [fate] = random.choices(("spared", "timed", "aimed"), (5, deadly, 4 * deadly))
+        # Most of a command's life is outside its transaction, so blind kills alone would prove
+        # little. An aimed one comes just after a statement has begun, and so inside commits too.
+        statement = random.randint(1, 120 if call.command in ("run", "gate") else 24)
+        fuse = partial(die_at, statement, random.uniform(0, 0.002))
+        child = Child(call.arguments, call.stdin, fuse if fate == "aimed" else lambda: None)
+        life = random.uniform(0, 0.4) if fate == "timed" else PATIENCE_SECONDS
+        self._running.append(_Running(actor, call, child, time.monotonic() + life, fate == "timed"))
+
+    def _attend(self, *, deadly):
+        soonest = min(each.look_at for each in self._running)
+        ended = wait([each.child.sentinel for each in self._running], soonest - time.monotonic())
+        for each in list(self._running):
+            if each.child.sentinel in ended or each.look_at <= time.monotonic():
+                if each.doomed:
+                    each.child.kill()
+                self._running.remove(each)
+                self._advance(each.actor, self._collect(each), deadly=deadly)
+
+    def _collect(self, running):
+        result = running.child.finish()
+        self.log.append((running.call, result))
+        if result.status == KILLED:
+            self.kills[running.child.in_transaction] += 1
+        elif result.out:
+            self._world.learn(result.json)
+        return result
