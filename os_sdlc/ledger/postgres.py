@@ -1,5 +1,6 @@
 """The ledger as a PostgreSQL database that several machines share."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -13,6 +14,17 @@ from os_sdlc.ledger.location import Location
 from os_sdlc.text import one_line
 
 _MIGRATION_LOCK = 0x5D1C
+# Unless the URL says otherwise. A server that vanishes sends no word of it, and the system's own
+# limits would leave a command waiting for hours.
+_PATIENCE = {
+    "connect_timeout": 10,
+    "keepalives_idle": 15,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+}
+# With such an @, a part of the password would be looked up, and printed, as the host's name.
+_STRAY_AT = r"(?s)@.*@|[?&](ssl)?password=.*@"
 _statement = cache(text)
 
 
@@ -24,29 +36,27 @@ class Postgres:
         self._skew = timedelta()
         self._connection: Connection
         try:
+            if re.search(_STRAY_AT, location.address):
+                raise ValueError
             url = make_url(location.address).set(drivername="postgresql+psycopg")
-            if "@" in (url.host or ""):
-                raise ValueError  # part of the password would be printed as the host's name
             # A machine that dies inside a transaction must not keep its row locks for ever.
             options = (
                 f"-c lock_timeout={timeout * 1000:.0f} -c idle_in_transaction_session_timeout=60s"
                 f" -c timezone=UTC {url.query.get('options', '')}"
             )
+            patience = {name: url.query.get(name, value) for name, value in _PATIENCE.items()}
             self._engine = create_engine(
                 url,
                 pool_size=1,
                 hide_parameters=True,
-                connect_args={
-                    "options": options,
-                    "connect_timeout": url.query.get("connect_timeout", 10),
-                },
+                connect_args={"options": options, **patience},
             )
         except ImportError:
             message = "a PostgreSQL ledger needs the `postgres` extra"
             remedy = "install os-sdlc with it; in its checkout: pip install '.[postgres]'"
             raise Problem("missing_extra", message, remedy) from None
         except (ValueError, exc.ArgumentError):
-            remedy = "write postgresql://USER:PASSWORD@HOST:PORT/NAME, with @ in a password as %40"
+            remedy = "write postgresql://USER:PASSWORD@HOST:PORT/NAME, with any other @ as %40"
             raise Problem("bad_ledger_address", "the ledger's URL is malformed", remedy) from None
 
     @contextmanager
@@ -111,7 +121,11 @@ def _explain(error: exc.DBAPIError, location: Location) -> Problem | None:
         return Problem("ledger_full", message, "free some space on the server, and run this again")
     if error.connection_invalidated:
         message = f"lost the ledger {location} ({cause}); the change may or may not be stored"
-        return LedgerAway("ledger_unreachable", message, "run this again: that is always safe")
+        remedy = (
+            "run this again: nothing settles twice. `start`, `extend` and `resume` do act again,"
+            f" so look before you repeat those: {location.command('status')}"
+        )
+        return LedgerAway("ledger_unreachable", message, remedy)
     if state is None and isinstance(error, exc.OperationalError | exc.ProgrammingError):
         message = f"can't connect to the ledger {location}: {cause}"
         remedy = "check that the server runs, and the user, password and database in OS_SDLC_DB"
