@@ -2,10 +2,13 @@
 
 import itertools
 import os
+import select
 import shutil
 import socket
+import socketserver
 import subprocess
 import tempfile
+import threading
 from pathlib import Path
 
 import psycopg
@@ -40,7 +43,8 @@ class Server:
         return self
 
     def __exit__(self, *exception):
-        self.stop()
+        if (self._folder / "data/postmaster.pid").exists():
+            self.stop("immediate")
         shutil.rmtree(self._folder)
 
     def _run(self, program, *arguments):
@@ -68,3 +72,47 @@ class Server:
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+
+class Cutter(socketserver.ThreadingTCPServer):
+    """A proxy on loopback that drops one connection: at the first commit after `statement`."""
+
+    daemon_threads = True
+
+    def __init__(self, server, statement, *, stored):
+        """`stored` lets the commit reach the server, and loses only its reply."""
+        super().__init__(("127.0.0.1", 0), None)
+        self._port = server.port
+        self._statement = statement.encode()
+        self._stored = stored
+        self.has_cut = False
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exception):
+        self.shutdown()
+        self.server_close()
+
+    def before(self, url):
+        return url.replace(f":{self._port}/", f":{self.server_address[1]}/")
+
+    def finish_request(self, client, address):
+        armed = False
+        with socket.create_connection(("127.0.0.1", self._port)) as server:
+            while True:
+                source = select.select([client, server], [], [])[0][0]
+                if not (data := source.recv(1 << 16)):
+                    return
+                if source is server:
+                    client.sendall(data)
+                    continue
+                armed = armed or self._statement in data
+                if armed and b"COMMIT\0" in data and not self.has_cut:
+                    self.has_cut = True
+                    if self._stored:
+                        server.sendall(data)
+                        server.recv(1 << 16)
+                    return
+                server.sendall(data)
