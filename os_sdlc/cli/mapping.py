@@ -8,7 +8,7 @@ import click
 from os_sdlc.cli import completion
 from os_sdlc.cli.declaring import command, map_folders
 from os_sdlc.cli.opening import opened
-from os_sdlc.cli.output import report
+from os_sdlc.cli.output import report, say
 from os_sdlc.errors import Problem
 from os_sdlc.mapfile import library
 from os_sdlc.mapfile.findings import instead_of
@@ -54,3 +54,30 @@ def validate(name: str, as_json: bool) -> None:
     data = {"valid": True, "path": path, **map._asdict(), "vars": variables, "nodes": nodes}
     count = f"{len(map.stops)} node{'s' if len(map.stops) > 1 else ''}"
     report(as_json, data, f"{path} is valid: {count}, starting at {map.start}.")
+
+
+@command("graph feature", "graph feature --format dot | dot -Tsvg > feature.svg", ledger=False)
+@click.argument("name", metavar="MAP", shell_complete=completion.map_names)
+@click.option(
+    "--format",
+    "language",
+    type=click.Choice(["text", "mermaid", "dot"]),
+    default="text",
+    show_default=True,
+    help="For the terminal, for Markdown, or for Graphviz.",
+)
+def graph(name: str, language: str, as_json: bool) -> None:
+    """Draw a map, with its error edges and deadlines."""
+    from os_sdlc.mapfile import diagrams, outline, text_drawing
+    from os_sdlc.mapfile.loading import load
+
+    map = load(library.find(name, map_folders())).map
+    draw = {"text": text_drawing.draw, "mermaid": diagrams.mermaid, "dot": diagrams.dot}[language]
+    drawing = draw(map)
+    report(as_json, {**outline.as_json(map), "format": language, "drawing": drawing}, drawing)
+
+
+@command("schema > .os-sdlc/maps/map.schema.json", ledger=False)
+def schema(as_json: bool) -> None:
+    """Print the JSON Schema of maps, for an editor."""
+    say((library.BUNDLED / "map.schema.json").read_text(encoding="utf-8").rstrip())

@@ -1,0 +1,84 @@
+"""What every drawing of a map shows: its nodes in reading order, their captions, and all edges."""
+
+from typing import NamedTuple
+
+from os_sdlc.model import COMPLETE, ERROR, FAIL, FAILED, PASS, Json, Kind, Map, Node
+
+
+class Edge(NamedTuple):
+    source: str
+    verdict: str
+    target: str
+    error: bool  # it is the node's error edge, or falls back on it
+    implicit: bool  # routing takes it, though the map doesn't write it
+
+    @property
+    def label(self) -> str:
+        return f"{self.verdict} (implicit)" if self.implicit else self.verdict
+
+
+def edges_from(node: Node) -> list[Edge]:
+    """An edge for every verdict that the node can give, with the error edges last."""
+    given = [PASS, FAIL] if node.kind in (Kind.RUN, Kind.PARALLEL) else node.verdicts
+    fallback = node.edges.get(ERROR, FAILED)
+    edges = []
+    for verdict in (*given, ERROR):
+        implicit = verdict not in node.edges
+        target = node.edges.get(verdict, fallback)
+        edges.append(Edge(node.name, verdict, target, implicit or verdict == ERROR, implicit))
+    return sorted(edges, key=lambda edge: edge.error)
+
+
+def edges_of(map: Map) -> list[Edge]:
+    return [edge for node in map.stops for edge in edges_from(node)]
+
+
+def reading_order(map: Map) -> list[str]:
+    """The nodes and the ends, depth first from the start, so that the usual path runs straight."""
+    seen: dict[str, None] = {}
+    waiting = [map.start]
+    while waiting:
+        name = waiting.pop()
+        if name not in seen:
+            seen[name] = None
+            if name not in (COMPLETE, FAILED):
+                waiting += [edge.target for edge in reversed(edges_from(map.nodes[name]))]
+    return sorted(seen, key=lambda name: name == FAILED)
+
+
+def branches_of(map: Map, node: Node) -> list[Node]:
+    return map.work_at(node.name) if node.kind == Kind.PARALLEL else []
+
+
+def short_name(node: Node) -> str:
+    return node.name.removeprefix(f"{node.parent}.") if node.parent else node.name
+
+
+def worker(node: Node) -> str:
+    """Who or what does the node's work."""
+    if node.kind == Kind.AGENT:
+        words = ("agent", node.agent, node.host and f"on {node.host}", node.model)
+        return " ".join(filter(None, words))
+    words_for: dict[str, str] = {Kind.RUN: "command", Kind.ASK: "asks a person"}
+    return words_for.get(node.kind, "parallel")
+
+
+def deadline(node: Node) -> str | None:
+    """None for a parallel node: each of its branches has its own."""
+    if node.kind == Kind.PARALLEL:
+        return None
+    return f"deadline {node.deadline_minutes:g} min" if node.deadline_minutes else "no deadline"
+
+
+def caption(node: Node) -> list[str]:
+    return list(filter(None, (short_name(node), worker(node), deadline(node))))
+
+
+def as_json(map: Map) -> Json:
+    return {
+        "name": map.name,
+        "description": map.description,
+        "start": map.start,
+        "nodes": [node._asdict() for node in map.nodes.values()],
+        "edges": [edge._asdict() for edge in edges_of(map)],
+    }
