@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from itertools import groupby
 
-from os_sdlc.model import Activity, ImplementationState, Json, State
-from os_sdlc.text import duration
+from os_sdlc.model import FAIL, Activity, ImplementationState, Json, Reason, State
+from os_sdlc.text import duration, one_line
 
 NEEDS_YOU, ACTIVE, FINISHED = "Needs you", "Active", "Finished"
 _ACTIVITIES = {
@@ -38,12 +38,27 @@ def state_words(dispatch: Json, now: datetime) -> str:
     return str(dispatch["state"])
 
 
+def tone(dispatch: Json) -> str:
+    """The kind of news that a dispatch is, which picks its colour."""
+    if dispatch["activity"] == Activity.NEEDS_RESPONSE:
+        return "asking"
+    if dispatch["activity"] in (Activity.NOT_STARTED, Activity.QUEUED):
+        return "waiting"
+    if dispatch["reason"] == Reason.CANCELLED:
+        return "cancelled"
+    return "rejected" if dispatch["verdict"] == FAIL else str(dispatch["state"])
+
+
 def deadline_words(dispatch: Json, now: datetime) -> str:
     clock_runs = dispatch["activity"] not in (None, Activity.QUEUED)
     if not (clock_runs and dispatch["deadline_at"]):
         return "-"
     left = seconds_until(dispatch["deadline_at"], now)
     return f"in {duration(left)}" if left > -1 else "passed"
+
+
+def headline(task: str) -> str:
+    return one_line(task.lstrip().partition("\n")[0], 140)
 
 
 def failure_words(failure: Json) -> str:
@@ -55,6 +70,31 @@ def event_words(event: Json) -> str:
     if kind == "settled":
         return f"FAILED {detail}" if verdict == "error" else f"{verdict} {detail}".rstrip()
     return " ".join(filter(None, (kind, detail, verdict and f"({verdict})")))
+
+
+def usage_words(usage: Json) -> str:
+    """The cost and tokens that were reported; empty if none were."""
+    words = [] if usage["cost_usd"] is None else [dollars(usage["cost_usd"])]
+    for field, label in (("input_tokens", "tokens in"), ("output_tokens", "out")):
+        if usage[field] is not None:
+            words.append(f"{rounded(usage[field])} {label}")
+    return ", ".join(words)
+
+
+def dollars(amount: float) -> str:
+    return "<$0.01" if 0 < amount < 0.005 else f"${amount:,.{2 if amount < 1000 else 0}f}"
+
+
+def rounded(count: int) -> str:
+    """`950`, `12k` or `3.4M`."""
+    for size, letter in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if count >= size:
+            return f"{count / size:.{1 if count < 10 * size else 0}f}{letter}"
+    return str(count)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def seconds_until(moment: str, now: datetime) -> float:
