@@ -13,13 +13,13 @@ SECTIONS = {
         **dict.fromkeys(("start", "answer", "extend", "cancel", "resume", "release"), "steering"),
         "run": "running",
     },
-    "Look": dict.fromkeys(("status", "implementation-status", "probe"), "looking"),
+    "Look": dict.fromkeys(("status", "implementation-status", "stats", "web", "probe"), "looking"),
     "For orchestrators, agents and hosts": {
         **dict.fromkeys(("next-step", "subagent-start", "subagent-stop"), "stepping"),
         **dict.fromkeys(("brief", "handoff", "hook"), "stepping"),
         "gate": "gating",
     },
-    "Maps": dict.fromkeys(("init", "validate"), "mapping"),
+    "Maps": dict.fromkeys(("init", "validate", "graph", "schema"), "mapping"),
     "Set up": dict.fromkeys(("setup", "doctor", "demo"), "installing"),
 }
 _MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}

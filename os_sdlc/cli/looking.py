@@ -1,18 +1,23 @@
 """Commands that show the ledger."""
 
 import time
+from datetime import datetime, timedelta
 
 import click
 
 from os_sdlc.cli import completion, loop
 from os_sdlc.cli.declaring import ID, command, exclusive
 from os_sdlc.cli.opening import opened
-from os_sdlc.cli.output import print_json, report
+from os_sdlc.cli.output import as_problem, print_json, report, say
+from os_sdlc.cli.periods import read_since
+from os_sdlc.errors import Problem
 from os_sdlc.ledger.location import locate
-from os_sdlc.text import timestamp
+from os_sdlc.text import one_line, timestamp
 from os_sdlc.transcripts import probe as probing
-from os_sdlc.views.board import board
+from os_sdlc.views.board import board, time_or_none
 from os_sdlc.views.history import history
+
+_USUAL_PERIOD = timedelta(days=30)
 
 
 @command("status", "status --watch")
@@ -53,6 +58,83 @@ def implementation_status(implementation_id: int, db: str | None, as_json: bool)
     from os_sdlc.views import terminal, timeline
 
     terminal.show(timeline.timeline_lines(found, now, terminal.width(), ledger.location))
+
+
+@command("stats", "stats --since 7d --map feature")
+@click.option(
+    "--since",
+    metavar="WHEN",
+    callback=read_since,
+    help="Such as 7d, 12h or 2026-12-01.  [default: 30d]",
+)
+@click.option("--all", "everything", is_flag=True, help="The whole history.")
+@click.option(
+    "--map",
+    "name",
+    metavar="M",
+    shell_complete=completion.map_names,
+    help="Only this map, by name.",
+)
+def stats(
+    since: timedelta | datetime | None,
+    everything: bool,
+    name: str | None,
+    db: str | None,
+    as_json: bool,
+) -> None:
+    """Show each node's verdicts, failures, time and cost."""
+    exclusive(since=since, all=everything)
+    if not locate(db).exists():
+        report(as_json, {"since": None, "maps": []}, loop.NOTHING_YET)
+        return
+    from os_sdlc.ledger import implementations, tallies
+    from os_sdlc.views import stats_table, terminal
+    from os_sdlc.views.stats import maps_of
+
+    since = _USUAL_PERIOD if since is None else since
+    with opened(db, only_reads=True) as (ledger, now):
+        start = None if everything else now - since if isinstance(since, timedelta) else since
+        found = maps_of(tallies.settled_since(ledger, start))
+        with ledger.reading() as tx:
+            begun = found or implementations.finished(tx, 1) or implementations.active(tx)
+    shown = [each for each in found if name in (None, each["map"])]
+    period = f"since {start:%Y-%m-%d %H:%M} UTC" if start else "so far"
+    if as_json:
+        print_json({"since": time_or_none(start), "maps": shown})
+    elif shown:
+        terminal.show(stats_table.stats_lines(shown, period, terminal.width()))
+    elif found:
+        others = one_line(", ".join(each["map"] for each in found))
+        say(
+            f"No dispatch of the map '{name}' has settled {period}.\nThese maps have some: {others}"
+        )
+    elif begun:
+        further = ledger.location.command(*(("stats", "--all") if start else ("status",)))
+        say(f"No dispatch has settled {period}. See: {further}")
+    else:
+        say(loop.NOTHING_YET)
+
+
+@command("web", "web --port 0", reports=False)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=7352,
+    metavar="N",
+    show_default=True,
+    help="The port on 127.0.0.1; 0 picks a free one.",
+)
+def web(port: int, db: str | None) -> None:
+    """Serve the board as a read-only web page, until Ctrl-C."""
+    try:
+        from os_sdlc.views.web import pages, serving
+    except ModuleNotFoundError as error:
+        message = f"the web page needs the `web` extra ({error.name} is missing)"
+        remedy = "install os-sdlc with it; in its checkout: pip install '.[web]'"
+        raise Problem("missing_extra", message, remedy) from None
+    location = locate(db)
+    site = pages.site(location, lambda: opened(db, only_reads=True), as_problem)
+    serving.serve(site, port, location, lambda url: say(f"The board is at {url} (Ctrl-C stops it)"))
 
 
 @command("probe ~/.codex/sessions/2026/12/25/rollout-*.jsonl --json", ledger=False)

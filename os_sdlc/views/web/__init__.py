@@ -1,0 +1,1 @@
+"""The read model as web pages. Only this package needs the `web` extra."""

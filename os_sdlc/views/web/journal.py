@@ -1,0 +1,40 @@
+"""An implementation's events as the page lists them: each dispatch's gathered in one entry."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from os_sdlc.model import Json
+from os_sdlc.system.logs import tail_of
+
+LOG_BYTES = 16 * 1024
+
+
+class Entry(NamedTuple):
+    events: list[Json]
+    dispatch: Json | None = None
+    log: str = ""
+
+    @property
+    def seconds(self) -> float | None:
+        """How long its dispatch took, once that has settled."""
+        if not (self.dispatch and self.dispatch["settled_at"]):
+            return None
+        began = datetime.fromisoformat(self.dispatch["started_at"] or self.dispatch["created_at"])
+        return (datetime.fromisoformat(self.dispatch["settled_at"]) - began).total_seconds()
+
+
+def entries(history: Json, *, logs_are_here: bool) -> list[Entry]:
+    """On a shared ledger, another machine's log path may name some other file of this one."""
+    of_dispatch = {
+        each["dispatch_id"]: Entry(
+            [], each, tail_of(each["log"], LOG_BYTES) if each["log"] and logs_are_here else ""
+        )
+        for each in history["dispatches"]
+    }
+    listed = []
+    for event in history["events"]:
+        entry = of_dispatch.get(event["dispatch_id"]) or Entry([])
+        if not entry.events:
+            listed.append(entry)
+        entry.events.append(event)
+    return listed

@@ -1,0 +1,165 @@
+"""Where a map's boxes and arrows go.
+
+The boxes form one column, which fits a phone. An edge to the next box runs straight down. Other
+edges go round, in lanes: back on the left, forward on the right, and one lane for each target.
+"""
+
+from collections import defaultdict
+from itertools import count
+from typing import NamedTuple
+
+from rich.cells import cell_len, set_cell_size
+
+from os_sdlc.mapfile import outline
+from os_sdlc.mapfile.outline import Edge
+from os_sdlc.model import Map, Node
+from os_sdlc.text import one_line
+
+_HALF = 96  # of a box's width; the column's middle is x = 0
+_HEAD, _END, _BRANCH, _GAP = 50, 32, 46, 36  # heights
+_PORT, _LANE, _BEND, _LETTER, _MARGIN = 17, 10, 7, 6.6, 8
+_LEFT, _RIGHT = -1, 1
+
+
+class Box(NamedTuple):
+    name: str
+    node: Node | None  # None for an end
+    x: float
+    y: float
+    width: float
+    height: float
+    branches: list["Box"]
+
+    @property
+    def title(self) -> str:
+        return _cut(outline.short_name(self.node) if self.node else self.name, 17)
+
+    @property
+    def subtitle(self) -> str:
+        if not self.node:
+            return ""
+        minutes = self.node.deadline_minutes
+        limit = f" · {minutes:g} min" if minutes and not self.branches else ""
+        return _cut(outline.worker(self.node), 27 - len(limit)) + limit
+
+    @property
+    def tooltip(self) -> str:
+        return ", ".join(outline.caption(self.node)) if self.node else self.name
+
+
+class Arrow(NamedTuple):
+    edge: Edge
+    path: str
+    label: str
+    x: float  # of the label
+    y: float
+    anchor: str
+
+
+class Picture(NamedTuple):
+    left: float
+    width: float
+    height: float
+    boxes: list[Box]
+    arrows: list[Arrow]
+
+
+class _Side:
+    """The edges that go round on one side of the column."""
+
+    def __init__(self, sign: int, edges: list[Edge], places: dict[str, int]) -> None:
+        self.sign = sign
+        self.edges = edges
+        self.lanes = _lanes(edges, places)
+        self.first_lane = (
+            _HALF + 20 + _LETTER * max((cell_len(_label(e)) for e in edges), default=0)
+        )
+        self.reach = self.first_lane + _LANE * max(self.lanes.values(), default=0)
+        # From the top. Ways out face where they go, the inner lane first, so that they don't cross.
+        self.ports: dict[str, list[Edge | None]] = defaultdict(list)  # None is the way in
+        for edge in sorted(edges, key=lambda edge: self.lanes[edge.target]):
+            self.ports[edge.source].append(edge)
+        for target in self.lanes:
+            self.ports[target].append(None)
+        if sign == _RIGHT:
+            for ports in self.ports.values():
+                ports.reverse()
+
+    def _y(self, box: Box, port: Edge | None) -> float:
+        ports = self.ports[box.name]
+        return box.y + box.height / 2 + _PORT * (ports.index(port) - (len(ports) - 1) / 2)
+
+    def arrow(self, edge: Edge, source: Box, target: Box) -> Arrow:
+        sign, out, into = self.sign, self._y(source, edge), self._y(target, None)
+        lane = sign * (self.first_lane + _LANE * self.lanes[edge.target])
+        before, bend = lane - sign * _BEND, _BEND if into > out else -_BEND
+        path = (
+            f"M{sign * source.width / 2:g} {out:g}H{before:g}Q{lane:g} {out:g} {lane:g} "
+            f"{out + bend:g}V{into - bend:g}Q{lane:g} {into:g} {before:g} {into:g}"
+            f"H{sign * (target.width / 2 + 2):g}"
+        )
+        anchor = "start" if sign == _RIGHT else "end"
+        return Arrow(edge, path, _label(edge), sign * (_HALF + 9), out - 4, anchor)
+
+
+def lay_out(map: Map) -> Picture:
+    order = outline.reading_order(map)
+    places = {name: place for place, name in enumerate(order)}
+    straight: dict[str, Edge] = {}
+    around: dict[int, list[Edge]] = {_LEFT: [], _RIGHT: []}
+    for edge in outline.edges_of(map):
+        step = places[edge.target] - places[edge.source]
+        if step != 1 or straight.setdefault(edge.source, edge) is not edge:
+            around[_RIGHT if step > 0 else _LEFT].append(edge)
+    left, right = (_Side(sign, edges, places) for sign, edges in around.items())
+
+    boxes: dict[str, Box] = {}
+    y: float = _MARGIN
+    for name in order:
+        boxes[name] = _box(map, name, y, max(len(side.ports[name]) for side in (left, right)))
+        y += boxes[name].height + _GAP
+    arrows = [_down(edge, boxes[edge.target]) for edge in straight.values()]
+    for side in (left, right):
+        arrows += [side.arrow(edge, boxes[edge.source], boxes[edge.target]) for edge in side.edges]
+    width = left.reach + right.reach + 2 * _MARGIN
+    return Picture(-left.reach - _MARGIN, width, y - _GAP + _MARGIN, [*boxes.values()], arrows)
+
+
+def _box(map: Map, name: str, y: float, ports: int) -> Box:
+    node = map.nodes.get(name)
+    if not node:
+        return Box(name, None, -_HALF / 1.6, y, _HALF / 0.8, _END, [])
+    branches = [
+        Box(each.name, each, 6 - _HALF, y + _HEAD + n * (_BRANCH + 6), 2 * _HALF - 12, _BRANCH, [])
+        for n, each in enumerate(outline.branches_of(map, node))
+    ]
+    height = max(_HEAD + len(branches) * (_BRANCH + 6), _PORT * ports + 12)
+    return Box(name, node, -_HALF, y, 2 * _HALF, height, branches)
+
+
+def _down(edge: Edge, target: Box) -> Arrow:
+    path = f"M0 {target.y - _GAP:g}V{target.y - 2:g}"
+    return Arrow(edge, path, _label(edge), 9, target.y - _GAP / 2 + 2, "start")
+
+
+def _lanes(edges: list[Edge], places: dict[str, int]) -> dict[str, int]:
+    """Each target's lane. Short ones lie inside, and those that don't meet share."""
+    touched: dict[str, list[int]] = defaultdict(list)
+    for edge in edges:
+        touched[edge.target] += [places[edge.source], places[edge.target]]
+    spans = {target: range(min(own), max(own) + 1) for target, own in touched.items()}
+    used: dict[int, set[int]] = defaultdict(set)
+    lanes = {}
+    for target in sorted(spans, key=lambda target: len(spans[target])):
+        lanes[target] = next(lane for lane in count() if used[lane].isdisjoint(spans[target]))
+        used[lanes[target]].update(spans[target])
+    return lanes
+
+
+def _label(edge: Edge) -> str:
+    return _cut(edge.verdict, 14)
+
+
+def _cut(text: str, cells: int) -> str:
+    line = one_line(text)
+    return line if cell_len(line) <= cells else set_cell_size(line, cells - 1).rstrip() + "…"

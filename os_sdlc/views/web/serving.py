@@ -1,0 +1,32 @@
+"""Listening for a browser on this machine."""
+
+import errno
+import logging
+import socket
+from collections.abc import Callable
+
+from flask import Flask
+from waitress.server import create_server
+
+from os_sdlc.errors import Problem
+from os_sdlc.ledger.location import Location
+
+ADDRESS = "127.0.0.1"
+
+
+def serve(site: Flask, port: int, location: Location, announce: Callable[[str], None]) -> None:
+    """Serve until Ctrl-C. `announce` gets the URL once it answers."""
+    try:
+        listener = socket.create_server((ADDRESS, port))
+    except OSError as error:
+        remedy = f"let it pick a free one: {location.command('web', '--port', 0)}"
+        if error.errno == errno.EADDRINUSE:
+            raise Problem("port_in_use", f"port {port} is in use", remedy) from None
+        raise Problem(
+            "port_refused", f"can't listen on port {port}: {error.strerror}", remedy
+        ) from None
+    # A request that waits for a free thread is nothing to warn a person of.
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    server = create_server(site, sockets=[listener])
+    announce(f"http://{ADDRESS}:{listener.getsockname()[1]}/")
+    server.run()

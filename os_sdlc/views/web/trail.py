@@ -1,0 +1,29 @@
+"""Where on its map an implementation has been."""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from os_sdlc.mapfile.outline import Edge
+from os_sdlc.model import Json
+from os_sdlc.views import wording
+
+
+class Trail(NamedTuple):
+    routes: Counter[tuple[str, str]]
+    visits: dict[str, set[int]]
+    tones: dict[str, str]  # by the latest dispatch of each node
+
+    def times_taken(self, edge: Edge) -> int:
+        return self.routes[f"{edge.source} -> {edge.target}", edge.verdict]
+
+    def times_at(self, *names: str) -> int:
+        return len({visit for name in names for visit in self.visits.get(name, ())})
+
+
+def trail_of(history: Json) -> Trail:
+    routed = (event for event in history["events"] if event["kind"] == "routed")
+    visits, tones = defaultdict(set), {}
+    for dispatch in history["dispatches"]:
+        visits[dispatch["node"]].add(dispatch["visit"])
+        tones[dispatch["node"]] = wording.tone(dispatch)
+    return Trail(Counter((each["detail"], each["verdict"]) for each in routed), visits, tones)
