@@ -8,6 +8,7 @@ from os_sdlc.ledger.connection import Ledger
 from tests.support import postgres
 from tests.support.programs import BIN, missing
 from tests.support.project import Project
+from tests.support.session import Session
 
 settings.register_profile(
     "seeded",
@@ -71,3 +72,8 @@ def each_database(request, monkeypatch):
     if request.param == "postgres":
         monkeypatch.setenv("OS_SDLC_DB", request.getfixturevalue("postgres_server").new_database())
     return request.param
+
+
+@pytest.fixture
+def session(project):
+    return Session(project)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from os_sdlc.model import Json
 from os_sdlc.transcripts import records
@@ -10,6 +11,8 @@ from os_sdlc.transcripts.turns import Turn, TurnState, part, text_at, time_of
 HANDBACK = "SubagentHandback"
 _ENDINGS = ("end_turn", "stop_sequence", "refusal")
 _LOCAL_COMMAND = ("<local-command-", "<command-name>")
+_PUSHES = ("Stop hook feedback", "[Your previous response had no visible output")
+_NUDGE, _MAX_NUDGES = b"[handback-send-enforce]", 3
 
 _TASK_BEGAN = (
     rb"(?:in background with ID: |to the background \(ID: "
@@ -22,18 +25,31 @@ def owns(record: Json) -> bool:
     return record.get("type") in ("user", "assistant")
 
 
-def last_turn(newest_first: Iterator[Json]) -> Turn:
+def last_turn(newest_first: Iterator[Json], path: str) -> Turn:
     overridden = False
     for record in newest_first:
-        if "overriding and ending turn" in text_at(record, "content"):
-            overridden = True  # the stop hook's last refusal, just above, never reached the model
+        overridden = overridden or "overriding and ending turn" in text_at(record, "content")
         if not owns(record) or _is_bookkeeping(record):
             continue
         if record["type"] == "assistant":
-            return _after_reply(record, newest_first)
-        if not (overridden and _text(record).startswith("Stop hook feedback")):
-            return _after_input(record, newest_first)
+            turn = _after_reply(record, newest_first)
+            nudged_on = turn.state == TurnState.COMPLETE and _owes_a_handback(path)
+            return Turn(TurnState.IN_PROGRESS, turn.at) if nudged_on else turn
+        # The host's last push to go on is written even when the host then gives up.
+        if _text(record).startswith(_PUSHES) and (overridden or is_finished(path)):
+            reply = next(filter(owns, newest_first), {})
+            message = _text(reply) if reply.get("type") == "assistant" else ""
+            return Turn(TurnState.COMPLETE, time_of(record), message)
+        return _after_input(record, newest_first)
     return Turn()
+
+
+def _owes_a_handback(path: str) -> bool:
+    """Auto mode tells a subagent to end with a tool call, and nudges it on if it doesn't."""
+    opening = takewhile(lambda record: record.get("type") != "assistant", records.forwards(path))
+    if not any(record.get("isMeta") and HANDBACK in _text(record) for record in opening):
+        return False
+    return not is_finished(path) and (records.tail(path) or b"").count(_NUDGE) < _MAX_NUDGES
 
 
 def _is_bookkeeping(record: Json) -> bool:
@@ -89,9 +105,25 @@ def launch_prompt(path: str) -> str:
     return _text(next(prompts, {}))
 
 
+def _details_file(path: str) -> str:
+    return path.removesuffix(".jsonl") + ".meta.json"
+
+
 def launch_details(path: str) -> Json:
     """The file that the host keeps beside a subagent's transcript."""
-    return next(records.forwards(path.removesuffix(".jsonl") + ".meta.json"), {})
+    return next(records.forwards(_details_file(path)), {})
+
+
+def is_finished(path: str) -> bool:
+    return launch_details(path).get("finished") is True
+
+
+def was_cut_off(path: str) -> bool:
+    """Whether the host marked the subagent finished after its last record, as at a turn limit."""
+    details, transcript = records.modified(_details_file(path)), records.modified(path)
+    return bool(details and transcript and details.st_mtime > transcript.st_mtime) and is_finished(
+        path
+    )
 
 
 def started_task(transcript: bytes, task_id: str) -> bool:

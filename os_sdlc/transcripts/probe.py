@@ -15,5 +15,5 @@ def probe(path: str) -> Turn:
         if codex.owns(record):
             return codex.last_turn(chain(passed, newest_first), path)._replace(host="codex")
         if claude.owns(record):
-            return claude.last_turn(chain(passed, newest_first))._replace(host="claude")
+            return claude.last_turn(chain(passed, newest_first), path)._replace(host="claude")
     return Turn()

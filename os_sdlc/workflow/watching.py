@@ -37,6 +37,8 @@ def look(
     if not (binding.transcript and status):
         return Sighting(binding)
     turn = probe(binding.transcript)
+    if turn.state == TurnState.IN_PROGRESS and claude.was_cut_off(binding.transcript):
+        turn = Turn(TurnState.FAILED, message="the host ended it in mid-turn, as at a turn limit")
     touched = datetime.fromtimestamp(status.st_mtime, UTC) + skew
     at = turn.at + skew if turn.at else touched
 
