@@ -1,6 +1,6 @@
 """Tying a host's agents to dispatches, by evidence only, and keeping each to its own."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from os_sdlc.errors import Problem
 from os_sdlc.hosts.events import (
@@ -20,9 +20,6 @@ from os_sdlc.transcripts.search import home_of
 from os_sdlc.workflow import claims
 from os_sdlc.workflow.alerts import alert
 from os_sdlc.workflow.settling import wrong_kind
-
-# A person can decline a launch, or another hook deny it, and no hook says so.
-RESERVATION = timedelta(seconds=60)
 
 
 def dispatch_of(tx: Transaction, agent: Agent, now: datetime) -> Dispatch | None:
@@ -75,7 +72,7 @@ def reserve(tx: Transaction, event: Launching, now: datetime) -> Reply | None:
     host, session = event.caller.host, event.caller.session_id
     launch = Binding(dispatch.id, host, home_of(host), session, launch_id=event.launch_id)
     bindings.save(tx, launch._replace(foreground=True))
-    dispatches.save_if_pending(tx, dispatch._replace(reserved_until=now + RESERVATION))
+    dispatches.save_if_pending(tx, dispatch._replace(reserved_until=now + event.patience))
     events.append(tx, dispatch, "reserved", Source.HOOK, now)
     return None
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.codex.host import user_config
+from os_sdlc.hosts.codex.trust import loaded_hooks
 from os_sdlc.hosts.hook import seen_firing
 from os_sdlc.hosts.host import Host, ask, own_executable
 from os_sdlc.hosts.merging import is_our_hook
@@ -18,7 +18,6 @@ from os_sdlc.hosts.settings_file import SettingsFile
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Node
 from os_sdlc.text import duration, one_line, quoted
-from os_sdlc.transcripts.turns import part
 
 OK, WARNING, PROBLEM = "ok", "warning", "problem"
 _BUILT_IN = ("general-purpose", "Explore", "Plan", "claude", "default", "explorer", "worker")
@@ -34,7 +33,6 @@ class Finding(NamedTuple):
 class Hook(NamedTuple):
     file: Path
     event: str
-    position: str
     command: str
 
 
@@ -62,7 +60,7 @@ def check_host(host: Host, location: Location, nodes: Iterable[Node]) -> Iterato
     yield _check_hooks(host, hooks)
     if hooks:
         if host.name == "codex":
-            yield _check_trust(hooks)
+            yield _check_trust()
         yield _check_firing(host, hooks, location)
         yield _check_agents(host, location, nodes)
 
@@ -71,10 +69,8 @@ def _configured(host: Host, location: Location) -> Iterator[Hook]:
     project, users = (host.installation(root).settings for root in (Path(location.root), None))
     for file in dict.fromkeys((project, project.with_name(users.name), users)):
         for event, groups in SettingsFile(file).data.get("hooks", {}).items():
-            for at, group in enumerate(groups):
-                for index, hook in enumerate(group.get("hooks", [])):
-                    if is_our_hook(hook):
-                        yield Hook(file, event, f"{at}:{index}", hook["command"])
+            hooks = (hook for group in groups for hook in group.get("hooks", []))
+            yield from (Hook(file, event, hook["command"]) for hook in hooks if is_our_hook(hook))
 
 
 def _check_hooks(host: Host, hooks: list[Hook]) -> Finding:
@@ -94,18 +90,20 @@ def _check_hooks(host: Host, hooks: list[Hook]) -> Finding:
     return Finding(check, OK, f"configured in {hooks[0].file}")
 
 
-def _check_trust(hooks: list[Hook]) -> Finding:
-    states = part(part(user_config(), "hooks"), "state")
-    untrusted = []
-    for hook in hooks:
-        event = re.sub("(?<=.)([A-Z])", r"_\1", hook.event).lower()
-        state = part(states, f"{hook.file}:{event}:{hook.position}")
-        if not state.get("trusted_hash") or state.get("enabled") is False:
-            untrusted.append(hook.event)
-    if untrusted:
-        message = f"{len(untrusted)} of {len(hooks)} hooks are not trusted, so Codex skips them"
-        return Finding("codex trust", PROBLEM, message, "start codex here; trust them under /hooks")
-    return Finding("codex trust", OK, "each hook has been trusted; an edit since would void that")
+def _check_trust() -> Finding:
+    check, remedy = "codex trust", "start codex here, trust the folder, and review /hooks"
+    if (loaded := loaded_hooks()) is None:
+        return Finding(check, WARNING, "Codex did not say which hooks it trusts", remedy)
+    if not (ours := list(filter(is_our_hook, loaded))):
+        return Finding(check, PROBLEM, "Codex loads none of the hooks here", remedy)
+    trusted = ("trusted", "managed")
+    skipped = [
+        each for each in ours if each.get("trustStatus") not in trusted or not each.get("enabled")
+    ]
+    if skipped:
+        message = f"Codex skips {len(skipped)} of {len(ours)} hooks: untrusted, edited or disabled"
+        return Finding(check, PROBLEM, message, remedy)
+    return Finding(check, OK, f"all {len(ours)} hooks are trusted")
 
 
 def _check_firing(host: Host, hooks: list[Hook], location: Location) -> Finding:

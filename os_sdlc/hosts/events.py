@@ -1,6 +1,7 @@
 """What a hook can tell us, in no host's words, and what we can say back."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import NamedTuple
 
 from os_sdlc.gates.guard import Task
@@ -24,6 +25,7 @@ class Launching(NamedTuple):
     caller: Agent
     launch_id: str
     dispatch_id: int
+    patience: timedelta  # a launch can come to nothing with no hook to say so
 
 
 class LaunchRefused(NamedTuple):

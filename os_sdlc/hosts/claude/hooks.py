@@ -1,6 +1,7 @@
 """Claude Code's hook payloads, as host-neutral events."""
 
 import re
+from datetime import timedelta
 
 from os_sdlc.gates.guard import Task
 from os_sdlc.hosts.common import common_events
@@ -20,6 +21,7 @@ from os_sdlc.transcripts.probe import probe
 from os_sdlc.transcripts.turns import TurnState
 from os_sdlc.workflow.steps import marked_dispatch
 
+_LAUNCH_TIME = timedelta(seconds=60)  # a person may be asked to approve it
 _NOTIFICATION = r"(?sm)^<task-notification>\s*<task-id>([\w-]+)</task-id>(.*?)</task-notification>"
 _AGENT_MESSAGE = r'(?sm)^<agent-message from="([\w-]+)">(.*?)(?:</agent-message>|\Z)'
 
@@ -104,7 +106,7 @@ def _launch(name: str, payload: Payload, caller: Agent) -> list[Event]:
     if dispatch_id is None:
         return []
     if name == "PreToolUse":
-        return [Launching(caller, launch_id, dispatch_id)]
+        return [Launching(caller, launch_id, dispatch_id, _LAUNCH_TIME)]
     error = payload.text("error").partition("\n")[0]
     if "terminated early" in error or payload.get("is_interrupt", bool):
         agent = Agent("claude", caller.session_id, "", None, dispatch_id)

@@ -1,6 +1,7 @@
 """Codex's hook payloads, as host-neutral events."""
 
 import re
+from datetime import timedelta
 
 from os_sdlc.hosts.common import common_events
 from os_sdlc.hosts.events import (
@@ -17,6 +18,8 @@ from os_sdlc.hosts.payload import Payload
 from os_sdlc.transcripts import codex
 from os_sdlc.transcripts.turns import text_at
 from os_sdlc.workflow.steps import marked_dispatch
+
+_LAUNCH_TIME = timedelta(seconds=10)  # a spawn returns at once, or hits the limit on threads
 
 
 def events_in(name: str, payload: Payload) -> list[Event]:
@@ -58,7 +61,7 @@ def _launch(name: str, payload: Payload, caller: Agent) -> list[Event]:
     if dispatch_id is None or name not in ("PreToolUse", "PostToolUse"):
         return []
     if name == "PreToolUse":
-        return [Launching(caller, launch_id, dispatch_id)]
+        return [Launching(caller, launch_id, dispatch_id, _LAUNCH_TIME)]
     response = str(payload.fields.get("tool_response"))
     found = re.search(r"""["'](agent_id|task_name)["']: ?["']([^"']+)""", response)
     if not found:

@@ -29,10 +29,6 @@ def read_toml(path: Path) -> Json:
         return {}
 
 
-def user_config() -> Json:
-    return read_toml(Path(home_of("codex"), "config.toml"))
-
-
 class Codex:
     name = "codex"
     title = "Codex"
@@ -55,7 +51,8 @@ class Codex:
     def files(self, installation: Installation) -> dict[Path, str]:
         launch = (
             "Call `spawn_agent` with `task_name` set to `dispatch_N` for dispatch N, `fork_turns` "
-            "set to `none`, the step's agent as `agent_type`, and its prompt exactly as printed."
+            "set to `none`, the step's agent as `agent_type`, and its prompt exactly as printed. "
+            "If you hit the limit on threads, use `os-sdlc next-step --limit N` from then on."
         )
         wait = "Call `wait_agent`, then run `os-sdlc next-step`. Don't end your turn."
         files = {installation.skill / "SKILL.md": skill(launch, wait)}
@@ -72,7 +69,8 @@ class Codex:
         chosen = any(
             "provider" in each or each in ("--oss", "-p", "--profile") for each in arguments
         )
-        chosen = chosen or user_config().get("model_provider", "openai") != "openai"
+        config = read_toml(Path(home_of(self.name), "config.toml"))
+        chosen = chosen or config.get("model_provider", "openai") != "openai"
         if logged_out and not chosen and not os.environ.get("CODEX_API_KEY"):
             raise Problem("host_logged_out", "Codex is not logged in", "codex login")
 
