@@ -1,0 +1,176 @@
+"""A scripted model, served as the Anthropic Messages API and the OpenAI Responses API.
+
+Each conversation is played by a generator. It yields replies, and is sent what the host has said
+since its last one. `cast` picks the generator from the conversation's prompt.
+"""
+
+import json
+import threading
+import uuid
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
+
+ERRORS = {400: "invalid_request_error", 429: "rate_limit_error"}
+
+
+class Say(NamedTuple):
+    text: str
+    input_tokens: int = 100
+
+
+class Call(NamedTuple):
+    name: str
+    input: dict | str
+    input_tokens: int = 100  # a huge number makes the host compact
+
+
+class Fail(NamedTuple):
+    status: int
+
+
+def text_of(value):
+    if isinstance(value, list):
+        return "\n".join(map(text_of, value))
+    if isinstance(value, dict):
+        keys = ("text", "content", "output", "encrypted_content")
+        return text_of([value[key] for key in keys if key in value])
+    return value if isinstance(value, str) else ""
+
+
+def new_id(prefix):
+    return f"{prefix}_{uuid.uuid4().hex[:24]}"
+
+
+class Model:
+    def __init__(self, cast):
+        self.errors = []
+        self.requests = []
+        self._cast = cast
+        self._players = {}
+        self._servers = []
+
+    def serve(self, listener):
+        server = ThreadingHTTPServer(listener.getsockname(), Handler, bind_and_activate=False)
+        server.socket.close()
+        server.socket, server.model = listener, self
+        self._servers.append(server)
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+
+    def close(self):
+        for server in self._servers:
+            server.shutdown()
+            server.server_close()
+
+    def reply(self, conversation, host, heard):
+        try:
+            if conversation in self._players:
+                return self._players[conversation].send(heard)
+            self._players[conversation] = self._cast(host, heard)
+            return next(self._players[conversation])
+        except StopIteration:
+            return Say("Nothing more.")
+        except Exception as error:  # a failed assertion in a script must fail its test
+            self.errors.append(error)
+            return Fail(400)
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+        path = self.path.partition("?")[0]
+        self.server.model.requests.append(body)
+        with suppress(ConnectionError):  # a host that is killed hangs up
+            if path == "/v1/messages":
+                self._claude(body)
+            elif path == "/v1/responses":
+                self._codex(body)
+            else:
+                self._fail(404)
+
+    def _ask(self, conversation, host, items, is_ours):
+        since = max((at + 1 for at, item in enumerate(items) if is_ours(item)), default=0)
+        return self.server.model.reply(conversation, host, text_of(items[since:]))
+
+    def _fail(self, status):
+        error = {"type": ERRORS.get(status, "api_error"), "message": f"scripted error {status}"}
+        self._start(status, "application/json")
+        self.wfile.write(json.dumps({"type": "error", "error": error}).encode())
+
+    def _start(self, status, content_type):
+        self.send_response(status)
+        self.send_header("Content-Type", content_type)
+        self.end_headers()
+
+    def _stream(self, events):
+        self._start(200, "text/event-stream")
+        for kind, fields in events:
+            data = json.dumps({"type": kind, **fields})
+            self.wfile.write(f"event: {kind}\ndata: {data}\n\n".encode())
+
+    def _claude(self, body):
+        messages = body["messages"]
+        if not body.get("tools") or "Respond with TEXT ONLY" in text_of(messages[-1]):
+            reply = Say("<summary>A summary.</summary>")  # a side query, or a compaction
+        else:
+            who = (self.headers.get(f"x-claude-code-{each}-id") for each in ("agent", "session"))
+            conversation = next(filter(None, who))
+            reply = self._ask(conversation, "claude", messages, lambda m: m["role"] == "assistant")
+        if isinstance(reply, Fail):
+            return self._fail(reply.status)
+        if isinstance(reply, Say):
+            block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply.text}
+        else:
+            block = {"type": "tool_use", "id": new_id("toolu"), "name": reply.name, "input": {}}
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(reply.input)}
+        usage = {"input_tokens": reply.input_tokens, "output_tokens": 20}
+        message = {"id": new_id("msg"), "type": "message", "role": "assistant", "content": []}
+        ending = {"stop_reason": "end_turn" if isinstance(reply, Say) else "tool_use"}
+        return self._stream(
+            [
+                ("message_start", {"message": {**message, "model": body["model"], "usage": usage}}),
+                ("content_block_start", {"index": 0, "content_block": block}),
+                ("content_block_delta", {"index": 0, "delta": delta}),
+                ("content_block_stop", {"index": 0}),
+                ("message_delta", {"delta": ending, "usage": usage}),
+                ("message_stop", {}),
+            ]
+        )
+
+    def _codex(self, body):
+        def is_ours(item):
+            return item.get("role") == "assistant" or item["type"].endswith("_call")
+
+        reply = self._ask(self.headers["thread-id"], "codex", body["input"], is_ours)
+        if isinstance(reply, Fail):
+            return self._fail(reply.status)
+        if isinstance(reply, Say):
+            content = [{"type": "output_text", "text": reply.text}]
+            item = {
+                "type": "message",
+                "role": "assistant",
+                "phase": "final_answer",
+                "content": content,
+            }
+        elif isinstance(reply.input, str):
+            item = {"type": "custom_tool_call", "input": reply.input}
+        else:
+            arguments = json.dumps(reply.input)
+            item = {"type": "function_call", "namespace": "collaboration", "arguments": arguments}
+        if isinstance(reply, Call):
+            item |= {"name": reply.name, "call_id": new_id("call")}
+        response = {"id": new_id("resp")}
+        usage = {"input_tokens": 100, "output_tokens": 20, "total_tokens": 120}
+        return self._stream(
+            [
+                ("response.created", {"response": response}),
+                (
+                    "response.output_item.done",
+                    {"output_index": 0, "item": {"id": new_id("item"), **item}},
+                ),
+                ("response.completed", {"response": {**response, "usage": usage}}),
+            ]
+        )

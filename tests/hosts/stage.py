@@ -1,0 +1,137 @@
+"""Running our own copies of the real hosts, with an empty environment and only loopback."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from tests.hosts.model import Model
+from tests.support.programs import BIN, CHECKOUT, missing, require
+from tests.support.project import finish
+
+HOSTS = CHECKOUT / ".hosts/node_modules/.bin"
+PORT = 8099  # free, since the network namespace is the test's own
+KEY = "a-key-for-the-scripted-model"
+
+# Runs in the new namespace: listen there, hand the socket to the test, and become the command.
+_ENTER = f"""
+import os, socket, subprocess, sys
+subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+with socket.create_server(("127.0.0.1", {PORT})) as ours, socket.socket(fileno=int(sys.argv[1])) as test:
+    socket.send_fds(test, [b"."], [ours.fileno()])
+os.execvp(sys.argv[2], sys.argv[2:])
+"""
+
+# By default the sandbox may write all of /tmp, which would hide its denials from a test there.
+_CODEX_CONFIG = f"""
+model_provider = "scripted"
+check_for_update_on_startup = false
+analytics.enabled = false
+agents.max_concurrent_threads_per_session = 8
+sandbox_workspace_write.exclude_slash_tmp = true
+
+[model_providers.scripted]
+name = "scripted"
+base_url = "http://127.0.0.1:{PORT}/v1"
+env_key = "SCRIPTED_KEY"
+wire_api = "responses"
+request_max_retries = 0
+stream_max_retries = 0
+"""
+
+
+class Stage:
+    def __init__(self, project):
+        if not (HOSTS / "claude").exists():
+            missing("the private copy of the host CLIs (make hosts)")
+        for program in ("unshare", "ip", "node"):
+            require(program)
+        self.project = project
+        self.model = None
+        self._children = []
+        home = Path.home()
+        (home / ".codex").mkdir()
+        trust = f'[projects."{project.root}"]\ntrust_level = "trusted"\n'
+        (home / ".codex/config.toml").write_text(_CODEX_CONFIG + trust)
+        first_run = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": [KEY[-20:]], "rejected": []},
+            "projects": {str(project.root): {"hasTrustDialogAccepted": True}},
+        }
+        (home / ".claude.json").write_text(json.dumps(first_run))
+        inherited = ("HOME", "TMPDIR", "LANG", "GIT_", "OS_SDLC_")
+        self.environment = {
+            **{name: value for name, value in os.environ.items() if name.startswith(inherited)},
+            "PATH": f"{HOSTS}:{BIN}:/usr/bin:/bin:/usr/sbin:/sbin",
+            "SHELL": "/bin/bash",
+            "SCRIPTED_KEY": KEY,
+            "ANTHROPIC_API_KEY": KEY,
+            "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{PORT}",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_MAX_RETRIES": "0",
+        }
+
+    def spawn(self, cast, *command):
+        self.model = self.model or Model(cast)
+        here, there = socket.socketpair()
+        with here:
+            with there:
+                unshare = ["unshare", "-n" if os.geteuid() == 0 else "-rn"]
+                child = subprocess.Popen(
+                    [
+                        *unshare,
+                        sys.executable,
+                        "-c",
+                        _ENTER,
+                        str(there.fileno()),
+                        *map(str, command),
+                    ],
+                    cwd=self.project.root,
+                    env=self.environment,
+                    pass_fds=[there.fileno()],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    text=True,
+                    start_new_session=True,
+                )
+            self._children.append(child)
+            _, [listener], _, _ = socket.recv_fds(here, 1, 1)
+        self.model.serve(socket.socket(fileno=listener))
+        return child
+
+    def run(self, cast, *command):
+        result = finish(self.spawn(cast, *command), timeout=180)
+        if self.model.errors:
+            raise self.model.errors[0]
+        return result
+
+    def session(self, host, cast, prompt="Orchestrate.", *arguments):
+        """A headless session, which has only what `setup` installed."""
+        commands = {
+            "claude": ["claude", "-p", prompt, "--permission-mode", "default"],
+            "codex": [
+                "codex",
+                "exec",
+                "-s",
+                "workspace-write",
+                "--dangerously-bypass-hook-trust",
+                prompt,
+            ],
+        }
+        result = self.run(cast, *commands[host], *arguments)
+        assert result.status == 0, result
+        return result
+
+    def close(self):
+        for child in self._children:
+            if child.returncode is None:
+                with suppress(ProcessLookupError):
+                    os.killpg(child.pid, signal.SIGKILL)
+                child.communicate()
+        if self.model:
+            self.model.close()
