@@ -82,11 +82,10 @@ def _at_work_in(tx: Transaction, session_id: str) -> list[tuple[Binding, Dispatc
     return [(bindings.get(tx, each.id), each) for each in locked if each.pending]
 
 
-def _own_turn(binding: Binding, dispatch: Dispatch) -> Turn:
+def _own_turn(tx: Transaction, binding: Binding, dispatch: Dispatch) -> Turn:
     turn = probe(binding.transcript or "")
-    return (
-        turn if turn.ended and (turn.at or dispatch.created_at) >= dispatch.created_at else Turn()
-    )
+    earlier = turn.at is not None and turn.at + tx.skew() < dispatch.created_at
+    return turn if turn.ended and not earlier else Turn()
 
 
 def end_session(tx: Transaction, event: SessionOver, now: datetime) -> None:
@@ -99,7 +98,7 @@ def end_session(tx: Transaction, event: SessionOver, now: datetime) -> None:
         if dispatch.started_at is None:
             give_back(tx, LaunchRefused(binding.launch_id or "", dispatch.id), now)
             continue
-        message, cause = last_words(_own_turn(binding, dispatch))
+        message, cause = last_words(_own_turn(tx, binding, dispatch))
         if claude.will_be_woken(binding.transcript or ""):
             keep_final_message(tx, dispatch, message, Source.HOOK, now)
             message = ""  # it spoke before its own work had ended
@@ -109,6 +108,6 @@ def end_session(tx: Transaction, event: SessionOver, now: datetime) -> None:
 def end_broken_turns(tx: Transaction, session_id: str, now: datetime) -> None:
     """Codex fires no hook for a subagent's API error. When its parent wakes, the rollout tells."""
     for binding, dispatch in _at_work_in(tx, session_id):
-        turn = _own_turn(binding, dispatch)
+        turn = _own_turn(tx, binding, dispatch)
         if turn.state in (TurnState.FAILED, TurnState.ABORTED):
             agent_ended(tx, dispatch, *last_words(turn), Source.HOOK, now)

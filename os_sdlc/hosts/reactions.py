@@ -13,6 +13,11 @@ def react(ledger: Ledger, happened: Sequence[Event], now: datetime) -> Reply | N
     """Apply the events in order, up to the first refusal."""
     context = []
     for event in happened:
+        if isinstance(event, events.Listening):
+            # Apart from the relay: each locks implementations, and one transaction that did both
+            # would take them out of order, and deadlock on PostgreSQL.
+            with ledger.transaction() as tx:
+                endings.end_broken_turns(tx, event.session_id, now)
         with ledger.transaction() as tx:
             result = _apply(tx, event, now)
         if isinstance(result, Reply):
@@ -44,7 +49,6 @@ def _apply(tx: Transaction, event: Event, now: datetime) -> Reply | relay.News |
         case events.SessionOver():
             endings.end_session(tx, event, now)
         case events.Listening():
-            endings.end_broken_turns(tx, event.session_id, now)
             return relay.unheard_news(tx, event, now)
         case _:
             assert_never(event)

@@ -58,6 +58,10 @@ class Transaction:
         """Read rows, and keep other writers from them until this transaction ends."""
         return self.rows(sql + self._driver.row_lock, **parameters)
 
+    def skew(self) -> timedelta:
+        """What to add to a time by this machine's clock to get the ledger's."""
+        return self._driver.skew()
+
 
 class Ledger:
     """An open ledger. Threads may share it: they take turns."""
@@ -94,10 +98,6 @@ class Ledger:
         """The time by the clock that sets deadlines: the server's, where there is one."""
         with self._turn:
             return self._driver.now()
-
-    def skew(self) -> timedelta:
-        """What to add to a time by this machine's clock to get the ledger's."""
-        return self._driver.skew()
 
 
 def connect(location: Location, *, create: bool = False) -> Ledger:

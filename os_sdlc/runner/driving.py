@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import datetime
 
+from os_sdlc.errors import LedgerAway
 from os_sdlc.gates.command_nodes import CommandJob, require_here
 from os_sdlc.gates.running import Audience
+from os_sdlc.gates.supervision import record
 from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Implementation, Kind, Node, Source
@@ -57,19 +59,29 @@ class Driver:
 
     def _visit(self, implementation_id: int) -> bool:
         with ExitStack() as held:
-            now = self.ledger.now()
+            jobs = self._take(implementation_id, held)
+            if len(jobs) > 1:
+                with ThreadPoolExecutor(len(jobs)) as branches:
+                    return bool(list(branches.map(self._run, jobs)))
+            return bool(list(map(self._run, jobs)))
+
+    def _take(self, implementation_id: int, held: ExitStack) -> list[Job]:
+        now = self.ledger.now()
+        jobs: list[Job] = []
+        try:
             # Handing out and claiming are one commit, so two runners can't both start a dispatch.
             with self.ledger.transaction() as tx:
                 implementation = implementations.get(tx, implementation_id, lock=True)
                 nodes, work = self.takeable(tx, implementation, now)
                 if _still_occupied(tx, implementation):
-                    return False
+                    return []
                 work += [open_dispatch(tx, implementation, n, Source.RUNNER, now) for n in nodes]
                 jobs = [held.enter_context(closing(self._claim(tx, each, now))) for each in work]
-            if len(jobs) > 1:
-                with ThreadPoolExecutor(len(jobs)) as branches:
-                    return bool(list(branches.map(self._run, jobs)))
-            return bool(list(map(self._run, jobs)))
+        except LedgerAway:
+            # The commit may be stored all the same. To let go then would fail work that never ran.
+            if not (jobs and record(self.ledger, lambda tx, _: _still_ours(tx, jobs[0].dispatch))):
+                raise
+        return jobs
 
     def run_one(self, dispatch_id: int, now: datetime) -> Dispatch:
         with ExitStack() as held:
@@ -105,6 +117,12 @@ class Driver:
 
     def _note_exhaustion(self, error: str) -> None:
         self.exhausted = error
+
+
+def _still_ours(tx: Transaction, claimed: Dispatch) -> bool:
+    implementations.get(tx, claimed.implementation_id, lock=True)  # waits for a commit under way
+    stored = dispatches.find(tx, claimed.id)
+    return stored is not None and stored.pending and stored.lock_path == claimed.lock_path
 
 
 def _still_occupied(tx: Transaction, implementation: Implementation) -> bool:

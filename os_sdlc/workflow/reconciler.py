@@ -16,9 +16,10 @@ def reconcile(ledger: Ledger, watched: list[tuple[Binding, Dispatch]], now: date
     """Return the dispatches that the reaper must leave: their turn ended before the deadline."""
     with ledger.reading() as tx:
         gated = {gate.thread_id for gate in gates.unended_here(tx) if is_held(gate.lock_path)}
+        skew = tx.skew()
     spared, news = set(), []
     for binding, dispatch in sorted(watched, key=lambda pair: pair[1].implementation_id):
-        sighting = look(binding, dispatch, gated, now, ledger.skew())
+        sighting = look(binding, dispatch, gated, now, skew)
         if sighting.in_time:
             spared.add(dispatch.id)
         decided = sighting.ending and (sighting.quiet or not sighting.in_time)
