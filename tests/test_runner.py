@@ -15,7 +15,9 @@ DONE = "printf 'Did it.\\nverdict: done\\n'"
 TWO_STEPS = "nodes: {one: {edges: {done: two}}, two: {edges: {done: complete}}}"
 HANGS_AT_TWO = f"""
     echo $OS_SDLC_NODE >> ran
-    if [ $OS_SDLC_NODE = two ] && [ ! -e go ]; then trap '' TERM; sleep 999 & echo $! > child.pid; wait; fi
+    if [ $OS_SDLC_NODE = two ] && [ ! -e go ]; then
+        trap '' TERM; sleep 999 & echo $! > child.pid; wait
+    fi
     {DONE}
 """
 
@@ -36,6 +38,7 @@ def run(project, agent, *arguments):
         (f"cat > /dev/null; cat; sleep 999 & {DONE}", "done", 0),
         (f"head -c 300000000 /dev/zero; echo; {DONE}", "done", 0),
         ("echo I did half", "stopped_without_settlement", 3),
+        ("cat", "stopped_without_settlement", 3),
         ("exit 0", "stopped_without_settlement", 3),
         ("no-such-agent", "stopped_without_settlement", 3),
         ("kill -9 $$", "stopped_without_settlement", 3),
@@ -68,10 +71,12 @@ def test_a_failure_outranks_a_question_in_the_exit_status(project):
 
 
 def test_branches_start_together_even_with_one_job(project):
-    project.start(
-        "nodes: {r: {parallel: {a: {}, b: {run: 'touch b.go; %s'}}, edges: {pass: complete}}}"
-        % held("a")
-    )
+    project.start(f"""
+        nodes:
+          both:
+            parallel: {{a: {{}}, b: {{run: 'touch b.go; {held("a")}'}}}}
+            edges: {{pass: complete}}
+    """)
     assert run(project, f"touch a.go; {held('b')}; printf 'ok\\nverdict: pass'").status == 0
 
 

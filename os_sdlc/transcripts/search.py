@@ -38,13 +38,22 @@ def codex_rollout(home: str, thread_id: str) -> str | None:
     return max(found, key=_changed_at, default=None)
 
 
+def _project_of(subagents_transcript: str) -> str:
+    return os.path.dirname(subagents_transcript.rpartition("/subagents/")[0])
+
+
+def may_have_moved(path: str) -> bool:
+    """Whether a session has begun in this subagent's project since it last wrote."""
+    return _changed_at(_project_of(path)) > _changed_at(path)
+
+
 def claude_transcript(home: str, agent_id: str, last_known: str | None) -> str | None:
     """An agent's newest transcript: `/clear` moves a running one to another session's folder."""
     if not is_id(agent_id):
         return None
     name = f"*/subagents/agent-{agent_id}.jsonl"
-    if last_known and "/subagents/" in last_known:
-        found = _matching(os.path.dirname(last_known.rpartition("/subagents/")[0]), name)
+    if project := _project_of(last_known or ""):
+        found = _matching(project, name)
     else:
         found = _matching(home, f"projects/*/{name}", f"projects/*/{agent_id}.jsonl")
     return max(found, key=_changed_at, default=None)

@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 from os_sdlc.ledger import bindings, dispatches, gates, implementations, maps
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.gates import GateRecord
-from os_sdlc.model import Action, Activity, Dispatch, Implementation, Json, Kind, Reason, State
+from os_sdlc.model import Action, Activity, Dispatch, Implementation, Json, Kind, State
 from os_sdlc.text import timestamp
 from os_sdlc.transcripts.records import modified
-from os_sdlc.workflow.steps import action_of
+from os_sdlc.workflow.accepting import can_accept
+from os_sdlc.workflow.steps import action_of, background
 
 RECENTLY_FINISHED = 50
 
@@ -138,21 +139,21 @@ def _needs(
 ) -> Json:
     """What a person is asked, and the commands that they might type."""
     command = tx.location.command
-    question, verdicts, commands = None, [], []
+    needs: Json = {"question": None, "background": None, "verdicts": [], "commands": []}
     if dispatch and dispatch.activity == Activity.NEEDS_RESPONSE:
         if dispatch.kind != Kind.ASK:
-            question = "Its agent waits at a permission prompt. Answer it in the host."
-            return {"question": question, "verdicts": [], "commands": []}
+            return {**needs, "question": "Its agent waits at a permission prompt in the host."}
         node = maps.of(tx, implementation).nodes[dispatch.node]
-        question, verdicts = node.text, node.verdicts
-        commands = [
-            command("answer", dispatch.id, verdicts[0] if len(verdicts) == 1 else "VERDICT")
-        ]
+        verdict = node.verdicts[0] if len(node.verdicts) == 1 else "VERDICT"
+        recent = dispatches.leading_up_to(tx, implementation)
+        needs = {
+            "question": node.text,
+            "background": background(tx, [each for each in recent if each != failure]) or None,
+            "verdicts": node.verdicts,
+            "commands": [command("answer", dispatch.id, verdict)],
+        }
     elif implementation.state == State.FAILED:
-        commands = [command("resume", implementation.id)]
-    if commands and failure and failure.reason != Reason.AGENT_ERROR:
-        from os_sdlc.workflow.recovery import late_outcome
-
-        if not isinstance(late_outcome(tx, implementation, failure), str):
-            commands.append(command("resume", implementation.id, "--accept", failure.id))
-    return {"question": question, "verdicts": verdicts, "commands": commands}
+        needs["commands"] = [command("resume", implementation.id)]
+    if needs["commands"] and failure and can_accept(tx, implementation, failure):
+        needs["commands"].append(command("resume", implementation.id, "--accept", failure.id))
+    return needs

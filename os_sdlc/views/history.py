@@ -10,7 +10,7 @@ from os_sdlc.views.board import dispatch_fields, rows_of, time_or_none
 
 _FROM_ITS_ROW = (
     *("implementation_id", "task", "map", "implementation_state", "current_node", "action"),
-    *("directory", "branch", "last_failure", "question", "verdicts", "commands"),
+    *("directory", "branch", "last_failure", "question", "background", "verdicts", "commands"),
 )
 
 

@@ -85,14 +85,10 @@ def _dispatch_line(row: Json, node_width: int, id_width: int, now: datetime) -> 
 
 def _remarks(group: list[Json], columns: int) -> Iterator[Text]:
     first = group[0]
-    if failure := first["last_failure"]:
-        if failure["dispatch_id"] in [row["dispatch_id"] for row in group]:
-            yield from _note(failure["detail"], columns)
-        else:
-            yield from _note(f"last failure: {wording.failure_words(failure)}", columns)
-    if first["current_node"] and all(row["activity"] is None for row in group) and first["node"]:
-        yield from _note(f"next: {first['current_node']}, not yet handed out", columns)
-    yield from asks(next((row for row in group if row["question"]), first), columns)
+    asking = next((row for row in group if row["question"]), first)
+    for remark in wording.remarks(group):
+        yield from _note(remark, columns)
+    yield from asks(asking, columns)
 
 
 def asks(row: Json, columns: int) -> Iterator[Text]:

@@ -99,3 +99,19 @@ def counted(count: int, noun: str) -> str:
 
 def seconds_until(moment: str, now: datetime) -> float:
     return (datetime.fromisoformat(moment) - now).total_seconds()
+
+
+def remarks(group: list[Json]) -> list[str]:
+    """What one implementation's rows don't say: why it is here, and what comes next."""
+    first, found = group[0], []
+    failure = first["last_failure"]
+    if failure and failure["dispatch_id"] in [row["dispatch_id"] for row in group]:
+        found.append(failure["detail"])
+    elif failure:
+        detail = f": {failure['detail']}" if first["question"] else ""
+        found.append(f"last failure: {failure_words(failure)}{detail}")
+    if first["background"]:
+        found.append(first["background"])
+    if first["current_node"] and first["node"] and all(row["activity"] is None for row in group):
+        found.append(f"next: {first['current_node']}, not yet handed out")
+    return found

@@ -7,7 +7,7 @@ from os_sdlc.ledger import dispatches, handoffs, implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import ERROR, Dispatch, Kind, Node, State
-from os_sdlc.text import one_line, quoted, timestamp
+from os_sdlc.text import duration, one_line, quoted, timestamp
 from os_sdlc.workflow.settling import node_of, wrong_kind
 from os_sdlc.workflow.steps import marker, outcome_line
 
@@ -43,12 +43,15 @@ def brief(
     location = location or tx.location.seen_from(implementation.directory)
     whole = location.command("brief", dispatch.id, "--full")
     deadline = timestamp(dispatch.deadline_at) if dispatch.deadline_at else "none"
+    allowed = duration(dispatch.allowed_seconds or 0)
+    gate = f"{location.command('gate')} -- COMMAND"
     parts: list[str | Passage] = [
         marker(dispatch.id),
         f"# Dispatch {dispatch.id}: {one_line(node.name, 80)}\n",
         "You do one step of a larger task. Other agents do the steps before and after yours.",
         f"Work in: {implementation.directory}",
-        f"Deadline: {deadline}. The dispatch fails if you have not settled it by then.",
+        f"Deadline: {deadline} ({allowed} in all). Settle before then, or the dispatch fails.",
+        f"Run any long check as `{gate}`, and see its result before you settle.",
     ]
     if not dispatch.pending:
         parts.append(f"\n{outcome_line(dispatch)} Do no more work on it.")
@@ -104,7 +107,7 @@ def _how_to_settle(
         f"""\
 - {ERROR} (only if you could not do your step; say what stopped you)
 
-Settle with it and your handoff, which is all that later steps will know of your work:
+Settle with that verdict and your handoff, which is all that later steps will know of your work:
 
 {settle} <<'EOF'
 What you did and found, and what the next step needs to know.
@@ -114,11 +117,8 @@ If the handoff is over 8,000 characters or holds JSON, write it to {file} and ru
 
 {settle} --file {file}
 
-Then end your turn. Don't start the next step.
-
-Run a long check as `{location.command("gate")} -- COMMAND`, and wait for its result.
-If you can't run subagent-stop, make the handoff your final message, with this as its last line:
-verdict: {verdict}""",
+If you can't run either, end your final message with the handoff and the line `verdict: {verdict}`.
+Then end your turn. Don't start the next step.""",
     ]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from os_sdlc.ledger import dispatches, maps
+from os_sdlc.ledger import dispatches, handoffs, maps
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Action, Activity, Dispatch, Implementation, Json, Kind, Node, Reason
 from os_sdlc.text import one_line, timestamp
@@ -81,9 +81,9 @@ def _open(
         return {**step, "instruction": instruction, "command": gate}
     if action == Action.AWAIT_HUMAN:
         answer = command("answer", dispatch.id, "VERDICT")
-        before = [outcome_line(each) for each in recent if not each.pending]
+        before = background(tx, recent)
         instruction = (
-            f'{" ".join(before)} Ask the person, and do not answer for them: "{node.text}" '
+            f'{before} Ask the person, and do not answer for them: "{node.text}" '
             f"They choose from {', '.join(node.verdicts)}, with `{answer}` and an optional --note."
         ).lstrip()
         return {
@@ -95,6 +95,18 @@ def _open(
     wait = command("next-step", "--wait")
     doing = "It waits at a permission prompt: tell the person. " if _asks(dispatch) else ""
     return {**step, "instruction": f"{doing}Its worker has started. To wait for it, run `{wait}`."}
+
+
+def background(tx: Transaction, recent: list[Dispatch]) -> str:
+    """What a person should know before they answer."""
+    lines = []
+    for each in recent:
+        if not each.pending:
+            kept = handoffs.get(tx, each.id)
+            lines.append(outcome_line(each))
+            if kept.content or kept.late_content:
+                lines.append(f"`{tx.location.command('handoff', each.id)}` prints what it said.")
+    return " ".join(lines)
 
 
 def _asks(dispatch: Dispatch) -> bool:

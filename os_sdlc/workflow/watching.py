@@ -12,7 +12,6 @@ from os_sdlc.transcripts.turns import Turn, TurnState
 
 SECOND_LOOK = timedelta(seconds=4)
 UNTOUCHED = timedelta(seconds=60)
-_SEARCH_AGAIN_AFTER = timedelta(seconds=8)
 _LONGEST_PAUSE_SECONDS = 60
 
 
@@ -65,11 +64,9 @@ def _paused(binding: Binding, turn: Turn, gated: Container[str | None]) -> bool:
 
 
 def _located(binding: Binding, dispatch: Dispatch, now: datetime, skew: timedelta) -> Binding:
-    """Search for a transcript that is missing, or so still that it may have moved."""
-    if status := records.modified(binding.transcript):
-        still = now - skew - datetime.fromtimestamp(status.st_mtime, UTC) >= _SEARCH_AGAIN_AFTER
-        if not (still and "/subagents/" in (binding.transcript or "")):
-            return binding
+    """Search for a transcript that is missing, or that may have moved."""
+    if records.modified(binding.transcript) and not search.may_have_moved(binding.transcript or ""):
+        return binding
     backing_off = binding.search_at is not None and now < binding.search_at
     if (backing_off and not dispatch.overdue(now)) or not (binding.agent_id or binding.session_id):
         return binding

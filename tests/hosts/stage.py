@@ -21,7 +21,8 @@ KEY = "a-key-for-the-scripted-model"
 _ENTER = f"""
 import os, socket, subprocess, sys
 subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-with socket.create_server(("127.0.0.1", {PORT})) as ours, socket.socket(fileno=int(sys.argv[1])) as test:
+ours = socket.create_server(("127.0.0.1", {PORT}))
+with ours, socket.socket(fileno=int(sys.argv[1])) as test:
     socket.send_fds(test, [b"."], [ours.fileno()])
 os.execvp(sys.argv[2], sys.argv[2:])
 """
