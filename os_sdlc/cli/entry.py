@@ -1,5 +1,6 @@
 """The program's entry. Hooks and the step loop start a process each time, so they skip click."""
 
+import gc
 import os
 import sys
 
@@ -7,6 +8,7 @@ from os_sdlc.cli.output import report_failure
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
     status = run(sys.argv[1:])
     try:
         sys.stdout.flush()
