@@ -33,3 +33,8 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
 
     matches = get_close_matches(word.lower(), list(choices), n=1)
     return matches[0] if matches else None
+
+
+def missing_extra(extra: str, needed_by: str) -> Problem:
+    remedy = f"install os-sdlc with it; in its checkout: pip install '.[{extra}]'"
+    return Problem("missing_extra", f"{needed_by} needs the `{extra}` extra", remedy)

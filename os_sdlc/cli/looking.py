@@ -1,6 +1,7 @@
 """Commands that show the ledger."""
 
 import time
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 import click
@@ -10,7 +11,7 @@ from os_sdlc.cli.declaring import ID, command, exclusive
 from os_sdlc.cli.opening import opened
 from os_sdlc.cli.output import as_problem, print_json, report, say
 from os_sdlc.cli.periods import read_since
-from os_sdlc.errors import Problem
+from os_sdlc.errors import missing_extra
 from os_sdlc.ledger.location import locate
 from os_sdlc.text import one_line, timestamp
 from os_sdlc.transcripts import probe as probing
@@ -128,10 +129,10 @@ def web(port: int, db: str | None) -> None:
     """Serve the board as a read-only web page, until Ctrl-C."""
     try:
         from os_sdlc.views.web import pages, serving
-    except ModuleNotFoundError as error:
-        message = f"the web page needs the `web` extra ({error.name} is missing)"
-        remedy = "install os-sdlc with it; in its checkout: pip install '.[web]'"
-        raise Problem("missing_extra", message, remedy) from None
+    except ModuleNotFoundError:
+        raise missing_extra("web", "the web page") from None
+    with suppress(Problem), opened(db, only_reads=True):  # any trouble is shown on the page
+        pass
     location = locate(db)
     site = pages.site(location, lambda: opened(db, only_reads=True), as_problem)
     serving.serve(site, port, location, lambda url: say(f"The board is at {url} (Ctrl-C stops it)"))

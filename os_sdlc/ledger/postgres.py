@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection, CursorResult, create_engine, exc, make_url, text
 
-from os_sdlc.errors import LedgerAway, LedgerReadOnly, Problem
+from os_sdlc.errors import LedgerAway, LedgerReadOnly, Problem, missing_extra
 from os_sdlc.ledger.location import Location
 from os_sdlc.text import one_line
 
@@ -52,9 +52,7 @@ class Postgres:
                 connect_args={"options": options, **patience},
             )
         except ImportError:
-            message = "a PostgreSQL ledger needs the `postgres` extra"
-            remedy = "install os-sdlc with it; in its checkout: pip install '.[postgres]'"
-            raise Problem("missing_extra", message, remedy) from None
+            raise missing_extra("postgres", "a PostgreSQL ledger") from None
         except (ValueError, exc.ArgumentError):
             remedy = "write postgresql://USER:PASSWORD@HOST:PORT/NAME, with any other @ as %40"
             raise Problem("bad_ledger_address", "the ledger's URL is malformed", remedy) from None

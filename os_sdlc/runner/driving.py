@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import datetime
+from functools import partial
 
 from os_sdlc.errors import LedgerAway
 from os_sdlc.gates.command_nodes import CommandJob, require_here
@@ -79,7 +80,7 @@ class Driver:
                 jobs = [held.enter_context(closing(self._claim(tx, each, now))) for each in work]
         except LedgerAway:
             # The commit may be stored all the same. To let go then would fail work that never ran.
-            if not (jobs and record(self.ledger, lambda tx, _: _still_ours(tx, jobs[0].dispatch))):
+            if not jobs or not record(self.ledger, partial(_still_ours, jobs[0].dispatch)):
                 raise
         return jobs
 
@@ -119,7 +120,7 @@ class Driver:
         self.exhausted = error
 
 
-def _still_ours(tx: Transaction, claimed: Dispatch) -> bool:
+def _still_ours(claimed: Dispatch, tx: Transaction, now: datetime) -> bool:
     implementations.get(tx, claimed.implementation_id, lock=True)  # waits for a commit under way
     stored = dispatches.find(tx, claimed.id)
     return stored is not None and stored.pending and stored.lock_path == claimed.lock_path
