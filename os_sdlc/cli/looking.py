@@ -11,7 +11,7 @@ from os_sdlc.cli.declaring import ID, command, exclusive
 from os_sdlc.cli.opening import opened
 from os_sdlc.cli.output import as_problem, print_json, report, say
 from os_sdlc.cli.periods import read_since
-from os_sdlc.errors import missing_extra
+from os_sdlc.errors import Problem, missing_extra
 from os_sdlc.ledger.location import locate
 from os_sdlc.text import one_line, timestamp
 from os_sdlc.transcripts import probe as probing
