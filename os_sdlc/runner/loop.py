@@ -27,6 +27,9 @@ class Run:
         self.seen: set[int] = set(ids)
 
     def until_none_can_move(self, tick: Callable[[], None]) -> None:
+        with self._ledger.reading() as tx:
+            for id in self._named:
+                require_here(tx, implementations.get(tx, id))
         with ThreadPoolExecutor(self._jobs) as pool:
             try:
                 self._loop(pool, tick)
@@ -79,9 +82,12 @@ class Run:
     def _scope(self) -> list[Implementation]:
         with self._ledger.reading() as tx:
             named = [implementations.get(tx, id) for id in self._named]
-            active = [each for each in named or implementations.active_here(tx) if each.active]
-            for implementation in active:
-                require_here(tx, implementation)
+            here = tx.location.machine  # a person may move one away while we run
+            active = [
+                each
+                for each in named or implementations.active(tx)
+                if each.active and each.machine == here
+            ]
             new = [each for each in active if each.map_digest not in self._checked_maps]
             nodes = [node for each in new for node in maps.of(tx, each).nodes.values()]
         # Before any dispatch is spent on a host that can't work.
