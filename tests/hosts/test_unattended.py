@@ -11,6 +11,7 @@ from tests.hosts.model import Call, Fail, Say
 from tests.hosts.parts import casting, settle, shell
 from tests.support.programs import CHECKOUT, eventually, is_running, pid_in
 from tests.support.project import SIMPLE, finish
+from tests.test_docs import blocks
 
 pytestmark = pytest.mark.host
 
@@ -157,3 +158,9 @@ def test_an_agents_command_does_not_outlive_the_runner(project, stage, host, num
     runner.send_signal(number)
     finish(runner)
     eventually(lambda: not is_running(tool) and project.ending(1) == "stopped_without_settlement")
+
+
+def test_the_readmes_commands_complete_a_task(project, stage, failing):
+    script = "".join(blocks("README.md")[1:])
+    result = stage.run(casting(None, worker), "sh", "-ec", script)
+    assert (result.status, project.history()["implementation_state"]) == (0, "complete"), result.err
