@@ -1,6 +1,6 @@
 """Errors that tell the caller what happened and what to do about it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class Problem(Exception):
@@ -33,6 +33,11 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
 
     matches = get_close_matches(word.lower(), list(choices), n=1)
     return matches[0] if matches else None
+
+
+def instead_of(word: str, choices: Collection[str]) -> str:
+    """What to write in place of an unknown word."""
+    return nearest(word, choices) or f"one of {', '.join(list(choices)[:12])}"
 
 
 def missing_extra(extra: str, needed_by: str) -> Problem:

@@ -1,5 +1,6 @@
 """Reading maps: the same result however they are saved, and messages that a newcomer can act on."""
 
+import json
 from pathlib import Path
 from textwrap import dedent
 
@@ -157,6 +158,15 @@ def node(body):
         (node("max_visits: 1.5"), "whole number"),
         *[(node(f"deadline_minutes: {bad}"), "above 0") for bad in ("-1", "45m", "nan", "525601")],
         (node("prompt_file: gone.md"), "can't read the prompt file"),
+        (node("run: '${chek}'"), "not replaced"),
+        (f"vars: {{a: '${{b}}', b: make}}\n{node('run: ' + repr('${a}'))}", "not replaced"),
+        (node(r'prompt_file: "a\0"'), "NUL"),
+        (node(r'prompt: "\UFFFFFFFF"'), "no character"),
+        (node("prompt_file: /dev/null"), "is empty"),
+        ("nodes: {a: {edges: {done: complete, eror: failed}}}", "would never get a failure"),
+        ("nodes: {a: {edges: {'-1': complete}}}", "can't be typed"),
+        (f"```yaml\n{CLEAN}```", "Markdown fence"),
+        ("name: x\nnodes:\N{NO-BREAK SPACE}{}\nstart: a", "no-break space"),
         (node("parallel: {}"), "no branches"),
         (node("parallel: {b: {ask: Why}}"), "branches are agents or commands"),
         (node("parallel: {b: {edges: {pass: complete}}}"), "does not apply"),
@@ -239,3 +249,10 @@ def test_a_broken_map_starts_nothing(project):
         "  fix: point it at complete, or define 'compleet'\n",
     )
     assert not (project.root / ".os-sdlc").exists()
+
+
+def test_a_map_written_as_json_keeps_its_emoji():
+    assert (
+        read(json.dumps({"nodes": {"ship 🚀": {"edges": {"done": "complete"}}}})).map.start
+        == "ship 🚀"
+    )

@@ -9,9 +9,8 @@ from os_sdlc.cli import completion
 from os_sdlc.cli.declaring import command, map_folders
 from os_sdlc.cli.opening import opened
 from os_sdlc.cli.output import report, say
-from os_sdlc.errors import Problem
+from os_sdlc.errors import Problem, instead_of
 from os_sdlc.mapfile import library
-from os_sdlc.mapfile.findings import instead_of
 
 
 @command("init", "init --map bugfix")

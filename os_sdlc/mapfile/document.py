@@ -45,7 +45,7 @@ class _Builder:
             if event.tag and not event.tag.startswith("tag:yaml.org"):
                 self.findings.add(line, "a value that starts with ! is a YAML tag", "quote it")
             blank = not event.style and event.value in _NULLS
-            value = Value(line, None if blank else event.value, size=len(event.value) + 1)
+            value = Value(line, None if blank else self._text(event), size=len(event.value) + 1)
         else:
             self._check_limits(Value(line, height=1), depth)
             value = self._collection(event, depth + 1)
@@ -53,6 +53,15 @@ class _Builder:
         if isinstance(event, yaml.NodeEvent) and event.anchor:
             self.anchors[event.anchor] = value
         return value
+
+    def _text(self, event: yaml.ScalarEvent) -> str:
+        # JSON, which is YAML too, writes an emoji as two escapes; PyYAML leaves them apart.
+        text = event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        if "\0" in text:
+            self.findings.stop(
+                _line(event), "a value holds a NUL", "remove the \\0, or write \\\\0"
+            )
+        return text
 
     def _check_limits(self, value: Value, depth: int) -> None:
         if depth + value.height > MAX_DEPTH:
@@ -104,20 +113,33 @@ def parse(data: bytes, findings: Findings) -> Value:
         ]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        if "'\\t'" in str(error.problem):
-            findings.stop(line, "YAML does not allow a tab here", "use spaces")
-        remedy = "check the indentation, and quote a value that holds any of : ? , { } [ ]"
-        findings.stop(line, f"this is not valid YAML: {error.problem}", remedy)
+        findings.stop(line, *_syntax_error(str(error.problem), data.splitlines()[:line][-2:]))
     except yaml.reader.ReaderError as error:
         line = data[: error.position].count(b"\n") + 1
         message = f"the map is not UTF-8 or UTF-16 text: {error.reason}"
         findings.stop(line, message, "save it as UTF-8")
+    except (ValueError, OverflowError):
+        findings.stop(
+            1, "a \\U escape in the map is no character", "put its value in single quotes"
+        )
     documents = [document for document in documents if document.data is not None]
     if len(documents) > 1:
         findings.stop(
             documents[1].line, "a second YAML document starts here", "keep one map a file"
         )
     return documents[0] if documents else Value(1)
+
+
+def _syntax_error(problem: str, nearby_lines: list[bytes]) -> tuple[str, str]:
+    """A message and a remedy. The causes that pasting brings are invisible, so name them."""
+    if "'\\t'" in problem:
+        return "YAML does not allow a tab here", "use spaces"
+    if any("\N{NO-BREAK SPACE}".encode() in line for line in nearby_lines):
+        return "there is a no-break space on this line or the one above", "retype the spaces"
+    if any(line.startswith(b"```") for line in nearby_lines):
+        return "this is a Markdown fence", "remove it"
+    remedy = "check the indentation, and quote a value that holds any of : ? , { } [ ]"
+    return f"this is not valid YAML: {problem}", remedy
 
 
 def _line(event: yaml.Event) -> int:

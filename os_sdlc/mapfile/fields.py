@@ -3,8 +3,9 @@
 import math
 from collections.abc import Collection
 
+from os_sdlc.errors import instead_of
 from os_sdlc.mapfile.document import Value
-from os_sdlc.mapfile.findings import Findings, instead_of
+from os_sdlc.mapfile.findings import Findings
 from os_sdlc.model import MAX_MINUTES
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}

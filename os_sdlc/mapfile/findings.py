@@ -1,9 +1,8 @@
 """The problems of one map, gathered so that they can be reported together."""
 
-from collections.abc import Collection
 from typing import NamedTuple, NoReturn
 
-from os_sdlc.errors import Problem, nearest
+from os_sdlc.errors import Problem
 
 
 class Finding(NamedTuple):
@@ -45,8 +44,3 @@ class Findings:
     def raise_any(self) -> None:
         if self._found:
             raise InvalidMap(self.path, self._found)
-
-
-def instead_of(word: str, choices: Collection[str]) -> str:
-    """What to write in place of an unknown word."""
-    return nearest(word, choices) or f"one of {', '.join(list(choices)[:12])}"

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from os_sdlc.errors import Problem
-from os_sdlc.mapfile.findings import instead_of
+from os_sdlc.errors import Problem, instead_of
 
 BUNDLED = Path(__file__).parent.parent / "maps"
 DEFAULT = "feature"

@@ -1,17 +1,18 @@
 """Loading a map: every problem is reported at once, or the map is ready to freeze."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from os_sdlc.errors import Problem
+from os_sdlc.errors import Problem, instead_of
 from os_sdlc.mapfile import document
 from os_sdlc.mapfile.fields import Fields
-from os_sdlc.mapfile.findings import Findings, instead_of
+from os_sdlc.mapfile.findings import Findings
 from os_sdlc.mapfile.nodes import DEFAULT_KEYS, Defaults, Placed, read_node
 from os_sdlc.mapfile.paths import check_paths
-from os_sdlc.model import COMPLETE, FAILED, Map
+from os_sdlc.model import COMPLETE, FAILED, Kind, Map
 from os_sdlc.system.inputs import read_bytes
 from os_sdlc.text import quoted
 
@@ -36,9 +37,7 @@ class Template(NamedTuple):
             flags = " ".join(f"--set {quoted(name)}=VALUE" for name in empty)
             raise Problem("missing_var", message, f"add {flags}")
 
-        def filled(text: str) -> str:
-            return re.sub(r"\$\{([^${}]+)\}", lambda found: values.get(found[1], found[0]), text)
-
+        filled = partial(_filled, values)
         nodes = {
             name: node._replace(
                 text=filled(node.text),
@@ -48,6 +47,10 @@ class Template(NamedTuple):
             for name, node in self.map.nodes.items()
         }
         return self.map._replace(nodes=nodes)
+
+
+def _filled(values: Mapping[str, str], text: str) -> str:
+    return re.sub(r"\$\{([^${}]+)\}", lambda found: values.get(found[1], found[0]), text)
 
 
 def load(path: str) -> Template:
@@ -72,6 +75,7 @@ def load(path: str) -> Template:
         top.report("start", f"start is unknown node '{start}'", f"use {instead_of(start, stops)}")
         start = next(iter(stops))
     check_paths(stops, start, findings)
+    _check_programs(placed.values(), values, findings)
     findings.raise_any()
     nodes = {name: each.node for name, each in placed.items()}
     return Template(Map(name, description, start, nodes), values)
@@ -96,3 +100,15 @@ def _nodes(top: Fields) -> dict[str, Placed]:
             message = f"the map is over the limit of {MAX_NODES:,} nodes"
             top.findings.stop(written.line_of(key), message, "split it into smaller maps")
     return placed
+
+
+def _check_programs(placed: Iterable[Placed], values: dict[str, str], findings: Findings) -> None:
+    """The shell makes nothing of an unset `${name}`, and a command that is nothing passes."""
+    for each in placed:
+        command = _filled(values, each.node.text) if each.node.kind == Kind.RUN else ""
+        if found := re.match(r"\$\{([a-z]\w*)\}", command):
+            message = (
+                f"the command of '{each.node.name}' begins with {found[0]}, which is not replaced"
+            )
+            remedy = f"declare {found[1]} under vars, or correct it; one var can't name another"
+            findings.add(each.line, message, remedy)

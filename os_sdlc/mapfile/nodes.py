@@ -17,6 +17,7 @@ KEYS = {
     Kind.ASK: ("ask", "deadline_minutes"),
     Kind.PARALLEL: ("parallel", "deadline_minutes"),
 }
+_MISSPELT_ERROR = ("eror", "erro", "errro", "erorr", "errror", "on_error", "onerror")
 _ALL_KEYS = {key for keys in (ROUTING_KEYS, *KEYS.values()) for key in keys}
 
 
@@ -80,14 +81,13 @@ def read_node(name: str, fields: Fields, defaults: Defaults, parent: str | None)
 
 
 def _kind(fields: Fields, parent: str | None) -> Kind:
-    kind, *others = [key for key in (Kind.RUN, Kind.ASK, Kind.PARALLEL) if key in fields] or [
-        Kind.AGENT
-    ]
+    written = [key for key in (Kind.RUN, Kind.ASK, Kind.PARALLEL) if key in fields]
+    kind = written[0] if written else Kind.AGENT
     if parent and kind in (Kind.ASK, Kind.PARALLEL):
         message = f"{fields.what} can't be '{kind}': branches are agents or commands"
         fields.report(kind, message, "make it a node of its own")
         return Kind.AGENT
-    if others:
+    if len(written) > 1:
         fields.what += f", which has '{kind}'"
     return kind
 
@@ -112,10 +112,13 @@ def _prompt(fields: Fields) -> str:
         fields.report("prompt_file", f"{fields.what} has both prompt and prompt_file", "keep one")
     path = os.path.join(os.path.dirname(fields.findings.path), file)
     try:
-        return "\n".join(read_text(path, MAX_BYTES, "prompt file").strip().splitlines())
+        lines = read_text(path, MAX_BYTES, "prompt file").strip().splitlines()
     except Problem as problem:
         fields.report("prompt_file", problem.message, problem.remedy)
         return ""
+    if not lines:
+        fields.report("prompt_file", f"the prompt file {path} is empty", "write the prompt in it")
+    return "\n".join(lines)
 
 
 def _edges(fields: Fields, kind: Kind) -> tuple[dict[str, str], dict[str, int]]:
@@ -131,6 +134,10 @@ def _edges(fields: Fields, kind: Kind) -> tuple[dict[str, str], dict[str, int]]:
         elif by_status and verdict not in (PASS, FAIL, ERROR):
             message = f"{fields.what} never gives the verdict '{key}'"
             written.report(key, message, "name its edges pass, fail and error")
+        elif not verdict or verdict.startswith("-"):
+            written.report(key, f"'{key}' can't be typed as a verdict", "begin it with a letter")
+        elif verdict in _MISSPELT_ERROR:
+            written.report(key, f"the edge '{key}' would never get a failure", "name it error")
         edges[verdict], lines[verdict] = written.word(key) or "", written.line_of(key)
     if not edges.keys() - {ERROR}:
         example = f"edges: {{{PASS if by_status else 'done'}: complete}}"

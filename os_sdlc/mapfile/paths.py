@@ -1,7 +1,7 @@
 """Checking that a map's edges lead somewhere."""
 
-from os_sdlc.errors import nearest
-from os_sdlc.mapfile.findings import Findings, instead_of
+from os_sdlc.errors import instead_of, nearest
+from os_sdlc.mapfile.findings import Findings
 from os_sdlc.mapfile.nodes import Placed
 from os_sdlc.model import COMPLETE, FAILED
 
