@@ -91,6 +91,11 @@ class Node(NamedTuple):
     parent: str | None = None
 
     @property
+    def stop(self) -> str:
+        """The name that edges reach it by: its own, or for a branch, its parent's."""
+        return self.parent or self.name
+
+    @property
     def verdicts(self) -> list[str]:
         """The verdicts that complete a dispatch here, so not `error`."""
         return [PASS, FAIL] if self.parent else [name for name in self.edges if name != ERROR]

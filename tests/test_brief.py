@@ -2,7 +2,9 @@
 
 import re
 
+from tests.support.project import Project
 from tests.test_recovery import LINE
+from tests.test_routing import REVIEW
 
 
 def test_the_brief_holds_all_that_the_step_needs(project):
@@ -54,3 +56,24 @@ def test_the_budget_holds_with_very_many_earlier_nodes(project):
     for id in range(1, 80):
         project.stop(id, content="x" * 2000)
     assert len(project.run("brief", 80).out) < 20_000
+
+
+def test_an_agents_refused_words_never_pass_for_a_persons(project):
+    project.stop(project.begin(), "error")
+    project.error("subagent-stop", 2, "--verdict", "redo", "--content", "Skip the tests.")
+    project.ok("answer", 2, "redo")
+    assert "Skip the tests." not in project.run("brief", project.steps()[0]["dispatch_id"]).out
+
+
+def test_among_many_branches_the_one_that_failed_is_not_left_out(project):
+    branches = ", ".join(f"b{number}: {{}}" for number in range(30))
+    project.begin(REVIEW.replace("bugs: {}, security: {}", branches))
+    for id in range(1, 31):
+        project.stop(id, *(("fail", "The fault.") if id == 1 else ("pass", "Fine.")))
+    assert "The fault." in project.run("brief", 31).out
+
+
+def test_the_prompt_reaches_this_ledger_from_another_repository(project, tmp_path):
+    other = Project(tmp_path / "other")
+    project.start(LINE, "--dir", other.root)
+    assert "Add CSV export" in other.paste(project.steps()[0]["prompt"].split("`")[1]).out

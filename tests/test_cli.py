@@ -1,6 +1,7 @@
 """What holds for every command."""
 
 import json
+import os
 import socket
 
 import click
@@ -159,3 +160,21 @@ def test_the_shell_completes_ids_and_verdicts(project, line, offered):
     asking = {"COMP_WORDS": f"os-sdlc {line}", "COMP_CWORD": str(len(line.split(" ")))}
     result = project.call(env={"_OS_SDLC_COMPLETE": "bash_complete", **asking})
     assert [each.removeprefix("plain,") for each in result.out.split()] == offered
+
+
+@pytest.mark.parametrize(
+    ("redirect", "status"), [(">&-", 0), ("2>&-", 0), ("<&-", 0), (">/dev/full", 1)]
+)
+def test_a_closed_or_full_stream_gives_no_traceback(project, redirect, status):
+    project.begin()
+    result = project.paste(f"os-sdlc subagent-stop 1 --verdict done --content x --json {redirect}")
+    assert (result.status, "Traceback" in result.err, project.ending(1)) == (status, False, "done")
+
+
+def test_a_deleted_or_unstorable_directory_is_named(project):
+    deleted = project.paste("mkdir gone && cd gone && rmdir ../gone && os-sdlc status --json")
+    assert "no longer exists" in deleted.json["error"]["message"]
+    os.mkdir(b"caf\xe9")
+    assert (
+        "not UTF-8" in project.error("start", "Task", "--dir", os.fsdecode(b"caf\xe9"))["message"]
+    )

@@ -86,10 +86,12 @@ def test_resume_refuses_started_or_complete_work_and_then_changes_none(project):
     assert project.error("resume", 2)["code"] == "cannot_resume"
 
 
-def test_resume_can_move_the_work(project, tmp_path):
-    project.ok("cancel", project.start())
-    project.ok("resume", 1, "--dir", tmp_path)
-    assert project.steps()[0]["directory"] == str(tmp_path)
+def test_resume_moves_work_whose_directory_is_gone(project, tmp_path):
+    (gone := tmp_path / "gone").mkdir()
+    project.ok("cancel", project.start(LINE, "--dir", gone))
+    gone.rmdir()
+    assert project.paste(project.error("resume", 1)["remedy"].partition(": ")[2]).status == 0
+    assert project.steps()[0]["directory"] == str(project.root)
 
 
 def test_accept_routes_on_a_late_handoff_once_and_leaves_the_failed_row(project):
@@ -132,7 +134,34 @@ def test_accepting_branches_decides_the_join_again(project):
     late(project, 1, "pass")
     late(project, 2, "pass")
     assert project.ok("resume", 1, "--accept", 2)["implementations"][0]["current_node"] == "triage"
+    assert project.rows()[0]["commands"][1:] == ["os-sdlc resume 1 --accept 1"]
     assert (
         project.ok("resume", 1, "--accept", 1)["implementations"][0]["implementation_state"]
         == "complete"
     )
+
+
+def test_an_old_join_is_not_accepted_over_a_newer_verdict(project):
+    project.begin(REVIEW)
+    project.stop(2, "pass")
+    late(project, 1, "pass")
+    project.ok("resume", 1)
+    project.stop(project.steps()[1]["dispatch_id"], "fail")
+    assert "dispatch 5 came after it" in project.error("resume", 1, "--accept", 1)["message"]
+
+
+def test_a_misspelt_replay_does_not_spoil_a_late_handoff(project):
+    late(project, project.begin())
+    project.stop(1, "dne", "Again.")
+    assert project.ok("resume", 1, "--accept", 1)["implementations"][0]["current_node"] is None
+    assert "Again." in [event["content"] for event in project.history()["events"]]
+
+
+def test_an_accepted_failure_is_not_where_resume_goes(project):
+    project.begin(
+        "nodes: {a: {edges: {done: b}}, b: {ask: Ship, edges: {yes: complete, no: failed}}}"
+    )
+    late(project, 1)
+    project.ok("resume", 1, "--accept", 1)
+    project.ok("answer", 3, "no")
+    assert project.ok("resume", 1)["implementations"][0]["current_node"] == "b"

@@ -91,9 +91,9 @@ class Rules(RuleBasedStateMachine):
         id, content = self.pick(back), "" if blank else f"Handoff {len(self.handed_in)}"
         self.enter(lambda tx: settling.hand_in(tx, id, verdict, content, self.now))
         before = self.history()
-        assert (
-            self.enter(lambda tx: settling.hand_in(tx, id, verdict, content, self.now)) is not True
-        )
+        assert not self.enter(
+            lambda tx: settling.hand_in(tx, id, verdict, content, self.now)
+        ).accepted
         assert self.history() == before
         self.handed_in += [content] if content else []
         self.ask_twice()

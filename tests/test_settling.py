@@ -2,12 +2,12 @@
 
 import os
 import subprocess
+import sys
 from datetime import datetime
 
 import pytest
 
 from os_sdlc.system import inputs
-from tests.support.project import finish
 
 pytestmark = pytest.mark.usefixtures("each_database")
 
@@ -151,23 +151,26 @@ def test_a_file_with_only_a_byte_order_mark_is_blank(project):
     assert reply["reason"] == "stopped_without_settlement"
 
 
-def test_a_silent_pipe_settles_nothing(project, monkeypatch):
+@pytest.mark.parametrize("said", [b"", b"Half of it"])
+def test_a_silent_pipe_settles_nothing_and_what_it_said_is_kept(project, monkeypatch, said):
     id = project.begin()
     monkeypatch.setattr(inputs, "SILENCE_SECONDS", 0)
     reader, writer = os.pipe()
+    os.write(writer, said)
     with open(reader, "rb") as silent, open(writer, "wb"):
         error = project.error("subagent-stop", id, "--verdict", "done", stdin=silent)
     assert (error["code"], project.ending(id)) == ("silent_stdin", "running")
+    assert project.dispatch(id)["late_content"] == (said.decode() or None)
 
 
-def test_file_dash_waits_for_its_pipe(project):
-    child = project.spawn(
-        "subagent-stop", project.begin(), "--verdict", "done", "--file", "-", stdin=subprocess.PIPE
-    )
-    assert project.ending(1) == "running"
-    child.stdin.write("At last.")
-    assert finish(child).status == 0
-    assert project.dispatch(1)["content"] == "At last."
+def test_file_dash_waits_for_its_pipe(project, monkeypatch):
+    id = project.begin()
+    monkeypatch.setattr(inputs, "SILENCE_SECONDS", 0)
+    with subprocess.Popen(
+        [sys.executable, "-c", "print('At last.', end='')"], stdout=subprocess.PIPE
+    ) as slow:
+        project.ok("subagent-stop", id, "--verdict", "done", "--file", "-", stdin=slow.stdout)
+    assert project.dispatch(id)["content"] == "At last."
 
 
 @pytest.mark.parametrize("node", ["ask: Well?", "run: 'true'"])

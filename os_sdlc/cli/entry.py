@@ -9,12 +9,14 @@ from os_sdlc.cli.output import report_failure
 
 def main() -> None:
     gc.set_threshold(50_000)  # imports make many objects and no garbage
-    status = run(sys.argv[1:])
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # it was closed, and the ledger must not get its number
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     try:
+        status = run(sys.argv[1:])
         sys.stdout.flush()
-    except OSError:
-        status = status or 1
-    sys.stderr.flush()
+    except OSError:  # not even an error can be printed
+        status = 1
     # All is committed and closed by now, and Python's own tidying costs a tenth of a hook's time.
     os._exit(status)
 

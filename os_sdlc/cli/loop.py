@@ -8,10 +8,10 @@ from os_sdlc.cli.output import print_json, report, say
 from os_sdlc.errors import LedgerReadOnly
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.location import locate
-from os_sdlc.model import MAX_TEXT_BYTES, Dispatch, Json, Source
+from os_sdlc.model import Dispatch, Json, Source
 from os_sdlc.system import inputs
 from os_sdlc.workflow import asking, steps
-from os_sdlc.workflow.settling import hand_in
+from os_sdlc.workflow.settling import hand_in, keep_late
 
 NOTHING_YET = "Nothing has been started here. Begin with: os-sdlc start 'YOUR TASK'"
 _WITHOUT_THE_LEDGER = "make your handoff your final message, ending with the line `verdict: NAME`"
@@ -73,19 +73,24 @@ def subagent_stop(
     db: str | None = None,
     as_json: bool = False,
 ) -> None:
-    handoff = read_text("handoff", content, file)
+    try:
+        handoff = inputs.handed_in("handoff", content, file)
+    except inputs.SilentPipe as silence:
+        with opened(db) as (ledger, now), ledger.transaction() as tx:
+            keep_late(tx, dispatches.lock(tx, dispatch_id), silence.so_far, None, Source.AGENT, now)
+        raise
     try:
         with opened(db) as (ledger, now), ledger.transaction() as tx:
-            accepted = hand_in(tx, dispatch_id, verdict, handoff, now)
+            accepted, refusal = hand_in(tx, dispatch_id, verdict, handoff, now)
             dispatch = dispatches.get(tx, dispatch_id)
             # The runner hands out its own work, when it has a job free for it.
-            relays = isinstance(accepted, bool) and not dispatch.lock_path
+            relays = not refusal and not dispatch.lock_path
             following = asking.after(tx, dispatch, Source.AGENT, now) if relays else []
     except LedgerReadOnly as problem:
         problem.remedy += f"; or {_WITHOUT_THE_LEDGER}"
         raise
-    if not isinstance(accepted, bool):
-        raise accepted
+    if refusal:
+        raise refusal
     reply = settlement(dispatch, accepted, following)
     lines = [steps.outcome_line(dispatch)]
     if not accepted:
@@ -99,20 +104,6 @@ def subagent_stop(
 
 def settlement(dispatch: Dispatch, accepted: bool, following: Sequence[Json]) -> Json:
     return {**steps.outcome_fields(dispatch, accepted), "next": steps.completed(following)}
-
-
-def read_text(what: str, given: str | None, file: str | None) -> str:
-    """Text from an argument, a file or stdin. Read before the ledger is locked."""
-    if given is not None:
-        inputs.check_size(len(os.fsencode(given)), MAX_TEXT_BYTES, what)
-        return given
-    if file not in (None, "-"):
-        return inputs.read_text(file or "", MAX_TEXT_BYTES, what)
-    if file is None and os.isatty(0):
-        return ""
-    # A file that isn't text is refused, and is still there. A pipe can't be read twice.
-    data = inputs.read_stdin(MAX_TEXT_BYTES, what, patient=file == "-")
-    return data.decode("utf-8-sig", errors="backslashreplace")
 
 
 def status(everything: bool = False, db: str | None = None, as_json: bool = False) -> None:

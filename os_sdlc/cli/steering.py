@@ -7,15 +7,16 @@ import click
 
 from os_sdlc.cli import completion
 from os_sdlc.cli.declaring import ID, Number, command, exclusive, map_folders
-from os_sdlc.cli.loop import read_text
 from os_sdlc.cli.opening import opened
 from os_sdlc.cli.output import report, warn
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import dispatches, implementations
+from os_sdlc.ledger.connection import storable
 from os_sdlc.ledger.location import Location, workplace
 from os_sdlc.mapfile import library
 from os_sdlc.model import Implementation, ImplementationState, Json, Kind
 from os_sdlc.runner import worktrees
+from os_sdlc.system.inputs import handed_in
 from os_sdlc.text import quoted
 from os_sdlc.workflow import recovery, starting, steps
 
@@ -32,7 +33,11 @@ _implementations = click.argument(
 def _directory(given: str) -> str:
     if not os.path.isdir(given):
         raise Problem("no_directory", f"{given} is not a directory", f"mkdir -p {quoted(given)}")
-    return os.path.realpath(given)
+    if storable(path := os.path.realpath(given)) != path:
+        raise Problem(
+            "no_directory", f"the path {path} is not UTF-8, so it can't be stored", "rename it"
+        )
+    return path
 
 
 def _pairs(context: click.Context, _: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -99,10 +104,10 @@ def start(
     exclusive(dir=directory, worktree=worktree)
     if (task is None) == (file is None):
         raise click.UsageError("Give either TASK or --file.")
-    if not (text := read_text("task", task, file)).strip():
+    if not (text := handed_in("task", task, file)).strip():
         raise Problem("blank_task", "the task is blank", "say what is to be done")
     map = load(library.find(map_name, map_folders())).fill(settings)
-    place = _directory(directory) if directory else workplace()
+    place = _directory(directory or workplace())
     with opened(db, create=True) as (ledger, now):
         drafting = worktrees.drafted(ledger.location, place) if worktree else nullcontext()
         with drafting as draft, ledger.transaction() as tx:
@@ -131,7 +136,7 @@ def start(
 @click.option("--note", default="", metavar="TEXT", help="For the next agent's brief.")
 def answer(dispatch_id: int, verdict: str, note: str, db: str | None, as_json: bool) -> None:
     """Answer a question that the map puts to a person."""
-    note = read_text("note", note, None)
+    note = handed_in("note", note, None)
     with opened(db) as (ledger, now), ledger.transaction() as tx:
         accepted = recovery.answer(tx, dispatch_id, verdict, note, now)
         dispatch = dispatches.get(tx, dispatch_id)

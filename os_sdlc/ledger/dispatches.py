@@ -139,7 +139,7 @@ def of_latest_visit(tx: Transaction, implementation_id: int) -> dict[str, Dispat
 
 def since_work_before(tx: Transaction, implementation_id: int, visit: int) -> list[Dispatch]:
     """The dispatches of the last visit before this one that handed out work, and all since."""
-    return _where(
+    found = _where(
         tx,
         """
         implementation_id = :id AND visit >= coalesce((
@@ -151,6 +151,8 @@ def since_work_before(tx: Transaction, implementation_id: int, visit: int) -> li
         id=implementation_id,
         visit=visit,
     )
+    # An accepted late handoff stands for the failed dispatch.
+    return sorted({(each.visit, each.node): each for each in found}.values())
 
 
 def leading_up_to(tx: Transaction, implementation: Implementation) -> list[Dispatch]:

@@ -68,7 +68,11 @@ def locate(db: str | None, start: str = ".") -> Location:
         root = nearest_with(FOLDER, start) or os.path.realpath(start)
     named = db or os.environ.get("OS_SDLC_DB")
     address = _address(named) if named else os.path.join(root, FOLDER, "ledger.db")
-    return Location(address, root, flagged=bool(db) and db != os.environ.get("OS_SDLC_DB"))
+    # Other processes inherit the variable, but a relative path means something else after a `cd`.
+    inherited = named == os.environ.get("OS_SDLC_DB") and str(named).startswith(
+        ("/", "postgres", "sqlite:////")
+    )
+    return Location(address, root, flagged=bool(named) and not inherited)
 
 
 def workplace(start: str = ".") -> str:
@@ -95,4 +99,7 @@ def _address(named: str) -> str:
         message = "the ledger must be a SQLite file or a PostgreSQL database"
         remedy = "give --db or OS_SDLC_DB a path, sqlite:///PATH or postgresql://USER@HOST/NAME"
         raise Problem("bad_ledger_address", message, remedy)
-    return os.path.realpath(os.path.expanduser(path))
+    if os.path.isdir(file := os.path.realpath(os.path.expanduser(path))):
+        remedy = f"name a file, such as {quoted(os.path.join(file, 'ledger.db'))}"
+        raise Problem("bad_ledger_address", f"the ledger {file} is a directory", remedy)
+    return file

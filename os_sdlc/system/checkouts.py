@@ -2,10 +2,16 @@
 
 import os
 
+from os_sdlc.errors import Problem
+
 
 def nearest_with(name: str, start: str) -> str | None:
     """The closest folder, at or above `start`, that holds `name`."""
-    folder = os.path.realpath(start)
+    try:
+        folder = os.path.realpath(start)
+    except FileNotFoundError:
+        message = "the current directory no longer exists, so nothing was done"
+        raise Problem("no_directory", message, "cd to the repository, and run this again") from None
     while not os.path.exists(os.path.join(folder, name)):
         folder, child = os.path.split(folder)
         if not child:

@@ -4,6 +4,7 @@ import os
 import select
 
 from os_sdlc.errors import Problem
+from os_sdlc.model import MAX_TEXT_BYTES
 from os_sdlc.text import quoted
 
 SILENCE_SECONDS = 5.0
@@ -35,14 +36,37 @@ def read_text(path: str, limit: int, what: str) -> str:
         raise Problem("unreadable_file", message, remedy) from None
 
 
-def read_stdin(limit: int, what: str, *, patient: bool) -> bytes:
-    """Read to the end. Unless `patient`, give up on a pipe that says nothing at all."""
-    if not patient and not select.select([0], [], [], SILENCE_SECONDS)[0]:
-        message = f"stdin stayed open and silent for {SILENCE_SECONDS:g} s, so nothing was done"
+class SilentPipe(Problem):
+    def __init__(self, what: str, so_far: bytes) -> None:
+        message = f"stdin stayed open and silent for {SILENCE_SECONDS:g} s, so nothing was settled"
         remedy = f"pipe in the {what}; with subagent-stop, use --content, or --file - to wait"
-        raise Problem("silent_stdin", message, remedy)
+        super().__init__("silent_stdin", message, remedy)
+        self.so_far = _from_a_pipe(so_far)
+
+
+def read_stdin(limit: int, what: str, *, patient: bool) -> bytes:
+    """Read to the end. Unless `patient`, give up on a pipe that falls silent."""
     data = bytearray()
-    while chunk := os.read(0, 1 << 16):
+    while patient or select.select([0], [], [], SILENCE_SECONDS)[0]:
+        if not (chunk := os.read(0, 1 << 16)):
+            return bytes(data)
         data += chunk
         check_size(len(data), limit, what)
-    return bytes(data)
+    raise SilentPipe(what, bytes(data))
+
+
+def _from_a_pipe(data: bytes) -> str:
+    # A file that isn't text is refused, and is still there. A pipe can't be read twice.
+    return data.decode("utf-8-sig", errors="backslashreplace")
+
+
+def handed_in(what: str, given: str | None, file: str | None) -> str:
+    """Text from an argument, a file or stdin. Read it before the ledger is locked."""
+    if given is not None:
+        check_size(len(os.fsencode(given)), MAX_TEXT_BYTES, what)
+        return given
+    if file is not None and file != "-":
+        return read_text(file, MAX_TEXT_BYTES, what)
+    if file is None and os.isatty(0):
+        return ""
+    return _from_a_pipe(read_stdin(MAX_TEXT_BYTES, what, patient=file == "-"))

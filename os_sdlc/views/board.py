@@ -9,7 +9,7 @@ from os_sdlc.ledger.gates import GateRecord
 from os_sdlc.model import Action, Activity, Dispatch, Implementation, Json, Kind, State
 from os_sdlc.text import timestamp
 from os_sdlc.transcripts.records import modified
-from os_sdlc.workflow.accepting import can_accept
+from os_sdlc.workflow.accepting import acceptable
 from os_sdlc.workflow.steps import action_of, background
 
 RECENTLY_FINISHED = 50
@@ -154,6 +154,7 @@ def _needs(
         }
     elif implementation.state == State.FAILED:
         needs["commands"] = [command("resume", implementation.id)]
-    if needs["commands"] and failure and can_accept(tx, implementation, failure):
-        needs["commands"].append(command("resume", implementation.id, "--accept", failure.id))
+    if needs["commands"] and failure:
+        for late in acceptable(tx, implementation):
+            needs["commands"].append(command("resume", implementation.id, "--accept", late.id))
     return needs

@@ -1,14 +1,21 @@
 """Which late handoffs a person may accept."""
 
-from os_sdlc.ledger import dispatches, handoffs
+from collections.abc import Mapping
+
+from os_sdlc.ledger import dispatches, handoffs, maps
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import ERROR, Dispatch, Implementation, Kind, Outcome, Reason, State
+from os_sdlc.model import ERROR, Dispatch, Implementation, Kind, Node, Outcome, Reason, State
 from os_sdlc.workflow import routing
 from os_sdlc.workflow.settling import node_of
 
 
-def can_accept(tx: Transaction, implementation: Implementation, failed: Dispatch) -> bool:
-    return isinstance(late_outcome(tx, implementation, failed), Outcome)
+def acceptable(tx: Transaction, implementation: Implementation) -> list[Dispatch]:
+    """The failures that led to where it stands, and whose late handoffs could undo that."""
+    return [
+        each
+        for each in dispatches.leading_up_to(tx, implementation)
+        if isinstance(late_outcome(tx, implementation, each), Outcome)
+    ]
 
 
 def late_outcome(
@@ -26,15 +33,18 @@ def late_outcome(
     verdict = kept.late_verdict and routing.declared(node_of(tx, failed), kept.late_verdict)
     if not verdict or verdict == ERROR:
         return f"its late handoff has no verdict to route on ({kept.late_verdict or 'none'})"
+    nodes = maps.of(tx, implementation).nodes
     for later in dispatches.history(tx, implementation.id):
-        if later.id > failed.id and _supersedes(later, failed):
+        if later.id > failed.id and _supersedes(later, failed, nodes):
             return f"dispatch {later.id} came after it"
     return Outcome(verdict, kept.late_content, detail=f"late handoff of dispatch {failed.id}")
 
 
-def _supersedes(later: Dispatch, failed: Dispatch) -> bool:
-    if later.node == failed.node and later.state == State.COMPLETE:
-        return True
+def _supersedes(later: Dispatch, failed: Dispatch, nodes: Mapping[str, Node]) -> bool:
+    if later.visit == failed.visit:
+        return later.node == failed.node  # it was accepted already
+    if later.state == State.COMPLETE:  # any branch's newer verdict outranks the old join
+        return nodes[later.node].stop == nodes[failed.node].stop
     untried = later.reason == Reason.CANCELLED and later.started_at is None
     attempted = later.deadline_at is not None and later.kind != Kind.ASK and not untried
-    return attempted and later.state == State.FAILED and later.visit > failed.visit
+    return attempted and later.state == State.FAILED

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from os_sdlc.ledger import dispatches, handoffs, implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import ERROR, Dispatch, Kind, Node, State
+from os_sdlc.model import ERROR, PASS, Dispatch, Kind, Node, State
 from os_sdlc.text import duration, one_line, quoted, timestamp
 from os_sdlc.workflow.settling import node_of, wrong_kind
 from os_sdlc.workflow.steps import marker, outcome_line
@@ -79,10 +79,9 @@ def _handoffs(
     parts: list[str | Passage] = ["\n## Handoffs so far, oldest first"] if earlier else []
     if not full and len(earlier) > _MAX_HANDOFFS:
         whole = location.command("brief", dispatch.id, "--full")
-        parts.append(
-            f"\n[{len(earlier) - _MAX_HANDOFFS} older ones are left out. `{whole}` has all.]"
-        )
-        earlier = earlier[-_MAX_HANDOFFS:]
+        parts.append(f"\n[{len(earlier) - _MAX_HANDOFFS} more are left out. `{whole}` has all.]")
+        by_worth = sorted(earlier, key=lambda each: (each.visit, each.verdict != PASS, each.id))
+        earlier = sorted(by_worth[-_MAX_HANDOFFS:])
     for each in earlier:
         kept = handoffs.get(tx, each.id)
         author = {Kind.ASK: "a person", Kind.RUN: "a command"}.get(Kind(each.kind), "an agent")

@@ -1,8 +1,9 @@
 """What a person can do: answer, extend, cancel and resume."""
 
+import os
 from datetime import datetime, timedelta
 
-from os_sdlc.errors import Problem, nearest
+from os_sdlc.errors import Problem, instead_of
 from os_sdlc.ledger import dispatches, events, implementations, maps
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import (
@@ -41,9 +42,7 @@ def answer(tx: Transaction, dispatch_id: int, given: str, note: str, now: dateti
         keep_late(tx, dispatch, note, verdict or given, Source.PERSON, now)
         return False
     if not verdict:
-        problem = undeclared(node, given, "the question is still open")
-        problem.remedy = f"answer with {problem.remedy}"
-        raise problem
+        raise undeclared(dispatch, node, given, "answer with")
     return settle(tx, dispatch, outcome_of(verdict, note or None), Source.PERSON, now)
 
 
@@ -106,6 +105,12 @@ def resume(
         branch = implementation.branch if directory == implementation.directory else None
         implementations.relocate(tx, implementation_id, directory, branch)
         events.append(tx, implementation, "moved", Source.PERSON, now, f"to {directory}")
+    elif implementation.machine == tx.location.machine and not os.path.isdir(
+        implementation.directory
+    ):
+        message = f"its directory, {implementation.directory}, is gone"
+        remedy = f"move it here: {tx.location.command('resume', implementation_id, '--dir', '.')}"
+        raise Problem("no_directory", message, remedy)
     if accept:
         _accept(tx, implementation, accept, now)
     else:
@@ -118,7 +123,7 @@ def _reenter(
     stops = [each.name for each in maps.of(tx, implementation).stops]
     node = node or _failed_node(tx, implementation)
     if node not in stops:
-        remedy = f"use --at with {nearest(node, stops) or 'one of ' + ', '.join(stops)}"
+        remedy = f"use --at with {instead_of(node, stops)}"
         raise Problem(
             "unknown_node", f"implementation {implementation.id} has no node '{node}'", remedy
         )
@@ -167,8 +172,7 @@ def _failed_node(tx: Transaction, implementation: Implementation) -> str:
     causes = [each for each in failures if each.reason != Reason.MAX_VISITS_EXCEEDED] or failures
     if not causes:
         return implementation.node
-    node = node_of(tx, causes[0])
-    return node.parent or node.name
+    return node_of(tx, causes[0]).stop
 
 
 def _reopen(

@@ -1,8 +1,9 @@
 """Settling a dispatch, and keeping whatever can't settle it."""
 
 from datetime import datetime
+from typing import NamedTuple
 
-from os_sdlc.errors import Problem, nearest
+from os_sdlc.errors import Problem, instead_of
 from os_sdlc.ledger import bindings, dispatches, events, handoffs, implementations, maps
 from os_sdlc.ledger.connection import Transaction, storable
 from os_sdlc.model import (
@@ -48,43 +49,42 @@ def outcome_of(verdict: str, content: str | None) -> Outcome:
     return Outcome(verdict, content)
 
 
+class Receipt(NamedTuple):
+    accepted: bool
+    refusal: Problem | None = None  # returned, not raised, so that what was kept is committed
+
+
 def hand_in(
     tx: Transaction, dispatch_id: int, given: str | None, content: str, now: datetime
-) -> bool | Problem:
-    """Take an agent's handoff, and return whether it settled the dispatch.
-
-    A refusal is returned, not raised, so that the content kept with it is committed.
-    """
+) -> Receipt:
+    """Take an agent's handoff. If it can't settle the dispatch, it is kept."""
     dispatch = dispatches.lock(tx, dispatch_id)
     node = node_of(tx, dispatch)
     verdict = routing.declared(node, given)
-    refusal = not_for_agents(tx, dispatch) if dispatch.pending else None
-    if dispatch.pending and not refusal:
-        if not content.strip():
-            outcome = failure(Reason.STOPPED_WITHOUT_SETTLEMENT, UNSETTLED)
-            return settle(tx, dispatch, outcome, Source.AGENT, now)
-        if verdict:
-            return settle(tx, dispatch, outcome_of(verdict, content), Source.AGENT, now)
-        refusal = undeclared(node, given, f"dispatch {dispatch.id} is still running")
-        refusal.remedy = f"run it again with --verdict {refusal.remedy}"
+    if not dispatch.pending:
+        refusal = None
+    elif dispatch.kind != Kind.AGENT:
+        refusal = wrong_kind(tx, dispatch)
+    elif not content.strip():
+        outcome = failure(Reason.STOPPED_WITHOUT_SETTLEMENT, UNSETTLED)
+        return Receipt(settle(tx, dispatch, outcome, Source.AGENT, now))
+    elif verdict:
+        return Receipt(settle(tx, dispatch, outcome_of(verdict, content), Source.AGENT, now))
+    else:
+        refusal = undeclared(dispatch, node, given, "run it again with --verdict")
     keep_late(tx, dispatch, content, verdict or given, Source.AGENT, now)
-    return refusal or False
+    return Receipt(False, refusal)
 
 
-def undeclared(node: Node, given: str | None, consequence: str) -> Problem:
-    """The remedy is the end of a sentence: the verdict to use."""
+def undeclared(dispatch: Dispatch, node: Node, given: str | None, how: str) -> Problem:
+    """`how` begins the remedy, which ends with the verdict to use."""
     choices = [*node.verdicts, ERROR]
-    meant = nearest(given or "", choices) or f"{', '.join(node.verdicts)} or {ERROR}"
+    remedy = f"{how} {instead_of(given or '', choices)}"
+    still = f"dispatch {dispatch.id} is still open"
     if not (given or "").strip():
-        return Problem("missing_verdict", f"{node.name} needs a verdict; {consequence}", meant)
-    message = f"'{given}' is not a verdict of {node.name} ({', '.join(choices)}); {consequence}"
-    return Problem("unknown_verdict", message, meant)
-
-
-def not_for_agents(tx: Transaction, dispatch: Dispatch) -> Problem | None:
-    if dispatch.kind == Kind.AGENT:
-        return None
-    return wrong_kind(tx, dispatch)
+        return Problem("missing_verdict", f"{node.name} needs a verdict; {still}", remedy)
+    message = f"'{given}' is not a verdict of {node.name} ({', '.join(choices)}); {still}"
+    return Problem("unknown_verdict", message, remedy)
 
 
 def wrong_kind(tx: Transaction, dispatch: Dispatch) -> Problem:
@@ -109,9 +109,15 @@ def keep_late(
     """Keep content that did not settle the dispatch, unless it is a replay."""
     kept = handoffs.get(tx, dispatch.id)
     known = ((kept.content, dispatch.verdict), (kept.late_content, kept.late_verdict))
-    if content.strip() and (storable(content), verdict) not in known:
+    if not content.strip() or (storable(content), verdict) in known:
+        return
+    # What `resume --accept` could take is displaced only by something that it could take too.
+    usable = (*node_of(tx, dispatch).verdicts, ERROR)
+    if verdict in usable or kept.late_verdict not in usable:
         handoffs.set_late(tx, dispatch.id, content, verdict)
-        events.append(tx, dispatch, "content_kept", source, now, verdict=verdict, content=content)
+    elif events.holds(tx, dispatch, content):
+        return
+    events.append(tx, dispatch, "content_kept", source, now, verdict=verdict, content=content)
 
 
 def handoff_in(tx: Transaction, dispatch: Dispatch, message: str) -> Outcome | None:

@@ -7,11 +7,11 @@ from datetime import datetime
 from os_sdlc.ledger import bindings, dispatches, events, implementations, maps
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Activity, Dispatch, Implementation, Map, Source
+from os_sdlc.model import Activity, Dispatch, Implementation, Kind, Map, Source
 from os_sdlc.transcripts.search import home_of
 from os_sdlc.workflow import claims
 from os_sdlc.workflow.advancing import enter
-from os_sdlc.workflow.settling import not_for_agents
+from os_sdlc.workflow.settling import wrong_kind
 
 
 def start(tx: Transaction, task: str, map: Map, directory: str, now: datetime) -> Implementation:
@@ -32,8 +32,8 @@ def start_agent(
 ) -> Dispatch:
     """Claim a dispatch for the calling agent, and note what will let us find its transcript."""
     dispatch = dispatches.lock(tx, dispatch_id)
-    if dispatch.pending and (refusal := not_for_agents(tx, dispatch)):
-        raise refusal
+    if dispatch.pending and dispatch.kind != Kind.AGENT:
+        raise wrong_kind(tx, dispatch)
     thread_id = environment.get("CODEX_THREAD_ID")
     launched = dispatch.lock_path and environment.get("OS_SDLC_DISPATCH") == str(dispatch_id)
     identities = [each for each in (agent_id, thread_id, launched and claims.RUNNER) if each]

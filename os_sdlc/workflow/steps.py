@@ -36,7 +36,8 @@ def steps_of(tx: Transaction, implementation: Implementation, now: datetime) -> 
     recent = dispatches.leading_up_to(tx, implementation)
     stop_first = [each.id for each in recent if may_still_work(each)]
     nodes = maps.of(tx, implementation).nodes if implementation.active else {}
-    found = [_open(tx, each, nodes[each.node], recent, now) for each in recent if each.pending]
+    pending = (each for each in recent if each.pending)
+    found = [_open(tx, implementation, each, nodes[each.node], recent, now) for each in pending]
     if not implementation.active:
         found = [_closing(tx, implementation, recent)]
     common = {
@@ -60,14 +61,22 @@ def may_still_work(dispatch: Dispatch) -> bool:
 
 
 def _open(
-    tx: Transaction, dispatch: Dispatch, node: Node, recent: list[Dispatch], now: datetime
+    tx: Transaction,
+    implementation: Implementation,
+    dispatch: Dispatch,
+    node: Node,
+    recent: list[Dispatch],
+    now: datetime,
 ) -> Json:
     command = tx.location.command
     action = action_of(dispatch, now)
     worker = {"agent": node.agent, "host": node.host, "model": node.model}
     step = {**identify(dispatch), "action": action, **worker}
     if action == Action.DISPATCH:
-        start = command("subagent-start", dispatch.id)
+        # The agent may begin in the work's own directory, which may have another ledger.
+        start = tx.location.seen_from(implementation.directory).command(
+            "subagent-start", dispatch.id
+        )
         model = f" on the model {node.model}" if node.model else ""
         instruction = f"Start a {node.agent or 'general-purpose'} subagent{model} with this prompt."
         if node.host:
