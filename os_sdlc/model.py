@@ -100,6 +100,10 @@ class Node(NamedTuple):
         """The verdicts that complete a dispatch here, so not `error`."""
         return [PASS, FAIL] if self.parent else [name for name in self.edges if name != ERROR]
 
+    def target(self, verdict: str) -> str:
+        """Follow the verdict's edge, else the error edge, else fail the implementation."""
+        return self.edges.get(verdict) or self.edges.get(ERROR) or FAILED
+
 
 class Map(NamedTuple):
     name: str
@@ -117,6 +121,9 @@ class Map(NamedTuple):
         if self.nodes[name].kind != Kind.PARALLEL:
             return [self.nodes[name]]
         return [node for node in self.nodes.values() if node.parent == name]
+
+    def as_json(self) -> Json:
+        return {**self._asdict(), "nodes": [node._asdict() for node in self.nodes.values()]}
 
 
 class Implementation(NamedTuple):
@@ -194,3 +201,8 @@ class Outcome(NamedTuple):
 
 def failure(reason: Reason, detail: str, content: str | None = None) -> Outcome:
     return Outcome(ERROR, content, reason, detail)
+
+
+def route_label(source: str, target: str) -> str:
+    """The `detail` of a `routed` event."""
+    return f"{source} -> {target}"

@@ -47,3 +47,7 @@ def quoted(word: str) -> str:
     import shlex
 
     return shlex.quote(word)
+
+
+def time_or_none(moment: datetime | None) -> str | None:
+    return timestamp(moment) if moment else None

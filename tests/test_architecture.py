@@ -1,8 +1,9 @@
-"""Imports point one way, and the Python surface stays small."""
+"""Imports point one way."""
 
 import ast
+import re
 
-import os_sdlc
+from tests.support.checkout import SOURCES
 from tests.support.programs import CHECKOUT
 
 # A layer may import those after it.
@@ -10,7 +11,6 @@ LAYERS = [
     *("__main__", "cli", "demo", "runner", "views", "hosts", "gates", "workflow"),
     *("ledger", "mapfile", "transcripts", "system", "text", "errors", "model", "__init__"),
 ]
-SOURCES = [path for path in (CHECKOUT / "os_sdlc").rglob("*.py") if "migrations" not in path.parts]
 
 
 def layer_of(path):
@@ -42,9 +42,9 @@ def test_only_the_ledger_speaks_to_a_database():
     speakers = {
         layer_of(path) for path in SOURCES for name in imports_in(path) if name.startswith(drivers)
     }
-    writers = {layer_of(path) for path in SOURCES if "tx.execute(" in path.read_text()}
+    writers = {
+        layer_of(path)
+        for path in SOURCES
+        if re.search(r"tx\.(execute|insert|rows|locked_rows)\(", path.read_text())
+    }
     assert speakers == writers == {"ledger"}
-
-
-def test_the_public_surface_is_the_version():
-    assert os_sdlc.__all__ == ["__version__"]

@@ -2,9 +2,8 @@
 
 import re
 
+from tests.support.maps import LINE, REVIEW
 from tests.support.project import Project
-from tests.test_recovery import LINE
-from tests.test_routing import REVIEW
 
 
 def test_the_brief_holds_all_that_the_step_needs(project):

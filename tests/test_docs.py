@@ -2,18 +2,15 @@
 
 import re
 import shlex
+from itertools import chain
 
 import pytest
 
+from os_sdlc.cli.app import SECTIONS
+from tests.support.checkout import SOURCES, blocks
 from tests.support.programs import CHECKOUT
-from tests.test_architecture import SOURCES
-from tests.test_cli import COMMANDS
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
-
-
-def blocks(page, language="sh"):
-    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (CHECKOUT / page).read_text())
 
 
 def test_the_quickstart_runs_to_a_complete_task(project):
@@ -52,9 +49,9 @@ def test_the_reference_names_every_command_error_and_field(project):
         *history["dispatches"],
         *history["events"],
     )
-    names = {*COMMANDS, *codes, *(field for each in objects for field in each)}
-    hooks_only = {"usage", "bad_payload"}  # a hook prints no JSON error
-    assert [name for name in names - hooks_only if not re.search(rf'[`"]{name}\b', reference)] == []
+    names = {*chain(*SECTIONS.values()), *codes, *(field for each in objects for field in each)}
+    unprinted = {"usage", "bad_payload", "unknown_page"}  # hooks and pages print no JSON error
+    assert [name for name in names - unprinted if not re.search(rf'[`"]{name}\b', reference)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

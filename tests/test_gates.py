@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.commands import gate_states, held, hold
 from tests.support.programs import eventually, is_running, pid_in
 from tests.support.project import finish
 
@@ -18,20 +19,6 @@ def checked(command):
           check: {{run: {json.dumps(command)}, edges: {{pass: complete, fail: fix}}}}
           fix: {{edges: {{done: check}}}}
     """
-
-
-def held(name):
-    """A command that writes its pid, and runs until `NAME.go` exists."""
-    return f"echo $$ > {name}.pid; until [ -e {name}.go ]; do sleep 0.05; done"
-
-
-def hold(project, name="gate", then="true", **options):
-    child = project.spawn("gate", "--", "sh", "-c", f"{held(name)}; {then}", **options)
-    return child, pid_in(project.root / f"{name}.pid")
-
-
-def gate_states(project):
-    return [gate["gate_state"] for gate in project.ok("status")["gates"]]
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,6 @@ import re
 import pytest
 from rich.cells import cell_len
 
-from os_sdlc.mapfile import library
-from os_sdlc.mapfile.loading import load
-from os_sdlc.mapfile.outline import edges_of
-from os_sdlc.workflow.routing import route
-
 MAP = """
 start: build
 nodes:
@@ -98,13 +93,6 @@ def test_json_holds_the_edges_and_the_drawing_and_no_ledger_is_made(project):
     edge = {"source": "review", "verdict": "fail", "target": "failed"}
     assert {**edge, "error": True, "implicit": True} in found["edges"]
     assert not (project.root / ".os-sdlc").exists()
-
-
-def test_each_drawn_edge_is_the_one_that_routing_takes(project):
-    for path in (project.write("m.yaml", MAP), *library.named_maps([]).values()):
-        map = load(str(path)).map
-        edges = edges_of(map)
-        assert [e.target for e in edges] == [route(map.nodes[e.source], e.verdict) for e in edges]
 
 
 @pytest.mark.parametrize("name", AWKWARD)

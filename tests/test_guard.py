@@ -5,9 +5,9 @@ import json
 import pytest
 
 from tests.support import transcripts as t
+from tests.support.commands import gate_states, hold
 from tests.support.programs import eventually
 from tests.support.session import shell_task
-from tests.test_gates import gate_states, hold
 
 GATE = [shell_task("b1", "os-sdlc gate -- make test")]
 

@@ -7,9 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import transcripts as t
-from tests.support.project import SIMPLE
+from tests.support.maps import RESCUE, SIMPLE
 from tests.support.session import Session, agent_task, context, denial, shell_task
-from tests.test_next_step import RESCUE
 
 UNSETTLED = "stopped_without_settlement"
 

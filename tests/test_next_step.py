@@ -4,16 +4,11 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from tests.support.maps import RESCUE
 from tests.support.programs import eventually
 from tests.support.project import finish
 
 pytestmark = pytest.mark.usefixtures("each_database")
-
-RESCUE = """
-nodes:
-  work: {deadline_minutes: 45, edges: {done: complete, error: rescue}}
-  rescue: {host: codex, model: big, edges: {done: complete}}
-"""
 
 
 def test_the_deadline_starts_when_the_work_is_handed_out(project):

@@ -2,16 +2,9 @@
 
 import pytest
 
-from tests.test_routing import REVIEW
+from tests.support.maps import LINE, REVIEW
 
 pytestmark = pytest.mark.usefixtures("each_database")
-
-LINE = """
-nodes:
-  plan: {edges: {done: work}}
-  work: {edges: {done: complete, again: work, error: rescue}}
-  rescue: {edges: {done: work}}
-"""
 
 
 def late(project, id, verdict="done"):

@@ -4,16 +4,9 @@ import pytest
 
 from os_sdlc.model import Node
 from os_sdlc.workflow import routing
+from tests.support.maps import REVIEW
 
 NODE = Node("work", "agent", {"done": "next", "needs work": "work", "error": "triage"})
-REVIEW = """
-nodes:
-  review:
-    parallel: {bugs: {}, security: {}}
-    edges: {pass: complete, fail: fix, error: triage}
-  fix: {edges: {done: review}}
-  triage: {ask: Well, edges: {redo: review}}
-"""
 
 
 @pytest.mark.parametrize(

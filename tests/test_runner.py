@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.commands import DONE, held
+from tests.support.maps import SIMPLE
 from tests.support.programs import BIN, eventually, is_running, pid_in
-from tests.support.project import SIMPLE, finish
-from tests.test_gates import held
+from tests.support.project import finish
 
-DONE = "printf 'Did it.\\nverdict: done\\n'"
 TWO_STEPS = "nodes: {one: {edges: {done: two}}, two: {edges: {done: complete}}}"
 HANGS_AT_TWO = f"""
     echo $OS_SDLC_NODE >> ran

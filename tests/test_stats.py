@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from sqlalchemy import Engine, event
 
 from os_sdlc.ledger import handoffs, tallies
-from tests.support.project import SIMPLE
+from tests.support.maps import SIMPLE
 
 both = pytest.mark.usefixtures("each_database")
 

@@ -6,9 +6,9 @@ import signal
 import pytest
 from rich.cells import cell_len
 
+from tests.support.maps import REVIEW, SIMPLE
 from tests.support.programs import eventually
-from tests.support.project import SIMPLE, finish
-from tests.test_routing import REVIEW
+from tests.support.project import finish
 
 HOSTILE = "[bold red]x[/] \x1b]0;title\x07\x1b[2J \u202e'\"<b>"
 

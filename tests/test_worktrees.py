@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from tests.support import transcripts as t
+from tests.support.commands import DONE, held
+from tests.support.maps import SIMPLE
 from tests.support.programs import pid_in
-from tests.support.project import SIMPLE, finish
-from tests.test_gates import held
-from tests.test_runner import DONE
+from tests.support.project import finish
 
 
 @pytest.fixture

@@ -9,14 +9,14 @@ import click
 
 from os_sdlc.cli import completion
 from os_sdlc.cli.declaring import ID, command
-from os_sdlc.cli.loop import settlement
 from os_sdlc.cli.opening import opened
 from os_sdlc.cli.output import report, warn
+from os_sdlc.cli.replies import settlement, settlement_text
 from os_sdlc.errors import Problem
 from os_sdlc.gates import checks
 from os_sdlc.gates.command_nodes import CommandJob
 from os_sdlc.gates.running import Audience, Gate
-from os_sdlc.gates.supervision import record
+from os_sdlc.gates.supervision import steps_after
 from os_sdlc.ledger import dispatches, gates, handoffs
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.gates import GateRecord
@@ -26,7 +26,6 @@ from os_sdlc.system.logs import tail_of
 from os_sdlc.system.processes import STDERR, Command, on_signals
 from os_sdlc.text import one_line
 from os_sdlc.views.board import gate_fields
-from os_sdlc.workflow import asking, steps
 
 _SHOWN_LINES = 30
 
@@ -53,7 +52,8 @@ def gate(
     While it runs, the agent that started it can't end its turn.
     """
     # `setup` approves two forms by their prefix, so nothing may turn them into the third.
-    if len(dispatch_id) + wait + bool(words and not wait) != 1:
+    asks_for_another_form = wait or bool(words)
+    if len(dispatch_id) > 1 or bool(dispatch_id) == asks_for_another_form:
         raise click.UsageError("Give exactly one of: -- CMD..., --dispatch ID, --wait [GATE...].")
     if dispatch_id:
         return _run_node(dispatch_id[0], db, as_json)
@@ -85,20 +85,26 @@ def _run_check(words: tuple[str, ...], db: str | None, as_json: bool) -> int:
     with ExitStack() as held:
         running = held.enter_context(closing(Gate(check, shlex.join(words))))
         held.enter_context(on_signals(running.pass_on))
-        ledger = None
-        try:
-            if locate(db).exists():
-                ledger, now = held.enter_context(opened(db))
-                with ledger.transaction() as tx:
-                    running.register(tx, None, now)
-        except Problem as problem:
-            ledger = running.record = None
-            _say(f"this gate is not recorded, so `gate --wait` won't see it: {problem.message}")
-        status = checks.run_check(running, ledger, audience)
+        status = checks.run_check(running, _recorded(running, db, held), audience)
     if as_json:
-        id = running.record and running.record.id
+        id = running.entry and running.entry.id
         report(True, {"gate_id": id, "exit_status": status, "log": running.log_path}, "")
     return status
+
+
+def _recorded(gate: Gate, db: str | None, held: ExitStack) -> Ledger | None:
+    """The ledger, with the gate in it. A check is worth running even where that can't be had."""
+    if not locate(db).exists():
+        return None
+    try:
+        ledger, now = held.enter_context(opened(db))
+        with ledger.transaction() as tx:
+            entry = gate.register(tx, None, now)
+    except Problem as problem:
+        _say(f"this gate is not recorded, so `gate --wait` won't see it: {problem.message}")
+        return None
+    gate.entry = entry
+    return ledger
 
 
 def _run_node(dispatch_id: int, db: str | None, as_json: bool) -> int:
@@ -108,31 +114,23 @@ def _run_node(dispatch_id: int, db: str | None, as_json: bool) -> int:
     with opened(db) as (ledger, now), ExitStack() as held:
         with ledger.transaction() as tx:
             dispatch = dispatches.lock(tx, dispatch_id)
-            if replay := (dispatch.kind == Kind.RUN and not dispatch.pending):
-                job = None
-            else:
-                job = held.enter_context(closing(CommandJob(tx, dispatch, now)))
+            replay = dispatch.kind == Kind.RUN and not dispatch.pending
+            job = None if replay else CommandJob(tx, dispatch, held, now)
         if job:
             with on_signals(job.gate.pass_on):
                 dispatch = job.run(ledger, audience, lambda: False, sweeps=True)
         accepted = not replay and dispatch.settled_by == Source.RUNNER
-        report_ending(ledger, dispatch, accepted, as_json, with_output=not watched)
+        reply = settlement(dispatch, accepted, steps_after(ledger, dispatch))
+        output = "" if watched else _end_of_output(ledger, dispatch)
+    report(as_json, reply, f"{output}\n\n{settlement_text(dispatch, reply)}".lstrip("\n"))
     return 0 if dispatch.verdict == PASS else 1
 
 
-def report_ending(
-    ledger: Ledger, dispatch: Dispatch, accepted: bool, as_json: bool, *, with_output: bool = False
-) -> None:
-    """Print how a supervised dispatch ended, and hand out the next step."""
-    following = record(ledger, lambda tx, now: asking.after(tx, dispatch, Source.RUNNER, now))
-    reply = settlement(dispatch, accepted, following)
-    blocks = [steps.outcome_line(dispatch), steps.describe(reply["next"])]
-    if with_output:
-        with ledger.reading() as tx:
-            kept = handoffs.get(tx, dispatch.id)
-        lines = (kept.content or kept.late_content or "").splitlines()
-        blocks.insert(0, "\n".join(lines[-1 if dispatch.verdict == PASS else -_SHOWN_LINES :]))
-    report(as_json, reply, "\n\n".join(filter(None, blocks)))
+def _end_of_output(ledger: Ledger, dispatch: Dispatch) -> str:
+    with ledger.reading() as tx:
+        kept = handoffs.get(tx, dispatch.id)
+    lines = (kept.content or kept.late_content or "").splitlines()
+    return "\n".join(lines[-1 if dispatch.verdict == PASS else -_SHOWN_LINES :])
 
 
 def _wait(ids: list[int], db: str | None, as_json: bool) -> int:

@@ -10,15 +10,16 @@ from os_sdlc.cli import completion, loop
 from os_sdlc.cli.declaring import ID, command, exclusive
 from os_sdlc.cli.opening import opened
 from os_sdlc.cli.output import as_problem, print_json, report, say
-from os_sdlc.cli.periods import read_since
+from os_sdlc.cli.periods import read_since, start_of
+from os_sdlc.cli.replies import NOTHING_YET
 from os_sdlc.errors import Problem, missing_extra
+from os_sdlc.ledger import implementations
+from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.location import locate
-from os_sdlc.text import one_line, timestamp
+from os_sdlc.text import one_line, time_or_none
 from os_sdlc.transcripts import probe as probing
-from os_sdlc.views.board import board, time_or_none
+from os_sdlc.views.board import board
 from os_sdlc.views.history import history
-
-_USUAL_PERIOD = timedelta(days=30)
 
 
 @command("status", "status --watch")
@@ -36,7 +37,7 @@ def status(everything: bool, watch: bool, db: str | None, as_json: bool) -> None
 def _watch(everything: bool, db: str | None) -> None:
     from os_sdlc.views import terminal
 
-    with terminal.live_board(loop.NOTHING_YET) as draw:
+    with terminal.live_board(NOTHING_YET) as draw:
         while True:
             if locate(db).exists():
                 with opened(db, only_reads=True) as (ledger, now), ledger.reading() as tx:
@@ -86,34 +87,35 @@ def stats(
     """Show each node's verdicts, failures, time and cost."""
     exclusive(since=since, all=everything)
     if not locate(db).exists():
-        report(as_json, {"since": None, "maps": []}, loop.NOTHING_YET)
+        report(as_json, {"since": None, "maps": []}, NOTHING_YET)
         return
-    from os_sdlc.ledger import implementations, tallies
+    from os_sdlc.ledger import tallies
     from os_sdlc.views import stats_table, terminal
     from os_sdlc.views.stats import maps_of
 
-    since = _USUAL_PERIOD if since is None else since
     with opened(db, only_reads=True) as (ledger, now):
-        start = None if everything else now - since if isinstance(since, timedelta) else since
+        start = None if everything else start_of(since, now)
+        period = f"since {start:%Y-%m-%d %H:%M} UTC" if start else "so far"
         found = maps_of(tallies.settled_since(ledger, start))
-        with ledger.reading() as tx:
-            begun = found or implementations.finished(tx, 1) or implementations.active(tx)
-    shown = [each for each in found if name in (None, each["map"])]
-    period = f"since {start:%Y-%m-%d %H:%M} UTC" if start else "so far"
-    if as_json:
-        print_json({"since": time_or_none(start), "maps": shown})
-    elif shown:
-        terminal.show(stats_table.stats_lines(shown, period, terminal.width()))
-    elif found:
-        others = one_line(", ".join(each["map"] for each in found))
-        say(
-            f"No dispatch of the map '{name}' has settled {period}.\nThese maps have some: {others}"
-        )
-    elif begun:
-        further = ledger.location.command(*(("stats", "--all") if start else ("status",)))
-        say(f"No dispatch has settled {period}. See: {further}")
-    else:
-        say(loop.NOTHING_YET)
+        shown = [each for each in found if name in (None, each["map"])]
+        if as_json:
+            print_json({"since": time_or_none(start), "maps": shown})
+        elif shown:
+            terminal.show(stats_table.stats_lines(shown, period, terminal.width()))
+        elif found:
+            others = one_line(", ".join(each["map"] for each in found))
+            say(f"No dispatch of the map '{name}' has settled {period}.")
+            say(f"These maps have some: {others}")
+        else:
+            say(_nothing_settled(ledger, period, everything))
+
+
+def _nothing_settled(ledger: Ledger, period: str, everything: bool) -> str:
+    with ledger.reading() as tx:
+        if not (implementations.finished(tx, 1) or implementations.active(tx)):
+            return NOTHING_YET
+    further = ["status"] if everything else ["stats", "--all"]
+    return f"No dispatch has settled {period}. See: {ledger.location.command(*further)}"
 
 
 @command("web", "web --port 0", reports=False)
@@ -143,5 +145,5 @@ def web(port: int, db: str | None) -> None:
 def probe(transcript: str, as_json: bool) -> None:
     """Say how the last turn in a host's transcript stands."""
     turn = probing.probe(transcript)
-    data = {"host": turn.host, "turn": turn.state, "at": turn.at and timestamp(turn.at)}
+    data = {"host": turn.host, "turn": turn.state, "at": time_or_none(turn.at)}
     report(as_json, data, f"{turn.state} ({turn.host or 'no host recognised'})")

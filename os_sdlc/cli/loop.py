@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 from os_sdlc.cli.opening import opened
 from os_sdlc.cli.output import print_json, report, say
+from os_sdlc.cli.replies import NOTHING_YET, brief_json, settlement
 from os_sdlc.errors import LedgerReadOnly
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.location import locate
-from os_sdlc.model import Dispatch, Json, Source
+from os_sdlc.model import Source
 from os_sdlc.system import inputs
 from os_sdlc.workflow import asking, steps
 from os_sdlc.workflow.settling import hand_in, keep_late
 
-NOTHING_YET = "Nothing has been started here. Begin with: os-sdlc start 'YOUR TASK'"
 _WITHOUT_THE_LEDGER = "make your handoff your final message, ending with the line `verdict: NAME`"
 
 
@@ -61,10 +61,6 @@ def subagent_start(
     report(as_json, brief_json(dispatch, text), text)
 
 
-def brief_json(dispatch: Dispatch, text: str) -> Json:
-    return {**steps.identify(dispatch), "state": dispatch.shown_state, "brief": text}
-
-
 def subagent_stop(
     dispatch_id: int,
     verdict: str | None = None,
@@ -100,10 +96,6 @@ def subagent_stop(
     if following:
         lines.append("Relay what follows in your final message. Do not carry it out yourself.\n")
     report(as_json, reply, "\n".join([*lines, steps.describe(reply["next"])]).rstrip())
-
-
-def settlement(dispatch: Dispatch, accepted: bool, following: Sequence[Json]) -> Json:
-    return {**steps.outcome_fields(dispatch, accepted), "next": steps.completed(following)}
 
 
 def status(everything: bool = False, db: str | None = None, as_json: bool = False) -> None:

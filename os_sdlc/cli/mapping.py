@@ -11,6 +11,7 @@ from os_sdlc.cli.opening import opened
 from os_sdlc.cli.output import report, say
 from os_sdlc.errors import Problem, instead_of
 from os_sdlc.mapfile import library
+from os_sdlc.views.wording import counted
 
 
 @command("init", "init --map bugfix")
@@ -49,9 +50,8 @@ def validate(name: str, as_json: bool) -> None:
 
     path = library.find(name, map_folders())
     map, variables = load(path)
-    nodes = [node._asdict() for node in map.nodes.values()]
-    data = {"valid": True, "path": path, **map._asdict(), "vars": variables, "nodes": nodes}
-    count = f"{len(map.stops)} node{'s' if len(map.stops) > 1 else ''}"
+    data = {"valid": True, "path": path, **map.as_json(), "vars": variables}
+    count = counted(len(map.stops), "node")
     report(as_json, data, f"{path} is valid: {count}, starting at {map.start}.")
 
 

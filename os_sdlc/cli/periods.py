@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import click
 
+_USUAL_PERIOD = timedelta(days=30)
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -22,3 +23,9 @@ def read_since(
     except (ValueError, OverflowError):
         message = f"{typed!r} is no period. Write 7d, 12h, 30m or 2026-12-01."
         raise click.BadParameter(message) from None
+
+
+def start_of(since: timedelta | datetime | None, now: datetime) -> datetime:
+    if isinstance(since, datetime):
+        return since
+    return now - (_USUAL_PERIOD if since is None else since)

@@ -3,15 +3,18 @@
 import shlex
 import sys
 from contextlib import nullcontext, suppress
+from functools import partial
 
 import click
 
 from os_sdlc.cli import completion
 from os_sdlc.cli.declaring import ID, command, exclusive
-from os_sdlc.cli.gating import report_ending
-from os_sdlc.cli.loop import NOTHING_YET
 from os_sdlc.cli.opening import opened
 from os_sdlc.cli.output import report, say, warn
+from os_sdlc.cli.replies import NOTHING_YET, settlement, settlement_text
+from os_sdlc.gates.supervision import steps_after
+from os_sdlc.ledger import dispatches
+from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.location import locate
 from os_sdlc.model import HOSTS, Kind, State
 from os_sdlc.runner.driving import Driver
@@ -20,6 +23,7 @@ from os_sdlc.runner.loop import Run
 from os_sdlc.runner.summary import INTERRUPTED, Summary, summarise
 from os_sdlc.system.processes import on_signals
 from os_sdlc.views.progress import Progress
+from os_sdlc.workflow.settling import node_of
 
 _HOST_ARGUMENTS = "os_sdlc.host_arguments"
 
@@ -102,29 +106,40 @@ def run(
     if not (dispatch_id or implementation_ids or locate(db).exists()):
         report(as_json, Summary([], None, locate(db)).as_json(), NOTHING_YET)
         return 0
-    launcher = Launcher(
-        host or "claude", agent_command, {"claude": claude_args, "codex": codex_args}
-    )
-
-    def write(line: str) -> None:
-        with suppress(OSError):  # the work goes on if its reader has gone
-            (warn if as_json else say)(line)
-
-    progress = Progress(write)
+    arguments = {"claude": claude_args, "codex": codex_args}
+    progress = Progress(partial(_write, as_json))
     with opened(db) as (ledger, _):
-        driver = Driver(ledger, launcher, progress.tell)
-        node = driver.node_of(dispatch_id) if dispatch_id else None
-        launcher.arguments[(node and node.host) or launcher.default_host] += host_arguments
+        host = _host_of(ledger, dispatch_id) or host or "claude"
+        arguments[host] += host_arguments
+        driver = Driver(ledger, Launcher(host, agent_command, arguments), progress.tell)
         with on_signals(lambda _: driver.interrupted.set()):
-            if dispatch_id and node:
-                launcher.check(node)
-                dispatch = driver.run_one(dispatch_id, ledger.now())
-                report_ending(ledger, dispatch, True, as_json)
-                return 0 if dispatch.state == State.COMPLETE else 1
-            running = Run(driver, implementation_ids, jobs)
-            watched = sys.stdout.isatty() and not as_json
-            with progress.live(ledger) if watched else nullcontext(lambda: None) as redraw:
-                running.until_none_can_move(redraw)
-        summary = summarise(ledger, running.seen, driver.why_stopped(), ledger.now())
+            if dispatch_id:
+                return _run_one(driver, dispatch_id, as_json)
+            return _run_all(driver, Run(driver, implementation_ids, jobs), progress, as_json)
+
+
+def _write(as_json: bool, line: str) -> None:
+    with suppress(OSError):  # the work goes on if its reader has gone
+        (warn if as_json else say)(line)
+
+
+def _host_of(ledger: Ledger, dispatch_id: int | None) -> str | None:
+    with ledger.reading() as tx:
+        return node_of(tx, dispatches.get(tx, dispatch_id)).host if dispatch_id else None
+
+
+def _run_one(driver: Driver, dispatch_id: int, as_json: bool) -> int:
+    dispatch = driver.run_one(dispatch_id)
+    reply = settlement(dispatch, True, steps_after(driver.ledger, dispatch))
+    report(as_json, reply, settlement_text(dispatch, reply))
+    return 0 if dispatch.state == State.COMPLETE else 1
+
+
+def _run_all(driver: Driver, running: Run, progress: Progress, as_json: bool) -> int:
+    ledger = driver.ledger
+    watched = sys.stdout.isatty() and not as_json
+    with progress.live(ledger) if watched else nullcontext(lambda: None) as redraw:
+        running.until_none_can_move(redraw)
+    summary = summarise(ledger, running.seen, driver.why_stopped(), ledger.now())
     report(as_json, summary.as_json(), summary.text())
     return INTERRUPTED if driver.interrupted.is_set() else summary.exit_status

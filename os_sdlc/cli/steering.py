@@ -9,6 +9,7 @@ from os_sdlc.cli import completion
 from os_sdlc.cli.declaring import ID, Number, command, exclusive, map_folders
 from os_sdlc.cli.opening import opened
 from os_sdlc.cli.output import report, warn
+from os_sdlc.cli.replies import outcome_fields
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import storable
@@ -19,6 +20,7 @@ from os_sdlc.runner import worktrees
 from os_sdlc.system.inputs import handed_in
 from os_sdlc.text import quoted
 from os_sdlc.workflow import recovery, starting, steps
+from os_sdlc.workflow.whereabouts import with_whereabouts
 
 _implementations = click.argument(
     "implementation_ids",
@@ -146,7 +148,7 @@ def answer(dispatch_id: int, verdict: str, note: str, db: str | None, as_json: b
         lines.insert(0, "This changed nothing: the question had ended already.")
     if implementation.active:
         lines.append(_how_to_go_on(ledger.location, implementation.id))
-    data = {**steps.outcome_fields(dispatch, accepted), **_standing(implementation)}
+    data = {**outcome_fields(dispatch, accepted), **_standing(implementation)}
     report(as_json, data, "\n".join(lines))
 
 
@@ -160,7 +162,7 @@ def cancel(implementation_id: int, db: str | None, as_json: bool) -> None:
         changed = recovery.cancel(tx, implementation_id, now)
         implementation = implementations.get(tx, implementation_id)
         closing = steps.steps_of(tx, implementation, now)
-    [step] = steps.completed(closing)
+    [step] = with_whereabouts(closing)
     data = {**_standing(implementation), "changed": changed, "stop_first": step["stop_first"]}
     unchanged = "" if changed else "This changed nothing: it had finished already.\n"
     report(as_json, data, unchanged + step["instruction"])

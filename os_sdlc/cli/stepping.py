@@ -11,6 +11,7 @@ from os_sdlc.cli.declaring import ID, Number, command, exclusive
 from os_sdlc.cli.hook import hook as handle_hook
 from os_sdlc.cli.opening import opened
 from os_sdlc.cli.output import print_json, report, say
+from os_sdlc.cli.replies import brief_json
 from os_sdlc.ledger import dispatches, handoffs
 from os_sdlc.model import Kind
 from os_sdlc.workflow import brief as briefs
@@ -105,7 +106,7 @@ def brief(dispatch_id: int, full: bool, db: str | None, as_json: bool) -> None:
     with opened(db, only_reads=True) as (ledger, _), ledger.reading() as tx:
         dispatch = dispatches.get(tx, dispatch_id)
         text = briefs.brief(tx, dispatch, full=full)
-    report(as_json, loop.brief_json(dispatch, text), text)
+    report(as_json, brief_json(dispatch, text), text)
 
 
 @command("handoff 7", "handoff 7 --late > recovered.md")

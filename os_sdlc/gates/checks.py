@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from os_sdlc.gates.running import Audience, Gate
-from os_sdlc.gates.supervision import Watch, record
+from os_sdlc.gates.supervision import Watch, store_patiently
 from os_sdlc.ledger import gates
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.gates import GateRecord
@@ -13,15 +13,15 @@ from os_sdlc.workflow.sweep import TICK_SECONDS, swept
 
 def run_check(gate: Gate, ledger: Ledger | None, audience: Audience) -> int:
     """Return the status to exit with. With no ledger, the gate still takes a slot and logs."""
-    entry, status = gate.record, None
+    entry, status = gate.entry, None
     keep_watch = Watch(ledger, None).ended if ledger else lambda: False
     audience.say(f"{f'gate {entry.id}' if entry else 'this gate'} logs to {gate.log_path}")
     if gate.wait_for_slot(audience, keep_watch):
         if ledger and entry and not entry.started_at:
-            record(ledger, lambda tx, now: gates.mark_started(tx, entry.id, now))
+            store_patiently(ledger, lambda tx, now: gates.mark_started(tx, entry.id, now))
         status = gate.run(audience, keep_watch).status
     if ledger and entry:
-        record(ledger, lambda tx, now: gates.end_if_open(tx, entry.id, status, now))
+        store_patiently(ledger, lambda tx, now: gates.end_if_open(tx, entry.id, status, now))
     return 128 + (gate.signalled or 0) if status is None else status
 
 

@@ -2,11 +2,11 @@
 
 import signal
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from datetime import datetime
 
-from os_sdlc.errors import Problem
 from os_sdlc.gates.running import Audience, Gate, Result
-from os_sdlc.gates.supervision import Watch, environment_for, record
+from os_sdlc.gates.supervision import Watch, environment_for, store_patiently
 from os_sdlc.ledger import dispatches, events, gates, handoffs, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import (
@@ -14,7 +14,6 @@ from os_sdlc.model import (
     PASS,
     Activity,
     Dispatch,
-    Implementation,
     Kind,
     Outcome,
     Reason,
@@ -24,6 +23,7 @@ from os_sdlc.model import (
 from os_sdlc.system import git
 from os_sdlc.system.processes import Command
 from os_sdlc.workflow import claims
+from os_sdlc.workflow.machines import require_here
 from os_sdlc.workflow.settling import keep_late, node_of, settle, wrong_kind
 
 # A crash (SIGSEGV, SIGABRT) is the command's own failure. These come from someone else.
@@ -32,19 +32,10 @@ _FROM_OUTSIDE = {
 }
 
 
-def require_here(tx: Transaction, implementation: Implementation) -> None:
-    if implementation.machine != tx.location.machine:
-        message = (
-            f"implementation {implementation.id} works on the machine {implementation.machine}"
-        )
-        move = tx.location.command("resume", implementation.id, "--dir", ".")
-        raise Problem("other_machine", message, f"run this there, or move it here: {move}")
-
-
 class CommandJob:
-    """Claims a locked dispatch. `close` it even if the transaction fails."""
+    """Claims a locked dispatch. It counts as alive until `held` closes."""
 
-    def __init__(self, tx: Transaction, dispatch: Dispatch, now: datetime) -> None:
+    def __init__(self, tx: Transaction, dispatch: Dispatch, held: ExitStack, now: datetime) -> None:
         if dispatch.kind != Kind.RUN:
             raise wrong_kind(tx, dispatch)
         implementation = implementations.get(tx, dispatch.implementation_id)
@@ -53,18 +44,14 @@ class CommandJob:
         script = node_of(tx, dispatch).text
         environment = environment_for(implementation, dispatch)
         command = Command(["/bin/sh", "-c", script], implementation.directory, environment)
-        self.gate = Gate(command, script)
-        try:
-            self._entry = self.gate.register(tx, dispatch.id, now)
-            self.dispatch = dispatch._replace(
-                lock_path=self._entry.lock_path, log_path=self._entry.log_path
-            )
-            dispatches.save_if_pending(tx, self.dispatch)
-            if not self._entry.started_at:
-                claims.set_activity(tx, self.dispatch, Activity.QUEUED, Source.RUNNER, now)
-        except BaseException:
-            self.close()
-            raise
+        self.gate = held.enter_context(closing(Gate(command, script)))
+        self._entry = self.gate.entry = self.gate.register(tx, dispatch.id, now)
+        self.dispatch = dispatch._replace(
+            lock_path=self._entry.lock_path, log_path=self._entry.log_path
+        )
+        dispatches.save_if_pending(tx, self.dispatch)
+        if not self._entry.started_at:
+            claims.set_activity(tx, self.dispatch, Activity.QUEUED, Source.RUNNER, now)
 
     def run(
         self, ledger: Ledger, audience: Audience, interrupted: Callable[[], bool], *, sweeps: bool
@@ -77,11 +64,11 @@ class CommandJob:
 
         result, tested = Result(None), git.Checkout()
         if self.gate.wait_for_slot(audience, should_stop) and (
-            self._entry.started_at or record(ledger, self._leave_queue)
+            self._entry.started_at or store_patiently(ledger, self._leave_queue)
         ):
             tested = git.inspect(self.gate.command.directory)
             result = self.gate.run(audience, should_stop)
-        return record(ledger, lambda tx, now: self._settle(tx, result, tested, now))
+        return store_patiently(ledger, lambda tx, now: self._settle(tx, result, tested, now))
 
     def _leave_queue(self, tx: Transaction, now: datetime) -> bool:
         dispatch = dispatches.lock(tx, self.dispatch.id)
@@ -110,9 +97,6 @@ class CommandJob:
             ending += " with uncommitted changes" if tested.dirty else ""
         lines = (f"$ {self.gate.text}", result.tail, f"[{ending}. Log: {self._entry.log_path}]")
         return "\n".join(filter(None, lines))
-
-    def close(self) -> None:
-        self.gate.close()
 
 
 def outcome_of_status(status: int | None, report: str) -> Outcome:

@@ -39,7 +39,7 @@ class Gate:
     def __init__(self, command: Command, text: str) -> None:
         self.command = command
         self.text = text
-        self.record: GateRecord | None = None
+        self.entry: GateRecord | None = None  # what `register` gave, once that is stored
         self.signalled: int | None = None
         self._ticket = Ticket(text)
         self._lock: Lock | None = None
@@ -47,8 +47,8 @@ class Gate:
 
     @property
     def log_path(self) -> str:
-        if self.record:
-            return self.record.log_path
+        if self.entry:
+            return self.entry.log_path
         return os.path.join(private_folder(), f"gate-{os.getpid()}.log")
 
     def register(self, tx: Transaction, dispatch_id: int | None, now: datetime) -> GateRecord:
@@ -66,8 +66,7 @@ class Gate:
             command=self.text,
             started_at=None if self._ticket.waits_for() else now,
         )
-        self.record = gates.add(tx, record)
-        return self.record
+        return gates.add(tx, record)
 
     def wait_for_slot(self, audience: Audience, should_stop: Callable[[], bool]) -> bool:
         """Return False if it was stopped first."""
@@ -114,5 +113,5 @@ class Gate:
     def close(self) -> None:
         self._ticket.release()
         if self._lock:
-            self._lock.release()
+            self._lock.close()
             self._lock = None

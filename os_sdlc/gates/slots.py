@@ -89,5 +89,5 @@ class Ticket:
 
     def release(self) -> None:
         if self.lock:
-            self.lock.release()
+            self.lock.close()
             self.lock = None

@@ -10,7 +10,8 @@ from typing import TypeVar
 from os_sdlc.errors import LedgerAway
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Dispatch, Implementation
+from os_sdlc.model import Dispatch, Implementation, Json, Source
+from os_sdlc.workflow import asking
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
 
 T = TypeVar("T")
@@ -62,7 +63,7 @@ class Watch:
             self.past_deadline = now > (self.dispatch.deadline_at or now)
 
 
-def record(ledger: Ledger, write: Callable[[Transaction, datetime], T]) -> T:
+def store_patiently(ledger: Ledger, write: Callable[[Transaction, datetime], T]) -> T:
     """Store a result, waiting out a restart of the server: nobody else has it to hand in."""
     give_up = time.monotonic() + OUTAGE_SECONDS
     while True:
@@ -74,3 +75,8 @@ def record(ledger: Ledger, write: Callable[[Transaction, datetime], T]) -> T:
             if time.monotonic() > give_up:
                 raise
             time.sleep(TICK_SECONDS)
+
+
+def steps_after(ledger: Ledger, ended: Dispatch) -> list[Json]:
+    """Hand out what follows a dispatch that was run on its own."""
+    return store_patiently(ledger, lambda tx, now: asking.after(tx, ended, Source.RUNNER, now))

@@ -11,7 +11,7 @@ from os_sdlc.hosts.events import (
 )
 from os_sdlc.hosts.payload import Payload
 from os_sdlc.model import Json
-from os_sdlc.workflow.steps import marked_dispatch
+from os_sdlc.workflow.marker import marked_dispatch
 
 _OPTIONS_WITH_A_VALUE = ("--verdict", "--content", "--file", "--agent-id", "--transcript", "--db")
 _MAX_CONTEXT = 8_900

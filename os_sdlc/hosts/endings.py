@@ -72,11 +72,11 @@ def end(tx: Transaction, event: Ended, now: datetime) -> Dispatch | None:
 
 
 def _at_work_in(tx: Transaction, session_id: str) -> list[tuple[Binding, Dispatch]]:
-    """The session's pending dispatches, locked. Not the runner's: it knows more of how they end."""
+    """The session's pending dispatches, locked."""
     found = [
         (dispatch.implementation_id, dispatch.id)
         for binding, dispatch in bindings.watched_here(tx)
-        if session_id and binding.session_id == session_id and not dispatch.lock_path
+        if session_id and binding.session_id == session_id
     ]
     locked = [dispatches.lock(tx, id) for _, id in sorted(found)]
     return [(bindings.get(tx, each.id), each) for each in locked if each.pending]

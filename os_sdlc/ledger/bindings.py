@@ -51,12 +51,15 @@ def unrelayed(tx: Transaction, session_id: str) -> list[Binding]:
 
 
 def watched_here(tx: Transaction) -> list[tuple[Binding, Dispatch]]:
-    """The bindings of the pending dispatches that this machine judges."""
+    """The bindings of the pending dispatches that this machine judges.
+
+    Not the runner's: it sees its agents exit, which beats any transcript or hook.
+    """
     rows = tx.rows(
         f"""
         SELECT {_COLUMNS}, {dispatches.COLUMNS}
         FROM bindings JOIN dispatches ON dispatches.id = dispatch_id
-        WHERE watched
+        WHERE watched AND lock_path IS NULL
           AND (SELECT machine FROM implementations WHERE id = implementation_id) = :machine
         """,
         machine=tx.location.machine,

@@ -129,6 +129,11 @@ def of_visit(tx: Transaction, implementation_id: int, visit: int) -> dict[str, D
     return {each.node: each for each in _where(tx, condition, id=implementation_id, visit=visit)}
 
 
+def open_in(tx: Transaction, implementation: Implementation) -> list[Dispatch]:
+    visit = of_visit(tx, implementation.id, implementation.visit)
+    return [each for each in visit.values() if each.pending]
+
+
 def of_latest_visit(tx: Transaction, implementation_id: int) -> dict[str, Dispatch]:
     condition = """
         implementation_id = :id AND visit = (

@@ -52,8 +52,7 @@ def active(tx: Transaction) -> list[Implementation]:
 
 
 def active_here(tx: Transaction) -> list[Implementation]:
-    machine = tx.location.machine
-    return [each for each in active(tx) if each.machine == machine]
+    return list(filter(tx.location.is_home_of, active(tx)))
 
 
 def finished(tx: Transaction, limit: int | None) -> list[Implementation]:

@@ -4,6 +4,7 @@ import os
 import re
 
 from os_sdlc.errors import Problem
+from os_sdlc.model import Implementation
 from os_sdlc.system.checkouts import checkout_of, main_checkout, nearest_with
 from os_sdlc.text import quoted
 
@@ -40,6 +41,9 @@ class Location:
         if not self.shared:
             return "local"
         return os.environ.get("OS_SDLC_MACHINE") or os.uname().nodename
+
+    def is_home_of(self, implementation: Implementation) -> bool:
+        return implementation.machine == self.machine
 
     def exists(self) -> bool:
         return self.shared or os.path.lexists(self.address)

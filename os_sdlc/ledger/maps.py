@@ -12,8 +12,7 @@ _thawed: dict[str, Map] = {}
 def freeze(tx: Transaction, map: Map) -> str:
     from hashlib import sha256
 
-    nodes = [node._asdict() for node in map.nodes.values()]
-    definition = json.dumps({**map._asdict(), "nodes": nodes})
+    definition = json.dumps(map.as_json())
     digest = sha256(definition.encode()).hexdigest()
     tx.execute(
         "INSERT INTO maps VALUES (:digest, :definition) ON CONFLICT DO NOTHING",

@@ -20,11 +20,10 @@ class Edge(NamedTuple):
 def edges_from(node: Node) -> list[Edge]:
     """An edge for every verdict that the node can give, with the error edges last."""
     given = [PASS, FAIL] if node.kind in (Kind.RUN, Kind.PARALLEL) else node.verdicts
-    fallback = node.edges.get(ERROR, FAILED)
     edges = []
     for verdict in (*given, ERROR):
         implicit = verdict not in node.edges
-        target = node.edges.get(verdict, fallback)
+        target = node.target(verdict)
         edges.append(Edge(node.name, verdict, target, implicit or verdict == ERROR, implicit))
     return sorted(edges, key=lambda edge: edge.error)
 
@@ -75,10 +74,4 @@ def caption(node: Node) -> list[str]:
 
 
 def as_json(map: Map) -> Json:
-    return {
-        "name": map.name,
-        "description": map.description,
-        "start": map.start,
-        "nodes": [node._asdict() for node in map.nodes.values()],
-        "edges": [edge._asdict() for edge in edges_of(map)],
-    }
+    return {**map.as_json(), "edges": [edge._asdict() for edge in edges_of(map)]}

@@ -4,10 +4,11 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from datetime import datetime
 from pathlib import Path
 
-from os_sdlc.gates.supervision import Watch, environment_for, record
+from os_sdlc.gates.supervision import Watch, environment_for, store_patiently
 from os_sdlc.hosts.host import Report
 from os_sdlc.ledger import dispatches, handoffs, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
@@ -31,10 +32,15 @@ _reading_output = threading.Lock()
 
 
 class AgentJob:
-    """Claims a locked dispatch. `close` it even if the transaction fails."""
+    """Claims a locked dispatch. It counts as alive until `held` closes."""
 
     def __init__(
-        self, tx: Transaction, dispatch: Dispatch, launcher: Launcher, now: datetime
+        self,
+        tx: Transaction,
+        dispatch: Dispatch,
+        launcher: Launcher,
+        held: ExitStack,
+        now: datetime,
     ) -> None:
         location = tx.location
         implementation = implementations.get(tx, dispatch.implementation_id)
@@ -49,8 +55,8 @@ class AgentJob:
             agent_environment(environment_for(implementation, dispatch), self._node, location),
         )
         self._log = Path(location.subfolder("logs"), f"dispatch-{dispatch.id}.log")
-        self._lock = Lock(location.subfolder("locks"))
         self._settled_since: float | None = None
+        self._lock = held.enter_context(closing(Lock(location.subfolder("locks"))))
         self.dispatch = dispatch._replace(lock_path=self._lock.path, log_path=str(self._log))
         dispatches.save_if_pending(tx, self.dispatch)
 
@@ -72,7 +78,7 @@ class AgentJob:
             if report.exhausted:
                 exhausted(report.error or "")
             stopped = status is None
-            return record(ledger, lambda tx, now: self._settle(tx, report, stopped, now))
+            return store_patiently(ledger, lambda tx, now: self._settle(tx, report, stopped, now))
 
     def _follow(self, should_stop: Callable[[], bool]) -> tuple[int | None, str]:
         # A file, not a pipe: it can't fill up, and the agent sees its end.
@@ -105,6 +111,3 @@ class AgentJob:
             report = Report(error="its runner was interrupted")
         agent_ended(tx, dispatch, report.message, report.error, Source.RUNNER, now)
         return dispatches.get(tx, dispatch.id)
-
-    def close(self) -> None:
-        self._lock.release()

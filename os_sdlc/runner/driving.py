@@ -3,14 +3,14 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from datetime import datetime
 from functools import partial
 
 from os_sdlc.errors import LedgerAway
-from os_sdlc.gates.command_nodes import CommandJob, require_here
+from os_sdlc.gates.command_nodes import CommandJob
 from os_sdlc.gates.running import Audience
-from os_sdlc.gates.supervision import record
+from os_sdlc.gates.supervision import store_patiently
 from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Implementation, Kind, Node, Source
@@ -20,6 +20,7 @@ from os_sdlc.system.locks import is_held
 from os_sdlc.text import one_line
 from os_sdlc.workflow.advancing import open_dispatch
 from os_sdlc.workflow.handing_out import due
+from os_sdlc.workflow.machines import require_here
 from os_sdlc.workflow.settling import node_of
 
 Job = AgentJob | CommandJob
@@ -42,13 +43,13 @@ class Driver:
         self, tx: Transaction, implementation: Implementation, now: datetime
     ) -> tuple[list[Node], list[Dispatch]]:
         """The work that we could start: not yet handed out, and handed out but not taken."""
-        if not implementation.active or implementation.machine != tx.location.machine:
+        if not implementation.active or not tx.location.is_home_of(implementation):
             return [], []
         kinds = (Kind.RUN,) if self.exhausted else (Kind.RUN, Kind.AGENT)
-        visit = dispatches.of_visit(tx, implementation.id, implementation.visit).values()
+        handed_out = dispatches.open_in(tx, implementation)
         return (
             [node for node in due(tx, implementation) if node.kind in kinds],
-            [each for each in visit if each.pending and each.kind in kinds and not each.taken(now)],
+            [each for each in handed_out if each.kind in kinds and not each.taken(now)],
         )
 
     def drive(self, implementation_id: int) -> bool:
@@ -61,10 +62,13 @@ class Driver:
     def _visit(self, implementation_id: int) -> bool:
         with ExitStack() as held:
             jobs = self._take(implementation_id, held)
-            if len(jobs) > 1:
-                with ThreadPoolExecutor(len(jobs)) as branches:
-                    return bool(list(branches.map(self._run, jobs)))
-            return bool(list(map(self._run, jobs)))
+            if not jobs:
+                return False
+            with ThreadPoolExecutor(len(jobs)) as pool:
+                branches = [pool.submit(self._run, job) for job in jobs]
+            for branch in branches:
+                branch.result()  # raises what it raised
+            return True
 
     def _take(self, implementation_id: int, held: ExitStack) -> list[Job]:
         now = self.ledger.now()
@@ -77,24 +81,24 @@ class Driver:
                 if _still_occupied(tx, implementation):
                     return []
                 work += [open_dispatch(tx, implementation, n, Source.RUNNER, now) for n in nodes]
-                jobs = [held.enter_context(closing(self._claim(tx, each, now))) for each in work]
+                jobs = [self._claim(tx, each, held, now) for each in work]
         except LedgerAway:
             # The commit may be stored all the same. To let go then would fail work that never ran.
-            if not jobs or not record(self.ledger, partial(_still_ours, jobs[0].dispatch)):
+            if not jobs or not store_patiently(self.ledger, partial(_still_ours, jobs[0].dispatch)):
                 raise
         return jobs
 
-    def run_one(self, dispatch_id: int, now: datetime) -> Dispatch:
+    def run_one(self, dispatch_id: int) -> Dispatch:
+        with self.ledger.reading() as tx:
+            node = node_of(tx, dispatches.get(tx, dispatch_id))
+        self.launcher.check(node)
+        now = self.ledger.now()
         with ExitStack() as held:
             with self.ledger.transaction() as tx:
                 dispatch = dispatches.lock(tx, dispatch_id)
                 require_here(tx, implementations.get(tx, dispatch.implementation_id))
-                job = held.enter_context(closing(self._claim(tx, dispatch, now)))
+                job = self._claim(tx, dispatch, held, now)
             return self._run(job)
-
-    def node_of(self, dispatch_id: int) -> Node:
-        with self.ledger.reading() as tx:
-            return node_of(tx, dispatches.get(tx, dispatch_id))
 
     def why_stopped(self) -> str | None:
         if self.interrupted.is_set():
@@ -102,10 +106,10 @@ class Driver:
         limit = "a rate limit or quota was hit, so no more agents were started"
         return self.exhausted and f"{limit} ({one_line(self.exhausted)})"
 
-    def _claim(self, tx: Transaction, dispatch: Dispatch, now: datetime) -> Job:
+    def _claim(self, tx: Transaction, dispatch: Dispatch, held: ExitStack, now: datetime) -> Job:
         if dispatch.kind == Kind.AGENT:
-            return AgentJob(tx, dispatch, self.launcher, now)
-        return CommandJob(tx, dispatch, now)
+            return AgentJob(tx, dispatch, self.launcher, held, now)
+        return CommandJob(tx, dispatch, held, now)
 
     def _run(self, job: Job) -> Dispatch:
         self._tell(job.dispatch)

@@ -6,11 +6,11 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from datetime import datetime
 
 from os_sdlc.errors import LedgerAway
-from os_sdlc.gates.command_nodes import require_here
 from os_sdlc.gates.supervision import OUTAGE_SECONDS
 from os_sdlc.ledger import dispatches, implementations, maps
 from os_sdlc.model import Implementation
 from os_sdlc.runner.driving import Driver
+from os_sdlc.workflow.machines import require_here
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
 
 
@@ -23,7 +23,6 @@ class Run:
         self._jobs = jobs
         self._driving: dict[Future[bool], int] = {}
         self._resting: dict[int, float] = {}  # those in which we just found nothing to take
-        self._checked_maps: set[str] = set()
         self.seen: set[int] = set(ids)
 
     def until_none_can_move(self, tick: Callable[[], None]) -> None:
@@ -59,7 +58,7 @@ class Run:
             id = self._driving.pop(future)
             if future.exception() or not future.result():
                 self._resting[id] = time.monotonic() + TICK_SECONDS
-            future.result()
+            future.result()  # raises what its thread raised
 
     def _fill(self, pool: ThreadPoolExecutor, now: datetime) -> bool:
         """Give the free jobs work. Return whether anything runs, or could soon."""
@@ -71,28 +70,24 @@ class Run:
                 continue
             with self._ledger.reading() as tx:
                 takeable = any(self._driver.takeable(tx, implementation, now))
-                visit = dispatches.of_visit(tx, id, implementation.visit).values()
+                taken = any(each.taken(now) for each in dispatches.open_in(tx, implementation))
                 moved_on = implementations.get(tx, id).visit != implementation.visit
             if takeable and self._resting.get(id, 0) <= time.monotonic():
                 self._driving[pool.submit(self._driver.drive, id)] = id
-            elif takeable or moved_on or any(each.pending and each.taken(now) for each in visit):
+            elif takeable or moved_on or taken:
                 others_work = True  # it has a deadline, so waiting for it is bounded
         return bool(self._driving) or others_work
 
     def _scope(self) -> list[Implementation]:
         with self._ledger.reading() as tx:
             named = [implementations.get(tx, id) for id in self._named]
-            here = tx.location.machine  # a person may move one away while we run
-            active = [
-                each
-                for each in named or implementations.active(tx)
-                if each.active and each.machine == here
-            ]
-            new = [each for each in active if each.map_digest not in self._checked_maps]
-            nodes = [node for each in new for node in maps.of(tx, each).nodes.values()]
+            # A person may move one to another machine while we run.
+            here = filter(tx.location.is_home_of, named or implementations.active(tx))
+            active = [each for each in here if each.active]
+            in_use = {each.map_digest: maps.of(tx, each) for each in active}
+            nodes = [node for map in in_use.values() for node in map.nodes.values()]
         # Before any dispatch is spent on a host that can't work.
         for node in nodes:
             self._driver.launcher.check(node)
-        self._checked_maps.update(each.map_digest for each in new)
         self.seen.update(each.id for each in active)
         return active

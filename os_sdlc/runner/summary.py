@@ -7,12 +7,12 @@ from typing import NamedTuple
 from os_sdlc.ledger import dispatches, handoffs, implementations
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import Action, Json, Reason
+from os_sdlc.model import Action, ImplementationState, Json, Reason
 from os_sdlc.runner.worktrees import commit_command
 from os_sdlc.system.git import inspect
 from os_sdlc.text import one_line
 from os_sdlc.views.board import rows_of
-from os_sdlc.views.wording import failure_words
+from os_sdlc.views.wording import dollars, failure_words
 
 ALL_COMPLETE, SOME_FAILED, SOME_WAIT, INTERRUPTED = 0, 1, 3, 130
 
@@ -48,17 +48,17 @@ class Summary(NamedTuple):
     def _lines(self, row: Json) -> Iterable[str]:
         id, state = row["implementation_id"], row["implementation_state"]
         state = "waits for you" if row["question"] else state
-        cost = f" (${row['cost_usd']:.2f})" if row["cost_usd"] else ""
+        cost = f" ({dollars(row['cost_usd'])})" if row["cost_usd"] else ""
         yield f"Implementation {id}, {state}{cost}: {one_line(row['task'], 50)}"
         unsaved = ", with uncommitted changes" if row["uncommitted"] else ""
         place = f"on the branch {row['branch']}" if row["branch"] else f"in {row['directory']}"
         yield f"  {place}{unsaved}"
-        if (failure := row["last_failure"]) and state != Action.COMPLETE:
+        if (failure := row["last_failure"]) and state != ImplementationState.COMPLETE:
             yield f"  last failure: {failure_words(failure)}: {failure['detail']}"
         if row["question"]:
             yield f"  {one_line(row['question'])} ({', '.join(row['verdicts'])})"
         commands = row["commands"]
-        if row["branch"] and state == Action.COMPLETE:
+        if row["branch"] and state == ImplementationState.COMPLETE:
             saving = [commit_command(id, row["directory"])] if row["uncommitted"] else []
             commands = [*saving, f"git merge {row['branch']}", self.location.command("release", id)]
         yield from (f"    {command}" for command in commands)
@@ -71,7 +71,7 @@ def summarise(ledger: Ledger, ids: Iterable[int], stopped: str | None, now: date
             implementation = implementations.get(tx, id)
             recent = dispatches.leading_up_to(tx, implementation)
             cut_short = any(each.reason not in (None, Reason.CANCELLED) for each in recent)
-            resumable = implementation.state != Action.COMPLETE and not any(
+            resumable = implementation.state != ImplementationState.COMPLETE and not any(
                 each.pending and each.started_at for each in recent
             )
             extra = {"cost_usd": handoffs.total_cost(tx, id), "cut_short": cut_short and resumable}

@@ -7,7 +7,6 @@ from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 
 from os_sdlc.errors import Problem
-from os_sdlc.gates.command_nodes import require_here
 from os_sdlc.ledger import bindings, dispatches, events, gates, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.location import Location
@@ -17,6 +16,7 @@ from os_sdlc.system.locks import is_held
 from os_sdlc.text import quoted
 from os_sdlc.transcripts.probe import probe
 from os_sdlc.transcripts.turns import TurnState
+from os_sdlc.workflow.machines import require_here
 from os_sdlc.workflow.steps import may_still_work
 
 # A killed agent's turn never ends, so one that has been silent this long counts as gone.
@@ -57,7 +57,7 @@ def adopt(tx: Transaction, implementation: Implementation, draft: str) -> Implem
 
 def restore(implementation: Implementation, location: Location) -> None:
     """Make a released worktree again, from its branch."""
-    here = implementation.machine == location.machine
+    here = location.is_home_of(implementation)
     if here and implementation.branch and not os.path.exists(implementation.directory):
         directory = implementation.directory
         with suppress(Problem):  # git still lists a worktree that was deleted by hand

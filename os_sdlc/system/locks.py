@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 
 class Lock:
-    """A sign of life: a new file that stays locked until `release`, or until its holder dies."""
+    """A sign of life: a new file that stays locked until `close`, or until its holder dies."""
 
     def __init__(self, folder: str, name: str = "") -> None:
         os.makedirs(folder, exist_ok=True)
@@ -15,7 +15,7 @@ class Lock:
         self.fd = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o644)
         fcntl.flock(self.fd, fcntl.LOCK_EX)
 
-    def release(self) -> None:
+    def close(self) -> None:
         discard(self.path)
         os.close(self.fd)
 

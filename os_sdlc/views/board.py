@@ -6,17 +6,21 @@ from datetime import UTC, datetime
 from os_sdlc.ledger import bindings, dispatches, gates, implementations, maps
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.gates import GateRecord
-from os_sdlc.model import Action, Activity, Dispatch, Implementation, Json, Kind, State
-from os_sdlc.text import timestamp
+from os_sdlc.model import (
+    Action,
+    Activity,
+    Dispatch,
+    Implementation,
+    ImplementationState,
+    Json,
+    Kind,
+)
+from os_sdlc.text import time_or_none
 from os_sdlc.transcripts.records import modified
 from os_sdlc.workflow.accepting import acceptable
 from os_sdlc.workflow.steps import action_of, background
 
 RECENTLY_FINISHED = 50
-
-
-def time_or_none(moment: datetime | None) -> str | None:
-    return timestamp(moment) if moment else None
 
 
 def board(tx: Transaction, now: datetime, *, everything: bool = False) -> Json:
@@ -152,7 +156,7 @@ def _needs(
             "verdicts": node.verdicts,
             "commands": [command("answer", dispatch.id, verdict)],
         }
-    elif implementation.state == State.FAILED:
+    elif implementation.state == ImplementationState.FAILED:
         needs["commands"] = [command("resume", implementation.id)]
     if needs["commands"] and failure:
         for late in acceptable(tx, implementation):

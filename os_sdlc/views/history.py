@@ -5,8 +5,8 @@ from datetime import datetime
 from os_sdlc.ledger import dispatches, events, handoffs, implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Dispatch, Json
-from os_sdlc.text import timestamp
-from os_sdlc.views.board import dispatch_fields, rows_of, time_or_none
+from os_sdlc.text import time_or_none, timestamp
+from os_sdlc.views.board import dispatch_fields, rows_of
 
 _FROM_ITS_ROW = (
     *("implementation_id", "task", "map", "implementation_state", "current_node", "action"),

@@ -12,15 +12,14 @@ from os_sdlc.views.board import board
 
 
 def line_for(dispatch: Dispatch) -> str:
-    subject = f"{dispatch.implementation_id:>3}  {dispatch.node} (dispatch {dispatch.id})"
     news = "started"
     if dispatch.settled_at:
-        took = duration(
-            (dispatch.settled_at - (dispatch.started_at or dispatch.created_at)).total_seconds()
-        )
+        took = dispatch.settled_at - (dispatch.started_at or dispatch.created_at)
         outcome = f"FAILED {dispatch.reason}" if dispatch.reason else dispatch.verdict
-        news = f"{outcome} after {took}" + (f": {dispatch.detail}" if dispatch.reason else "")
-    return f"{time.strftime('%H:%M:%S')} {subject[:5]}{one_line(f'{subject[5:]} {news}', 500)}"
+        cause = f": {dispatch.detail}" if dispatch.reason else ""
+        news = f"{outcome} after {duration(took.total_seconds())}{cause}"
+    words = one_line(f"{dispatch.node} (dispatch {dispatch.id}) {news}", 500)
+    return f"{time.strftime('%H:%M:%S')} {dispatch.implementation_id:>3}  {words}"
 
 
 class Progress:

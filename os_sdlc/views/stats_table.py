@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Mapping
 
 from rich.cells import cell_len
-from rich.console import Console
 from rich.text import Text
 
 from os_sdlc.model import Json
-from os_sdlc.text import duration, one_line
+from os_sdlc.text import duration
 from os_sdlc.views import wording
-from os_sdlc.views.terminal import fitted
+from os_sdlc.views.terminal import fitted, note
 
 _COLUMNS = {"VISITS": 8, "FAILED": 7, "MEDIAN": 7, "P95": 7, "DEADLINE": 9, "COST": 10, "TOKENS": 7}
 _INDENT = " " * 4
@@ -33,8 +32,7 @@ def stats_lines(maps: list[Json], period: str, columns: int) -> Iterator[Text]:
                 "  ", fitted(node["node"], node_width, "bold", pad=True), *_cells(node)
             )
             for words, style in _remarks(node):
-                for line in Text(one_line(words, 600)).wrap(Console(), columns - len(_INDENT)):
-                    yield Text(_INDENT + line.plain.rstrip(), style)
+                yield from note(words, columns, style, _INDENT)
 
 
 def _cells(node: Json) -> Iterator[tuple[str, str]]:

@@ -38,9 +38,9 @@ def fitted(text: str, cells: int, style: str = "", *, pad: bool = False) -> Text
     return line
 
 
-def _note(text: str, columns: int, style: str = "dim") -> Iterator[Text]:
-    for line in Text(one_line(text, 600)).wrap(Console(), columns - len(_INDENT)):
-        yield Text(_INDENT + line.plain.rstrip(), style)
+def note(text: str, columns: int, style: str = "dim", indent: str = _INDENT) -> Iterator[Text]:
+    for line in Text(one_line(text, 600)).wrap(Console(), columns - len(indent)):
+        yield Text(indent + line.plain.rstrip(), style)
 
 
 def board_lines(board: Json, now: datetime, columns: int) -> Iterator[Text]:
@@ -87,35 +87,36 @@ def _remarks(group: list[Json], columns: int) -> Iterator[Text]:
     first = group[0]
     asking = next((row for row in group if row["question"]), first)
     for remark in wording.remarks(group):
-        yield from _note(remark, columns)
+        yield from note(remark, columns)
     yield from asks(asking, columns)
 
 
 def asks(row: Json, columns: int) -> Iterator[Text]:
     if row["question"]:
-        yield from _note(row["question"], columns, "")
+        yield from note(row["question"], columns, "")
     for command in row["commands"]:
         yield Text(f"{_INDENT}{printable(command)}", "bold")
         if " VERDICT" in command:
-            yield from _note(f"where VERDICT is one of: {', '.join(row['verdicts'])}", columns)
+            yield from note(f"where VERDICT is one of: {', '.join(row['verdicts'])}", columns)
 
 
 @contextmanager
 def live_board(when_empty: str) -> Iterator[Callable[[Json, datetime], None]]:
     """Yields the function that redraws the board. Ctrl-C ends it quietly."""
     console = Console()
-    drawn: list[object] = []
+    drawn = None
 
     def draw(board: Json, now: datetime) -> None:
+        nonlocal drawn
         lines = list(board_lines(board, now, width())) or [Text(when_empty)]
         gist = [
             (row["dispatch_id"], row["activity"], row["action"]) for row in board["implementations"]
         ]
         if console.is_terminal:
             display.update(Text("\n").join(lines), refresh=True)
-        elif [gist] != drawn:  # a pipe gets a new table whenever something has happened
+        elif gist != drawn:  # a pipe gets a new table whenever something has happened
             show([*lines, Text()])
-        drawn[:] = [gist]
+        drawn = gist
 
     live = Live(
         Text(when_empty),

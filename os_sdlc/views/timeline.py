@@ -44,7 +44,9 @@ def _event_lines(
     subject = f"{dispatch['dispatch_id']} {dispatch['node']}: " if dispatch else ""
     words = "handed out" if event["kind"] == "dispatched" else wording.event_words(event)
     settled = dispatch is not None and event["kind"] == "settled"
-    style = STYLES[dispatch["state"]] if dispatch and settled else "" if dispatch else "bold"
+    style = "" if dispatch else "bold"
+    if dispatch and settled:
+        style = STYLES[dispatch["state"]]
     by = (f"  by {event['source']}", "dim")
     yield Text.assemble(
         (f"{event['time'][11:19]}  ", "dim"), (one_line(subject + words), style), by

@@ -16,6 +16,7 @@ from os_sdlc.model import (
     Reason,
     Source,
     failure,
+    route_label,
 )
 from os_sdlc.workflow import routing
 from os_sdlc.workflow.alerts import alert
@@ -40,8 +41,8 @@ def route_on(
         if None in verdicts and settled.visit == implementation.visit:
             return
         verdict = routing.join(verdicts)
-    target = routing.route(node, verdict)
-    detail = f"{node.name} -> {target}"
+    target = node.target(verdict)
+    detail = route_label(node.name, target)
     events.append(tx, implementation, "routed", source, now, detail, verdict=verdict)
     enter(tx, implementation, target, source, now, after_error=verdict == ERROR)
 
@@ -62,7 +63,7 @@ def enter(
     for name, following in zip(used_up, [*used_up[1:], target], strict=False):
         implementation = implementation._replace(node=name, visit=implementation.visit + 1)
         _refuse_visit(tx, implementation, map.nodes[name], source, now)
-        detail = f"{name} -> {following}"
+        detail = route_label(name, following)
         events.append(tx, implementation, "routed", source, now, detail, verdict=ERROR)
     if target in (COMPLETE, FAILED):
         implementations.save(tx, implementation)

@@ -6,7 +6,7 @@ import os
 from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import FAILED, Dispatch, Json
+from os_sdlc.model import Dispatch, Json, State
 
 
 def alert(
@@ -39,7 +39,7 @@ def alert(
 
 
 def _most_telling(dispatch: Dispatch) -> tuple[bool, int]:
-    return dispatch.state == FAILED, dispatch.id
+    return dispatch.state == State.FAILED, dispatch.id
 
 
 def _launch(command: str, payload: Json, location: Location) -> None:

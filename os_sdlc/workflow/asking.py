@@ -8,8 +8,9 @@ from os_sdlc.ledger import implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Action, Dispatch, Json, Source
 from os_sdlc.workflow.handing_out import hand_out, hand_out_if_due
-from os_sdlc.workflow.steps import FOR_THE_ORCHESTRATOR, completed, steps_of
+from os_sdlc.workflow.steps import FOR_THE_ORCHESTRATOR, steps_of
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
+from os_sdlc.workflow.whereabouts import with_whereabouts
 
 WAIT_SECONDS = 100.0  # under the two minutes after which Claude Code gives up on a command
 RECENTLY_FINISHED = 10
@@ -32,8 +33,9 @@ def ask(
             break
         time.sleep(min(TICK_SECONDS, left))
         answer = _ask_once(ledger, ids, limit, swept(ledger))
-    completed([*answer["steps"], *answer.get("finished", ())])
-    return answer
+    return answer | {
+        name: with_whereabouts(answer[name]) for name in ("steps", "finished") if name in answer
+    }
 
 
 def _ask_once(ledger: Ledger, ids: Sequence[int], limit: int | None, now: datetime) -> Json:

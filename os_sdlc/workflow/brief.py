@@ -8,8 +8,9 @@ from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import ERROR, PASS, Dispatch, Kind, Node, State
 from os_sdlc.text import duration, one_line, quoted, timestamp
+from os_sdlc.workflow.marker import marker
 from os_sdlc.workflow.settling import node_of, wrong_kind
-from os_sdlc.workflow.steps import marker, outcome_line
+from os_sdlc.workflow.steps import outcome_line
 
 BUDGET = 19_900
 _MAX_HANDOFFS = 24

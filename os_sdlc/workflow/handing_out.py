@@ -11,7 +11,7 @@ from os_sdlc.workflow.advancing import open_dispatch
 
 def due(tx: Transaction, implementation: Implementation) -> list[Node]:
     """The nodes that routing has reached, and that this machine has yet to hand out."""
-    if not implementation.active or implementation.machine != tx.location.machine:
+    if not implementation.active or not tx.location.is_home_of(implementation):
         return []
     given = dispatches.of_visit(tx, implementation.id, implementation.visit)
     work = maps.of(tx, implementation).work_at(implementation.node)

@@ -20,6 +20,7 @@ from os_sdlc.text import timestamp
 from os_sdlc.workflow import routing
 from os_sdlc.workflow.accepting import late_outcome
 from os_sdlc.workflow.advancing import enter, finish, route_on
+from os_sdlc.workflow.claims import already_settled
 from os_sdlc.workflow.settling import (
     keep_late,
     node_of,
@@ -49,11 +50,7 @@ def answer(tx: Transaction, dispatch_id: int, given: str, note: str, now: dateti
 def extend(tx: Transaction, dispatch_id: int, minutes: float, now: datetime) -> Dispatch:
     dispatch = dispatches.lock(tx, dispatch_id)
     if not dispatch.pending:
-        message = (
-            f"dispatch {dispatch_id} has already ended ({dispatch.reason or dispatch.verdict})"
-        )
-        remedy = f"see where its work stands: {tx.location.command('status')}"
-        raise Problem("already_settled", message, remedy)
+        raise already_settled(tx, dispatch, "it is too late to extend it")
     if not (dispatch.deadline_at and dispatch.allowed_seconds):
         message = f"dispatch {dispatch_id} has no deadline"
         raise Problem("no_deadline", message, "leave it: it waits for as long as it takes")
@@ -81,13 +78,8 @@ def cancel(tx: Transaction, implementation_id: int, now: datetime) -> bool:
     return True
 
 
-def _open(tx: Transaction, implementation: Implementation) -> list[Dispatch]:
-    visit = dispatches.of_visit(tx, implementation.id, implementation.visit)
-    return [each for each in visit.values() if each.pending]
-
-
 def _cancel_open(tx: Transaction, implementation: Implementation, why: str, now: datetime) -> None:
-    for dispatch in _open(tx, implementation):
+    for dispatch in dispatches.open_in(tx, implementation):
         end_if_pending(tx, dispatch, failure(Reason.CANCELLED, why), Source.PERSON, now)
 
 
@@ -105,9 +97,7 @@ def resume(
         branch = implementation.branch if directory == implementation.directory else None
         implementations.relocate(tx, implementation_id, directory, branch)
         events.append(tx, implementation, "moved", Source.PERSON, now, f"to {directory}")
-    elif implementation.machine == tx.location.machine and not os.path.isdir(
-        implementation.directory
-    ):
+    elif tx.location.is_home_of(implementation) and not os.path.isdir(implementation.directory):
         message = f"its directory, {implementation.directory}, is gone"
         remedy = f"move it here: {tx.location.command('resume', implementation_id, '--dir', '.')}"
         raise Problem("no_directory", message, remedy)
@@ -155,7 +145,7 @@ def _resumable(tx: Transaction, implementation_id: int) -> Implementation:
     if implementation.state == ImplementationState.COMPLETE:
         message = f"implementation {implementation_id} is complete"
         raise Problem("cannot_resume", message, f"begin a new one: {command('start', 'TASK')}")
-    for dispatch in _open(tx, implementation):
+    for dispatch in dispatches.open_in(tx, implementation):
         if dispatch.started_at:
             message = f"implementation {implementation_id} is at work on dispatch {dispatch.id}"
             remedy = f"wait for it, or stop it first: {command('cancel', implementation_id)}"

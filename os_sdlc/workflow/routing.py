@@ -5,11 +5,6 @@ from collections.abc import Collection, Mapping
 from os_sdlc.model import ERROR, FAIL, FAILED, PASS, Map, Node
 
 
-def route(node: Node, verdict: str) -> str:
-    """Follow the verdict's edge, else the error edge, else fail the implementation."""
-    return node.edges.get(verdict) or node.edges.get(ERROR) or FAILED
-
-
 def join(verdicts: Collection[str | None]) -> str:
     """The verdict of a parallel node, from its branches'."""
     if not set(verdicts) <= {PASS, FAIL}:
@@ -24,7 +19,7 @@ def travel(map: Map, target: str, visit_counts: Mapping[str, int]) -> tuple[list
         if target in used_up:
             return used_up, FAILED
         used_up.append(target)
-        target = route(map.nodes[target], ERROR)
+        target = map.nodes[target].target(ERROR)
     return used_up, target
 
 

@@ -1,26 +1,25 @@
 """Steps: what the orchestrator is to do now, in data and in words."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import datetime
 
 from os_sdlc.ledger import dispatches, handoffs, maps
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Action, Activity, Dispatch, Implementation, Json, Kind, Node, Reason
-from os_sdlc.text import one_line, timestamp
+from os_sdlc.model import (
+    Action,
+    Activity,
+    Dispatch,
+    Implementation,
+    ImplementationState,
+    Json,
+    Kind,
+    Node,
+    Reason,
+)
+from os_sdlc.text import one_line, time_or_none
+from os_sdlc.workflow.marker import marker
 
 FOR_THE_ORCHESTRATOR = (Action.DISPATCH, Action.RUN_GATE)
-_MARKER = "[os-sdlc dispatch "
-
-
-def marker(dispatch_id: int) -> str:
-    return f"{_MARKER}{dispatch_id}]"
-
-
-def marked_dispatch(prompt: str) -> int | None:
-    """The dispatch whose marker starts the prompt."""
-    head = prompt.lstrip()[:40]
-    number, closed, _ = head.removeprefix(_MARKER).partition("]")
-    return int(number) if head.startswith(_MARKER) and closed and number.isdecimal() else None
 
 
 def action_of(dispatch: Dispatch, now: datetime) -> Action:
@@ -32,7 +31,7 @@ def action_of(dispatch: Dispatch, now: datetime) -> Action:
 
 
 def steps_of(tx: Transaction, implementation: Implementation, now: datetime) -> list[Json]:
-    """A step for each open dispatch, or the closing step. Pass them to `completed` afterwards."""
+    """A step for each open dispatch, or the closing step. `with_whereabouts` finishes that."""
     recent = dispatches.leading_up_to(tx, implementation)
     stop_first = [each.id for each in recent if may_still_work(each)]
     nodes = maps.of(tx, implementation).nodes if implementation.active else {}
@@ -102,7 +101,8 @@ def _open(
             "verdicts": node.verdicts,
         }
     wait = command("next-step", "--wait")
-    doing = "It waits at a permission prompt: tell the person. " if _asks(dispatch) else ""
+    prompted = dispatch.activity == Activity.NEEDS_RESPONSE
+    doing = "It waits at a permission prompt: tell the person. " if prompted else ""
     return {**step, "instruction": f"{doing}Its worker has started. To wait for it, run `{wait}`."}
 
 
@@ -118,18 +118,14 @@ def background(tx: Transaction, recent: list[Dispatch]) -> str:
     return " ".join(lines)
 
 
-def _asks(dispatch: Dispatch) -> bool:
-    return dispatch.activity == Activity.NEEDS_RESPONSE
-
-
 def _closing(tx: Transaction, implementation: Implementation, recent: list[Dispatch]) -> Json:
     instruction = f"Implementation {implementation.id} is complete."
-    if implementation.state != Action.COMPLETE:
-        verb = "failed" if implementation.state == Action.FAILED else "was cancelled"
+    if implementation.state != ImplementationState.COMPLETE:
+        verb = "failed" if implementation.state == ImplementationState.FAILED else "was cancelled"
         resume = tx.location.command("resume", implementation.id)
         parts = [f"Implementation {implementation.id} {verb}.", *map(outcome_line, recent)]
         instruction = f"{' '.join(parts)} A person can go on with `{resume}`."
-    here = implementation.machine == tx.location.machine
+    here = tx.location.is_home_of(implementation)
     return {
         "action": implementation.state,
         "instruction": instruction,
@@ -145,28 +141,6 @@ def outcome_line(dispatch: Dispatch) -> str:
         return f"{subject} failed with {dispatch.reason}: {(dispatch.detail or '').rstrip('.')}."
     detail = f" ({dispatch.detail})" if dispatch.detail else ""
     return f"{subject} ended with the verdict {dispatch.verdict}{detail}."
-
-
-def completed(steps: Sequence[Json]) -> list[Json]:
-    """Tell each closing step where the work is. Git is slow, so call this outside a transaction."""
-    closing = [step for step in steps if "branch" in step]
-    if closing:
-        from os_sdlc.system.git import inspect
-
-        directories = {step["directory"] for step in closing if not step["machine"]}
-        checkouts = {directory: inspect(directory) for directory in directories}
-    for step in closing:
-        if not step["machine"]:
-            checkout = checkouts[step["directory"]]
-            step.update(branch=checkout.branch or step["branch"], uncommitted=checkout.dirty)
-        facts = [
-            f"The work is in {step['directory']}",
-            step["machine"] and f"on the machine {step['machine']}",
-            step["branch"] and f"on the branch {step['branch']}",
-            {True: "with uncommitted changes", False: "all committed"}.get(step["uncommitted"]),
-        ]
-        step["instruction"] += f" {', '.join(filter(None, facts))}."
-    return list(steps)
 
 
 def describe(steps: Iterable[Json]) -> str:
@@ -185,17 +159,5 @@ def identify(dispatch: Dispatch) -> Json:
         "dispatch_id": dispatch.id,
         "implementation_id": dispatch.implementation_id,
         "node": dispatch.node,
-        "deadline_at": dispatch.deadline_at and timestamp(dispatch.deadline_at),
-    }
-
-
-def outcome_fields(dispatch: Dispatch, accepted: bool) -> Json:
-    return {
-        "dispatch_id": dispatch.id,
-        "implementation_id": dispatch.implementation_id,
-        "accepted": accepted,
-        "state": dispatch.shown_state,
-        "verdict": dispatch.verdict,
-        "reason": dispatch.reason,
-        "detail": dispatch.detail,
+        "deadline_at": time_or_none(dispatch.deadline_at),
     }

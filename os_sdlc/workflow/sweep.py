@@ -12,8 +12,7 @@ TICK_SECONDS = 0.5
 
 def sweep(ledger: Ledger, now: datetime) -> None:
     with ledger.reading() as tx:
-        # The runner sees its own agents exit, which beats any transcript.
-        watched = [pair for pair in bindings.watched_here(tx) if not pair[1].lock_path]
+        watched = bindings.watched_here(tx)
     spared: set[int] = set()
     if watched:
         from os_sdlc.workflow.reconciler import reconcile

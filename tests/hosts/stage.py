@@ -136,3 +136,11 @@ class Stage:
                 child.communicate()
         if self.model:
             self.model.close()
+
+
+def edit_hooks(project, host, edit):
+    path = (
+        project.root / {"claude": ".claude/settings.local.json", "codex": ".codex/hooks.json"}[host]
+    )
+    settings = json.loads(path.read_text())
+    path.write_text(json.dumps({**settings, "hooks": edit(settings["hooks"])}))

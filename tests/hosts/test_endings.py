@@ -7,9 +7,10 @@ import pytest
 
 from tests.hosts.model import Call, Fail, Say
 from tests.hosts.parts import casting, launch, settle, shell, wait
-from tests.hosts.test_orchestrating import edit_hooks
+from tests.hosts.stage import edit_hooks
+from tests.support.maps import SIMPLE
 from tests.support.programs import eventually
-from tests.support.project import SIMPLE, finish
+from tests.support.project import finish
 
 pytestmark = pytest.mark.host
 

@@ -7,6 +7,7 @@ import pytest
 
 from tests.hosts.model import Call, Say
 from tests.hosts.parts import casting, diligent, launch, orchestrating, shell
+from tests.hosts.stage import edit_hooks
 
 pytestmark = pytest.mark.host
 
@@ -18,13 +19,6 @@ nodes:
     parallel: {a: {agent: reviewer}, b: {agent: reviewer}}
     edges: {pass: complete}
 """
-SETTINGS = {"claude": ".claude/settings.local.json", "codex": ".codex/hooks.json"}
-
-
-def edit_hooks(project, host, edit):
-    path = project.root / SETTINGS[host]
-    settings = json.loads(path.read_text())
-    path.write_text(json.dumps({**settings, "hooks": edit(settings["hooks"])}))
 
 
 def doubled(hooks):

@@ -9,9 +9,10 @@ import pytest
 
 from tests.hosts.model import Call, Fail, Say
 from tests.hosts.parts import casting, settle, shell
+from tests.support.checkout import blocks
+from tests.support.maps import SIMPLE
 from tests.support.programs import CHECKOUT, eventually, is_running, pid_in
-from tests.support.project import SIMPLE, finish
-from tests.test_docs import blocks
+from tests.support.project import finish
 
 pytestmark = pytest.mark.host
 

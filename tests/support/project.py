@@ -14,18 +14,8 @@ from typing import NamedTuple
 from os_sdlc.cli.entry import run
 from os_sdlc.ledger.connection import connect
 from os_sdlc.ledger.location import locate
+from tests.support.maps import SIMPLE
 from tests.support.programs import EXECUTABLE
-
-# One agent node that can go round, and a person on its error edge.
-SIMPLE = """
-nodes:
-  work:
-    agent: programmer
-    edges: {done: complete, again: work, error: triage}
-  triage:
-    ask: What now?
-    edges: {redo: work, abandon: failed}
-"""
 
 
 class Result(NamedTuple):

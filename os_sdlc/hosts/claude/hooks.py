@@ -19,7 +19,7 @@ from os_sdlc.hosts.payload import Payload
 from os_sdlc.transcripts import claude, records, search
 from os_sdlc.transcripts.probe import probe
 from os_sdlc.transcripts.turns import TurnState
-from os_sdlc.workflow.steps import marked_dispatch
+from os_sdlc.workflow.marker import marked_dispatch
 
 _LAUNCH_TIME = timedelta(seconds=60)  # a person may be asked to approve it
 _NOTIFICATION = r"(?sm)^<task-notification>\s*<task-id>([\w-]+)</task-id>(.*?)</task-notification>"

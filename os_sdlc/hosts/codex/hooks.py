@@ -17,7 +17,7 @@ from os_sdlc.hosts.events import (
 from os_sdlc.hosts.payload import Payload
 from os_sdlc.transcripts import codex
 from os_sdlc.transcripts.turns import text_at
-from os_sdlc.workflow.steps import marked_dispatch
+from os_sdlc.workflow.marker import marked_dispatch
 
 _LAUNCH_TIME = timedelta(seconds=10)  # a spawn returns at once, or hits the limit on threads
 

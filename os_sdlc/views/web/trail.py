@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from os_sdlc.mapfile.outline import Edge
-from os_sdlc.model import Json
+from os_sdlc.model import Json, route_label
 from os_sdlc.views import wording
 
 
@@ -14,7 +14,7 @@ class Trail(NamedTuple):
     tones: dict[str, str]  # by the latest dispatch of each node
 
     def times_taken(self, edge: Edge) -> int:
-        return self.routes[f"{edge.source} -> {edge.target}", edge.verdict]
+        return self.routes[route_label(edge.source, edge.target), edge.verdict]
 
     def times_at(self, *names: str) -> int:
         return len({visit for name in names for visit in self.visits.get(name, ())})

@@ -1,0 +1,33 @@
+"""The replies that several commands share."""
+
+from collections.abc import Sequence
+
+from os_sdlc.model import Dispatch, Json
+from os_sdlc.workflow import steps
+from os_sdlc.workflow.whereabouts import with_whereabouts
+
+NOTHING_YET = "Nothing has been started here. Begin with: os-sdlc start 'YOUR TASK'"
+
+
+def brief_json(dispatch: Dispatch, text: str) -> Json:
+    return {**steps.identify(dispatch), "state": dispatch.shown_state, "brief": text}
+
+
+def outcome_fields(dispatch: Dispatch, accepted: bool) -> Json:
+    return {
+        "dispatch_id": dispatch.id,
+        "implementation_id": dispatch.implementation_id,
+        "accepted": accepted,
+        "state": dispatch.shown_state,
+        "verdict": dispatch.verdict,
+        "reason": dispatch.reason,
+        "detail": dispatch.detail,
+    }
+
+
+def settlement(dispatch: Dispatch, accepted: bool, following: Sequence[Json]) -> Json:
+    return {**outcome_fields(dispatch, accepted), "next": with_whereabouts(following)}
+
+
+def settlement_text(dispatch: Dispatch, reply: Json) -> str:
+    return f"{steps.outcome_line(dispatch)}\n\n{steps.describe(reply['next'])}".rstrip()
