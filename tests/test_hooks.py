@@ -126,7 +126,7 @@ def test_a_background_agent_with_work_of_its_own_will_be_woken(project, launched
     assert project.ending(1) == "running"
     launched.write("a1", t.notified("b1"), t.assistant("Bye."))
     launched.stop("a1", "Bye.", [agent_task("a1"), shell_task("b2", "anothers")])
-    assert project.ending(1) == UNSETTLED
+    assert (project.ending(1), project.dispatch(1)["late_content"]) == (UNSETTLED, "Later.")
 
 
 def test_a_foreground_agents_background_work_dies_with_it(project, launched):
@@ -258,7 +258,12 @@ def test_a_bad_payload_is_one_line_and_exit_1_or_silence_with_no_ledger(project,
 
 def test_a_misconfigured_hook_or_a_broken_ledger_never_exits_2(project, launched):
     payload = launched.payload("SubagentStop", agent_id="a1")
-    for line in (["hook"], ["hook", "gemini"], ["hook", "claude", "--nonsense"]):
+    for line in (
+        ["hook"],
+        ["hook", "gemini"],
+        ["--db", "x", "hook"],
+        ["hook", "claude", "--nonsense"],
+    ):
         assert project.run(*line, stdin=payload)[:2] == (1, "")
     project.write(".os-sdlc/ledger.db", b"junk" * 999)
     assert project.run("hook", "claude", stdin=payload)[:2] == (1, "")
@@ -296,3 +301,10 @@ def test_a_hook_runs_no_command_that_the_repository_names(project, launched):
     project.stop(1)
     assert "is complete" in context(launched.notify("a1"))
     assert not (project.root / "ran").exists()
+
+
+def test_switching_sessions_and_back_ends_nothing(project, launched):
+    launched.fire("SessionEnd", reason="resume")
+    Session(project, "s2").fire("SessionEnd", reason="resume")
+    launched.fire("SessionStart", source="resume")
+    assert project.ending(1) == "running"

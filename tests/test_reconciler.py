@@ -11,6 +11,7 @@ from tests.support import transcripts as t
 from tests.support.session import Session
 
 UNSETTLED = "stopped_without_settlement"
+WAITING = t.assistant("Waiting.\nverdict: done")
 THREAD = "01234567-89ab-7cde-8123-456789abcdef"
 
 
@@ -67,8 +68,18 @@ def test_a_turn_limit_shows_in_the_file_beside_the_transcript(project, transcrip
 
 @pytest.mark.parametrize(
     "records",
-    [[], [t.call()], [t.backgrounded("b1"), t.assistant("Waiting.\nverdict: done")]],
-    ids=["thinking", "in a tool", "on its own background work"],
+    [
+        [],
+        [t.call()],
+        [t.backgrounded("b1"), WAITING],
+        [t.result("Command was manually backgrounded by user with ID: b1"), WAITING],
+        [
+            t.result("Monitor started (task b1, expires)"),
+            t.user("<task-id>b1</task-id><event>x"),
+            WAITING,
+        ],
+    ],
+    ids=["thinking", "in a tool", "on its own background work", "after Ctrl+B", "on a monitor"],
 )
 def test_a_busy_agent_is_left_until_its_deadline(project, transcript, records):
     t.append(transcript, *records)
@@ -76,6 +87,7 @@ def test_a_busy_agent_is_left_until_its_deadline(project, transcript, records):
     assert after_two_looks(project) == "running"
     project.advance(minutes=2)
     assert project.ending(1) == "deadline_exceeded"
+    assert project.dispatch(1)["late_content"] == ("Waiting." if WAITING in records else None)
 
 
 def test_a_turn_that_ended_before_the_dispatch_began_settles_nothing(project, transcript):

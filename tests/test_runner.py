@@ -2,11 +2,13 @@
 
 import os
 import pty
+import shutil
 import signal
 from pathlib import Path
 
 import pytest
 
+from os_sdlc.hosts.host import Report
 from tests.support.commands import DONE, held
 from tests.support.maps import SIMPLE
 from tests.support.programs import BIN, eventually, is_running, pid_in
@@ -192,3 +194,33 @@ def test_on_a_terminal_it_draws_what_runs(project):
     )
     assert finish(runner).status == 0
     os.close(ours)
+
+
+@pytest.mark.parametrize(
+    ("error", "exhausted"),
+    [
+        ("API Error: Request rejected (429)", True),
+        ("rate_limit_error", True),
+        ("You exceeded your current quota.", True),
+        ("FAILED tests/test_quota.py::test_x", False),
+        ("quota.py:429: AssertionError", False),
+    ],
+)
+def test_only_a_real_limit_stops_the_queue(error, exhausted):
+    assert Report(error=error).exhausted == exhausted
+
+
+def test_a_later_task_whose_host_is_missing_does_not_end_the_others(project, tmp_path):
+    claude = tmp_path / "bin/claude"  # a stand-in: the real one can't be held at a known moment
+    claude.parent.mkdir()
+    result = '{"type": "result", "result": "Did it.\\nverdict: done"}'
+    claude.write_text(f"#!/bin/sh\n[ $1 = auth ] && exit\n{held('agent')}\nprintf %s '{result}'")
+    claude.chmod(0o755)
+    (tmp_path / "bin/sleep").symlink_to(shutil.which("sleep"))
+    project.start()
+    runner = project.spawn("run", "--jobs", 2, env={"PATH": str(claude.parent)})
+    pid_in(project.root / "agent.pid")
+    project.start("nodes: {a: {host: codex, edges: {done: complete}}}")
+    project.write("agent.go", "")
+    status, out, _ = finish(runner)
+    assert (status, project.ending(1), "`codex` is not on PATH" in out) == (1, "done", True)

@@ -154,3 +154,11 @@ def test_doctor_finds_a_moved_executable_and_missing_agents(project, doctor):
     assert "/gone/" not in path.read_text()
     project.write(".os-sdlc/maps/m.yaml", "nodes: {a: {agent: poet, edges: {done: complete}}}")
     assert doctor()["claude agents"]["remedy"].endswith(".claude/agents/poet.md")
+
+
+def test_a_timeout_set_in_another_of_the_persons_files_is_not_overridden(project):
+    project.write(".claude/settings.json", '{"env": {"BASH_MAX_TIMEOUT_MS": "7200000"}}')
+    project.ok("setup", "claude")
+    assert list(json.loads((project.root / SETTINGS).read_text())["env"]) == [
+        "BASH_DEFAULT_TIMEOUT_MS"
+    ]

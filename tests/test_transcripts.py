@@ -43,6 +43,7 @@ def probed(*records):
             [t.call(), t.user([{"type": "text", "text": "[Request interrupted by user]"}])],
             "aborted",
         ),
+        ([{"type": "assistant", "message": {"stop_reason": "refusal", "content": []}}], "complete"),
         ([], "unknown"),
     ],
 )

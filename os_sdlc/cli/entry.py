@@ -34,7 +34,8 @@ def run(arguments: list[str]) -> int:
 
 
 def _route(arguments: list[str]) -> int:
-    is_hook = arguments[:1] == ["hook"] and not {"--help", "-h"} & set(arguments)
+    command = (arguments[2:] if arguments[:1] == ["--db"] else arguments)[:1]
+    is_hook = command == ["hook"] and not {"--help", "-h"} & set(arguments)
     if is_hook or (arguments in (["subagent-start"], ["subagent-stop"]) and not os.isatty(0)):
         from os_sdlc.cli.hook import hook_from
 

@@ -140,7 +140,11 @@ def _wait(ids: list[int], db: str | None, as_json: bool) -> int:
             latest = [] if ended else gates.latest_in(tx, workplace())
     blocks = [_ending(each) for each in ended] or ["No gate is running in this checkout."]
     blocks += [f"The latest one has ended. {_ending(each)}" for each in latest]
-    report(as_json, {"gates": [gate_fields(each, now) for each in ended]}, "\n".join(blocks))
+    data = {
+        "gates": [gate_fields(each, now) for each in ended],
+        "latest": gate_fields(latest[0], now) if latest else None,
+    }
+    report(as_json, data, "\n".join(blocks))
     return 0 if all(each.exit_status == 0 for each in ended) else 1
 
 

@@ -6,6 +6,7 @@ from os_sdlc.cli.output import as_problem, print_json, warn
 from os_sdlc.errors import Problem
 from os_sdlc.hosts.payload import MAX_BYTES, Payload
 from os_sdlc.ledger.location import Location, locate
+from os_sdlc.model import HOSTS
 from os_sdlc.system.inputs import read_stdin
 from os_sdlc.text import one_line
 
@@ -14,14 +15,22 @@ _UPGRADE = "the payload has no background_tasks, so gates can't be guarded: upgr
 
 
 def hook_from(arguments: list[str]) -> int:
-    match arguments:
+    words = [
+        word
+        for each in arguments
+        for word in (each.split("=", 1) if each.startswith("--db=") else [each])
+    ]
+    match words:
         case [command] if command in _BARE:
             return hook("claude", None, bare_event=_BARE[command])
-        case ["hook", host]:
+        case ["hook", host] if host in HOSTS:
             return hook(host, None)
-        case ["hook", host, "--db", db] | ["hook", "--db", db, host]:
+        case (
+            ["hook", host, "--db", db] | ["hook", "--db", db, host] | ["--db", db, "hook", host]
+        ) if host in HOSTS:
             return hook(host, db)
-    return hook("", None)
+    warn("os-sdlc hook: no such hook; use `os-sdlc hook claude` or `os-sdlc hook codex`")
+    return 1
 
 
 def hook(host: str, db: str | None, *, bare_event: str | None = None) -> int:
@@ -34,8 +43,6 @@ def hook(host: str, db: str | None, *, bare_event: str | None = None) -> int:
 
 
 def _handle(host: str, db: str | None, bare_event: str | None) -> int:
-    if host not in ("claude", "codex"):
-        raise Problem("usage", "no such hook", "use `os-sdlc hook claude` or `os-sdlc hook codex`")
     try:
         payload = Payload.parse(read_stdin(MAX_BYTES, "hook payload", patient=False))
         location = _ledger_near(db, payload.text("cwd") or ".")

@@ -140,6 +140,7 @@ def _run_all(driver: Driver, running: Run, progress: Progress, as_json: bool) ->
     watched = sys.stdout.isatty() and not as_json
     with progress.live(ledger) if watched else nullcontext(lambda: None) as redraw:
         running.until_none_can_move(redraw)
-    summary = summarise(ledger, running.seen, driver.why_stopped(), ledger.now())
+    stopped = driver.why_stopped() or running.passed_over
+    summary = summarise(ledger, running.seen, stopped, ledger.now())
     report(as_json, summary.as_json(), summary.text())
     return INTERRUPTED if driver.interrupted.is_set() else summary.exit_status

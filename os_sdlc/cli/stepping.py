@@ -13,7 +13,7 @@ from os_sdlc.cli.opening import opened
 from os_sdlc.cli.output import print_json, report, say
 from os_sdlc.cli.replies import brief_json
 from os_sdlc.ledger import dispatches, handoffs
-from os_sdlc.model import Kind
+from os_sdlc.model import HOSTS, Kind
 from os_sdlc.workflow import brief as briefs
 from os_sdlc.workflow.asking import WAIT_SECONDS
 
@@ -126,7 +126,7 @@ def handoff(dispatch_id: int, late: bool, db: str | None, as_json: bool) -> None
 
 
 @command("hook claude < payload.json", reports=False)
-@click.argument("host", metavar="claude|codex")
+@click.argument("host", metavar="claude|codex", type=click.Choice(HOSTS))
 def hook(host: str, db: str | None) -> int:
     """Take a host's hook payload on stdin. `setup` installs this."""
     return handle_hook(host, db)

@@ -8,7 +8,8 @@ from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.gates import GateRecord
 from os_sdlc.system.locks import is_held
 from os_sdlc.text import one_line
-from os_sdlc.transcripts import claude, records
+from os_sdlc.transcripts import records
+from os_sdlc.transcripts.tasks import started
 
 # Claude Code overrides a hook after this many refusals. Codex never does, so we stop ourselves.
 MAX_REFUSALS = 8
@@ -41,7 +42,7 @@ def gates_in_tasks(
     """The tasks cover the whole session; the agent's transcript tells which are its own."""
     found = [(task, gate) for task in tasks for gate in _gates_in(tx, task)]
     text = records.tail(transcript) if found and transcript else None
-    return [gate for task, gate in found if text is None or claude.started_task(text, task.id)]
+    return [gate for task, gate in found if text is None or started(text, task.id)]
 
 
 def _gates_in(tx: Transaction, task: Task) -> list[OpenGate]:
@@ -50,15 +51,19 @@ def _gates_in(tx: Transaction, task: Task) -> list[OpenGate]:
     # What the gates said of themselves outranks the task's text: they may be in a recipe, or dead.
     if known := gates.of_task(tx, task.id):
         return [OpenGate(task.command, each) for each in known if _alive(each)]
-    runs_one = any(arguments[0] == "gate" for arguments in invocations(task.command))
+    runs_one = any(
+        call[0] == "gate" and call[1:2] != ["--help"] for call in invocations(task.command)
+    )
     return [OpenGate(task.command, None)] if runs_one else []
 
 
-def exhausted(open_gates: Sequence[OpenGate]) -> bool:
-    return all(each.record and each.record.refusals >= MAX_REFUSALS for each in open_gates)
-
-
-def refusal(tx: Transaction, open_gates: Sequence[OpenGate]) -> str:
+def refuse(tx: Transaction, open_gates: Sequence[OpenGate]) -> str | None:
+    """Count a refusal, and return its words. None if the stop may pass."""
+    counted = [each.record for each in open_gates if each.record and each.record.thread_id]
+    if sum(record.refusals >= MAX_REFUSALS for record in counted) == len(open_gates):
+        return None
+    for each in counted:
+        gates.count_refusal(tx, each.id)
     lines = ["You can't stop yet: a check that you started is still running, and would be lost."]
     for command, record in open_gates:
         wait = tx.location.command("gate", "--wait", *([record.id] if record else []))

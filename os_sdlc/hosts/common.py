@@ -7,6 +7,7 @@ from os_sdlc.hosts.events import (
     Calling,
     Event,
     Reply,
+    SessionLeft,
     SessionOver,
 )
 from os_sdlc.hosts.payload import Payload
@@ -20,7 +21,9 @@ _MAX_CONTEXT = 8_900
 def common_events(name: str, payload: Payload, agent: Agent) -> list[Event]:
     if name == "SessionStart" and payload.text("source") == "resume":
         return [SessionOver(agent.session_id, "its session was resumed without it", resumed=True)]
-    if name == "SessionEnd" and payload.text("reason") != "clear":
+    if name == "SessionEnd" and payload.text("reason") in ("clear", "resume"):
+        return [SessionLeft(agent.session_id)]
+    if name == "SessionEnd":
         return [SessionOver(agent.session_id, "its session ended")]
     if name == "Interrupt":
         return [SessionOver(agent.session_id, "it was interrupted", only_foreground=True)]

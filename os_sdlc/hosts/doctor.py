@@ -11,8 +11,9 @@ from typing import NamedTuple
 from os_sdlc.errors import Problem
 from os_sdlc.hosts.codex.trust import loaded_hooks
 from os_sdlc.hosts.hook import seen_firing
-from os_sdlc.hosts.host import Host, ask, own_executable
+from os_sdlc.hosts.host import Host, ask
 from os_sdlc.hosts.merging import is_our_hook
+from os_sdlc.hosts.ourselves import own_executable
 from os_sdlc.hosts.roles import ROLES
 from os_sdlc.hosts.settings_file import SettingsFile
 from os_sdlc.ledger.location import Location
@@ -66,8 +67,10 @@ def check_host(host: Host, location: Location, nodes: Iterable[Node]) -> Iterato
 
 
 def _configured(host: Host, location: Location) -> Iterator[Hook]:
-    project, users = (host.installation(root).settings for root in (Path(location.root), None))
-    for file in dict.fromkeys((project, project.with_name(users.name), users)):
+    project = host.installation(Path(location.root))
+    for file in dict.fromkeys(
+        (project.settings, *project.outranked, host.installation(None).settings)
+    ):
         for event, groups in SettingsFile(file).data.get("hooks", {}).items():
             hooks = (hook for group in groups for hook in group.get("hooks", []))
             yield from (Hook(file, event, hook["command"]) for hook in hooks if is_our_hook(hook))

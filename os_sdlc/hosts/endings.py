@@ -5,12 +5,12 @@ from datetime import datetime
 from os_sdlc.gates import guard
 from os_sdlc.hosts.binding import dispatch_of, give_back
 from os_sdlc.hosts.events import Ended, LaunchRefused, Reply, SessionOver, Stopping
-from os_sdlc.ledger import bindings, dispatches, events, gates
+from os_sdlc.ledger import bindings, dispatches, events
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Activity, Dispatch, Source
-from os_sdlc.transcripts import claude
 from os_sdlc.transcripts.probe import probe
+from os_sdlc.transcripts.tasks import will_be_woken
 from os_sdlc.transcripts.turns import Turn, TurnState
 from os_sdlc.workflow import claims
 from os_sdlc.workflow.settling import agent_ended, handoff_in, keep_final_message, node_of
@@ -20,24 +20,21 @@ from os_sdlc.workflow.watching import last_words
 def stop(tx: Transaction, event: Stopping, now: datetime) -> Reply | None:
     agent = event.agent
     dispatch = dispatch_of(tx, agent, now) if agent.id else None
-    if agent.host == "codex":
-        open_gates = guard.gates_of_thread(tx, agent.id)
-    else:
-        open_gates = guard.gates_in_tasks(tx, event.tasks, agent.transcript)
+    open_gates = guard.gates_of_thread(tx, agent.id)
+    open_gates += guard.gates_in_tasks(tx, event.tasks, agent.transcript)
     if dispatch and dispatch.pending:
         binding = bindings.get(tx, dispatch.id)
         if binding.refused != bool(open_gates):
             bindings.save(tx, binding._replace(refused=bool(open_gates)))
-    if open_gates and not (agent.host == "codex" and guard.exhausted(open_gates)):
-        for each in open_gates:
-            if each.record:
-                gates.count_refusal(tx, each.record.id)
-        return Reply(guard.refusal(tx, open_gates), refuses=True)
+    if refusal := guard.refuse(tx, open_gates):
+        return Reply(refusal, refuses=True)
 
     if not dispatch:
         return None
     claims.set_activity(tx, dispatch, Activity.WORKING, Source.HOOK, now)
     if event.will_be_woken:
+        if handoff_in(tx, dispatch, event.message):  # it may never say that again
+            keep_final_message(tx, dispatch, event.message, Source.HOOK, now)
         return None
     if dispatch.pending and not open_gates and (reminder := _reminder(tx, dispatch, event, now)):
         return reminder
@@ -99,10 +96,17 @@ def end_session(tx: Transaction, event: SessionOver, now: datetime) -> None:
             give_back(tx, LaunchRefused(binding.launch_id or "", dispatch.id), now)
             continue
         message, cause = last_words(_own_turn(tx, binding, dispatch))
-        if claude.will_be_woken(binding.transcript or ""):
+        if will_be_woken(binding.transcript or ""):
             keep_final_message(tx, dispatch, message, Source.HOOK, now)
             message = ""  # it spoke before its own work had ended
         agent_ended(tx, dispatch, message, cause or event.cause, Source.HOOK, now)
+
+
+def leave_session(tx: Transaction, session_id: str) -> None:
+    """Its subagents are no longer its own, or coming back to it would read as their death."""
+    for binding, _ in _at_work_in(tx, session_id):
+        if binding.agent_id not in (None, session_id):
+            bindings.save(tx, binding._replace(session_id=None))
 
 
 def end_broken_turns(tx: Transaction, session_id: str, now: datetime) -> None:

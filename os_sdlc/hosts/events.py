@@ -83,6 +83,12 @@ class SessionOver(NamedTuple):
     resumed: bool = False
 
 
+class SessionLeft(NamedTuple):
+    """The host has turned to another session, and its subagents run on."""
+
+    session_id: str
+
+
 class Listening(NamedTuple):
     """The orchestrator can be told of the agents that have ended."""
 
@@ -101,6 +107,7 @@ Event = (
     | Stopping
     | Ended
     | SessionOver
+    | SessionLeft
     | Listening
 )
 

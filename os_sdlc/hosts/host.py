@@ -1,15 +1,10 @@
 """What `setup`, `doctor` and the runner need from a host."""
 
-import json
 import re
 import shlex
 import shutil
 import subprocess
-import sys
-import sysconfig
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from functools import cache
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -18,7 +13,10 @@ from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Json, Node
 
-_EXHAUSTED = r"(?i)\b429\b|rate.?limit|quota|usage limit|hit your .{0,20}limit|credit balance"
+_EXHAUSTED = (
+    r"(?i)(?<![\w./:-])(429|rate[ _-]limit(ed|_error|_exceeded)?|(insufficient_)?quota|usage limit"
+    r"|hit your .{0,20}limit|credit balance)(?![\w/]|\.\w)"
+)
 
 
 class Installation(NamedTuple):
@@ -27,6 +25,7 @@ class Installation(NamedTuple):
     settings: Path
     skill: Path
     agents: Path
+    outranked: Sequence[Path] = ()  # settings files that `settings` overrides
 
 
 class Report(NamedTuple):
@@ -76,25 +75,6 @@ def host_named(name: str) -> Host:
     return ClaudeCode()
 
 
-@cache
-def own_executable() -> Path | None:
-    """The `os-sdlc` script of this very installation."""
-    beside_us = [Path(sys.argv[0]).absolute().parent, Path(sysconfig.get_path("scripts"))]
-    return next((path for folder in beside_us if (path := folder / "os-sdlc").is_file()), None)
-
-
-def hook_group(host: str, matcher: str | None = None, **options: object) -> Json:
-    # A whole path, because a hook gets the host's PATH, which may lack a virtual environment.
-    program = [str(path)] if (path := own_executable()) else [sys.executable, "-m", "os_sdlc"]
-    hook = {"type": "command", "command": shlex.join([*program, "hook", host]), **options}
-    return {"matcher": matcher, "hooks": [hook]} if matcher else {"hooks": [hook]}
-
-
-def skill(launch: str, wait: str) -> str:
-    template = Path(__file__).with_name("skill.md").read_text(encoding="utf-8")
-    return template.format(launch=launch, wait=wait)
-
-
 def ask(host: Host, *arguments: str) -> subprocess.CompletedProcess[str]:
     """Run one of the host's quick commands."""
     if not shutil.which(host.name):
@@ -108,16 +88,3 @@ def ask(host: Host, *arguments: str) -> subprocess.CompletedProcess[str]:
     except (OSError, subprocess.TimeoutExpired) as error:
         message = f"`{shlex.join(command)}` did not work: {error}"
         raise Problem("host_missing", message, f"npm install -g {host.package}") from None
-
-
-def json_lines(output: str) -> Iterator[Json]:
-    for line in output.split("\n"):
-        with suppress(ValueError, RecursionError):
-            if isinstance(record := json.loads(line), dict):
-                yield record
-
-
-def total(record: Json, *keys: str) -> int | None:
-    """The sum of the counts that the record has."""
-    counts = [count for key in keys if isinstance(count := record.get(key), int)]
-    return sum(counts) if counts else None

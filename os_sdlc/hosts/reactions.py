@@ -48,6 +48,8 @@ def _apply(tx: Transaction, event: Event, now: datetime) -> Reply | relay.News |
                 return relay.news_of(tx, [dispatch.id], now)
         case events.SessionOver():
             endings.end_session(tx, event, now)
+        case events.SessionLeft():
+            endings.leave_session(tx, event.session_id)
         case events.Listening():
             return relay.unheard_news(tx, event, now)
         case _:

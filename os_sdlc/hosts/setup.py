@@ -7,6 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
+from os_sdlc.errors import Problem
 from os_sdlc.hosts import merging
 from os_sdlc.hosts.host import Host, Installation
 from os_sdlc.hosts.settings_file import SettingsFile
@@ -23,6 +24,10 @@ class Change(NamedTuple):
 
 def install(host: Host, place: Installation) -> list[Change]:
     settings, ours = SettingsFile(place.settings), host.settings()
+    for path in place.outranked:
+        with suppress(Problem):  # the host can't read it either
+            theirs = SettingsFile(path).data.get("env", {})
+            ours["env"] = {name: value for name, value in ours["env"].items() if name not in theirs}
     changes = []
     if (wanted := merging.merged(settings.data, ours)) != settings.data:
         changes.append(

@@ -4,8 +4,10 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from os_sdlc.errors import Problem
 from os_sdlc.hosts.claude.host import BASH_TIMEOUTS
-from os_sdlc.hosts.host import Host, Report, host_named, own_executable
+from os_sdlc.hosts.host import Host, Report, host_named
+from os_sdlc.hosts.ourselves import own_executable
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Kind, Node
 
@@ -18,7 +20,7 @@ class Launcher:
     default_host: str
     agent_command: str | None
     arguments: dict[str, list[str]]  # the person's own, for each host
-    _checked: set[str] = field(default_factory=set)
+    _trouble: dict[str, Problem | None] = field(default_factory=dict)  # each host is asked once
 
     def _host(self, node: Node) -> Host | None:
         hosted = node.kind == Kind.AGENT and not self.agent_command
@@ -26,9 +28,16 @@ class Launcher:
 
     def check(self, node: Node) -> None:
         """Raise if the node's host is missing or logged out."""
-        if (host := self._host(node)) and host.name not in self._checked:
-            host.check_login(self.arguments.get(host.name, ()))
-            self._checked.add(host.name)
+        if not (host := self._host(node)):
+            return
+        if host.name not in self._trouble:
+            try:
+                host.check_login(self.arguments.get(host.name, ()))
+                self._trouble[host.name] = None
+            except Problem as problem:
+                self._trouble[host.name] = problem
+        if trouble := self._trouble[host.name]:
+            raise trouble.with_traceback(None)
 
     def argv(self, node: Node, directory: str, location: Location) -> list[str]:
         if host := self._host(node):

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from datetime import datetime
 
-from os_sdlc.errors import LedgerAway
+from os_sdlc.errors import LedgerAway, Problem
 from os_sdlc.gates.supervision import OUTAGE_SECONDS
 from os_sdlc.ledger import dispatches, implementations, maps
-from os_sdlc.model import Implementation
+from os_sdlc.model import Implementation, Map
 from os_sdlc.runner.driving import Driver
 from os_sdlc.workflow.machines import require_here
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
@@ -23,6 +23,8 @@ class Run:
         self._jobs = jobs
         self._driving: dict[Future[bool], int] = {}
         self._resting: dict[int, float] = {}  # those in which we just found nothing to take
+        self._begun = False
+        self.passed_over: str | None = None
         self.seen: set[int] = set(ids)
 
     def until_none_can_move(self, tick: Callable[[], None]) -> None:
@@ -85,9 +87,19 @@ class Run:
             here = filter(tx.location.is_home_of, named or implementations.active(tx))
             active = [each for each in here if each.active]
             in_use = {each.map_digest: maps.of(tx, each) for each in active}
-            nodes = [node for map in in_use.values() for node in map.nodes.values()]
-        # Before any dispatch is spent on a host that can't work.
-        for node in nodes:
-            self._driver.launcher.check(node)
+        playable = {digest for digest, map in in_use.items() if self._can_play(map)}
         self.seen.update(each.id for each in active)
-        return active
+        self._begun = True
+        return [each for each in active if each.map_digest in playable]
+
+    def _can_play(self, map: Map) -> bool:
+        """Ask before any dispatch is spent on a host that can't work."""
+        try:
+            for node in map.nodes.values():
+                self._driver.launcher.check(node)
+        except Problem as problem:
+            if not self._begun:
+                raise
+            self.passed_over = str(problem)  # a later task must not end the others' agents
+            return False
+        return True

@@ -25,9 +25,13 @@ class Summary(NamedTuple):
     @property
     def exit_status(self) -> int:
         actions = {row["action"] for row in self.rows}
-        if self.stopped or actions & {Action.FAILED, Action.CANCELLED}:
-            return SOME_FAILED
-        return ALL_COMPLETE if actions <= {Action.COMPLETE} else SOME_WAIT
+        if actions <= {Action.COMPLETE}:
+            return ALL_COMPLETE
+        return (
+            SOME_FAILED
+            if self.stopped or actions & {Action.FAILED, Action.CANCELLED}
+            else SOME_WAIT
+        )
 
     @property
     def restart(self) -> str | None:

@@ -7,7 +7,7 @@ from itertools import groupby
 
 _PROGRAMS = ("os-sdlc", "os-sdlc-runner", "os_sdlc", "-mos_sdlc")
 _SHELLS = ("sh", "bash", "zsh", "dash", "eval")
-_ONLY_MENTION = ("echo", "printf", "grep", "rg", "man", "git", "cat", "tail", "ls", "pgrep", "#")
+_ONLY_MENTION = ("echo", "printf", "grep", "rg", "man", "git", "cat", "tail", "ls", "pgrep")
 _SEPARATORS = ";&|()\n"
 _HEREDOC = r"(?sm)(?<!<)<<-?\s*['\"\\]?(\w+)['\"]?([^\n]*)\n.*?(?:^\s*\1\s*$|\Z)"
 
@@ -16,7 +16,7 @@ def invocations(command: str) -> list[list[str]]:
     """The arguments of each os-sdlc call, by any spelling: `cd x && uv run os-sdlc gate` too."""
     found = []
     for words in _simple_commands(command):
-        names = [os.path.basename(word) for word in words]
+        names = [os.path.basename(word).partition("@")[0] for word in words]
         if names[0] in _ONLY_MENTION:
             continue
         for index, name in enumerate(names):
@@ -41,8 +41,9 @@ def _without_db(arguments: list[str]) -> list[str]:
 
 def _simple_commands(command: str) -> list[list[str]]:
     script = re.sub(_HEREDOC, r"\2", command).replace("\\\n", " ")
+    script = script.replace("\n", "\n\n")  # shlex drops the newline that ends a comment
     lexer = shlex.shlex(script, posix=True, punctuation_chars=_SEPARATORS)
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    lexer.whitespace, lexer.whitespace_split = " \t\r", True
     words = []
     try:
         for word in lexer:

@@ -1,24 +1,18 @@
 """Claude Code's transcripts: one record for each content block, with bookkeeping in between."""
 
-import re
 from collections.abc import Iterator
 from itertools import takewhile
 
 from os_sdlc.model import Json
 from os_sdlc.transcripts import records
-from os_sdlc.transcripts.turns import Turn, TurnState, part, text_at, time_of
+from os_sdlc.transcripts.fields import part, text_at
+from os_sdlc.transcripts.turns import Turn, TurnState, time_of
 
 HANDBACK = "SubagentHandback"
 _ENDINGS = ("end_turn", "stop_sequence", "refusal")
 _LOCAL_COMMAND = ("<local-command-", "<command-name>")
 _PUSHES = ("Stop hook feedback", "[Your previous response had no visible output")
 _NUDGE, _MAX_NUDGES = b"[handback-send-enforce]", 3
-
-_TASK_BEGAN = (
-    rb"(?:in background with ID: |to the background \(ID: "
-    rb"|Async agent launched.{0,400}?agentId: )([\w-]+)"
-)
-_TASK_ENDED = rb'(?:<task-id>|Successfully stopped task: |<agent-message from=\\?")([\w-]+)'
 
 
 def owns(record: Json) -> bool:
@@ -67,8 +61,9 @@ def _after_reply(record: Json, earlier: Iterator[Json]) -> Turn:
         return Turn(TurnState.FAILED, at, _text(record))
     if calls := _blocks(record, "tool_use"):
         return Turn(TurnState.IN_PROGRESS, at, calling=text_at(calls[-1], "name"))
+    thinking = _blocks(record, "thinking") or _blocks(record, "redacted_thinking")
     # Every block repeats the stop reason, so a thinking block has it before the text is written.
-    if message.get("stop_reason") not in _ENDINGS or not _blocks(record, "text"):
+    if message.get("stop_reason") not in _ENDINGS or (thinking and not _text(record)):
         return Turn(TurnState.IN_PROGRESS, at)
     texts = [_text(record)]
     for other in filter(owns, earlier):
@@ -124,20 +119,3 @@ def was_cut_off(path: str) -> bool:
     return bool(details and transcript and details.st_mtime > transcript.st_mtime) and is_finished(
         path
     )
-
-
-def started_task(transcript: bytes, task_id: str) -> bool:
-    """Whether this agent started the task. A notification names the id without `ID: `."""
-    wanted = rb"ID: " + re.escape(task_id.encode(errors="replace")) + rb"(?![\w-])"
-    return bool(re.search(wanted, transcript))
-
-
-def open_tasks(transcript: bytes) -> set[bytes]:
-    """The background work that the agent started and has not been told the end of."""
-    return set(re.findall(_TASK_BEGAN, transcript)) - set(re.findall(_TASK_ENDED, transcript))
-
-
-def will_be_woken(path: str) -> bool:
-    # A foreground agent's background work is killed when it stops.
-    foreground = launch_details(path).get("requestShape") == "foreground"
-    return not foreground and bool(open_tasks(records.tail(path) or b""))

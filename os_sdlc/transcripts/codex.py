@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from os_sdlc.model import Json
 from os_sdlc.transcripts import records
-from os_sdlc.transcripts.turns import Turn, TurnState, part, text_at, time_of
+from os_sdlc.transcripts.fields import part, text_at
+from os_sdlc.transcripts.turns import Turn, TurnState, time_of
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call")
 _WORK = ("reasoning", "function_call_output", "custom_tool_call_output")

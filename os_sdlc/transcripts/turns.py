@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from enum import StrEnum, auto
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from os_sdlc.model import Json
 
@@ -33,14 +33,3 @@ def time_of(record: Json) -> datetime | None:
         return datetime.fromisoformat(record["timestamp"]).astimezone(UTC)
     except (KeyError, TypeError, ValueError, OverflowError):
         return None
-
-
-def part(value: Any, key: str) -> Json:
-    """The object at `key`, or an empty one: any field may be absent or change its type."""
-    found = value.get(key) if isinstance(value, dict) else None
-    return found if isinstance(found, dict) else {}
-
-
-def text_at(value: Json, key: str) -> str:
-    found = value.get(key)
-    return found if isinstance(found, str) else ""

@@ -8,6 +8,7 @@ from os_sdlc.ledger.bindings import Binding
 from os_sdlc.model import Activity, Dispatch
 from os_sdlc.transcripts import claude, records, search
 from os_sdlc.transcripts.probe import probe
+from os_sdlc.transcripts.tasks import will_be_woken
 from os_sdlc.transcripts.turns import Turn, TurnState
 
 SECOND_LOOK = timedelta(seconds=4)
@@ -17,7 +18,7 @@ _LONGEST_PAUSE_SECONDS = 60
 
 class Sighting(NamedTuple):
     binding: Binding  # with what this look taught
-    ending: Turn | None = None  # the agent's turn is over, and nothing will wake it
+    ending: Turn | None = None  # the agent's turn is over, and nothing will wake it in time
     in_time: bool = False  # it ended before the deadline
     quiet: bool = False
     answered: bool = False  # its permission prompt is gone
@@ -41,7 +42,11 @@ def look(
     touched = datetime.fromtimestamp(status.st_mtime, UTC) + skew
     at = turn.at + skew if turn.at else touched
 
-    if not turn.ended or at < dispatch.created_at or _paused(binding, turn, gated):
+    ended = turn.ended and at >= dispatch.created_at
+    paused = ended and _paused(binding, turn, gated)
+    if paused and dispatch.overdue(now):
+        return Sighting(binding, turn)  # for its words to be kept
+    if paused or not ended:
         if dispatch.activity != Activity.NEEDS_RESPONSE or turn.state == TurnState.UNKNOWN:
             return Sighting(binding)
         # The first look can come before the host has written the call that it asks about.
@@ -60,7 +65,7 @@ def _paused(binding: Binding, turn: Turn, gated: Container[str | None]) -> bool:
     if binding.agent_id and binding.agent_id in gated:
         return True
     by_choice = turn.host == "claude" and turn.state == TurnState.COMPLETE
-    return by_choice and claude.will_be_woken(binding.transcript or "")
+    return by_choice and will_be_woken(binding.transcript or "")
 
 
 def _located(binding: Binding, dispatch: Dispatch, now: datetime, skew: timedelta) -> Binding:

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from os_sdlc.transcripts import tasks
 from tests.hosts.model import Call, Fail, Say
 from tests.hosts.parts import casting, launch, settle, shell, wait
 from tests.hosts.stage import edit_hooks
@@ -109,14 +110,18 @@ def launches_and_waits(project, background=True):
     return orchestrator
 
 
-def test_an_agent_paused_on_its_own_background_work_stays_pending(project, stage):
+def releases_it_once_paused(project, file):
     def orchestrator(host, prompt):
         heard = yield launch(host, 1, background=True)
         while "waiting on its own background work" not in heard:
             heard = yield wait(host)
         assert state_of(project) == "pending"
-        project.write("go", "")
+        project.write(file, "")
 
+    return orchestrator
+
+
+def test_an_agent_paused_on_its_own_background_work_stays_pending(project, stage):
     def agent(host, id, prompt):
         brief = yield shell(host, "os-sdlc subagent-start 1")
         yield shell(host, HELD, background=True)
@@ -125,7 +130,7 @@ def test_an_agent_paused_on_its_own_background_work_stays_pending(project, stage
 
     project.ok("setup", "claude")
     project.begin()
-    stage.session("claude", casting(orchestrator, agent))
+    stage.session("claude", casting(releases_it_once_paused(project, "go"), agent))
     assert project.ending(1) == "done"
 
 
@@ -228,3 +233,33 @@ def test_with_no_hooks_the_reconciler_tells_an_ended_agent_from_a_busy_one(proje
     project.write("go", "")
     finish(session)
     assert stage.model.errors == []
+
+
+def test_an_agent_that_waits_on_a_monitor_stays_pending_through_its_events(project, stage):
+    def agent(host, id, prompt):
+        brief = yield shell(host, "os-sdlc subagent-start 1")
+        yield Call("ToolSearch", {"query": "select:Monitor"})
+        started = yield Call(
+            "Monitor", {"command": "sh events.sh", "description": "x", "timeout_ms": 60_000}
+        )
+        assert "Monitor started" in started, started
+        assert "an event" in (yield Say("I will wait."))
+        assert tasks.will_be_woken(project.sql("SELECT transcript FROM bindings")[0][0])
+        project.write("go", "")
+        yield from settle(host, id, brief)
+
+    project.write(
+        "events.sh",
+        f"until [ -e speak ]; do sleep 0.1; done; echo an event; {HELD} > /dev/null",
+    )
+    project.ok("setup", "claude")
+    project.begin()
+    stage.session(
+        "claude",
+        casting(releases_it_once_paused(project, "speak"), agent),
+        "Go.",
+        "--allowedTools",
+        "Monitor",
+        "Bash",
+    )
+    assert project.ending(1) == "done"

@@ -18,6 +18,7 @@ from os_sdlc.hosts.events import (
 from os_sdlc.hosts.payload import Payload
 from os_sdlc.transcripts import claude, records, search
 from os_sdlc.transcripts.probe import probe
+from os_sdlc.transcripts.tasks import started, unfinished, will_be_woken
 from os_sdlc.transcripts.turns import TurnState
 from os_sdlc.workflow.marker import marked_dispatch
 
@@ -59,10 +60,10 @@ def _subagent(payload: Payload, agent_id: str, launched_for: int | None = None) 
 
 def _stop(payload: Payload, agent: Agent) -> list[Event]:
     running = [
-        each for each in payload.parts("background_tasks") if each.text("status") == "running"
+        each for each in payload.parts("background_tasks") if each.text("status") in ("running", "")
     ]
     ids = [each.text("id") for each in running]
-    shells = [each for each in running if each.text("type") == "shell"]
+    shells = [each for each in running if each.text("command")]  # monitors too
     stopping = Stopping(
         agent,
         message=payload.text("last_assistant_message"),
@@ -87,7 +88,7 @@ def _will_be_woken(payload: Payload, agent: Agent, running: list[str]) -> bool:
         return False
     text = records.tail(path) or b""
     # Work that ended during its last model call is no longer listed, but still wakes it.
-    return bool(claude.open_tasks(text)) or any(claude.started_task(text, id) for id in running)
+    return bool(unfinished(text)) or any(started(text, id) for id in running)
 
 
 def _launch(name: str, payload: Payload, caller: Agent) -> list[Event]:
@@ -141,7 +142,7 @@ def _notices(payload: Payload) -> list[Event]:
         agent = _subagent(payload, agent_id)
         turn = probe(agent.transcript or "")
         chatting = turn.state == TurnState.IN_PROGRESS and "[Subagent hand-back]" not in body
-        if not chatting and not claude.will_be_woken(agent.transcript or ""):
+        if not chatting and not will_be_woken(agent.transcript or ""):
             found.append(_finished(agent, body.rpartition("The report follows:")[2].strip()))
     return found
 

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.host import Installation, Report, ask, hook_group, json_lines, skill, total
+from os_sdlc.hosts.host import Installation, Report, ask
+from os_sdlc.hosts.ourselves import hook_group, skill
 from os_sdlc.hosts.roles import ROLES
 from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Json, Node
+from os_sdlc.transcripts.fields import json_lines, part, text_at, total
 from os_sdlc.transcripts.search import home_of
-from os_sdlc.transcripts.turns import part, text_at
 
 # Never `start`, `answer`, `resume`, `run` or `gate --`: with those, an agent could run any command
 # or approve its own work.
@@ -39,9 +40,11 @@ class ClaudeCode:
     after_setup = "Start a new Claude Code session here, and type: /os-sdlc YOUR TASK"
 
     def installation(self, root: Path | None) -> Installation:
-        base = root / ".claude" if root else Path(home_of(self.name))
+        home = Path(home_of(self.name))
+        base = root / ".claude" if root else home
         settings = base / ("settings.local.json" if root else "settings.json")
-        return Installation(settings, base / "skills" / "os-sdlc", base / "agents")
+        outranked = [base / "settings.json", home / "settings.json"] if root else []
+        return Installation(settings, base / "skills" / "os-sdlc", base / "agents", outranked)
 
     def settings(self) -> Json:
         launches = hook_group(self.name, "Agent")

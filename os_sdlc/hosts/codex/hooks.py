@@ -16,7 +16,7 @@ from os_sdlc.hosts.events import (
 )
 from os_sdlc.hosts.payload import Payload
 from os_sdlc.transcripts import codex
-from os_sdlc.transcripts.turns import text_at
+from os_sdlc.transcripts.fields import text_at
 from os_sdlc.workflow.marker import marked_dispatch
 
 _LAUNCH_TIME = timedelta(seconds=10)  # a spawn returns at once, or hits the limit on threads

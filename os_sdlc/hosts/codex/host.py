@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.host import Installation, Report, ask, hook_group, json_lines, skill, total
+from os_sdlc.hosts.host import Installation, Report, ask
+from os_sdlc.hosts.ourselves import hook_group, skill
 from os_sdlc.hosts.roles import ROLES
 from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Json, Node
+from os_sdlc.transcripts.fields import json_lines, part, text_at, total
 from os_sdlc.transcripts.search import home_of
-from os_sdlc.transcripts.turns import part, text_at
 
 _EVENTS = (
     *("SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse"),
