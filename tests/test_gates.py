@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from os_sdlc.system.locks import is_held
 from tests.support.commands import gate_states, held, hold
 from tests.support.programs import eventually, is_running, pid_in
 from tests.support.project import finish
@@ -217,3 +218,13 @@ def test_a_slot_folder_that_is_not_private_is_refused(project, tmp_path):
     (folder := tmp_path / f"tmp/os-sdlc-{os.getuid()}").mkdir()
     folder.chmod(0o777)
     assert project.error("gate", "--", "true")["code"] == "unsafe_folder"
+
+
+def test_a_dead_gate_is_a_command_error_however_late_anyone_looks(project):
+    gate = project.spawn("gate", "--dispatch", project.begin(checked(held("gate"))))
+    pid_in(project.root / "gate.pid")
+    gate.kill()
+    [(lock,)] = project.sql("SELECT lock_path FROM dispatches")
+    eventually(lambda: not is_held(lock))
+    project.advance(days=1)
+    assert project.ending(1) == "command_error"

@@ -24,10 +24,10 @@ def reap(ledger: Ledger, now: datetime, spared: Container[int] = ()) -> None:
     with ledger.transaction() as tx:
         for suspect in sorted(lost | overdue, key=lambda each: (each.implementation_id, each.id)):
             dispatch = dispatches.lock(tx, suspect.id)  # it may have been claimed or extended since
-            if dispatch.overdue(now):
-                settle(tx, dispatch, _overdue(dispatch), Source.REAPER, now)
-            elif suspect in lost:
+            if suspect in lost:  # first, or the reason would depend on how late we looked
                 settle(tx, dispatch, _lost(dispatch), Source.REAPER, now)
+            elif dispatch.overdue(now):
+                settle(tx, dispatch, _overdue(dispatch), Source.REAPER, now)
         for gate in dead_gates:
             gates.end_if_open(tx, gate.id, None, now)
     for path in [each.lock_path for each in lost] + [gate.lock_path for gate in dead_gates]:

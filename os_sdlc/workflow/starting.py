@@ -35,7 +35,7 @@ def start_agent(
     if dispatch.pending and dispatch.kind != Kind.AGENT:
         raise wrong_kind(tx, dispatch)
     thread_id = environment.get("CODEX_THREAD_ID")
-    launched = dispatch.lock_path and environment.get("OS_SDLC_DISPATCH") == str(dispatch_id)
+    launched = environment.get("OS_SDLC_DISPATCH") == str(dispatch_id)
     identities = [each for each in (agent_id, thread_id, launched and claims.RUNNER) if each]
     dispatch = claims.claim(tx, dispatch, identities, Source.AGENT, now)
     claims.set_activity(tx, dispatch, Activity.WORKING, Source.AGENT, now)
