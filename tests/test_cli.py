@@ -138,6 +138,7 @@ def test_the_step_loop_imports_nothing_heavy(project, line):
         "rich",
         "click",
         "dataclasses",
+        "pathlib",
         "subprocess",
     }
 

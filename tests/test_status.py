@@ -150,3 +150,8 @@ def test_a_notify_command_that_hangs_or_fails_holds_nothing_up(project, tmp_path
     )
     assert (result.json["accepted"], result.err) == (True, "")
     (tmp_path / "pipe").write_text("")  # it was still waiting
+
+
+def test_a_task_cancelled_before_any_work_does_not_read_as_ready(project):
+    project.ok("cancel", project.start())
+    assert "ready" not in project.run("status").out

@@ -16,10 +16,17 @@ from os_sdlc.model import Json
 from os_sdlc.text import duration, one_line, printable
 from os_sdlc.views import wording
 
-STYLES = {"complete": "green", "failed": "red", "running": "cyan", "cancelled": "dim"}
+STYLES = {
+    "complete": "green",
+    "failed": "red",
+    "running": "cyan",
+    "cancelled": "dim",
+    "asking": "yellow",
+    "rejected": "yellow",
+}
 _HEADINGS = {wording.NEEDS_YOU: "bold yellow", wording.ACTIVE: "bold cyan"}
 _INDENT = " " * 6
-_BESIDE_THE_NODE = 65  # the width of the indent and the other columns, at their longest
+_OTHER_COLUMNS = 58  # the indent, the age, the deadline and the longest state
 
 
 def show(lines: Iterable[Text]) -> None:
@@ -47,8 +54,8 @@ def board_lines(board: Json, now: datetime, columns: int) -> Iterator[Text]:
     rows = board["implementations"]
     names = [row["node"] or row["current_node"] or "" for row in rows]
     longest = max((cell_len(name) for name in names), default=0)
-    node_width = max(4, min(longest, max(18, columns - _BESIDE_THE_NODE)))
     id_width = max([2, *(len(str(row["dispatch_id"] or "")) for row in rows)])
+    node_width = max(4, min(longest, max(12, columns - id_width - _OTHER_COLUMNS)))
     if rows:
         header = f"{'NODE':{node_width}} {'ID':>{id_width}} {'AGE':>6} {'DEADLINE':>8}  STATE"
         yield Text(f"IMPL  {header}", "dim")
@@ -57,7 +64,8 @@ def board_lines(board: Json, now: datetime, columns: int) -> Iterator[Text]:
         for group in groups:
             yield title(group[0], columns)
             for row in group:
-                yield _dispatch_line(row, node_width, id_width, now)
+                if row["node"] or row["current_node"]:  # else it was cancelled before any work
+                    yield _dispatch_line(row, node_width, id_width, now)
             yield from _remarks(group, columns)
     if board["gates"]:
         yield Text(f"\nGates ({len(board['gates'])})", "bold")
@@ -76,10 +84,12 @@ def title(row: Json, columns: int) -> Text:
 
 
 def _dispatch_line(row: Json, node_width: int, id_width: int, now: datetime) -> Text:
-    node = fitted(row["node"] or row["current_node"] or "-", node_width, pad=True)
+    node = fitted(row["node"] or row["current_node"], node_width, pad=True)
     age, deadline = duration(row["age_seconds"]), wording.deadline_words(row, now)
     numbers = f" {row['dispatch_id'] or '-':>{id_width}} {age:>6} {deadline:>8}  "
-    style = "yellow" if row["question"] else STYLES.get(row["state"], "")
+    tone = wording.tone(row)
+    led_to_failure = tone == "complete" and row["implementation_state"] == "failed"
+    style = "" if led_to_failure else STYLES.get(tone, "")
     return Text.assemble(_INDENT, node, numbers, fitted(wording.state_words(row, now), 33, style))
 
 

@@ -46,7 +46,7 @@ def _event_lines(
     settled = dispatch is not None and event["kind"] == "settled"
     style = "" if dispatch else "bold"
     if dispatch and settled:
-        style = STYLES[dispatch["state"]]
+        style = STYLES[wording.tone(dispatch)]
     by = (f"  by {event['source']}", "dim")
     yield Text.assemble(
         (f"{event['time'][11:19]}  ", "dim"), (one_line(subject + words), style), by
