@@ -18,7 +18,7 @@ from os_sdlc.ledger.location import locate
 from os_sdlc.ledger.sqlite import Sqlite
 from os_sdlc.ledger.upgrade import MIGRATIONS
 from os_sdlc.system.locks import exclusively
-from tests.support.programs import EXECUTABLE, require
+from tests.support.programs import EXECUTABLE, unshare
 from tests.support.project import Project
 
 
@@ -175,7 +175,7 @@ def test_a_damaged_ledger_is_left_untouched_and_the_remedy_works(project, damage
     )
     if damage == "another's":
         with closing(sqlite3.connect(path)) as other:
-            other.execute("CREATE TABLE orders (id)")
+            other.executescript("PRAGMA journal_mode=WAL; CREATE TABLE orders (id)")
     before = path.read_bytes()
     error = settle(project)
     assert (error["code"], path.read_bytes()) == ("ledger_corrupt", before)
@@ -211,7 +211,7 @@ def test_a_read_only_sandbox_can_read_and_is_told_the_way_out(project):
     project.begin()
     project.expire(project.begin())
     sandbox = (
-        f"{require('unshare')} -rm sh -c 'mount -o bind,ro .os-sdlc .os-sdlc && {EXECUTABLE} %s'"
+        f"{' '.join(unshare('m'))} sh -c 'mount -o bind,ro .os-sdlc .os-sdlc && {EXECUTABLE} %s'"
     )
     assert "# Dispatch 1" in project.paste(sandbox % "brief 1").out
     for line in ("subagent-start 1", "subagent-stop 1 --verdict done --content x"):

@@ -63,9 +63,6 @@ class Sqlite:
             check_same_thread=False,
         )
         db.execute("PRAGMA synchronous=EXTRA")
-        # Blanking the journal after a commit is as durable as deleting it, and a third cheaper.
-        db.execute("PRAGMA journal_mode=PERSIST")
-        db.execute("PRAGMA journal_size_limit=1048576")
         db.execute("PRAGMA foreign_keys=ON")
         return db
 
@@ -77,6 +74,11 @@ class Sqlite:
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[None]:
         with self._explained(), self._queue(write):
+            if write:
+                # Blanking the journal is as durable as deleting it, and a third cheaper. Set only
+                # here, once the file is known to be ours: on another's, it would switch WAL off.
+                self._db.execute("PRAGMA journal_mode=PERSIST")
+                self._db.execute("PRAGMA journal_size_limit=1048576")
             # Commands read, decide, then write. A deferred transaction that loses that race fails
             # at once with "database is locked"; one that asks for the lock first waits its turn.
             self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")

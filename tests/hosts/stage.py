@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tests.hosts.model import Model
-from tests.support.programs import BIN, CHECKOUT, missing, require
+from tests.support.programs import BIN, CHECKOUT, missing, require, unshare
 from tests.support.project import finish
 
 HOSTS = CHECKOUT / ".hosts/node_modules/.bin"
@@ -49,8 +49,9 @@ class Stage:
     def __init__(self, project):
         if not (HOSTS / "claude").exists():
             missing("the private copy of the host CLIs (make hosts)")
-        for program in ("unshare", "ip", "node"):
+        for program in ("ip", "node"):
             require(program)
+        self._unshare = unshare("n")
         self.project = project
         self.model = None
         self._children = []
@@ -81,10 +82,9 @@ class Stage:
         here, there = socket.socketpair()
         with here:
             with there:
-                unshare = ["unshare", "-n" if os.geteuid() == 0 else "-rn"]
                 child = subprocess.Popen(
                     [
-                        *unshare,
+                        *self._unshare,
                         sys.executable,
                         "-c",
                         _ENTER,

@@ -42,3 +42,11 @@ def is_running(pid):
 def pid_in(path):
     """The pid that a process writes to `path` once it has started."""
     return int(eventually(lambda: path.exists() and path.read_text().strip()))
+
+
+def unshare(kind):
+    """The start of a command line that gets a namespace of its own: `n` network, `m` mounts."""
+    command = [require("unshare"), f"-{kind}" if os.geteuid() == 0 else f"-r{kind}"]
+    if subprocess.run([*command, "true"], capture_output=True).returncode:
+        missing("the permission to make namespaces")
+    return command
