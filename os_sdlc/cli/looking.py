@@ -7,9 +7,10 @@ from datetime import datetime, timedelta
 import click
 
 from os_sdlc.cli import completion, loop
-from os_sdlc.cli.declaring import ID, command, exclusive
+from os_sdlc.cli.declaring import command, exclusive
 from os_sdlc.cli.opening import opened
 from os_sdlc.cli.output import as_problem, print_json, report, say
+from os_sdlc.cli.parameters import implementation_argument
 from os_sdlc.cli.periods import read_since, start_of
 from os_sdlc.cli.replies import NOTHING_YET
 from os_sdlc.errors import Problem, missing_extra
@@ -47,9 +48,7 @@ def _watch(everything: bool, db: str | None) -> None:
 
 
 @command("implementation-status 3")
-@click.argument(
-    "implementation_id", metavar="IMPL", type=ID, shell_complete=completion.implementation_ids
-)
+@implementation_argument
 def implementation_status(implementation_id: int, db: str | None, as_json: bool) -> None:
     """Show one implementation in full, as a timeline."""
     with opened(db, only_reads=True) as (ledger, now), ledger.reading() as tx:

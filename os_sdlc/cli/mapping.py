@@ -9,37 +9,32 @@ from os_sdlc.cli import completion
 from os_sdlc.cli.declaring import command, map_folders
 from os_sdlc.cli.opening import opened
 from os_sdlc.cli.output import report, say
+from os_sdlc.cli.parameters import map_option
 from os_sdlc.errors import Problem, instead_of
 from os_sdlc.mapfile import library
 from os_sdlc.views.wording import counted
 
 
 @command("init", "init --map bugfix")
-@click.option(
-    "--map",
-    "name",
-    default=library.DEFAULT,
-    metavar="M",
-    show_default=True,
-    shell_complete=completion.map_names,
-    help="The bundled map to copy.",
-)
-def init(name: str, db: str | None, as_json: bool) -> None:
+@map_option("The bundled map to copy.")
+def init(map_name: str, db: str | None, as_json: bool) -> None:
     """Copy a bundled map into .os-sdlc/maps, to edit and commit."""
     bundled = library.named_maps([])
-    if name not in bundled:
+    if map_name not in bundled:
         raise Problem(
-            "unknown_map", f"no bundled map is named '{name}'", f"use {instead_of(name, bundled)}"
+            "unknown_map",
+            f"no bundled map is named '{map_name}'",
+            f"use {instead_of(map_name, bundled)}",
         )
     folder = map_folders()[0]
     with opened(db, create=True):
-        path = library.named_maps([folder])[name]
-    if created := path == bundled[name]:
+        path = library.named_maps([folder])[map_name]
+    if created := path == bundled[map_name]:
         folder.mkdir(parents=True, exist_ok=True)
         path = Path(shutil.copyfile(path, folder / path.name))
     what = f"Wrote {path}." if created else f"{path} exists already, and was left as it is."
-    text = f"{what}\nEdit it, and check it with: os-sdlc validate {name}"
-    report(as_json, {"map": name, "path": str(path), "created": created}, text)
+    text = f"{what}\nEdit it, and check it with: os-sdlc validate {map_name}"
+    report(as_json, {"map": map_name, "path": str(path), "created": created}, text)
 
 
 @command("validate feature", "validate workflows/release.yaml", ledger=False)

@@ -11,6 +11,7 @@ from os_sdlc.cli import completion
 from os_sdlc.cli.declaring import ID, command, exclusive
 from os_sdlc.cli.opening import opened
 from os_sdlc.cli.output import report, say, warn
+from os_sdlc.cli.parameters import implementations_argument
 from os_sdlc.cli.replies import NOTHING_YET, settlement, settlement_text
 from os_sdlc.gates.supervision import steps_after
 from os_sdlc.ledger import dispatches
@@ -50,13 +51,7 @@ def _words(context: click.Context, _: click.Parameter, text: str) -> list[str]:
     "run --agent-command ./my-agent.sh",
     kind=_WithHostArguments,
 )
-@click.argument(
-    "implementation_ids",
-    metavar="[IMPL]... [-- HOST_ARGS]",
-    nargs=-1,
-    type=ID,
-    shell_complete=completion.implementation_ids,
-)
+@implementations_argument("[IMPL]... [-- HOST_ARGS]")
 @click.option(
     "--jobs",
     type=click.IntRange(1, 256),

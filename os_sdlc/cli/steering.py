@@ -9,6 +9,7 @@ from os_sdlc.cli import completion
 from os_sdlc.cli.declaring import ID, Number, command, exclusive, map_folders
 from os_sdlc.cli.opening import opened
 from os_sdlc.cli.output import report, warn
+from os_sdlc.cli.parameters import implementation_argument, implementations_argument, map_option
 from os_sdlc.cli.replies import outcome_fields
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import dispatches, implementations
@@ -21,15 +22,6 @@ from os_sdlc.system.inputs import handed_in
 from os_sdlc.text import quoted
 from os_sdlc.workflow import recovery, starting, steps
 from os_sdlc.workflow.whereabouts import with_whereabouts
-
-_implementations = click.argument(
-    "implementation_ids",
-    metavar="IMPL...",
-    nargs=-1,
-    required=True,
-    type=ID,
-    shell_complete=completion.implementation_ids,
-)
 
 
 def _directory(given: str) -> str:
@@ -76,15 +68,7 @@ def _how_to_go_on(location: Location, *ids: int) -> str:
 )
 @click.argument("task", required=False)
 @click.option("--file", type=click.Path(readable=False), help="The task's file; - is stdin.")
-@click.option(
-    "--map",
-    "map_name",
-    default=library.DEFAULT,
-    metavar="M",
-    show_default=True,
-    shell_complete=completion.map_names,
-    help="A map's name or path.",
-)
+@map_option("A map's name or path.")
 @click.option(
     "--set", "settings", multiple=True, metavar="K=V", callback=_pairs, help="Set a var of the map."
 )
@@ -153,9 +137,7 @@ def answer(dispatch_id: int, verdict: str, note: str, db: str | None, as_json: b
 
 
 @command("cancel 3")
-@click.argument(
-    "implementation_id", metavar="IMPL", type=ID, shell_complete=completion.implementation_ids
-)
+@implementation_argument
 def cancel(implementation_id: int, db: str | None, as_json: bool) -> None:
     """Stop an implementation. Its files stay as they are."""
     with opened(db) as (ledger, now), ledger.transaction() as tx:
@@ -181,7 +163,7 @@ def extend(dispatch_id: int, minutes: float, db: str | None, as_json: bool) -> N
 
 
 @command("resume 3 4", "resume 3 --at plan", "resume 3 --accept 7")
-@_implementations
+@implementations_argument("IMPL...", required=True)
 @click.option(
     "--at", "node", metavar="NODE", shell_complete=completion.nodes, help="Enter this node."
 )
@@ -220,7 +202,7 @@ def resume(
 
 
 @command("release 3 4")
-@_implementations
+@implementations_argument("IMPL...", required=True)
 def release(implementation_ids: tuple[int, ...], db: str | None, as_json: bool) -> None:
     """Remove finished implementations' worktrees. The branches stay."""
     with opened(db) as (ledger, now):

@@ -11,6 +11,7 @@ from os_sdlc.cli.declaring import ID, Number, command, exclusive
 from os_sdlc.cli.hook import hook as handle_hook
 from os_sdlc.cli.opening import opened
 from os_sdlc.cli.output import print_json, report, say
+from os_sdlc.cli.parameters import implementations_argument
 from os_sdlc.cli.replies import brief_json
 from os_sdlc.ledger import dispatches, handoffs
 from os_sdlc.model import HOSTS, Kind
@@ -21,13 +22,7 @@ _open_for_agents = completion.open_dispatches(Kind.AGENT)
 
 
 @command("next-step", "next-step 3 --wait --json")
-@click.argument(
-    "implementation_ids",
-    metavar="[IMPL]...",
-    nargs=-1,
-    type=ID,
-    shell_complete=completion.implementation_ids,
-)
+@implementations_argument("[IMPL]...")
 @click.option("--limit", type=click.IntRange(0), metavar="N", help="Hand out no more once N run.")
 @click.option("--wait", is_flag=True, help="Block until there is something to do or to tell.")
 @click.option(
