@@ -1,5 +1,6 @@
 """Errors that tell the caller what happened and what to do about it."""
 
+import sys
 from collections.abc import Collection, Iterable
 
 
@@ -41,5 +42,7 @@ def instead_of(word: str, choices: Collection[str]) -> str:
 
 
 def missing_extra(extra: str, needed_by: str) -> Problem:
-    remedy = f"install os-sdlc with it; in its checkout: pip install '.[{extra}]'"
+    import shlex
+
+    remedy = f"in the os-sdlc checkout: {shlex.quote(sys.executable)} -m pip install '.[{extra}]'"
     return Problem("missing_extra", f"{needed_by} needs the `{extra}` extra", remedy)
