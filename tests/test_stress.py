@@ -3,7 +3,8 @@
 import inspect
 
 from os_sdlc.ledger import dispatches
-from os_sdlc.workflow import routing, settling
+from os_sdlc.model import Node
+from os_sdlc.workflow import settling
 from tests.stress.trial import stress
 
 
@@ -31,7 +32,7 @@ def test_without_the_guard_a_dispatch_settles_twice(each_database, project, monk
 
 
 def test_a_wrong_edge_is_noticed(project, monkeypatch):
-    monkeypatch.setattr(routing, "route", lambda node, verdict: "complete")
+    monkeypatch.setattr(Node, "target", lambda node, verdict: "complete")
     assert noticed(project, "was misrouted")
 
 
