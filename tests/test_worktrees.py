@@ -32,6 +32,25 @@ def test_each_task_gets_a_branch_and_the_summarys_commands_bring_it_home(project
     assert not tree.exists()
 
 
+def test_each_closing_step_tells_of_its_own_worktree(project):
+    ids = [project.start(SIMPLE, "--worktree", task="日本語") for _ in range(12)]
+    for id in ids:
+        project.ok("cancel", id)
+    for id in (2, 11):
+        project.write(f".os-sdlc/worktrees/{id}/new.py", "")
+    project.write(".os-sdlc/worktrees/3/.git", "gitdir: nowhere")
+    steps = project.steps(*ids)
+    assert [step["branch"] for step in steps] == [f"os-sdlc/{id}" for id in ids]
+    assert [step["uncommitted"] for step in steps] == [False, True, None, *[False] * 7, True, False]
+
+
+def test_a_closing_step_needs_no_git(project, tree, monkeypatch):
+    project.ok("cancel", 1)
+    monkeypatch.setenv("PATH", str(tree))
+    [step] = project.steps(1)
+    assert (step["branch"], step["uncommitted"]) == ("os-sdlc/1-add-csv-export", None)
+
+
 def test_release_refuses_uncommitted_work_keeps_the_branch_and_resume_restores_it(project, tree):
     assert project.error("release", 1)["code"] == "in_use"
     (tree / "work.py").write_text("")

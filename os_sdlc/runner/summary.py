@@ -9,7 +9,7 @@ from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Action, ImplementationState, Json, Reason
 from os_sdlc.runner.worktrees import commit_command
-from os_sdlc.system.git import inspect
+from os_sdlc.system.git import inspect_all
 from os_sdlc.text import one_line
 from os_sdlc.views.board import rows_of
 from os_sdlc.views.wording import dollars, failure_words
@@ -80,8 +80,6 @@ def summarise(ledger: Ledger, ids: Iterable[int], stopped: str | None, now: date
             )
             extra = {"cost_usd": handoffs.total_cost(tx, id), "cut_short": cut_short and resumable}
             rows.append({**rows_of(tx, implementation, now)[-1], **extra})
-    dirty = {
-        directory: inspect(directory).dirty for directory in {row["directory"] for row in rows}
-    }
-    rows = [{**row, "uncommitted": dirty[row["directory"]]} for row in rows]
+    checkouts = inspect_all(row["directory"] for row in rows)
+    rows = [{**row, "uncommitted": checkouts[row["directory"]].dirty} for row in rows]
     return Summary(rows, stopped, ledger.location)

@@ -6,30 +6,27 @@ from os_sdlc.model import ImplementationState, Json
 
 
 def with_whereabouts(steps: Iterable[Json]) -> list[Json]:
-    looked: dict[str, Json] = {}  # many implementations can share one directory
-    return [
-        step
-        if step["implementation_state"] == ImplementationState.ACTIVE
-        else _placed(step, looked)
-        for step in steps
+    placed = [dict(step) for step in steps]
+    closing = [
+        each for each in placed if each["implementation_state"] != ImplementationState.ACTIVE
     ]
+    if here := [step for step in closing if not step["machine"]]:
+        from os_sdlc.system.git import inspect_all
+
+        checkouts = inspect_all(step["directory"] for step in here)
+        for step in here:
+            checkout = checkouts[step["directory"]]
+            step.update(branch=checkout.branch or step["branch"], uncommitted=checkout.dirty)
+    for step in closing:
+        step["instruction"] += f" {_in_words(step)}."
+    return placed
 
 
-def _placed(step: Json, looked: dict[str, Json]) -> Json:
-    from os_sdlc.system.git import inspect
-
-    directory = step["directory"]
-    if not step["machine"] and directory not in looked:
-        checkout = inspect(directory)
-        looked[directory] = {
-            "branch": checkout.branch or step["branch"],
-            "uncommitted": checkout.dirty,
-        }
-    step = step if step["machine"] else {**step, **looked[directory]}
+def _in_words(step: Json) -> str:
     facts = [
-        f"The work is in {directory}",
+        f"The work is in {step['directory']}",
         step["machine"] and f"on the machine {step['machine']}",
         step["branch"] and f"on the branch {step['branch']}",
         {True: "with uncommitted changes", False: "all committed"}.get(step["uncommitted"]),
     ]
-    return {**step, "instruction": f"{step['instruction']} {', '.join(filter(None, facts))}."}
+    return ", ".join(filter(None, facts))
