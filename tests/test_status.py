@@ -6,6 +6,7 @@ import signal
 import pytest
 from rich.cells import cell_len
 
+from os_sdlc.ledger import dispatches
 from tests.support.maps import REVIEW, SIMPLE
 from tests.support.programs import eventually
 from tests.support.project import finish
@@ -70,6 +71,29 @@ def test_only_the_fifty_that_finished_last_are_shown_unless_all(project):
         project.ok("cancel", project.start())
     assert [row["implementation_id"] for row in project.rows()] == [1, *range(52, 2, -1)]
     assert len(project.ok("status", "--all")["implementations"]) == 52
+
+
+def test_each_row_keeps_its_own_dispatch_and_failure_across_statements(
+    each_database, project, monkeypatch
+):
+    monkeypatch.setattr(dispatches, "_IDS_IN_A_STATEMENT", 2)
+    project.stop(project.begin(), "error")
+    project.start()
+    project.stop(project.begin(REVIEW), "error")
+    project.stop(project.begin(), "again")
+    project.stop(project.begin(), "error")
+    shown = [
+        (row["implementation_id"], row["dispatch_id"], (row["last_failure"] or {}).get("node"))
+        for row in project.rows()
+    ]
+    assert shown == [
+        (1, 2, "work"),
+        (2, None, None),
+        (3, 3, "review.bugs"),
+        (3, 4, "review.bugs"),
+        (4, 6, None),
+        (5, 8, "work"),
+    ]
 
 
 def test_with_no_ledger_it_says_how_to_start_and_creates_nothing(project):

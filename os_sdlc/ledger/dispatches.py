@@ -3,6 +3,7 @@
 Queries on a partial index are sorted here: an ORDER BY id can make SQLite ignore that index.
 """
 
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from os_sdlc.errors import Problem
@@ -11,6 +12,7 @@ from os_sdlc.ledger.connection import MAX_ID, Transaction
 from os_sdlc.model import Activity, Dispatch, Implementation, Kind, Node, Outcome, Source
 
 COLUMNS = ", ".join(f"dispatches.{name}" for name in Dispatch._fields)
+_IDS_IN_A_STATEMENT = 500
 
 
 def _where(tx: Transaction, condition: str, **parameters: object) -> list[Dispatch]:
@@ -134,12 +136,15 @@ def open_in(tx: Transaction, implementation: Implementation) -> list[Dispatch]:
     return [each for each in visit.values() if each.pending]
 
 
-def of_latest_visit(tx: Transaction, implementation_id: int) -> dict[str, Dispatch]:
-    condition = """
-        implementation_id = :id AND visit = (
-            SELECT visit FROM dispatches WHERE implementation_id = :id ORDER BY id DESC LIMIT 1)
+def of_latest_visits(tx: Transaction, implementation_ids: Sequence[int]) -> list[Dispatch]:
+    """For each implementation, the dispatches of the visit that its newest one belongs to."""
+    query = """
+        SELECT latest.id FROM implementations AS listed
+        JOIN dispatches AS latest ON latest.implementation_id = listed.id AND latest.visit = (
+            SELECT visit FROM dispatches WHERE implementation_id = listed.id
+            ORDER BY id DESC LIMIT 1)
     """
-    return {each.node: each for each in _where(tx, condition, id=implementation_id)}
+    return _standing(_for_each(tx, query, implementation_ids))
 
 
 def since_work_before(tx: Transaction, implementation_id: int, visit: int) -> list[Dispatch]:
@@ -156,8 +161,7 @@ def since_work_before(tx: Transaction, implementation_id: int, visit: int) -> li
         id=implementation_id,
         visit=visit,
     )
-    # An accepted late handoff stands for the failed dispatch.
-    return sorted({(each.visit, each.node): each for each in found}.values())
+    return sorted(_standing(found))
 
 
 def leading_up_to(tx: Transaction, implementation: Implementation) -> list[Dispatch]:
@@ -166,6 +170,25 @@ def leading_up_to(tx: Transaction, implementation: Implementation) -> list[Dispa
     return since_work_before(tx, implementation.id, visit)
 
 
-def last_failure(tx: Transaction, implementation_id: int) -> Dispatch | None:
-    condition = "implementation_id = :id AND state = 'failed' ORDER BY id DESC LIMIT 1"
-    return next(iter(_where(tx, condition, id=implementation_id)), None)
+def last_failures(tx: Transaction, implementation_ids: Sequence[int]) -> list[Dispatch]:
+    query = """
+        SELECT (SELECT max(id) FROM dispatches
+                WHERE implementation_id = listed.id AND state = 'failed')
+        FROM implementations AS listed
+    """
+    return list(_for_each(tx, query, implementation_ids))
+
+
+def _for_each(tx: Transaction, query: str, implementation_ids: Sequence[int]) -> Iterator[Dispatch]:
+    """The dispatches whose ids the query selects, with `listed` as each of these implementations.
+
+    Asking for them one by one would cost a round trip to the server for each row of the board.
+    """
+    for first in range(0, len(implementation_ids), _IDS_IN_A_STATEMENT):
+        ids = ", ".join(f"{id:d}" for id in implementation_ids[first : first + _IDS_IN_A_STATEMENT])
+        yield from _where(tx, f"id IN ({query} WHERE listed.id IN ({ids}))")
+
+
+def _standing(found: Iterable[Dispatch]) -> list[Dispatch]:
+    """An accepted late handoff stands for the failed dispatch."""
+    return list({(each.implementation_id, each.visit, each.node): each for each in found}.values())

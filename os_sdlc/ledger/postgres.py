@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import Connection, CursorResult, create_engine, exc, make_url, text
@@ -25,7 +25,7 @@ _PATIENCE = {
 }
 # With such an @, a part of the password would be looked up, and printed, as the host's name.
 _STRAY_AT = r"(?s)@.*@|[?&](ssl)?password=.*@"
-_statement = cache(text)
+_statement = lru_cache(maxsize=256)(text)
 
 
 class Postgres:

@@ -79,7 +79,7 @@ def summarise(ledger: Ledger, ids: Iterable[int], stopped: str | None, now: date
                 each.pending and each.started_at for each in recent
             )
             extra = {"cost_usd": handoffs.total_cost(tx, id), "cut_short": cut_short and resumable}
-            rows.append({**rows_of(tx, implementation, now)[-1], **extra})
+            rows.append({**rows_of(tx, [implementation], now)[-1], **extra})
     checkouts = inspect_all(row["directory"] for row in rows)
     rows = [{**row, "uncommitted": checkouts[row["directory"]].dirty} for row in rows]
     return Summary(rows, stopped, ledger.location)

@@ -27,15 +27,32 @@ def board(tx: Transaction, now: datetime, *, everything: bool = False) -> Json:
     finished = implementations.finished(tx, None if everything else RECENTLY_FINISHED)
     shown = [*implementations.active(tx), *finished]
     return {
-        "implementations": [row for each in shown for row in rows_of(tx, each, now)],
+        "implementations": rows_of(tx, shown, now),
         "gates": [gate_fields(gate, now) for gate in gates.unended(tx)],
     }
 
 
-def rows_of(tx: Transaction, implementation: Implementation, now: datetime) -> list[Json]:
-    """A row for its latest dispatch, or for each branch of a parallel node."""
-    latest = list(dispatches.of_latest_visit(tx, implementation.id).values())
-    failure = dispatches.last_failure(tx, implementation.id)
+def rows_of(tx: Transaction, shown: Sequence[Implementation], now: datetime) -> list[Json]:
+    """For each, a row for its latest dispatch, or for each branch of a parallel node."""
+    ids = [each.id for each in shown]
+    latest: dict[int, list[Dispatch]] = {id: [] for id in ids}
+    for dispatch in dispatches.of_latest_visits(tx, ids):
+        latest[dispatch.implementation_id].append(dispatch)
+    failures = {each.implementation_id: each for each in dispatches.last_failures(tx, ids)}
+    return [
+        row
+        for each in shown
+        for row in _rows(tx, each, latest[each.id], failures.get(each.id), now)
+    ]
+
+
+def _rows(
+    tx: Transaction,
+    implementation: Implementation,
+    latest: list[Dispatch],
+    failure: Dispatch | None,
+    now: datetime,
+) -> list[Json]:
     about = {
         "implementation_id": implementation.id,
         "task": implementation.task,

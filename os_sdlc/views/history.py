@@ -16,7 +16,7 @@ _FROM_ITS_ROW = (
 
 def history(tx: Transaction, implementation_id: int, now: datetime) -> Json:
     implementation = implementations.get(tx, implementation_id)
-    row = rows_of(tx, implementation, now)[-1]
+    row = rows_of(tx, [implementation], now)[-1]
     return {
         **{name: row[name] for name in _FROM_ITS_ROW},
         "machine": implementation.machine,

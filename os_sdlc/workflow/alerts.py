@@ -20,7 +20,7 @@ def alert(
     if not (command := os.environ.get("OS_SDLC_NOTIFY")):
         return
     implementation = implementations.get(tx, implementation_id)
-    latest = max(dispatches.of_latest_visit(tx, implementation_id).values(), key=_most_telling)
+    latest = max(dispatches.of_latest_visits(tx, [implementation_id]), key=_most_telling)
     dispatch = waiting or latest
     payload = {
         "event": event,
