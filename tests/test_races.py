@@ -63,6 +63,12 @@ def test_20_asking_for_the_next_step_get_one_dispatch(project):
     assert project.sql("SELECT id FROM dispatches") == [(1,)]
 
 
+def test_asking_at_once_for_different_implementations_keeps_to_the_limit(project):
+    ids = [project.start() for _ in range(20)]
+    answers = replies([["next-step", id, "--limit", 3, "--json"] for id in ids])
+    assert sum(len(each["steps"]) for each in answers) == 3
+
+
 @pytest.mark.parametrize("round", range(3))
 def test_20_using_a_new_ledger_all_succeed(project, round):
     path = project.write("line.yaml", LINE)

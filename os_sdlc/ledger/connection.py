@@ -58,6 +58,10 @@ class Transaction:
         """Read rows, and keep other writers from them until this transaction ends."""
         return self.rows(sql + self._driver.row_lock, **parameters)
 
+    def lock_ledger(self) -> None:
+        """Take turns with every transaction that calls this. Call it before locking any row."""
+        self.locked_rows("SELECT version_num FROM alembic_version")  # every ledger has this one row
+
     def skew(self) -> timedelta:
         """What to add to a time by this machine's clock to get the ledger's."""
         return self._driver.skew()

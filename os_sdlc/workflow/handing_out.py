@@ -21,6 +21,8 @@ def due(tx: Transaction, implementation: Implementation) -> list[Node]:
 def hand_out(
     tx: Transaction, ids: Sequence[int], source: Source, now: datetime, limit: int | None = None
 ) -> list[Dispatch]:
+    if limit is not None:
+        tx.lock_ledger()  # or two callers would count the same room, and each fill it
     locked = [implementations.get(tx, id, lock=True) for id in sorted(set(ids))]
     wanted = [(each, node) for each in locked for node in due(tx, each)]
     if limit is not None:
