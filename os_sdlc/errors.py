@@ -43,6 +43,12 @@ def instead_of(word: str, choices: Collection[str]) -> str:
 
 def missing_extra(extra: str, needed_by: str) -> Problem:
     import shlex
+    from importlib.util import find_spec
 
-    remedy = f"in the os-sdlc checkout: {shlex.quote(sys.executable)} -m pip install '.[{extra}]'"
+    python = shlex.quote(sys.executable)
+    # The environments that uv makes, for itself or for pipx, have no pip.
+    install = (
+        f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
+    )
+    remedy = f"in the os-sdlc checkout: {install} '.[{extra}]'"
     return Problem("missing_extra", f"{needed_by} needs the `{extra}` extra", remedy)

@@ -52,3 +52,5 @@ def test_the_demo_runs_from_an_installed_copy(tmp_path, source):
     assert "FAILED stopped_without_settlement" in run("env/bin/os-sdlc", "demo")
     assert "is valid" in run("env/bin/os-sdlc", "validate", "bugfix")
     assert "SKILL.md" in run("env/bin/os-sdlc", "setup", "codex")
+    web = subprocess.run(["env/bin/os-sdlc", "web"], capture_output=True, text=True, timeout=60)
+    assert f"uv pip install --python {tmp_path}/env/bin/python '.[web]'" in web.stderr
