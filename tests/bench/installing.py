@@ -16,7 +16,7 @@ class Unavailable(Exception):
 
 def install_product():
     """Install the checkout as a user would, with its bytecode. Return the folder of programs."""
-    return _pip_install(FOLDER / "product", f"{CHECKOUT}[web]")
+    return _pip_install(FOLDER / "product", f"{CHECKOUT}[postgres,web]")
 
 
 def python_with(*packages):

@@ -1,10 +1,14 @@
 """The step loop and the hooks on a new ledger, against the floor."""
 
+from unittest.mock import patch
+
 from tests.bench.claude import Agent
+from tests.bench.installing import Unavailable
 from tests.bench.lab import expect
 from tests.bench.report import at_most, ratio
 from tests.bench.repository import Repository
 from tests.bench.trials import StepLoop
+from tests.support.postgres import Server, find_programs
 
 
 def _in_floors(lab, what, trial, target=None):
@@ -28,3 +32,16 @@ def hooks(lab):
     expect(not bare.ledger.parent.exists(), "the hook made a ledger")
     loop = StepLoop(Repository(lab))
     yield _in_floors(lab, "`hook claude`, a late SubagentStop", loop.late_hook, at_most(2.3))
+
+
+def postgres(lab):
+    if not find_programs():
+        raise Unavailable("PostgreSQL is missing")
+    with (
+        Server(durable=True) as server,
+        patch.dict(lab.environment, OS_SDLC_DB=server.new_database()),
+    ):
+        loop = StepLoop(Repository(lab))
+        yield _in_floors(lab, "`subagent-stop`, PostgreSQL on loopback", loop.stop)
+        yield _in_floors(lab, "`status`, PostgreSQL on loopback", loop.status)
+        expect(not loop.repository.ledger.exists(), "the commands used a file")
