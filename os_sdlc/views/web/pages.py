@@ -110,6 +110,5 @@ def _application(location: Location) -> Flask:
 
 def _as_text(value: object) -> object:
     # Escaping stops markup, but not control characters or direction overrides.
-    if not isinstance(value, str) or value.isprintable() or isinstance(value, Markup):
-        return value
-    return printable(storable(value))
+    plain = isinstance(value, str) and not isinstance(value, Markup)
+    return printable(storable(str(value))) if plain else value
