@@ -54,7 +54,7 @@ def inspect_all(directories: Iterable[str]) -> dict[str, Checkout]:
     checkouts = list(filter(checkout_of, found))
     for first in range(0, len(checkouts), _AT_ONCE):
         started = {each: _start_status(each) for each in checkouts[first : first + _AT_ONCE]}
-        found |= {each: _read_status(*git) for each, git in started.items() if git}
+        found |= {each: _read_status(*child) for each, child in started.items() if child}
     return found
 
 
