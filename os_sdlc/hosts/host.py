@@ -1,6 +1,5 @@
 """What `setup`, `doctor` and the runner need from a host."""
 
-import re
 import shlex
 import shutil
 import subprocess
@@ -9,14 +8,8 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from os_sdlc.errors import Problem
-from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Json, Node
-
-_EXHAUSTED = (
-    r"(?i)(?<![\w./:-])(429|rate[ _-]limit(ed|_error|_exceeded)?|(insufficient_)?quota|usage limit"
-    r"|hit your .{0,20}limit|credit balance)(?![\w/]|\.\w)"
-)
 
 
 class Installation(NamedTuple):
@@ -26,18 +19,6 @@ class Installation(NamedTuple):
     skill: Path
     agents: Path
     outranked: Sequence[Path] = ()  # settings files that `settings` overrides
-
-
-class Report(NamedTuple):
-    """How a headless agent says that it ended."""
-
-    message: str = ""
-    error: str | None = None
-    usage: Usage = Usage()
-
-    @property
-    def exhausted(self) -> bool:
-        return bool(re.search(_EXHAUSTED, self.error or ""))
 
 
 class Host(Protocol):
@@ -61,8 +42,6 @@ class Host(Protocol):
         self, node: Node, directory: str, location: Location, arguments: Sequence[str]
     ) -> list[str]:
         """The command line for a headless agent that gets its brief on stdin."""
-
-    def report(self, output: str) -> Report: ...
 
 
 def host_named(name: str) -> Host:

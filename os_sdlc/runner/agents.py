@@ -9,7 +9,9 @@ from datetime import datetime
 from pathlib import Path
 
 from os_sdlc.gates.supervision import Watch, environment_for, store_patiently
-from os_sdlc.hosts.host import Report
+from os_sdlc.hosts.claude import output as claude
+from os_sdlc.hosts.codex import output as codex
+from os_sdlc.hosts.output import Report
 from os_sdlc.ledger import dispatches, handoffs, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.location import Location
@@ -74,11 +76,20 @@ class AgentJob:
             status, stderr = 126, f"can't start it: {error}"
         with _reading_output:
             stdout = self._log.read_bytes().decode(errors="replace") if self._log.exists() else ""
-            report = self._launcher.report(self._node, stdout, stderr, status or 0)
+            report = self._report(stdout, stderr, status or 0)
             if report.exhausted:
                 exhausted(report.error or "")
             stopped = status is None
             return store_patiently(ledger, lambda tx, now: self._settle(tx, report, stopped, now))
+
+    def _report(self, stdout: str, stderr: str, status: int) -> Report:
+        host = self._launcher.host_of(self._node)
+        readers = {"claude": claude.report, "codex": codex.report}
+        report = readers[host.name](stdout) if host else Report(stdout)
+        if status and not report.error:
+            last_line = (stderr or report.message).strip().rpartition("\n")[2]
+            return report._replace(error=f"exit {status}: {last_line}".rstrip(": "))
+        return report
 
     def _follow(self, should_stop: Callable[[], bool]) -> tuple[int | None, str]:
         # A file, not a pipe: it can't fill up, and the agent sees its end.

@@ -90,8 +90,9 @@ class Driver:
 
     def run_one(self, dispatch_id: int) -> Dispatch:
         with self.ledger.reading() as tx:
-            node = node_of(tx, dispatches.get(tx, dispatch_id))
-        self.launcher.check(node)
+            wanted = dispatches.get(tx, dispatch_id)
+            node, work = node_of(tx, wanted), implementations.get(tx, wanted.implementation_id)
+        self.launcher.check(node, work.directory, self.ledger.location)
         now = self.ledger.now()
         with ExitStack() as held:
             with self.ledger.transaction() as tx:

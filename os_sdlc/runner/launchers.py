@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from os_sdlc.errors import Problem
 from os_sdlc.hosts.claude.host import BASH_TIMEOUTS
-from os_sdlc.hosts.host import Host, Report, host_named
+from os_sdlc.hosts.host import Host, host_named
 from os_sdlc.hosts.ourselves import own_executable
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Kind, Node
@@ -22,13 +22,13 @@ class Launcher:
     arguments: dict[str, list[str]]  # the person's own, for each host
     _trouble: dict[str, Problem | None] = field(default_factory=dict)  # each host is asked once
 
-    def _host(self, node: Node) -> Host | None:
+    def host_of(self, node: Node) -> Host | None:
         hosted = node.kind == Kind.AGENT and not self.agent_command
         return host_named(node.host or self.default_host) if hosted else None
 
-    def check(self, node: Node) -> None:
+    def check(self, node: Node, directory: str, location: Location) -> None:
         """Raise if the node's host is missing or logged out."""
-        if not (host := self._host(node)):
+        if not (host := self.host_of(node)):
             return
         if host.name not in self._trouble:
             try:
@@ -40,17 +40,9 @@ class Launcher:
             raise trouble.with_traceback(None)
 
     def argv(self, node: Node, directory: str, location: Location) -> list[str]:
-        if host := self._host(node):
+        if host := self.host_of(node):
             return host.argv(node, directory, location, self.arguments.get(host.name, ()))
         return ["/bin/sh", "-c", self.agent_command or ""]
-
-    def report(self, node: Node, stdout: str, stderr: str, status: int) -> Report:
-        host = self._host(node)
-        report = host.report(stdout) if host else Report(stdout)
-        if status and not report.error:
-            last_line = (stderr or report.message).strip().rpartition("\n")[2]
-            return report._replace(error=f"exit {status}: {last_line}".rstrip(": "))
-        return report
 
 
 def agent_environment(base: Mapping[str, str], node: Node, location: Location) -> dict[str, str]:

@@ -86,17 +86,17 @@ class Run:
             # A person may move one to another machine while we run.
             here = filter(tx.location.is_home_of, named or implementations.active(tx))
             active = [each for each in here if each.active]
-            in_use = {each.map_digest: maps.of(tx, each) for each in active}
-        playable = {digest for digest, map in in_use.items() if self._can_play(map)}
+            in_use = [(each, maps.of(tx, each)) for each in active]
+        playable = [each for each, map in in_use if self._can_play(map, each.directory)]
         self.seen.update(each.id for each in active)
         self._begun = True
-        return [each for each in active if each.map_digest in playable]
+        return playable
 
-    def _can_play(self, map: Map) -> bool:
+    def _can_play(self, map: Map, directory: str) -> bool:
         """Ask before any dispatch is spent on a host that can't work."""
         try:
             for node in map.nodes.values():
-                self._driver.launcher.check(node)
+                self._driver.launcher.check(node, directory, self._ledger.location)
         except Problem as problem:
             if not self._begun:
                 raise

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.host import Installation, Report, ask
+from os_sdlc.hosts.host import Installation, ask
 from os_sdlc.hosts.ourselves import hook_group, skill
 from os_sdlc.hosts.roles import ROLES
-from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Json, Node
-from os_sdlc.transcripts.fields import json_lines, part, text_at, total
 from os_sdlc.transcripts.search import home_of
 
 # Never `start`, `answer`, `resume`, `run` or `gate --`: with those, an agent could run any command
@@ -103,22 +101,6 @@ class ClaudeCode:
         if users.is_file() or agent not in ROLES:
             return None
         return {"description": ROLES[agent].description, "prompt": ROLES[agent].instructions}
-
-    def report(self, output: str) -> Report:
-        results = [each for each in json_lines(output) if each.get("type") == "result"]
-        if not results:
-            return Report()
-        result, cost = results[-1], results[-1].get("total_cost_usd")
-        used = part(result, "usage")
-        usage = Usage(
-            cost if isinstance(cost, int | float) else None,
-            total(used, "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
-            total(used, "output_tokens"),
-        )
-        text = text_at(result, "result")
-        if result.get("is_error"):  # `subtype` says "success" even after an API error
-            return Report("", text or text_at(result, "subtype"), usage)
-        return Report(text, None, usage)
 
 
 def _definition_in(path: Path) -> Json | None:

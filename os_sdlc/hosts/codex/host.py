@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.host import Installation, Report, ask
+from os_sdlc.hosts.host import Installation, ask
 from os_sdlc.hosts.ourselves import hook_group, skill
 from os_sdlc.hosts.roles import ROLES
-from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Json, Node
-from os_sdlc.transcripts.fields import json_lines, part, text_at, total
+from os_sdlc.transcripts.fields import text_at
 from os_sdlc.transcripts.search import home_of
 
 _EVENTS = (
@@ -92,16 +91,3 @@ class Codex:
             if definition := read_toml(self.installation(root).agents / f"{agent}.toml"):
                 return text_at(definition, "developer_instructions")
         return ROLES[agent].instructions if agent in ROLES else ""
-
-    def report(self, output: str) -> Report:
-        report = Report()
-        for event in json_lines(output):
-            if part(event, "item").get("type") == "agent_message":
-                report = report._replace(message=text_at(part(event, "item"), "text"))
-            elif event.get("type") == "turn.failed":
-                report = report._replace(error=text_at(part(event, "error"), "message") or "failed")
-            elif event.get("type") == "turn.completed":
-                used = part(event, "usage")
-                usage = Usage(None, total(used, "input_tokens"), total(used, "output_tokens"))
-                report = report._replace(usage=usage)
-        return report
