@@ -38,9 +38,11 @@ def casting(orchestrator, agent):
 
 def settle(host, id, brief):
     """Settle with the first verdict, by the very command that the brief gives."""
-    command = re.search(r"(?ms)^os-sdlc subagent-stop .*?^EOF$", brief)[0]
-    verdict = re.search(r"Choose a verdict:\n- (\w+)", brief)[1]
-    reply = yield shell(host, command.replace("VERDICT", verdict))
+    how = brief.rpartition("## When you are done")[2]
+    command = re.search(r"(?ms)^os-sdlc subagent-stop [^\n]*<<'([^']+)'$.*?^\1$", how)[0]
+    if "--verdict VERDICT" in command:
+        command = command.replace("VERDICT", re.search(r"(?m)^- (\w+)", how)[1], 1)
+    reply = yield shell(host, command)
     assert f"Dispatch {id} " in reply, reply
     assert "ended with the verdict" in reply, reply
 
