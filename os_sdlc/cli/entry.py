@@ -36,7 +36,8 @@ def run(arguments: list[str]) -> int:
 def _route(arguments: list[str]) -> int:
     command = (arguments[2:] if arguments[:1] == ["--db"] else arguments)[:1]
     is_hook = command == ["hook"] and not {"--help", "-h"} & set(arguments)
-    if is_hook or (arguments in (["subagent-start"], ["subagent-stop"]) and not os.isatty(0)):
+    alone = arguments[0].replace("_", "-") if len(arguments) == 1 else None
+    if is_hook or (alone in ("subagent-start", "subagent-stop") and not os.isatty(0)):
         from os_sdlc.cli.hook import hook_from
 
         return hook_from(arguments)

@@ -21,8 +21,8 @@ def hook_from(arguments: list[str]) -> int:
         for word in (each.split("=", 1) if each.startswith("--db=") else [each])
     ]
     match words:
-        case [command] if command in _BARE:
-            return hook("claude", None, bare_event=_BARE[command])
+        case [command] if event := _BARE.get(command.replace("_", "-")):
+            return hook("claude", None, bare_event=event)
         case ["hook", host] if host in HOSTS:
             return hook(host, None)
         case (

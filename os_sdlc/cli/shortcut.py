@@ -15,7 +15,7 @@ _VALUES = {
 def recognise(arguments: list[str]) -> tuple[str, dict[str, object]] | None:
     """The function of `loop` to call, and its arguments."""
     words = iter(arguments)
-    command = next(words, "")
+    command = next(words, "").replace("_", "-")
     if command not in _VALUES:
         return None
     ids: list[int] = []

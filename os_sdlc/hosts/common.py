@@ -40,7 +40,7 @@ def common_events(name: str, payload: Payload, agent: Agent) -> list[Event]:
 
 
 def _calls(agent: Agent, command: str) -> list[Event]:
-    if "subagent-st" not in command:
+    if "subagent-st" not in command.replace("_", "-"):
         return []
     from os_sdlc.system.shell import invocations
 

@@ -9,7 +9,11 @@ _PROGRAMS = ("os-sdlc", "os-sdlc-runner", "os_sdlc", "-mos_sdlc")
 _SHELLS = ("sh", "bash", "zsh", "dash", "eval")
 _ONLY_MENTION = ("echo", "printf", "grep", "rg", "man", "git", "cat", "tail", "ls", "pgrep")
 _SEPARATORS = ";&|()\n"
-_HEREDOC = r"(?sm)(?<!<)<<-?\s*['\"\\]?(\w+)['\"]?([^\n]*)\n.*?(?:^\s*\1\s*$|\Z)"
+# As in a shell, only the bare word ends a here-document; after `<<-`, tabs may come before it.
+_HEREDOC = (
+    r"(?sm)(?<!<)<<(?P<dash>-)?\s*['\"\\]?(?P<word>\w+)['\"]?(?P<rest>[^\n]*)\n"
+    r".*?(?:^(?(dash)\t*)(?P=word)$|\Z)"
+)
 
 
 def invocations(command: str) -> list[list[str]]:
@@ -24,7 +28,8 @@ def invocations(command: str) -> list[list[str]]:
                 scripts = (word for word in words[index + 1 :] if " " in word)
                 found += invocations(next(scripts, ""))
             elif name in _PROGRAMS and _names_a_command(words[index + 1 :]):
-                found.append(_without_db(words[index + 1 :]))
+                verb, *arguments = _without_db(words[index + 1 :])
+                found.append([verb.replace("_", "-"), *arguments])
                 break
     return found
 
@@ -40,7 +45,7 @@ def _without_db(arguments: list[str]) -> list[str]:
 
 
 def _simple_commands(command: str) -> list[list[str]]:
-    script = re.sub(_HEREDOC, r"\2", command).replace("\\\n", " ")
+    script = re.sub(_HEREDOC, r"\g<rest>", command).replace("\\\n", " ")
     script = script.replace("\n", "\n\n")  # shlex drops the newline that ends a comment
     lexer = shlex.shlex(script, posix=True, punctuation_chars=_SEPARATORS)
     lexer.whitespace, lexer.whitespace_split = " \t\r", True

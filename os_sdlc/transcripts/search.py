@@ -80,7 +80,8 @@ def claude_worker(
 def _claimed(transcript: bytes, dispatch_id: int) -> bool:
     # The marker alone won't do: an agent launched twice has it twice, and one of the two was
     # refused. The one that got the claim ran the command and was shown the brief.
-    ran = re.search(rb'"command": ?"(?:[^"\\]|\\.)*?subagent-start %d\b' % dispatch_id, transcript)
+    command = rb'"command": ?"(?:[^"\\]|\\.)*?subagent[-_]start %d\b' % dispatch_id
+    ran = re.search(command, transcript)
     return bool(ran) and b"# Dispatch %d: " % dispatch_id in transcript
 
 
