@@ -66,10 +66,7 @@ def test_verdicts_ignore_case_and_space_and_a_lone_one_may_be_left_out(project):
 def test_a_misspelt_or_missing_verdict_settles_nothing_and_loses_nothing(project):
     id = project.begin()
     error = project.error("subagent-stop", id, "--verdict", "dnoe", "--content", "First.")
-    assert (error["code"], error["remedy"]) == (
-        "unknown_verdict",
-        "run it again with --verdict done",
-    )
+    assert error["code"] == "unknown_verdict"
     assert project.dispatch(id)["late_verdict"] == "dnoe"
     prose = "Not approved: done is what this is not."
     assert project.error("subagent-stop", id, "--content", prose)["code"] == "missing_verdict"

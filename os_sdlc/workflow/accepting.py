@@ -6,7 +6,7 @@ from os_sdlc.ledger import dispatches, handoffs, maps
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import ERROR, Dispatch, Implementation, Kind, Node, Outcome, Reason, State
 from os_sdlc.workflow import routing
-from os_sdlc.workflow.settling import node_of
+from os_sdlc.workflow.settling import late_handoff, node_of
 
 
 def acceptable(tx: Transaction, implementation: Implementation) -> list[Dispatch]:
@@ -26,18 +26,19 @@ def late_outcome(
         return f"it belongs to implementation {failed.implementation_id}"
     if failed.state != State.FAILED or failed.kind != Kind.AGENT:
         return "it is not an agent's failed dispatch"
-    kept = handoffs.get(tx, failed.id)
-    if not kept.late_content:
+    node = node_of(tx, failed)
+    content, given = late_handoff(node, handoffs.get(tx, failed.id))
+    if not content:
         return "it has no late handoff"
     # With no verdict of its own, a parting message must not be taken for a success.
-    verdict = kept.late_verdict and routing.declared(node_of(tx, failed), kept.late_verdict)
+    verdict = given and routing.declared(node, given)
     if not verdict or verdict == ERROR:
-        return f"its late handoff has no verdict to route on ({kept.late_verdict or 'none'})"
+        return f"its late handoff has no verdict to route on ({given or 'none'})"
     nodes = maps.of(tx, implementation).nodes
     for later in dispatches.history(tx, implementation.id):
         if later.id > failed.id and _supersedes(later, failed, nodes):
             return f"dispatch {later.id} came after it"
-    return Outcome(verdict, kept.late_content, detail=f"late handoff of dispatch {failed.id}")
+    return Outcome(verdict, content, detail=f"late handoff of dispatch {failed.id}")
 
 
 def _supersedes(later: Dispatch, failed: Dispatch, nodes: Mapping[str, Node]) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from os_sdlc.model import ERROR, FAIL, FAILED, PASS, Map, Node
+from os_sdlc.workflow import verdict_line
 
 
 def join(verdicts: Collection[str | None]) -> str:
@@ -33,9 +34,4 @@ def declared(node: Node, given: str | None) -> str | None:
 
 def split_verdict_line(node: Node, message: str) -> tuple[str, str] | None:
     """The content and the verdict of a message whose last line is `verdict: NAME`."""
-    content, _, last_line = message.rstrip().rpartition("\n")
-    label, _, name = last_line.partition(":")
-    if label.strip().lower() != "verdict" or not name.strip() or not content.strip():
-        return None
-    verdict = declared(node, name)
-    return (content.rstrip(), verdict) if verdict else None
+    return verdict_line.split(message, (*node.verdicts, ERROR))

@@ -19,7 +19,7 @@ from os_sdlc.model import (
     failure,
 )
 from os_sdlc.text import one_line
-from os_sdlc.workflow import routing
+from os_sdlc.workflow import choices, routing
 from os_sdlc.workflow.advancing import route_on
 from os_sdlc.workflow.transition import end_if_pending
 
@@ -71,19 +71,36 @@ def hand_in(
     elif verdict:
         return Receipt(settle(tx, dispatch, outcome_of(verdict, content), Source.AGENT, now))
     else:
-        refusal = undeclared(dispatch, node, given, "run it again with --verdict")
+        keep_late(tx, dispatch, content, given, Source.AGENT, now)
+        remedy = _how_to_hand_in_again(tx, dispatch, node, content)
+        return Receipt(False, not_a_verdict(dispatch, node, given, remedy))
     keep_late(tx, dispatch, content, verdict or given, Source.AGENT, now)
     return Receipt(False, refusal)
 
 
+def _how_to_hand_in_again(tx: Transaction, dispatch: Dispatch, node: Node, content: str) -> str:
+    commands = choices.stop_commands(tx.location, dispatch, node)
+    if handoffs.get(tx, dispatch.id).late_content == storable(content):
+        kept = tx.location.command("handoff", dispatch.id, "--late")
+        piped = [f"{kept} | {command}" for command in commands]
+        return choices.offer("your handoff is kept, so run one of these", piped)
+    file = choices.handoff_file(tx.location, dispatch)
+    from_file = [f"{command} --file {file}" for command in commands]
+    return choices.offer(f"write your handoff to {file}, and run one of these", from_file)
+
+
 def undeclared(dispatch: Dispatch, node: Node, given: str | None, how: str) -> Problem:
     """`how` begins the remedy, which ends with the verdict to use."""
-    choices = [*node.verdicts, ERROR]
-    remedy = f"{how} {instead_of(given or '', choices)}"
+    remedy = f"{how} {instead_of(given or '', [*node.verdicts, ERROR])}"
+    return not_a_verdict(dispatch, node, given, remedy)
+
+
+def not_a_verdict(dispatch: Dispatch, node: Node, given: str | None, remedy: str) -> Problem:
     still = f"dispatch {dispatch.id} is still open"
     if not (given or "").strip():
         return Problem("missing_verdict", f"{node.name} needs a verdict; {still}", remedy)
-    message = f"'{given}' is not a verdict of {node.name} ({', '.join(choices)}); {still}"
+    verdicts = ", ".join([*node.verdicts, ERROR])
+    message = f"'{given}' is not a verdict of {node.name} ({verdicts}); {still}"
     return Problem("unknown_verdict", message, remedy)
 
 
@@ -94,8 +111,14 @@ def wrong_kind(tx: Transaction, dispatch: Dispatch) -> Problem:
     elif dispatch.kind == Kind.RUN:
         what, remedy = "a command", f"run it: {command('gate', '--dispatch', dispatch.id)}"
     else:
-        what, remedy = "work for an agent", f"see the steps: {command('next-step')}"
-    return Problem("wrong_kind", f"dispatch {dispatch.id} ({dispatch.node}) is {what}", remedy)
+        steps = command("next-step", dispatch.implementation_id)
+        what, remedy = "work for an agent", f"see its step: {steps}"
+    subject = f"dispatch {dispatch.id} ({dispatch.node})"
+    message = f"{subject} is {what}, in implementation {dispatch.implementation_id}"
+    if not dispatch.pending:  # most likely the id is wrong, and it belongs to some other task
+        message += ", and has ended"
+        remedy = f"see the ids of the open dispatches: {command('status')}"
+    return Problem("wrong_kind", message, remedy)
 
 
 def keep_late(
@@ -112,12 +135,19 @@ def keep_late(
     if not content.strip() or (storable(content), verdict) in known:
         return
     # What `resume --accept` could take is displaced only by something that it could take too.
-    usable = (*node_of(tx, dispatch).verdicts, ERROR)
-    if verdict in usable or kept.late_verdict not in usable:
+    node = node_of(tx, dispatch)
+    usable = (*node.verdicts, ERROR)
+    if verdict in usable or late_handoff(node, kept)[1] not in usable:
         handoffs.set_late(tx, dispatch.id, content, verdict)
     elif events.holds(tx, dispatch, content):
         return
     events.append(tx, dispatch, "content_kept", source, now, verdict=verdict, content=content)
+
+
+def late_handoff(node: Node, kept: handoffs.Handoff) -> tuple[str | None, str | None]:
+    """The late content and its verdict, which may have been stored as the content's last line."""
+    declared = not kept.late_verdict and routing.split_verdict_line(node, kept.late_content or "")
+    return declared or (kept.late_content, kept.late_verdict)
 
 
 def handoff_in(tx: Transaction, dispatch: Dispatch, message: str) -> Outcome | None:
