@@ -19,7 +19,7 @@ def test_the_brief_holds_all_that_the_step_needs(project):
         project.dispatch(4)["deadline_at"],
     ]
     wanted += ["Dispatch 3 (work) ended with the verdict again", "The plan.", "Second try."]
-    wanted += ["- done\n- again\n- error", "os-sdlc subagent-stop 4 --verdict VERDICT <<'EOF'"]
+    wanted += ["- done\n- again\n- error", "os-sdlc subagent-stop 4 --verdict again <<'"]
     assert [text for text in wanted if text not in brief] == []
     assert "First try." not in brief
 
@@ -27,7 +27,8 @@ def test_the_brief_holds_all_that_the_step_needs(project):
 def test_both_commands_to_settle_work_when_pasted_from_another_directory(project, tmp_path):
     (elsewhere := tmp_path / "it's elsewhere").mkdir()
     brief = project.ok("subagent-start", project.begin(LINE, "--dir", elsewhere))["brief"]
-    heredoc = re.search(r"(?ms)^os-sdlc subagent-stop.*?^EOF$", brief)[0]
+    opening = re.search(r"(?m)^os-sdlc subagent-stop.*<<'(.*)'$", brief)
+    heredoc = f"{opening[0]}\nDid it.\n{opening[1]}"
     by_file = re.search(r"(?m)^os-sdlc subagent-stop.* --file (.*)$", brief)
     assert project.paste(f'cd "{elsewhere}" && {heredoc}').status == 0
     assert (

@@ -6,7 +6,9 @@ from os_sdlc.model import Dispatch, Json
 from os_sdlc.workflow import steps
 from os_sdlc.workflow.whereabouts import with_whereabouts
 
-NOTHING_YET = "Nothing has been started here. Begin with: os-sdlc start 'YOUR TASK'"
+NOTHING_YET = (
+    "Nothing has been started here. Begin with a task, as in: os-sdlc start 'Add a README'"
+)
 
 
 def brief_json(dispatch: Dispatch, text: str) -> Json:

@@ -5,7 +5,7 @@ from datetime import datetime
 from os_sdlc.gates import guard
 from os_sdlc.hosts.binding import dispatch_of, give_back
 from os_sdlc.hosts.events import Ended, LaunchRefused, Reply, SessionOver, Stopping
-from os_sdlc.ledger import bindings, dispatches, events
+from os_sdlc.ledger import bindings, dispatches, events, implementations
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Activity, Dispatch, Source
@@ -13,6 +13,7 @@ from os_sdlc.transcripts.probe import probe
 from os_sdlc.transcripts.tasks import will_be_woken
 from os_sdlc.transcripts.turns import Turn, TurnState
 from os_sdlc.workflow import claims
+from os_sdlc.workflow.choices import how_to_settle
 from os_sdlc.workflow.settling import agent_ended, handoff_in, keep_final_message, node_of
 from os_sdlc.workflow.watching import last_words
 
@@ -52,12 +53,9 @@ def _reminder(tx: Transaction, dispatch: Dispatch, event: Stopping, now: datetim
     if not binding.reminded:
         bindings.save(tx, binding._replace(reminded=True))
         events.append(tx, dispatch, "reminded", Source.HOOK, now, content=event.message or None)
-    command = tx.location.command("subagent-stop", dispatch.id, "--verdict", "VERDICT")
-    text = (
-        f"Dispatch {dispatch.id} is not settled, and fails if you stop now. Run `{command}` with "
-        f"your handoff on stdin, where VERDICT is {', '.join(node.verdicts)} or error. If you "
-        "can't, repeat your handoff and end it with the line `verdict: VERDICT`."
-    )
+    directory = implementations.get(tx, dispatch.implementation_id).directory
+    how = how_to_settle(tx.location.seen_from(directory), dispatch, node)
+    text = f"Dispatch {dispatch.id} is not settled, and fails if you stop now. {how}"
     return Reply(text, refuses=True)
 
 

@@ -39,7 +39,8 @@ def start_clock(dispatch: Dispatch, now: datetime) -> Dispatch:
 def already_settled(
     tx: Transaction, dispatch: Dispatch, advice: str = "stop, and do no work on it"
 ) -> Problem:
-    message = f"dispatch {dispatch.id} has already ended ({dispatch.reason or dispatch.verdict})"
+    subject = f"dispatch {dispatch.id}, of implementation {dispatch.implementation_id},"
+    message = f"{subject} has already ended ({dispatch.reason or dispatch.verdict})"
     steps = tx.location.command("next-step", dispatch.implementation_id)
     return Problem("already_settled", message, f"{advice}; `{steps}` says what is next")
 

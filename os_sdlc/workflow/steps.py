@@ -136,11 +136,13 @@ def _closing(tx: Transaction, implementation: Implementation, recent: list[Dispa
 
 
 def outcome_line(dispatch: Dispatch) -> str:
-    subject = f"Dispatch {dispatch.id} ({dispatch.node})"
+    """Always one line, so that a name or a detail can't pass for the text around it."""
+    subject = f"Dispatch {dispatch.id} ({one_line(dispatch.node)})"
+    detail = one_line(dispatch.detail or "", 1000)
     if dispatch.reason:
-        return f"{subject} failed with {dispatch.reason}: {(dispatch.detail or '').rstrip('.')}."
-    detail = f" ({dispatch.detail})" if dispatch.detail else ""
-    return f"{subject} ended with the verdict {dispatch.verdict}{detail}."
+        return f"{subject} failed with {dispatch.reason}: {detail.rstrip('.')}."
+    verdict = one_line(dispatch.verdict or "")
+    return f"{subject} ended with the verdict {verdict}{detail and f' ({detail})'}."
 
 
 def describe(steps: Iterable[Json]) -> str:

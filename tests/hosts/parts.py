@@ -39,7 +39,8 @@ def casting(orchestrator, agent):
 def settle(host, id, brief):
     """Settle with the first verdict, by the very command that the brief gives."""
     how = brief.rpartition("## When you are done")[2]
-    command = re.search(r"(?ms)^os-sdlc subagent-stop [^\n]*<<'([^']+)'$.*?^\1$", how)[0]
+    opening = re.search(r"(?m)^os-sdlc subagent-stop .*<<'([^']+)'$", how)
+    command = f"{opening[0]}\nWhat I did and found.\n{opening[1]}"
     if "--verdict VERDICT" in command:
         command = command.replace("VERDICT", re.search(r"(?m)^- (\w+)", how)[1], 1)
     reply = yield shell(host, command)
