@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+import time
 from contextlib import ExitStack, closing, suppress
 
 import click
@@ -13,7 +14,7 @@ from os_sdlc.cli.opening import opened
 from os_sdlc.cli.output import report, warn
 from os_sdlc.cli.replies import settlement, settlement_text
 from os_sdlc.errors import Problem
-from os_sdlc.gates import checks
+from os_sdlc.gates import checks, owners
 from os_sdlc.gates.command_nodes import CommandJob
 from os_sdlc.gates.running import Audience, Gate
 from os_sdlc.gates.supervision import steps_after
@@ -26,6 +27,7 @@ from os_sdlc.system.logs import tail_of
 from os_sdlc.system.processes import STDERR, Command, on_signals
 from os_sdlc.text import one_line
 from os_sdlc.views.board import gate_fields
+from os_sdlc.workflow.sweep import TICK_SECONDS
 
 _SHOWN_LINES = 30
 
@@ -96,26 +98,36 @@ def _recorded(gate: Gate, db: str | None, held: ExitStack) -> Ledger | None:
     """The ledger, with the gate in it. A check is worth running even where that can't be had."""
     if not locate(db).exists():
         return None
-    try:
-        ledger, now = held.enter_context(opened(db))
-        with ledger.transaction() as tx:
-            entry = gate.register(tx, None, now)
-    except Problem as problem:
-        _say(f"this gate is not recorded, so `gate --wait` won't see it: {problem.message}")
-        return None
-    gate.entry = entry
-    return ledger
+    task_id = owners.claude_task()
+    while True:
+        try:
+            with ExitStack() as attempt:
+                ledger, now = attempt.enter_context(opened(db))
+                with ledger.transaction() as tx:
+                    entry = gate.register(tx, None, task_id, now)
+                held.push(attempt.pop_all())
+        except (Problem, OSError) as error:
+            problem = error if isinstance(error, Problem) else None
+            if problem and problem.code == "ledger_locked" and gate.must_wait():
+                time.sleep(TICK_SECONDS)  # it has to wait anyway, so it tries again
+                continue
+            why = problem.message if problem else error
+            _say(f"this gate is not recorded, so `gate --wait` won't see it: {why}")
+            return None
+        gate.entry = entry
+        return ledger
 
 
 def _run_node(dispatch_id: int, db: str | None, as_json: bool) -> int:
     # An orchestrator would pay for every line, so only a person at a terminal gets them all.
     watched = sys.stderr.isatty()
     audience = Audience(_say, _echo_aside) if watched else Audience(_say)
+    task_id = owners.claude_task()
     with opened(db) as (ledger, now), ExitStack() as held:
         with ledger.transaction() as tx:
             dispatch = dispatches.lock(tx, dispatch_id)
             replay = dispatch.kind == Kind.RUN and not dispatch.pending
-            job = None if replay else CommandJob(tx, dispatch, held, now)
+            job = None if replay else CommandJob(tx, dispatch, held, now, task_id)
         if job:
             with on_signals(job.gate.pass_on):
                 dispatch = job.run(ledger, audience, lambda: False, sweeps=True)

@@ -1,12 +1,14 @@
 """A gate that belongs to no dispatch, and waiting for gates."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import datetime
 
+from os_sdlc.errors import Problem
 from os_sdlc.gates.running import Audience, Gate
 from os_sdlc.gates.supervision import Watch, store_patiently
 from os_sdlc.ledger import gates
-from os_sdlc.ledger.connection import Ledger
+from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.gates import GateRecord
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
 
@@ -14,14 +16,21 @@ from os_sdlc.workflow.sweep import TICK_SECONDS, swept
 def run_check(gate: Gate, ledger: Ledger | None, audience: Audience) -> int:
     """Return the status to exit with. With no ledger, the gate still takes a slot and logs."""
     entry, status = gate.entry, None
-    keep_watch = Watch(ledger, None).ended if ledger else lambda: False
+
+    def record(write: Callable[[Transaction, int, datetime], None]) -> None:
+        try:
+            if ledger and entry:
+                store_patiently(ledger, lambda tx, now: write(tx, entry.id, now))
+        except Problem as problem:  # the check's status is worth more than the record of it
+            audience.say(f"this gate's record is out of date: {problem.message}")
+
     audience.say(f"{f'gate {entry.id}' if entry else 'this gate'} logs to {gate.log_path}")
-    if gate.wait_for_slot(audience, keep_watch):
-        if ledger and entry and not entry.started_at:
-            store_patiently(ledger, lambda tx, now: gates.mark_started(tx, entry.id, now))
-        status = gate.run(audience, keep_watch).status
-    if ledger and entry:
-        store_patiently(ledger, lambda tx, now: gates.end_if_open(tx, entry.id, status, now))
+    # It leaves the ledger alone while it waits: a line of a hundred would crowd everyone else out.
+    if gate.wait_for_slot(audience, lambda: False):
+        if entry and not entry.started_at:
+            record(gates.mark_started)
+        status = gate.run(audience, Watch(ledger, None).ended if ledger else lambda: False).status
+    record(lambda tx, id, now: gates.end_if_open(tx, id, status, now))
     return 128 + (gate.signalled or 0) if status is None else status
 
 

@@ -35,7 +35,15 @@ _FROM_OUTSIDE = {
 class CommandJob:
     """Claims a locked dispatch. It counts as alive until `held` closes."""
 
-    def __init__(self, tx: Transaction, dispatch: Dispatch, held: ExitStack, now: datetime) -> None:
+    def __init__(
+        self,
+        tx: Transaction,
+        dispatch: Dispatch,
+        held: ExitStack,
+        now: datetime,
+        task_id: str | None = None,
+    ) -> None:
+        """The ledger is locked, so nothing here waits. `task_id` is `owners.claude_task()`."""
         if dispatch.kind != Kind.RUN:
             raise wrong_kind(tx, dispatch)
         implementation = implementations.get(tx, dispatch.implementation_id)
@@ -45,7 +53,7 @@ class CommandJob:
         environment = environment_for(implementation, dispatch)
         command = Command(["/bin/sh", "-c", script], implementation.directory, environment)
         self.gate = held.enter_context(closing(Gate(command, script)))
-        self._entry = self.gate.entry = self.gate.register(tx, dispatch.id, now)
+        self._entry = self.gate.entry = self.gate.register(tx, dispatch.id, task_id, now)
         self.dispatch = dispatch._replace(
             lock_path=self._entry.lock_path, log_path=self._entry.log_path
         )

@@ -5,6 +5,8 @@ import re
 import subprocess
 import sys
 
+_LSOF_SECONDS = 10  # it can hang on a network disk that has gone
+
 
 def codex_thread() -> str | None:
     return os.environ.get("CODEX_THREAD_ID") or None
@@ -26,6 +28,6 @@ def _stdout_of(pid: int) -> str:
         if sys.platform == "linux":
             return os.readlink(f"/proc/{pid}/fd/1")
         lsof = ["lsof", "-a", "-p", str(pid), "-d", "1", "-Fn"]
-        return subprocess.run(lsof, capture_output=True, text=True, check=False).stdout
-    except OSError:
+        return subprocess.run(lsof, capture_output=True, text=True, timeout=_LSOF_SECONDS).stdout
+    except (OSError, subprocess.TimeoutExpired):
         return ""

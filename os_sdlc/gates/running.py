@@ -2,23 +2,24 @@
 
 import errno
 import os
-import time
-from collections.abc import Callable
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import NamedTuple
 
 from os_sdlc.gates import owners
-from os_sdlc.gates.slots import PARENT_VARIABLE, Ticket, private_folder
+from os_sdlc.gates.slots import PARENT_VARIABLE, Ticket, gates_folder
 from os_sdlc.ledger import gates
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.gates import GateRecord
-from os_sdlc.ledger.location import workplace
+from os_sdlc.ledger.location import Location, workplace
 from os_sdlc.system.locks import Lock
 from os_sdlc.system.logs import Log
 from os_sdlc.system.processes import STDERR, Command, Group, shell_status
 
 TAIL_CHARACTERS = 8000
-_QUEUE_POLL_SECONDS = 0.05
+_NAMED_AHEAD = 5
 
 
 class Audience(NamedTuple):
@@ -34,57 +35,67 @@ class Result(NamedTuple):
 
 
 class Gate:
-    """Takes its place in line at once. It counts as alive until `close`."""
+    """Takes its place in line at once, and never waits for that. It is alive until `close`."""
 
     def __init__(self, command: Command, text: str) -> None:
         self.command = command
         self.text = text
         self.entry: GateRecord | None = None  # what `register` gave, once that is stored
         self.signalled: int | None = None
-        self._ticket = Ticket(text)
+        self._location: Location | None = None
         self._lock: Lock | None = None
         self._group: Group | None = None
+        self._ticket = Ticket(text)
+        self._ticket.try_for_slot()
 
     @property
     def log_path(self) -> str:
         if self.entry:
             return self.entry.log_path
-        return os.path.join(private_folder(), f"gate-{os.getpid()}.log")
+        return os.path.join(gates_folder(), f"gate-{os.getpid()}.log")
 
-    def register(self, tx: Transaction, dispatch_id: int | None, now: datetime) -> GateRecord:
-        self._lock = Lock(tx.location.subfolder("locks"))
+    def must_wait(self) -> bool:
+        return not self.signalled and not self._ticket.try_for_slot()
+
+    def register(
+        self, tx: Transaction, dispatch_id: int | None, task_id: str | None, now: datetime
+    ) -> GateRecord:
+        """`task_id` is `owners.claude_task()`, which is too slow to ask in a transaction."""
+        self._location = tx.location
+        self._lock = self._lock or Lock(tx.location.subfolder("locks"))
         record = GateRecord(
             id=0,
             dispatch_id=dispatch_id,
             machine=tx.location.machine,
             checkout=workplace(self.command.directory),
             lock_path=self._lock.path,
-            log_folder=tx.location.subfolder("logs"),
+            log_folder=os.path.join(tx.location.folder, "logs"),
             thread_id=owners.codex_thread(),
-            task_id=owners.claude_task(),
+            task_id=task_id,
             created_at=now,
             command=self.text,
-            started_at=None if self._ticket.waits_for() else now,
+            started_at=now if self._ticket.has_slot else None,
         )
         return gates.add(tx, record)
 
     def wait_for_slot(self, audience: Audience, should_stop: Callable[[], bool]) -> bool:
         """Return False if it was stopped first."""
         told: list[str] = []
-        while ahead := self._ticket.waits_for():
-            if self.signalled or should_stop():
-                return False
-            if ahead != told:
+        while self.must_wait():
+            with _ctrl_z_put_off():  # suspended in a look at SQLite, it would block every commit
+                if should_stop():
+                    return False
+            if (ahead := self._ticket.ahead(_NAMED_AHEAD)) and ahead != told:
                 slots = f"{self._ticket.slots} on this machine (OS_SDLC_GATE_SLOTS)"
-                audience.say(f"waiting for a slot, of {slots}, behind: {'; '.join(ahead[:5])}")
+                audience.say(f"waiting for a slot, of {slots}, behind: {'; '.join(ahead)}")
                 told = ahead
-            time.sleep(_QUEUE_POLL_SECONDS)
+            self._ticket.pause()
         return not self.signalled
 
     def run(self, audience: Audience, should_stop: Callable[[], bool]) -> Result:
         environment = {**self.command.environment, PARENT_VARIABLE: self._ticket.path}
-        locks = [lock.fd for lock in (self._lock, self._ticket.lock) if lock]
-        with Log(self.log_path) as log:
+        locks = self._ticket.locks + ([self._lock.fd] if self._lock else [])
+        with self._open_log(audience) as log:
 
             def output(stream: int, data: bytes) -> None:
                 log.add(data)
@@ -97,13 +108,21 @@ class Gate:
                 output(STDERR, complaint.encode(errors="replace"))
                 return Result(127 if error.errno == errno.ENOENT else 126, complaint.strip())
             with self._group:
-                self._ticket.mark_started()
                 if self.signalled:
                     self._group.send(self.signalled)
                 returncode = self._group.follow(output, should_stop)
             self._ticket.release()
             status = None if returncode is None else shell_status(returncode)
             return Result(status, log.tail(TAIL_CHARACTERS))
+
+    def _open_log(self, audience: Audience) -> Log:
+        try:
+            if self.entry and self._location:
+                self._location.subfolder("logs")
+            return Log(self.log_path)
+        except OSError as error:
+            audience.say(f"the check runs with no log: {error}")
+            return Log(os.devnull)  # it still keeps the end of the output, for the handoff
 
     def pass_on(self, signal_number: int) -> None:
         self.signalled = signal_number
@@ -115,3 +134,12 @@ class Gate:
         if self._lock:
             self._lock.close()
             self._lock = None
+
+
+@contextmanager
+def _ctrl_z_put_off() -> Iterator[None]:
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTSTP})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -1,20 +1,26 @@
 """The machine's slots, first come first served.
 
-Each gate holds a lock on a numbered ticket. It may start when all the living tickets before it
-have started, and are fewer than the slots. A gate that dies drops out with its lock.
+A slot is a lock on a file, so the kernel keeps the count. The line only decides who may try for
+one. It has no lock, which a suspended process could keep: each waiter has a file, named for when it
+came, and touches it while it waits. One that falls silent is passed over. If it goes on, it makes
+the same file again, and so has its old place.
 """
 
+import fcntl
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import time
+from contextlib import suppress
 
 from os_sdlc.errors import Problem
-from os_sdlc.system.locks import Lock, discard, exclusively, is_held
-from os_sdlc.text import one_line, quoted
+from os_sdlc.system.locks import Lock, discard, is_held
+from os_sdlc.system.private import private_folder
+from os_sdlc.text import one_line
 
 PARENT_VARIABLE = "OS_SDLC_GATE_TICKET"
-_WAITING, _STARTED = b"w", b"s"  # a ticket's first byte; its command follows
+SILENCE_SECONDS = 2.0
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.025, 0.5
+_WAITING, _RUNNING = "waiting-", "running-"  # both kinds of file hold their gate's command
 
 
 def slot_count() -> int:
@@ -27,67 +33,122 @@ def slot_count() -> int:
     return int(given)
 
 
-def private_folder() -> str:
-    """This user's own temporary folder, which sandboxes can write."""
-    folder = os.path.join(tempfile.gettempdir(), f"os-sdlc-{os.getuid()}")
-    os.makedirs(folder, mode=0o700, exist_ok=True)
-    status = os.lstat(folder)
-    if status.st_uid != os.getuid() or status.st_mode & 0o077:
-        message = f"{folder} is not a private folder of yours"
-        remedy = f"remove it (rm -r {quoted(folder)}), or set TMPDIR to another folder"
-        raise Problem("unsafe_folder", message, remedy)
-    return folder
+def gates_folder() -> str:
+    return private_folder(tempfile.gettempdir())
 
 
 class Ticket:
-    """A place in line. A gate inside another shares its parent's, or the two would deadlock."""
+    """A place in line, and then a slot. Only `pause` ever waits.
+
+    A gate inside another shares its parent's slot, or the two would deadlock.
+    """
 
     def __init__(self, command: str) -> None:
         self.slots = slot_count()
-        self.path = os.environ.get(PARENT_VARIABLE, "")
-        self.lock: Lock | None = None
-        if self.path and is_held(self.path):
-            return
-        self._folder = private_folder()
-        with self._line() as numbers:
-            self._number = max(numbers, default=0) + 1
-            self.lock = Lock(self._folder, str(self._number))
-            os.write(self.lock.fd, _WAITING + one_line(command, 80).encode(errors="replace"))
-        self.path = self.lock.path
+        self.path = os.environ.get(PARENT_VARIABLE, "")  # what a gate inside this one is given
+        self.has_slot = bool(self.path) and is_held(self.path)
+        self._folder = "" if self.has_slot else gates_folder()
+        self._name = f"{_WAITING}{time.monotonic_ns():020}-{os.urandom(4).hex()}"
+        self._command = one_line(command, 80).encode(errors="replace")
+        self._running: list[str] = []
+        self._waiting_ahead: list[str] = []
+        self._looked_at = time.time()
+        self._lenient_until = 0.0
+        self._slot: int | None = None
+        self._sign: Lock | None = None
 
-    @contextmanager
-    def _line(self) -> Iterator[list[int]]:
-        with exclusively(os.path.join(self._folder, "line"), timeout=30):
-            living = []
-            for name in filter(str.isdecimal, os.listdir(self._folder)):
-                if is_held(path := os.path.join(self._folder, name)):
-                    living.append(int(name))
-                else:
-                    discard(path)
-            yield sorted(living)
+    @property
+    def locks(self) -> list[int]:
+        """The descriptors that keep the slot taken."""
+        return [self._slot, self._sign.fd] if self._slot is not None and self._sign else []
 
-    def waits_for(self) -> list[str]:
-        """The commands ahead of this one. Empty once its turn has come."""
-        if not self.lock:
-            return []
-        ahead = []
-        with self._line() as numbers:
-            for number in numbers:
-                if number < self._number:
-                    with (
-                        suppress(FileNotFoundError),
-                        open(f"{self._folder}/{number}", "rb") as file,
-                    ):
-                        ahead.append(file.read())
-        if len(ahead) < self.slots and all(ticket.startswith(_STARTED) for ticket in ahead):
-            return []
-        return [ticket[1:].decode(errors="replace") for ticket in ahead]
+    def try_for_slot(self) -> bool:
+        """Take a slot if it is this ticket's turn. Call it after each `pause`, to stay in line."""
+        if self.has_slot:
+            return True
+        self._folder = gates_folder()  # a cleaner of temporary files may have removed it
+        self._show_up()
+        names = sorted(os.listdir(self._folder))
+        self._waiting_ahead = self._from_first_live(
+            [self._file(name) for name in names if name.startswith(_WAITING) and name < self._name]
+        )
+        signs = (self._file(name) for name in names if name.startswith(_RUNNING))
+        self._running = [sign for sign in signs if _still_runs(sign)]
+        # Gates that were told of more slots than we were may hold some that we never try.
+        if not self._waiting_ahead and len(self._running) < self.slots:
+            self._take_free_slot()
+        return self.has_slot
 
-    def mark_started(self) -> None:
-        if self.lock:
-            os.pwrite(self.lock.fd, _STARTED, 0)
+    def ahead(self, most: int) -> list[str]:
+        """The first commands that were ahead of this one at its last try."""
+        commands = []
+        for path in [*self._running, *self._waiting_ahead][:most]:
+            with suppress(FileNotFoundError), open(path, "rb") as file:
+                commands.append(file.read().decode(errors="replace"))
+        return commands
+
+    def pause(self) -> None:
+        """Those far back look seldom, so a long line costs little."""
+        time.sleep(min(_SHORTEST_PAUSE * (1 + len(self._waiting_ahead)), _LONGEST_PAUSE))
 
     def release(self) -> None:
-        if self.lock:
-            self.lock.close()
-            self.lock = None
+        if self._folder:
+            discard(self._file(self._name))
+        if self._sign:
+            self._sign.close()
+        if self._slot is not None:
+            os.close(self._slot)
+        self._slot = self._sign = None
+
+    def _file(self, name: str) -> str:
+        return os.path.join(self._folder, name)
+
+    def _show_up(self) -> None:
+        try:
+            os.utime(self._file(self._name))
+        except FileNotFoundError:
+            # On a full disk, a gate with no place in line still gets a slot in the end.
+            with suppress(OSError), open(self._file(self._name), "wb") as file:
+                file.write(self._command)
+
+    def _from_first_live(self, waiters: list[str]) -> list[str]:
+        """Drop the suspended and the dead from the head of the line."""
+        now = time.time()
+        if abs(now - self._looked_at) > SILENCE_SECONDS - _LONGEST_PAUSE:
+            # What kept us away, such as a laptop's sleep, may have kept the others too.
+            self._lenient_until = time.monotonic() + SILENCE_SECONDS
+        self._looked_at = now
+        if time.monotonic() < self._lenient_until:
+            return waiters
+        for place, path in enumerate(waiters):
+            with suppress(FileNotFoundError):
+                if now - SILENCE_SECONDS < os.stat(path).st_mtime < time.time() + SILENCE_SECONDS:
+                    return waiters[place:]
+                discard(path)
+        return []
+
+    def _take_free_slot(self) -> None:
+        for number in range(self.slots):
+            slot = os.open(self._file(f"slot-{number}"), os.O_RDONLY | os.O_CREAT, 0o600)
+            try:
+                fcntl.flock(slot, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                os.close(slot)
+                continue
+            self._slot = slot
+            self._sign = Lock(self._folder, _RUNNING + os.urandom(8).hex())
+            with suppress(OSError):
+                os.write(self._sign.fd, self._command)
+            discard(self._file(self._name))
+            self.path, self.has_slot = self._sign.path, True
+            return
+
+
+def _still_runs(sign: str) -> bool:
+    with suppress(FileNotFoundError):
+        # An empty one may not be locked yet, and its owner would have to wait for our look at it.
+        if os.stat(sign).st_size:
+            if is_held(sign):
+                return True
+            discard(sign)
+    return False
