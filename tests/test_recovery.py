@@ -127,7 +127,7 @@ def test_accepting_branches_decides_the_join_again(project):
     late(project, 1, "pass")
     late(project, 2, "pass")
     assert project.ok("resume", 1, "--accept", 2)["implementations"][0]["current_node"] == "triage"
-    assert project.rows()[0]["commands"][1:] == ["os-sdlc resume 1 --accept 1"]
+    assert project.rows()[0]["commands"][-1:] == ["os-sdlc resume 1 --accept 1"]
     assert (
         project.ok("resume", 1, "--accept", 1)["implementations"][0]["implementation_state"]
         == "complete"

@@ -61,7 +61,7 @@ def test_an_agent_gets_its_brief_on_stdin_and_the_task_stays_text(project):
     assert dispatch["late_content"] == f"{task}|{project.root}/.os-sdlc/ledger.db\n"
     assert dispatch["detail"].endswith("exit 5: oops")
     assert not (project.root / "pwned").exists()
-    assert "os-sdlc answer 2 VERDICT" in result.out
+    assert "os-sdlc answer 2 abandon" in result.out
 
 
 def test_a_failure_outranks_a_question_in_the_exit_status(project):

@@ -48,7 +48,7 @@ def test_the_table_fits_80_columns_and_says_what_the_json_says(busy):
 def test_what_needs_a_person_comes_first_with_the_command_to_type(busy):
     table = busy.run("status").out
     assert (
-        table.index("Needs you") < table.index("os-sdlc answer 5 VERDICT") < table.index("Active")
+        table.index("Needs you") < table.index("os-sdlc answer 5 abandon") < table.index("Active")
     )
 
 

@@ -80,7 +80,7 @@ def test_a_request_reaps_first_and_no_password_is_shown(project, each_database):
     assert project.sql("SELECT settled_by FROM dispatches WHERE id = 1") == [("reaper",)]
     for text in pages:
         assert "deadline_exceeded" in text
-        assert "os-sdlc answer 2 VERDICT" in text
+        assert "os-sdlc answer 2 abandon" in text
         assert PASSWORD not in text
 
 

@@ -11,8 +11,9 @@ from os_sdlc.model import Action, ImplementationState, Json, Reason
 from os_sdlc.runner.worktrees import commit_command
 from os_sdlc.system.git import inspect_all
 from os_sdlc.text import one_line
-from os_sdlc.views.board import rows_of
-from os_sdlc.views.wording import dollars, failure_words
+from os_sdlc.views.board import leading_row, rows_of
+from os_sdlc.views.wording import dollars, failure_words, pointers
+from os_sdlc.workflow.explaining import with_excerpt
 
 ALL_COMPLETE, SOME_FAILED, SOME_WAIT, INTERRUPTED = 0, 1, 3, 130
 
@@ -57,10 +58,14 @@ class Summary(NamedTuple):
         unsaved = ", with uncommitted changes" if row["uncommitted"] else ""
         place = f"on the branch {row['branch']}" if row["branch"] else f"in {row['directory']}"
         yield f"  {place}{unsaved}"
-        if (failure := row["last_failure"]) and state != ImplementationState.COMPLETE:
-            yield f"  last failure: {failure_words(failure)}: {failure['detail']}"
+        for step in row["why"]:
+            yield f"  {with_excerpt(step)}"
+            yield from (f"  {label}: {target}" for label, target in pointers(step))
+        if row["current_node"] and row["reason"]:  # the run stopped before it could go on
+            yield f"  last failure: {failure_words(row)}: {row['detail']}"
+            yield from (f"  {label}: {target}" for label, target in pointers(row))
         if row["question"]:
-            yield f"  {one_line(row['question'])} ({', '.join(row['verdicts'])})"
+            yield f"  {one_line(row['question'])}"
         commands = row["commands"]
         if row["branch"] and state == ImplementationState.COMPLETE:
             saving = [commit_command(id, row["directory"])] if row["uncommitted"] else []
@@ -79,7 +84,7 @@ def summarise(ledger: Ledger, ids: Iterable[int], stopped: str | None, now: date
                 each.pending and each.started_at for each in recent
             )
             extra = {"cost_usd": handoffs.total_cost(tx, id), "cut_short": cut_short and resumable}
-            rows.append({**rows_of(tx, [implementation], now)[-1], **extra})
+            rows.append({**leading_row(rows_of(tx, [implementation], now)), **extra})
     checkouts = inspect_all(row["directory"] for row in rows)
     rows = [{**row, "uncommitted": checkouts[row["directory"]].dirty} for row in rows]
     return Summary(rows, stopped, ledger.location)

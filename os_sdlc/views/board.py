@@ -18,7 +18,9 @@ from os_sdlc.model import (
 from os_sdlc.text import time_or_none
 from os_sdlc.transcripts.records import modified
 from os_sdlc.workflow.accepting import acceptable
-from os_sdlc.workflow.steps import action_of, background
+from os_sdlc.workflow.choices import answer_commands
+from os_sdlc.workflow.explaining import in_words, logs_of, why
+from os_sdlc.workflow.steps import action_of
 
 RECENTLY_FINISHED = 50
 
@@ -46,6 +48,11 @@ def rows_of(tx: Transaction, shown: Sequence[Implementation], now: datetime) -> 
     ]
 
 
+def leading_row(rows: Sequence[Json]) -> Json:
+    """The one of an implementation's rows that speaks for it."""
+    return next((row for row in rows if row["question"]), rows[-1])
+
+
 def _rows(
     tx: Transaction,
     implementation: Implementation,
@@ -59,9 +66,11 @@ def _rows(
         "map": implementation.map_name,
         "implementation_state": implementation.state,
     }
+    reasons = why(tx, implementation, latest)
     outlook = {
         "current_node": implementation.node if implementation.active else None,
         "last_failure": failure and _failure_fields(failure),
+        "why": reasons,
         "directory": implementation.directory,
         "branch": implementation.branch,
     }
@@ -70,7 +79,7 @@ def _rows(
     for dispatch in shown or [None]:
         action = _action(tx, implementation, dispatch, latest, now)
         fields = dispatch_fields(tx, dispatch, now) if dispatch else _ready(implementation, now)
-        needs = _needs(tx, implementation, dispatch, failure)
+        needs = _needs(tx, implementation, dispatch, failure, reasons)
         rows.append({**about, **fields, **outlook, "action": action, **needs})
     return rows
 
@@ -87,6 +96,7 @@ def dispatch_fields(tx: Transaction, dispatch: Dispatch, now: datetime) -> Json:
         "age_seconds": _seconds_since(dispatch.created_at, now),
         "deadline_at": time_or_none(dispatch.deadline_at),
         "last_heard_at": time_or_none(_last_heard(tx, dispatch)),
+        **logs_of(dispatch),
     }
 
 
@@ -97,7 +107,7 @@ def _ready(implementation: Implementation, now: datetime) -> Json:
         ),
         "state": "ready",
         "age_seconds": _seconds_since(implementation.created_at, now),
-        **dict.fromkeys(("deadline_at", "last_heard_at")),
+        **dict.fromkeys(("deadline_at", "last_heard_at", "log", "stderr_log")),
     }
 
 
@@ -157,6 +167,7 @@ def _needs(
     implementation: Implementation,
     dispatch: Dispatch | None,
     failure: Dispatch | None,
+    reasons: list[Json],
 ) -> Json:
     """What a person is asked, and the commands that they might type."""
     command = tx.location.command
@@ -165,13 +176,12 @@ def _needs(
         if dispatch.kind != Kind.ASK:
             return {**needs, "question": "Its agent waits at a permission prompt in the host."}
         node = maps.of(tx, implementation).nodes[dispatch.node]
-        verdict = node.verdicts[0] if len(node.verdicts) == 1 else "VERDICT"
-        recent = dispatches.leading_up_to(tx, implementation)
+        others = [each for each in reasons if not failure or each["dispatch_id"] != failure.id]
         needs = {
             "question": node.text,
-            "background": background(tx, [each for each in recent if each != failure]) or None,
+            "background": in_words(others) or None,
             "verdicts": node.verdicts,
-            "commands": [command("answer", dispatch.id, verdict)],
+            "commands": answer_commands(tx.location, dispatch, node),
         }
     elif implementation.state == ImplementationState.FAILED:
         needs["commands"] = [command("resume", implementation.id)]

@@ -6,17 +6,18 @@ from os_sdlc.ledger import dispatches, events, handoffs, implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Dispatch, Json
 from os_sdlc.text import time_or_none, timestamp
-from os_sdlc.views.board import dispatch_fields, rows_of
+from os_sdlc.views.board import dispatch_fields, leading_row, rows_of
 
 _FROM_ITS_ROW = (
     *("implementation_id", "task", "map", "implementation_state", "current_node", "action"),
-    *("directory", "branch", "last_failure", "question", "background", "verdicts", "commands"),
+    *("directory", "branch", "last_failure", "why"),
+    *("question", "background", "verdicts", "commands"),
 )
 
 
 def history(tx: Transaction, implementation_id: int, now: datetime) -> Json:
     implementation = implementations.get(tx, implementation_id)
-    row = rows_of(tx, [implementation], now)[-1]
+    row = leading_row(rows_of(tx, [implementation], now))
     return {
         **{name: row[name] for name in _FROM_ITS_ROW},
         "machine": implementation.machine,
@@ -41,6 +42,5 @@ def _in_full(tx: Transaction, dispatch: Dispatch, now: datetime) -> Json:
         "started_at": time_or_none(dispatch.started_at),
         "settled_at": time_or_none(dispatch.settled_at),
         "settled_by": dispatch.settled_by,
-        "log": dispatch.log_path,
         **handoffs.get(tx, dispatch.id)._asdict(),
     }

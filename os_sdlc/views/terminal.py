@@ -15,6 +15,8 @@ from rich.text import Text
 from os_sdlc.model import Json
 from os_sdlc.text import duration, one_line, printable
 from os_sdlc.views import wording
+from os_sdlc.views.board import leading_row
+from os_sdlc.workflow.explaining import with_excerpt
 
 STYLES = {
     "complete": "green",
@@ -66,7 +68,7 @@ def board_lines(board: Json, now: datetime, columns: int) -> Iterator[Text]:
             for row in group:
                 if row["node"] or row["current_node"]:  # else it was cancelled before any work
                     yield _dispatch_line(row, node_width, id_width, now)
-            yield from _remarks(group, columns)
+            yield from _remarks(group, board["gates"], columns)
     if board["gates"]:
         yield Text(f"\nGates ({len(board['gates'])})", "bold")
     for gate in board["gates"]:
@@ -93,12 +95,23 @@ def _dispatch_line(row: Json, node_width: int, id_width: int, now: datetime) -> 
     return Text.assemble(_INDENT, node, numbers, fitted(wording.state_words(row, now), 33, style))
 
 
-def _remarks(group: list[Json], columns: int) -> Iterator[Text]:
-    first = group[0]
-    asking = next((row for row in group if row["question"]), first)
+def _remarks(group: list[Json], gates: list[Json], columns: int) -> Iterator[Text]:
+    yield from explanation(wording.reasons(group[0]), columns)
     for remark in wording.remarks(group):
         yield from note(remark, columns)
-    yield from asks(asking, columns)
+    yield from pointer_lines(wording.logs_to_name(group, gates))
+    yield from asks(leading_row(group), columns)
+
+
+def explanation(steps: list[Json], columns: int) -> Iterator[Text]:
+    for step in steps:
+        yield from note(with_excerpt(step), columns)
+        yield from pointer_lines(wording.pointers(step))
+
+
+def pointer_lines(pointers: list[tuple[str, str]], indent: str = _INDENT) -> Iterator[Text]:
+    for label, target in pointers:
+        yield Text(f"{indent}{label}: {printable(target)}", "dim")
 
 
 def asks(row: Json, columns: int) -> Iterator[Text]:
@@ -106,8 +119,6 @@ def asks(row: Json, columns: int) -> Iterator[Text]:
         yield from note(row["question"], columns, "")
     for command in row["commands"]:
         yield Text(f"{_INDENT}{printable(command)}", "bold")
-        if " VERDICT" in command:
-            yield from note(f"where VERDICT is one of: {', '.join(row['verdicts'])}", columns)
 
 
 @contextmanager

@@ -7,11 +7,13 @@ from rich.text import Text
 
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Json
+from os_sdlc.system.logs import tail_of
 from os_sdlc.text import one_line, printable
 from os_sdlc.views import wording
-from os_sdlc.views.terminal import STYLES, asks, fitted, title
+from os_sdlc.views.terminal import STYLES, asks, explanation, fitted, pointer_lines, title
 
 _HANDOFF_LINES = 6
+_UNDER_AN_EVENT = " " * 10
 
 
 def timeline_lines(
@@ -35,6 +37,8 @@ def timeline_lines(
             left = wording.deadline_words(each, now)
             words = wording.state_words(each, now) + ("" if left == "-" else f"; deadline {left}")
             yield Text(f"{'now':10}{each['dispatch_id']} {one_line(each['node'])}: {words}", "cyan")
+            yield from pointer_lines(wording.pointers(each), _UNDER_AN_EVENT)
+    yield from explanation(history["why"], columns)
     yield from asks(history, columns)
 
 
@@ -61,5 +65,8 @@ def _event_lines(
             "handoff", dispatch["dispatch_id"], *([] if settled else ["--late"])
         )
         yield Text(f"{'':10}│ ({len(lines)} lines in all: {whole})", "dim")
-    if dispatch and settled and dispatch["log"] and not from_the_end:
-        yield Text(f"{'':10}log: {printable(dispatch['log'])}", "dim")
+    if dispatch and settled and not from_the_end:
+        yield from pointer_lines(wording.pointers(dispatch), _UNDER_AN_EVENT)
+        if dispatch["reason"] and dispatch["stderr_log"]:
+            for line in tail_of(dispatch["stderr_log"]).splitlines()[-_HANDOFF_LINES:]:
+                yield Text(f"{_UNDER_AN_EVENT}│ ") + fitted(line, columns - 12, "dim")

@@ -8,6 +8,7 @@ from os_sdlc.model import FAIL, Activity, ImplementationState, Json, Reason, Sta
 from os_sdlc.text import duration, one_line
 
 NEEDS_YOU, ACTIVE, FINISHED = "Needs you", "Active", "Finished"
+_MAX_REASONS = 8
 _ACTIVITIES = {
     Activity.NOT_STARTED: "not started",
     Activity.QUEUED: "queued for a slot",
@@ -101,17 +102,36 @@ def seconds_until(moment: str, now: datetime) -> float:
     return (datetime.fromisoformat(moment) - now).total_seconds()
 
 
+def reasons(row: Json) -> list[Json]:
+    """The steps of `why` that a list of implementations has room for."""
+    complete = row["implementation_state"] == ImplementationState.COMPLETE
+    worth_saying = [step for step in row["why"] if step["reason"] or not complete]
+    return worth_saying[-_MAX_REASONS:]
+
+
+def pointers(step: Json) -> list[tuple[str, str]]:
+    """Where to read more of a dispatch: labels, each with a command or a path to paste."""
+    fields = {"handoff": "handoff_command", "log": "log", "stderr": "stderr_log"}
+    return [(label, step[field]) for label, field in fields.items() if step.get(field)]
+
+
 def remarks(group: list[Json]) -> list[str]:
-    """What one implementation's rows don't say: why it is here, and what comes next."""
+    """What the rows of an implementation that is under way don't say."""
     first, found = group[0], []
     failure = first["last_failure"]
+    if not first["current_node"] or any(row["question"] for row in group):
+        return []  # `why` explains these, and their last failure may have been mended long ago
     if failure and failure["dispatch_id"] in [row["dispatch_id"] for row in group]:
         found.append(failure["detail"])
     elif failure:
-        detail = f": {failure['detail']}" if first["question"] else ""
-        found.append(f"last failure: {failure_words(failure)}{detail}")
-    if first["background"]:
-        found.append(first["background"])
-    if first["current_node"] and first["node"] and all(row["activity"] is None for row in group):
+        found.append(f"last failure: {failure_words(failure)}")
+    if first["node"] and all(row["activity"] is None for row in group):
         found.append(f"next: {first['current_node']}, not yet handed out")
     return found
+
+
+def logs_to_name(group: list[Json], gates: Iterable[Json]) -> list[tuple[str, str]]:
+    """The logs of what runs or has just failed, unless `why` or the list of gates names them."""
+    named = {each["log"] for each in (*reasons(group[0]), *gates)}
+    wanted = (row for row in group if row["activity"] or (row["reason"] and row["current_node"]))
+    return [pointer for row in wanted if row["log"] not in named for pointer in pointers(row)]

@@ -6,7 +6,8 @@ import os
 from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import Dispatch, Json, State
+from os_sdlc.model import PASS, Dispatch, Json, State
+from os_sdlc.workflow.explaining import why
 
 
 def alert(
@@ -20,8 +21,8 @@ def alert(
     if not (command := os.environ.get("OS_SDLC_NOTIFY")):
         return
     implementation = implementations.get(tx, implementation_id)
-    latest = max(dispatches.of_latest_visits(tx, [implementation_id]), key=_most_telling)
-    dispatch = waiting or latest
+    latest = dispatches.of_latest_visits(tx, [implementation_id])
+    dispatch = waiting or max(latest, key=_most_telling)
     payload = {
         "event": event,
         "implementation_id": implementation.id,
@@ -34,12 +35,13 @@ def alert(
         "verdict": dispatch.verdict,
         "reason": dispatch.reason,
         "detail": detail or dispatch.detail,
+        "why": why(tx, implementation, latest),
     }
     tx.after_commit.append(lambda: _launch(command, payload, tx.location))
 
 
-def _most_telling(dispatch: Dispatch) -> tuple[bool, int]:
-    return dispatch.state == State.FAILED, dispatch.id
+def _most_telling(dispatch: Dispatch) -> tuple[bool, bool, int]:
+    return dispatch.state == State.FAILED, dispatch.verdict != PASS, dispatch.id
 
 
 def _launch(command: str, payload: Json, location: Location) -> None:

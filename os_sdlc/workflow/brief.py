@@ -10,9 +10,9 @@ from os_sdlc.ledger.location import Location
 from os_sdlc.model import ERROR, PASS, Dispatch, Kind, Source, State
 from os_sdlc.text import duration, one_line, timestamp
 from os_sdlc.workflow.choices import how_to_settle
+from os_sdlc.workflow.explaining import outcome_line
 from os_sdlc.workflow.marker import marker
 from os_sdlc.workflow.settling import node_of, wrong_kind
-from os_sdlc.workflow.steps import outcome_line
 
 BUDGET = 19_900
 _MAX_HANDOFFS = 24

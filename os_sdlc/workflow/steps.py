@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from os_sdlc.ledger import dispatches, handoffs, maps
+from os_sdlc.ledger import dispatches, maps
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import (
     Action,
@@ -17,6 +17,9 @@ from os_sdlc.model import (
     Reason,
 )
 from os_sdlc.text import one_line, time_or_none
+from os_sdlc.workflow.choices import answer_commands
+from os_sdlc.workflow.explaining import in_words, why
+from os_sdlc.workflow.explaining import outcome_line as outcome_line
 from os_sdlc.workflow.marker import marker
 
 FOR_THE_ORCHESTRATOR = (Action.DISPATCH, Action.RUN_GATE)
@@ -36,9 +39,9 @@ def steps_of(tx: Transaction, implementation: Implementation, now: datetime) -> 
     stop_first = [each.id for each in recent if may_still_work(each)]
     nodes = maps.of(tx, implementation).nodes if implementation.active else {}
     pending = (each for each in recent if each.pending)
-    found = [_open(tx, implementation, each, nodes[each.node], recent, now) for each in pending]
+    found = [_open(tx, implementation, each, nodes[each.node], now) for each in pending]
     if not implementation.active:
-        found = [_closing(tx, implementation, recent)]
+        found = [_closing(tx, implementation)]
     common = {
         "implementation_id": implementation.id,
         **dict.fromkeys(("action", "dispatch_id", "node", "agent", "host", "model")),
@@ -64,7 +67,6 @@ def _open(
     implementation: Implementation,
     dispatch: Dispatch,
     node: Node,
-    recent: list[Dispatch],
     now: datetime,
 ) -> Json:
     command = tx.location.command
@@ -88,17 +90,19 @@ def _open(
         instruction = f"Run `{gate}` and wait for it to end. It prints the next step."
         return {**step, "instruction": instruction, "command": gate}
     if action == Action.AWAIT_HUMAN:
-        answer = command("answer", dispatch.id, "VERDICT")
-        before = background(tx, recent)
+        answers = answer_commands(tx.location, dispatch, node)
+        reasons = why(tx, implementation, [dispatch])
         instruction = (
-            f'{before} Ask the person, and do not answer for them: "{node.text}" '
-            f"They choose from {', '.join(node.verdicts)}, with `{answer}` and an optional --note."
+            f'{in_words(reasons)} Ask the person, and do not answer for them: "{node.text}" '
+            f"They choose one of these, and may add a --note: `{'`, `'.join(answers)}`."
         ).lstrip()
         return {
             **step,
             "instruction": instruction,
             "question": node.text,
             "verdicts": node.verdicts,
+            "commands": answers,
+            "why": reasons,
         }
     wait = command("next-step", "--wait")
     prompted = dispatch.activity == Activity.NEEDS_RESPONSE
@@ -106,43 +110,22 @@ def _open(
     return {**step, "instruction": f"{doing}Its worker has started. To wait for it, run `{wait}`."}
 
 
-def background(tx: Transaction, recent: list[Dispatch]) -> str:
-    """What a person should know before they answer."""
-    lines = []
-    for each in recent:
-        if not each.pending:
-            kept = handoffs.get(tx, each.id)
-            lines.append(outcome_line(each))
-            if kept.content or kept.late_content:
-                lines.append(f"`{tx.location.command('handoff', each.id)}` prints what it said.")
-    return " ".join(lines)
-
-
-def _closing(tx: Transaction, implementation: Implementation, recent: list[Dispatch]) -> Json:
-    instruction = f"Implementation {implementation.id} is complete."
+def _closing(tx: Transaction, implementation: Implementation) -> Json:
+    reasons = why(tx, implementation)
+    verb = {"complete": "is complete", "failed": "failed", "cancelled": "was cancelled"}
+    parts = [f"Implementation {implementation.id} {verb[implementation.state]}.", in_words(reasons)]
     if implementation.state != ImplementationState.COMPLETE:
-        verb = "failed" if implementation.state == ImplementationState.FAILED else "was cancelled"
         resume = tx.location.command("resume", implementation.id)
-        parts = [f"Implementation {implementation.id} {verb}.", *map(outcome_line, recent)]
-        instruction = f"{' '.join(parts)} A person can go on with `{resume}`."
+        parts.append(f"A person can go on with `{resume}`.")
     here = tx.location.is_home_of(implementation)
     return {
         "action": implementation.state,
-        "instruction": instruction,
+        "instruction": " ".join(filter(None, parts)),
+        "why": reasons,
         "branch": implementation.branch,
         "uncommitted": None,
         "machine": None if here else implementation.machine,
     }
-
-
-def outcome_line(dispatch: Dispatch) -> str:
-    """Always one line, so that a name or a detail can't pass for the text around it."""
-    subject = f"Dispatch {dispatch.id} ({one_line(dispatch.node)})"
-    detail = one_line(dispatch.detail or "", 1000)
-    if dispatch.reason:
-        return f"{subject} failed with {dispatch.reason}: {detail.rstrip('.')}."
-    verdict = one_line(dispatch.verdict or "")
-    return f"{subject} ended with the verdict {verdict}{detail and f' ({detail})'}."
 
 
 def describe(steps: Iterable[Json]) -> str:

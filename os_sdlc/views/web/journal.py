@@ -13,6 +13,7 @@ class Entry(NamedTuple):
     events: list[Json]
     dispatch: Json | None = None
     log: str = ""
+    stderr: str = ""
 
     @property
     def seconds(self) -> float | None:
@@ -25,10 +26,12 @@ class Entry(NamedTuple):
 
 def entries(history: Json, *, logs_are_here: bool) -> list[Entry]:
     """On a shared ledger, another machine's log path may name some other file of this one."""
+
+    def end_of(path: str | None) -> str:
+        return tail_of(path, LOG_BYTES) if path and logs_are_here else ""
+
     of_dispatch = {
-        each["dispatch_id"]: Entry(
-            [], each, tail_of(each["log"], LOG_BYTES) if each["log"] and logs_are_here else ""
-        )
+        each["dispatch_id"]: Entry([], each, end_of(each["log"]), end_of(each["stderr_log"]))
         for each in history["dispatches"]
     }
     listed = []
