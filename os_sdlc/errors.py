@@ -28,6 +28,10 @@ class LedgerAway(Problem):
     """The ledger is busy or out of reach, and may come back by itself."""
 
 
+class UnreadableMap(Problem):
+    """One implementation's frozen map can't be used. The other implementations go on."""
+
+
 def nearest(word: str, choices: Iterable[str]) -> str | None:
     """The choice that `word` is most likely a misspelling of."""
     from difflib import get_close_matches

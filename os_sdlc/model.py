@@ -126,6 +126,15 @@ class Map(NamedTuple):
         return {**self._asdict(), "nodes": [node._asdict() for node in self.nodes.values()]}
 
 
+class Place(NamedTuple):
+    """Where an implementation works. The fields are as in `Implementation`."""
+
+    directory: str
+    branch: str | None = None
+    repository: str | None = None
+    worktree: str | None = None
+
+
 class Implementation(NamedTuple):
     id: int
     state: str
@@ -135,7 +144,9 @@ class Implementation(NamedTuple):
     visit: int  # grows each time that routing enters a node
     visit_counts: dict[str, int]
     directory: str
-    branch: str | None  # set if it has a worktree of its own
+    branch: str | None  # set if it works in a worktree of its own
+    repository: str | None  # the main checkout, or a bare one's git folder; None if not known
+    worktree: str | None  # what we made for it, even if it has been released or left since
     machine: str
     created_at: datetime
     finished_at: datetime | None

@@ -48,10 +48,10 @@ def isolated(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def postgres_server():
+def postgres_server(tmp_path_factory):
     if not postgres.find_programs():
         missing("PostgreSQL")
-    with postgres.Server() as server:
+    with postgres.Server(tmp_path_factory.getbasetemp()) as server:
         yield server
 
 

@@ -8,7 +8,7 @@ from tests.support.programs import CHECKOUT
 
 # A layer may import those after it.
 LAYERS = [
-    *("__main__", "cli", "demo", "runner", "views", "hosts", "gates", "workflow"),
+    *("__main__", "cli", "demo", "runner", "views", "hosts", "gates", "workflow", "worktrees"),
     *("ledger", "mapfile", "transcripts", "system", "text", "errors", "model", "__init__"),
 ]
 

@@ -21,6 +21,8 @@ from os_sdlc.system.locks import exclusively
 from tests.support.programs import EXECUTABLE, unshare
 from tests.support.project import Project
 
+VERSION_TABLE = {"sqlite": "alembic_version", "postgres": "os_sdlc_version"}
+
 
 def ledger_seen_from(directory):
     return locate(None, str(directory)).address
@@ -86,7 +88,9 @@ def test_the_known_revisions_are_the_migrations():
 def test_the_migrations_produce_the_declared_schema(project, each_database):
     project.start()
     with project.ledger() as ledger, ledger.sqlalchemy() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+        options = {"version_table": VERSION_TABLE[each_database]}
+        found = MigrationContext.configure(connection, opts=options)
+        assert compare_metadata(found, schema.metadata) == []
         if each_database == "sqlite":  # Alembic compares neither checks nor partial indexes
             for table in schema.metadata.tables.values():
                 checks = [each for each in table.constraints if isinstance(each, CheckConstraint)]
@@ -185,7 +189,7 @@ def test_a_damaged_ledger_is_left_untouched_and_the_remedy_works(project, damage
 
 def test_a_ledger_from_a_newer_release_is_refused(project, each_database):
     project.begin()
-    project.sql("UPDATE alembic_version SET version_num = '9999'")
+    project.sql(f"UPDATE {VERSION_TABLE[each_database]} SET version_num = '9999'")
     assert settle(project)["code"] == project.error("start", "Task")["code"] == "ledger_too_new"
 
 

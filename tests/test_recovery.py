@@ -59,7 +59,7 @@ def test_resume_enters_the_node_that_failed_and_cancels_what_was_open(project):
     project.stop(2, "error")
     assert project.ok("resume", 1)["implementations"][0]["current_node"] == "work"
     assert project.ending(3) == "cancelled"
-    assert project.error("resume", 1, "--at", "pln")["remedy"] == "use --at with plan"
+    assert project.error("resume", 1, "--at", "pln")["remedy"] == "os-sdlc resume 1 --at plan"
     project.ok("resume", 1, "--at", "plan")
     assert project.steps()[0]["node"] == "plan"
 

@@ -108,7 +108,7 @@ def test_release_refuses_while_an_orchestrators_agent_is_still_heard(project, tr
 
 
 def test_a_new_ledger_does_not_trip_on_an_old_ones_branch_or_worktree(project, tree):
-    (project.root / ".os-sdlc/ledger.db").unlink()
+    (project.root / ".os-sdlc/state/ledger.db").unlink()
     project.start(SIMPLE, "--worktree", task="Add CSV export!")
     assert tree != Path(project.history()["directory"])
 

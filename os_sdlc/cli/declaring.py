@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from os_sdlc.ledger.location import FOLDER, locate, workplace
+from os_sdlc.ledger.folders import FOLDER
+from os_sdlc.ledger.location import locate, workplace
 
 Function = Callable[..., int | None]
 ID = click.IntRange(min=1)
@@ -59,4 +60,4 @@ def exclusive(**given: object) -> None:
 
 def map_folders() -> list[Path]:
     """This checkout's maps, then the main checkout's."""
-    return [Path(root, FOLDER, "maps") for root in dict.fromkeys((workplace(), locate(None).root))]
+    return [Path(root, FOLDER, "maps") for root in dict.fromkeys((workplace(), locate(None).home))]

@@ -1,7 +1,7 @@
 """Commands with which a person starts and steers the work."""
 
 import os
-from contextlib import nullcontext
+from contextlib import ExitStack
 
 import click
 
@@ -12,16 +12,21 @@ from os_sdlc.cli.output import report, warn
 from os_sdlc.cli.parameters import implementation_argument, implementations_argument, map_option
 from os_sdlc.cli.replies import outcome_fields
 from os_sdlc.errors import Problem
-from os_sdlc.ledger import dispatches, implementations
+from os_sdlc.ledger import dispatches, implementations, maps
 from os_sdlc.ledger.connection import storable
 from os_sdlc.ledger.location import Location, workplace
 from os_sdlc.mapfile import library
-from os_sdlc.model import Implementation, ImplementationState, Json, Kind
-from os_sdlc.runner import worktrees
+from os_sdlc.model import Implementation, Json, Kind, Source
 from os_sdlc.system.inputs import handed_in
 from os_sdlc.text import quoted
 from os_sdlc.workflow import recovery, starting, steps
 from os_sdlc.workflow.whereabouts import with_whereabouts
+from os_sdlc.worktrees import making
+from os_sdlc.worktrees.checking import place_after_move, place_at, trouble_with_place
+
+
+def _warn(text: str) -> None:
+    warn(f"warning: {text}")
 
 
 def _directory(given: str) -> str:
@@ -93,20 +98,25 @@ def start(
     if not (text := handed_in("task", task, file)).strip():
         raise Problem("blank_task", "the task is blank", "say what is to be done")
     map = load(library.find(map_name, map_folders())).fill(settings)
-    place = _directory(directory or workplace())
-    with opened(db, create=True) as (ledger, now):
-        drafting = worktrees.drafted(ledger.location, place) if worktree else nullcontext()
-        with drafting as draft, ledger.transaction() as tx:
-            sharers = [
-                each.id for each in implementations.active_here(tx) if each.directory == place
-            ]
-            started = starting.start(tx, text, map, place, now)
-            if draft:
-                started, sharers = worktrees.adopt(tx, started, draft), []
+    place = place_at(_directory(directory or workplace()))
+    if worktree:
+        making.require_a_commit(place.directory)
+    with opened(db, create=True) as (ledger, now), ExitStack() as made:
+        id = None
+        if worktree:
+            with ledger.transaction() as tx:
+                id = implementations.reserve_id(tx, map, maps.freeze(tx, map), now)
+            place = made.enter_context(
+                making.new_worktree(ledger, id, text, place.directory, _warn)
+            )
+        with ledger.transaction() as tx:
+            active = implementations.active_here(tx)
+            sharers = [each.id for each in active if each.directory == place.directory]
+            started = starting.start(tx, text, map, place, now, id)
     if sharers:
         others = ", ".join(str(id) for id in sharers[:10])
-        warn(
-            f"warning: implementation {others} also works in {place}; --worktree keeps tasks apart"
+        _warn(
+            f"implementation {others} also works in {place.directory}; --worktree keeps tasks apart"
         )
     branch = f", on the branch {started.branch}" if started.branch else ""
     headline = f"Started implementation {started.id} ({map.name}) in {started.directory}{branch}."
@@ -127,6 +137,9 @@ def answer(dispatch_id: int, verdict: str, note: str, db: str | None, as_json: b
         accepted = recovery.answer(tx, dispatch_id, verdict, note, now)
         dispatch = dispatches.get(tx, dispatch_id)
         implementation = implementations.get(tx, dispatch.implementation_id)
+    if not accepted and verdict.strip().lower() != dispatch.verdict:
+        ended = dispatch.reason or f"the answer {dispatch.verdict}"
+        _warn(f"your answer {verdict} was not taken: question {dispatch_id} had ended with {ended}")
     lines = [f"{steps.outcome_line(dispatch)} {_whereabouts(implementation)}"]
     if not accepted:
         lines.insert(0, "This changed nothing: the question had ended already.")
@@ -184,17 +197,27 @@ def resume(
     ids = sorted(set(implementation_ids))
     if accept and len(ids) > 1:
         raise click.UsageError("--accept takes one IMPL.")
-    place = directory and _directory(directory)
+    directory = directory and _directory(directory)
     with opened(db) as (ledger, now):
+        location = ledger.location
         with ledger.reading() as tx:
             named = [implementations.get(tx, id) for id in ids]
+            for each in named:
+                recovery.check_resumable(tx, each, node, accept)
         for each in named:
-            if not place and each.state != ImplementationState.COMPLETE:
-                worktrees.restore(each, ledger.location)
+            if not directory and location.is_home_of(each):
+                making.restore(each, location, _warn)
+                if trouble := trouble_with_place(each, location):
+                    raise trouble
         with ledger.transaction() as tx:
             for each in named:
-                recovery.resume(tx, each.id, now, node=node, accept=accept, directory=place)
+                place = place_after_move(each, directory, location) if directory else None
+                recovery.resume(tx, each.id, now, node=node, accept=accept, place=place)
             resumed = [implementations.get(tx, id) for id in ids]
+    for each in resumed:
+        if each.worktree and not each.branch and os.path.exists(each.worktree):
+            release = location.command("release", each.id)
+            _warn(f"its worktree, {each.worktree}, stays as it is until: {release}")
     lines = [_whereabouts(each) for each in resumed]
     if active := [each.id for each in resumed if each.active]:
         lines.append(_how_to_go_on(ledger.location, *active))
@@ -203,17 +226,23 @@ def resume(
 
 @command("release 3 4")
 @implementations_argument("IMPL...", required=True)
-def release(implementation_ids: tuple[int, ...], db: str | None, as_json: bool) -> None:
-    """Remove finished implementations' worktrees. The branches stay."""
+@click.option("--force", is_flag=True, help="Discard unsaved work too, and list it.")
+def release(
+    implementation_ids: tuple[int, ...], force: bool, db: str | None, as_json: bool
+) -> None:
+    """Remove finished implementations' worktrees: all of them, or none. The branches stay."""
+    from os_sdlc.workflow import releasing
+
     with opened(db) as (ledger, now):
         with ledger.reading() as tx:
             named = [implementations.get(tx, id) for id in dict.fromkeys(implementation_ids)]
-        removed = worktrees.release(ledger, named, now)
-    lines = [
-        f"Removed {each.directory}. The branch {each.branch} stays."
-        if each in removed
-        else f"Implementation {each.id} has no worktree to remove."
-        for each in named
-    ]
-    rows = [{**_standing(each), "released": each in removed} for each in named]
+        discarded = releasing.release(ledger, named, Source.PERSON, now, force=force)
+    lines, rows = [], []
+    for each in named:
+        released, lost = each.id in discarded, discarded.get(each.id, [])
+        rows.append({**_standing(each), "released": released, "discarded": lost})
+        branch = f"The branch {each.branch}" if each.branch else "Its branch"
+        nothing = f"Implementation {each.id} has no worktree to remove."
+        lines.append(f"Removed {each.worktree}. {branch} stays." if released else nothing)
+        lines += [f"  discarded: {what}" for what in lost]
     report(as_json, {"implementations": rows}, "\n".join(lines))

@@ -10,13 +10,14 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from os_sdlc.errors import Problem
+from os_sdlc.ledger.folders import exclude_nested_repositories
 from os_sdlc.ledger.location import Location
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 # Every migration, oldest first. Asking Alembic would cost each command ten times its own work.
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 MAX_ID = 2**63 - 1
 
 Row = Sequence[Any]
@@ -26,12 +27,15 @@ class Driver(Protocol):
     """The little that differs between SQLite and PostgreSQL."""
 
     row_lock: str
+    version_table: str
 
     def transaction(self, *, write: bool) -> AbstractContextManager[None]: ...
     def execute(self, sql: str, parameters: Mapping[str, object]) -> Any: ...
     def insert(self, sql: str, parameters: Mapping[str, object]) -> int: ...
     def revision(self) -> str | None: ...
-    def sqlalchemy(self, *, migrating: bool) -> AbstractContextManager[Connection]: ...
+    def migrate(self) -> None: ...
+    def make_safe(self) -> None: ...
+    def sqlalchemy(self) -> AbstractContextManager[Connection]: ...
     def now(self) -> datetime: ...
     def skew(self) -> timedelta: ...
     def close(self) -> None: ...
@@ -60,7 +64,7 @@ class Transaction:
 
     def lock_ledger(self) -> None:
         """Take turns with every transaction that calls this. Call it before locking any row."""
-        self.locked_rows("SELECT version_num FROM alembic_version")  # every ledger has this one row
+        self.locked_rows(f"SELECT version_num FROM {self._driver.version_table}")  # its only row
 
     def skew(self) -> timedelta:
         """What to add to a time by this machine's clock to get the ledger's."""
@@ -96,7 +100,7 @@ class Ledger:
             yield Transaction(self._driver, self.location)
 
     def sqlalchemy(self) -> AbstractContextManager[Connection]:
-        return self._driver.sqlalchemy(migrating=False)
+        return self._driver.sqlalchemy()
 
     def now(self) -> datetime:
         """The time by the clock that sets deadlines: the server's, where there is one."""
@@ -107,15 +111,15 @@ class Ledger:
 def connect(location: Location, *, create: bool = False) -> Ledger:
     """Open the ledger, and bring its schema up to date."""
     if not create and not location.exists():
-        remedy = f"run this in the right repository, or begin: {location.command('start', 'TASK')}"
+        remedy = "run this in the right repository, or see how to begin: os-sdlc start --help"
         raise Problem("no_ledger", f"there is no ledger at {location}", remedy)
     driver = _driver_for(location)
     try:
         if _is_behind(driver, location):
-            with driver.sqlalchemy(migrating=True) as connection:
-                from os_sdlc.ledger.upgrade import upgrade
-
-                upgrade(connection)
+            driver.migrate()
+        driver.make_safe()
+        if create:
+            exclude_nested_repositories(location.folder)
     except BaseException:
         driver.close()
         raise

@@ -17,7 +17,14 @@ _IDS_IN_A_STATEMENT = 500
 
 def _where(tx: Transaction, condition: str, **parameters: object) -> list[Dispatch]:
     rows = tx.rows(f"SELECT {COLUMNS} FROM dispatches WHERE {condition}", **parameters)
-    return sorted(map(Dispatch._make, rows))
+    return sorted(_with_current_paths(tx, Dispatch._make(row)) for row in rows)
+
+
+def _with_current_paths(tx: Transaction, dispatch: Dispatch) -> Dispatch:
+    lock, log, current = dispatch.lock_path, dispatch.log_path, tx.location.current_path
+    if not (lock or log):
+        return dispatch
+    return dispatch._replace(lock_path=lock and current(lock), log_path=log and current(log))
 
 
 def add(

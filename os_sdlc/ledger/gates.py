@@ -37,7 +37,11 @@ class GateRecord(NamedTuple):
 
 def _where(tx: Transaction, condition: str, **parameters: object) -> list[GateRecord]:
     query = f"SELECT {', '.join(GateRecord._fields)} FROM gates WHERE {condition}"
-    return sorted(map(GateRecord._make, tx.rows(query, **parameters)))
+    current = tx.location.current_path
+    return sorted(
+        gate._replace(lock_path=current(gate.lock_path), log_folder=current(gate.log_folder))
+        for gate in map(GateRecord._make, tx.rows(query, **parameters))
+    )
 
 
 def add(tx: Transaction, gate: GateRecord) -> GateRecord:

@@ -8,47 +8,89 @@ from datetime import datetime
 
 from os_sdlc.errors import Problem
 from os_sdlc.ledger.connection import MAX_ID, Row, Transaction
-from os_sdlc.model import Implementation, ImplementationState, Map
+from os_sdlc.model import Implementation, ImplementationState, Map, Place
+from os_sdlc.system.checkouts import is_within
 
-_SELECT = f"SELECT {', '.join(Implementation._fields)} FROM implementations"
+_SELECT = f"SELECT {', '.join(Implementation._fields)}, ledger_owner FROM implementations"
 _COUNTS = Implementation._fields.index("visit_counts")
 
 
-def _read(rows: list[Row]) -> list[Implementation]:
-    return [
-        Implementation._make((*row[:_COUNTS], json.loads(row[_COUNTS]), *row[_COUNTS + 1 :]))
-        for row in rows
-    ]
+def _read(tx: Transaction, rows: list[Row]) -> list[Implementation]:
+    found = []
+    for *fields, then in rows:
+        fields[_COUNTS] = json.loads(fields[_COUNTS])
+        implementation, now = Implementation._make(fields), tx.location.owner
+        moved = then and now and then != now
+        found.append(_moved(implementation, then, str(now)) if moved else implementation)
+    return found
 
 
-def add(tx: Transaction, task: str, map: Map, digest: str, directory: str, now: datetime) -> int:
-    return tx.insert(
-        """
-        INSERT INTO implementations (state, map_name, map_digest, node, visit, visit_counts,
-                                     directory, machine, created_at, task)
-        VALUES ('active', :name, :digest, :node, 0, '{}', :directory, :machine, :now, :task)
-        """,
-        name=map.name,
-        digest=digest,
-        node=map.start,
-        directory=directory,
-        machine=tx.location.machine,
-        now=now,
-        task=task,
+def _moved(implementation: Implementation, then: str, now: str) -> Implementation:
+    """A ledger acts on the repository that it is in, also once that was moved or copied."""
+
+    def today(path: str) -> str:
+        return now + path[len(then) :] if is_within(path, then) else path
+
+    repository, worktree = implementation.repository, implementation.worktree
+    return implementation._replace(
+        directory=today(implementation.directory),
+        repository=repository and today(repository),
+        worktree=worktree and today(worktree),
     )
 
 
-def get(tx: Transaction, id: int, *, lock: bool = False) -> Implementation:
+def add(
+    tx: Transaction,
+    task: str,
+    map: Map,
+    digest: str,
+    place: Place,
+    now: datetime,
+    reserved_id: int | None = None,
+) -> int:
+    id_column, id_value = ("id, ", ":id, ") if reserved_id else ("", "")
+    return tx.insert(
+        f"""
+        INSERT INTO implementations ({id_column}state, map_name, map_digest, node, visit,
+            visit_counts, directory, branch, repository, worktree, ledger_owner, machine,
+            created_at, task)
+        VALUES ({id_value}'active', :name, :digest, :node, 0,
+            '{{}}', :directory, :branch, :repository, :worktree, :owner, :machine, :now, :task)
+        """,
+        id=reserved_id,
+        name=map.name,
+        digest=digest,
+        node=map.start,
+        owner=tx.location.owner,
+        machine=tx.location.machine,
+        now=now,
+        task=task,
+        **place._asdict(),
+    )
+
+
+def reserve_id(tx: Transaction, map: Map, digest: str, now: datetime) -> int:
+    """An id that only the caller can give to an implementation, since ids are never reused."""
+    id = add(tx, "", map, digest, Place(""), now)
+    tx.execute("DELETE FROM implementations WHERE id = :id", id=id)
+    return id
+
+
+def find(tx: Transaction, id: int, *, lock: bool = False) -> Implementation | None:
     query = tx.locked_rows if lock else tx.rows
-    if found := _read(query(f"{_SELECT} WHERE id = :id", id=min(id, MAX_ID))):
-        return found[0]
+    return next(iter(_read(tx, query(f"{_SELECT} WHERE id = :id", id=min(id, MAX_ID)))), None)
+
+
+def get(tx: Transaction, id: int, *, lock: bool = False) -> Implementation:
+    if found := find(tx, id, lock=lock):
+        return found
     message = f"there is no implementation {id} in the ledger {tx.location}"
     remedy = f"see the ids: {tx.location.command('status', '--all')}"
     raise Problem("unknown_implementation", message, remedy)
 
 
 def active(tx: Transaction) -> list[Implementation]:
-    return _read(tx.rows(f"{_SELECT} WHERE state = 'active' ORDER BY id"))
+    return _read(tx, tx.rows(f"{_SELECT} WHERE state = 'active' ORDER BY id"))
 
 
 def active_here(tx: Transaction) -> list[Implementation]:
@@ -58,7 +100,7 @@ def active_here(tx: Transaction) -> list[Implementation]:
 def finished(tx: Transaction, limit: int | None) -> list[Implementation]:
     """The finished implementations, the latest first."""
     query = f"{_SELECT} WHERE finished_at IS NOT NULL ORDER BY finished_at DESC, id DESC LIMIT :n"
-    return _read(tx.rows(query, n=limit or MAX_ID))
+    return _read(tx, tx.rows(query, n=limit or MAX_ID))
 
 
 def save(tx: Transaction, implementation: Implementation) -> None:
@@ -84,15 +126,17 @@ def set_state(tx: Transaction, id: int, state: ImplementationState, now: datetim
     )
 
 
-def relocate(tx: Transaction, id: int, directory: str, branch: str | None) -> None:
-    """Move the work to a directory of this machine."""
+def relocate(tx: Transaction, id: int, place: Place) -> None:
+    """Move the work to a place on this machine."""
     tx.execute(
         """
-        UPDATE implementations SET directory = :directory, branch = :branch, machine = :machine
+        UPDATE implementations
+        SET directory = :directory, branch = :branch, repository = :repository,
+            worktree = :worktree, ledger_owner = :owner, machine = :machine
         WHERE id = :id
         """,
         id=id,
-        directory=directory,
-        branch=branch,
+        owner=tx.location.owner,
         machine=tx.location.machine,
+        **place._asdict(),
     )

@@ -2,8 +2,12 @@
 
 import json
 
+from os_sdlc.errors import UnreadableMap
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Implementation, Map, Node
+
+# Raise it when a frozen map gains something that an earlier release could not honour.
+VERSION = 1
 
 # A digest always means the same map, in any ledger, so nothing here can go stale.
 _thawed: dict[str, Map] = {}
@@ -12,7 +16,7 @@ _thawed: dict[str, Map] = {}
 def freeze(tx: Transaction, map: Map) -> str:
     from hashlib import sha256
 
-    definition = json.dumps(map.as_json())
+    definition = json.dumps({"version": VERSION, **map.as_json()})
     digest = sha256(definition.encode()).hexdigest()
     tx.execute(
         "INSERT INTO maps VALUES (:digest, :definition) ON CONFLICT DO NOTHING",
@@ -26,7 +30,23 @@ def of(tx: Transaction, implementation: Implementation) -> Map:
     digest = implementation.map_digest
     if digest not in _thawed:
         [(definition,)] = tx.rows("SELECT definition FROM maps WHERE digest = :key", key=digest)
-        fields = json.loads(definition)
-        nodes = {node["name"]: Node(**node) for node in fields.pop("nodes")}
-        _thawed[digest] = Map(**fields, nodes=nodes)
+        try:
+            _thawed[digest] = _thaw(definition)
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            message = f"the map of implementation {implementation.id} can't be read: {error}"
+            cancel = tx.location.command("cancel", implementation.id)
+            remedy = f"upgrade os-sdlc, or give that task up: {cancel}"
+            raise UnreadableMap("unreadable_map", message, remedy) from None
     return _thawed[digest]
+
+
+def _thaw(definition: str) -> Map:
+    fields = json.loads(definition)
+    if (version := fields.pop("version", 1)) > VERSION:
+        raise ValueError(f"it has version {version}, and this release reads up to {VERSION}")
+    nodes = fields.pop("nodes")
+    known = {*Map._fields, *Node._fields}
+    # To pass over a key could change what the map means.
+    if unknown := {key for each in (fields, *nodes) for key in each} - known:
+        raise ValueError(f"it has the unknown key '{min(unknown)}'")
+    return Map(**fields, nodes={node["name"]: Node(**node) for node in nodes})

@@ -1,30 +1,25 @@
 """The ledger as a PostgreSQL database that several machines share."""
 
-import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Connection, CursorResult, create_engine, exc, make_url, text
+from sqlalchemy import Connection, CursorResult, create_engine, exc, text
 
 from os_sdlc.errors import LedgerAway, LedgerReadOnly, Problem, missing_extra
 from os_sdlc.ledger.location import Location
 from os_sdlc.text import one_line
 
 _MIGRATION_LOCK = 0x5D1C
-# Unless the URL says otherwise. A server that vanishes sends no word of it, and the system's own
-# limits would leave a command waiting for hours.
-_PATIENCE = {
-    "connect_timeout": 10,
-    "keepalives_idle": 15,
-    "keepalives_interval": 5,
-    "keepalives_count": 3,
-    "tcp_user_timeout": 30_000,
-}
-# With such an @, a part of the password would be looked up, and printed, as the host's name.
-_STRAY_AT = r"(?s)@.*@|[?&](ssl)?password=.*@"
+_OWN_VERSION_TABLE = "os_sdlc_version"
+# The schema that has one of our indexes: on the search path, or the one that `_make_room` made.
+_FIND_LEDGER = """
+    SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = coalesce(
+        to_regclass('one_per_visit'),
+        to_regclass(quote_ident('os_sdlc_' || current_schema()) || '.one_per_visit'))
+"""
 _statement = lru_cache(maxsize=256)(text)
 
 
@@ -32,30 +27,27 @@ class Postgres:
     row_lock = " FOR UPDATE"
 
     def __init__(self, location: Location, timeout: float) -> None:
-        self._location = location
-        self._skew = timedelta()
-        self._connection: Connection
         try:
-            if re.search(_STRAY_AT, location.address):
-                raise ValueError
-            url = make_url(location.address).set(drivername="postgresql+psycopg")
-            # A machine that dies inside a transaction must not keep its row locks for ever.
-            options = (
-                f"-c lock_timeout={timeout * 1000:.0f} -c idle_in_transaction_session_timeout=60s"
-                f" -c timezone=UTC {url.query.get('options', '')}"
-            )
-            patience = {name: url.query.get(name, value) for name, value in _PATIENCE.items()}
-            self._engine = create_engine(
-                url,
-                pool_size=1,
-                hide_parameters=True,
-                connect_args={"options": options, **patience},
-            )
+            from os_sdlc.ledger.libpq import connect_to, parameters_of
         except ImportError:
             raise missing_extra("postgres", "a PostgreSQL ledger") from None
-        except (ValueError, exc.ArgumentError):
-            remedy = "write postgresql://USER:PASSWORD@HOST:PORT/NAME, with any other @ as %40"
-            raise Problem("bad_ledger_address", "the ledger's URL is malformed", remedy) from None
+        self._location = location
+        self._skew = timedelta()
+        self._schema: str | None = None
+        self._connection: Connection
+        self.version_table = _OWN_VERSION_TABLE
+        parameters = parameters_of(location.address)
+
+        def connect() -> Any:
+            connection = connect_to(parameters, timeout)
+            if self._schema:
+                connection.execute("SELECT set_config('search_path', %s, false)", [self._schema])
+            connection.autocommit = False
+            return connection
+
+        self._engine = create_engine(
+            "postgresql+psycopg://", creator=connect, pool_size=1, hide_parameters=True
+        )
 
     @contextmanager
     def _begin(self, isolation: str) -> Iterator[Connection]:
@@ -81,16 +73,60 @@ class Postgres:
 
     def revision(self) -> str | None:
         with self.transaction(write=False):
-            if not self.execute("SELECT to_regclass('alembic_version')", {}).scalar():
+            if not self._find_ledger():
                 return None
-            return str(self.execute("SELECT max(version_num) FROM alembic_version", {}).scalar())
+            return str(self._value(f"SELECT max(version_num) FROM {self.version_table}"))
 
-    @contextmanager
-    def sqlalchemy(self, *, migrating: bool) -> Iterator[Connection]:
-        with self._begin("READ COMMITTED") as connection:
-            if migrating:
-                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
-            yield connection
+    def migrate(self) -> None:
+        from os_sdlc.ledger.upgrade import upgrade
+
+        with self.transaction(write=True):
+            self._value(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+            if not self._find_ledger():  # another process may have made it meanwhile
+                self._make_room()
+            upgrade(self._connection, self.version_table)
+
+    def make_safe(self) -> None:
+        """No file of ours holds it."""
+
+    def _find_ledger(self) -> bool:
+        schema = self._value(_FIND_LEDGER)
+        if not schema and not self._value("SELECT current_schema()"):
+            wanted = self._value("SHOW search_path")
+            message = (
+                f"{self._location} has no schema that you may use on its search path, {wanted}"
+            )
+            remedy = "make that schema with CREATE SCHEMA, or correct search_path"
+            raise Problem("bad_ledger_address", message, remedy)
+        if schema:
+            self._use(schema)
+            # A ledger of format 0001 has Alembic's usual table, where its own release looks.
+            if not self._value("SELECT to_regclass(:name)", name=_OWN_VERSION_TABLE):
+                self.version_table = "alembic_version"
+        return bool(schema)
+
+    def _make_room(self) -> None:
+        """Where another application has one of our names, the ledger gets a schema of its own."""
+        from os_sdlc.ledger.schema import metadata
+
+        tables = metadata.tables.values()
+        names = [*metadata.tables, *(str(each.name) for table in tables for each in table.indexes)]
+        taken = "SELECT count(to_regclass(name)) FROM unnest(CAST(:names AS text[])) AS name"
+        if self._value(taken, names=names):
+            schema = self._value("SELECT quote_ident('os_sdlc_' || current_schema())")
+            if not self._value("SELECT to_regnamespace(:schema)", schema=schema):
+                self._connection.exec_driver_sql(f"CREATE SCHEMA {schema}")
+            self._use(schema)
+
+    def _use(self, schema: str) -> None:
+        self._schema = schema
+        self._value("SELECT set_config('search_path', :schema, false)", schema=schema)
+
+    def _value(self, sql: str, **parameters: object) -> Any:
+        return self.execute(sql, parameters).scalar()
+
+    def sqlalchemy(self) -> AbstractContextManager[Connection]:
+        return self._begin("READ COMMITTED")
 
     def now(self) -> datetime:
         with self._begin("AUTOCOMMIT") as connection:

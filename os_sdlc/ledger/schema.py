@@ -70,6 +70,9 @@ implementations = Table(
     _required("machine", Text),
     _required("created_at", Time),
     Column("finished_at", Time),
+    Column("repository", Text),
+    Column("worktree", Text),
+    Column("ledger_owner", Text),  # the folder that held the ledger when the paths were stored
     _required("task", Text),
     _one_of("state", ImplementationState),
     CheckConstraint("(state = 'active') = (finished_at IS NULL)", name="finished_has_a_time"),

@@ -10,13 +10,15 @@ import errno
 import os
 import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from os_sdlc.errors import LedgerAway, LedgerReadOnly, Problem
-from os_sdlc.ledger.location import FOLDER, Location, prepare
-from os_sdlc.system.locks import exclusively
+from os_sdlc.ledger import ledger_file
+from os_sdlc.ledger.folders import prepare
+from os_sdlc.ledger.location import Location
+from os_sdlc.system.locks import discard, exclusively
 from os_sdlc.text import quoted
 
 if TYPE_CHECKING:
@@ -41,21 +43,48 @@ sqlite3.register_converter("BOOLEAN", lambda stored: stored != b"0")
 
 class Sqlite:
     row_lock = ""  # BEGIN IMMEDIATE has locked everything
+    version_table = "alembic_version"
 
     def __init__(self, location: Location, timeout: float) -> None:
         self._location = location
         self._timeout = timeout
+        self._queue_file = f"{location.address}-lock"
         with self._explained():
             if not location.exists():
-                parent = os.path.dirname(location.address)
-                os.makedirs(parent, exist_ok=True)
-                if os.path.basename(parent) == FOLDER:
-                    prepare(parent)
-            self._db = self._connect(sqlite3.PARSE_DECLTYPES)
+                self._create()
+            self._open()
 
-    def _connect(self, detect_types: int = 0) -> sqlite3.Connection:
+    def _open(self) -> None:
+        self._file = ledger_file.real_file(self._location)
+        if not os.path.getsize(self._file) and self._was_emptied():
+            raise _damaged(self._location, "it is empty")
+        self._db = self._connect(self._file, sqlite3.PARSE_DECLTYPES)
+        self._db.execute("PRAGMA foreign_keys=ON")
+
+    def _create(self) -> None:
+        """Make it whole under another name, so that an empty file is never a ledger half made."""
+        if self._location.owner:
+            prepare(self._location.folder)
+        os.makedirs(os.path.dirname(self._location.address), exist_ok=True)
+        with self._queue(write=True):
+            if not self._location.exists():
+                file = os.path.realpath(self._location.address)
+                for leftover in ("-new", "-new-journal", "-journal"):
+                    discard(file + leftover)
+                self._migrate(f"{file}-new")
+                os.rename(f"{file}-new", file)
+                ledger_file.sync_folder(os.path.dirname(file))
+
+    def _was_emptied(self) -> bool:
+        """As against a new, empty file that someone offers us, such as one from `mktemp`."""
+        if self._file != self._location.safe_file and not os.path.exists(self._queue_file):
+            return False
+        with self._queue(write=True):  # another process may be filling such a file
+            return not os.path.getsize(self._file)
+
+    def _connect(self, file: str, detect_types: int = 0) -> sqlite3.Connection:
         db = sqlite3.connect(
-            self._location.address,
+            file,
             timeout=self._timeout,
             detect_types=detect_types,
             # The driver's own BEGIN comes at the first write, after the reads that decided it.
@@ -63,13 +92,12 @@ class Sqlite:
             check_same_thread=False,
         )
         db.execute("PRAGMA synchronous=EXTRA")
-        db.execute("PRAGMA foreign_keys=ON")
+        db.execute("PRAGMA fullfsync=ON")  # on macOS, a plain fsync stops at the disk's cache
         return db
 
     def _queue(self, write: bool) -> AbstractContextManager[None]:
         # SQLite's busy handler sleeps and tries again, so in a burst some writers starve.
-        path = f"{self._location.address}-lock"
-        return exclusively(path, self._timeout) if write else nullcontext()
+        return exclusively(self._queue_file, self._timeout) if write else nullcontext()
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[None]:
@@ -102,18 +130,49 @@ class Sqlite:
             found = self._db.execute("SELECT max(version_num) FROM alembic_version").fetchone()
             return str(found[0])
 
+    def migrate(self) -> None:
+        with self._explained(), self._queue(write=True):
+            self._migrate(self._file)
+
+    def _migrate(self, file: str) -> None:
+        """Foreign keys are off meanwhile: to change a table, SQLite copies it and drops the old."""
+        from os_sdlc.ledger.upgrade import upgrade
+
+        with self._through_sqlalchemy(file, "BEGIN IMMEDIATE") as connection:
+            # Someone may have deleted rows by hand. That must not lock them out.
+            before = _broken_keys(connection)
+            upgrade(connection, self.version_table, self._location.owner)
+            if _broken_keys(connection) > before:
+                message = f"upgrading {self._location} would break its rows, so it was not touched"
+                raise Problem("internal_error", message, "this is a bug: please report it")
+
+    def make_safe(self) -> None:
+        """Move the file out of the reach of `git clean`, now that it is known to be a ledger."""
+        if ledger_file.is_exposed(self._location, self._file):
+            # Where it can't be moved, as on a disk without links, it works as it lies.
+            with suppress(LedgerReadOnly), self.transaction(write=True), suppress(OSError):
+                ledger_file.move_to_safety(self._location)
+            self._db.close()
+            with self._explained():
+                self._open()
+
     @contextmanager
-    def sqlalchemy(self, *, migrating: bool) -> Iterator[Connection]:
+    def sqlalchemy(self) -> Iterator[Connection]:
+        with self._explained(), self._through_sqlalchemy(self._file, "BEGIN") as connection:
+            yield connection
+
+    @contextmanager
+    def _through_sqlalchemy(self, file: str, begin: str) -> Iterator[Connection]:
         from sqlalchemy import NullPool, create_engine, exc
 
-        engine = create_engine("sqlite://", creator=self._connect, poolclass=NullPool)
-        with self._explained(), self._queue(migrating):
-            try:
-                with engine.begin() as connection:
-                    connection.exec_driver_sql("BEGIN IMMEDIATE" if migrating else "BEGIN")
-                    yield connection
-            except exc.DBAPIError as error:
-                raise error.orig or error from None
+        engine = create_engine("sqlite://", creator=lambda: self._connect(file), poolclass=NullPool)
+        try:
+            with engine.begin() as connection:
+                connection.exec_driver_sql("PRAGMA foreign_keys=OFF")
+                connection.exec_driver_sql(begin)
+                yield connection
+        except exc.DBAPIError as error:
+            raise error.orig or error from None
 
     def now(self) -> datetime:
         return datetime.now(UTC)
@@ -149,7 +208,16 @@ def _explain(error: Exception, location: Location) -> Problem | None:
         remedy = f"make {folder} writable (for Codex's sandbox: --add-dir {folder})"
         return LedgerReadOnly("ledger_read_only", message, remedy)
     if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or "no such table" in str(error):
-        message = f"{location} is damaged, or is not a ledger ({error}); it was not touched"
-        remedy = f"restore a backup, or set it aside and begin anew: mv {path} {path}.damaged"
-        return Problem("ledger_corrupt", message, remedy)
+        return _damaged(location, str(error))
     return None
+
+
+def _damaged(location: Location, how: str) -> Problem:
+    file = quoted(ledger_file.real_file(location))
+    message = f"{location} is damaged, or is not a ledger ({how}); it was not touched"
+    remedy = f"restore a backup, or set it aside and begin anew: mv {file} {file}.damaged"
+    return Problem("ledger_corrupt", message, remedy)
+
+
+def _broken_keys(connection: Connection) -> int:
+    return len(connection.exec_driver_sql("PRAGMA foreign_key_check").all())

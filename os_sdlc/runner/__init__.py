@@ -1,1 +1,1 @@
-"""The orchestrator without a model, and the worktrees that it works in."""
+"""The orchestrator without a model."""

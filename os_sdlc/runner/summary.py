@@ -8,12 +8,12 @@ from os_sdlc.ledger import dispatches, handoffs, implementations
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Action, ImplementationState, Json, Reason
-from os_sdlc.runner.worktrees import commit_command
 from os_sdlc.system.git import inspect_all
 from os_sdlc.text import one_line
 from os_sdlc.views.board import leading_row, rows_of
 from os_sdlc.views.wording import dollars, failure_words, pointers
 from os_sdlc.workflow.explaining import with_excerpt
+from os_sdlc.worktrees.unsaved import commit_command
 
 ALL_COMPLETE, SOME_FAILED, SOME_WAIT, INTERRUPTED = 0, 1, 3, 130
 

@@ -1,51 +1,93 @@
 """Finding git checkouts from their files alone, since every hook asks and git takes too long."""
 
 import os
+import re
+from collections.abc import Iterator
 
 from os_sdlc.errors import Problem
 
 
-def nearest_with(name: str, start: str) -> str | None:
-    """The closest folder, at or above `start`, that holds `name`."""
+def folders_above(start: str) -> Iterator[str]:
+    """`start` itself, and then each of its parents."""
     try:
-        folder = os.path.realpath(start)
+        folder, child = os.path.realpath(start), "."
     except FileNotFoundError:
         message = "the current directory no longer exists, so nothing was done"
         raise Problem("no_directory", message, "cd to the repository, and run this again") from None
-    while not os.path.exists(os.path.join(folder, name)):
+    while child:
+        yield folder
         folder, child = os.path.split(folder)
-        if not child:
-            return None
-    return folder
 
 
 def checkout_of(start: str) -> str | None:
-    return nearest_with(".git", start)
+    """The top of the checkout that git would find from `start`."""
+    ceilings = filter(os.path.isabs, os.environ.get("GIT_CEILING_DIRECTORIES", "").split(":"))
+    too_high = set(map(os.path.realpath, ceilings))
+    for folder in folders_above(start):
+        if is_checkout(folder):
+            return folder
+        if os.path.dirname(folder) in too_high:
+            break
+    return None
 
 
-def main_checkout(checkout: str) -> str:
-    """The folder that all worktrees of a repository share: for a bare one, its git folder."""
-    pointer = os.path.join(checkout, ".git")
-    if os.path.isdir(pointer):
+def is_checkout(folder: str) -> bool:
+    """A `.git` folder counts only if it holds a repository: sandboxes leave empty ones behind."""
+    dot_git = os.path.join(folder, ".git")
+    return os.path.isfile(dot_git) or is_git_folder(dot_git)
+
+
+def is_git_folder(folder: str) -> bool:
+    return all(os.path.lexists(os.path.join(folder, name)) for name in ("HEAD", "objects", "refs"))
+
+
+def git_folder(checkout: str) -> str:
+    """Where the checkout's own HEAD and index are."""
+    dot_git = os.path.join(checkout, ".git")
+    return dot_git if os.path.isdir(dot_git) else path_in(dot_git, prefix="gitdir:")
+
+
+def common_git_folder(checkout: str) -> str:
+    """Where the branches and objects are, which all worktrees share."""
+    return path_in(os.path.join(git_folder(checkout), "commondir"))
+
+
+def repository_of(checkout: str) -> str:
+    """The main checkout; or the git folder, if that doesn't say where its main checkout is."""
+    if os.path.isdir(os.path.join(checkout, ".git")):
         return checkout
-    git_dir = _resolve(checkout, _read(pointer).removeprefix("gitdir:"))
-    common = _resolve(git_dir, _read(os.path.join(git_dir, "commondir")))
+    common = common_git_folder(checkout)
+    if not is_git_folder(common):
+        return checkout
     if os.path.basename(common) == ".git":
         return os.path.dirname(common)
-    for line in _read(os.path.join(common, "config")).splitlines():
-        key, _, value = line.partition("=")
-        if key.strip() == "worktree":  # a submodule
-            return _resolve(common, value)
-    return common if os.path.isdir(common) else checkout
+    # A submodule's git folder names its checkout. A sparse checkout moves that to the second file.
+    settings = "\n".join(
+        _read(os.path.join(common, name)) for name in ("config", "config.worktree")
+    )
+    if named := re.findall(r'(?mi)^\s*worktree\s*=\s*"?(.*?)"?\s*$', settings):
+        return os.path.realpath(os.path.join(common, re.sub(r"\\(.)", r"\1", named[-1])))
+    return common
 
 
-def _resolve(base: str, path: str) -> str:
-    return os.path.realpath(os.path.join(base, path.strip()))
+def branch_of(checkout: str) -> str | None:
+    head = _read(os.path.join(git_folder(checkout), "HEAD"))
+    return head.partition("ref: refs/heads/")[2].strip() or None
+
+
+def path_in(file: str, prefix: str = "") -> str:
+    """The path that one of git's pointer files holds. If it is missing, the file's own folder."""
+    written = _read(file).removeprefix(prefix).strip()
+    return os.path.realpath(os.path.join(os.path.dirname(file), written))
+
+
+def is_within(path: str, folder: str) -> bool:
+    return (path + os.sep).startswith(folder.rstrip(os.sep) + os.sep)
 
 
 def _read(path: str) -> str:
     try:
         with open(path, "rb") as file:
             return os.fsdecode(file.read())
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return ""

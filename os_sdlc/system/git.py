@@ -1,7 +1,7 @@
 """Running git."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
@@ -11,7 +11,11 @@ from os_sdlc.text import one_line
 # No optional locks: an agent may be using the index. No monitor: it is a repository's command.
 _GIT = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false")
 # Git sets these for its own hooks, and they would point it away from the directory that we name.
-_REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+REDIRECTS = (
+    *("GIT_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE"),
+    *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH"),
+    *("GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_NAMESPACE", "GIT_PREFIX", "GIT_CONFIG"),
+)
 # Named outright, because status.showUntrackedFiles=no would make new files look saved.
 _STATUS = ("status", "--porcelain=v2", "--branch", "--untracked-files=normal")
 _AT_ONCE = 10
@@ -25,23 +29,50 @@ class Checkout(NamedTuple):
     dirty: bool | None = None
 
 
-def git(directory: str, *arguments: str) -> str:
+class GitFailed(Problem):
+    def __init__(self, message: str, remedy: str = "mend what git reports, and run this again"):
+        super().__init__("git_failed", message, remedy)
+
+
+def git(
+    directory: str,
+    *arguments: str,
+    stdin: str = "",
+    variables: Mapping[str, str] | None = None,
+    locks: Sequence[int] = (),
+) -> str:
+    """What git printed. It holds `locks` too, so they last as long as it does, even if we die."""
     import subprocess
 
     try:
         done = subprocess.run(
             [*_GIT, "-C", directory, *arguments],
-            stdin=subprocess.DEVNULL,
+            input=os.fsencode(stdin),
             capture_output=True,
-            env=_environment(),
+            env={**_environment(), **(variables or {})},
+            pass_fds=locks,
             check=False,
         )
     except FileNotFoundError:
-        raise Problem("git_failed", "git is not on PATH", "install git") from None
+        raise GitFailed("git is not on PATH", "install git") from None
     if done.returncode:
-        message = f"git {arguments[0]} failed in {directory}: {one_line(os.fsdecode(done.stderr))}"
-        raise Problem("git_failed", message, "mend what git reports, and run this again")
+        command = next(word for word in arguments if word != "-c" and "=" not in word)
+        said = one_line(os.fsdecode(done.stderr or done.stdout)) or f"exit {done.returncode}"
+        raise GitFailed(f"git {command} failed in {directory}: {said}")
     return os.fsdecode(done.stdout)
+
+
+def git_or_nothing(directory: str, *arguments: str) -> str:
+    """Git's answer to a question, or an empty one if the answer is no."""
+    try:
+        return git(directory, *arguments).strip()
+    except GitFailed:
+        return ""
+
+
+def git_entries(directory: str, command: str, *arguments: str) -> list[str]:
+    """What the command lists, with each path exactly as it is."""
+    return git(directory, command, "-z", *arguments).split("\0")[:-1]
 
 
 def inspect(directory: str) -> Checkout:
@@ -59,7 +90,7 @@ def inspect_all(directories: Iterable[str]) -> dict[str, Checkout]:
 
 
 def _environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in _REDIRECTS}
+    return {name: value for name, value in os.environ.items() if name not in REDIRECTS}
 
 
 def _start_status(directory: str) -> tuple[int, int] | None:

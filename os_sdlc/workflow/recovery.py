@@ -1,9 +1,8 @@
 """What a person can do: answer, extend, cancel and resume."""
 
-import os
 from datetime import datetime, timedelta
 
-from os_sdlc.errors import Problem, instead_of
+from os_sdlc.errors import Problem, nearest
 from os_sdlc.ledger import dispatches, events, implementations, maps
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import (
@@ -12,6 +11,8 @@ from os_sdlc.model import (
     Implementation,
     ImplementationState,
     Kind,
+    Outcome,
+    Place,
     Reason,
     Source,
     failure,
@@ -83,6 +84,29 @@ def _cancel_open(tx: Transaction, implementation: Implementation, why: str, now:
         end_if_pending(tx, dispatch, failure(Reason.CANCELLED, why), Source.PERSON, now)
 
 
+def check_resumable(
+    tx: Transaction, implementation: Implementation, node: str | None, accept: int | None
+) -> None:
+    """Raise whatever `resume` would, so that the caller makes no worktree for a refusal."""
+    command, id = tx.location.command, implementation.id
+    if implementation.state == ImplementationState.COMPLETE:
+        remedy = "begin a new one; see how: os-sdlc start --help"
+        raise Problem("cannot_resume", f"implementation {id} is complete", remedy)
+    for dispatch in dispatches.open_in(tx, implementation):
+        if dispatch.started_at:
+            message = f"implementation {id} is at work on dispatch {dispatch.id}"
+            remedy = f"wait for it, or stop it first: {command('cancel', id)}"
+            raise Problem("cannot_resume", message, remedy)
+    stops = [each.name for each in maps.of(tx, implementation).stops]
+    if node and node not in stops:
+        meant = nearest(node, stops)
+        choices = [command("resume", id, "--at", each) for each in ([meant] if meant else stops)]
+        message = f"implementation {id} has no node '{node}'"
+        raise Problem("unknown_node", message, "\n".join(choices[:12]))
+    if accept:
+        _late_outcome(tx, implementation, dispatches.get(tx, accept))
+
+
 def resume(
     tx: Transaction,
     implementation_id: int,
@@ -90,67 +114,41 @@ def resume(
     *,
     node: str | None = None,
     accept: int | None = None,
-    directory: str | None = None,
+    place: Place | None = None,
 ) -> None:
-    implementation = _resumable(tx, implementation_id)
-    if directory:
-        branch = implementation.branch if directory == implementation.directory else None
-        implementations.relocate(tx, implementation_id, directory, branch)
-        events.append(tx, implementation, "moved", Source.PERSON, now, f"to {directory}")
-    elif tx.location.is_home_of(implementation) and not os.path.isdir(implementation.directory):
-        message = f"its directory, {implementation.directory}, is gone"
-        remedy = f"move it here: {tx.location.command('resume', implementation_id, '--dir', '.')}"
-        raise Problem("no_directory", message, remedy)
+    implementation = implementations.get(tx, implementation_id, lock=True)
+    check_resumable(tx, implementation, node, accept)
+    if place:
+        implementations.relocate(tx, implementation_id, place)
+        events.append(tx, implementation, "moved", Source.PERSON, now, f"to {place.directory}")
     if accept:
-        _accept(tx, implementation, accept, now)
-    else:
-        _reenter(tx, implementation, node, now)
-
-
-def _reenter(
-    tx: Transaction, implementation: Implementation, node: str | None, now: datetime
-) -> None:
-    stops = [each.name for each in maps.of(tx, implementation).stops]
+        _accept(tx, implementation, dispatches.get(tx, accept), now)
+        return
     node = node or _failed_node(tx, implementation)
-    if node not in stops:
-        remedy = f"use --at with {instead_of(node, stops)}"
-        raise Problem(
-            "unknown_node", f"implementation {implementation.id} has no node '{node}'", remedy
-        )
     _cancel_open(tx, implementation, f"a person resumed the implementation at {node}", now)
     enter(tx, _reopen(tx, implementation, f"at {node}", now), node, Source.PERSON, now)
 
 
-def _accept(
-    tx: Transaction, implementation: Implementation, dispatch_id: int, now: datetime
-) -> None:
-    """Route on a failed dispatch's late handoff, as a new dispatch that is born complete."""
-    failed = dispatches.get(tx, dispatch_id)
+def _late_outcome(tx: Transaction, implementation: Implementation, failed: Dispatch) -> Outcome:
     outcome = late_outcome(tx, implementation, failed)
     if isinstance(outcome, str):
         remedy = f"do the step again instead: {tx.location.command('resume', implementation.id)}"
-        raise Problem("cannot_accept", f"can't accept dispatch {dispatch_id}: {outcome}", remedy)
+        raise Problem("cannot_accept", f"can't accept dispatch {failed.id}: {outcome}", remedy)
+    return outcome
+
+
+def _accept(
+    tx: Transaction, implementation: Implementation, failed: Dispatch, now: datetime
+) -> None:
+    """Route on a failed dispatch's late handoff, as a new dispatch that is born complete."""
+    outcome = _late_outcome(tx, implementation, failed)
     if failed.visit != implementation.visit:  # else those still open are its sibling branches
-        _cancel_open(tx, implementation, f"a person accepted dispatch {dispatch_id}", now)
-    implementation = _reopen(tx, implementation, f"accepting dispatch {dispatch_id}", now)
+        _cancel_open(tx, implementation, f"a person accepted dispatch {failed.id}", now)
+    implementation = _reopen(tx, implementation, f"accepting dispatch {failed.id}", now)
     node = node_of(tx, failed)
     new = dispatches.add(tx, implementation.id, failed.visit, node, None, now, accepted_late=True)
     end_if_pending(tx, new, outcome, Source.PERSON, now)
     route_on(tx, implementation, dispatches.get(tx, new.id), Source.PERSON, now)
-
-
-def _resumable(tx: Transaction, implementation_id: int) -> Implementation:
-    implementation = implementations.get(tx, implementation_id, lock=True)
-    command = tx.location.command
-    if implementation.state == ImplementationState.COMPLETE:
-        message = f"implementation {implementation_id} is complete"
-        raise Problem("cannot_resume", message, f"begin a new one: {command('start', 'TASK')}")
-    for dispatch in dispatches.open_in(tx, implementation):
-        if dispatch.started_at:
-            message = f"implementation {implementation_id} is at work on dispatch {dispatch.id}"
-            remedy = f"wait for it, or stop it first: {command('cancel', implementation_id)}"
-            raise Problem("cannot_resume", message, remedy)
-    return implementation
 
 
 def _failed_node(tx: Transaction, implementation: Implementation) -> str:

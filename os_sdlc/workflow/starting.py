@@ -7,15 +7,17 @@ from datetime import datetime
 from os_sdlc.ledger import bindings, dispatches, events, implementations, maps
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Activity, Dispatch, Implementation, Kind, Map, Source
+from os_sdlc.model import Activity, Dispatch, Implementation, Kind, Map, Place, Source
 from os_sdlc.transcripts.search import home_of
 from os_sdlc.workflow import claims
 from os_sdlc.workflow.advancing import enter
 from os_sdlc.workflow.settling import wrong_kind
 
 
-def start(tx: Transaction, task: str, map: Map, directory: str, now: datetime) -> Implementation:
-    id = implementations.add(tx, task, map, maps.freeze(tx, map), directory, now)
+def start(
+    tx: Transaction, task: str, map: Map, place: Place, now: datetime, reserved_id: int | None
+) -> Implementation:
+    id = implementations.add(tx, task, map, maps.freeze(tx, map), place, now, reserved_id)
     implementation = implementations.get(tx, id)
     events.append(tx, implementation, "started", Source.PERSON, now, map.name)
     enter(tx, implementation, map.start, Source.PERSON, now)

@@ -24,20 +24,19 @@ def find_programs():
 
 
 class Server:
-    def __init__(self, *, durable=False):
+    def __init__(self, folder=None, *, durable=False, sockets=""):
         self._programs = find_programs()
         self._durable = durable
+        self._sockets = sockets
         self._names = itertools.count(1)
-        # The server refuses to run as root, and its own user can't enter pytest's folders.
-        self._user = "postgres" if os.geteuid() == 0 else None
-        self._folder = Path(tempfile.mkdtemp(prefix="os-sdlc-postgres-", dir="/tmp"))
+        # The server refuses to run as root. In a namespace it is not, and can enter root's folders.
+        self._as_user = ["unshare", "--map-user=1", "--map-group=1"] if os.geteuid() == 0 else []
+        self._folder = Path(tempfile.mkdtemp(prefix="postgres-", dir=folder))
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
 
     def __enter__(self):
         (self._folder / "password").write_text(PASSWORD)
-        if self._user:
-            shutil.chown(self._folder, self._user)
         self._run("initdb", "-N", "-U", "team", "-A", "md5", "--pwfile=password", "-E", "UTF8")
         self.start()
         return self
@@ -49,16 +48,16 @@ class Server:
 
     def _run(self, program, *arguments):
         subprocess.run(
-            [self._programs / program, "-D", "data", *arguments],
+            [*self._as_user, self._programs / program, "-D", "data", *arguments],
             cwd=self._folder,
-            user=self._user,
             env={"LC_ALL": "C"},
             stdout=subprocess.DEVNULL,
             check=True,
         )
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -k '' -N 150{'' if self._durable else ' -F'}"
+        options = f"-h 127.0.0.1 -p {self.port} -k '{self._sockets}' -N 150"
+        options += " -c dynamic_shared_memory_type=mmap" + ("" if self._durable else " -F")
         self._run("pg_ctl", "start", "-w", "-l", "log", "-o", options)
 
     def stop(self, mode="fast"):

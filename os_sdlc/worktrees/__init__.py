@@ -1,0 +1,1 @@
+"""The checkouts that we make for implementations: making, checking and removing them."""

@@ -1,0 +1,122 @@
+"""Making a branch and a worktree for an implementation, so that a failure leaves nothing behind."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from os_sdlc.errors import Problem
+from os_sdlc.ledger import implementations
+from os_sdlc.ledger.connection import Ledger
+from os_sdlc.ledger.folders import WORKTREES
+from os_sdlc.ledger.location import Location
+from os_sdlc.model import Implementation, Place
+from os_sdlc.system.git import git, git_or_nothing
+from os_sdlc.system.locks import Lock, discard, is_held
+from os_sdlc.worktrees import submodules
+from os_sdlc.worktrees.checking import place_at
+
+Warn = Callable[[str], None]
+
+
+def require_a_commit(checkout: str) -> None:
+    if not git_or_nothing(checkout, "rev-parse", "--verify", "--quiet", "HEAD"):
+        message = f"--worktree needs a git repository with a commit, and {checkout} is not one"
+        raise Problem("no_commit", message, "commit something first, or leave out --worktree")
+
+
+@contextmanager
+def new_worktree(ledger: Ledger, id: int, task: str, checkout: str, warn: Warn) -> Iterator[Place]:
+    """A worktree from the checkout's HEAD. It stays only if the block stores implementation `id`.
+
+    It is made before the implementation is stored, and outside the ledger's lock: checking out is
+    slow, and no step may be handed out meanwhile.
+    """
+    directory = os.path.join(ledger.location.subfolder(WORKTREES), str(id))
+    if os.path.lexists(directory):  # an earlier ledger used this id
+        directory += f"-{os.urandom(2).hex()}"
+    branch = _free_branch(checkout, id, task)
+    place = Place(directory, branch, place_at(checkout).repository, directory)
+    # If we are killed, this note tells the next command what to take away.
+    note = Lock(ledger.location.subfolder("starting"))
+    try:
+        os.write(note.fd, json.dumps([id, ledger.location.folder, place]).encode())
+        add = ("worktree", "add", "--quiet", "--no-track", "-b", branch, directory, "HEAD")
+        git(checkout, *add, locks=[note.fd])
+        for warning in submodules.fill(directory, checkout, [note.fd]):
+            warn(warning)
+        yield place
+    finally:
+        os.close(note.fd)
+        _close_note(ledger, note.path)
+
+
+def _free_branch(checkout: str, id: int, task: str) -> str:
+    words = re.findall(r"[a-z0-9]+", task[:200].lower())
+    branch = "-".join([f"os-sdlc/{id}", *words[:5]])[:50].rstrip("-")
+    # Git can't have both a branch `os-sdlc` and branches under `os-sdlc/`.
+    if git_or_nothing(checkout, "show-ref", "--verify", "refs/heads/os-sdlc"):
+        branch = branch.replace("/", "-")
+    if git(checkout, "for-each-ref", "--count=1", f"refs/heads/{branch}"):
+        branch += f"-{os.urandom(2).hex()}"
+    return branch
+
+
+def clear_abandoned(ledger: Ledger) -> None:
+    """Take away what each killed `start` had made."""
+    with suppress(OSError), os.scandir(ledger.location.path_of("starting")) as notes:
+        for note in notes:
+            if not is_held(note.path):
+                _close_note(ledger, note.path)
+
+
+def _close_note(ledger: Ledger, path: str) -> None:
+    """If anything fails here, the note stays for the next command."""
+    with suppress(OSError, ValueError, Problem):
+        with open(path, "rb") as file:
+            id, folder, fields = json.load(file)
+        with ledger.reading() as tx:
+            stored = implementations.find(tx, id)
+        # In a copy of the repository, the note's paths are the original's.
+        if not stored and folder == ledger.location.folder:
+            _remove(Place(*fields))
+        discard(path)
+
+
+def _remove(place: Place) -> None:
+    repository = place.repository or place.directory
+    if os.path.exists(place.directory):
+        shutil.rmtree(place.directory)
+    # Twice, because git locks a worktree while it makes it.
+    git_or_nothing(repository, "worktree", "remove", "--force", "--force", place.directory)
+    if git_or_nothing(repository, "show-ref", "--verify", f"refs/heads/{place.branch}"):
+        git(repository, "branch", "--delete", "--force", str(place.branch))
+
+
+def restore(implementation: Implementation, location: Location, warn: Warn) -> None:
+    """Check its branch out again, if its worktree was released or deleted."""
+    worktree, branch = implementation.worktree, implementation.branch
+    if not (worktree and branch) or os.path.exists(worktree):
+        return
+    repository = implementation.repository
+    if not (repository and os.path.isdir(repository)):
+        move = location.command("resume", implementation.id, "--dir", ".")
+        message = f"its worktree is gone, and its repository is not at {repository or 'hand'}"
+        remedy = f"check out the branch {branch}, and in that checkout run: {move}"
+        raise Problem("no_directory", message, remedy)
+    _forget_deleted(repository, branch)
+    location.subfolder(WORKTREES)
+    git(repository, "worktree", "add", "--quiet", worktree, branch)
+    for warning in submodules.fill(worktree, repository):
+        warn(warning)
+
+
+def _forget_deleted(repository: str, branch: str) -> None:
+    """Git still lists a worktree that was deleted by hand, and keeps its branch for it."""
+    for entry in git(repository, "worktree", "list", "--porcelain").split("\n\n"):
+        lines = entry.splitlines()
+        path = entry.partition("\n")[0].removeprefix("worktree ")
+        if f"branch refs/heads/{branch}" in lines and not os.path.exists(path):
+            git(repository, "worktree", "remove", path)

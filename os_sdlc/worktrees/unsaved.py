@@ -1,0 +1,129 @@
+"""Finding all that would be lost with a worktree, which is more than `git status` shows."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from os_sdlc.system import checkouts
+from os_sdlc.system.git import git, git_entries, git_or_nothing
+from os_sdlc.text import quoted
+
+_SHARED_REFS = ("--branches", "--tags", "--remotes")
+_WORKTREES_OWN_REFS = ("refs/bisect", "refs/worktree", "refs/rewritten")
+
+
+class Unsaved(NamedTuple):
+    message: str
+    remedy: str
+
+
+def checkouts_in(worktree: str) -> list[str]:
+    """The worktree, and each submodule, worktree or repository inside it, ignored or not."""
+    found = []
+    for folder, subfolders, files in os.walk(worktree):
+        if ".git" in subfolders + files and checkouts.is_checkout(folder):
+            found.append(folder)
+        subfolders[:] = sorted(set(subfolders) - {".git"})
+    return found
+
+
+def unsaved_work(worktree: str, implementation_id: int) -> Iterator[Unsaved]:
+    for checkout in checkouts_in(worktree):
+        if not git_or_nothing(checkout, "rev-parse", "--git-dir"):
+            yield Unsaved(f"git can't read {checkout}", _move_out(checkout, worktree))
+            continue
+        yield from _unsaved_files(checkout, implementation_id)
+        common = checkouts.common_git_folder(checkout)
+        doomed = (worktree, checkouts.git_folder(worktree))  # the second holds the submodules
+        if any(checkouts.is_within(common, folder) for folder in doomed):
+            yield from _commits_only_in(checkout, worktree)
+        else:
+            yield from _commits_on_no_branch(checkout, implementation_id)
+
+
+def commit_command(implementation_id: int, directory: str) -> str:
+    there = f"git -C {quoted(directory)}"
+    return f"{there} add -A && {there} commit -m 'Implementation {implementation_id}'"
+
+
+def _unsaved_files(checkout: str, implementation_id: int) -> Iterator[Unsaved]:
+    commit, there = commit_command(implementation_id, checkout), f"git -C {quoted(checkout)}"
+    # A submodule's own files are looked at in their turn.
+    options = ("--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty")
+    if changed := [entry[3:] for entry in git_entries(checkout, "status", *options)]:
+        yield Unsaved(f"{checkout} has uncommitted work: {_listed(changed)}", commit)
+    if hidden := _hidden_edits(checkout):
+        paths = " ".join(map(quoted, hidden))
+        flags = ("skip-worktree", "assume-unchanged")
+        reveal = " && ".join(f"{there} update-index --no-{flag} -- {paths}" for flag in flags)
+        message = f"{checkout} has edits that git was told to overlook: {_listed(hidden)}"
+        yield Unsaved(message, f"{reveal} && {commit}")
+    own = checkouts.git_folder(checkout)
+    if any(os.path.isdir(f"{own}/{name}") for name in ("rebase-merge", "rebase-apply")):
+        yield Unsaved(f"{checkout} is in the middle of a rebase", f"{there} rebase --continue")
+
+
+def _hidden_edits(checkout: str) -> list[str]:
+    """The changed files that are marked skip-worktree or assume-unchanged."""
+    marked = [
+        entry[2:]
+        for entry in git_entries(checkout, "ls-files", "--stage", "-v")
+        if entry[0] in "Ssh" and os.path.lexists(os.path.join(checkout, entry.partition("\t")[2]))
+    ]
+    if not marked:
+        return []
+    with tempfile.TemporaryDirectory() as folder:  # an index of just these, without their marks
+        index = {"GIT_INDEX_FILE": os.path.join(folder, "index")}
+        entries = "".join(f"{entry}\0" for entry in marked)
+        git(checkout, "update-index", "-z", "--index-info", stdin=entries, variables=index)
+        git(checkout, "update-index", "-q", "--refresh", variables=index)
+        return git(checkout, "diff-files", "-z", "--name-only", variables=index).split("\0")[:-1]
+
+
+def _commits_on_no_branch(checkout: str, implementation_id: int) -> Iterator[Unsaved]:
+    own = git(checkout, "for-each-ref", "--format=%(objectname)", *_WORKTREES_OWN_REFS).split()
+    loose = _tips(checkout, [*own, *_heads(checkout)], _SHARED_REFS)
+    for commit in loose:
+        keep = f"git -C {quoted(checkout)} branch os-sdlc-{implementation_id}-{commit[:8]} {commit}"
+        yield Unsaved(f"{checkout} has the commit {commit[:12]}, which is on no branch", keep)
+
+
+def _commits_only_in(checkout: str, worktree: str) -> Iterator[Unsaved]:
+    """For a submodule or a nested repository, whose branches would go with the worktree."""
+    own = git(checkout, "for-each-ref", "--format=%(objectname)", "refs/heads", "refs/stash")
+    twin = os.path.join(checkouts.repository_of(worktree), os.path.relpath(checkout, worktree))
+    has_twin = checkouts.is_checkout(twin)
+    for commit in _tips(checkout, [*own.split(), *_heads(checkout)], ["--remotes"]):
+        if has_twin and git_or_nothing(twin, "cat-file", "-t", commit):
+            continue
+        branch = f"{commit}:refs/heads/os-sdlc-{commit[:8]}"
+        fetch = f"git -C {quoted(twin)} fetch {quoted(checkout)} {branch}"
+        bundle = f"git clone --mirror {quoted(checkout)} {quoted(f'{worktree}-{commit[:8]}.git')}"
+        message = f"{checkout} has the commit {commit[:12]}, which is in no other repository"
+        yield Unsaved(message, fetch if has_twin else f"push it; or copy it out: {bundle}")
+
+
+def _heads(checkout: str) -> list[str]:
+    """HEAD, and each detached commit that it has been moved away from."""
+    moves = git_or_nothing(checkout, "reflog", "--format=%gs", "HEAD")
+    left = re.findall(r"(?m)^checkout: moving from ([0-9a-f]{40,64}) to ", moves)
+    return [*git_or_nothing(checkout, "rev-parse", "--verify", "--quiet", "HEAD").split(), *left]
+
+
+def _tips(checkout: str, commits: list[str], kept_by: Sequence[str]) -> list[str]:
+    """The newest of the commits that those refs don't hold."""
+    if not commits:
+        return []
+    loose = git(checkout, "rev-list", "--ignore-missing", *commits, "--not", *kept_by).split()
+    wanted = sorted(set(commits) & set(loose))
+    return git(checkout, "merge-base", "--independent", *wanted).split() if wanted else []
+
+
+def _move_out(checkout: str, worktree: str) -> str:
+    return f"mv {quoted(checkout)} {quoted(f'{worktree}-{os.path.basename(checkout)}')}"
+
+
+def _listed(paths: list[str]) -> str:
+    return ", ".join(paths[:20]) + (f" and {len(paths) - 20} more" if len(paths) > 20 else "")
