@@ -136,3 +136,10 @@ def test_a_running_agents_log_is_named(project):
         assert f"log: {row['log']}" in project.run(*line).out
     runner.terminate()
     runner.wait()
+
+
+def test_of_branches_that_all_passed_the_last_one_completed_it(project):
+    project.begin(REVIEWED)
+    project.stop(2, "pass")
+    project.stop(1, "pass")
+    assert deciders(project) == [("review.bugs", "pass")]

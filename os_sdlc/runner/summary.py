@@ -8,11 +8,12 @@ from os_sdlc.ledger import dispatches, handoffs, implementations
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Action, ImplementationState, Json, Reason
-from os_sdlc.system.git import inspect_all
-from os_sdlc.text import one_line
+from os_sdlc.system.checkouts import is_checkout
+from os_sdlc.text import one_line, quoted
 from os_sdlc.views.board import leading_row, rows_of
 from os_sdlc.views.wording import dollars, failure_words, pointers
 from os_sdlc.workflow.explaining import with_excerpt
+from os_sdlc.workflow.whereabouts import Found, Whereabouts, described, look_up, recorded_place
 from os_sdlc.worktrees.unsaved import commit_command
 
 ALL_COMPLETE, SOME_FAILED, SOME_WAIT, INTERRUPTED = 0, 1, 3, 130
@@ -55,29 +56,25 @@ class Summary(NamedTuple):
         state = "waits for you" if row["question"] else state
         cost = f" ({dollars(row['cost_usd'])})" if row["cost_usd"] else ""
         yield f"Implementation {id}, {state}{cost}: {one_line(row['task'], 50)}"
-        unsaved = ", with uncommitted changes" if row["uncommitted"] else ""
-        place = f"on the branch {row['branch']}" if row["branch"] else f"in {row['directory']}"
-        yield f"  {place}{unsaved}"
+        yield f"  {row['whereabouts']['summary']}"
         for step in row["why"]:
             yield f"  {with_excerpt(step)}"
             yield from (f"  {label}: {target}" for label, target in pointers(step))
-        if row["current_node"] and row["reason"]:  # the run stopped before it could go on
-            yield f"  last failure: {failure_words(row)}: {row['detail']}"
+        if row["cut_short"] and row["current_node"] and not row["why"]:  # it could not go on
+            failure = row["last_failure"]
+            yield f"  last failure: {failure_words(failure)}: {failure['detail']}"
             yield from (f"  {label}: {target}" for label, target in pointers(row))
         if row["question"]:
             yield f"  {one_line(row['question'])}"
-        commands = row["commands"]
-        if row["branch"] and state == ImplementationState.COMPLETE:
-            saving = [commit_command(id, row["directory"])] if row["uncommitted"] else []
-            commands = [*saving, f"git merge {row['branch']}", self.location.command("release", id)]
-        yield from (f"    {command}" for command in commands)
+        yield from (f"    {command}" for command in row["commands"])
 
 
 def summarise(ledger: Ledger, ids: Iterable[int], stopped: str | None, now: datetime) -> Summary:
-    rows = []
+    rows, places = [], []
     for id in sorted(ids):
         with ledger.reading() as tx:
             implementation = implementations.get(tx, id)
+            places.append(recorded_place(tx.location, implementation))
             recent = dispatches.leading_up_to(tx, implementation)
             cut_short = any(each.reason not in (None, Reason.CANCELLED) for each in recent)
             resumable = implementation.state != ImplementationState.COMPLETE and not any(
@@ -85,6 +82,27 @@ def summarise(ledger: Ledger, ids: Iterable[int], stopped: str | None, now: date
             )
             extra = {"cost_usd": handoffs.total_cost(tx, id), "cut_short": cut_short and resumable}
             rows.append({**leading_row(rows_of(tx, [implementation], now)), **extra})
-    checkouts = inspect_all(row["directory"] for row in rows)
-    rows = [{**row, "uncommitted": checkouts[row["directory"]].dirty} for row in rows]
+    for row, place, work in zip(rows, places, look_up(places), strict=True):
+        row.update(uncommitted=work.uncommitted, whereabouts=described(place, work))
+        if row["implementation_state"] == ImplementationState.COMPLETE and row["branch"]:
+            row["commands"] = _to_bring_home(row, work, ledger.location)
     return Summary(rows, stopped, ledger.location)
+
+
+def _to_bring_home(row: Json, work: Whereabouts, location: Location) -> list[str]:
+    """The commands that commit and merge a worktree's work and remove it, from any directory."""
+    id, commands, to_merge = row["implementation_id"], [], list(work.unmerged or ())
+    if work.uncommitted:
+        tip = work.branch
+        if not tip:  # the new commit's id is not known yet, so it needs a name
+            tip = f"{row['branch']}-{work.tip}"
+            commands.append(f"git -C {quoted(row['directory'])} switch -c {quoted(tip)}")
+        commands.append(commit_command(id, row["directory"]))
+        to_merge = [tip, *(each for each in to_merge if each != work.tip)]
+    if work.compared_with and is_checkout(work.compared_with):
+        commands += [
+            f"git -C {quoted(work.compared_with)} merge {quoted(name)}" for name in to_merge
+        ]
+    if work.found == Found.CHECKOUT:
+        commands.append(location.command("release", id))
+    return commands

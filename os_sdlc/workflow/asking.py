@@ -33,9 +33,10 @@ def ask(
             break
         time.sleep(min(TICK_SECONDS, left))
         answer = _ask_once(ledger, ids, limit, swept(ledger))
-    return answer | {
-        name: with_whereabouts(answer[name]) for name in ("steps", "finished") if name in answer
-    }
+    answer["steps"] = with_whereabouts(answer["steps"])
+    if "finished" in answer:  # these come with every step of other tasks, so they must be cheap
+        answer["finished"] = with_whereabouts(answer["finished"], compare=False)
+    return answer
 
 
 def _ask_once(ledger: Ledger, ids: Sequence[int], limit: int | None, now: datetime) -> Json:

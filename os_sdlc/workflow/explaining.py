@@ -31,7 +31,10 @@ def why(
     if latest is None:
         latest = dispatches.of_latest_visits(tx, [implementation.id])
     if implementation.state == ImplementationState.COMPLETE:
-        return [_fields(each) for each in _telling(latest)]
+        telling = _telling(latest)
+        if all(each.verdict == PASS for each in telling):  # the last branch to pass ended it
+            telling = sorted(telling, key=lambda each: each.settled_at or each.created_at)[-1:]
+        return [_fields(each) for each in telling]
     if implementation.state == ImplementationState.CANCELLED:
         cancelled = (each for each in latest if each.reason == Reason.CANCELLED)
         ended_at = implementation.finished_at
@@ -112,9 +115,10 @@ def in_words(steps: Sequence[Json]) -> str:
     """What `why` found, as running text."""
     sentences = []
     for step in steps:
+        rest = "all of it" if step["excerpt"] else "what it said"
         sentences += [
             with_excerpt(step),
-            step["handoff_command"] and f"`{step['handoff_command']}` prints what it said.",
+            step["handoff_command"] and f"`{step['handoff_command']}` prints {rest}.",
             step["log"] and f"Its log is `{step['log']}`.",
             step["stderr_log"] and f"Its stderr is in `{step['stderr_log']}`.",
         ]

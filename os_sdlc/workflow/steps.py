@@ -21,6 +21,7 @@ from os_sdlc.workflow.choices import answer_commands
 from os_sdlc.workflow.explaining import in_words, why
 from os_sdlc.workflow.explaining import outcome_line as outcome_line
 from os_sdlc.workflow.marker import marker
+from os_sdlc.workflow.whereabouts import recorded_place
 
 FOR_THE_ORCHESTRATOR = (Action.DISPATCH, Action.RUN_GATE)
 
@@ -117,14 +118,12 @@ def _closing(tx: Transaction, implementation: Implementation) -> Json:
     if implementation.state != ImplementationState.COMPLETE:
         resume = tx.location.command("resume", implementation.id)
         parts.append(f"A person can go on with `{resume}`.")
-    here = tx.location.is_home_of(implementation)
     return {
         "action": implementation.state,
         "instruction": " ".join(filter(None, parts)),
         "why": reasons,
-        "branch": implementation.branch,
+        **recorded_place(tx.location, implementation),
         "uncommitted": None,
-        "machine": None if here else implementation.machine,
     }
 
 
