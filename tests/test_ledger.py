@@ -167,7 +167,7 @@ def test_a_locked_ledger_says_so_and_loses_nothing(project, monkeypatch):
     with exclusively(".os-sdlc/ledger.db-lock", 5):
         assert settle(project)["code"] == "ledger_locked"
     monkeypatch.delenv("OS_SDLC_LOCK_TIMEOUT")
-    assert project.stop(1)["accepted"] is True
+    assert project.stop(1, content="Work.")["accepted"] is True
 
 
 @pytest.mark.parametrize("damage", ["garbage", "truncated", "another's"])
@@ -224,7 +224,7 @@ def test_a_read_only_sandbox_can_read_and_is_told_the_way_out(project):
         assert "--add-dir" in error["remedy"]
         assert "verdict: NAME" in error["remedy"]
     assert project.paste(sandbox % "gate -- true").status == 0
-    assert project.ending(1) == "running"
+    assert project.ending(1) == "done"  # from the file that it saved in its temporary folder
 
 
 def test_a_copy_of_the_file_is_a_whole_ledger(project, tmp_path):

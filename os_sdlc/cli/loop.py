@@ -2,19 +2,23 @@
 
 import os
 from collections.abc import Sequence
+from datetime import datetime
 
 from os_sdlc.cli.opening import opened
-from os_sdlc.cli.output import print_json, report, say
+from os_sdlc.cli.output import as_problem, print_json, report, say
 from os_sdlc.cli.replies import NOTHING_YET, brief_json, settlement
 from os_sdlc.errors import LedgerReadOnly
 from os_sdlc.ledger import dispatches
+from os_sdlc.ledger.connection import storable
 from os_sdlc.ledger.location import locate
-from os_sdlc.model import Source
+from os_sdlc.model import Dispatch, Json, Source
 from os_sdlc.system import inputs
-from os_sdlc.workflow import asking, steps
-from os_sdlc.workflow.settling import hand_in, keep_late
+from os_sdlc.workflow import asking, steps, unstored
+from os_sdlc.workflow.submissions import Submission, caller_in, submit
 
 _WITHOUT_THE_LEDGER = "make your handoff your final message, ending with the line `verdict: NAME`"
+# How the codes begin of failures after which the same handoff may yet be stored.
+_NOT_THE_CALLERS_FAULT = ("ledger_", "bad_setting", "missing_extra", "system_error", "internal_")
 
 
 def next_step(
@@ -69,24 +73,13 @@ def subagent_stop(
     db: str | None = None,
     as_json: bool = False,
 ) -> None:
+    caller = caller_in(os.environ)
     try:
         handoff = inputs.handed_in("handoff", content, file)
     except inputs.SilentPipe as silence:
-        with opened(db) as (ledger, now), ledger.transaction() as tx:
-            keep_late(tx, dispatches.lock(tx, dispatch_id), silence.so_far, None, Source.AGENT, now)
+        _store(Submission(dispatch_id, None, silence.so_far, caller, whole=False), db)
         raise
-    try:
-        with opened(db) as (ledger, now), ledger.transaction() as tx:
-            accepted, refusal = hand_in(tx, dispatch_id, verdict, handoff, now)
-            dispatch = dispatches.get(tx, dispatch_id)
-            # The runner hands out its own work, when it has a job free for it.
-            relays = not refusal and not dispatch.lock_path
-            following = asking.after(tx, dispatch, Source.AGENT, now) if relays else []
-    except LedgerReadOnly as problem:
-        problem.remedy += f"; or {_WITHOUT_THE_LEDGER}"
-        raise
-    if refusal:
-        raise refusal
+    dispatch, accepted, following = _store(Submission(dispatch_id, verdict, handoff, caller), db)
     reply = settlement(dispatch, accepted, following)
     lines = [steps.outcome_line(dispatch)]
     if not accepted:
@@ -96,6 +89,40 @@ def subagent_stop(
     if following:
         lines.append("Relay what follows in your final message. Do not carry it out yourself.\n")
     report(as_json, reply, "\n".join([*lines, steps.describe(reply["next"])]).rstrip())
+
+
+def _store(submission: Submission, db: str | None) -> tuple[Dispatch, bool, list[Json]]:
+    """Return the dispatch, whether this settled it, and the steps that follow."""
+    recovered: list[Submission] = []
+    created_at = None
+    try:
+        with opened(db, recovered=recovered.extend) as (ledger, now):
+            with ledger.reading() as tx:  # a ledger that can't be written can often be read
+                created_at = dispatches.get(tx, submission.dispatch_id).created_at
+            with ledger.transaction() as tx:
+                accepted, refusal = submit(tx, submission, now)
+                dispatch = dispatches.get(tx, submission.dispatch_id)
+                # The runner hands out its own work, when it has a job free for it.
+                relays = submission.whole and not refusal and not dispatch.lock_path
+                following = asking.after(tx, dispatch, Source.AGENT, now) if relays else []
+    except Exception as error:
+        problem = as_problem(error)
+        if isinstance(problem, LedgerReadOnly):
+            problem.remedy += f"; or {_WITHOUT_THE_LEDGER}"
+        if problem.code.startswith(_NOT_THE_CALLERS_FAULT) and submission.content.strip():
+            problem.message += f". {_saved(submission, created_at, db)}"
+        raise problem from None
+    if refusal:
+        raise refusal
+    # Whoever runs it again after an outage is answered as if the first try had not been saved.
+    repeated = submission._replace(content=storable(submission.content)) in recovered
+    return dispatch, accepted or repeated, following
+
+
+def _saved(submission: Submission, created_at: datetime | None, db: str | None) -> str:
+    if path := unstored.save(locate(db), submission, created_at):
+        return f"The handoff is saved in {path}; the next command that reaches the ledger stores it"
+    return "The handoff could not be saved to a file either"
 
 
 def status(everything: bool = False, db: str | None = None, as_json: bool = False) -> None:

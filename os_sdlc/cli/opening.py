@@ -1,6 +1,6 @@
 """The one way in which commands open the ledger, so that none can forget to sweep."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
@@ -8,17 +8,23 @@ from os_sdlc.cli.output import warn
 from os_sdlc.errors import LedgerReadOnly
 from os_sdlc.ledger.connection import Ledger, connect
 from os_sdlc.ledger.location import locate
+from os_sdlc.workflow.submissions import Submission
 from os_sdlc.workflow.sweep import sweep
 
 
 @contextmanager
 def opened(
-    db: str | None, *, create: bool = False, only_reads: bool = False
+    db: str | None,
+    *,
+    create: bool = False,
+    only_reads: bool = False,
+    recovered: Callable[[list[Submission]], None] = lambda submissions: None,
 ) -> Iterator[tuple[Ledger, datetime]]:
+    """`recovered` is told which saved handoffs settled their dispatches in the sweep."""
     with connect(locate(db), create=create) as ledger:
         now = ledger.now()
         try:
-            sweep(ledger, now)
+            recovered(sweep(ledger, now))
         except LedgerReadOnly:
             if not only_reads:
                 raise

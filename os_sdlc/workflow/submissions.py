@@ -1,0 +1,32 @@
+"""What one call of `subagent-stop` asks for. Stored at once or later, it comes through here."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+from os_sdlc.ledger import dispatches
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.model import Source
+from os_sdlc.workflow.settling import Receipt, hand_in, keep_late
+
+_IDENTITY = ("OS_SDLC_DISPATCH", "CODEX_THREAD_ID", "CLAUDE_CODE_SESSION_ID")
+
+
+class Submission(NamedTuple):
+    dispatch_id: int
+    verdict: str | None
+    content: str
+    caller: dict[str, str]  # the variables that say which agent it came from
+    whole: bool = True  # false if its pipe fell silent: it is kept, and settles nothing
+
+
+def caller_in(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: environment[name] for name in _IDENTITY if name in environment}
+
+
+def submit(tx: Transaction, submission: Submission, now: datetime) -> Receipt:
+    id, content = submission.dispatch_id, submission.content
+    if submission.whole:
+        return hand_in(tx, id, submission.verdict, content, now)
+    keep_late(tx, dispatches.lock(tx, id), content, None, Source.AGENT, now)
+    return Receipt(False)
