@@ -8,7 +8,7 @@ import click
 from os_sdlc.cli import completion
 from os_sdlc.cli.declaring import command, map_folders
 from os_sdlc.cli.opening import opened
-from os_sdlc.cli.output import report, say
+from os_sdlc.cli.output import report, say, warn
 from os_sdlc.cli.parameters import map_option
 from os_sdlc.errors import Problem, instead_of
 from os_sdlc.mapfile import library
@@ -44,8 +44,17 @@ def validate(name: str, as_json: bool) -> None:
     from os_sdlc.mapfile.loading import load
 
     path = library.find(name, map_folders())
-    map, variables = load(path)
-    data = {"valid": True, "path": path, **map.as_json(), "vars": variables}
+    template = load(path)
+    for warning in template.warnings:
+        warn(str(warning))
+    map, warnings = template.map, [each._asdict() for each in template.warnings]
+    data = {
+        "valid": True,
+        "path": path,
+        **map.as_json(),
+        "vars": template.vars,
+        "warnings": warnings,
+    }
     count = counted(len(map.stops), "node")
     report(as_json, data, f"{path} is valid: {count}, starting at {map.start}.")
 

@@ -11,6 +11,18 @@ class Finding(NamedTuple):
     remedy: str
 
 
+class MapWarning(NamedTuple):
+    """Something that is probably a slip, in a map that works."""
+
+    file: str
+    line: int
+    message: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: warning: {self.message}\n  fix: {self.remedy}"
+
+
 class InvalidMap(Problem):
     def __init__(self, path: str, findings: list[Finding]) -> None:
         self.path = path
@@ -32,10 +44,14 @@ class InvalidMap(Problem):
 class Findings:
     def __init__(self, path: str) -> None:
         self.path = path
+        self.warnings: set[MapWarning] = set()
         self._found: list[Finding] = []
 
     def add(self, line: int, message: str, remedy: str) -> None:
         self._found.append(Finding(line, message, remedy))
+
+    def warn(self, line: int, message: str, remedy: str) -> None:
+        self.warnings.add(MapWarning(self.path, line, message, remedy))
 
     def stop(self, line: int, message: str, remedy: str) -> NoReturn:
         """Report a problem after which nothing else can be checked."""

@@ -1,6 +1,7 @@
 """Reading one node, with its branches and its edges."""
 
 import os
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
@@ -49,10 +50,22 @@ class Placed(NamedTuple):
     node: Node
     line: int
     edge_lines: dict[str, int]
+    key_lines: dict[str, int]
+
+    @property
+    def text_key(self) -> str:
+        """The key that gave the node its text."""
+        keys = ("run", "ask", "prompt_file")
+        return next((key for key in keys if key in self.key_lines), "prompt")
+
+    def line_of(self, key: str) -> int:
+        return self.key_lines.get(key, self.line)
 
 
-def read_node(name: str, fields: Fields, defaults: Defaults, parent: str | None) -> list[Placed]:
-    """The node, followed by its branches."""
+def read_node(
+    name: str, fields: Fields, defaults: Defaults, parent: str | None
+) -> Iterator[Placed]:
+    """The node, then its branches: one by one, so that a limit can stop the reading of prompts."""
     kind = _kind(fields, parent)
     known = KEYS[kind] if parent else (*KEYS[kind], *ROUTING_KEYS)
     # A misspelt `run` leaves what looks like an agent node, so such a node is offered every key.
@@ -76,8 +89,11 @@ def read_node(name: str, fields: Fields, defaults: Defaults, parent: str | None)
         if not node.text:
             wanted = "command" if kind == Kind.RUN else "question"
             fields.report(kind, f"{fields.what} has no {wanted}", f"write it after `{kind}:`")
-    branches = _branches(name, fields, settings) if kind == Kind.PARALLEL else []
-    return [Placed(node, fields.line, edge_lines), *branches]
+    yield Placed(
+        node, fields.line, edge_lines, {key: fields.line_of(key) for key in fields.entries}
+    )
+    if kind == Kind.PARALLEL:
+        yield from _branches(name, fields, settings)
 
 
 def _kind(fields: Fields, parent: str | None) -> Kind:
@@ -92,16 +108,14 @@ def _kind(fields: Fields, parent: str | None) -> Kind:
     return kind
 
 
-def _branches(name: str, fields: Fields, defaults: Defaults) -> list[Placed]:
+def _branches(name: str, fields: Fields, defaults: Defaults) -> Iterator[Placed]:
     branches = fields.mapping("parallel", f"the branches of '{name}'")
     if not branches.entries:
         fields.report("parallel", f"{fields.what} has no branches", "name them under `parallel:`")
-    placed = []
     for key in branches.entries:
         full_name = f"{name}.{key.strip()}"
         branch = branches.mapping(key, f"branch '{full_name}'")
-        placed += read_node(full_name, branch, defaults, name)
-    return placed
+        yield from read_node(full_name, branch, defaults, name)
 
 
 def _prompt(fields: Fields) -> str:

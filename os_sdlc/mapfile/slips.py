@@ -1,0 +1,83 @@
+"""Slips in a node's texts, once its vars are replaced: above all, those that let a check pass."""
+
+import os
+import re
+from collections.abc import Collection
+from difflib import get_close_matches
+from functools import cache
+
+from os_sdlc.mapfile.expansion import REFERENCE, texts_of
+from os_sdlc.mapfile.findings import Findings
+from os_sdlc.mapfile.nodes import Placed
+from os_sdlc.mapfile.scripts import reading
+from os_sdlc.model import Kind
+from os_sdlc.text import one_line
+
+_BARE_NAME = re.compile(r"\$([a-z]\w*)")
+_SHELL_MODIFIER = re.compile(r"[:#%/?].*", re.DOTALL)  # as in `${name:-default}`
+_LIKENESS = 0.75
+_MOST_COMPARISONS = 200_000  # likeness is slow, and a map may hold thousands of names
+
+
+class Slips:
+    def __init__(self, declared: Collection[str], findings: Findings) -> None:
+        self._declared = {name.lower(): name for name in declared}
+        self._findings = findings
+        self._comparisons = 0
+        # Aliases and vars can give a thousand nodes the same text.
+        self._read = cache(reading.read)
+        self._meant = cache(self._nearest)
+
+    def check(self, placed: Placed) -> None:
+        node = placed.node
+        script = self._read(node.text) if node.kind == Kind.RUN else reading.Script()
+        for name in script.unset_commands:
+            self._refuse_command(placed, name)
+        if script.ignored:
+            command = one_line(script.ignored[0], 60)
+            message = f"'{node.name}' can pass though `{command}` fails: only the last line counts"
+            remedy = "make `set -e` the script's first line, or end that line with `|| exit`"
+            self._findings.warn(placed.line_of("run"), message, remedy)
+        known = {*script.unset_commands, *script.set_names, *script.local_names}
+        keys = (placed.text_key, "agent", "model")
+        for key, text in zip(keys, texts_of(node), strict=True):
+            for name in set(REFERENCE.findall(text)):
+                if _SHELL_MODIFIER.sub("", name) not in known:
+                    self._warn_if_near(placed, key, f"${{{name}}}", name)
+        bare = _BARE_NAME.findall(node.text) if node.kind == Kind.RUN else []
+        for name in (set(bare) - known) & self._declared.keys():
+            self._warn_if_near(placed, "run", f"${name}", name)
+
+    def _refuse_command(self, placed: Placed, name: str) -> None:
+        """The shell makes nothing of an unset `${name}`, and a command that is nothing passes."""
+        message = f"'{placed.node.name}' runs ${{{name}}}, which is not replaced"
+        remedy = f"declare {name} under vars; if the environment sets it, write ${{{name}:?}}"
+        if (meant := self._meant(name)) == name:
+            remedy = f"write out the value of {name}: one var can't name another"
+        elif meant:
+            remedy = f"write ${{{meant}}}, or {remedy}"
+        self._findings.add(placed.line_of("run"), message, remedy)
+
+    def _warn_if_near(self, placed: Placed, key: str, written: str, name: str) -> None:
+        name = _SHELL_MODIFIER.sub("", name).strip()
+        if name in os.environ or name.startswith("OS_SDLC_") or not (meant := self._meant(name)):
+            return
+        message = f"{one_line(written, 60)} in '{placed.node.name}' is not replaced"
+        remedy = f"if you mean the var, write ${{{meant}}}"
+        if written == f"${{{meant}}}":
+            remedy = f"write out the value of {meant}: one var can't name another"
+        self._findings.warn(placed.line_of(key), message, remedy)
+
+    def _nearest(self, name: str) -> str | None:
+        name = name.lower()
+        self._comparisons += len(self._declared)
+        if name in self._declared or self._comparisons > _MOST_COMPARISONS:
+            return self._declared.get(name)
+        swapped = (each for each in self._declared if _is_a_swap(name, each))
+        close = get_close_matches(name[:100], self._declared, n=1, cutoff=_LIKENESS)
+        return self._declared.get(next(swapped, "".join(close)))
+
+
+def _is_a_swap(one: str, other: str) -> bool:
+    """Such as `cdm` for `cmd`, which is too short to score as alike."""
+    return len(one) == len(other) == 3 and sorted(one) == sorted(other)
