@@ -69,6 +69,7 @@ def kinds(project):
 
 def test_the_next_command_stores_it_and_deletes_the_file(project, each_database):
     file = saved(project, project.begin())
+    project.git("clean", "-fdx")
     assert file.read_bytes().endswith(TEXT.encode())
     project.ok("status")
     assert not file.exists()

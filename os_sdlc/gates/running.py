@@ -69,7 +69,7 @@ class Gate:
             machine=tx.location.machine,
             checkout=workplace(self.command.directory),
             lock_path=self._lock.path,
-            log_folder=os.path.join(tx.location.folder, "logs"),
+            log_folder=tx.location.path_of("logs"),
             thread_id=owners.codex_thread(),
             task_id=task_id,
             created_at=now,

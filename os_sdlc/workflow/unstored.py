@@ -25,10 +25,6 @@ _MAX_BYTES = 8 * MAX_TEXT_BYTES  # a stray byte is kept as an escape of up to si
 _POSTGRES_ADDRESS = ("HOST", "HOSTADDR", "PORT", "DATABASE", "USER", "SERVICE", "OPTIONS")
 
 
-def _own_folder(location: Location, *, make: bool = False) -> str:
-    return location.subfolder(_FOLDER) if make else os.path.join(location.folder, _FOLDER)
-
-
 def _temporary() -> str:
     # Not `tempfile`: every command looks here, and that is slow to import and tries a write.
     return os.path.abspath(os.environ.get("TMPDIR") or "/tmp")
@@ -39,7 +35,7 @@ def _prefix(location: Location, folder: str) -> str:
 
     if location.shared:
         address = [str(location), *(os.environ.get(f"PG{name}") for name in _POSTGRES_ADDRESS)]
-    elif folder == _own_folder(location):  # it moves with the repository
+    elif folder == location.path_of(_FOLDER):  # it moves with the repository
         address = [os.path.relpath(location.address, folder)]
     else:
         address = [location.address]
@@ -57,7 +53,7 @@ def save(location: Location, submission: Submission, created_at: datetime | None
     }
     data = b"%b\n%b" % (json.dumps(header).encode(), content)
     with suppress(OSError):
-        return _write(location, _own_folder(location, make=True), data)
+        return _write(location, location.subfolder(_FOLDER), data)
     with suppress(OSError, Problem):
         folder = os.path.join(private_folder(_temporary()), _FOLDER)
         os.makedirs(folder, exist_ok=True)
@@ -82,7 +78,7 @@ def _write(location: Location, folder: str, data: bytes) -> str:
 def find(location: Location) -> list[str]:
     """The files that were saved for this ledger."""
     private = private_path(_temporary())
-    own, temporary = _own_folder(location), os.path.join(private, _FOLDER)
+    own, temporary = location.path_of(_FOLDER), os.path.join(private, _FOLDER)
     found = []
     for folder in (own, temporary):
         with suppress(OSError):
