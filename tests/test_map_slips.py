@@ -179,7 +179,7 @@ def test_deep_nesting_is_left_to_the_shell(opener):
 
 
 def test_validate_warns_on_stderr_and_in_its_json(project):
-    project.write("m.yaml", running("make lint\nmake test"))
+    project.write("m.yaml", running("cd app && make lint\nmake test"))
     result = project.run("validate", "m.yaml", "--json")
     [warning] = result.json["warnings"]
     assert (result.status, warning["file"], warning["line"]) == (0, "m.yaml", 5)

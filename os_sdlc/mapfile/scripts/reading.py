@@ -126,7 +126,7 @@ class _Walk:
             self._at += 1
             self._skip_newlines()
             following = self._command()
-            fallible = (fallible or following) if operator == "&&" else following
+            fallible = (following or fallible) if operator == "&&" else following
         return fallible
 
     def _command(self) -> str | None:
