@@ -1,22 +1,32 @@
-"""A command in a process group that can't outlive us."""
+"""A command that can't outlive us, and nor can what it starts."""
 
+import errno
 import os
 import selectors
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, NamedTuple
+
+from os_sdlc.system import descendants
+from os_sdlc.system.descendants import MARKS_VARIABLE, Descendants, census
 
 STDOUT, STDERR = 1, 2
 GRACE_SECONDS = 2.0
-_POLL_SECONDS = 0.1
+POLL_SECONDS = 0.1
 _CHUNK = 1 << 16
 
-# The group's leader reads a pipe that only we hold. However we die, the pipe closes.
-_LEASH = "trap '' HUP INT QUIT TERM; read _; {warning}kill -KILL 0"
-_WARNING = "kill -TERM 0; sleep 1; "
+# The group's leader reads a pipe that only we hold. However we die, the pipe closes, and the leader
+# ends the rest. It is a shell until then, since Python would take as long to start as a whole step.
+_LEASH = """trap '' HUP INT QUIT TERM; read _; "$@"; kill -KILL 0"""
+_END_ORPHANS = (sys.executable, "-I", "-S", descendants.__file__)
+
+# The machine is short of files, processes or memory, which is not the command's fault.
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM)
+_SHORTAGE_SECONDS = 60
 
 
 class Command(NamedTuple):
@@ -26,87 +36,156 @@ class Command(NamedTuple):
     stdin: int | IO[bytes] | None = subprocess.DEVNULL
 
 
+class Output:
+    """The reading ends of a command's stdout and stderr."""
+
+    def __init__(self, stdout: int, stderr: int) -> None:
+        self._pipes = selectors.PollSelector()
+        self._pipes.register(stdout, selectors.EVENT_READ, STDOUT)
+        self._pipes.register(stderr, selectors.EVENT_READ, STDERR)
+
+    @property
+    def open(self) -> list[int]:
+        """The pipes that may still bring something."""
+        return [key.fd for key in self._pipes.get_map().values()]
+
+    def read(self, take: Callable[[int, bytes], None], timeout: float) -> bool:
+        """Pass on what comes within `timeout`. Return whether anything happened."""
+        ready = self._pipes.select(timeout)
+        for key, _ in ready:
+            if data := os.read(key.fd, _CHUNK):
+                take(key.data, data)
+            else:
+                self._pipes.unregister(key.fd)
+        return bool(ready)
+
+    def drain(self, take: Callable[[int, bytes], None]) -> None:
+        # Not "until the pipes close": a child that is out of reach may hold or fill them for ever.
+        for _ in range(64):
+            if not self.read(take, 0):
+                break
+
+
 class Group:
     """Starts the command at once. Leaving the `with` block ends all that is left of it."""
 
-    def __init__(self, command: Command, *, locks: Sequence[int], gently: bool = False) -> None:
-        """`locks` stay held until the group is dead. If we die, `gently` sends SIGTERM first."""
-        self._leash = subprocess.Popen(
-            ["/bin/sh", "-c", _LEASH.format(warning=_WARNING if gently else "")],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            pass_fds=locks,
-            process_group=0,
-        )
-        try:
+    def __init__(
+        self,
+        command: Command,
+        *,
+        locks: Sequence[int],
+        gently: bool = False,
+        pipes: Sequence[int] = (),
+    ) -> None:
+        """`locks` stay held until the group is dead. If we die, `gently` sends SIGTERM first.
+
+        `pipes` take its stdout and stderr, if someone else reads those: then `wait`, not `follow`.
+        """
+        give_up = time.monotonic() + _SHORTAGE_SECONDS
+        while True:
+            try:
+                self._start(command, locks, GRACE_SECONDS if gently else 0, pipes)
+                return
+            except OSError as error:
+                if error.errno not in _SHORTAGES or time.monotonic() > give_up:
+                    raise
+            time.sleep(POLL_SECONDS)
+
+    def _start(
+        self, command: Command, locks: Sequence[int], grace: float, pipes: Sequence[int]
+    ) -> None:
+        with ExitStack() as kept, ExitStack() as lent:
+            if not pipes:
+                out, err = pipe(kept, lent), pipe(kept, lent)
+                self._output, pipes = Output(out[0], err[0]), (out[1], err[1])
+            mark, older = os.urandom(8).hex(), census()
+            signs = [mark, *(f"pipe:[{os.fstat(each).st_ino}]" for each in pipes)]
+            self._leash = subprocess.Popen(
+                ["/bin/sh", "-c", _LEASH, "leash", *_END_ORPHANS, str(grace), *signs],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=locks,
+                process_group=0,
+            )
+            kept.enter_context(self._leash)
+            kept.callback(os.killpg, self._leash.pid, signal.SIGKILL)
+            marks = f"{command.environment.get(MARKS_VARIABLE, '')} {mark}".lstrip()
             self._process = subprocess.Popen(
                 command.argv,
                 cwd=command.directory,
-                env=command.environment,
+                env={**command.environment, MARKS_VARIABLE: marks},
                 stdin=command.stdin,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
+                stdout=pipes[0],
+                stderr=pipes[1],
                 process_group=self._leash.pid,
             )
-        except BaseException:
-            self._leash.kill()
-            self._leash.communicate()
-            raise
-        self._pipes = selectors.PollSelector()
-        for stream, pipe in ((STDOUT, self._process.stdout), (STDERR, self._process.stderr)):
-            if pipe:
-                self._pipes.register(pipe, selectors.EVENT_READ, stream)
+            self._descendants = Descendants(self._leash.pid, signs, older)
+            self._descendants.known.add(self._process.pid)
+            self._kept = kept.pop_all()
+        self._dead = False
 
     def __enter__(self) -> "Group":
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.send(signal.SIGKILL)
-        self._process.kill()  # it may have left the group
-        self._leash.communicate()
-        self._process.__exit__(None, None, None)
+        with suppress(ProcessLookupError, PermissionError), self._kept:
+            self._kill()
 
     def send(self, number: int) -> None:
-        if self._leash.returncode is None:  # once reaped, its id may be anyone's
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._leash.pid, number)
+        if not self._dead:  # by then its ids may be anyone's
+            self._descendants.send(number)
 
     def follow(
         self, output: Callable[[int, bytes], None], should_stop: Callable[[], bool]
     ) -> int | None:
         """Pass on output until the command exits, and return its status; None if we stopped it."""
+
+        def pass_on() -> bool:
+            if self._output.open:
+                self._output.read(output, POLL_SECONDS)
+            return bool(self._output.open)
+
+        returncode = self.wait(pass_on, should_stop)
+        self._output.drain(output)
+        return returncode
+
+    def wait(self, attend: Callable[[], bool], should_stop: Callable[[], bool]) -> int | None:
+        """As `follow`. `attend` waits a moment for output, and says whether more may come."""
         stopped = False
         while self._process.poll() is None and not (stopped := should_stop()):
-            self._pass_on(output)
+            self._pause(attend)
         if stopped:
-            # Hosts run their tools in sessions of their own, and end those only if asked nicely.
-            self.send(signal.SIGTERM)
+            self.send(signal.SIGTERM)  # so that it can tidy up, and say its last words
             give_up = time.monotonic() + GRACE_SECONDS
             while self._process.poll() is None and time.monotonic() < give_up:
-                self._pass_on(output)
-        self.send(signal.SIGKILL)
-        # Not "until the pipes close": a child that left the group may hold or fill them for ever.
-        for _ in range(64):
-            if not self._read(output, 0):
-                break
+                self._pause(attend)
+        self._kill()
         return None if stopped else self._process.returncode
 
-    def _pass_on(self, output: Callable[[int, bytes], None]) -> None:
-        if self._pipes.get_map():
-            self._read(output, _POLL_SECONDS)
-        else:
+    def _pause(self, attend: Callable[[], bool]) -> None:
+        if not attend():
             with suppress(subprocess.TimeoutExpired):
-                self._process.wait(_POLL_SECONDS)
+                self._process.wait(POLL_SECONDS)
 
-    def _read(self, output: Callable[[int, bytes], None], timeout: float) -> bool:
-        ready = self._pipes.select(timeout)
-        for key, _ in ready:
-            if data := os.read(key.fd, _CHUNK):
-                output(key.data, data)
-            else:
-                self._pipes.unregister(key.fileobj)
-        return bool(ready)
+    def _kill(self) -> None:
+        if self._dead:
+            return
+        if self._process.returncode is not None:
+            self._descendants.known.discard(self._process.pid)
+        with suppress(OSError):  # if we can't look for them, the group still dies with its leader
+            self._descendants.kill()
+        self._dead = True
+        self._process.kill()
+        self._process.wait()
+
+
+def pipe(reading: ExitStack, writing: ExitStack) -> tuple[int, int]:
+    """A new pipe, each of whose ends is closed with its stack."""
+    ends = os.pipe()
+    reading.callback(os.close, ends[0])
+    writing.callback(os.close, ends[1])
+    return ends
 
 
 def shell_status(returncode: int) -> int:

@@ -1,0 +1,122 @@
+"""Finding and ending all that a command started, whatever group or session it moved to.
+
+This file also runs as a script, once the command's supervisor has died. So it imports nothing of
+ours: it must work whatever has happened to the package since.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+# Holds a mark for each command that a process is part of. One that drops it is let go.
+MARKS_VARIABLE = "OS_SDLC_GROUPS"
+_DYING_SECONDS = 5  # a process that is stuck in the kernel must not hold us for ever
+_POLL_SECONDS = 0.005
+
+
+class Process(NamedTuple):
+    pid: int
+    parent: int
+    group: int
+    traits: bytes  # its environment, and on Linux the names of its stdout and stderr
+
+
+class Descendants:
+    """A process is one if it is in the group, shows one of the signs, or comes from one that is."""
+
+    def __init__(
+        self, leader: int, signs: Collection[str], older: Collection[tuple[str, int]] = ()
+    ) -> None:
+        """The group's `leader` is left alone. `older` is a `census` from before the command."""
+        self._leader = leader
+        self._signs = [sign.encode() for sign in signs]
+        self._older = older
+        self.known: set[int] = set()  # remembered, since an orphan no longer shows whose it was
+
+    def find(self) -> list[Process]:
+        listed = _from_proc(self._older) if sys.platform == "linux" else _from_ps()
+        others = [each for each in listed if each.pid not in (self._leader, os.getpid())]
+        found = {
+            each.pid
+            for each in others
+            if each.pid in self.known
+            or each.group == self._leader
+            or any(sign in each.traits for sign in self._signs)
+        }
+        while more := {each.pid for each in others if {each.parent, each.group} & found} - found:
+            found |= more
+        self.known = found
+        return [each for each in others if each.pid in found]
+
+    def send(self, number: int) -> bool:
+        """Signal each. Return whether there was any that we may signal."""
+        reached = False
+        for process in self.find():
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(process.pid, number)
+                reached = True
+        return reached
+
+    def kill(self) -> None:
+        """Return once they are dead, with any that they started meanwhile."""
+        give_up = time.monotonic() + _DYING_SECONDS
+        while self.send(signal.SIGKILL) and time.monotonic() < give_up:
+            time.sleep(_POLL_SECONDS)
+
+
+def census() -> set[tuple[str, int]]:
+    """The processes that there are now, so that later only the newer ones need be read."""
+    if sys.platform != "linux":
+        return set()
+    with os.scandir("/proc") as entries:
+        # The inode tells a process from a later one that got the same id.
+        return {(each.name, each.inode()) for each in entries if each.name.isdecimal()}
+
+
+def _from_proc(older: Collection[tuple[str, int]]) -> Iterator[Process]:
+    for pid, _ in census().difference(older):
+        with suppress(FileNotFoundError, ProcessLookupError, PermissionError):
+            with open(f"/proc/{pid}/stat", "rb") as file:
+                state, parent, group = file.read().rpartition(b")")[2].split()[:3]
+            if state != b"Z":
+                yield Process(int(pid), int(parent), int(group), _traits(pid))
+
+
+def _traits(pid: str) -> bytes:
+    traits = b""
+    with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
+        traits += file.read()
+    for stream in (1, 2):
+        with suppress(OSError):
+            traits += os.readlink(f"/proc/{pid}/fd/{stream}".encode())
+    return traits
+
+
+def _from_ps() -> Iterator[Process]:
+    columns = [f"-o{name}=" for name in ("pid", "ppid", "pgid", "stat", "command")]
+    # In a session of its own, or it would find itself in the group.
+    listing = subprocess.run(
+        ["/bin/ps", "axeww", *columns], capture_output=True, start_new_session=True, check=False
+    )
+    for line in listing.stdout.splitlines():
+        pid, parent, group, state = line.split()[:4]
+        if not state.startswith(b"Z"):
+            yield Process(int(pid), int(parent), int(group), line)
+
+
+def _end_orphans(grace_seconds: float, signs: Collection[str]) -> None:
+    orphans = Descendants(os.getpgrp(), signs)
+    give_up = time.monotonic() + grace_seconds
+    if grace_seconds and orphans.send(signal.SIGTERM):
+        while orphans.find() and time.monotonic() < give_up:
+            time.sleep(10 * _POLL_SECONDS)
+    orphans.kill()
+
+
+if __name__ == "__main__":
+    _end_orphans(float(sys.argv[1]), sys.argv[2:])
