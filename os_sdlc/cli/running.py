@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from contextlib import nullcontext, suppress
+from contextlib import closing, nullcontext, suppress
 from functools import partial
 
 import click
@@ -21,7 +21,8 @@ from os_sdlc.model import HOSTS, Kind, State
 from os_sdlc.runner.driving import Driver
 from os_sdlc.runner.launchers import Launcher
 from os_sdlc.runner.loop import Run
-from os_sdlc.runner.summary import INTERRUPTED, Summary, summarise
+from os_sdlc.runner.scribe import Scribe
+from os_sdlc.runner.summary import INTERRUPTED, SOME_FAILED, Summary, summarise
 from os_sdlc.system.processes import on_signals
 from os_sdlc.views.progress import Progress
 from os_sdlc.workflow.settling import node_of
@@ -103,10 +104,10 @@ def run(
         return 0
     arguments = {"claude": claude_args, "codex": codex_args}
     progress = Progress(partial(_write, as_json))
-    with opened(db) as (ledger, _):
+    with closing(Scribe()) as scribe, opened(db) as (ledger, _):
         host = _host_of(ledger, dispatch_id) or host or "claude"
         arguments[host] += host_arguments
-        driver = Driver(ledger, Launcher(host, agent_command, arguments), progress.tell)
+        driver = Driver(ledger, Launcher(host, agent_command, arguments), scribe, progress)
         with on_signals(lambda _: driver.interrupted.set()):
             if dispatch_id:
                 return _run_one(driver, dispatch_id, as_json)
@@ -136,6 +137,8 @@ def _run_all(driver: Driver, running: Run, progress: Progress, as_json: bool) ->
     with progress.live(ledger) if watched else nullcontext(lambda: None) as redraw:
         running.until_none_can_move(redraw)
     stopped = driver.why_stopped() or running.passed_over
-    summary = summarise(ledger, running.seen, stopped, ledger.now())
+    summary = summarise(ledger, running.seen - running.unreadable, stopped, ledger.now())
     report(as_json, summary.as_json(), summary.text())
-    return INTERRUPTED if driver.interrupted.is_set() else summary.exit_status
+    if driver.interrupted.is_set():
+        return INTERRUPTED
+    return SOME_FAILED if running.set_aside else summary.exit_status

@@ -7,11 +7,12 @@ from contextlib import suppress
 from datetime import datetime
 from typing import TypeVar
 
-from os_sdlc.errors import LedgerAway
+from os_sdlc.errors import Problem
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Implementation, Json, Source
 from os_sdlc.workflow import asking
+from os_sdlc.workflow.isolation import may_pass
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
 
 T = TypeVar("T")
@@ -20,11 +21,30 @@ TASK_BYTES = 32 * 1024
 OUTAGE_SECONDS = 300
 _SWEEP_SECONDS = 4
 
+# Git sets these for its hooks and aliases, and they would point a step at another repository. They
+# are what `git rev-parse --local-env-vars` lists, less the two that carry a person's own settings.
+_GIT_REDIRECTS = (
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_DIR",
+    "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_INTERNAL_SUPER_PREFIX",
+    "GIT_NO_REPLACE_OBJECTS",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_REPLACE_REF_BASE",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+)
+
 
 def environment_for(implementation: Implementation, dispatch: Dispatch) -> dict[str, str]:
     task = implementation.task.encode()[:TASK_BYTES].decode(errors="ignore")
     return {
-        **os.environ,
+        **{name: value for name, value in os.environ.items() if name not in _GIT_REDIRECTS},
         "PWD": implementation.directory,
         "OS_SDLC_TASK": task,
         "OS_SDLC_IMPLEMENTATION": str(implementation.id),
@@ -46,7 +66,7 @@ class Watch:
     def ended(self) -> bool:
         """Whether the dispatch has been settled: by its deadline, say, or by `cancel`."""
         if time.monotonic() - self._looked >= TICK_SECONDS:
-            with suppress(LedgerAway):  # the work goes on through an outage
+            with suppress(Problem, OSError):  # our trouble with the ledger must not end the work
                 self._look()
             self._looked = time.monotonic()
         return self.dispatch is not None and not self.dispatch.pending
@@ -63,16 +83,25 @@ class Watch:
             self.past_deadline = now > (self.dispatch.deadline_at or now)
 
 
-def store_patiently(ledger: Ledger, write: Callable[[Transaction, datetime], T]) -> T:
-    """Store a result, waiting out a restart of the server: nobody else has it to hand in."""
+def store_patiently(
+    ledger: Ledger,
+    write: Callable[[Transaction, datetime], T],
+    keep_trying: Callable[[Exception], bool] | None = None,
+) -> T:
+    """Store a result, waiting out a restart or a full disk: nobody else has it to hand in.
+
+    It waits for OUTAGE_SECONDS, or else for as long as `keep_trying` says.
+    """
     give_up = time.monotonic() + OUTAGE_SECONDS
     while True:
         try:
             now = swept(ledger)
             with ledger.transaction() as tx:
                 return write(tx, now)
-        except LedgerAway:
-            if time.monotonic() > give_up:
+        except (Problem, OSError) as error:
+            if not may_pass(error):
+                raise
+            if not (keep_trying(error) if keep_trying else time.monotonic() < give_up):
                 raise
             time.sleep(TICK_SECONDS)
 

@@ -1,36 +1,36 @@
 """One agent, run as a child process from its brief to its exit."""
 
-import tempfile
-import threading
+import os
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from datetime import datetime
-from pathlib import Path
+from datetime import UTC, datetime
+from functools import partial
 
 from os_sdlc.gates.supervision import Watch, environment_for, store_patiently
-from os_sdlc.hosts.claude import output as claude
-from os_sdlc.hosts.codex import output as codex
-from os_sdlc.hosts.output import Report
-from os_sdlc.ledger import dispatches, handoffs, implementations
+from os_sdlc.hosts.claude.output import ClaudeReader
+from os_sdlc.hosts.codex.output import CodexReader
+from os_sdlc.hosts.output import PlainReader, Reader, Report
+from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Dispatch, Source
+from os_sdlc.runner.endings import Heard, store_ending
 from os_sdlc.runner.launchers import Launcher, agent_environment
+from os_sdlc.runner.listening import Assignment
+from os_sdlc.runner.scribe import Hearing, Scribe
 from os_sdlc.system.locks import Lock
-from os_sdlc.system.logs import Log
-from os_sdlc.system.processes import STDOUT, Command, Group, shell_status
+from os_sdlc.system.processes import Command, Group, shell_status
 from os_sdlc.text import printable
 from os_sdlc.workflow import claims
 from os_sdlc.workflow.brief import brief
-from os_sdlc.workflow.settling import agent_ended, keep_final_message, node_of
+from os_sdlc.workflow.settling import node_of
 from os_sdlc.workflow.steps import may_still_work
 
 # After it has settled, an agent needs one more reply to end its turn and report its cost.
 LINGER_SECONDS = 60
 
-# Each output can be megabytes, so they are read back one at a time.
-_reading_output = threading.Lock()
+_READERS: dict[str, Callable[[], Reader]] = {"claude": ClaudeReader, "codex": CodexReader}
 
 
 class AgentJob:
@@ -41,25 +41,37 @@ class AgentJob:
         tx: Transaction,
         dispatch: Dispatch,
         launcher: Launcher,
+        scribe: Scribe,
         held: ExitStack,
         now: datetime,
     ) -> None:
+        scribe.require_alive()
         location = tx.location
         implementation = implementations.get(tx, dispatch.implementation_id)
         dispatch = claims.claim(tx, dispatch, [claims.RUNNER], Source.RUNNER, now)
-        self._launcher = launcher
-        self._node = node_of(tx, dispatch)
+        node = node_of(tx, dispatch)
+        host = launcher.host_of(node)
         # The agent has OS_SDLC_DB, so its commands need no --db.
-        self._brief = brief(tx, dispatch, location=Location(location.address, location.root))
+        text = brief(tx, dispatch, location=Location(location.address, location.root))
         self._command = Command(
-            launcher.argv(self._node, implementation.directory, location),
+            launcher.argv(node, implementation.directory, location),
             implementation.directory,
-            agent_environment(environment_for(implementation, dispatch), self._node, location),
+            agent_environment(environment_for(implementation, dispatch), node, location),
         )
-        self._log = Path(location.subfolder("logs"), f"dispatch-{dispatch.id}.log")
+        self._scribe = scribe
         self._settled_since: float | None = None
         self._lock = held.enter_context(closing(Lock(location.subfolder("locks"))))
-        self.dispatch = dispatch._replace(lock_path=self._lock.path, log_path=str(self._log))
+        log_path = os.path.join(location.folder, "logs", f"dispatch-{dispatch.id}.log")
+        self._assignment = Assignment(
+            location,
+            dispatch.id,
+            node,
+            printable(text).encode(errors="replace") + b"\n",
+            _READERS[host.name]() if host else PlainReader(),
+            self._lock.path,
+            log_path,
+        )
+        self.dispatch = dispatch._replace(lock_path=self._lock.path, log_path=log_path)
         dispatches.save_if_pending(tx, self.dispatch)
 
     def run(
@@ -67,58 +79,46 @@ class AgentJob:
         ledger: Ledger,
         interrupted: Callable[[], bool],
         exhausted: Callable[[str], None],
+        keep_trying: Callable[[Exception], bool],
     ) -> Dispatch:
         """Run the agent, and return the dispatch as it ended."""
         watch = Watch(ledger, self.dispatch, sweeps=False)
+        with closing(Hearing(self._scribe, self._assignment, self._lock.fds)) as hearing:
+            heard = self._follow(hearing, interrupted, watch)
+            if heard.report.exhausted:
+                exhausted(heard.report.error or "")
+            store = partial(store_ending, self.dispatch.id, heard)
+            ended = store_patiently(ledger, store, keep_trying)
+            hearing.stored()
+        return ended
+
+    def _follow(self, hearing: Hearing, interrupted: Callable[[], bool], watch: Watch) -> Heard:
+        command = self._command._replace(stdin=hearing.stdin)
         try:
-            status, stderr = self._follow(lambda: interrupted() or self._outstays(watch))
+            with hearing.lent:
+                group = Group(command, locks=self._lock.fds, gently=True, pipes=hearing.pipes)
         except OSError as error:
-            status, stderr = 126, f"can't start it: {error}"
-        with _reading_output:
-            stdout = self._log.read_bytes().decode(errors="replace") if self._log.exists() else ""
-            report = self._report(stdout, stderr, status or 0)
-            if report.exhausted:
-                exhausted(report.error or "")
-            stopped = status is None
-            return store_patiently(ledger, lambda tx, now: self._settle(tx, report, stopped, now))
-
-    def _report(self, stdout: str, stderr: str, status: int) -> Report:
-        host = self._launcher.host_of(self._node)
-        readers = {"claude": claude.report, "codex": codex.report}
-        report = readers[host.name](stdout) if host else Report(stdout)
-        if status and not report.error:
-            last_line = (stderr or report.message).strip().rpartition("\n")[2]
-            return report._replace(error=f"exit {status}: {last_line}".rstrip(": "))
-        return report
-
-    def _follow(self, should_stop: Callable[[], bool]) -> tuple[int | None, str]:
-        # A file, not a pipe: it can't fill up, and the agent sees its end.
-        with (
-            tempfile.TemporaryFile() as stdin,
-            Log(str(self._log)) as out,
-            Log(str(self._log.with_suffix(".stderr.log"))) as err,
-        ):
-            stdin.write(printable(self._brief).encode(errors="replace") + b"\n")
-            stdin.seek(0)
-            command = self._command._replace(stdin=stdin)
-            with Group(command, locks=[self._lock.fd], gently=True) as group:
-                returncode = group.follow(
-                    lambda stream, data: (out if stream == STDOUT else err).add(data), should_stop
-                )
-            return returncode and shell_status(returncode), err.tail(1000)
+            return _collect(hearing)._replace(complaint=f"can't start it: {error}").exited(126)
+        with group:
+            returncode = group.wait(hearing.attend, lambda: interrupted() or self._outstays(watch))
+        heard = _collect(hearing)
+        if returncode is not None:
+            return heard.exited(shell_status(returncode))
+        return heard if watch.past_deadline else heard.cut_short("its runner was interrupted")
 
     def _outstays(self, watch: Watch) -> bool:
         if not (watch.ended() and watch.dispatch):
-            return False
+            return watch.past_deadline  # still open, so the reaper has left it for its verdict
         self._settled_since = self._settled_since or time.monotonic()
         lingers = time.monotonic() - self._settled_since > LINGER_SECONDS
-        return may_still_work(watch.dispatch) or watch.past_deadline or lingers
+        hangs = (
+            watch.dispatch.settled_by == Source.RUNNER
+        )  # the scribe gave up waiting for its exit
+        return may_still_work(watch.dispatch) or watch.past_deadline or lingers or hangs
 
-    def _settle(self, tx: Transaction, report: Report, stopped: bool, now: datetime) -> Dispatch:
-        dispatch = dispatches.lock(tx, self.dispatch.id)
-        handoffs.set_usage(tx, dispatch.id, report.usage)
-        if stopped:  # what it had said so far was not its last word
-            keep_final_message(tx, dispatch, report.message, Source.RUNNER, now)
-            report = Report(error="its runner was interrupted")
-        agent_ended(tx, dispatch, report.message, report.error, Source.RUNNER, now)
-        return dispatches.get(tx, dispatch.id)
+
+def _collect(hearing: Hearing) -> Heard:
+    try:
+        return hearing.collect()
+    except ConnectionError:
+        return Heard(Report(error="the process that read its output was killed"), datetime.now(UTC))

@@ -1,7 +1,6 @@
 """Driving one implementation: claim what is due, run it, and go on until it can't move."""
 
 import threading
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import datetime
@@ -16,8 +15,11 @@ from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Implementation, Kind, Node, Source
 from os_sdlc.runner.agents import AgentJob
 from os_sdlc.runner.launchers import Launcher
+from os_sdlc.runner.room import Room
+from os_sdlc.runner.scribe import Scribe
 from os_sdlc.system.locks import is_held
 from os_sdlc.text import one_line
+from os_sdlc.views.progress import Progress
 from os_sdlc.workflow.advancing import open_dispatch
 from os_sdlc.workflow.handing_out import due
 from os_sdlc.workflow.machines import require_here
@@ -30,14 +32,15 @@ class Driver:
     """One for each `run`. Its threads share it."""
 
     def __init__(
-        self, ledger: Ledger, launcher: Launcher, tell: Callable[[Dispatch], None]
+        self, ledger: Ledger, launcher: Launcher, scribe: Scribe, progress: Progress
     ) -> None:
-        """`tell` hears of each dispatch twice: as it starts, and as it ended."""
         self.ledger = ledger
         self.launcher = launcher
         self.interrupted = threading.Event()
         self.exhausted: str | None = None  # the host's words for its rate limit or quota
-        self._tell = tell
+        self.progress = progress
+        self._scribe = scribe
+        self._room = Room()
 
     def takeable(
         self, tx: Transaction, implementation: Implementation, now: datetime
@@ -78,8 +81,10 @@ class Driver:
             with self.ledger.transaction() as tx:
                 implementation = implementations.get(tx, implementation_id, lock=True)
                 nodes, work = self.takeable(tx, implementation, now)
-                if _still_occupied(tx, implementation):
+                if occupant(tx, implementation):
                     return []
+                room = held.enter_context(self._room.for_up_to(len(work) + len(nodes)))
+                work, nodes = work[:room], nodes[: max(0, room - len(work))]
                 work += [open_dispatch(tx, implementation, n, Source.RUNNER, now) for n in nodes]
                 jobs = [self._claim(tx, each, held, now) for each in work]
         except LedgerAway:
@@ -109,17 +114,25 @@ class Driver:
 
     def _claim(self, tx: Transaction, dispatch: Dispatch, held: ExitStack, now: datetime) -> Job:
         if dispatch.kind == Kind.AGENT:
-            return AgentJob(tx, dispatch, self.launcher, held, now)
+            return AgentJob(tx, dispatch, self.launcher, self._scribe, held, now)
         return CommandJob(tx, dispatch, held, now)
 
     def _run(self, job: Job) -> Dispatch:
-        self._tell(job.dispatch)
+        self.progress.tell(job.dispatch)
         if isinstance(job, AgentJob):
-            ended = job.run(self.ledger, self.interrupted.is_set, self._note_exhaustion)
+            keep_trying = partial(self._keep_trying, job.dispatch)
+            ended = job.run(
+                self.ledger, self.interrupted.is_set, self._note_exhaustion, keep_trying
+            )
         else:
             ended = job.run(self.ledger, Audience(), self.interrupted.is_set, sweeps=False)
-        self._tell(ended)
+        self.progress.tell(ended)
         return ended
+
+    def _keep_trying(self, dispatch: Dispatch, error: Exception) -> bool:
+        news = f"waits to store how dispatch {dispatch.id} ended: {error}"
+        self.progress.note(dispatch.implementation_id, news)
+        return not self.interrupted.is_set()
 
     def _note_exhaustion(self, error: str) -> None:
         self.exhausted = error
@@ -131,8 +144,8 @@ def _still_ours(claimed: Dispatch, tx: Transaction, now: datetime) -> bool:
     return stored is not None and stored.pending and stored.lock_path == claimed.lock_path
 
 
-def _still_occupied(tx: Transaction, implementation: Implementation) -> bool:
-    """Whether a process of an earlier step lives on, under this runner or another."""
+def occupant(tx: Transaction, implementation: Implementation) -> Dispatch | None:
+    """An earlier step whose process may live on, under this runner or another."""
     recent = dispatches.leading_up_to(tx, implementation)
-    earlier = (each.lock_path for each in recent if each.visit < implementation.visit)
-    return any(path and is_held(path) for path in earlier)
+    earlier = (each for each in recent if each.visit < implementation.visit)
+    return next((each for each in earlier if each.lock_path and is_held(each.lock_path)), None)

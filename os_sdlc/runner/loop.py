@@ -1,17 +1,22 @@
 """The headless loop: keep up to N implementations moving, until none can."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from datetime import datetime
 
-from os_sdlc.errors import LedgerAway, Problem
+from os_sdlc.errors import Problem
 from os_sdlc.gates.supervision import OUTAGE_SECONDS
 from os_sdlc.ledger import dispatches, implementations, maps
-from os_sdlc.model import Implementation, Map
-from os_sdlc.runner.driving import Driver
+from os_sdlc.model import Dispatch, Implementation, Map
+from os_sdlc.runner.driving import Driver, occupant
+from os_sdlc.workflow.isolation import concerns_all, in_words, may_pass
 from os_sdlc.workflow.machines import require_here
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
+
+_HOST_PROBLEMS = ("host_missing", "host_logged_out")
+_BRIEF_WAIT_SECONDS = 1  # runners that share a queue wait for each other all the time
 
 
 class Run:
@@ -23,9 +28,12 @@ class Run:
         self._jobs = jobs
         self._driving: dict[Future[bool], int] = {}
         self._resting: dict[int, float] = {}  # those in which we just found nothing to take
+        self._awaited: dict[int, float] = {}  # since when we have waited for each dispatch
         self._begun = False
         self.passed_over: str | None = None
         self.seen: set[int] = set(ids)
+        self.set_aside: set[int] = set()  # those whose own trouble we can't get past
+        self.unreadable: set[int] = set()  # of those, the ones that can't even be shown
 
     def until_none_can_move(self, tick: Callable[[], None]) -> None:
         with self._ledger.reading() as tx:
@@ -45,61 +53,107 @@ class Run:
                 self._collect()
                 if not self._fill(pool, swept(self._ledger)):
                     return
-                tick()
                 reached = time.monotonic()
-            except LedgerAway:
-                if time.monotonic() - reached > OUTAGE_SECONDS:
+                tick()
+            except Exception as error:
+                patient = may_pass(error) and time.monotonic() - reached < OUTAGE_SECONDS
+                if not (patient or self._driving):  # to give up would end the agents that run
                     raise
+                self._driver.progress.note(None, f"held up: {in_words(error)}")
             if self._driving:
                 wait(self._driving, TICK_SECONDS, FIRST_COMPLETED)
             else:
                 self._driver.interrupted.wait(TICK_SECONDS)
+
+    @contextmanager
+    def _on_its_own(self, id: int) -> Iterator[None]:
+        """Set an implementation aside if it raises, so that the others go on."""
+        try:
+            yield
+        except Exception as error:
+            if concerns_all(error):
+                raise
+            self.set_aside.add(id)
+            self._pass_over(id, f"implementation {id} was set aside: {in_words(error)}")
+
+    def _pass_over(self, id: int, why: str) -> None:
+        self.passed_over = why
+        self._driver.progress.note(id, why)
 
     def _collect(self) -> None:
         for future in [each for each in self._driving if each.done()]:
             id = self._driving.pop(future)
             if future.exception() or not future.result():
                 self._resting[id] = time.monotonic() + TICK_SECONDS
-            future.result()  # raises what its thread raised
+            with self._on_its_own(id):
+                future.result()  # raises what its thread raised
 
     def _fill(self, pool: ThreadPoolExecutor, now: datetime) -> bool:
         """Give the free jobs work. Return whether anything runs, or could soon."""
-        scope = self._scope()
         others_work = False
-        for implementation in scope:
+        for implementation in self._scope():
             id = implementation.id
-            if id in self._driving.values() or len(self._driving) == self._jobs:
-                continue
-            with self._ledger.reading() as tx:
-                takeable = any(self._driver.takeable(tx, implementation, now))
-                taken = any(each.taken(now) for each in dispatches.open_in(tx, implementation))
-                moved_on = implementations.get(tx, id).visit != implementation.visit
-            if takeable and self._resting.get(id, 0) <= time.monotonic():
-                self._driving[pool.submit(self._driver.drive, id)] = id
-            elif takeable or moved_on or taken:
-                others_work = True  # it has a deadline, so waiting for it is bounded
+            if id not in self._driving.values() and len(self._driving) < self._jobs:
+                with self._on_its_own(id):
+                    others_work |= self._offer(pool, implementation, now)
         return bool(self._driving) or others_work
+
+    def _offer(
+        self, pool: ThreadPoolExecutor, implementation: Implementation, now: datetime
+    ) -> bool:
+        """Drive the implementation if it can move. Return whether it does, or could soon."""
+        id = implementation.id
+        with self._ledger.reading() as tx:
+            takeable = any(self._driver.takeable(tx, implementation, now))
+            taken = [each for each in dispatches.open_in(tx, implementation) if each.taken(now)]
+            in_the_way = occupant(tx, implementation) if takeable else None
+            moved_on = implementations.get(tx, id).visit != implementation.visit
+        if takeable and not in_the_way:
+            if self._resting.get(id, 0) <= time.monotonic():
+                self._driving[pool.submit(self._driver.drive, id)] = id
+        elif awaited := in_the_way or next(iter(taken), None):
+            self._say_that_we_wait(awaited)
+        return takeable or moved_on or bool(taken)
+
+    def _say_that_we_wait(self, dispatch: Dispatch) -> None:
+        since = self._awaited.setdefault(dispatch.id, time.monotonic())
+        if time.monotonic() - since < _BRIEF_WAIT_SECONDS:
+            return
+        whose = "another runner or gate" if dispatch.lock_path else "an orchestrator's agent"
+        news = f"waits for {dispatch.node} (dispatch {dispatch.id}), which {whose} "
+        if dispatch.pending:
+            news += "is working on"
+        else:
+            news += "has not let go of; if that one is suspended, resume it (`fg`) or end it"
+        self._driver.progress.note(dispatch.implementation_id, news)
 
     def _scope(self) -> list[Implementation]:
         with self._ledger.reading() as tx:
             named = [implementations.get(tx, id) for id in self._named]
             # A person may move one to another machine while we run.
             here = filter(tx.location.is_home_of, named or implementations.active(tx))
-            active = [each for each in here if each.active]
-            in_use = [(each, maps.of(tx, each)) for each in active]
-        playable = [each for each, map in in_use if self._can_play(map, each.directory)]
+            active = [each for each in here if each.active and each.id not in self.set_aside]
+            in_use = []
+            for each in active:
+                with self._on_its_own(each.id):
+                    in_use.append((each, maps.of(tx, each)))
+        self.unreadable.update(each.id for each in active if each.id in self.set_aside)
         self.seen.update(each.id for each in active)
+        obstacles = {each.id: self._obstacle(map, each.directory) for each, map in in_use}
+        playable = [each for each, _ in in_use if not obstacles[each.id]]
+        for id, problem in obstacles.items():
+            if problem and not self._begun and (problem.code in _HOST_PROBLEMS or not playable):
+                raise problem  # while the person is still there to mend it
+            if problem:
+                self._pass_over(id, str(problem))
         self._begun = True
         return playable
 
-    def _can_play(self, map: Map, directory: str) -> bool:
+    def _obstacle(self, map: Map, directory: str) -> Problem | None:
         """Ask before any dispatch is spent on a host that can't work."""
         try:
             for node in map.nodes.values():
                 self._driver.launcher.check(node, directory, self._ledger.location)
         except Problem as problem:
-            if not self._begun:
-                raise
-            self.passed_over = str(problem)  # a later task must not end the others' agents
-            return False
-        return True
+            return problem
+        return None

@@ -2,34 +2,77 @@
 
 import fcntl
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+# F_OFD_SETLK and F_OFD_GETLK, which Python names only on Linux. Like flock, and unlike lockf, these
+# locks belong to the open file: children inherit them, and closing another descriptor keeps them.
+_SET_BYTE_LOCK, _TEST_BYTE_LOCK = (90, 92) if sys.platform == "darwin" else (37, 36)
+
 
 class Lock:
-    """A sign of life: a new file that stays locked until `close`, or until its holder dies."""
+    """A sign of life: a new file that stays locked until `close`, or until its holder dies.
+
+    `git clean` deletes such files. So the holder also locks one byte, which the name chooses, of
+    the folder that the state folder is in. That lock answers for a file that is gone.
+    """
 
     def __init__(self, folder: str, name: str = "") -> None:
         os.makedirs(folder, exist_ok=True)
         self.path = os.path.join(folder, name or os.urandom(8).hex())
         self.fd = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o644)
         fcntl.flock(self.fd, fcntl.LOCK_EX)
+        self.fds = [self.fd]  # what a process inherits to hold the lock too
+        with suppress(OSError):  # not every file system can lock a folder
+            self.fds.append(_open_anchor(self.path))
+            _lock_byte(self.fds[1], _SET_BYTE_LOCK, fcntl.F_RDLCK, self.path)
 
     def close(self) -> None:
         discard(self.path)
-        os.close(self.fd)
+        for fd in self.fds:
+            os.close(fd)
 
 
 def is_held(path: str) -> bool:
     try:
         fd = os.open(path, os.O_RDONLY)
-    except FileNotFoundError:
-        return False
+    except (FileNotFoundError, NotADirectoryError):
+        return _is_anchored(path)
     try:
         # Shared, so that two processes that look at once don't take each other for the holder.
         return not _try(fd, fcntl.LOCK_SH)
     finally:
         os.close(fd)
+
+
+def _open_anchor(path: str) -> int:
+    """For REPOSITORY/.os-sdlc/locks/NAME, open REPOSITORY."""
+    return os.open(os.path.normpath(os.path.join(path, "../../..")), os.O_RDONLY)
+
+
+def _is_anchored(path: str) -> bool:
+    with suppress(OSError):
+        fd = _open_anchor(path)
+        try:
+            return _lock_byte(fd, _TEST_BYTE_LOCK, fcntl.F_WRLCK, path) != fcntl.F_UNLCK
+        finally:
+            os.close(fd)
+    return False
+
+
+def _lock_byte(fd: int, operation: int, kind: int, path: str) -> int:
+    """Set or test the lock on the byte that stands for `path`. A test returns the kind it found."""
+    import struct
+
+    name = os.fsencode("/".join(path.split("/")[-3:]))
+    offset = int.from_bytes(name) % (2**61 - 1)
+    if sys.platform == "darwin":  # the fields of `struct flock` are in another order there
+        layout, fields, kind_at = "qqihh", (offset, 1, 0, kind, os.SEEK_SET), 3
+    else:
+        layout, fields, kind_at = "hhqqi0q", (kind, os.SEEK_SET, offset, 1, 0), 0
+    answer = fcntl.fcntl(fd, operation, struct.pack(layout, *fields))
+    return int(struct.unpack(layout, answer)[kind_at])
 
 
 def discard(path: str) -> None:

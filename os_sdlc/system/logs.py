@@ -13,10 +13,16 @@ _TERMINAL_CODES = r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))"
 
 
 class Log(FileIO):
+    """Nothing depends on a log, so one that can't be written is no error."""
+
     def __init__(self, path: str) -> None:
         self._size = 0
         self._tail = bytearray()
-        super().__init__(path, "w")
+        try:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            super().__init__(path, "w")
+        except OSError:
+            super().__init__(os.devnull, "w")
 
     def add(self, data: bytes) -> None:
         self._store(data[: max(0, HEAD_BYTES - self._size)])
@@ -28,9 +34,10 @@ class Log(FileIO):
         unwritten = self._size - HEAD_BYTES
         if unwritten > 0 and not self.closed:
             if unwritten > TAIL_BYTES:
-                self._store(b"\n[os-sdlc left out %d bytes here]\n" % (unwritten - TAIL_BYTES))
+                self._store(gap(unwritten - TAIL_BYTES))
             self._store(bytes(self._tail[-unwritten:]))
-        super().close()
+        with suppress(OSError):
+            super().close()
 
     def _store(self, data: bytes) -> None:
         with suppress(OSError):  # a full disk must not change a command's verdict
@@ -39,6 +46,10 @@ class Log(FileIO):
     def tail(self, characters: int) -> str:
         """The end of the output as plain text."""
         return _plain(self._tail)[-characters:]
+
+
+def gap(size: int) -> bytes:
+    return b"\n[os-sdlc left out %d bytes here]\n" % size
 
 
 def tail_of(path: str, size: int = TAIL_BYTES) -> str:

@@ -18,18 +18,30 @@ def line_for(dispatch: Dispatch) -> str:
         outcome = f"FAILED {dispatch.reason}" if dispatch.reason else dispatch.verdict
         cause = f": {dispatch.detail}" if dispatch.reason else ""
         news = f"{outcome} after {duration(took.total_seconds())}{cause}"
-    words = one_line(f"{dispatch.node} (dispatch {dispatch.id}) {news}", 500)
-    return f"{time.strftime('%H:%M:%S')} {dispatch.implementation_id:>3}  {words}"
+    return _line(dispatch.implementation_id, f"{dispatch.node} (dispatch {dispatch.id}) {news}")
+
+
+def _line(implementation_id: int | None, news: str) -> str:
+    return f"{time.strftime('%H:%M:%S')} {implementation_id or '':>3}  {one_line(news, 500)}"
 
 
 class Progress:
     def __init__(self, write: Callable[[str], None]) -> None:
         self._write = write
         self._turn = Lock()
+        self._notes: dict[int | None, str] = {}
 
     def tell(self, dispatch: Dispatch) -> None:
         with self._turn:
             self._write(line_for(dispatch))
+            self._notes.pop(dispatch.implementation_id, None)
+
+    def note(self, implementation_id: int | None, news: str) -> None:
+        """Say what holds up an implementation, or with None the whole run; once while it lasts."""
+        with self._turn:
+            if self._notes.get(implementation_id) != news:
+                self._notes[implementation_id] = news
+                self._write(_line(implementation_id, news))
 
     @contextmanager
     def live(self, ledger: Ledger) -> Iterator[Callable[[], None]]:

@@ -1,13 +1,16 @@
 """The reaper: it fails what is overdue, and what has lost the process that supervised it."""
 
 from collections.abc import Container
+from contextlib import suppress
 from datetime import datetime
+from functools import partial
 
 from os_sdlc.ledger import dispatches, gates
-from os_sdlc.ledger.connection import Ledger
+from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Kind, Outcome, Reason, Source, failure
 from os_sdlc.system.locks import discard, is_held
 from os_sdlc.text import duration
+from os_sdlc.workflow.isolation import Write, write_each
 from os_sdlc.workflow.settling import UNSETTLED, settle
 
 
@@ -16,22 +19,53 @@ def reap(ledger: Ledger, now: datetime, spared: Container[int] = ()) -> None:
     with ledger.reading() as tx:
         late = dispatches.past_deadline(tx, now)
         supervised = dispatches.supervised_here(tx)
-        dead_gates = [gate for gate in gates.unended_here(tx) if not is_held(gate.lock_path)]
-    lost = {each for each in supervised if each.lock_path and not is_held(each.lock_path)}
+        dead_gates = [gate for gate in gates.unended_here(tx) if has_died(gate.lock_path)]
+    lost = {each for each in supervised if each.lock_path and has_died(each.lock_path)}
     overdue = {each for each in late if each.overdue(now) and each.id not in spared}
-    if not (lost or overdue or dead_gates):
-        return
-    with ledger.transaction() as tx:
-        for suspect in sorted(lost | overdue, key=lambda each: (each.implementation_id, each.id)):
-            dispatch = dispatches.lock(tx, suspect.id)  # it may have been claimed or extended since
-            if suspect in lost:  # first, or the reason would depend on how late we looked
-                settle(tx, dispatch, _lost(dispatch), Source.REAPER, now)
-            elif dispatch.overdue(now):
-                settle(tx, dispatch, _overdue(dispatch), Source.REAPER, now)
-        for gate in dead_gates:
-            gates.end_if_open(tx, gate.id, None, now)
+    writes: list[Write] = [
+        (each.implementation_id, partial(_reap_one, suspect=each, lost=each in lost, now=now))
+        for each in sorted(lost | overdue)
+        if each in lost or not _verdict_is_in_hand(each)
+    ]
+    write_each(ledger, writes)
+    if dead_gates:
+        with ledger.transaction() as tx:
+            for gate in dead_gates:
+                gates.end_if_open(tx, gate.id, None, now)
     for path in [each.lock_path for each in lost] + [gate.lock_path for gate in dead_gates]:
         discard(path or "")
+
+
+def has_died(lock_path: str) -> bool:
+    """Whether a lock's holder is surely gone. If we can't look, that says nothing of the holder."""
+    try:
+        return not is_held(lock_path)
+    except OSError:
+        return False
+
+
+def verdict_lock(lock_path: str) -> str:
+    """The lock that is held while the runner has an agent's verdict, and has yet to store it."""
+    return f"{lock_path}-verdict"
+
+
+def _verdict_is_in_hand(dispatch: Dispatch) -> bool:
+    with suppress(OSError):
+        return bool(dispatch.lock_path and is_held(verdict_lock(dispatch.lock_path)))
+    return False
+
+
+def _reap_one(tx: Transaction, suspect: Dispatch, lost: bool, now: datetime) -> None:
+    dispatch = dispatches.lock(tx, suspect.id)  # it may have been claimed or extended since
+    if lost:  # first, or the reason would depend on how late we looked
+        settle(tx, dispatch, _lost(dispatch), Source.REAPER, now)
+    else:
+        fail_if_overdue(tx, dispatch, now)
+
+
+def fail_if_overdue(tx: Transaction, dispatch: Dispatch, now: datetime) -> None:
+    if dispatch.overdue(now):
+        settle(tx, dispatch, _overdue(dispatch), Source.REAPER, now)
 
 
 def _overdue(dispatch: Dispatch) -> Outcome:

@@ -1,13 +1,15 @@
 """The reconciler: it corrects the ledger by the transcripts, for when no hook fires."""
 
 from datetime import datetime
+from functools import partial
 
 from os_sdlc.ledger import bindings, dispatches, gates
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Activity, Dispatch, Source
-from os_sdlc.system.locks import is_held
 from os_sdlc.workflow import claims
+from os_sdlc.workflow.isolation import Write, contained, write_each
+from os_sdlc.workflow.reaper import has_died
 from os_sdlc.workflow.settling import agent_ended, keep_final_message
 from os_sdlc.workflow.watching import Sighting, last_words, look
 
@@ -15,20 +17,20 @@ from os_sdlc.workflow.watching import Sighting, last_words, look
 def reconcile(ledger: Ledger, watched: list[tuple[Binding, Dispatch]], now: datetime) -> set[int]:
     """Return the dispatches that the reaper must leave: their turn ended before the deadline."""
     with ledger.reading() as tx:
-        gated = {gate.thread_id for gate in gates.unended_here(tx) if is_held(gate.lock_path)}
+        gated = {gate.thread_id for gate in gates.unended_here(tx) if not has_died(gate.lock_path)}
         skew = tx.skew()
-    spared, news = set(), []
-    for binding, dispatch in sorted(watched, key=lambda pair: pair[1].implementation_id):
-        sighting = look(binding, dispatch, gated, now, skew)
-        if sighting.in_time:
-            spared.add(dispatch.id)
-        decided = sighting.ending and (sighting.quiet or not sighting.in_time)
-        if decided or sighting.binding != binding:
-            news.append((binding, sighting))
-    if news:
-        with ledger.transaction() as tx:
-            for binding, sighting in news:
-                _apply(tx, binding, sighting, now)
+    spared = set()
+    news: list[Write] = []
+    for binding, dispatch in watched:
+        with contained(dispatch.implementation_id):
+            sighting = look(binding, dispatch, gated, now, skew)
+            if sighting.in_time:
+                spared.add(dispatch.id)
+            decided = sighting.ending and (sighting.quiet or not sighting.in_time)
+            if decided or sighting.binding != binding:
+                apply = partial(_apply, before=binding, sighting=sighting, now=now)
+                news.append((dispatch.implementation_id, apply))
+    write_each(ledger, news)
     return spared
 
 

@@ -1,22 +1,64 @@
-"""What a headless Claude Code prints."""
+"""What a headless Claude Code prints. Each turn ends in a result; background work starts more."""
 
-from os_sdlc.hosts.output import Report
+from os_sdlc.hosts.output import EventReader
 from os_sdlc.ledger.handoffs import Usage
-from os_sdlc.transcripts.fields import json_lines, part, text_at, total
+from os_sdlc.model import Json
+from os_sdlc.transcripts.fields import part, text_at, total
+
+_INPUT = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 
 
-def report(output: str) -> Report:
-    results = [each for each in json_lines(output) if each.get("type") == "result"]
-    if not results:
-        return Report()
-    result, cost = results[-1], results[-1].get("total_cost_usd")
-    used = part(result, "usage")
-    usage = Usage(
+class ClaudeReader(EventReader):
+    def __init__(self) -> None:
+        super().__init__()
+        self._tasks: set[str] = set()  # the subagents and commands that are still running
+        self._spoken: set[int] = set()  # the hashes of its messages
+
+    def _take(self, event: Json) -> None:
+        kind, subtype = event.get("type"), event.get("subtype")
+        if kind == "result":
+            self._take_result(event)
+        elif kind == "assistant" and not event.get("error"):  # the host words API errors so too
+            self._take_reply(event)
+        elif subtype == "task_started":
+            self._tasks.add(text_at(event, "task_id"))
+        elif subtype == "task_notification":
+            self._tasks.discard(text_at(event, "task_id"))
+        elif subtype == "init":  # another turn
+            self._report = self._report._replace(finished=False)
+
+    def _take_reply(self, event: Json) -> None:
+        # Until the next result, we don't know what has been spent.
+        self._report = self._report._replace(usage=Usage(), finished=False)
+        blocks = part(event, "message").get("content")
+        if event.get("parent_tool_use_id") or not isinstance(blocks, list):
+            return  # a subagent's words are not the agent's
+        texts = [text_at(block, "text") for block in blocks if isinstance(block, dict)]
+        text = "\n".join(filter(None, texts))
+        self._spoken.add(hash(text))
+        self._said(text, conclusive=False)
+        if any(isinstance(block, dict) and block.get("type") == "tool_use" for block in blocks):
+            self._report = self._report._replace(conclusive=False)
+
+    def _take_result(self, result: Json) -> None:
+        text, error = text_at(result, "result"), None
+        if result.get("is_error"):  # `subtype` says "success" even after an API error
+            error = text or text_at(result, "subtype")
+        elif text == self._report.message or hash(text) not in self._spoken:
+            # A turn's result can be held back past a later turn's words, which stay the last.
+            self._said(text, conclusive=True)
+        finished = not self._tasks
+        self._report = self._report._replace(error=error, usage=_usage(result), finished=finished)
+
+
+def _usage(result: Json) -> Usage:
+    """The session's, subagents included. The result's own `usage` is only the latest turn's."""
+    cost, by_model = result.get("total_cost_usd"), part(result, "modelUsage")
+    models = [part(by_model, name) for name in by_model]
+    if not models:  # a host that was cut short reports nothing, as a cost of 0
+        return Usage(cost if cost and isinstance(cost, int | float) else None)
+    return Usage(
         cost if isinstance(cost, int | float) else None,
-        total(used, "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
-        total(used, "output_tokens"),
+        sum(total(each, *_INPUT) or 0 for each in models),
+        sum(total(each, "outputTokens") or 0 for each in models),
     )
-    text = text_at(result, "result")
-    if result.get("is_error"):  # `subtype` says "success" even after an API error
-        return Report("", text or text_at(result, "subtype"), usage)
-    return Report(text, None, usage)

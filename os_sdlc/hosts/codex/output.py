@@ -1,19 +1,31 @@
-"""What a headless Codex prints."""
+"""What a headless Codex prints: the items of one turn, and how that ended."""
 
-from os_sdlc.hosts.output import Report
+from os_sdlc.hosts.output import EventReader
 from os_sdlc.ledger.handoffs import Usage
-from os_sdlc.transcripts.fields import json_lines, part, text_at, total
+from os_sdlc.model import Json
+from os_sdlc.transcripts.fields import part, text_at, total
 
 
-def report(output: str) -> Report:
-    report = Report()
-    for event in json_lines(output):
-        if part(event, "item").get("type") == "agent_message":
-            report = report._replace(message=text_at(part(event, "item"), "text"))
-        elif event.get("type") == "turn.failed":
-            report = report._replace(error=text_at(part(event, "error"), "message") or "failed")
-        elif event.get("type") == "turn.completed":
-            used = part(event, "usage")
-            usage = Usage(None, total(used, "input_tokens"), total(used, "output_tokens"))
-            report = report._replace(usage=usage)
-    return report
+class CodexReader(EventReader):
+    def __init__(self) -> None:
+        super().__init__()
+        self._had_subagents = False
+
+    def _take(self, event: Json) -> None:
+        kind, item = event.get("type"), part(event, "item")
+        self._had_subagents |= item.get("type") == "collab_tool_call"
+        if item.get("type") == "agent_message":
+            self._said(text_at(item, "text"), conclusive=True)
+        elif kind == "item.started":  # a tool call
+            self._report = self._report._replace(conclusive=False)
+        elif kind == "turn.failed":
+            error = text_at(part(event, "error"), "message") or "failed"
+            self._report = self._report._replace(error=error, finished=True)
+        elif kind == "turn.completed":
+            usage = self._usage(part(event, "usage"))
+            self._report = self._report._replace(usage=usage, conclusive=True, finished=True)
+
+    def _usage(self, used: Json) -> Usage:
+        if self._had_subagents:  # Codex leaves theirs out, and a part must not pass for the whole
+            return Usage()
+        return Usage(None, total(used, "input_tokens"), total(used, "output_tokens"))

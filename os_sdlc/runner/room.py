@@ -1,0 +1,49 @@
+"""How many agents and commands the limit on open files lets run at once."""
+
+import os
+import resource
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from os_sdlc.errors import Problem
+
+_FILES_FOR_A_JOB = 16  # at its peak, which is while it starts
+_FILES_FOR_THE_REST = 12  # the ledger, a notification, a module that is being imported
+_MOST_FILES = 10_240  # macOS refuses more, whatever its hard limit says
+
+
+def allow_open_files(wanted: int = _MOST_FILES) -> int:
+    """Raise this process's limit as near to `wanted` as it may, and return the limit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft == resource.RLIM_INFINITY:
+        return wanted
+    allowed = min(wanted, _MOST_FILES if hard == resource.RLIM_INFINITY else hard, _MOST_FILES)
+    if allowed > soft:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+    return max(soft, allowed)
+
+
+class Room:
+    """Work that doesn't fit is not handed out yet, so it costs no dispatch and no deadline."""
+
+    def __init__(self) -> None:
+        self._turn = threading.Lock()
+        self._in_use = len(os.listdir("/dev/fd")) + _FILES_FOR_THE_REST
+        needed = self._in_use + _FILES_FOR_A_JOB
+        if (limit := allow_open_files(needed)) < needed:
+            message = f"this process may open only {limit} files, and one step needs {needed}"
+            raise Problem("too_few_files", message, "run it where `ulimit -Hn` is higher")
+
+    @contextmanager
+    def for_up_to(self, jobs: int) -> Iterator[int]:
+        """Yields how many of them may start."""
+        with self._turn:
+            limit = allow_open_files(self._in_use + jobs * _FILES_FOR_A_JOB)
+            granted = min(jobs, (limit - self._in_use) // _FILES_FOR_A_JOB)
+            self._in_use += granted * _FILES_FOR_A_JOB
+        try:
+            yield granted
+        finally:
+            with self._turn:
+                self._in_use -= granted * _FILES_FOR_A_JOB
