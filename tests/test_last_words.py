@@ -116,7 +116,8 @@ def suspended_runner(project, then):
     project.start(ONE_STEP)
     runner = project.spawn("run", "--agent-command", f"{held('agent')}; {then}")
     pid_in(project.root / "agent.pid")
-    runner.send_signal(signal.SIGSTOP)
+    runner.send_signal(signal.SIGTSTP)
+    os.waitpid(runner.pid, os.WUNTRACED)
     return runner
 
 

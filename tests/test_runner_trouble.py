@@ -1,5 +1,6 @@
 """The runner's own trouble, or one task's, costs no healthy agent anything."""
 
+import os
 import resource
 import shutil
 import signal
@@ -74,7 +75,7 @@ def test_few_open_files_fail_no_branch(project, limit):
 def test_too_few_open_files_for_one_step_spend_nothing(project):
     project.start()
     result = project.paste("ulimit -n 20; os-sdlc run --json --agent-command true")
-    assert (result.json["error"]["code"], project.rows()[0]["state"]) == ("too_few_files", "ready")
+    assert (result.json["error"]["code"], project.rows()[0]["state"]) == ("system_error", "ready")
 
 
 def test_a_second_runner_says_what_it_waits_for(project):
@@ -83,7 +84,8 @@ def test_a_second_runner_says_what_it_waits_for(project):
     pid_in(project.root / "agent.pid")
     second = project.spawn("run", "--agent-command", DONE)
     assert "waits for one (dispatch 1), which another runner" in second.stdout.readline()
-    first.send_signal(signal.SIGSTOP)
+    first.send_signal(signal.SIGTSTP)
+    os.waitpid(first.pid, os.WUNTRACED)
     project.expire(1)
     assert "is suspended" in second.stdout.readline()
     first.kill()

@@ -23,6 +23,7 @@ from os_sdlc.runner.launchers import Launcher
 from os_sdlc.runner.loop import Run
 from os_sdlc.runner.scribe import Scribe
 from os_sdlc.runner.summary import INTERRUPTED, SOME_FAILED, Summary, summarise
+from os_sdlc.runner.suspending import suspendable
 from os_sdlc.system.processes import on_signals
 from os_sdlc.views.progress import Progress
 from os_sdlc.workflow.settling import node_of
@@ -108,7 +109,7 @@ def run(
         host = _host_of(ledger, dispatch_id) or host or "claude"
         arguments[host] += host_arguments
         driver = Driver(ledger, Launcher(host, agent_command, arguments), scribe, progress)
-        with on_signals(lambda _: driver.interrupted.set()):
+        with on_signals(lambda _: driver.interrupted.set()), suspendable(ledger):
             if dispatch_id:
                 return _run_one(driver, dispatch_id, as_json)
             return _run_all(driver, Run(driver, implementation_ids, jobs), progress, as_json)

@@ -46,9 +46,9 @@ class Listener:
     def __init__(self, assignment: Assignment, stdout: int, stderr: int, held: ExitStack) -> None:
         self._assignment = assignment
         self._output = Output(stdout, stderr)
-        self._log = held.enter_context(Log(assignment.log_path))
+        self._log = held.enter_context(_open_log(assignment, assignment.log_path))
         stderr_log = f"{assignment.log_path.removesuffix('.log')}.stderr.log"
-        self._stderr_log = held.enter_context(Log(stderr_log))
+        self._stderr_log = held.enter_context(_open_log(assignment, stderr_log))
         self._heard = Heard(Report(), datetime.now(UTC))
         self._printed_at = self._reviewed_at = 0.0
         self._has_verdict = self._stored = False
@@ -56,6 +56,7 @@ class Listener:
         held.callback(self._show_verdict, False)
 
     def serve(self, runner: Channel) -> None:
+        """Follow the agent until the runner has stored its ending, or has gone."""
         try:
             self._follow(runner)
             runner.receive()  # REPORT
@@ -126,3 +127,11 @@ class Listener:
     def _store(self, heard: Heard) -> None:
         with connect(self._assignment.location) as ledger:
             store_patiently(ledger, partial(store_ending, self._assignment.dispatch_id, heard))
+
+
+def _open_log(assignment: Assignment, path: str) -> Log:
+    try:
+        assignment.location.subfolder("logs")
+        return Log(path)
+    except OSError:  # nothing depends on a log
+        return Log(os.devnull)

@@ -33,7 +33,7 @@ class Room:
         needed = self._in_use + _FILES_FOR_A_JOB
         if (limit := allow_open_files(needed)) < needed:
             message = f"this process may open only {limit} files, and one step needs {needed}"
-            raise Problem("too_few_files", message, "run it where `ulimit -Hn` is higher")
+            raise Problem("system_error", message, "run it where `ulimit -Hn` is higher")
 
     @contextmanager
     def for_up_to(self, jobs: int) -> Iterator[int]:

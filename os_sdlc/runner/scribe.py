@@ -41,7 +41,7 @@ class Scribe:
     def require_alive(self) -> None:
         if Channel(self._requests).has_news(0):  # it says nothing here, so that is its end
             message = "the runner's second process, which reads what agents print, was killed"
-            raise Problem("scribe_lost", message, "run this again")
+            raise Problem("system_error", message, "run this again")
 
     def assign(self, descriptors: Sequence[int]) -> None:
         with self._turn:

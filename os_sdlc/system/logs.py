@@ -13,16 +13,10 @@ _TERMINAL_CODES = r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))"
 
 
 class Log(FileIO):
-    """Nothing depends on a log, so one that can't be written is no error."""
-
     def __init__(self, path: str) -> None:
         self._size = 0
         self._tail = bytearray()
-        try:
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            super().__init__(path, "w")
-        except OSError:
-            super().__init__(os.devnull, "w")
+        super().__init__(path, "w")
 
     def add(self, data: bytes) -> None:
         self._store(data[: max(0, HEAD_BYTES - self._size)])

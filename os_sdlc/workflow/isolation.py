@@ -4,6 +4,7 @@ import errno
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 
 from os_sdlc.errors import LedgerAway, LedgerReadOnly, Problem
 from os_sdlc.ledger.connection import Ledger, Transaction
@@ -12,7 +13,6 @@ from os_sdlc.text import one_line
 Write = tuple[int, Callable[[Transaction], None]]  # an implementation's id, and a change to it
 
 _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE)
-_warned: set[str] = set()  # a command that waits sweeps twice a second
 
 
 def may_pass(error: BaseException) -> bool:
@@ -31,7 +31,7 @@ def in_words(error: BaseException) -> str:
 
 
 @contextmanager
-def contained(implementation_id: int) -> Iterator[None]:
+def contained(ledger: Ledger, implementation_id: int) -> Iterator[None]:
     """Turn an error that is this implementation's alone into a warning."""
     try:
         yield
@@ -39,11 +39,13 @@ def contained(implementation_id: int) -> Iterator[None]:
         if concerns_all(error):
             raise
         cause = one_line(in_words(error), 1000)
-        warning = f"warning: implementation {implementation_id} is left as it was: {cause}"
-        if warning not in _warned:
-            _warned.add(warning)
-            with suppress(OSError):
-                print(warning, file=sys.stderr)
+        _warn(ledger, f"warning: implementation {implementation_id} is left as it was: {cause}")
+
+
+@lru_cache  # once for each open ledger, since a command that waits sweeps twice a second
+def _warn(ledger: Ledger, warning: str) -> None:
+    with suppress(OSError):
+        print(warning, file=sys.stderr)
 
 
 def write_each(ledger: Ledger, writes: Sequence[Write]) -> None:
@@ -56,7 +58,7 @@ def write_each(ledger: Ledger, writes: Sequence[Write]) -> None:
             if concerns_all(error):
                 raise
     for id in ids:
-        with contained(id):
+        with contained(ledger, id):
             _commit(ledger, [each for each in writes if each[0] == id])
     return None
 

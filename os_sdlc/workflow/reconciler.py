@@ -22,7 +22,7 @@ def reconcile(ledger: Ledger, watched: list[tuple[Binding, Dispatch]], now: date
     spared = set()
     news: list[Write] = []
     for binding, dispatch in watched:
-        with contained(dispatch.implementation_id):
+        with contained(ledger, dispatch.implementation_id):
             sighting = look(binding, dispatch, gated, now, skew)
             if sighting.in_time:
                 spared.add(dispatch.id)

@@ -1,0 +1,27 @@
+"""Ctrl-Z. A runner that stopped inside a transaction would block every other command."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from os_sdlc.errors import Problem
+from os_sdlc.ledger.connection import Ledger
+
+
+@contextmanager
+def suspendable(ledger: Ledger) -> Iterator[None]:
+    """Put a suspension off until none of our threads is using the ledger."""
+
+    def suspend() -> None:
+        with ExitStack() as turn:
+            with suppress(Problem):
+                turn.enter_context(ledger.reading())  # until it reads, it holds up only our threads
+            signal.pthread_kill(threading.get_ident(), signal.SIGSTOP)
+
+    # In a thread, since the signal may have interrupted a transaction of the main one.
+    before = signal.signal(signal.SIGTSTP, lambda *_: threading.Thread(target=suspend).start())
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTSTP, before)
