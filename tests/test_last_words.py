@@ -68,7 +68,7 @@ def test_a_handoff_at_the_limit_is_whole(project):
 def test_words_outlive_a_killed_runner_and_its_log(project, each_database):
     project.start(ONE_STEP)
     dying = "trap \"echo 'verdict: done'; exit\" TERM"
-    agent = f"{dying}; echo Did it.; rm -r .os-sdlc/logs .os-sdlc/locks; {held('agent')}"
+    agent = f"{dying}; echo Did it.; rm -r .os-sdlc/logs .os-sdlc/state/locks && {held('agent')}"
     runner = project.spawn("run", "--agent-command", agent)
     pid_in(project.root / "agent.pid")
     runner.kill()
@@ -139,4 +139,4 @@ def test_a_verdict_after_the_deadline_is_only_kept_though_nobody_had_looked(proj
     runner.send_signal(signal.SIGCONT)
     finish(runner)
     assert (project.ending(1), project.dispatch(1)["late_verdict"]) == ("deadline_exceeded", "done")
-    assert list(Path(".os-sdlc/locks").iterdir()) == []
+    assert list(Path(".os-sdlc/state/locks").iterdir()) == []

@@ -61,7 +61,7 @@ class AgentJob:
         self._scribe = scribe
         self._settled_since: float | None = None
         self._lock = held.enter_context(closing(Lock(location.subfolder("locks"))))
-        log_path = os.path.join(location.folder, "logs", f"dispatch-{dispatch.id}.log")
+        log_path = os.path.join(location.path_of("logs"), f"dispatch-{dispatch.id}.log")
         self._assignment = Assignment(
             location,
             dispatch.id,

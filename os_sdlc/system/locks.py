@@ -14,7 +14,7 @@ _SET_BYTE_LOCK, _TEST_BYTE_LOCK = (90, 92) if sys.platform == "darwin" else (37,
 class Lock:
     """A sign of life: a new file that stays locked until `close`, or until its holder dies.
 
-    `git clean` deletes such files. So the holder also locks one byte, which the name chooses, of
+    People and cleaners delete such files. So the holder also locks one byte, which the name chooses, of
     the folder that the state folder is in. That lock answers for a file that is gone.
     """
 
@@ -47,8 +47,9 @@ def is_held(path: str) -> bool:
 
 
 def _open_anchor(path: str) -> int:
-    """For REPOSITORY/.os-sdlc/locks/NAME, open REPOSITORY."""
-    return os.open(os.path.normpath(os.path.join(path, "../../..")), os.O_RDONLY)
+    """Open the folder that holds the lock's `.os-sdlc`, or its `LEDGER.d`."""
+    repository = path.rpartition("/.os-sdlc/")[0]
+    return os.open(repository or os.path.normpath(os.path.join(path, "../../..")), os.O_RDONLY)
 
 
 def _is_anchored(path: str) -> bool:
