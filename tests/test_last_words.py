@@ -15,6 +15,10 @@ from tests.support.programs import eventually, is_running, pid_in
 from tests.support.project import finish
 
 ONE_STEP = "nodes: {work: {edges: {done: complete}}}"
+DELETE_FILES = (
+    "until [ -e .os-sdlc/logs/dispatch-1.stderr.log ]; do sleep 0.01; done;"
+    " rm -r .os-sdlc/logs .os-sdlc/state/locks"
+)
 WORDS = "Did it.\nverdict: done"
 FINISHED = {
     "claude": [{"type": "result", "result": WORDS}],
@@ -68,7 +72,7 @@ def test_a_handoff_at_the_limit_is_whole(project):
 def test_words_outlive_a_killed_runner_and_its_log(project, each_database):
     project.start(ONE_STEP)
     dying = "trap \"echo 'verdict: done'; exit\" TERM"
-    agent = f"{dying}; echo Did it.; rm -r .os-sdlc/logs .os-sdlc/state/locks && {held('agent')}"
+    agent = f"{dying}; echo Did it.; {DELETE_FILES} && {held('agent')}"
     runner = project.spawn("run", "--agent-command", agent)
     pid_in(project.root / "agent.pid")
     runner.kill()

@@ -30,7 +30,7 @@ def test_a_lock_answers_without_its_file_and_only_for_itself(tmp_path):
 @pytest.mark.parametrize("node", ["edges: {done: complete}", "run: sh w, edges: {pass: complete}"])
 @pytest.mark.parametrize("dies", [False, True])
 def test_with_its_lock_file_gone_only_a_dead_runner_is_dead(project, node, dies):
-    project.write("w", f"rm -r .os-sdlc/state/locks .os-sdlc/logs && {held('work')}; {DONE}")
+    project.write("w", f"rm -r .os-sdlc/state/locks && {held('work')}; {DONE}")
     project.start(f"nodes: {{work: {{{node}}}}}")
     runner = project.spawn("run", "--agent-command", "sh w")
     pid_in(project.root / "work.pid")

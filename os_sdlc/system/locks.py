@@ -14,8 +14,8 @@ _SET_BYTE_LOCK, _TEST_BYTE_LOCK = (90, 92) if sys.platform == "darwin" else (37,
 class Lock:
     """A sign of life: a new file that stays locked until `close`, or until its holder dies.
 
-    People and cleaners delete such files. So the holder also locks one byte, which the name chooses, of
-    the folder that the state folder is in. That lock answers for a file that is gone.
+    Such files get deleted. So the holder also locks one byte, which the name chooses,
+    of the folder that the state folder is in. That lock answers for a file that is gone.
     """
 
     def __init__(self, folder: str, name: str = "") -> None:
