@@ -156,6 +156,73 @@ def test_doctor_finds_a_moved_executable_and_missing_agents(project, doctor):
     assert doctor()["claude agents"]["remedy"].endswith(".claude/agents/poet.md")
 
 
+@pytest.mark.parametrize(
+    ("host", "file", "text"),
+    [
+        ("claude", "~/.claude/agents/reviewer.md", "---\nname: reviewer\n---\n"),
+        ("claude", ".claude/agents/team/x.md", "\ufeff---\r\nname: 'reviewer' # ours\r\n---\r\n"),
+        ("claude", ".claude/agents/x.md", "---\ndescription: Use: often\nname:\n  reviewer\n---"),
+        ("codex", "~/.codex/agents/team/x.toml", '\ufeffname = "reviewer"\r\n'),
+        ("codex", ".codex/config.toml", '[agents.reviewer]\nconfig_file = "config.toml"'),
+    ],
+)
+def test_setup_never_stands_in_front_of_the_persons_own_agent(project, host, file, text):
+    project.ok("setup", host)
+    [ours] = project.root.glob(f".{host}/agents/reviewer.*")
+    own = project.write(Path(file).expanduser(), text)
+    kept = {"action": "kept", "path": str(own)}
+    assert project.ok("setup", host)["changes"] == [{"action": "removed", "path": str(ours)}, kept]
+    assert project.ok("setup", host)["changes"] == [kept]
+    project.ok("setup", host, "--remove")
+    assert own.read_bytes() == text.encode()
+
+
+@pytest.mark.parametrize("again", [False, True])
+def test_remove_takes_out_rules_written_before_commands_took_underscores(project, again):
+    project.ok("setup", "claude")
+    settings = json.loads((path := project.root / SETTINGS).read_text())
+    rules = settings["permissions"]["allow"]
+    assert [rule for rule in rules if "_" in rule] == [
+        f"Bash(os-sdlc {name}:*)"
+        for name in ("subagent_start", "subagent_stop", "next_step", "implementation_status")
+    ]
+    rules[:] = [rule for rule in rules if "_" not in rule]
+    path.write_text(json.dumps(settings))
+    if again:
+        project.ok("setup", "claude")
+    project.ok("setup", "claude", "--remove")
+    assert not (project.root / ".claude").exists()
+
+
+@pytest.mark.parametrize("file", [".claude/settings.json", "~/.claude/settings.json"])
+def test_doctor_names_the_file_that_turns_hooks_off(project, doctor, file):
+    project.ok("setup", "claude")
+    path = project.write(Path(file).expanduser(), '{"disableAllHooks": true}')
+    assert doctor()["claude hooks"]["status"] == "problem"
+    assert f"disableAllHooks is set in {path}" in doctor()["claude hooks"]["message"]
+    local = project.root / SETTINGS
+    local.write_text(json.dumps({**json.loads(local.read_text()), "disableAllHooks": False}))
+    assert doctor()["claude hooks"]["status"] == "ok"
+
+
+def test_doctor_knows_an_agent_by_its_name_and_not_its_files(project, doctor):
+    project.ok("setup", "claude")
+    project.write(".os-sdlc/maps/m.yaml", "nodes: {a: {agent: poet, edges: {done: complete}}}")
+    project.write(".claude/agents/poet.md", "---\nname: bard\ndescription: x\n---\n")
+    assert doctor()["claude agents"]["message"] == "not defined: poet"
+    project.write(".claude/agents/team/a.md", "---\nname: poet\ndescription: x\n---\n")
+    assert doctor()["claude agents"]["status"] == "ok"
+
+
+def test_codexs_daemon_is_named_where_the_ledger_comes_from_a_variable(
+    project, doctor, monkeypatch, tmp_path
+):
+    assert "--no-daemon" not in project.run("setup", "codex").err
+    monkeypatch.setenv("OS_SDLC_DB", str(tmp_path / "other.db"))
+    assert "codex --no-daemon" in project.run("setup", "codex").err
+    assert doctor()["codex daemon"]["status"] == "warning"
+
+
 def test_a_timeout_set_in_another_of_the_persons_files_is_not_overridden(project):
     project.write(".claude/settings.json", '{"env": {"BASH_MAX_TIMEOUT_MS": "7200000"}}')
     project.ok("setup", "claude")

@@ -23,12 +23,12 @@ from os_sdlc.model import HOSTS, Node
 def setup(name: str, user: bool, remove: bool, db: str | None, as_json: bool) -> None:
     """Install hooks, permissions, the orchestrator skill and agents for a host."""
     from os_sdlc.hosts import setup as installer
-    from os_sdlc.hosts.doctor import OK, check_executable
-    from os_sdlc.hosts.host import host_named
+    from os_sdlc.hosts.doctor import check_executable
+    from os_sdlc.hosts.host import OK, host_named
 
     host, location = host_named(name), locate(db)
-    place = host.installation(None if user else Path(location.root))
-    changes = (installer.remove if remove else installer.install)(host, place)
+    root = None if user else Path(location.root)
+    changes = (installer.remove if remove else installer.install)(host, root)
     if not (user or remove) or location.exists():
         with opened(db, create=True):
             pass
@@ -38,8 +38,9 @@ def setup(name: str, user: bool, remove: bool, db: str | None, as_json: bool) ->
         lines.append("Nothing to change.")
     if not remove:
         lines.append(f"\n{host.after_setup}")
-        if (finding := check_executable()).status != OK:
-            warn(f"warning: {finding.message}\n  fix: {finding.remedy}")
+        for finding in (check_executable(), *host.session_findings()):
+            if finding.status != OK:
+                warn(f"warning: {finding.message}\n  fix: {finding.remedy}")
     data = {"host": name, "changes": [change._asdict() for change in changes]}
     report(as_json, data, "\n".join(lines))
 
@@ -48,21 +49,21 @@ def setup(name: str, user: bool, remove: bool, db: str | None, as_json: bool) ->
 def doctor(db: str | None, as_json: bool) -> int:
     """Check the ledger, the hosts and their hooks. Exit 1 on a problem."""
     from os_sdlc.hosts import doctor as checks
-    from os_sdlc.hosts.host import host_named
+    from os_sdlc.hosts.host import OK, PROBLEM, WARNING, Finding, host_named
 
     location, nodes = locate(db), list(_nodes_of_named_maps())
     try:
         with opened(db) as (ledger, _), ledger.transaction() as tx:
             active = implementations.active(tx)
             nodes += [node for each in active for node in maps.of(tx, each).nodes.values()]
-        findings = [checks.Finding("ledger", checks.OK, f"{location}, {len(active)} active")]
+        findings = [Finding("ledger", OK, f"{location}, {len(active)} active")]
     except Problem as problem:
-        status = checks.WARNING if problem.code == "no_ledger" else checks.PROBLEM
-        findings = [checks.Finding("ledger", status, problem.message, problem.remedy)]
+        status = WARNING if problem.code == "no_ledger" else PROBLEM
+        findings = [Finding("ledger", status, problem.message, problem.remedy)]
     findings.append(checks.check_executable())
     for name in HOSTS:
         findings += checks.check_host(host_named(name), location, nodes)
-    healthy = all(each.status != checks.PROBLEM for each in findings)
+    healthy = all(each.status != PROBLEM for each in findings)
     lines = [
         f"{status:8} {check}: {message}" + (f"\n{'':9}fix: {remedy}" if remedy else "")
         for check, status, message, remedy in findings

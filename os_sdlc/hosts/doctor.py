@@ -9,26 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.codex.trust import loaded_hooks
 from os_sdlc.hosts.hook import seen_firing
-from os_sdlc.hosts.host import Host, ask
+from os_sdlc.hosts.host import OK, PROBLEM, WARNING, Finding, Host, ask, host_named
 from os_sdlc.hosts.merging import is_our_hook
 from os_sdlc.hosts.ourselves import own_executable
 from os_sdlc.hosts.roles import ROLES
 from os_sdlc.hosts.settings_file import SettingsFile
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import Node
+from os_sdlc.model import HOSTS, Node
 from os_sdlc.text import duration, one_line, quoted
-
-OK, WARNING, PROBLEM = "ok", "warning", "problem"
-_BUILT_IN = ("general-purpose", "Explore", "Plan", "claude", "default", "explorer", "worker")
-
-
-class Finding(NamedTuple):
-    check: str
-    status: str
-    message: str
-    remedy: str | None = None
 
 
 class Hook(NamedTuple):
@@ -58,10 +47,13 @@ def check_host(host: Host, location: Location, nodes: Iterable[Node]) -> Iterato
         yield Finding(host.name, PROBLEM if hooks else WARNING, problem.message, problem.remedy)
         if not hooks:
             return
-    yield _check_hooks(host, hooks)
+    configured = _check_hooks(host, hooks)
+    obstacles = list(host.hook_findings(Path(location.root))) if hooks else []
+    if configured.check not in {each.check for each in obstacles}:
+        yield configured
+    yield from obstacles
     if hooks:
-        if host.name == "codex":
-            yield _check_trust()
+        yield from host.session_findings()
         yield _check_firing(host, hooks, location)
         yield _check_agents(host, location, nodes)
 
@@ -86,27 +78,7 @@ def _check_hooks(host: Host, hooks: list[Hook]) -> Finding:
             return Finding(check, PROBLEM, f"they run {program}, which is missing", setup + scope)
     if missing := sorted(host.settings()["hooks"].keys() - {hook.event for hook in hooks}):
         return Finding(check, PROBLEM, f"not configured for {', '.join(missing)}", setup)
-    if any(
-        SettingsFile(file).data.get("disableAllHooks") for file in {hook.file for hook in hooks}
-    ):
-        return Finding(check, PROBLEM, "disableAllHooks is set", "remove it from the settings")
     return Finding(check, OK, f"configured in {hooks[0].file}")
-
-
-def _check_trust() -> Finding:
-    check, remedy = "codex trust", "start codex here, trust the folder, and review /hooks"
-    if (loaded := loaded_hooks()) is None:
-        return Finding(check, WARNING, "Codex did not say which hooks it trusts", remedy)
-    if not (ours := list(filter(is_our_hook, loaded))):
-        return Finding(check, PROBLEM, "Codex loads none of the hooks here", remedy)
-    trusted = ("trusted", "managed")
-    skipped = [
-        each for each in ours if each.get("trustStatus") not in trusted or not each.get("enabled")
-    ]
-    if skipped:
-        message = f"Codex skips {len(skipped)} of {len(ours)} hooks: untrusted, edited or disabled"
-        return Finding(check, PROBLEM, message, remedy)
-    return Finding(check, OK, f"all {len(ours)} hooks are trusted")
 
 
 def _check_firing(host: Host, hooks: list[Hook], location: Location) -> Finding:
@@ -124,13 +96,19 @@ def _check_firing(host: Host, hooks: list[Hook], location: Location) -> Finding:
 
 
 def _check_agents(host: Host, location: Location, nodes: Iterable[Node]) -> Finding:
-    folders = [host.installation(root).agents for root in (Path(location.root), None)]
-    defined = {path.stem for folder in folders for path in folder.rglob(f"*{host.agent_suffix}")}
+    root = Path(location.root)
+    try:
+        defined = {agent.name for agent in host.agent_files(root)}
+    except Problem as problem:
+        return Finding(f"{host.name} agents", PROBLEM, problem.message, problem.remedy)
+    # A node with no host may be meant for another, whose built-in agents are not ours to judge.
+    built_in = {agent for name in HOSTS for agent in host_named(name).built_in_agents}
     named = {node.agent for node in nodes if node.agent and node.host in (None, host.name)}
     # A name with a colon is a plugin's, and one with a var is not known yet.
-    missing = sorted(name for name in named - defined - {*_BUILT_IN} if not re.search("[:$]", name))
+    missing = sorted(name for name in named - defined - built_in if not re.search("[:$]", name))
     if not missing:
         return Finding(f"{host.name} agents", OK, "every agent that the maps name is defined")
-    own = [str(folders[0] / f"{name}{host.agent_suffix}") for name in missing if name not in ROLES]
+    folder = host.installation(root).agents
+    own = [str(folder / f"{name}{host.agent_suffix}") for name in missing if name not in ROLES]
     remedy = f"write {', '.join(own)}" if own else f"os-sdlc setup {host.name}"
     return Finding(f"{host.name} agents", PROBLEM, f"not defined: {', '.join(missing)}", remedy)

@@ -1,5 +1,6 @@
 """How a host reaches os-sdlc: by its executable, its hooks and its skill."""
 
+import os
 import shlex
 import sys
 import sysconfig
@@ -26,3 +27,9 @@ def hook_group(host: str, matcher: str | None = None, **options: object) -> Json
 def skill(launch: str, wait: str) -> str:
     template = Path(__file__).with_name("skill.md").read_text(encoding="utf-8")
     return template.format(launch=launch, wait=wait)
+
+
+def agents_path(path: str) -> str:
+    """`path`, and after it the folder of our executable."""
+    executable = own_executable()
+    return os.pathsep.join(filter(None, [path, str(executable.parent) if executable else ""]))

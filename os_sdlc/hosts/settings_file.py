@@ -8,6 +8,7 @@ from typing import Any
 from os_sdlc.errors import Problem
 from os_sdlc.model import Json
 from os_sdlc.system import files
+from os_sdlc.text import one_line
 
 
 def _no_repeats(pairs: list[tuple[str, Any]]) -> Json:
@@ -35,6 +36,19 @@ class SettingsFile:
         text = text.replace("\n", "\r\n") if "\r\n" in self._text else text
         mark = "\ufeff" if self._text.startswith("\ufeff") else ""
         files.replace(self.path, (mark + text).encode(errors="backslashreplace"))
+
+
+def settings_given(value: str, directory: str) -> Json:
+    """What an option holds that takes either JSON, or a file's path from `directory`."""
+    try:
+        is_json = value.lstrip().startswith("{")
+        text = value if is_json else Path(directory, value).read_text(encoding="utf-8-sig")
+        data: Json = json.loads(text.strip() or "{}")
+        _expect(data, dict, "the top level")
+    except (OSError, ValueError) as error:
+        message = f"can't read {one_line(value, 200)}: {error}"
+        raise Problem("bad_settings", message, "mend it, and run this again") from None
+    return data
 
 
 def _check_shape(data: Any) -> None:

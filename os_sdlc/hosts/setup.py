@@ -1,20 +1,18 @@
 """Installing hooks, rules, the skill and the agents for a host, and removing them."""
 
 import json
-import re
 from contextlib import suppress
-from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
 from os_sdlc.hosts import merging
 from os_sdlc.hosts.host import Host, Installation
+from os_sdlc.hosts.seal import is_unedited, sealed
 from os_sdlc.hosts.settings_file import SettingsFile
 from os_sdlc.system import files
 
 _THE_FILE_ITSELF = "."
-_SEAL = r"\n.*os-sdlc setup wrote this file \((\w+)\).*\n\Z"
 
 
 class Change(NamedTuple):
@@ -22,7 +20,9 @@ class Change(NamedTuple):
     path: str
 
 
-def install(host: Host, place: Installation) -> list[Change]:
+def install(host: Host, root: Path | None) -> list[Change]:
+    """For the repository at `root`, or with None, for the user."""
+    place = host.installation(root)
     settings, ours = SettingsFile(place.settings), host.settings()
     for path in place.outranked:
         with suppress(Problem):  # the host can't read it either
@@ -36,17 +36,26 @@ def install(host: Host, place: Installation) -> list[Change]:
         if not any(map(merging.our_groups, settings.data.get("hooks", {}).values())):
             _note_what_was_there(place, settings, merging.lookalikes(settings.data, ours))
         settings.write(wanted)
+    own_agents = {
+        place.agents / f"{agent.name}{host.agent_suffix}": agent.path
+        for agent in reversed(host.agent_files(root))
+        if not is_unedited(agent.path)
+    }
     for path, text in host.files(place).items():
-        sealed = _sealed(path, text)
-        if path.exists() and not _is_unedited(path):
+        content = sealed(path, text)
+        if path.exists() and not is_unedited(path):
             changes.append(Change("kept", str(path)))
-        elif not path.exists() or path.read_bytes() != sealed:
+        elif path in own_agents:  # ours would be taken in its place
+            changes += [_delete(path)] if path.exists() else []
+            changes.append(Change("kept", str(own_agents[path])))
+        elif not path.exists() or path.read_bytes() != content:
             changes.append(Change("updated" if path.exists() else "created", str(path)))
-            files.replace(path, sealed)
+            files.replace(path, content)
     return changes
 
 
-def remove(host: Host, place: Installation) -> list[Change]:
+def remove(host: Host, root: Path | None) -> list[Change]:
+    place = host.installation(root)
     settings = SettingsFile(place.settings)
     receipt = _receipt(place)
     theirs = json.loads(receipt.read_bytes()) if receipt.exists() else []
@@ -59,7 +68,7 @@ def remove(host: Host, place: Installation) -> list[Change]:
             changes.append(_delete(settings.path))
     receipt.unlink(missing_ok=True)
     for path in filter(Path.exists, host.files(place)):
-        changes.append(_delete(path) if _is_unedited(path) else Change("kept", str(path)))
+        changes.append(_delete(path) if is_unedited(path) else Change("kept", str(path)))
     if changes:
         for folder in (place.skill, *place.skill.parents[:2], place.agents, place.agents.parent):
             with suppress(OSError):
@@ -81,19 +90,3 @@ def _note_what_was_there(place: Installation, settings: SettingsFile, found: lis
 def _delete(path: Path) -> Change:
     path.unlink()
     return Change("removed", str(path))
-
-
-def _digest(text: str) -> str:
-    return sha256(text.encode()).hexdigest()[:8]
-
-
-def _sealed(path: Path, text: str) -> bytes:
-    note = f"os-sdlc setup wrote this file ({_digest(text)}), and leaves it alone once edited."
-    comment = f"<!-- {note} -->" if path.suffix == ".md" else f"# {note}"
-    return f"{text}\n{comment}\n".encode()
-
-
-def _is_unedited(path: Path) -> bool:
-    text = path.read_text(encoding="utf-8", errors="replace")
-    seal = re.search(_SEAL, text)
-    return seal is not None and seal[1] == _digest(text[: seal.start()])

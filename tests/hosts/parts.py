@@ -9,7 +9,7 @@ from tests.hosts.model import Call, Say
 def shell(host, command, *, background=False):
     if host == "claude":
         return Call("Bash", {"command": command, "run_in_background": background})
-    options = {"cmd": command, "login": False, "yield_time_ms": 2000 if background else 30_000}
+    options = {"cmd": command, "yield_time_ms": 2000 if background else 30_000}
     return Call("exec", f"text((await tools.exec_command({json.dumps(options)})).output);")
 
 

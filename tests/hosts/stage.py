@@ -105,6 +105,11 @@ class Stage:
         self.model.serve(socket.socket(fileno=listener))
         return child
 
+    def recast(self):
+        """Let the next command bring a cast of its own, and forget the requests so far."""
+        self.model.close()
+        self.model = None
+
     def run(self, cast, *command):
         result = finish(self.spawn(cast, *command), timeout=180)
         if self.model.errors:
@@ -124,6 +129,8 @@ class Stage:
                 prompt,
             ],
         }
+        if host == "codex":  # as `setup` tells a person whose login shell doesn't find us
+            (Path.home() / ".profile").write_text(f'export PATH="$PATH:{BIN}"\n')
         result = self.run(cast, *commands[host], *arguments)
         assert result.status == 0, result
         return result

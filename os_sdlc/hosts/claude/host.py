@@ -1,33 +1,17 @@
-"""Claude Code's settings, files and command line."""
+"""Claude Code, as `setup`, `doctor` and the runner see it."""
 
-import json
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.host import Installation, ask
-from os_sdlc.hosts.ourselves import hook_group, skill
+from os_sdlc.hosts.claude import agents, settings
+from os_sdlc.hosts.claude import launch as launching
+from os_sdlc.hosts.host import AgentFile, Finding, Installation, Launch, ask, confined
+from os_sdlc.hosts.ourselves import skill
 from os_sdlc.hosts.roles import ROLES
-from os_sdlc.ledger.location import Location
-from os_sdlc.model import Json, Node
+from os_sdlc.model import Json
 from os_sdlc.transcripts.search import home_of
-
-# Never `start`, `answer`, `resume`, `run` or `gate --`: with those, an agent could run any command
-# or approve its own work.
-_FOR_AGENTS = ("subagent-start", "subagent-stop", "brief", "handoff", "gate --wait")
-_FOR_THE_ORCHESTRATOR = ("next-step", "status", "implementation-status", "gate --dispatch")
-_HANDOFF_FILES = "Edit(//**/.os-sdlc/handoffs/**)"
-
-# 55 minutes: at the default of two, the host would move a long check to the background.
-BASH_TIMEOUTS = {"BASH_DEFAULT_TIMEOUT_MS": "3300000", "BASH_MAX_TIMEOUT_MS": "3300000"}
-_EVENTS = (
-    *("SessionStart", "UserPromptSubmit", "PostToolUse", "PermissionRequest", "SubagentStart"),
-    *("SubagentStop", "Stop", "StopFailure", "Interrupt", "SessionEnd"),
-)
-
-
-def _rules(commands: Sequence[str]) -> list[str]:
-    return [*(f"Bash(os-sdlc {command}:*)" for command in commands), _HANDOFF_FILES]
 
 
 class ClaudeCode:
@@ -36,25 +20,25 @@ class ClaudeCode:
     package = "@anthropic-ai/claude-code"
     agent_suffix = ".md"
     after_setup = "Start a new Claude Code session here, and type: /os-sdlc YOUR TASK"
+    built_in_agents: Sequence[str] = agents.BUILT_IN
+    identity_variables: Sequence[str] = ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID")
+    default_variables: Mapping[str, str] = settings.BASH_TIMEOUTS
 
     def installation(self, root: Path | None) -> Installation:
         home = Path(home_of(self.name))
         base = root / ".claude" if root else home
-        settings = base / ("settings.local.json" if root else "settings.json")
+        ours = base / ("settings.local.json" if root else "settings.json")
         outranked = [base / "settings.json", home / "settings.json"] if root else []
-        return Installation(settings, base / "skills" / "os-sdlc", base / "agents", outranked)
+        return Installation(ours, base / "skills" / "os-sdlc", base / "agents", outranked)
 
     def settings(self) -> Json:
-        launches = hook_group(self.name, "Agent")
-        our_commands = hook_group(self.name, "Bash", **{"if": "Bash(os-sdlc *)"})
-        hooks = {
-            **{event: [hook_group(self.name)] for event in _EVENTS},
-            "PreToolUse": [launches, our_commands],
-            "PostToolUseFailure": [launches],
-            "PermissionDenied": [launches],
+        allow = settings.allow_rules([*settings.FOR_AGENTS, *settings.FOR_THE_ORCHESTRATOR])
+        permissions = {"allow": allow}
+        return {
+            "hooks": settings.hooks(),
+            "permissions": permissions,
+            "env": settings.BASH_TIMEOUTS,
         }
-        allow = _rules([*_FOR_AGENTS, *_FOR_THE_ORCHESTRATOR])
-        return {"hooks": hooks, "permissions": {"allow": allow}, "env": BASH_TIMEOUTS}
 
     def files(self, installation: Installation) -> dict[Path, str]:
         launch = (
@@ -68,50 +52,27 @@ class ClaudeCode:
             files[installation.agents / f"{name}.md"] = f"{header}\n{role.instructions}\n"
         return files
 
+    def agent_files(self, root: Path | None) -> list[AgentFile]:
+        folders = agents.agent_folders([root] if root else [])
+        return [agent for folder in folders for agent in agents.agents_in(folder)]
+
+    def hook_findings(self, root: Path) -> Iterable[Finding]:
+        return settings.hooks_turned_off(root)
+
+    def session_findings(self) -> Iterable[Finding]:
+        return ()  # its commands keep the session's own PATH and variables
+
+    def check_not_confined(self) -> None:
+        # Its sandbox may let the API through, but a host must also write its own home folder.
+        if os.environ.get("SANDBOX_RUNTIME") and not os.access(Path.home(), os.W_OK):
+            raise confined(self.title)
+
     def check_login(self, arguments: Sequence[str]) -> None:
         if '"loggedIn": false' in ask(self, "auth", "status").stdout:
             raise Problem("host_logged_out", "Claude Code is not logged in", "claude auth login")
 
-    def argv(
-        self, node: Node, directory: str, location: Location, arguments: Sequence[str]
-    ) -> list[str]:
-        # The stop guard and `remind` then work with no `setup`. A hook given twice fires once.
-        settings = {
-            "hooks": self.settings()["hooks"],
-            "permissions": {"allow": _rules(_FOR_AGENTS)},
-        }
-        argv = ["claude", "-p", "--output-format", "stream-json", "--verbose"]
-        argv += ["--settings", json.dumps(settings)]
-        if node.agent:
-            argv.append(f"--agent={node.agent}")
-            if definition := self._unseen_definition(node.agent, directory, location):
-                argv += ["--agents", json.dumps({node.agent: definition})]
-        return [*argv, *arguments, *([f"--model={node.model}"] if node.model else [])]
+    def check_launch(self, launch: Launch) -> None:
+        launching.check(launch)
 
-    def _unseen_definition(self, agent: str, directory: str, location: Location) -> Json | None:
-        """The definition to pass, unless the host finds one: a worktree may hide the main one."""
-        here, main, users = (
-            self.installation(root).agents / f"{agent}.md"
-            for root in (Path(directory), Path(location.root), None)
-        )
-        if here.is_file():
-            return None
-        if main.is_file():
-            return _definition_in(main)
-        if users.is_file() or agent not in ROLES:
-            return None
-        return {"description": ROLES[agent].description, "prompt": ROLES[agent].instructions}
-
-
-def _definition_in(path: Path) -> Json | None:
-    import yaml
-
-    try:
-        _, header, prompt = path.read_text(encoding="utf-8-sig").split("---", 2)
-        fields = dict(yaml.safe_load(header))
-    except (OSError, TypeError, ValueError, yaml.YAMLError):
-        return None  # the host is the judge of its own files
-    for key in ("tools", "disallowedTools"):
-        if isinstance(fields.get(key), str):
-            fields[key] = [tool.strip() for tool in fields[key].split(",")]
-    return {**fields, "prompt": prompt.strip()}
+    def argv(self, launch: Launch) -> list[str]:
+        return launching.argv(launch)

@@ -1,32 +1,22 @@
-"""Codex's settings, files and command line."""
+"""Codex, as `setup`, `doctor` and the runner see it."""
 
-import json
 import os
-import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.host import Installation, ask
+from os_sdlc.hosts.codex import agents, config, shell, trust
+from os_sdlc.hosts.codex import launch as launching
+from os_sdlc.hosts.host import AgentFile, Finding, Installation, Launch, ask, confined
 from os_sdlc.hosts.ourselves import hook_group, skill
 from os_sdlc.hosts.roles import ROLES
-from os_sdlc.ledger.location import Location
-from os_sdlc.model import Json, Node
-from os_sdlc.transcripts.fields import text_at
+from os_sdlc.model import Json
 from os_sdlc.transcripts.search import home_of
 
 _EVENTS = (
     *("SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse"),
     *("SubagentStart", "SubagentStop", "Stop", "Interrupt", "SessionEnd"),
 )
-
-
-def read_toml(path: Path) -> Json:
-    """The file's tables; none if it is missing or broken, which Codex itself reports."""
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError):
-        return {}
 
 
 class Codex:
@@ -38,6 +28,9 @@ class Codex:
         "Codex skips a hook in silence until you trust it, and again after any edit to it.\n"
         "Start codex here, trust the hooks under /hooks, and type: $os-sdlc YOUR TASK"
     )
+    built_in_agents: Sequence[str] = ("default", "explorer", "worker")
+    identity_variables: Sequence[str] = ("CODEX_THREAD_ID", "CODEX_SESSION_ID")
+    default_variables: Mapping[str, str] = {}
 
     def installation(self, root: Path | None) -> Installation:
         base = root / ".codex" if root else Path(home_of(self.name))
@@ -63,31 +56,30 @@ class Codex:
             )
         return files
 
+    def agent_files(self, root: Path | None) -> list[AgentFile]:
+        return [each for layer in config.layers_in_files(root) for each in agents.agents_in(layer)]
+
+    def hook_findings(self, root: Path) -> Iterable[Finding]:
+        return [trust.finding()]
+
+    def session_findings(self) -> Iterable[Finding]:
+        return shell.session_findings()
+
+    def check_not_confined(self) -> None:
+        if os.environ.get("CODEX_SANDBOX_NETWORK_DISABLED"):
+            raise confined(self.title)
+
     def check_login(self, arguments: Sequence[str]) -> None:
-        logged_out = "not logged in" in ask(self, "login", "status").stderr.lower()
+        if "not logged in" not in ask(self, "login", "status").stderr.lower():
+            return
         # `login status` knows nothing of API keys in the environment, or of other providers.
-        chosen = any(
-            "provider" in each or each in ("--oss", "-p", "--profile") for each in arguments
-        )
-        config = read_toml(Path(home_of(self.name), "config.toml"))
-        chosen = chosen or config.get("model_provider", "openai") != "openai"
-        if logged_out and not chosen and not os.environ.get("CODEX_API_KEY"):
+        settings = config.combined(config.persons_layers(Path.cwd(), arguments))
+        elsewhere = settings.get("model_provider", "openai") != "openai" or "--oss" in arguments
+        if not elsewhere and not os.environ.get("CODEX_API_KEY"):
             raise Problem("host_logged_out", "Codex is not logged in", "codex login")
 
-    def argv(
-        self, node: Node, directory: str, location: Location, arguments: Sequence[str]
-    ) -> list[str]:
-        # As a setting, not as -s, so that a person's own -s overrides it instead of clashing.
-        argv = ["codex", "exec", "--json", "-c", 'sandbox_mode="workspace-write"']
-        ledger_folders = {location.folder, os.path.dirname(location.address)}
-        for folder in [location.folder] if location.shared else sorted(ledger_folders):
-            argv += ["--add-dir", folder]
-        if instructions := self._instructions(node.agent or "", directory, location):
-            argv += ["-c", f"developer_instructions={json.dumps(instructions, ensure_ascii=False)}"]
-        return [*argv, *([f"--model={node.model}"] if node.model else []), *arguments, "-"]
+    def check_launch(self, launch: Launch) -> None:
+        launching.argv(launch)
 
-    def _instructions(self, agent: str, directory: str, location: Location) -> str:
-        for root in (Path(directory), Path(location.root), None):
-            if definition := read_toml(self.installation(root).agents / f"{agent}.toml"):
-                return text_at(definition, "developer_instructions")
-        return ROLES[agent].instructions if agent in ROLES else ""
+    def argv(self, launch: Launch) -> list[str]:
+        return launching.argv(launch)

@@ -1,0 +1,153 @@
+"""The command line of a headless Claude Code agent.
+
+The host keeps only the last of a repeated option, so nothing of ours may share one with the person.
+"""
+
+import json
+import os
+import threading
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+
+from os_sdlc.errors import Problem
+from os_sdlc.hosts.arguments import last_value, take
+from os_sdlc.hosts.claude import settings
+from os_sdlc.hosts.claude.agents import BUILT_IN, loaded_agents
+from os_sdlc.hosts.claude.casting import Casting, casting_for, reads_source
+from os_sdlc.hosts.host import Launch, restriction_lost
+from os_sdlc.hosts.places import in_main_checkout
+from os_sdlc.hosts.settings_file import settings_given
+from os_sdlc.model import Json
+from os_sdlc.system import files
+from os_sdlc.text import quoted
+from os_sdlc.transcripts.fields import part
+
+_MAY_NAME_A_FILE = ("--settings", "--agents", "--append-system-prompt-file", "--system-prompt-file")
+_BRING_AGENTS = ("--agents", "--add-dir", "--plugin-dir", "--plugin-url", "--setting-sources")
+_HIDE_AGENTS = ("--bare", "--safe-mode", "--restricted")
+
+_writing = threading.Lock()  # the threads of one runner would share a draft file
+
+
+def argv(launch: Launch) -> list[str]:
+    launch = _with_whole_paths(launch)
+    casting, arguments = casting_for(launch), list(launch.arguments)
+    ours = ["claude", "-p", "--output-format", "stream-json", "--verbose", *_settings(launch)]
+    if casting.agent:
+        ours += [f"--agent={casting.agent}", *_showing(casting, launch)]
+    if casting.instructions:
+        # Not --agent, which replaces the host's own system prompt, safety guidance and all.
+        theirs, arguments = take(arguments, "--append-system-prompt")
+        ours += ["--append-system-prompt", "\n\n".join([casting.instructions, *theirs[-1:]])]
+    if casting.permission_mode in settings.STRICT_MODES:
+        # The host applies an agent's mode only to a subagent.
+        modes, arguments = take(arguments, "--permission-mode")
+        arguments = [each for each in arguments if each != "--dangerously-skip-permissions"]
+        ours.append(f"--permission-mode={'plan' if 'plan' in modes else casting.permission_mode}")
+    return [*ours, *arguments, *([f"--model={launch.node.model}"] if launch.node.model else [])]
+
+
+def check(launch: Launch) -> None:
+    argv(launch)
+    launch = _with_whole_paths(launch)
+    casting = casting_for(launch)
+    if not casting.agent or (casting.agent in BUILT_IN and not casting.file):
+        return
+    arguments = [
+        *(f"{name}={value}" for name in _BRING_AGENTS for value in take(launch.arguments, name)[0]),
+        *(flag for flag in _HIDE_AGENTS if flag in launch.arguments),
+        *_showing(casting, launch),
+    ]
+    version = (casting, casting.file and casting.file.stat().st_mtime_ns)
+    loaded = loaded_agents(Path(launch.directory), tuple(arguments), version)
+    # A plugin that the person's --settings turns on is one that the host was not asked about.
+    from_plugin = ":" in casting.agent and last_value(launch.arguments, "--settings")
+    if loaded is not None and casting.agent not in loaded and not from_plugin:
+        raise _unknown_agent(casting, launch)
+
+
+def _unknown_agent(casting: Casting, launch: Launch) -> Problem:
+    message = f"Claude Code has no agent {casting.agent}, which node {launch.node.name} names"
+    if casting.file:
+        remedy = f"begin {casting.file} with YAML front matter that has a name and a description"
+        return Problem("unknown_agent", f"{message}: it does not load {casting.file}", remedy)
+    wanted = Path(launch.location.root, ".claude/agents", f"{casting.agent}.md")
+    return Problem("unknown_agent", message, f"write {wanted}")
+
+
+def _with_whole_paths(launch: Launch) -> Launch:
+    """A file that the person named from where they stand may be missing in a worktree."""
+    arguments = list(launch.arguments)
+    for name in _MAY_NAME_A_FILE:
+        values, others = take(arguments, name)
+        path = values[-1] if values else ""
+        if os.path.isfile(path) and not os.path.isfile(os.path.join(launch.directory, path)):
+            arguments = [*others, f"{name}={os.path.abspath(path)}"]
+    return launch._replace(arguments=arguments)
+
+
+def _settings(launch: Launch) -> list[str]:
+    """Our hooks and rules, so that the stop guard and `remind` work with no `setup`."""
+    directory = Path(launch.directory)
+    hidden = settings.hidden_restrictions(directory) if reads_source(launch, "project") else {}
+    hooks = settings.hooks()
+    hooks["PreToolUse"] += part(hidden, "hooks").get("PreToolUse", [])
+    permissions = {
+        **part(hidden, "permissions"),
+        "allow": settings.allow_rules(settings.FOR_AGENTS),
+    }
+    theirs = last_value(launch.arguments, "--settings")
+    if theirs is None:
+        return ["--settings", json.dumps({**hidden, "hooks": hooks, "permissions": permissions})]
+    # The host would go on without a file that it can't parse, and so without its restrictions.
+    settings_given(theirs, launch.directory)
+    # Theirs is not copied into ours: it may hold secrets, and paths that depend on where it is.
+    if "sandbox" in hidden or permissions.keys() - {"allow", "deny", "ask"}:
+        raise _only_in_main_checkout(directory)
+    # Nobody is there to be asked.
+    denied = [*permissions.get("deny", []), *permissions.get("ask", [])]
+    return [
+        *("--allowedTools", *permissions["allow"]),
+        *(["--disallowedTools", *denied] if denied else []),
+        f"--plugin-dir={_plugin_with(hooks, launch)}",
+    ]
+
+
+def _only_in_main_checkout(directory: Path) -> Problem:
+    main, here = in_main_checkout(directory) / ".claude/settings.json", directory / ".claude"
+    message = (
+        f"{directory} lacks restrictions that {main} has, and --settings leaves no way to add them"
+    )
+    remedy = f"mkdir -p {quoted(str(here))} && cp {quoted(str(main))} {quoted(str(here))}"
+    return restriction_lost(message, remedy)
+
+
+def _plugin_with(hooks: Json, launch: Launch) -> Path:
+    contents = {
+        ".claude-plugin/plugin.json": {"name": "os-sdlc"},
+        "hooks/hooks.json": {"hooks": hooks},
+    }
+    plugin = _folder_for(json.dumps(hooks), launch)
+    for name, content in contents.items():
+        with _writing:
+            files.replace(plugin / name, json.dumps(content).encode())
+    return plugin
+
+
+def _showing(casting: Casting, launch: Launch) -> list[str]:
+    """Let the host read a hidden file itself, through a folder that holds only a link to it."""
+    if not (casting.file and casting.hidden):
+        return []
+    folder = _folder_for(str(casting.file), launch)
+    link = folder / ".claude/agents/agent.md"
+    link.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        link.symlink_to(casting.file)
+    return [f"--add-dir={folder}"]
+
+
+def _folder_for(content: str, launch: Launch) -> Path:
+    """A folder of our own, out of git's sight, that every launch with this content shares."""
+    parent = Path(launch.location.subfolder("hooks"), "claude-launches")
+    return parent / sha256(os.fsencode(content)).hexdigest()[:16]

@@ -1,0 +1,104 @@
+"""Claude Code's settings: those that we want, and the person's that bear on them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from os_sdlc.errors import Problem
+from os_sdlc.hosts.host import PROBLEM, Finding
+from os_sdlc.hosts.ourselves import hook_group
+from os_sdlc.hosts.places import files_under, in_main_checkout
+from os_sdlc.hosts.settings_file import SettingsFile
+from os_sdlc.model import Json
+from os_sdlc.transcripts.fields import part
+from os_sdlc.transcripts.search import home_of
+
+MANAGED_FOLDERS = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
+
+# Never `start`, `answer`, `resume`, `run` or `gate --`: with those, an agent could run any command
+# or approve its own work.
+FOR_AGENTS = ("subagent-start", "subagent-stop", "brief", "handoff", "gate --wait")
+FOR_THE_ORCHESTRATOR = ("next-step", "status", "implementation-status", "gate --dispatch")
+_HANDOFF_FILES = "Edit(//**/.os-sdlc/handoffs/**)"
+
+# 55 minutes: at the default of two, the host would move a long check to the background.
+BASH_TIMEOUTS = {"BASH_DEFAULT_TIMEOUT_MS": "3300000", "BASH_MAX_TIMEOUT_MS": "3300000"}
+_EVENTS = (
+    *("SessionStart", "UserPromptSubmit", "PostToolUse", "PermissionRequest", "SubagentStart"),
+    *("SubagentStop", "Stop", "StopFailure", "Interrupt", "SessionEnd"),
+)
+# Modes in which an agent may do only what a rule allows, or less.
+STRICT_MODES = ("plan", "dontAsk")
+_RESTRICTING_PERMISSIONS = ("deny", "ask", "disableBypassPermissionsMode", "disableAutoMode")
+
+
+def allow_rules(commands: Sequence[str]) -> list[str]:
+    spellings = dict.fromkeys([*commands, *map(_with_underscores, commands)])
+    return [*(f"Bash(os-sdlc {command}:*)" for command in spellings), _HANDOFF_FILES]
+
+
+def _with_underscores(command: str) -> str:
+    name, space, flag = command.partition(" ")
+    return name.replace("-", "_") + space + flag
+
+
+def hooks() -> Json:
+    launches = hook_group("claude", "Agent")
+    our_commands = hook_group("claude", "Bash", **{"if": "Bash(os-sdlc *)"})
+    return {
+        **{event: [hook_group("claude")] for event in _EVENTS},
+        "PreToolUse": [launches, our_commands],
+        "PostToolUseFailure": [launches],
+        "PermissionDenied": [launches],
+    }
+
+
+def hidden_restrictions(directory: Path) -> Json:
+    """What the main checkout's shared settings forbid, and a worktree's copy of them does not.
+
+    The host reads `settings.local.json` from the main checkout, but `settings.json` only from here.
+    """
+    here, main = (
+        each / ".claude/settings.json" for each in (directory, in_main_checkout(directory))
+    )
+    if not main.is_file() or (here.is_file() and here.read_bytes() == main.read_bytes()):
+        return {}
+    hidden, seen = SettingsFile(main).data, SettingsFile(here).data
+    permissions = {
+        name: value
+        for name, value in part(hidden, "permissions").items()
+        if name in _RESTRICTING_PERMISSIONS or (name == "defaultMode" and value in STRICT_MODES)
+        if value and value != part(seen, "permissions").get(name)
+    }
+    guards = part(hidden, "hooks").get("PreToolUse", [])
+    found = {"permissions": permissions, "hooks": {"PreToolUse": guards}}
+    if part(hidden, "sandbox").get("enabled") and hidden["sandbox"] != seen.get("sandbox"):
+        found["sandbox"] = hidden["sandbox"]
+    return found
+
+
+def hooks_turned_off(root: Path) -> Iterator[Finding]:
+    managed = [
+        file
+        for folder in MANAGED_FOLDERS
+        for file in (
+            *reversed(files_under(folder / "managed-settings.d", ".json")),
+            folder / "managed-settings.json",
+        )
+    ]
+    persons = [
+        root / ".claude/settings.local.json",
+        root / ".claude/settings.json",
+        Path(home_of("claude"), "settings.json"),
+    ]
+    for key, files in (("disableAllHooks", managed + persons), ("allowManagedHooksOnly", managed)):
+        file, value = next(_values_of(key, files), (None, False))
+        if value is True:
+            message = f"{key} is set in {file}, so none of them runs"
+            yield Finding("claude hooks", PROBLEM, message, f"take {key} out of {file}")
+
+
+def _values_of(key: str, files: Sequence[Path]) -> Iterator[tuple[Path, object]]:
+    for file in files:
+        with suppress(Problem, KeyError):
+            yield file, SettingsFile(file).data[key]

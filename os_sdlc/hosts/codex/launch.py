@@ -1,0 +1,113 @@
+"""The command line of a headless Codex agent. Codex exits at an option that is given twice."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from os_sdlc.hosts.arguments import last_value, take
+from os_sdlc.hosts.codex import shell, toml
+from os_sdlc.hosts.codex.agents import MANNER, definition_of
+from os_sdlc.hosts.codex.config import ARGUMENTS, PROJECT, Layer, combined, persons_layers
+from os_sdlc.hosts.codex.hidden import hidden_layers
+from os_sdlc.hosts.codex.restrictions import (
+    FULL_ACCESS,
+    READ_ONLY,
+    SANDBOX_KEYS,
+    WORKSPACE,
+    Sandbox,
+    narrowed,
+    narrowest,
+    sandbox_of,
+)
+from os_sdlc.hosts.host import Launch
+from os_sdlc.ledger.location import Location
+from os_sdlc.model import Json
+from os_sdlc.system.checkouts import checkout_of
+from os_sdlc.transcripts.fields import text_at
+
+_SANDBOX_FLAGS = {
+    "--dangerously-bypass-approvals-and-sandbox": FULL_ACCESS,
+    "--yolo": FULL_ACCESS,
+    "--approve-for-me": WORKSPACE,
+    "--full-auto": WORKSPACE,
+}
+_GRANT = Sandbox("sandbox_mode", WORKSPACE, "os-sdlc")
+
+
+def argv(launch: Launch) -> list[str]:
+    node, location = launch.node, launch.location
+    directory, arguments = Path(launch.directory), list(launch.arguments)
+    seen, hidden = persons_layers(directory, arguments), hidden_layers(directory, arguments)
+    nearest = [each for each in seen if each.kind in (ARGUMENTS, PROJECT)]
+    layers = [*nearest, *hidden, *(each for each in seen if each not in nearest)]
+    # A task may work in another repository than the one with its ledger and its agents.
+    beside_the_ledger = Layer(PROJECT, {}, Path(location.root, ".codex/config.toml"), loaded=False)
+    agent = definition_of(node.agent, [*layers, beside_the_ledger])
+    settings = _settings(seen, _carried_over(hidden, combined(nearest)), agent, location)
+
+    chosen = _sandbox_in(arguments) or sandbox_of([each for each in seen if each.loaded])
+    if (sandbox := _sandbox(chosen, layers, hidden, agent)) != chosen:
+        settings[sandbox.key] = sandbox.value
+        arguments = _without_sandbox(arguments)
+    if node.model:
+        arguments = [*take(arguments, "-m", "--model")[1], f"--model={node.model}"]
+    flags = ["--json"] if checkout_of(launch.directory) else ["--json", "--skip-git-repo-check"]
+    flags = [flag for flag in flags if flag not in arguments]
+    ledger_folders = {location.folder, os.path.dirname(location.address)}
+    for folder in [location.folder] if location.shared else sorted(ledger_folders):
+        flags += ["--add-dir", folder]
+    # Our settings come last, since they already take the person's into account.
+    return ["codex", "exec", *flags, *arguments, *toml.as_options(settings), "-"]
+
+
+def _settings(seen: Sequence[Layer], carried: Json, agent: Layer, location: Location) -> Json:
+    """What Codex must be told, on top of what it reads by itself."""
+    persons = toml.overlaid(combined(seen), carried)
+    settings = toml.overlaid(carried, narrowed(agent, persons))
+    given = combined([each for each in seen if each.kind == ARGUMENTS])
+    settings |= {key: given[key] for key in MANNER if key in given}
+    instructions = [text_at(each, "developer_instructions") for each in (persons, agent.settings)]
+    if all(instructions):
+        settings["developer_instructions"] = "\n\n".join(instructions)
+    to_reach_us = shell.settings_for_agents(toml.overlaid(persons, settings), location)
+    return toml.overlaid(settings, to_reach_us)
+
+
+def _carried_over(hidden: Sequence[Layer], seen: Json) -> Json:
+    """The main checkout's settings, less its sandbox. Codex finds its hooks by itself."""
+    carried: Json = {}
+    for layer in reversed(hidden):
+        if layer.loaded:
+            carried = toml.overlaid(carried, narrowed(layer, seen))
+    return {key: value for key, value in carried.items() if key != "hooks"}
+
+
+def _sandbox(
+    chosen: Sandbox | None, layers: Sequence[Layer], hidden: Sequence[Layer], agent: Layer
+) -> Sandbox:
+    """The narrowest of all that apply. `chosen` is the one that Codex would take by itself."""
+    by_argument = chosen is not None and chosen.source == str(Layer(ARGUMENTS, {}))
+    choices = [chosen, sandbox_of([agent])]
+    if not by_argument:
+        untrusted = sandbox_of(
+            [each for each in layers if each.kind == PROJECT and not each.loaded]
+        )
+        # An untrusted project's profile can't be loaded, but it is still a reason to grant nothing.
+        if untrusted and untrusted.mode in (READ_ONLY, None) and (not chosen or chosen.mode):
+            choices.append(Sandbox("sandbox_mode", READ_ONLY, untrusted.source))
+        # Full access is for the person's own sessions, unless they give it to this run.
+        choices += [sandbox_of([each for each in hidden if each.loaded]), _GRANT]
+    return narrowest([each for each in choices if each])
+
+
+def _sandbox_in(arguments: Sequence[str]) -> Sandbox | None:
+    flagged = (mode for flag, mode in _SANDBOX_FLAGS.items() if flag in arguments)
+    mode = next(flagged, None) or last_value(arguments, "-s", "--sandbox")
+    return sandbox_of([Layer(ARGUMENTS, {"sandbox_mode": mode})]) if mode else None
+
+
+def _without_sandbox(arguments: Sequence[str]) -> list[str]:
+    assignments, others = take(take(arguments, "-s", "--sandbox")[1], "-c", "--config")
+    kept = (each for each in assignments if each.partition("=")[0].strip() not in SANDBOX_KEYS)
+    others = [each for each in others if each not in _SANDBOX_FLAGS]
+    return [*(f"--config={each}" for each in kept), *others]

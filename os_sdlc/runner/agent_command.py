@@ -1,0 +1,83 @@
+"""The person's own `--agent-command`, which is typed in one folder and runs in another."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Iterator
+
+from os_sdlc.errors import Problem
+from os_sdlc.hosts.ourselves import agents_path
+from os_sdlc.text import quoted
+
+_WORD = re.compile(r"""[ \t]*((?:[^\s;&|<>()'"\\]|\\.|'[^']*'|"[^"]*")+)""")
+# Programs whose arguments name what they run. Any other's may be files that it writes.
+_RUNS_ANOTHER = re.compile(
+    r"(ba|da|z)?sh|python[\d.]*|node|deno|bun|ruby|perl|php|uv|npx|tsx|env|exec|nice|time|timeout"
+)
+
+
+def runnable_in(directory: str, command: str) -> str:
+    """The command, with the whole path of a script that is here and that `directory` lacks."""
+    for typed, word in reversed(list(_leading_words(command))):
+        if os.path.isfile(word) and not os.path.exists(os.path.join(directory, word)):
+            whole = quoted(os.path.abspath(word))
+            command = command[: typed.start(1)] + whole + command[typed.end(1) :]
+    return command
+
+
+def check(directory: str, command: str) -> None:
+    """Raise if the command's first program is not there to be run."""
+    program = _program_of(runnable_in(directory, command))
+    if program is None:
+        return
+    path = os.path.join(directory, program)
+    if "/" not in program:
+        found = _shell_finds(program)
+    elif os.path.isfile(path) and not os.access(path, os.X_OK):
+        message = f"--agent-command runs {path}, which is not executable"
+        raise Problem("bad_agent_command", message, f"chmod +x {quoted(os.path.normpath(path))}")
+    else:
+        found = os.path.isfile(path)
+    if not found:
+        message = f"--agent-command runs {program}, which is not found"
+        raise Problem("bad_agent_command", message, "give --agent-command its whole path")
+
+
+def _words(command: str) -> Iterator[tuple[re.Match[str], str]]:
+    """The first simple command's words, as typed and as meant, up to one that the shell expands."""
+    position = 0
+    while (typed := _WORD.match(command, position)) and not re.search(r"[$`*?~#]", typed[1]):
+        position = typed.end()
+        if not re.match(r"\w+=", typed[1]):
+            yield typed, "".join(shlex.split(typed[1]))
+
+
+def _leading_words(command: str) -> Iterator[tuple[re.Match[str], str]]:
+    """The words that may name the script: a program's path, or what an interpreter is given."""
+    for index, (typed, word) in enumerate(_words(command)):
+        if _RUNS_ANOTHER.fullmatch(os.path.basename(word)):
+            if "/" in word:
+                yield typed, word
+        elif index == 0 or os.path.isfile(word):
+            if index or "/" in word:
+                yield typed, word
+            return
+
+
+def _program_of(command: str) -> str | None:
+    """None where only running the command would tell: a function, or a PATH of its own."""
+    for typed, word in _words(command):
+        before, after = command[: typed.start(1)], command[typed.end() :].lstrip()
+        return None if "PATH=" in before or after.startswith("(") or word.isdigit() else word
+    return None
+
+
+def _shell_finds(program: str) -> bool:
+    path = agents_path(os.environ.get("PATH", os.defpath))
+    built_in = ["/bin/sh", "-c", 'command -v -- "$0"', program]
+    return (
+        bool(shutil.which(program, path=path))
+        or not subprocess.run(built_in, stdin=subprocess.DEVNULL, capture_output=True).returncode
+    )
