@@ -31,7 +31,7 @@ def test_a_file_that_the_command_writes_is_the_worktrees(project):
     assert notes.read_text() == "Mine."
 
 
-@pytest.mark.parametrize("command", ["./missing.sh", "no-such-agent --fast", "./agent.sh"])
+@pytest.mark.parametrize("command", ["./missing.sh", "A=b bin/agent --fast", "./agent.sh"])
 def test_a_program_that_cant_run_spends_no_dispatch(project, command):
     project.write("agent.sh", SCRIPT)
     project.start(SIMPLE, "--worktree")

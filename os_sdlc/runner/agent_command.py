@@ -3,12 +3,9 @@
 import os
 import re
 import shlex
-import shutil
-import subprocess
 from collections.abc import Iterator
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.ourselves import agents_path
 from os_sdlc.text import quoted
 
 _WORD = re.compile(r"""[ \t]*((?:[^\s;&|<>()'"\\]|\\.|'[^']*'|"[^"]*")+)""")
@@ -28,21 +25,17 @@ def runnable_in(directory: str, command: str) -> str:
 
 
 def check(directory: str, command: str) -> None:
-    """Raise if the command's first program is not there to be run."""
-    program = _program_of(runnable_in(directory, command))
-    if program is None:
-        return
-    path = os.path.join(directory, program)
+    """Raise if the command begins with a path that can't be run."""
+    program = next((word for _, word in _words(runnable_in(directory, command))), "")
     if "/" not in program:
-        found = _shell_finds(program)
-    elif os.path.isfile(path) and not os.access(path, os.X_OK):
-        message = f"--agent-command runs {path}, which is not executable"
-        raise Problem("bad_agent_command", message, f"chmod +x {quoted(os.path.normpath(path))}")
-    else:
-        found = os.path.isfile(path)
-    if not found:
-        message = f"--agent-command runs {program}, which is not found"
+        return  # only the shell knows its functions, keywords and PATH
+    path = os.path.normpath(os.path.join(directory, program))
+    if not os.path.isfile(path):
+        message = f"--agent-command runs {program}, which is neither here nor in {directory}"
         raise Problem("bad_agent_command", message, "give --agent-command its whole path")
+    if not os.access(path, os.X_OK):
+        message = f"--agent-command runs {path}, which is not executable"
+        raise Problem("bad_agent_command", message, f"chmod +x {quoted(path)}")
 
 
 def _words(command: str) -> Iterator[tuple[re.Match[str], str]]:
@@ -64,20 +57,3 @@ def _leading_words(command: str) -> Iterator[tuple[re.Match[str], str]]:
             if index or "/" in word:
                 yield typed, word
             return
-
-
-def _program_of(command: str) -> str | None:
-    """None where only running the command would tell: a function, or a PATH of its own."""
-    for typed, word in _words(command):
-        before, after = command[: typed.start(1)], command[typed.end() :].lstrip()
-        return None if "PATH=" in before or after.startswith("(") or word.isdigit() else word
-    return None
-
-
-def _shell_finds(program: str) -> bool:
-    path = agents_path(os.environ.get("PATH", os.defpath))
-    built_in = ["/bin/sh", "-c", 'command -v -- "$0"', program]
-    return (
-        bool(shutil.which(program, path=path))
-        or not subprocess.run(built_in, stdin=subprocess.DEVNULL, capture_output=True).returncode
-    )
