@@ -222,7 +222,7 @@ def test_a_read_only_sandbox_can_read_and_is_told_the_way_out(project):
         error = project.paste(sandbox % f"{line} --json").json["error"]
         assert error["code"] == "ledger_read_only"
         assert "--add-dir" in error["remedy"]
-        assert "verdict: NAME" in error["remedy"]
+        assert "`verdict:` line" in error["remedy"]
     assert project.paste(sandbox % "gate -- true").status == 0
     assert project.ending(1) == "done"  # from the file that it saved in its temporary folder
 

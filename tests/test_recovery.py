@@ -22,7 +22,7 @@ def test_start_warns_of_a_shared_checkout_and_takes_a_long_task_by_file(project)
 
 def test_an_answer_routes_and_its_note_reaches_the_next_brief(project):
     project.stop(project.begin(), "error", "No database.")
-    assert project.error("answer", 2, "rdeo")["remedy"] == "answer with redo"
+    assert project.error("answer", 2, "rdeo")["remedy"].count("os-sdlc answer 2 ") == 2
     assert project.error("answer", 1, "done")["code"] == "wrong_kind"
     assert project.ok("answer", 2, "Redo", "--note", "Use SQLite.")["current_node"] == "work"
     assert project.ok("answer", 2, "abandon")["accepted"] is False
@@ -59,7 +59,7 @@ def test_resume_enters_the_node_that_failed_and_cancels_what_was_open(project):
     project.stop(2, "error")
     assert project.ok("resume", 1)["implementations"][0]["current_node"] == "work"
     assert project.ending(3) == "cancelled"
-    assert project.error("resume", 1, "--at", "pln")["remedy"] == "os-sdlc resume 1 --at plan"
+    assert project.error("resume", 1, "--at", "pln")["remedy"].endswith("resume 1 --at plan")
     project.ok("resume", 1, "--at", "plan")
     assert project.steps()[0]["node"] == "plan"
 

@@ -1,5 +1,6 @@
 """start --worktree, and release."""
 
+import os
 import shutil
 import signal
 from pathlib import Path
@@ -9,8 +10,8 @@ import pytest
 from tests.support import transcripts as t
 from tests.support.commands import DONE, held
 from tests.support.maps import SIMPLE
-from tests.support.programs import pid_in
-from tests.support.project import finish
+from tests.support.programs import eventually, pid_in
+from tests.support.project import Project, finish
 
 
 @pytest.fixture
@@ -117,3 +118,119 @@ def test_a_worktree_needs_a_commit(project):
     project.git("switch", "--orphan", "empty")
     assert project.error("start", "Task", "--worktree")["code"] == "no_commit"
     assert project.rows() == []
+
+
+@pytest.mark.parametrize(
+    "hidden_work",
+    [
+        "git worktree add -q ignored/tree -b side; echo precious > ignored/tree/new",
+        "git init -q ignored/repo; echo precious > ignored/repo/new",
+        "git update-index --skip-worktree settings; echo precious > settings",
+        "git update-index --assume-unchanged settings; echo precious > settings",
+        "git switch -qd; git commit -q --allow-empty -m x; git bisect start; git bisect bad",
+        "git switch -qd; git commit -q --allow-empty -m x; git switch -q -",
+        "cd lib; git commit -q --allow-empty -m x; git branch mine; git checkout -q HEAD~",
+        "echo precious > lib/new",
+    ],
+)
+def test_release_refuses_what_git_status_hides_until_its_remedies_are_followed(
+    project, library, hidden_work
+):
+    project.write(".gitignore", "ignored/")
+    project.write("settings", "")
+    project.commit()
+    project.start(SIMPLE, "--worktree")
+    project.ok("cancel", 1)
+    assert project.paste(f"set -e; cd .os-sdlc/worktrees/1; {hidden_work}").status == 0
+    assert project.error("release", 1)["code"] == "uncommitted_work"
+    for _ in range(2):  # saving a file can leave a commit to save
+        for obstacle in (
+            project.run("release", 1, "--json").json.get("error", {}).get("obstacles", [])
+        ):
+            assert project.paste(obstacle["remedy"].rpartition(": ")[2]).status == 0
+    project.ok("release", 1)
+    assert len(project.git("worktree", "list").splitlines()) == 1
+
+
+def test_release_is_all_or_none_and_force_lists_what_it_discards(project):
+    for _ in range(3):
+        project.ok("cancel", project.start(SIMPLE, "--worktree"))
+    for id in (2, 3):
+        project.write(f".os-sdlc/worktrees/{id}/draft{id}.py", "")
+    error = project.error("release", 1, 2, 3)
+    assert error["message"].startswith("nothing was released")
+    assert [each["implementation_id"] for each in error["obstacles"]] == [2, 3]
+    assert len(os.listdir(".os-sdlc/worktrees")) == 3
+    rows = project.ok("release", 1, 2, 3, "--force")["implementations"]
+    assert ["draft2.py" in str(each["discarded"]) for each in rows] == [False, True, False]
+    assert os.listdir(".os-sdlc/worktrees") == []
+
+
+def test_force_does_not_take_a_worktree_that_is_in_use(project, tree):
+    assert project.error("release", 1, "--force")["code"] == "in_use"
+
+
+@pytest.fixture
+def library(project, tmp_path):
+    library = Project(tmp_path / "library")
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", library.root, "lib")
+    project.commit()
+    return library
+
+
+def test_submodules_are_filled_even_with_unpushed_commits_and_dont_block_release(project, library):
+    project.write("lib/unpushed.py", "")
+    project.paste("cd lib && git add . && git commit -m Unpushed")
+    project.commit()
+    settings = (project.root / ".git/config").read_text()
+    project.start(SIMPLE, "--worktree")
+    filled = project.root / ".os-sdlc/worktrees/1/lib"
+    assert (filled / "unpushed.py").exists()
+    assert project.git("remote", "get-url", "origin", cwd=filled) == str(library.root)
+    project.ok("cancel", 1)
+    project.ok("release", 1)
+    project.ok("resume", 1)
+    assert (filled / "unpushed.py").exists()
+    assert (project.root / ".git/config").read_text() == settings
+
+
+def checkout_hook(project, script):
+    project.write(".git/hooks/post-checkout", f"#!/bin/sh\n{script}").chmod(0o755)
+
+
+def assert_nothing_is_left(project):
+    assert project.rows() == []
+    assert len(project.git("worktree", "list").splitlines()) == 1
+    assert (project.git("branch"), os.listdir(".os-sdlc/worktrees")) == ("* main", [])
+
+
+def test_a_checkout_hook_runs_where_the_work_will_be(project):
+    checkout_hook(project, "pwd > ~/where")
+    project.start(SIMPLE, "--worktree")
+    assert (Path.home() / "where").read_text().strip() == project.history()["directory"]
+
+
+def test_a_failing_checkout_hook_leaves_nothing(project):
+    checkout_hook(project, "echo no hook manager >&2; exit 1")
+    assert "no hook manager" in project.error("start", "Task", "--worktree")["message"]
+    assert_nothing_is_left(project)
+
+
+def test_what_a_killed_start_made_is_taken_away_by_the_next_command(project, tmp_path):
+    checkout_hook(project, held(tmp_path / "hook"))
+    starting = project.spawn("start", "Task", "--worktree")
+    pid_in(tmp_path / "hook.pid")
+    starting.kill()
+    finish(starting)
+    project.rows()
+    assert os.listdir(".os-sdlc/worktrees") == ["1"]  # git is still at work there
+    (tmp_path / "hook.go").touch()
+    eventually(lambda: project.rows() or not os.listdir(".os-sdlc/worktrees"))
+    assert_nothing_is_left(project)
+
+
+@pytest.mark.parametrize("branch", ["os-sdlc", "os-sdlc/1-add-csv-export/draft"])
+def test_a_branch_of_the_persons_is_never_in_the_way(project, branch):
+    project.git("branch", branch)
+    project.start(SIMPLE, "--worktree")
+    assert project.history()["branch"] != branch

@@ -27,6 +27,7 @@ from os_sdlc.system.logs import tail_of
 from os_sdlc.system.processes import STDERR, Command, on_signals
 from os_sdlc.text import one_line
 from os_sdlc.views.board import gate_fields
+from os_sdlc.workflow import callers
 from os_sdlc.workflow.sweep import TICK_SECONDS
 
 _SHOWN_LINES = 30
@@ -126,6 +127,9 @@ def _run_node(dispatch_id: int, db: str | None, as_json: bool) -> int:
     with opened(db) as (ledger, now), ExitStack() as held:
         with ledger.transaction() as tx:
             dispatch = dispatches.lock(tx, dispatch_id)
+            callers.identify(tx, os.environ).may_steer(
+                dispatch.implementation_id, "gate --dispatch"
+            )
             replay = dispatch.kind == Kind.RUN and not dispatch.pending
             job = None if replay else CommandJob(tx, dispatch, held, now, task_id)
         if job:

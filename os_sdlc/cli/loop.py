@@ -7,7 +7,7 @@ from datetime import datetime
 from os_sdlc.cli.opening import opened
 from os_sdlc.cli.output import as_problem, print_json, report, say
 from os_sdlc.cli.replies import NOTHING_YET, brief_json, settlement
-from os_sdlc.errors import LedgerReadOnly
+from os_sdlc.errors import LedgerReadOnly, Problem
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import storable
 from os_sdlc.ledger.location import locate
@@ -16,7 +16,9 @@ from os_sdlc.system import inputs
 from os_sdlc.workflow import asking, steps, unstored
 from os_sdlc.workflow.submissions import Submission, caller_in, submit
 
-_WITHOUT_THE_LEDGER = "make your handoff your final message, ending with the line `verdict: NAME`"
+_WITHOUT_THE_LEDGER = (
+    "end your final message with your handoff and the `verdict:` line that the brief gives"
+)
 # How the codes begin of failures after which the same handoff may yet be stored.
 _NOT_THE_CALLERS_FAULT = ("ledger_", "bad_setting", "missing_extra", "system_error", "internal_")
 
@@ -56,12 +58,14 @@ def subagent_start(
     try:
         with opened(db) as (ledger, now), ledger.transaction() as tx:
             dispatch = start_agent(tx, dispatch_id, agent_id, transcript, os.environ, now)
-            text = brief(tx, dispatch)
+            text = "" if isinstance(dispatch, Problem) else brief(tx, dispatch)
             tx.location.subfolder("handoffs")
     except LedgerReadOnly as problem:
         again = locate(db).command("brief", dispatch_id)
         problem.remedy += f"; or read the brief with `{again}`, and {_WITHOUT_THE_LEDGER}"
         raise
+    if isinstance(dispatch, Problem):
+        raise dispatch
     report(as_json, brief_json(dispatch, text), text)
 
 

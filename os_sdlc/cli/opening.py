@@ -31,4 +31,8 @@ def opened(
             warn(
                 "warning: the ledger is read-only from here, so what has ended may show as running"
             )
+        if ledger.location.has_entries("starting"):
+            from os_sdlc.worktrees.making import clear_abandoned
+
+            clear_abandoned(ledger)
         yield ledger, now

@@ -1,7 +1,9 @@
 """`run`: the headless runner."""
 
+import os
 import shlex
 import sys
+from collections.abc import Sequence
 from contextlib import closing, nullcontext, suppress
 from functools import partial
 
@@ -26,6 +28,7 @@ from os_sdlc.runner.summary import INTERRUPTED, SOME_FAILED, Summary, summarise
 from os_sdlc.runner.suspending import suspendable
 from os_sdlc.system.processes import on_signals
 from os_sdlc.views.progress import Progress
+from os_sdlc.workflow import callers
 from os_sdlc.workflow.settling import node_of
 
 _HOST_ARGUMENTS = "os_sdlc.host_arguments"
@@ -106,6 +109,7 @@ def run(
     arguments = {"claude": claude_args, "codex": codex_args}
     progress = Progress(partial(_write, as_json))
     with closing(Scribe()) as scribe, opened(db) as (ledger, _):
+        _refuse_own_work(ledger, implementation_ids, dispatch_id)
         host = _host_of(ledger, dispatch_id) or host or "claude"
         arguments[host] += host_arguments
         driver = Driver(ledger, Launcher(host, agent_command, arguments), scribe, progress)
@@ -118,6 +122,15 @@ def run(
 def _write(as_json: bool, line: str) -> None:
     with suppress(OSError):  # the work goes on if its reader has gone
         (warn if as_json else say)(line)
+
+
+def _refuse_own_work(ledger: Ledger, ids: Sequence[int], dispatch_id: int | None) -> None:
+    with ledger.reading() as tx:
+        caller = callers.identify(tx, os.environ)
+        ids = [dispatches.get(tx, dispatch_id).implementation_id] if dispatch_id else ids
+    if caller.own:
+        for id in ids or [caller.own.implementation_id]:  # with no ids, it takes every task
+            caller.may_steer(id, "run")
 
 
 def _host_of(ledger: Ledger, dispatch_id: int | None) -> str | None:
@@ -138,7 +151,7 @@ def _run_all(driver: Driver, running: Run, progress: Progress, as_json: bool) ->
     with progress.live(ledger) if watched else nullcontext(lambda: None) as redraw:
         running.until_none_can_move(redraw)
     stopped = driver.why_stopped() or running.passed_over
-    summary = summarise(ledger, running.seen - running.unreadable, stopped, ledger.now())
+    summary = summarise(ledger, running.seen, stopped, ledger.now())
     report(as_json, summary.as_json(), summary.text())
     if driver.interrupted.is_set():
         return INTERRUPTED

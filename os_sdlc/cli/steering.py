@@ -13,13 +13,13 @@ from os_sdlc.cli.parameters import implementation_argument, implementations_argu
 from os_sdlc.cli.replies import outcome_fields
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import dispatches, implementations, maps
-from os_sdlc.ledger.connection import storable
+from os_sdlc.ledger.connection import Transaction, storable
 from os_sdlc.ledger.location import Location, workplace
 from os_sdlc.mapfile import library
-from os_sdlc.model import Implementation, Json, Kind, Source
+from os_sdlc.model import Implementation, Json, Kind
 from os_sdlc.system.inputs import handed_in
 from os_sdlc.text import quoted
-from os_sdlc.workflow import recovery, starting, steps
+from os_sdlc.workflow import callers, recovery, starting, steps
 from os_sdlc.workflow.whereabouts import with_whereabouts
 from os_sdlc.worktrees import making
 from os_sdlc.worktrees.checking import place_after_move, place_at, trouble_with_place
@@ -27,6 +27,10 @@ from os_sdlc.worktrees.checking import place_after_move, place_at, trouble_with_
 
 def _warn(text: str) -> None:
     warn(f"warning: {text}")
+
+
+def _caller(tx: Transaction, command: str) -> callers.Caller:
+    return callers.identify_steering(tx, os.environ, command)
 
 
 def _directory(given: str) -> str:
@@ -97,7 +101,10 @@ def start(
         raise click.UsageError("Give either TASK or --file.")
     if not (text := handed_in("task", task, file)).strip():
         raise Problem("blank_task", "the task is blank", "say what is to be done")
-    map = load(library.find(map_name, map_folders())).fill(settings)
+    template = load(library.find(map_name, map_folders())).with_vars(settings)
+    for warning in template.warnings:
+        warn(str(warning))
+    map = template.fill({})
     place = place_at(_directory(directory or workplace()))
     if worktree:
         making.require_a_commit(place.directory)
@@ -112,7 +119,7 @@ def start(
         with ledger.transaction() as tx:
             active = implementations.active_here(tx)
             sharers = [each.id for each in active if each.directory == place.directory]
-            started = starting.start(tx, text, map, place, now, id)
+            started = starting.start(tx, _caller(tx, "start").source, text, map, place, now, id)
     if sharers:
         others = ", ".join(str(id) for id in sharers[:10])
         _warn(
@@ -134,7 +141,7 @@ def answer(dispatch_id: int, verdict: str, note: str, db: str | None, as_json: b
     """Answer a question that the map puts to a person."""
     note = handed_in("note", note, None)
     with opened(db) as (ledger, now), ledger.transaction() as tx:
-        accepted = recovery.answer(tx, dispatch_id, verdict, note, now)
+        accepted = recovery.answer(tx, _caller(tx, "answer"), dispatch_id, verdict, note, now)
         dispatch = dispatches.get(tx, dispatch_id)
         implementation = implementations.get(tx, dispatch.implementation_id)
     if not accepted and verdict.strip().lower() != dispatch.verdict:
@@ -154,7 +161,7 @@ def answer(dispatch_id: int, verdict: str, note: str, db: str | None, as_json: b
 def cancel(implementation_id: int, db: str | None, as_json: bool) -> None:
     """Stop an implementation. Its files stay as they are."""
     with opened(db) as (ledger, now), ledger.transaction() as tx:
-        changed = recovery.cancel(tx, implementation_id, now)
+        changed = recovery.cancel(tx, _caller(tx, "cancel"), implementation_id, now)
         implementation = implementations.get(tx, implementation_id)
         closing = steps.steps_of(tx, implementation, now)
     [step] = with_whereabouts(closing)
@@ -171,7 +178,7 @@ def cancel(implementation_id: int, db: str | None, as_json: bool) -> None:
 def extend(dispatch_id: int, minutes: float, db: str | None, as_json: bool) -> None:
     """Move a running dispatch's deadline later by MINUTES."""
     with opened(db) as (ledger, now), ledger.transaction() as tx:
-        data = steps.identify(recovery.extend(tx, dispatch_id, minutes, now))
+        data = steps.identify(recovery.extend(tx, _caller(tx, "extend"), dispatch_id, minutes, now))
     report(as_json, data, f"Dispatch {dispatch_id} now has until {data['deadline_at']}.")
 
 
@@ -202,8 +209,9 @@ def resume(
         location = ledger.location
         with ledger.reading() as tx:
             named = [implementations.get(tx, id) for id in ids]
+            caller = _caller(tx, "resume")
             for each in named:
-                recovery.check_resumable(tx, each, node, accept)
+                recovery.check_resumable(tx, caller, each, node, accept)
         for each in named:
             if not directory and location.is_home_of(each):
                 making.restore(each, location, _warn)
@@ -212,7 +220,7 @@ def resume(
         with ledger.transaction() as tx:
             for each in named:
                 place = place_after_move(each, directory, location) if directory else None
-                recovery.resume(tx, each.id, now, node=node, accept=accept, place=place)
+                recovery.resume(tx, caller, each.id, now, node=node, accept=accept, place=place)
             resumed = [implementations.get(tx, id) for id in ids]
     for each in resumed:
         if each.worktree and not each.branch and os.path.exists(each.worktree):
@@ -236,7 +244,10 @@ def release(
     with opened(db) as (ledger, now):
         with ledger.reading() as tx:
             named = [implementations.get(tx, id) for id in dict.fromkeys(implementation_ids)]
-        discarded = releasing.release(ledger, named, Source.PERSON, now, force=force)
+            caller = _caller(tx, "release")
+        for each in named:
+            caller.may_steer(each.id, "release")
+        discarded = releasing.release(ledger, named, caller.source, now, force=force)
     lines, rows = [], []
     for each in named:
         released, lost = each.id in discarded, discarded.get(each.id, [])

@@ -4,7 +4,9 @@ import signal
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from datetime import datetime
+from functools import partial
 
+from os_sdlc.errors import Problem
 from os_sdlc.gates.running import Audience, Gate, Result
 from os_sdlc.gates.supervision import Watch, environment_for, store_patiently
 from os_sdlc.ledger import dispatches, events, gates, handoffs, implementations
@@ -24,7 +26,8 @@ from os_sdlc.system import git
 from os_sdlc.system.processes import Command
 from os_sdlc.workflow import claims
 from os_sdlc.workflow.machines import require_here
-from os_sdlc.workflow.settling import keep_late, node_of, settle, wrong_kind
+from os_sdlc.workflow.settling import fail_unstarted, keep_late, node_of, settle, wrong_kind
+from os_sdlc.worktrees.checking import trouble_with_place
 
 # A crash (SIGSEGV, SIGABRT) is the command's own failure. These come from someone else.
 _FROM_OUTSIDE = {
@@ -49,6 +52,7 @@ class CommandJob:
         implementation = implementations.get(tx, dispatch.implementation_id)
         require_here(tx, implementation)
         dispatch = claims.claim(tx, dispatch, [], Source.RUNNER, now)
+        self._implementation = implementation
         script = node_of(tx, dispatch).text
         environment = environment_for(implementation, dispatch)
         command = Command(["/bin/sh", "-c", script], implementation.directory, environment)
@@ -74,6 +78,8 @@ class CommandJob:
         if self.gate.wait_for_slot(audience, should_stop) and (
             self._entry.started_at or store_patiently(ledger, self._leave_queue)
         ):
+            if trouble := trouble_with_place(self._implementation, ledger.location):
+                return store_patiently(ledger, partial(self._refuse, trouble))
             tested = git.inspect(self.gate.command.directory)
             result = self.gate.run(audience, should_stop)
         return store_patiently(ledger, lambda tx, now: self._settle(tx, result, tested, now))
@@ -85,6 +91,11 @@ class CommandJob:
             events.append(tx, dispatch, Activity.WORKING, Source.RUNNER, now, "it got a slot")
             gates.mark_started(tx, self._entry.id, now)
         return dispatch.pending
+
+    def _refuse(self, trouble: Problem, tx: Transaction, now: datetime) -> Dispatch:
+        failed = fail_unstarted(self.dispatch.id, trouble, tx, now)
+        gates.end_if_open(tx, self._entry.id, None, now)
+        return failed
 
     def _settle(
         self, tx: Transaction, result: Result, tested: git.Checkout, now: datetime

@@ -2,9 +2,7 @@
 
 import errno
 import os
-import signal
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import datetime
 from typing import NamedTuple
 
@@ -82,9 +80,8 @@ class Gate:
         """Return False if it was stopped first."""
         told: list[str] = []
         while self.must_wait():
-            with _ctrl_z_put_off():  # suspended in a look at SQLite, it would block every commit
-                if should_stop():
-                    return False
+            if should_stop():
+                return False
             if (ahead := self._ticket.ahead(_NAMED_AHEAD)) and ahead != told:
                 slots = f"{self._ticket.slots} on this machine (OS_SDLC_GATE_SLOTS)"
                 audience.say(f"waiting for a slot, of {slots}, behind: {'; '.join(ahead)}")
@@ -94,7 +91,7 @@ class Gate:
 
     def run(self, audience: Audience, should_stop: Callable[[], bool]) -> Result:
         environment = {**self.command.environment, PARENT_VARIABLE: self._ticket.path}
-        locks = self._ticket.locks + ([self._lock.fd] if self._lock else [])
+        locks = self._ticket.locks + (self._lock.fds if self._lock else [])
         with self._open_log(audience) as log:
 
             def output(stream: int, data: bytes) -> None:
@@ -134,12 +131,3 @@ class Gate:
         if self._lock:
             self._lock.close()
             self._lock = None
-
-
-@contextmanager
-def _ctrl_z_put_off() -> Iterator[None]:
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTSTP})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)

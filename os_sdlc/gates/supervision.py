@@ -11,7 +11,8 @@ from os_sdlc.errors import Problem
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Implementation, Json, Source
-from os_sdlc.workflow import asking
+from os_sdlc.system.git import REDIRECTS
+from os_sdlc.workflow import asking, callers
 from os_sdlc.workflow.isolation import may_pass
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
 
@@ -20,35 +21,22 @@ T = TypeVar("T")
 TASK_BYTES = 32 * 1024
 OUTAGE_SECONDS = 300
 _SWEEP_SECONDS = 4
-
-# Git sets these for its hooks and aliases, and they would point a step at another repository. They
-# are what `git rev-parse --local-env-vars` lists, less the two that carry a person's own settings.
-_GIT_REDIRECTS = (
-    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-    "GIT_COMMON_DIR",
-    "GIT_CONFIG",
-    "GIT_DIR",
-    "GIT_GRAFT_FILE",
-    "GIT_IMPLICIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_INTERNAL_SUPER_PREFIX",
-    "GIT_NO_REPLACE_OBJECTS",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_PREFIX",
-    "GIT_REPLACE_REF_BASE",
-    "GIT_SHALLOW_FILE",
-    "GIT_WORK_TREE",
-)
+_CEILINGS = "GIT_CEILING_DIRECTORIES"
 
 
 def environment_for(implementation: Implementation, dispatch: Dispatch) -> dict[str, str]:
     task = implementation.task.encode()[:TASK_BYTES].decode(errors="ignore")
+    inherited = {name: value for name, value in os.environ.items() if name not in REDIRECTS}
+    if implementation.branch and implementation.worktree:
+        # If the worktree loses its `.git` in mid-step, git must not go up to the user's checkout.
+        ceilings = (os.path.dirname(implementation.worktree), inherited.get(_CEILINGS))
+        inherited[_CEILINGS] = os.pathsep.join(filter(None, ceilings))
     return {
-        **{name: value for name, value in os.environ.items() if name not in _GIT_REDIRECTS},
+        **inherited,
+        **callers.variables_for(dispatch),
         "PWD": implementation.directory,
         "OS_SDLC_TASK": task,
         "OS_SDLC_IMPLEMENTATION": str(implementation.id),
-        "OS_SDLC_DISPATCH": str(dispatch.id),
         "OS_SDLC_NODE": dispatch.node,
     }
 

@@ -1,5 +1,6 @@
 """Tying a host's agents to dispatches, by evidence only, and keeping each to its own."""
 
+import os
 from datetime import datetime
 
 from os_sdlc.errors import Problem
@@ -11,13 +12,14 @@ from os_sdlc.hosts.events import (
     Launching,
     LaunchRefused,
     Reply,
+    Steering,
 )
 from os_sdlc.ledger import bindings, dispatches, events
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Activity, Dispatch, Kind, Source
 from os_sdlc.transcripts.search import home_of
-from os_sdlc.workflow import claims
+from os_sdlc.workflow import callers, claims
 from os_sdlc.workflow.alerts import alert
 from os_sdlc.workflow.settling import wrong_kind
 
@@ -65,6 +67,8 @@ def reserve(tx: Transaction, event: Launching, now: datetime) -> Reply | None:
         return _denial(claims.already_settled(tx, dispatch))
     if dispatch.kind != Kind.AGENT:
         return _denial(wrong_kind(tx, dispatch))
+    if refusal := _caller(tx, event.caller).refusal_to_work_on(dispatch):
+        return _denial(refusal)
     if dispatch.taken(now):
         wait = tx.location.command("next-step", "--wait")
         text = f"Dispatch {dispatch.id} already has an agent. Don't start another; run `{wait}`."
@@ -124,6 +128,33 @@ def check_call(tx: Transaction, event: Calling, now: datetime) -> Reply | None:
         return _denial(claims.already_claimed(tx, wanted))
     dispatch_of(tx, agent._replace(launched_for=wanted.id), now)
     return None
+
+
+def check_steering(tx: Transaction, event: Steering) -> Reply | None:
+    caller = _caller(tx, event.agent)
+    targets = [
+        each.implementation_id for id in event.dispatch_ids if (each := dispatches.find(tx, id))
+    ]
+    if (
+        caller.own
+        and event.command == "run"
+        and not (event.dispatch_ids or event.implementation_ids)
+    ):
+        targets.append(caller.own.implementation_id)  # it takes every task
+    try:
+        for id in (*targets, *event.implementation_ids):
+            caller.may_steer(id, event.command)
+    except Problem as refusal:
+        return _denial(refusal)
+    by_agent = caller.own is not None
+    callers.note_who_calls(tx.location, event.agent.session_id, event.command, by_agent=by_agent)
+    return None
+
+
+def _caller(tx: Transaction, agent: Agent) -> callers.Caller:
+    # A hook has its host's environment, so it shows whether the runner started that host.
+    own = callers.launched_for(tx, os.environ) or callers.bound_to(tx, agent.id)
+    return callers.Caller(Source.AGENT, own)
 
 
 def _denial(problem: Problem) -> Reply:

@@ -1,5 +1,7 @@
 """What the two hosts' hooks have in common."""
 
+from itertools import takewhile
+
 from os_sdlc.hosts.events import (
     Agent,
     Alive,
@@ -9,12 +11,15 @@ from os_sdlc.hosts.events import (
     Reply,
     SessionLeft,
     SessionOver,
+    Steering,
 )
 from os_sdlc.hosts.payload import Payload
 from os_sdlc.model import Json
 from os_sdlc.workflow.marker import marked_dispatch
 
-_OPTIONS_WITH_A_VALUE = ("--verdict", "--content", "--file", "--agent-id", "--transcript", "--db")
+_FLAGS = ("--json", "--force", "--worktree", "--wait")  # every other option takes a value
+_ON_A_DISPATCH = ("answer", "extend")
+_ON_IMPLEMENTATIONS = ("resume", "cancel", "release", "run")
 _MAX_CONTEXT = 8_900
 
 
@@ -40,19 +45,35 @@ def common_events(name: str, payload: Payload, agent: Agent) -> list[Event]:
 
 
 def _calls(agent: Agent, command: str) -> list[Event]:
-    if "subagent-st" not in command.replace("_", "-"):
+    if "os-sdlc" not in command.replace("_", "-"):
         return []
     from os_sdlc.system.shell import invocations
 
     calls: list[Event] = []
     for verb, *arguments in invocations(command):
-        pairs = zip(["", *arguments], arguments, strict=False)
-        ids = [
-            word for flag, word in pairs if word.isdecimal() and flag not in _OPTIONS_WITH_A_VALUE
-        ]
+        ids, by_option = _ids_in(arguments)
         if verb in ("subagent-start", "subagent-stop") and ids:
-            calls.append(Calling(agent, verb, int(ids[0])))
+            calls.append(Calling(agent, verb, ids[0]))
+        elif verb in _ON_A_DISPATCH:
+            calls.append(Steering(agent, verb, dispatch_ids=ids[:1]))
+        elif verb in _ON_IMPLEMENTATIONS:
+            calls.append(Steering(agent, verb, by_option, implementation_ids=ids))
+        elif verb == "start" or (verb == "gate" and by_option):
+            calls.append(Steering(agent, verb, by_option))
     return calls
+
+
+def _ids_in(arguments: list[str]) -> tuple[list[int], list[int]]:
+    """The ids that stand alone, and those given with --dispatch."""
+    own = takewhile(lambda word: word != "--", arguments)
+    words = [part for word in own for part in (word.split("=", 1) if word[:2] == "--" else [word])]
+    numbers = [
+        (before, int(word))
+        for before, word in zip(["", *words], words, strict=False)
+        if word.isdecimal() and len(word) < 19
+    ]
+    alone = [id for before, id in numbers if before[:2] != "--" or before in _FLAGS]
+    return alone, [id for before, id in numbers if before == "--dispatch"]
 
 
 def output_for(name: str, reply: Reply) -> Json:

@@ -51,6 +51,15 @@ class Calling(NamedTuple):
     dispatch_id: int
 
 
+class Steering(NamedTuple):
+    """An agent is about to run a command that is a person's or an orchestrator's."""
+
+    agent: Agent
+    command: str
+    dispatch_ids: Sequence[int] = ()
+    implementation_ids: Sequence[int] = ()
+
+
 class AwaitingPermission(NamedTuple):
     agent: Agent
 
@@ -103,6 +112,7 @@ Event = (
     | Backgrounded
     | Alive
     | Calling
+    | Steering
     | AwaitingPermission
     | Stopping
     | Ended

@@ -39,6 +39,8 @@ def _apply(tx: Transaction, event: Event, now: datetime) -> Reply | relay.News |
             binding.note_life(tx, event.agent, now)
         case events.Calling():
             return binding.check_call(tx, event, now)
+        case events.Steering():
+            return binding.check_steering(tx, event)
         case events.AwaitingPermission():
             binding.note_prompt(tx, event, now)
         case events.Stopping():

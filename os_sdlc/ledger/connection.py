@@ -99,6 +99,10 @@ class Ledger:
         with self._turn, self._driver.transaction(write=False):
             yield Transaction(self._driver, self.location)
 
+    def between_transactions(self) -> AbstractContextManager[object]:
+        """Keep every thread of this process out of the ledger meanwhile."""
+        return self._turn
+
     def sqlalchemy(self) -> AbstractContextManager[Connection]:
         return self._driver.sqlalchemy()
 

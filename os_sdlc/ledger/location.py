@@ -65,6 +65,12 @@ class Location:
         kept_safe = subfolder in _KEPT_SAFE and (self.shared or self.owner)
         return os.path.join(self.folder, *([STATE] if kept_safe else []), subfolder)
 
+    def has_entries(self, subfolder: str) -> bool:
+        try:
+            return bool(os.listdir(self.path_of(subfolder)))
+        except OSError:
+            return False
+
     def subfolder(self, name: str) -> str:
         """Make it, if it is not there."""
         prepare(self.folder)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import errno
 import os
+import signal
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -101,7 +102,7 @@ class Sqlite:
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[None]:
-        with self._explained(), self._queue(write):
+        with self._explained(), _ctrl_z_put_off(), self._queue(write):
             if write:
                 # Blanking the journal is as durable as deleting it, and a third cheaper. Set only
                 # here, once the file is known to be ours: on another's, it would switch WAL off.
@@ -189,6 +190,16 @@ class Sqlite:
             yield
         except (sqlite3.DatabaseError, OSError) as error:
             raise _explain(error, self._location) or error from None
+
+
+@contextmanager
+def _ctrl_z_put_off() -> Iterator[None]:
+    """A process that was suspended inside a transaction would block every commit."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTSTP})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _explain(error: Exception, location: Location) -> Problem | None:

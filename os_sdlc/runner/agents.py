@@ -13,7 +13,6 @@ from os_sdlc.hosts.codex.output import CodexReader
 from os_sdlc.hosts.output import PlainReader, Reader, Report
 from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.ledger.location import Location
 from os_sdlc.model import Dispatch, Source
 from os_sdlc.runner.endings import Heard, store_ending
 from os_sdlc.runner.launchers import Launcher, agent_environment
@@ -24,8 +23,9 @@ from os_sdlc.system.processes import Command, Group, shell_status
 from os_sdlc.text import printable
 from os_sdlc.workflow import claims
 from os_sdlc.workflow.brief import brief
-from os_sdlc.workflow.settling import node_of
+from os_sdlc.workflow.settling import fail_unstarted, node_of
 from os_sdlc.workflow.steps import may_still_work
+from os_sdlc.worktrees.checking import trouble_with_place
 
 # After it has settled, an agent needs one more reply to end its turn and report its cost.
 LINGER_SECONDS = 60
@@ -52,13 +52,14 @@ class AgentJob:
         node = node_of(tx, dispatch)
         host = launcher.host_of(node)
         # The agent has OS_SDLC_DB, so its commands need no --db.
-        text = brief(tx, dispatch, location=Location(location.address, location.root))
+        text = brief(tx, dispatch, location=location.inherited())
         self._command = Command(
             launcher.argv(node, implementation.directory, location),
             implementation.directory,
             agent_environment(environment_for(implementation, dispatch), node, location),
         )
         self._scribe = scribe
+        self._trouble = trouble_with_place(implementation, location)
         self._settled_since: float | None = None
         self._lock = held.enter_context(closing(Lock(location.subfolder("locks"))))
         log_path = os.path.join(location.path_of("logs"), f"dispatch-{dispatch.id}.log")
@@ -82,6 +83,8 @@ class AgentJob:
         keep_trying: Callable[[Exception], bool],
     ) -> Dispatch:
         """Run the agent, and return the dispatch as it ended."""
+        if self._trouble:
+            return store_patiently(ledger, partial(fail_unstarted, self.dispatch.id, self._trouble))
         watch = Watch(ledger, self.dispatch, sweeps=False)
         with closing(Hearing(self._scribe, self._assignment, self._lock.fds)) as hearing:
             heard = self._follow(hearing, interrupted, watch)
@@ -111,9 +114,7 @@ class AgentJob:
             return watch.past_deadline  # still open, so the reaper has left it for its verdict
         self._settled_since = self._settled_since or time.monotonic()
         lingers = time.monotonic() - self._settled_since > LINGER_SECONDS
-        hangs = (
-            watch.dispatch.settled_by == Source.RUNNER
-        )  # the scribe gave up waiting for its exit
+        hangs = watch.dispatch.settled_by == Source.RUNNER  # the scribe gave up on its exit
         return may_still_work(watch.dispatch) or watch.past_deadline or lingers or hangs
 
 

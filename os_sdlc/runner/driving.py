@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import partial
 
 from os_sdlc.errors import LedgerAway
+from os_sdlc.gates import owners
 from os_sdlc.gates.command_nodes import CommandJob
 from os_sdlc.gates.running import Audience
 from os_sdlc.gates.supervision import store_patiently
@@ -41,6 +42,7 @@ class Driver:
         self.progress = progress
         self._scribe = scribe
         self._room = Room()
+        self._host_task = owners.claude_task()
 
     def takeable(
         self, tx: Transaction, implementation: Implementation, now: datetime
@@ -115,7 +117,7 @@ class Driver:
     def _claim(self, tx: Transaction, dispatch: Dispatch, held: ExitStack, now: datetime) -> Job:
         if dispatch.kind == Kind.AGENT:
             return AgentJob(tx, dispatch, self.launcher, self._scribe, held, now)
-        return CommandJob(tx, dispatch, held, now)
+        return CommandJob(tx, dispatch, held, now, self._host_task)
 
     def _run(self, job: Job) -> Dispatch:
         self.progress.tell(job.dispatch)

@@ -33,7 +33,6 @@ class Run:
         self.passed_over: str | None = None
         self.seen: set[int] = set(ids)
         self.set_aside: set[int] = set()  # those whose own trouble we can't get past
-        self.unreadable: set[int] = set()  # of those, the ones that can't even be shown
 
     def until_none_can_move(self, tick: Callable[[], None]) -> None:
         with self._ledger.reading() as tx:
@@ -137,7 +136,6 @@ class Run:
             for each in active:
                 with self._on_its_own(each.id):
                     in_use.append((each, maps.of(tx, each)))
-        self.unreadable.update(each.id for each in active if each.id in self.set_aside)
         self.seen.update(each.id for each in active)
         obstacles = {each.id: self._obstacle(map, each.directory) for each, map in in_use}
         playable = [each for each, _ in in_use if not obstacles[each.id]]

@@ -3,9 +3,8 @@
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 
-from os_sdlc.errors import Problem
 from os_sdlc.ledger.connection import Ledger
 
 
@@ -14,9 +13,7 @@ def suspendable(ledger: Ledger) -> Iterator[None]:
     """Put a suspension off until none of our threads is using the ledger."""
 
     def suspend() -> None:
-        with ExitStack() as turn:
-            with suppress(Problem):
-                turn.enter_context(ledger.reading())  # until it reads, it holds up only our threads
+        with ledger.between_transactions():
             signal.pthread_kill(threading.get_ident(), signal.SIGSTOP)
 
     # In a thread, since the signal may have interrupted a transaction of the main one.

@@ -10,11 +10,23 @@ from os_sdlc.text import one_line
 
 # No optional locks: an agent may be using the index. No monitor: it is a repository's command.
 _GIT = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false")
-# Git sets these for its own hooks, and they would point it away from the directory that we name.
+# Git sets these for its hooks and aliases, and they would point git at another repository. They
+# are what `git rev-parse --local-env-vars` lists, less the two that carry a person's own settings.
 REDIRECTS = (
-    *("GIT_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE"),
-    *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH"),
-    *("GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_NAMESPACE", "GIT_PREFIX", "GIT_CONFIG"),
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_DIR",
+    "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_INTERNAL_SUPER_PREFIX",
+    "GIT_NO_REPLACE_OBJECTS",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_REPLACE_REF_BASE",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
 )
 # Named outright, because status.showUntrackedFiles=no would make new files look saved.
 _STATUS = ("status", "--porcelain=v2", "--branch", "--untracked-files=normal")

@@ -7,6 +7,7 @@ from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import PASS, Dispatch, Json, State
+from os_sdlc.workflow.callers import IDENTIFYING
 from os_sdlc.workflow.explaining import why
 
 
@@ -49,6 +50,11 @@ def _launch(command: str, payload: Json, location: Location) -> None:
     import sys
     import tempfile
 
+    from os_sdlc.system.descendants import MARKS_VARIABLE
+
+    # The command is the person's, even if an agent made the change, and must outlive that agent.
+    agents = (*IDENTIFYING, MARKS_VARIABLE)
+    environment = {name: value for name, value in os.environ.items() if name not in agents}
     # Files, not pipes, and a session of its own: nothing that it does can hold us or our caller.
     try:
         logs = location.subfolder("logs")
@@ -56,7 +62,13 @@ def _launch(command: str, payload: Json, location: Location) -> None:
             stdin.write(json.dumps(payload).encode() + b"\n")
             stdin.seek(0)
             subprocess.Popen(
-                command, shell=True, stdin=stdin, stdout=log, stderr=log, start_new_session=True
+                command,
+                shell=True,
+                env=environment,
+                stdin=stdin,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
     except OSError as error:
         print(f"warning: OS_SDLC_NOTIFY did not start: {error}", file=sys.stderr)

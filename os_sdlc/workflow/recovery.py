@@ -14,42 +14,51 @@ from os_sdlc.model import (
     Outcome,
     Place,
     Reason,
-    Source,
     failure,
 )
 from os_sdlc.text import timestamp
-from os_sdlc.workflow import routing
+from os_sdlc.workflow import choices, routing
 from os_sdlc.workflow.accepting import late_outcome
 from os_sdlc.workflow.advancing import enter, finish, route_on
+from os_sdlc.workflow.callers import Caller
 from os_sdlc.workflow.claims import already_settled
 from os_sdlc.workflow.settling import (
     keep_late,
     node_of,
+    not_a_verdict,
     outcome_of,
     settle,
-    undeclared,
     wrong_kind,
 )
 from os_sdlc.workflow.transition import end_if_pending
 
 
-def answer(tx: Transaction, dispatch_id: int, given: str, note: str, now: datetime) -> bool:
+def answer(
+    tx: Transaction, caller: Caller, dispatch_id: int, given: str, note: str, now: datetime
+) -> bool:
     """Settle a question. Return False if it had ended already."""
     dispatch = dispatches.lock(tx, dispatch_id)
+    caller.may_steer(dispatch.implementation_id, "answer")
     if dispatch.kind != Kind.ASK:
         raise wrong_kind(tx, dispatch)
     node = node_of(tx, dispatch)
     verdict = routing.declared(node, given)
     if not dispatch.pending:
-        keep_late(tx, dispatch, note, verdict or given, Source.PERSON, now)
+        keep_late(tx, dispatch, note, verdict or given, caller.source, now)
         return False
     if not verdict:
-        raise undeclared(dispatch, node, given, "answer with")
-    return settle(tx, dispatch, outcome_of(verdict, note or None), Source.PERSON, now)
+        commands = choices.answer_commands(tx.location, dispatch, node)
+        raise not_a_verdict(
+            dispatch, node, given, choices.offer("answer with one of these", commands)
+        )
+    return settle(tx, dispatch, outcome_of(verdict, note or None), caller.source, now)
 
 
-def extend(tx: Transaction, dispatch_id: int, minutes: float, now: datetime) -> Dispatch:
+def extend(
+    tx: Transaction, caller: Caller, dispatch_id: int, minutes: float, now: datetime
+) -> Dispatch:
     dispatch = dispatches.lock(tx, dispatch_id)
+    caller.may_steer(dispatch.implementation_id, "extend")
     if not dispatch.pending:
         raise already_settled(tx, dispatch, "it is too late to extend it")
     if not (dispatch.deadline_at and dispatch.allowed_seconds):
@@ -65,30 +74,38 @@ def extend(tx: Transaction, dispatch_id: int, minutes: float, now: datetime) -> 
     allowed = dispatch.allowed_seconds + minutes * 60
     dispatch = dispatch._replace(deadline_at=deadline, allowed_seconds=allowed)
     dispatches.save_if_pending(tx, dispatch)
-    events.append(tx, dispatch, "extended", Source.PERSON, now, f"to {timestamp(deadline)}")
+    events.append(tx, dispatch, "extended", caller.source, now, f"to {timestamp(deadline)}")
     return dispatch
 
 
-def cancel(tx: Transaction, implementation_id: int, now: datetime) -> bool:
+def cancel(tx: Transaction, caller: Caller, implementation_id: int, now: datetime) -> bool:
     """Return False if it had finished already."""
     implementation = implementations.get(tx, implementation_id, lock=True)
+    caller.may_steer(implementation_id, "cancel")
     if not implementation.active:
         return False
-    _cancel_open(tx, implementation, "a person cancelled the implementation", now)
-    finish(tx, implementation, ImplementationState.CANCELLED, Source.PERSON, now)
+    _cancel_open(tx, caller, implementation, f"{caller.title} cancelled the implementation", now)
+    finish(tx, implementation, ImplementationState.CANCELLED, caller.source, now)
     return True
 
 
-def _cancel_open(tx: Transaction, implementation: Implementation, why: str, now: datetime) -> None:
+def _cancel_open(
+    tx: Transaction, caller: Caller, implementation: Implementation, why: str, now: datetime
+) -> None:
     for dispatch in dispatches.open_in(tx, implementation):
-        end_if_pending(tx, dispatch, failure(Reason.CANCELLED, why), Source.PERSON, now)
+        end_if_pending(tx, dispatch, failure(Reason.CANCELLED, why), caller.source, now)
 
 
 def check_resumable(
-    tx: Transaction, implementation: Implementation, node: str | None, accept: int | None
+    tx: Transaction,
+    caller: Caller,
+    implementation: Implementation,
+    node: str | None,
+    accept: int | None,
 ) -> None:
     """Raise whatever `resume` would, so that the caller makes no worktree for a refusal."""
     command, id = tx.location.command, implementation.id
+    caller.may_steer(id, "resume")
     if implementation.state == ImplementationState.COMPLETE:
         remedy = "begin a new one; see how: os-sdlc start --help"
         raise Problem("cannot_resume", f"implementation {id} is complete", remedy)
@@ -100,15 +117,18 @@ def check_resumable(
     stops = [each.name for each in maps.of(tx, implementation).stops]
     if node and node not in stops:
         meant = nearest(node, stops)
-        choices = [command("resume", id, "--at", each) for each in ([meant] if meant else stops)]
+        commands = [command("resume", id, "--at", each) for each in ([meant] if meant else stops)]
         message = f"implementation {id} has no node '{node}'"
-        raise Problem("unknown_node", message, "\n".join(choices[:12]))
+        raise Problem(
+            "unknown_node", message, choices.offer("enter one that it has", commands[:12])
+        )
     if accept:
         _late_outcome(tx, implementation, dispatches.get(tx, accept))
 
 
 def resume(
     tx: Transaction,
+    caller: Caller,
     implementation_id: int,
     now: datetime,
     *,
@@ -117,16 +137,18 @@ def resume(
     place: Place | None = None,
 ) -> None:
     implementation = implementations.get(tx, implementation_id, lock=True)
-    check_resumable(tx, implementation, node, accept)
+    check_resumable(tx, caller, implementation, node, accept)
     if place:
         implementations.relocate(tx, implementation_id, place)
-        events.append(tx, implementation, "moved", Source.PERSON, now, f"to {place.directory}")
+        events.append(tx, implementation, "moved", caller.source, now, f"to {place.directory}")
     if accept:
-        _accept(tx, implementation, dispatches.get(tx, accept), now)
+        _accept(tx, caller, implementation, dispatches.get(tx, accept), now)
         return
     node = node or _failed_node(tx, implementation)
-    _cancel_open(tx, implementation, f"a person resumed the implementation at {node}", now)
-    enter(tx, _reopen(tx, implementation, f"at {node}", now), node, Source.PERSON, now)
+    _cancel_open(
+        tx, caller, implementation, f"{caller.title} resumed the implementation at {node}", now
+    )
+    enter(tx, _reopen(tx, caller, implementation, f"at {node}", now), node, caller.source, now)
 
 
 def _late_outcome(tx: Transaction, implementation: Implementation, failed: Dispatch) -> Outcome:
@@ -138,17 +160,19 @@ def _late_outcome(tx: Transaction, implementation: Implementation, failed: Dispa
 
 
 def _accept(
-    tx: Transaction, implementation: Implementation, failed: Dispatch, now: datetime
+    tx: Transaction, caller: Caller, implementation: Implementation, failed: Dispatch, now: datetime
 ) -> None:
     """Route on a failed dispatch's late handoff, as a new dispatch that is born complete."""
     outcome = _late_outcome(tx, implementation, failed)
     if failed.visit != implementation.visit:  # else those still open are its sibling branches
-        _cancel_open(tx, implementation, f"a person accepted dispatch {failed.id}", now)
-    implementation = _reopen(tx, implementation, f"accepting dispatch {failed.id}", now)
+        _cancel_open(
+            tx, caller, implementation, f"{caller.title} accepted dispatch {failed.id}", now
+        )
+    implementation = _reopen(tx, caller, implementation, f"accepting dispatch {failed.id}", now)
     node = node_of(tx, failed)
     new = dispatches.add(tx, implementation.id, failed.visit, node, None, now, accepted_late=True)
-    end_if_pending(tx, new, outcome, Source.PERSON, now)
-    route_on(tx, implementation, dispatches.get(tx, new.id), Source.PERSON, now)
+    end_if_pending(tx, new, outcome, caller.source, now)
+    route_on(tx, implementation, dispatches.get(tx, new.id), caller.source, now)
 
 
 def _failed_node(tx: Transaction, implementation: Implementation) -> str:
@@ -164,10 +188,10 @@ def _failed_node(tx: Transaction, implementation: Implementation) -> str:
 
 
 def _reopen(
-    tx: Transaction, implementation: Implementation, how: str, now: datetime
+    tx: Transaction, caller: Caller, implementation: Implementation, how: str, now: datetime
 ) -> Implementation:
     implementation = implementation._replace(state=ImplementationState.ACTIVE, visit_counts={})
     implementations.save(tx, implementation)
     implementations.set_state(tx, implementation.id, ImplementationState.ACTIVE, now)
-    events.append(tx, implementation, "resumed", Source.PERSON, now, how)
+    events.append(tx, implementation, "resumed", caller.source, now, how)
     return implementation

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from os_sdlc.errors import Problem, instead_of
+from os_sdlc.errors import Problem
 from os_sdlc.ledger import bindings, dispatches, events, handoffs, implementations, maps
 from os_sdlc.ledger.connection import Transaction, storable
 from os_sdlc.model import (
@@ -49,6 +49,16 @@ def outcome_of(verdict: str, content: str | None) -> Outcome:
     return Outcome(verdict, content)
 
 
+def fail_unstarted(dispatch_id: int, trouble: Problem, tx: Transaction, now: datetime) -> Dispatch:
+    """Fail work that has nowhere to run, and return the dispatch as it ended."""
+    dispatch = dispatches.lock(tx, dispatch_id)
+    is_agents = dispatch.kind == Kind.AGENT
+    reason = Reason.STOPPED_WITHOUT_SETTLEMENT if is_agents else Reason.COMMAND_ERROR
+    source = Source.RUNNER if dispatch.lock_path else Source.AGENT
+    settle(tx, dispatch, failure(reason, f"it was not started: {trouble.message}"), source, now)
+    return dispatches.get(tx, dispatch_id)
+
+
 class Receipt(NamedTuple):
     accepted: bool
     refusal: Problem | None = None  # returned, not raised, so that what was kept is committed
@@ -87,12 +97,6 @@ def _how_to_hand_in_again(tx: Transaction, dispatch: Dispatch, node: Node, conte
     file = choices.handoff_file(tx.location, dispatch)
     from_file = [f"{command} --file {file}" for command in commands]
     return choices.offer(f"write your handoff to {file}, and run one of these", from_file)
-
-
-def undeclared(dispatch: Dispatch, node: Node, given: str | None, how: str) -> Problem:
-    """`how` begins the remedy, which ends with the verdict to use."""
-    remedy = f"{how} {instead_of(given or '', [*node.verdicts, ERROR])}"
-    return not_a_verdict(dispatch, node, given, remedy)
 
 
 def not_a_verdict(dispatch: Dispatch, node: Node, given: str | None, remedy: str) -> Problem:

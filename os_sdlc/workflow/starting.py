@@ -4,23 +4,33 @@ import os
 from collections.abc import Mapping
 from datetime import datetime
 
+from os_sdlc.errors import Problem
 from os_sdlc.ledger import bindings, dispatches, events, implementations, maps
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Activity, Dispatch, Implementation, Kind, Map, Place, Source
 from os_sdlc.transcripts.search import home_of
-from os_sdlc.workflow import claims
+from os_sdlc.workflow import callers, claims
 from os_sdlc.workflow.advancing import enter
-from os_sdlc.workflow.settling import wrong_kind
+from os_sdlc.workflow.settling import fail_unstarted, wrong_kind
+from os_sdlc.worktrees.checking import trouble_with_place
+
+_STOP = "do no work on it, and end your turn"
 
 
 def start(
-    tx: Transaction, task: str, map: Map, place: Place, now: datetime, reserved_id: int | None
+    tx: Transaction,
+    source: Source,
+    task: str,
+    map: Map,
+    place: Place,
+    now: datetime,
+    reserved_id: int | None,
 ) -> Implementation:
     id = implementations.add(tx, task, map, maps.freeze(tx, map), place, now, reserved_id)
     implementation = implementations.get(tx, id)
-    events.append(tx, implementation, "started", Source.PERSON, now, map.name)
-    enter(tx, implementation, map.start, Source.PERSON, now)
+    events.append(tx, implementation, "started", source, now, map.name)
+    enter(tx, implementation, map.start, source, now)
     return implementations.get(tx, id)
 
 
@@ -31,15 +41,25 @@ def start_agent(
     transcript: str | None,
     environment: Mapping[str, str],
     now: datetime,
-) -> Dispatch:
-    """Claim a dispatch for the calling agent, and note what will let us find its transcript."""
+) -> Dispatch | Problem:
+    """Claim a dispatch for the calling agent, and note what will let us find its transcript.
+
+    If its directory is lost, the dispatch fails. That is returned, so that it can be committed.
+    """
     dispatch = dispatches.lock(tx, dispatch_id)
+    if refusal := callers.identify(tx, environment).refusal_to_work_on(dispatch):
+        raise refusal
     if dispatch.pending and dispatch.kind != Kind.AGENT:
         raise wrong_kind(tx, dispatch)
     thread_id = environment.get("CODEX_THREAD_ID")
     launched = environment.get("OS_SDLC_DISPATCH") == str(dispatch_id)
     identities = [each for each in (agent_id, thread_id, launched and claims.RUNNER) if each]
     dispatch = claims.claim(tx, dispatch, identities, Source.AGENT, now)
+    if trouble := trouble_with_place(
+        implementations.get(tx, dispatch.implementation_id), tx.location
+    ):
+        fail_unstarted(dispatch_id, trouble, tx, now)
+        return Problem(trouble.code, f"dispatch {dispatch_id} has failed: {trouble.message}", _STOP)
     claims.set_activity(tx, dispatch, Activity.WORKING, Source.AGENT, now)
 
     # A hook's word for the agent's id is the host's own, so it outranks the flag.

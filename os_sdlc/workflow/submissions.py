@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
 
-from os_sdlc.ledger import dispatches
+from os_sdlc.ledger import dispatches, events
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Source
+from os_sdlc.workflow import callers
 from os_sdlc.workflow.settling import Receipt, hand_in, keep_late
-
-_IDENTITY = ("OS_SDLC_DISPATCH", "CODEX_THREAD_ID", "CLAUDE_CODE_SESSION_ID")
 
 
 class Submission(NamedTuple):
@@ -21,12 +20,18 @@ class Submission(NamedTuple):
 
 
 def caller_in(environment: Mapping[str, str]) -> dict[str, str]:
-    return {name: environment[name] for name in _IDENTITY if name in environment}
+    return {name: environment[name] for name in callers.IDENTIFYING if name in environment}
 
 
 def submit(tx: Transaction, submission: Submission, now: datetime) -> Receipt:
     id, content = submission.dispatch_id, submission.content
+    dispatch = dispatches.lock(tx, id)
+    if refusal := callers.identify(tx, submission.caller).refusal_to_work_on(dispatch):
+        if content.strip():  # not as a late handoff, which a person would be offered to accept
+            detail = "refused: it came from an agent of another step"
+            events.append(tx, dispatch, "content_kept", Source.AGENT, now, detail, content=content)
+        return Receipt(False, refusal)
     if submission.whole:
         return hand_in(tx, id, submission.verdict, content, now)
-    keep_late(tx, dispatches.lock(tx, id), content, None, Source.AGENT, now)
+    keep_late(tx, dispatch, content, None, Source.AGENT, now)
     return Receipt(False)

@@ -98,6 +98,10 @@ def _what_is_at(place: Json) -> Found:
     if not os.path.isdir(place["directory"]):
         return Found.MISSING
     top = checkouts.checkout_of(place["directory"])
+    if top and place["branch"]:
+        from os_sdlc.worktrees.checking import is_connected
+
+        is_connected(top, place["repository"])  # which mends it, if its repository has moved
     # From a worktree that has lost its `.git`, git finds the checkout around it.
     if not top or (place["branch"] and top == place["repository"]):
         return Found.NOT_A_CHECKOUT

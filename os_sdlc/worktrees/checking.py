@@ -32,6 +32,8 @@ def place_after_move(implementation: Implementation, directory: str, location: L
 
 def trouble_with_place(implementation: Implementation, location: Location) -> Problem | None:
     """Why no step may run in the implementation's directory, if there is a reason."""
+    if not location.is_home_of(implementation):
+        return None
     directory, id = implementation.directory, implementation.id
     resume, move = location.command("resume", id), location.command("resume", id, "--dir", ".")
     worktree = implementation.branch and implementation.worktree

@@ -49,7 +49,8 @@ def new_worktree(ledger: Ledger, id: int, task: str, checkout: str, warn: Warn) 
             warn(warning)
         yield place
     finally:
-        os.close(note.fd)
+        for descriptor in note.fds:  # not `close`, which would delete the note
+            os.close(descriptor)
         _close_note(ledger, note.path)
 
 

@@ -100,9 +100,8 @@ def _commits_only_in(checkout: str, worktree: str) -> Iterator[Unsaved]:
             continue
         branch = f"{commit}:refs/heads/os-sdlc-{commit[:8]}"
         fetch = f"git -C {quoted(twin)} fetch {quoted(checkout)} {branch}"
-        bundle = f"git clone --mirror {quoted(checkout)} {quoted(f'{worktree}-{commit[:8]}.git')}"
         message = f"{checkout} has the commit {commit[:12]}, which is in no other repository"
-        yield Unsaved(message, fetch if has_twin else f"push it; or copy it out: {bundle}")
+        yield Unsaved(message, fetch if has_twin else _move_out(checkout, worktree))
 
 
 def _heads(checkout: str) -> list[str]:

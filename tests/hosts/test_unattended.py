@@ -110,7 +110,7 @@ def test_an_agent_may_settle_and_by_default_do_no_more(project, stage, host):
 
 def test_an_agent_in_a_read_only_sandbox_settles_by_its_last_line(project, stage):
     def agent(host, id, brief):
-        assert "verdict: NAME" in (
+        assert "`verdict:` line" in (
             yield shell(host, "os-sdlc subagent-stop 1 --verdict done --content x")
         )
         yield Say("Looked at it.\nverdict: done")
