@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from os_sdlc.errors import Problem, UnreadableMap
 from os_sdlc.ledger import bindings, dispatches, gates, implementations, maps
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.gates import GateRecord
@@ -77,9 +78,14 @@ def _rows(
     rows = []
     shown: Sequence[Dispatch | None] = latest
     for dispatch in shown or [None]:
-        action = _action(tx, implementation, dispatch, latest, now)
         fields = dispatch_fields(tx, dispatch, now) if dispatch else _ready(implementation, now)
-        needs = _needs(tx, implementation, dispatch, failure, reasons)
+        try:
+            if implementation.active:
+                maps.of(tx, implementation)
+            action = _action(tx, implementation, dispatch, latest, now)
+            needs = _needs(tx, implementation, dispatch, failure, reasons)
+        except UnreadableMap as problem:
+            action, needs = _stuck(tx, implementation, problem)
         rows.append({**about, **fields, **outlook, "action": action, **needs})
     return rows
 
@@ -160,6 +166,15 @@ def _action(
         return Action.AWAIT_COMPLETION
     kinds = {node.kind for node in maps.of(tx, implementation).work_at(implementation.node)}
     return Action.DISPATCH if Kind.AGENT in kinds else Action.RUN_GATE
+
+
+def _stuck(tx: Transaction, implementation: Implementation, problem: Problem) -> tuple[str, Json]:
+    needs: Json = {"question": None, "background": None, "verdicts": [], "commands": []}
+    if not implementation.active:
+        return implementation.state, needs
+    cancel = tx.location.command("cancel", implementation.id)
+    question = f"It can't go on: {problem.message}. Upgrade os-sdlc, or cancel it."
+    return Action.AWAIT_HUMAN, {**needs, "question": question, "commands": [cancel]}
 
 
 def _needs(

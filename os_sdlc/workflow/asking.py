@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from datetime import datetime
 
 from os_sdlc.ledger import implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Action, Dispatch, Json, Source
 from os_sdlc.workflow.handing_out import hand_out, hand_out_if_due
+from os_sdlc.workflow.isolation import contained
 from os_sdlc.workflow.steps import FOR_THE_ORCHESTRATOR, steps_of
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
 from os_sdlc.workflow.whereabouts import with_whereabouts
@@ -43,7 +45,10 @@ def _ask_once(ledger: Ledger, ids: Sequence[int], limit: int | None, now: dateti
     hand_out_if_due(ledger, ids, limit, Source.AGENT, now)
     with ledger.reading() as tx:
         named = [implementations.get(tx, id) for id in dict.fromkeys(ids)]
-        found = {each.id: steps_of(tx, each, now) for each in named or implementations.active(tx)}
+        found = {}
+        for each in named or implementations.active(tx):
+            with nullcontext() if len(named) == 1 else contained(ledger, each.id):
+                found[each.id] = steps_of(tx, each, now)
         answer: Json = {
             "steps": [step for steps in found.values() for step in steps],
             "held_back": [id for id, steps in found.items() if not steps],

@@ -7,6 +7,7 @@ from os_sdlc.ledger import dispatches, implementations, maps
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Implementation, Kind, Node, Source
 from os_sdlc.workflow.advancing import open_dispatch
+from os_sdlc.workflow.isolation import contained
 
 
 def due(tx: Transaction, implementation: Implementation) -> list[Node]:
@@ -41,7 +42,10 @@ def hand_out_if_due(
     """For the named implementations, or all. It looks first, so asking again writes nothing."""
     with ledger.reading() as tx:
         named = [implementations.get(tx, id) for id in ids] or implementations.active(tx)
-        waiting = [each.id for each in named if due(tx, each)]
+        waiting = []
+        for each in named:
+            with contained(ledger, each.id):
+                waiting += [each.id] if due(tx, each) else []
         if not waiting or (limit is not None and not room(tx, limit)):
             return
     with ledger.transaction() as tx:
