@@ -17,6 +17,7 @@ from os_sdlc.ledger.connection import connect
 from os_sdlc.ledger.location import locate
 from os_sdlc.model import Source
 from os_sdlc.workflow import handing_out, recovery, settling, starting, steps
+from os_sdlc.workflow.callers import Caller
 from os_sdlc.workflow.sweep import sweep
 
 MAP = """

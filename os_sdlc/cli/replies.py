@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from os_sdlc.model import Dispatch, Json
 from os_sdlc.workflow import steps
-from os_sdlc.workflow.whereabouts import with_whereabouts
+from os_sdlc.workflow.work_location import with_work_location
 
 NOTHING_YET = (
     "Nothing has been started here. Begin with a task, as in: os-sdlc start 'Add a README'"
@@ -28,7 +28,7 @@ def outcome_fields(dispatch: Dispatch, accepted: bool) -> Json:
 
 
 def settlement(dispatch: Dispatch, accepted: bool, following: Sequence[Json]) -> Json:
-    return {**outcome_fields(dispatch, accepted), "next": with_whereabouts(following)}
+    return {**outcome_fields(dispatch, accepted), "next": with_work_location(following)}
 
 
 def settlement_text(dispatch: Dispatch, reply: Json) -> str:

@@ -20,7 +20,7 @@ from os_sdlc.model import Implementation, Json, Kind
 from os_sdlc.system.inputs import handed_in
 from os_sdlc.text import quoted
 from os_sdlc.workflow import callers, recovery, starting, steps
-from os_sdlc.workflow.whereabouts import with_whereabouts
+from os_sdlc.workflow.work_location import with_work_location
 from os_sdlc.worktrees import making
 from os_sdlc.worktrees.checking import place_after_move, place_at, trouble_with_place
 
@@ -164,7 +164,7 @@ def cancel(implementation_id: int, db: str | None, as_json: bool) -> None:
         changed = recovery.cancel(tx, _caller(tx, "cancel"), implementation_id, now)
         implementation = implementations.get(tx, implementation_id)
         closing = steps.steps_of(tx, implementation, now)
-    [step] = with_whereabouts(closing)
+    [step] = with_work_location(closing)
     data = {**_standing(implementation), "changed": changed, "stop_first": step["stop_first"]}
     unchanged = "" if changed else "This changed nothing: it had finished already.\n"
     report(as_json, data, unchanged + step["instruction"])

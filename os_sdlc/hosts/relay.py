@@ -9,7 +9,7 @@ from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Json, Source
 from os_sdlc.workflow import steps
 from os_sdlc.workflow.handing_out import hand_out
-from os_sdlc.workflow.whereabouts import with_whereabouts
+from os_sdlc.workflow.work_location import with_work_location
 
 
 class News(NamedTuple):
@@ -18,7 +18,7 @@ class News(NamedTuple):
 
     def text(self) -> str:
         """This may run git, so call it outside a transaction."""
-        following = steps.describe(with_whereabouts(self.steps))
+        following = steps.describe(with_work_location(self.steps))
         return f"os-sdlc: {' '.join(self.outcomes)}\n\n{following}".rstrip()
 
 

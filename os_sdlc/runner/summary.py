@@ -13,7 +13,7 @@ from os_sdlc.text import one_line, quoted
 from os_sdlc.views.board import leading_row, rows_of
 from os_sdlc.views.wording import dollars, failure_words, pointers
 from os_sdlc.workflow.explaining import with_excerpt
-from os_sdlc.workflow.whereabouts import Found, Whereabouts, described, look_up, recorded_place
+from os_sdlc.workflow.work_location import Found, WorkLocation, described, look_up, recorded_place
 from os_sdlc.worktrees.unsaved import commit_command
 
 ALL_COMPLETE, SOME_FAILED, SOME_WAIT, INTERRUPTED = 0, 1, 3, 130
@@ -56,7 +56,7 @@ class Summary(NamedTuple):
         state = "waits for you" if row["question"] else state
         cost = f" ({dollars(row['cost_usd'])})" if row["cost_usd"] else ""
         yield f"Implementation {id}, {state}{cost}: {one_line(row['task'], 50)}"
-        yield f"  {row['whereabouts']['summary']}"
+        yield f"  {row['work_location']['summary']}"
         for step in row["why"]:
             yield f"  {with_excerpt(step)}"
             yield from (f"  {label}: {target}" for label, target in pointers(step))
@@ -83,13 +83,13 @@ def summarise(ledger: Ledger, ids: Iterable[int], stopped: str | None, now: date
             extra = {"cost_usd": handoffs.total_cost(tx, id), "cut_short": cut_short and resumable}
             rows.append({**leading_row(rows_of(tx, [implementation], now)), **extra})
     for row, place, work in zip(rows, places, look_up(places), strict=True):
-        row.update(uncommitted=work.uncommitted, whereabouts=described(place, work))
+        row.update(uncommitted=work.uncommitted, work_location=described(place, work))
         if row["implementation_state"] == ImplementationState.COMPLETE and row["branch"]:
             row["commands"] = _to_bring_home(row, work, ledger.location)
     return Summary(rows, stopped, ledger.location)
 
 
-def _to_bring_home(row: Json, work: Whereabouts, location: Location) -> list[str]:
+def _to_bring_home(row: Json, work: WorkLocation, location: Location) -> list[str]:
     """The commands that commit and merge a worktree's work and remove it, from any directory."""
     id, commands, to_merge = row["implementation_id"], [], list(work.unmerged or ())
     if work.uncommitted:

@@ -12,7 +12,7 @@ from os_sdlc.workflow.handing_out import hand_out, hand_out_if_due
 from os_sdlc.workflow.isolation import contained
 from os_sdlc.workflow.steps import FOR_THE_ORCHESTRATOR, steps_of
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
-from os_sdlc.workflow.whereabouts import with_whereabouts
+from os_sdlc.workflow.work_location import with_work_location
 
 WAIT_SECONDS = 100.0  # under the two minutes after which Claude Code gives up on a command
 RECENTLY_FINISHED = 10
@@ -35,9 +35,9 @@ def ask(
             break
         time.sleep(min(TICK_SECONDS, left))
         answer = _ask_once(ledger, ids, limit, swept(ledger))
-    answer["steps"] = with_whereabouts(answer["steps"])
+    answer["steps"] = with_work_location(answer["steps"])
     if "finished" in answer:  # these come with every step of other tasks, so they must be cheap
-        answer["finished"] = with_whereabouts(answer["finished"], compare=False)
+        answer["finished"] = with_work_location(answer["finished"], compare=False)
     return answer
 
 

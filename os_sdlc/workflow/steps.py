@@ -21,7 +21,7 @@ from os_sdlc.workflow.choices import answer_commands
 from os_sdlc.workflow.explaining import in_words, why
 from os_sdlc.workflow.explaining import outcome_line as outcome_line
 from os_sdlc.workflow.marker import marker
-from os_sdlc.workflow.whereabouts import recorded_place
+from os_sdlc.workflow.work_location import recorded_place
 
 FOR_THE_ORCHESTRATOR = (Action.DISPATCH, Action.RUN_GATE)
 
@@ -35,7 +35,7 @@ def action_of(dispatch: Dispatch, now: datetime) -> Action:
 
 
 def steps_of(tx: Transaction, implementation: Implementation, now: datetime) -> list[Json]:
-    """A step for each open dispatch, or the closing step. `with_whereabouts` finishes that."""
+    """A step for each open dispatch, or the closing step. `with_work_location` finishes that."""
     recent = dispatches.leading_up_to(tx, implementation)
     stop_first = [each.id for each in recent if may_still_work(each)]
     nodes = maps.of(tx, implementation).nodes if implementation.active else {}

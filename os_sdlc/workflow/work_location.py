@@ -27,7 +27,7 @@ class Found(StrEnum):
     OTHER_MACHINE = auto()
 
 
-class Whereabouts(NamedTuple):
+class WorkLocation(NamedTuple):
     """A fact that git could not give is None."""
 
     found: Found
@@ -54,19 +54,19 @@ def recorded_place(location: Location, implementation: Implementation) -> Json:
     }
 
 
-def with_whereabouts(steps: Iterable[Json], *, compare: bool = True) -> list[Json]:
+def with_work_location(steps: Iterable[Json], *, compare: bool = True) -> list[Json]:
     placed = [dict(step) for step in steps]
     closing = [
         each for each in placed if each["implementation_state"] != ImplementationState.ACTIVE
     ]
     for step, work in zip(closing, look_up(closing, compare=compare), strict=True):
         found = described(step, work)
-        step.update(branch=work.branch, uncommitted=work.uncommitted, whereabouts=found)
+        step.update(branch=work.branch, uncommitted=work.uncommitted, work_location=found)
         step["instruction"] += f" {found['summary']}"
     return placed
 
 
-def look_up(places: Sequence[Json], *, compare: bool = True) -> list[Whereabouts]:
+def look_up(places: Sequence[Json], *, compare: bool = True) -> list[WorkLocation]:
     """With `compare`, also find what is yet to be merged, which takes several more git calls."""
     if not places:
         return []
@@ -77,7 +77,7 @@ def look_up(places: Sequence[Json], *, compare: bool = True) -> list[Whereabouts
     seen = inspect_all(place["directory"] for place, kind in pairs if kind == Found.CHECKOUT)
     found = []
     for place, kind in pairs:
-        work = Whereabouts(kind, place["branch"])
+        work = WorkLocation(kind, place["branch"])
         if kind == Found.CHECKOUT:
             work = _as_git_sees_it(work, seen[place["directory"]])
         if compare and _may_be_merged(place):
@@ -108,13 +108,13 @@ def _what_is_at(place: Json) -> Found:
     return Found.CHECKOUT
 
 
-def _as_git_sees_it(work: Whereabouts, checkout: "Checkout") -> Whereabouts:
+def _as_git_sees_it(work: WorkLocation, checkout: "Checkout") -> WorkLocation:
     if checkout.dirty is None:
         return work
-    return Whereabouts(work.found, checkout.branch, checkout.commit, checkout.dirty)
+    return WorkLocation(work.found, checkout.branch, checkout.commit, checkout.dirty)
 
 
-def _compared(work: Whereabouts, place: Json) -> Whereabouts:
+def _compared(work: WorkLocation, place: Json) -> WorkLocation:
     from os_sdlc.system.git import git
 
     target = _persons_checkout(place)
@@ -146,8 +146,8 @@ def _persons_checkout(place: Json) -> str:
     return repository if is_a_tasks or f"/{FOLDER}/{WORKTREES}/" in here else here
 
 
-def described(place: Json, work: Whereabouts) -> Json:
-    """The field `whereabouts`: the facts, and the same in words."""
+def described(place: Json, work: WorkLocation) -> Json:
+    """The field `work_location`: the facts, and the same in words."""
     sentences = [_directory_in_words(place, work)]
     sentences += [
         f"More is on the branch {each}" for each in work.unmerged or () if each != work.tip
@@ -157,7 +157,7 @@ def described(place: Json, work: Whereabouts) -> Json:
     return {**work._asdict(), "summary": ". ".join(sentences) + "."}
 
 
-def _directory_in_words(place: Json, work: Whereabouts) -> str:
+def _directory_in_words(place: Json, work: WorkLocation) -> str:
     directory = place["directory"]
     if work.found in (Found.CHECKOUT, Found.OTHER_MACHINE):
         facts = [

@@ -27,7 +27,7 @@ def told(project):
     """The words, which the summary and the closing step share, and the summary's commands."""
     summary = project.run("run", 1, "--agent-command", "false").out
     [step] = project.steps(1)
-    words = step["whereabouts"]["summary"]
+    words = step["work_location"]["summary"]
     assert words in summary
     assert words in step["instruction"]
     return words, [line.strip() for line in summary.splitlines() if line.startswith("    ")]
@@ -123,7 +123,7 @@ def test_the_summarys_json_is_documented(project):
     summary = project.ok("run", "--agent-command", DONE)
     [row] = summary["implementations"]
     reference = (CHECKOUT / "docs/commands.md").read_text()
-    fields = {*summary, *row, *row["whereabouts"], *row["why"][0]}
+    fields = {*summary, *row, *row["work_location"], *row["why"][0]}
     assert [name for name in fields if f"`{name}`" not in reference] == []
 
 
@@ -133,5 +133,5 @@ def test_another_machines_path_is_never_looked_at_here(project, each_database, m
     work(project, "touch a")
     monkeypatch.setenv("OS_SDLC_MACHINE", "laptop")
     [step] = project.steps(1)
-    assert (step["whereabouts"]["found"], step["uncommitted"]) == ("other_machine", None)
+    assert (step["work_location"]["found"], step["uncommitted"]) == ("other_machine", None)
     assert f"on the machine desk, on the branch {BRANCH}." in step["instruction"]
