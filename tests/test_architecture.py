@@ -8,7 +8,19 @@ from tests.support.programs import CHECKOUT
 
 # A layer may import those after it.
 LAYERS = [
-    *("__main__", "cli", "demo", "runner", "views", "hosts", "gates", "workflow", "worktrees"),
+    *(
+        "__main__",
+        "cli",
+        "web",
+        "api",
+        "demo",
+        "runner",
+        "views",
+        "gates",
+        "workflow",
+        "hosts",
+        "worktrees",
+    ),
     *("ledger", "mapfile", "transcripts", "system", "text", "errors", "model", "__init__"),
 ]
 

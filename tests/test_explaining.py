@@ -8,7 +8,7 @@ import pytest
 from os_sdlc.cli.opening import opened
 from os_sdlc.cli.output import as_problem
 from os_sdlc.ledger.location import locate
-from os_sdlc.views.web.pages import site
+from os_sdlc.web.pages import site
 from tests.support.maps import SIMPLE
 from tests.support.programs import eventually
 

@@ -7,7 +7,7 @@ import yaml
 from jsonschema import Draft7Validator
 
 from os_sdlc.mapfile import library, loading, nodes
-from os_sdlc.mapfile.findings import InvalidMap
+from os_sdlc.mapfile.mistakes import InvalidMap
 from os_sdlc.model import HOSTS, MAX_MINUTES, Kind
 
 SCHEMA = json.loads((library.BUNDLED / "map.schema.json").read_text())

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from os_sdlc.errors import Problem
 from os_sdlc.mapfile import library
-from os_sdlc.mapfile.findings import InvalidMap
 from os_sdlc.mapfile.loading import load
+from os_sdlc.mapfile.mistakes import InvalidMap
 from os_sdlc.mapfile.scripts import reading
 from tests.test_maps import problems, read
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from os_sdlc.views.web.journal import LOG_BYTES
+from os_sdlc.web.journal import LOG_BYTES
 from tests.support.postgres import PASSWORD
 from tests.support.programs import require
 from tests.support.project import finish

@@ -36,7 +36,7 @@ def status(everything: bool, watch: bool, db: str | None, as_json: bool) -> None
 
 
 def _watch(everything: bool, db: str | None) -> None:
-    from os_sdlc.views import terminal
+    from os_sdlc.cli.screens import terminal
 
     with terminal.live_board(NOTHING_YET) as draw:
         while True:
@@ -56,7 +56,7 @@ def implementation_status(implementation_id: int, db: str | None, as_json: bool)
     if as_json:
         print_json(found)
         return
-    from os_sdlc.views import terminal, timeline
+    from os_sdlc.cli.screens import terminal, timeline
 
     terminal.show(timeline.timeline_lines(found, now, terminal.width(), ledger.location))
 
@@ -88,8 +88,8 @@ def stats(
     if not locate(db).exists():
         report(as_json, {"since": None, "maps": []}, NOTHING_YET)
         return
+    from os_sdlc.cli.screens import stats_table, terminal
     from os_sdlc.ledger import tallies
-    from os_sdlc.views import stats_table, terminal
     from os_sdlc.views.stats import maps_of
 
     with opened(db, only_reads=True) as (ledger, now):
@@ -129,7 +129,7 @@ def _nothing_settled(ledger: Ledger, period: str, everything: bool) -> str:
 def web(port: int, db: str | None) -> None:
     """Serve the board as a read-only web page, until Ctrl-C."""
     try:
-        from os_sdlc.views.web import pages, serving
+        from os_sdlc.web import pages, serving
     except ModuleNotFoundError:
         raise missing_extra("web", "the web page") from None
     with suppress(Problem), opened(db, only_reads=True):  # any trouble is shown on the page

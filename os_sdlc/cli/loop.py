@@ -13,7 +13,8 @@ from os_sdlc.ledger.connection import storable
 from os_sdlc.ledger.location import locate
 from os_sdlc.model import Dispatch, Json, Source
 from os_sdlc.system import inputs
-from os_sdlc.workflow import asking, steps, unstored
+from os_sdlc.workflow import steps, unstored
+from os_sdlc.workflow.next_step import WAIT_SECONDS, after, ask
 from os_sdlc.workflow.submissions import Submission, caller_in, submit
 
 _WITHOUT_THE_LEDGER = (
@@ -27,7 +28,7 @@ def next_step(
     implementation_ids: Sequence[int],
     limit: int | None = None,
     wait: bool = False,
-    timeout: float = asking.WAIT_SECONDS,
+    timeout: float = WAIT_SECONDS,
     db: str | None = None,
     as_json: bool = False,
 ) -> None:
@@ -35,7 +36,7 @@ def next_step(
         report(as_json, {"steps": [], "held_back": [], "finished": []}, NOTHING_YET)
         return
     with opened(db) as (ledger, now):
-        answer = asking.ask(ledger, implementation_ids, limit, now, timeout if wait else 0)
+        answer = ask(ledger, implementation_ids, limit, now, timeout if wait else 0)
     blocks = [steps.describe(answer["steps"]) or "No dispatch is open."]
     if held := answer["held_back"]:
         why = "--limit, or another machine"
@@ -108,7 +109,7 @@ def _store(submission: Submission, db: str | None) -> tuple[Dispatch, bool, list
                 dispatch = dispatches.get(tx, submission.dispatch_id)
                 # The runner hands out its own work, when it has a job free for it.
                 relays = submission.whole and not refusal and not dispatch.lock_path
-                following = asking.after(tx, dispatch, Source.AGENT, now) if relays else []
+                following = after(tx, dispatch, Source.AGENT, now) if relays else []
     except Exception as error:
         problem = as_problem(error)
         if isinstance(problem, LedgerReadOnly):
@@ -142,6 +143,6 @@ def status(everything: bool = False, db: str | None = None, as_json: bool = Fals
     elif not any(rows.values()):
         say(NOTHING_YET)
     else:
-        from os_sdlc.views import terminal
+        from os_sdlc.cli.screens import terminal
 
         terminal.show(terminal.board_lines(rows, now, terminal.width()))

@@ -71,8 +71,8 @@ def validate(name: str, as_json: bool) -> None:
 )
 def graph(name: str, language: str, as_json: bool) -> None:
     """Draw a map, with its error edges and deadlines."""
-    from os_sdlc.mapfile import diagrams, outline, text_drawing
     from os_sdlc.mapfile.loading import load
+    from os_sdlc.views.drawings import diagrams, outline, text_drawing
 
     map = load(library.find(name, map_folders())).map
     draw = {"text": text_drawing.draw, "mermaid": diagrams.mermaid, "dot": diagrams.dot}[language]

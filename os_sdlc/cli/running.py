@@ -15,6 +15,7 @@ from os_sdlc.cli.opening import opened
 from os_sdlc.cli.output import report, say, warn
 from os_sdlc.cli.parameters import implementations_argument
 from os_sdlc.cli.replies import NOTHING_YET, settlement, settlement_text
+from os_sdlc.cli.screens.progress import Progress
 from os_sdlc.gates.supervision import steps_after
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import Ledger
@@ -27,7 +28,6 @@ from os_sdlc.runner.scribe import Scribe
 from os_sdlc.runner.summary import INTERRUPTED, SOME_FAILED, Summary, summarise
 from os_sdlc.runner.suspending import suspendable
 from os_sdlc.system.processes import on_signals
-from os_sdlc.views.progress import Progress
 from os_sdlc.workflow import callers
 from os_sdlc.workflow.settling import node_of
 

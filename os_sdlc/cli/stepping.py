@@ -16,7 +16,7 @@ from os_sdlc.cli.replies import brief_json
 from os_sdlc.ledger import dispatches, handoffs
 from os_sdlc.model import HOSTS, Kind
 from os_sdlc.workflow import brief as briefs
-from os_sdlc.workflow.asking import WAIT_SECONDS
+from os_sdlc.workflow.next_step import WAIT_SECONDS
 
 _open_for_agents = completion.open_dispatches(Kind.AGENT)
 

@@ -16,10 +16,10 @@ from os_sdlc.model import (
     PASS,
     Activity,
     Dispatch,
-    Kind,
     Outcome,
     Reason,
     Source,
+    Worker,
     failure,
 )
 from os_sdlc.system import git
@@ -47,7 +47,7 @@ class CommandJob:
         task_id: str | None = None,
     ) -> None:
         """The ledger is locked, so nothing here waits. `task_id` is `owners.claude_task()`."""
-        if dispatch.kind != Kind.RUN:
+        if dispatch.worker != Worker.COMMAND:
             raise wrong_kind(tx, dispatch)
         implementation = implementations.get(tx, dispatch.implementation_id)
         require_here(tx, implementation)

@@ -12,7 +12,7 @@ from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Implementation, Json, Source
 from os_sdlc.system.git import REDIRECTS
-from os_sdlc.workflow import asking, callers
+from os_sdlc.workflow import callers, next_step
 from os_sdlc.workflow.isolation import may_pass
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
 
@@ -96,4 +96,4 @@ def store_patiently(
 
 def steps_after(ledger: Ledger, ended: Dispatch) -> list[Json]:
     """Hand out what follows a dispatch that was run on its own."""
-    return store_patiently(ledger, lambda tx, now: asking.after(tx, ended, Source.RUNNER, now))
+    return store_patiently(ledger, lambda tx, now: next_step.after(tx, ended, Source.RUNNER, now))

@@ -12,7 +12,7 @@ from os_sdlc.errors import Problem
 from os_sdlc.hosts.hook import seen_firing
 from os_sdlc.hosts.host import OK, PROBLEM, WARNING, Finding, Host, ask, host_named
 from os_sdlc.hosts.merging import is_our_hook
-from os_sdlc.hosts.ourselves import own_executable
+from os_sdlc.hosts.own_program import own_executable
 from os_sdlc.hosts.roles import ROLES
 from os_sdlc.hosts.settings_file import SettingsFile
 from os_sdlc.ledger.location import Location

@@ -6,10 +6,10 @@ from contextlib import suppress
 from os_sdlc.hosts.common import output_for
 from os_sdlc.hosts.events import Event
 from os_sdlc.hosts.payload import Payload
-from os_sdlc.hosts.reactions import react
 from os_sdlc.ledger.connection import connect
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Json
+from os_sdlc.workflow.hooks.reactions import react
 from os_sdlc.workflow.sweep import swept
 
 

@@ -23,7 +23,7 @@ MAX_ID = 2**63 - 1
 Row = Sequence[Any]
 
 
-class Driver(Protocol):
+class Database(Protocol):
     """The little that differs between SQLite and PostgreSQL."""
 
     row_lock: str
@@ -42,40 +42,40 @@ class Driver(Protocol):
 
 
 class Transaction:
-    def __init__(self, driver: Driver, location: Location) -> None:
-        self._driver = driver
+    def __init__(self, database: Database, location: Location) -> None:
+        self._database = database
         self.location = location
         self.after_commit: list[Callable[[], None]] = []
 
     def execute(self, sql: str, /, **parameters: object) -> int:
         """Run a statement, and return how many rows it changed."""
-        return int(self._driver.execute(sql, _storable(parameters)).rowcount)
+        return int(self._database.execute(sql, _storable(parameters)).rowcount)
 
     def insert(self, sql: str, /, **parameters: object) -> int:
         """Insert a row, and return its id."""
-        return self._driver.insert(sql, _storable(parameters))
+        return self._database.insert(sql, _storable(parameters))
 
     def rows(self, sql: str, /, **parameters: object) -> list[Row]:
-        return list(self._driver.execute(sql, _storable(parameters)).fetchall())
+        return list(self._database.execute(sql, _storable(parameters)).fetchall())
 
     def locked_rows(self, sql: str, /, **parameters: object) -> list[Row]:
         """Read rows, and keep other writers from them until this transaction ends."""
-        return self.rows(sql + self._driver.row_lock, **parameters)
+        return self.rows(sql + self._database.row_lock, **parameters)
 
     def lock_ledger(self) -> None:
         """Take turns with every transaction that calls this. Call it before locking any row."""
-        self.locked_rows(f"SELECT version_num FROM {self._driver.version_table}")  # its only row
+        self.locked_rows(f"SELECT version_num FROM {self._database.version_table}")  # its only row
 
     def skew(self) -> timedelta:
         """What to add to a time by this machine's clock to get the ledger's."""
-        return self._driver.skew()
+        return self._database.skew()
 
 
 class Ledger:
     """An open ledger. Threads may share it: they take turns."""
 
-    def __init__(self, driver: Driver, location: Location) -> None:
-        self._driver = driver
+    def __init__(self, database: Database, location: Location) -> None:
+        self._database = database
         self._turn = RLock()
         self.location = location
 
@@ -83,12 +83,12 @@ class Ledger:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._driver.close()
+        self._database.close()
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
-        tx = Transaction(self._driver, self.location)
-        with self._turn, self._driver.transaction(write=True):
+        tx = Transaction(self._database, self.location)
+        with self._turn, self._database.transaction(write=True):
             yield tx
         for action in tx.after_commit:
             action()
@@ -96,20 +96,20 @@ class Ledger:
     @contextmanager
     def reading(self) -> Iterator[Transaction]:
         """One consistent look. Keep it short: on SQLite, a commit waits for it."""
-        with self._turn, self._driver.transaction(write=False):
-            yield Transaction(self._driver, self.location)
+        with self._turn, self._database.transaction(write=False):
+            yield Transaction(self._database, self.location)
 
     def between_transactions(self) -> AbstractContextManager[object]:
         """Keep every thread of this process out of the ledger meanwhile."""
         return self._turn
 
     def sqlalchemy(self) -> AbstractContextManager[Connection]:
-        return self._driver.sqlalchemy()
+        return self._database.sqlalchemy()
 
     def now(self) -> datetime:
         """The time by the clock that sets deadlines: the server's, where there is one."""
         with self._turn:
-            return self._driver.now()
+            return self._database.now()
 
 
 def connect(location: Location, *, create: bool = False) -> Ledger:
@@ -117,20 +117,20 @@ def connect(location: Location, *, create: bool = False) -> Ledger:
     if not create and not location.exists():
         remedy = "run this in the right repository, or see how to begin: os-sdlc start --help"
         raise Problem("no_ledger", f"there is no ledger at {location}", remedy)
-    driver = _driver_for(location)
+    database = _database_for(location)
     try:
-        if _is_behind(driver, location):
-            driver.migrate()
-        driver.make_safe()
+        if _is_behind(database, location):
+            database.migrate()
+        database.make_safe()
         if create:
             exclude_nested_repositories(location.folder)
     except BaseException:
-        driver.close()
+        database.close()
         raise
-    return Ledger(driver, location)
+    return Ledger(database, location)
 
 
-def _driver_for(location: Location) -> Driver:
+def _database_for(location: Location) -> Database:
     timeout = _lock_timeout()
     if location.shared:
         from os_sdlc.ledger.postgres import Postgres
@@ -149,8 +149,8 @@ def _lock_timeout() -> float:
     return float(given)
 
 
-def _is_behind(driver: Driver, location: Location) -> bool:
-    revision = driver.revision()
+def _is_behind(database: Database, location: Location) -> bool:
+    revision = database.revision()
     if revision is not None and revision not in REVISIONS:
         message = f"the ledger {location} is from a newer release (format {revision})"
         raise Problem("ledger_too_new", message, "upgrade os-sdlc; the ledger was not touched")

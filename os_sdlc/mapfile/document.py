@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import yaml
 
-from os_sdlc.mapfile.findings import Findings
+from os_sdlc.mapfile.mistakes import Mistakes
 from os_sdlc.model import MIB
 
 MAX_BYTES = MIB
@@ -31,7 +31,7 @@ class Value:
 @dataclass
 class _Builder:
     events: Iterator[yaml.Event]
-    findings: Findings
+    mistakes: Mistakes
     anchors: dict[str, Value] = field(default_factory=dict)
 
     def value(self, event: yaml.Event, depth: int) -> Value:
@@ -39,11 +39,11 @@ class _Builder:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 message = f"the alias *{event.anchor} has no finished anchor above it"
-                self.findings.stop(line, message, f"define &{event.anchor} first, or quote it")
+                self.mistakes.stop(line, message, f"define &{event.anchor} first, or quote it")
             value = replace(self.anchors[event.anchor])
         elif isinstance(event, yaml.ScalarEvent):
             if event.tag and not event.tag.startswith("tag:yaml.org"):
-                self.findings.add(line, "a value that starts with ! is a YAML tag", "quote it")
+                self.mistakes.add(line, "a value that starts with ! is a YAML tag", "quote it")
             blank = not event.style and event.value in _NULLS
             value = Value(line, None if blank else self._text(event), size=len(event.value) + 1)
         else:
@@ -58,7 +58,7 @@ class _Builder:
         # JSON, which is YAML too, writes an emoji as two escapes; PyYAML leaves them apart.
         text = event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         if "\0" in text:
-            self.findings.stop(
+            self.mistakes.stop(
                 _line(event), "a value holds a NUL", "remove the \\0, or write \\\\0"
             )
         return text
@@ -66,10 +66,10 @@ class _Builder:
     def _check_limits(self, value: Value, depth: int) -> None:
         if depth + value.height > MAX_DEPTH:
             message = f"the map is nested deeper than the limit of {MAX_DEPTH} levels"
-            self.findings.stop(value.line, message, "flatten it")
+            self.mistakes.stop(value.line, message, "flatten it")
         if value.size > MAX_BYTES:
             message = "with its aliases expanded, the map is over the limit of 1 MiB"
-            self.findings.stop(value.line, message, "use fewer aliases, or split the map")
+            self.mistakes.stop(value.line, message, "use fewer aliases, or split the map")
 
     def _collection(self, start: yaml.Event, depth: int) -> Value:
         items = []
@@ -88,43 +88,43 @@ class _Builder:
         merged: list[Value] = []
         for key, value in zip(items[::2], items[1::2], strict=True):
             if not isinstance(key.data, str):
-                self.findings.add(key.line, "a key must be a name", "write `name: value`")
+                self.mistakes.add(key.line, "a key must be a name", "write `name: value`")
             elif key.data == "<<":
                 merged += value.data if isinstance(value.data, list) else [value]
             elif key.data in entries:
                 first = entries[key.data].key_line
                 message = f"the key '{key.data}' is repeated (first on line {first})"
-                self.findings.add(key.line, message, "remove or rename one of them")
+                self.mistakes.add(key.line, message, "remove or rename one of them")
             else:
                 entries[key.data] = replace(value, key_line=key.line)
         for source in merged:
             if isinstance(source.data, dict):
                 entries |= {key: each for key, each in source.data.items() if key not in entries}
             else:
-                self.findings.add(source.line, "<< merges mappings only", "point it at a mapping")
+                self.mistakes.add(source.line, "<< merges mappings only", "point it at a mapping")
         return entries
 
 
-def parse(data: bytes, findings: Findings) -> Value:
-    builder = _Builder(iter(yaml.parse(data, yaml.SafeLoader)), findings)
+def parse(data: bytes, mistakes: Mistakes) -> Value:
+    builder = _Builder(iter(yaml.parse(data, yaml.SafeLoader)), mistakes)
     try:
         documents = [
             builder.value(event, 0) for event in builder.events if isinstance(event, yaml.NodeEvent)
         ]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        findings.stop(line, *_syntax_error(str(error.problem), data.splitlines()[:line][-2:]))
+        mistakes.stop(line, *_syntax_error(str(error.problem), data.splitlines()[:line][-2:]))
     except yaml.reader.ReaderError as error:
         line = data[: error.position].count(b"\n") + 1
         message = f"the map is not UTF-8 or UTF-16 text: {error.reason}"
-        findings.stop(line, message, "save it as UTF-8")
+        mistakes.stop(line, message, "save it as UTF-8")
     except (ValueError, OverflowError):
-        findings.stop(
+        mistakes.stop(
             1, "a \\U escape in the map is no character", "put its value in single quotes"
         )
     documents = [document for document in documents if document.data is not None]
     if len(documents) > 1:
-        findings.stop(
+        mistakes.stop(
             documents[1].line, "a second YAML document starts here", "keep one map a file"
         )
     return documents[0] if documents else Value(1)

@@ -5,21 +5,21 @@ from collections.abc import Collection
 
 from os_sdlc.errors import instead_of
 from os_sdlc.mapfile.document import Value
-from os_sdlc.mapfile.findings import Findings
+from os_sdlc.mapfile.mistakes import Mistakes
 from os_sdlc.model import MAX_MINUTES
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 class Fields:
-    def __init__(self, value: Value, what: str, findings: Findings) -> None:
+    def __init__(self, value: Value, what: str, mistakes: Mistakes) -> None:
         self.what = what
         self.line = value.key_line or value.line
-        self.findings = findings
+        self.mistakes = mistakes
         self.entries = value.data if isinstance(value.data, dict) else {}
         if isinstance(value.data, str | list):
             remedy = "write `name: value` pairs, with a space after the colon and no leading dash"
-            findings.add(value.line, f"{what} must be a mapping", remedy)
+            mistakes.add(value.line, f"{what} must be a mapping", remedy)
 
     def __contains__(self, key: str) -> bool:
         return key in self.entries
@@ -28,7 +28,7 @@ class Fields:
         return self.entries[key].key_line if key in self else self.line
 
     def report(self, key: str, message: str, remedy: str) -> None:
-        self.findings.add(self.line_of(key), message, remedy)
+        self.mistakes.add(self.line_of(key), message, remedy)
 
     def allow(self, known: Collection[str], elsewhere: Collection[str] = ()) -> None:
         for key in self.entries:
@@ -39,7 +39,7 @@ class Fields:
                 self.report(key, message, f"use {instead_of(key, known)}, or remove it")
 
     def mapping(self, key: str, what: str) -> "Fields":
-        return Fields(self.entries.get(key, Value(self.line)), what, self.findings)
+        return Fields(self.entries.get(key, Value(self.line)), what, self.mistakes)
 
     def text(self, key: str) -> str | None:
         data = self.entries[key].data if key in self else None

@@ -1,4 +1,4 @@
-"""Finding a map by its path or its name."""
+"""Mistake a map by its path or its name."""
 
 from collections.abc import Iterable
 from pathlib import Path

@@ -8,7 +8,7 @@ from os_sdlc.errors import Problem, instead_of
 from os_sdlc.mapfile import document
 from os_sdlc.mapfile.expansion import filled, measured
 from os_sdlc.mapfile.fields import Fields
-from os_sdlc.mapfile.findings import Findings, MapWarning
+from os_sdlc.mapfile.mistakes import MapWarning, Mistakes
 from os_sdlc.mapfile.nodes import DEFAULT_KEYS, Defaults, Placed, read_node
 from os_sdlc.mapfile.paths import check_paths
 from os_sdlc.mapfile.slips import Slips
@@ -38,10 +38,10 @@ class Template:
             raise Problem("unknown_var", f"the map '{self.map.name}' has no var '{name}'", remedy)
         if not settings:
             return self
-        values, findings = {**self.vars, **settings}, Findings(self._path)
-        _check_texts(list(measured(self._path, self._placed, values)), values, findings)
-        findings.raise_any()
-        return replace(self, vars=values, warnings=sorted(findings.warnings))
+        values, mistakes = {**self.vars, **settings}, Mistakes(self._path)
+        _check_texts(list(measured(self._path, self._placed, values)), values, mistakes)
+        mistakes.raise_any()
+        return replace(self, vars=values, warnings=sorted(mistakes.warnings))
 
     def fill(self, settings: Mapping[str, str]) -> Map:
         values = self.with_vars(settings).vars
@@ -54,32 +54,32 @@ class Template:
 
 
 def load(path: str) -> Template:
-    findings = Findings(path)
-    root = document.parse(read_bytes(path, document.MAX_BYTES, "map"), findings)
-    top = Fields(root, "the map", findings)
+    mistakes = Mistakes(path)
+    root = document.parse(read_bytes(path, document.MAX_BYTES, "map"), mistakes)
+    top = Fields(root, "the map", mistakes)
     if (version := top.count("version") or VERSION) > VERSION:
         message = f"the map has version {version}, and this release reads up to {VERSION}"
-        findings.stop(top.line_of("version"), message, "upgrade os-sdlc")
+        mistakes.stop(top.line_of("version"), message, "upgrade os-sdlc")
     top.allow(MAP_KEYS)
     declared = top.mapping("vars", "vars")
     values = {name: declared.text(name) or "" for name in declared.entries}
     name, description = top.word("name") or Path(path).stem, top.word("description") or ""
 
-    placed = _by_name(measured(path, _nodes(top), values), findings)
+    placed = _by_name(measured(path, _nodes(top), values), mistakes)
     stops = {name: each for name, each in placed.items() if not each.node.parent}
     if not stops:
         remedy = "add `nodes:`, or begin with a bundled map: os-sdlc init"
-        findings.stop(top.line_of("nodes"), "the map has no nodes", remedy)
+        mistakes.stop(top.line_of("nodes"), "the map has no nodes", remedy)
     start = top.word("start") or next(iter(stops))
     if start not in stops:
         top.report("start", f"start is unknown node '{start}'", f"use {instead_of(start, stops)}")
         start = next(iter(stops))
-    check_paths(stops, start, findings)
-    _check_texts(placed.values(), values, findings)
-    findings.raise_any()
+    check_paths(stops, start, mistakes)
+    _check_texts(placed.values(), values, mistakes)
+    mistakes.raise_any()
     nodes = {name: each.node for name, each in placed.items()}
     map = Map(name, description, start, nodes)
-    return Template(map, values, sorted(findings.warnings), path, list(placed.values()))
+    return Template(map, values, sorted(mistakes.warnings), path, list(placed.values()))
 
 
 def _nodes(top: Fields) -> Iterator[Placed]:
@@ -96,20 +96,20 @@ def _nodes(top: Fields) -> Iterator[Placed]:
         yield from read_node(name, written.mapping(key, f"node '{name}'"), defaults, None)
 
 
-def _by_name(nodes: Iterable[Placed], findings: Findings) -> dict[str, Placed]:
+def _by_name(nodes: Iterable[Placed], mistakes: Mistakes) -> dict[str, Placed]:
     placed: dict[str, Placed] = {}
     for each in nodes:
         if placed.setdefault(each.node.name, each) is not each:
-            findings.add(each.line, f"two nodes are named '{each.node.name}'", "rename one")
+            mistakes.add(each.line, f"two nodes are named '{each.node.name}'", "rename one")
         if len(placed) > MAX_NODES:
             message = f"the map is over the limit of {MAX_NODES:,} nodes"
-            findings.stop(each.line, message, "split it into smaller maps")
+            mistakes.stop(each.line, message, "split it into smaller maps")
     return placed
 
 
-def _check_texts(placed: Iterable[Placed], values: Mapping[str, str], findings: Findings) -> None:
+def _check_texts(placed: Iterable[Placed], values: Mapping[str, str], mistakes: Mistakes) -> None:
     # An empty var will be set by then, so what follows it is an argument, and no command.
     values = {name: value if value.strip() else "_" for name, value in values.items()}
-    slips = Slips(values, findings)
+    slips = Slips(values, mistakes)
     for each in placed:
         slips.check(each._replace(node=filled(each.node, values)))

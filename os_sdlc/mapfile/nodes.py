@@ -124,7 +124,7 @@ def _prompt(fields: Fields) -> str:
         return prompt or ""
     if prompt:
         fields.report("prompt_file", f"{fields.what} has both prompt and prompt_file", "keep one")
-    path = os.path.join(os.path.dirname(fields.findings.path), file)
+    path = os.path.join(os.path.dirname(fields.mistakes.path), file)
     try:
         lines = read_text(path, MAX_BYTES, "prompt file").strip().splitlines()
     except Problem as problem:

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from functools import cache
 
 from os_sdlc.mapfile.expansion import REFERENCE, texts_of
-from os_sdlc.mapfile.findings import Findings
+from os_sdlc.mapfile.mistakes import Mistakes
 from os_sdlc.mapfile.nodes import Placed
 from os_sdlc.mapfile.scripts import reading
 from os_sdlc.model import Kind
@@ -20,9 +20,9 @@ _MOST_COMPARISONS = 200_000  # likeness is slow, and a map may hold thousands of
 
 
 class Slips:
-    def __init__(self, declared: Collection[str], findings: Findings) -> None:
+    def __init__(self, declared: Collection[str], mistakes: Mistakes) -> None:
         self._declared = {name.lower(): name for name in declared}
-        self._findings = findings
+        self._findings = mistakes
         self._comparisons = 0
         # Aliases and vars can give a thousand nodes the same text.
         self._read = cache(reading.read)

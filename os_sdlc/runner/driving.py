@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from datetime import datetime
 from functools import partial
 
+from os_sdlc.cli.screens.progress import Progress
 from os_sdlc.errors import LedgerAway
 from os_sdlc.gates import owners
 from os_sdlc.gates.command_nodes import CommandJob
@@ -13,14 +14,13 @@ from os_sdlc.gates.running import Audience
 from os_sdlc.gates.supervision import store_patiently
 from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Dispatch, Implementation, Kind, Node, Source
+from os_sdlc.model import Dispatch, Implementation, Node, Source, Worker
 from os_sdlc.runner.agents import AgentJob
 from os_sdlc.runner.launchers import Launcher
 from os_sdlc.runner.room import Room
 from os_sdlc.runner.scribe import Scribe
 from os_sdlc.system.locks import is_held
 from os_sdlc.text import one_line
-from os_sdlc.views.progress import Progress
 from os_sdlc.workflow.advancing import open_dispatch
 from os_sdlc.workflow.handing_out import due
 from os_sdlc.workflow.machines import require_here
@@ -50,11 +50,11 @@ class Driver:
         """The work that we could start: not yet handed out, and handed out but not taken."""
         if not implementation.active or not tx.location.is_home_of(implementation):
             return [], []
-        kinds = (Kind.RUN,) if self.exhausted else (Kind.RUN, Kind.AGENT)
+        workers = (Worker.COMMAND,) if self.exhausted else (Worker.COMMAND, Worker.AGENT)
         handed_out = dispatches.open_in(tx, implementation)
         return (
-            [node for node in due(tx, implementation) if node.kind in kinds],
-            [each for each in handed_out if each.kind in kinds and not each.taken(now)],
+            [node for node in due(tx, implementation) if node.worker in workers],
+            [each for each in handed_out if each.worker in workers and not each.taken(now)],
         )
 
     def drive(self, implementation_id: int) -> bool:
@@ -115,7 +115,7 @@ class Driver:
         return self.exhausted and f"{limit} ({one_line(self.exhausted)})"
 
     def _claim(self, tx: Transaction, dispatch: Dispatch, held: ExitStack, now: datetime) -> Job:
-        if dispatch.kind == Kind.AGENT:
+        if dispatch.worker == Worker.AGENT:
             return AgentJob(tx, dispatch, self.launcher, self._scribe, held, now)
         return CommandJob(tx, dispatch, held, now, self._host_task)
 

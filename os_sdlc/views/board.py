@@ -14,7 +14,7 @@ from os_sdlc.model import (
     Implementation,
     ImplementationState,
     Json,
-    Kind,
+    Worker,
 )
 from os_sdlc.text import time_or_none
 from os_sdlc.transcripts.records import modified
@@ -164,8 +164,8 @@ def _action(
         return action_of(dispatch, now)
     if any(each.pending for each in latest):
         return Action.AWAIT_COMPLETION
-    kinds = {node.kind for node in maps.of(tx, implementation).work_at(implementation.node)}
-    return Action.DISPATCH if Kind.AGENT in kinds else Action.RUN_GATE
+    workers = {node.worker for node in maps.of(tx, implementation).work_at(implementation.node)}
+    return Action.DISPATCH if Worker.AGENT in workers else Action.RUN_GATE
 
 
 def _stuck(tx: Transaction, implementation: Implementation, problem: Problem) -> tuple[str, Json]:
@@ -188,7 +188,7 @@ def _needs(
     command = tx.location.command
     needs: Json = {"question": None, "background": None, "verdicts": [], "commands": []}
     if dispatch and dispatch.activity == Activity.NEEDS_RESPONSE:
-        if dispatch.kind != Kind.ASK:
+        if dispatch.worker != Worker.PERSON:
             return {**needs, "question": "Its agent waits at a permission prompt in the host."}
         node = maps.of(tx, implementation).nodes[dispatch.node]
         others = [each for each in reasons if not failure or each["dispatch_id"] != failure.id]

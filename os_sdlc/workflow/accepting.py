@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from os_sdlc.ledger import dispatches, handoffs, maps
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import ERROR, Dispatch, Implementation, Kind, Node, Outcome, Reason, State
+from os_sdlc.model import ERROR, Dispatch, Implementation, Node, Outcome, Reason, State, Worker
 from os_sdlc.workflow import routing
 from os_sdlc.workflow.settling import late_handoff, node_of
 
@@ -24,7 +24,7 @@ def late_outcome(
     """What accepting the dispatch's late handoff would record, or why it can't be accepted."""
     if failed.implementation_id != implementation.id:
         return f"it belongs to implementation {failed.implementation_id}"
-    if failed.state != State.FAILED or failed.kind != Kind.AGENT:
+    if failed.state != State.FAILED or failed.worker != Worker.AGENT:
         return "it is not an agent's failed dispatch"
     node = node_of(tx, failed)
     content, given = late_handoff(node, handoffs.get(tx, failed.id))
@@ -47,5 +47,5 @@ def _supersedes(later: Dispatch, failed: Dispatch, nodes: Mapping[str, Node]) ->
     if later.state == State.COMPLETE:  # any branch's newer verdict outranks the old join
         return nodes[later.node].stop == nodes[failed.node].stop
     untried = later.reason == Reason.CANCELLED and later.started_at is None
-    attempted = later.deadline_at is not None and later.kind != Kind.ASK and not untried
+    attempted = later.deadline_at is not None and later.worker != Worker.PERSON and not untried
     return attempted and later.state == State.FAILED

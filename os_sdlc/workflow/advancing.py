@@ -11,10 +11,10 @@ from os_sdlc.model import (
     Dispatch,
     Implementation,
     ImplementationState,
-    Kind,
     Node,
     Reason,
     Source,
+    Worker,
     failure,
     route_label,
 )
@@ -78,7 +78,7 @@ def enter(
         visit_counts={**counts, target: counts.get(target, 0) + 1},
     )
     implementations.save(tx, implementation)
-    if (node := map.nodes[target]).kind == Kind.ASK:
+    if (node := map.nodes[target]).worker == Worker.PERSON:
         question = open_dispatch(tx, implementation, node, source, now)
         alert(tx, implementation.id, "needs_response", question, node.text)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from os_sdlc.ledger import dispatches, handoffs, implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import ERROR, PASS, Dispatch, Kind, Source, State
+from os_sdlc.model import ERROR, PASS, Dispatch, Source, State, Worker
 from os_sdlc.text import duration, one_line, timestamp
 from os_sdlc.workflow.choices import how_to_settle
 from os_sdlc.workflow.explaining import outcome_line
@@ -50,7 +50,7 @@ def brief(
     tx: Transaction, dispatch: Dispatch, *, full: bool = False, location: Location | None = None
 ) -> str:
     """`location` is the ledger as the agent will see it, if the caller knows."""
-    if dispatch.kind != Kind.AGENT:
+    if dispatch.worker != Worker.AGENT:
         raise wrong_kind(tx, dispatch)
     implementation = implementations.get(tx, dispatch.implementation_id)
     node = node_of(tx, dispatch)
@@ -117,15 +117,15 @@ def _handoffs(
         node = _attribute(each.node)
         about = f'node="{node}" from="{_author(each)}" {label}="{_attribute(ending)}"'
         text = (kept.content or kept.late_content or "").strip()
-        passage = Passage(text, location.command("handoff", each.id), each.kind == Kind.RUN)
+        passage = Passage(text, location.command("handoff", each.id), each.worker == Worker.COMMAND)
         parts += [f'\n<handoff dispatch="{each.id}" {about}>', passage, "</handoff>"]
     return parts
 
 
 def _author(dispatch: Dispatch) -> str:
-    if dispatch.kind == Kind.ASK and dispatch.settled_by == Source.PERSON:
+    if dispatch.worker == Worker.PERSON and dispatch.settled_by == Source.PERSON:
         return "a person"
-    return "a command" if dispatch.kind == Kind.RUN else "an agent"
+    return "a command" if dispatch.worker == Worker.COMMAND else "an agent"
 
 
 def _fit(parts: Sequence[str | Passage], budget: int | None) -> str:

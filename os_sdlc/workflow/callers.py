@@ -13,7 +13,7 @@ from os_sdlc.errors import Problem
 from os_sdlc.ledger import bindings, dispatches
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import Dispatch, Kind, Source
+from os_sdlc.model import Dispatch, Source, Worker
 from os_sdlc.system.locks import discard
 
 # Ids repeat from ledger to ledger, and an agent may use others, such as its own tests'. With the
@@ -77,7 +77,7 @@ def launched_for(tx: Transaction, environment: Mapping[str, str]) -> Dispatch | 
     """The dispatch for which the runner started this process, or one of its ancestors."""
     id = environment.get(DISPATCH, "")
     dispatch = dispatches.find(tx, int(id)) if id.isdecimal() else None
-    if not (dispatch and dispatch.kind == Kind.AGENT and dispatch.lock_path):
+    if not (dispatch and dispatch.worker == Worker.AGENT and dispatch.lock_path):
         return None
     ours = variables_for(dispatch)[DISPATCHED_AT]
     return dispatch if environment.get(DISPATCHED_AT, ours) == ours else None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from os_sdlc.ledger import dispatches, handoffs
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import PASS, Dispatch, Implementation, ImplementationState, Json, Kind, Reason
+from os_sdlc.model import PASS, Dispatch, Implementation, ImplementationState, Json, Reason, Worker
 from os_sdlc.text import one_line
 from os_sdlc.transcripts.records import modified
 
@@ -39,7 +39,9 @@ def why(
         cancelled = (each for each in latest if each.reason == Reason.CANCELLED)
         ended_at = implementation.finished_at
         return [_fields(each) for each in cancelled if each.settled_at == ended_at]
-    if implementation.active and not any(each.pending and each.kind == Kind.ASK for each in latest):
+    if implementation.active and not any(
+        each.pending and each.worker == Worker.PERSON for each in latest
+    ):
         return []
     history = dispatches.history(tx, implementation.id)
     return [_fields(each) | _what_it_left(tx, each) for each in _since_the_last_work(history)]
@@ -50,7 +52,7 @@ def _since_the_last_work(history: Sequence[Dispatch]) -> list[Dispatch]:
     work = [
         each
         for each in history
-        if each.kind != Kind.ASK and each.reason != Reason.MAX_VISITS_EXCEEDED
+        if each.worker != Worker.PERSON and each.reason != Reason.MAX_VISITS_EXCEEDED
     ]
     last = work[-1] if work else None
     # Each node counts once, by its newest dispatch: an accepted handoff stands for the failed one.
@@ -84,7 +86,7 @@ def _what_it_left(tx: Transaction, dispatch: Dispatch) -> Json:
     if kept.content or kept.late_content:
         left["handoff_command"] = tx.location.command("handoff", dispatch.id)
     if kept.content and dispatch.reason != Reason.AGENT_ERROR:  # its detail is that already
-        text = _last_output(kept.content) if dispatch.kind == Kind.RUN else kept.content
+        text = _last_output(kept.content) if dispatch.worker == Worker.COMMAND else kept.content
         left["excerpt"] = one_line(text, _EXCERPT_CHARACTERS) or None
     if dispatch.reason:
         left |= logs_of(dispatch)
@@ -99,7 +101,7 @@ def _last_output(report: str) -> str:
 def logs_of(dispatch: Dispatch) -> Json:
     """Its log, and the file beside it that holds its agent's stderr, unless that is empty."""
     stderr = None
-    if dispatch.kind == Kind.AGENT and dispatch.log_path:
+    if dispatch.worker == Worker.AGENT and dispatch.log_path:
         path = f"{dispatch.log_path.removesuffix('.log')}.stderr.log"
         status = modified(path)
         stderr = path if status and status.st_size else None

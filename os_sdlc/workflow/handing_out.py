@@ -5,7 +5,7 @@ from datetime import datetime
 
 from os_sdlc.ledger import dispatches, implementations, maps
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Dispatch, Implementation, Kind, Node, Source
+from os_sdlc.model import Dispatch, Implementation, Node, Source, Worker
 from os_sdlc.workflow.advancing import open_dispatch
 from os_sdlc.workflow.isolation import contained
 
@@ -33,7 +33,7 @@ def hand_out(
 
 def room(tx: Transaction, limit: int) -> int:
     """How many more dispatches may run. A question takes no room: nothing is working on it."""
-    return max(0, limit - sum(each.kind != Kind.ASK for each in dispatches.pending(tx)))
+    return max(0, limit - sum(each.worker != Worker.PERSON for each in dispatches.pending(tx)))
 
 
 def hand_out_if_due(

@@ -7,7 +7,7 @@ from functools import partial
 
 from os_sdlc.ledger import dispatches, gates
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Dispatch, Kind, Outcome, Reason, Source, failure
+from os_sdlc.model import Dispatch, Outcome, Reason, Source, Worker, failure
 from os_sdlc.system.locks import discard, is_held
 from os_sdlc.text import duration
 from os_sdlc.workflow.isolation import Write, write_each
@@ -70,12 +70,12 @@ def fail_if_overdue(tx: Transaction, dispatch: Dispatch, now: datetime) -> None:
 
 def _overdue(dispatch: Dispatch) -> Outcome:
     what = "not settled" if dispatch.started_at else "never started"
-    what = "not answered" if dispatch.kind == Kind.ASK else what
+    what = "not answered" if dispatch.worker == Worker.PERSON else what
     allowed = duration(dispatch.allowed_seconds or 0)
     return failure(Reason.DEADLINE_EXCEEDED, f"{what} within its deadline of {allowed}")
 
 
 def _lost(dispatch: Dispatch) -> Outcome:
-    if dispatch.kind == Kind.RUN:
+    if dispatch.worker == Worker.COMMAND:
         return failure(Reason.COMMAND_ERROR, "its gate died before the command had ended")
     return failure(Reason.STOPPED_WITHOUT_SETTLEMENT, f"{UNSETTLED}: its runner died")

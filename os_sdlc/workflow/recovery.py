@@ -10,10 +10,10 @@ from os_sdlc.model import (
     Dispatch,
     Implementation,
     ImplementationState,
-    Kind,
     Outcome,
     Place,
     Reason,
+    Worker,
     failure,
 )
 from os_sdlc.text import timestamp
@@ -39,7 +39,7 @@ def answer(
     """Settle a question. Return False if it had ended already."""
     dispatch = dispatches.lock(tx, dispatch_id)
     caller.may_steer(dispatch.implementation_id, "answer")
-    if dispatch.kind != Kind.ASK:
+    if dispatch.worker != Worker.PERSON:
         raise wrong_kind(tx, dispatch)
     node = node_of(tx, dispatch)
     verdict = routing.declared(node, given)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import bindings, dispatches, events, gates, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Dispatch, Implementation, Kind, Source
+from os_sdlc.model import Dispatch, Implementation, Source, Worker
 from os_sdlc.system.checkouts import git_folder, is_within
 from os_sdlc.system.locks import is_held
 from os_sdlc.text import quoted
@@ -100,7 +100,7 @@ def _in_use(
         if is_within(gate.checkout, worktree) and is_held(gate.lock_path):
             yield obstacle(f"gate {gate.id} still runs", command("gate", "--wait", gate.id))
     for dispatch in dispatches.history(tx, implementation.id):
-        if dispatch.kind == Kind.AGENT and dispatch.lock_path and is_held(dispatch.lock_path):
+        if dispatch.worker == Worker.AGENT and dispatch.lock_path and is_held(dispatch.lock_path):
             remedy = "give its runner a moment, and run this again"
             yield obstacle(f"the agent of dispatch {dispatch.id} still runs", remedy)
         elif _is_still_heard(tx, dispatch, now):

@@ -10,12 +10,12 @@ from os_sdlc.model import (
     ERROR,
     MAX_TEXT_BYTES,
     Dispatch,
-    Kind,
     Node,
     Outcome,
     Reason,
     Source,
     State,
+    Worker,
     failure,
 )
 from os_sdlc.text import one_line
@@ -33,7 +33,7 @@ def settle(
     implementation = implementations.get(tx, dispatch.implementation_id, lock=True)
     if not end_if_pending(tx, dispatch, outcome, source, now):
         return False
-    if dispatch.kind == Kind.ASK and source == Source.PERSON:
+    if dispatch.worker == Worker.PERSON and source == Source.PERSON:
         implementation = implementation._replace(visit_counts={})
     route_on(tx, implementation, dispatch._replace(verdict=outcome.verdict), source, now)
     return True
@@ -52,7 +52,7 @@ def outcome_of(verdict: str, content: str | None) -> Outcome:
 def fail_unstarted(dispatch_id: int, trouble: Problem, tx: Transaction, now: datetime) -> Dispatch:
     """Fail work that has nowhere to run, and return the dispatch as it ended."""
     dispatch = dispatches.lock(tx, dispatch_id)
-    is_agents = dispatch.kind == Kind.AGENT
+    is_agents = dispatch.worker == Worker.AGENT
     reason = Reason.STOPPED_WITHOUT_SETTLEMENT if is_agents else Reason.COMMAND_ERROR
     source = Source.RUNNER if dispatch.lock_path else Source.AGENT
     settle(tx, dispatch, failure(reason, f"it was not started: {trouble.message}"), source, now)
@@ -73,7 +73,7 @@ def hand_in(
     verdict = routing.declared(node, given)
     if not dispatch.pending:
         refusal = None
-    elif dispatch.kind != Kind.AGENT:
+    elif dispatch.worker != Worker.AGENT:
         refusal = wrong_kind(tx, dispatch)
     elif not content.strip():
         outcome = failure(Reason.STOPPED_WITHOUT_SETTLEMENT, UNSETTLED)
@@ -110,9 +110,9 @@ def not_a_verdict(dispatch: Dispatch, node: Node, given: str | None, remedy: str
 
 def wrong_kind(tx: Transaction, dispatch: Dispatch) -> Problem:
     command = tx.location.command
-    if dispatch.kind == Kind.ASK:
+    if dispatch.worker == Worker.PERSON:
         what, remedy = "a question for a person", f"they can see it with: {command('status')}"
-    elif dispatch.kind == Kind.RUN:
+    elif dispatch.worker == Worker.COMMAND:
         what, remedy = "a command", f"run it: {command('gate', '--dispatch', dispatch.id)}"
     else:
         steps = command("next-step", dispatch.implementation_id)

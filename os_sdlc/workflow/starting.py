@@ -8,7 +8,7 @@ from os_sdlc.errors import Problem
 from os_sdlc.ledger import bindings, dispatches, events, implementations, maps
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Activity, Dispatch, Implementation, Kind, Map, Place, Source
+from os_sdlc.model import Activity, Dispatch, Implementation, Map, Place, Source, Worker
 from os_sdlc.transcripts.search import home_of
 from os_sdlc.workflow import callers, claims
 from os_sdlc.workflow.advancing import enter
@@ -49,7 +49,7 @@ def start_agent(
     dispatch = dispatches.lock(tx, dispatch_id)
     if refusal := callers.identify(tx, environment).refusal_to_work_on(dispatch):
         raise refusal
-    if dispatch.pending and dispatch.kind != Kind.AGENT:
+    if dispatch.pending and dispatch.worker != Worker.AGENT:
         raise wrong_kind(tx, dispatch)
     thread_id = environment.get("CODEX_THREAD_ID")
     launched = environment.get("OS_SDLC_DISPATCH") == str(dispatch_id)

@@ -12,9 +12,9 @@ from os_sdlc.model import (
     Implementation,
     ImplementationState,
     Json,
-    Kind,
     Node,
     Reason,
+    Worker,
 )
 from os_sdlc.text import one_line, time_or_none
 from os_sdlc.workflow.choices import answer_commands
@@ -27,11 +27,11 @@ FOR_THE_ORCHESTRATOR = (Action.DISPATCH, Action.RUN_GATE)
 
 
 def action_of(dispatch: Dispatch, now: datetime) -> Action:
-    if dispatch.kind == Kind.ASK:
+    if dispatch.worker == Worker.PERSON:
         return Action.AWAIT_HUMAN
     if dispatch.taken(now):
         return Action.AWAIT_COMPLETION
-    return Action.RUN_GATE if dispatch.kind == Kind.RUN else Action.DISPATCH
+    return Action.RUN_GATE if dispatch.worker == Worker.COMMAND else Action.DISPATCH
 
 
 def steps_of(tx: Transaction, implementation: Implementation, now: datetime) -> list[Json]:
@@ -60,7 +60,7 @@ def steps_of(tx: Transaction, implementation: Implementation, now: datetime) -> 
 
 def may_still_work(dispatch: Dispatch) -> bool:
     cut_off = dispatch.reason in (Reason.DEADLINE_EXCEEDED, Reason.CANCELLED)
-    return cut_off and dispatch.kind == Kind.AGENT
+    return cut_off and dispatch.worker == Worker.AGENT
 
 
 def _open(

@@ -8,7 +8,7 @@ from os_sdlc.errors import Problem
 from os_sdlc.hosts.claude import agents, settings
 from os_sdlc.hosts.claude import launch as launching
 from os_sdlc.hosts.host import AgentFile, Finding, Installation, Launch, ask, confined
-from os_sdlc.hosts.ourselves import skill
+from os_sdlc.hosts.own_program import skill
 from os_sdlc.hosts.roles import ROLES
 from os_sdlc.model import Json
 from os_sdlc.transcripts.search import home_of

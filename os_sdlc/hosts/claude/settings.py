@@ -6,7 +6,7 @@ from pathlib import Path
 
 from os_sdlc.errors import Problem
 from os_sdlc.hosts.host import PROBLEM, Finding
-from os_sdlc.hosts.ourselves import hook_group
+from os_sdlc.hosts.own_program import hook_group
 from os_sdlc.hosts.places import files_under, in_main_checkout
 from os_sdlc.hosts.settings_file import SettingsFile
 from os_sdlc.model import Json

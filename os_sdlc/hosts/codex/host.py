@@ -8,7 +8,7 @@ from os_sdlc.errors import Problem
 from os_sdlc.hosts.codex import agents, config, shell, trust
 from os_sdlc.hosts.codex import launch as launching
 from os_sdlc.hosts.host import AgentFile, Finding, Installation, Launch, ask, confined
-from os_sdlc.hosts.ourselves import hook_group, skill
+from os_sdlc.hosts.own_program import hook_group, skill
 from os_sdlc.hosts.roles import ROLES
 from os_sdlc.model import Json
 from os_sdlc.transcripts.search import home_of

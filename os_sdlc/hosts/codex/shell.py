@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from os_sdlc.hosts.host import OK, WARNING, Finding
-from os_sdlc.hosts.ourselves import agents_path, own_executable
+from os_sdlc.hosts.own_program import agents_path, own_executable
 from os_sdlc.hosts.places import version_of
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Json

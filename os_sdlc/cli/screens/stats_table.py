@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from rich.cells import cell_len
 from rich.text import Text
 
+from os_sdlc.cli.screens.terminal import fitted, note
 from os_sdlc.model import Json
 from os_sdlc.text import duration
 from os_sdlc.views import wording
-from os_sdlc.views.terminal import fitted, note
 
 _COLUMNS = {"VISITS": 8, "FAILED": 7, "MEDIAN": 7, "P95": 7, "DEADLINE": 9, "COST": 10, "TOKENS": 7}
 _INDENT = " " * 4

@@ -49,7 +49,7 @@ class Progress:
         from rich.live import Live
         from rich.text import Text
 
-        from os_sdlc.views import terminal
+        from os_sdlc.cli.screens import terminal
 
         def redraw() -> None:
             now = ledger.now()

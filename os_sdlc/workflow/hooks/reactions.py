@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import assert_never
 
-from os_sdlc.hosts import binding, endings, events, relay
+from os_sdlc.hosts import events
 from os_sdlc.hosts.events import Event, Reply
 from os_sdlc.ledger.connection import Ledger, Transaction
+from os_sdlc.workflow.hooks import binding, endings, relay
 
 
 def react(ledger: Ledger, happened: Sequence[Event], now: datetime) -> Reply | None:

@@ -5,12 +5,12 @@ from datetime import datetime
 
 from rich.text import Text
 
+from os_sdlc.cli.screens.terminal import STYLES, asks, explanation, fitted, pointer_lines, title
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Json
 from os_sdlc.system.logs import tail_of
 from os_sdlc.text import one_line, printable
 from os_sdlc.views import wording
-from os_sdlc.views.terminal import STYLES, asks, explanation, fitted, pointer_lines, title
 
 _HANDOFF_LINES = 6
 _UNDER_AN_EVENT = " " * 10

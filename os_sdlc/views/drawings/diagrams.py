@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from os_sdlc.mapfile import outline
 from os_sdlc.model import COMPLETE, FAILED, Kind, Map
 from os_sdlc.text import one_line
+from os_sdlc.views.drawings import outline
 
 _RED = "#cf222e"
 _START, _JOIN, _END = "start", "join", "end"

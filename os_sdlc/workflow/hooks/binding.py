@@ -17,7 +17,7 @@ from os_sdlc.hosts.events import (
 from os_sdlc.ledger import bindings, dispatches, events
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Activity, Dispatch, Kind, Source
+from os_sdlc.model import Activity, Dispatch, Source, Worker
 from os_sdlc.transcripts.search import home_of
 from os_sdlc.workflow import callers, claims
 from os_sdlc.workflow.alerts import alert
@@ -48,7 +48,7 @@ def _evidence(tx: Transaction, agent: Agent) -> int | None:
     """The dispatch that the agent was launched for, unless that is another's."""
     if not (agent.launched_for and dispatches.find(tx, agent.launched_for)):
         return None
-    if dispatches.lock(tx, agent.launched_for).kind != Kind.AGENT:
+    if dispatches.lock(tx, agent.launched_for).worker != Worker.AGENT:
         return None
     binding = bindings.get(tx, agent.launched_for)
     if not agent.id:
@@ -65,7 +65,7 @@ def reserve(tx: Transaction, event: Launching, now: datetime) -> Reply | None:
         return None
     if not dispatch.pending:
         return _denial(claims.already_settled(tx, dispatch))
-    if dispatch.kind != Kind.AGENT:
+    if dispatch.worker != Worker.AGENT:
         return _denial(wrong_kind(tx, dispatch))
     if refusal := _caller(tx, event.caller).refusal_to_work_on(dispatch):
         return _denial(refusal)

@@ -65,6 +65,17 @@ class Kind(StrEnum):
     PARALLEL = auto()
 
 
+class Worker(StrEnum):
+    """Who does a dispatch's work. The rules branch on this, and never on the kind of its node."""
+
+    AGENT = auto()
+    COMMAND = auto()
+    PERSON = auto()
+
+
+_WORKERS = {"agent": Worker.AGENT, "run": Worker.COMMAND, "ask": Worker.PERSON}
+
+
 class Action(StrEnum):
     DISPATCH = auto()
     RUN_GATE = auto()
@@ -89,6 +100,10 @@ class Node(NamedTuple):
     model: str | None = None
     remind: bool = False
     parent: str | None = None
+
+    @property
+    def worker(self) -> Worker | None:
+        return _WORKERS.get(self.kind)
 
     @property
     def stop(self) -> str:
@@ -180,6 +195,10 @@ class Dispatch(NamedTuple):
     log_path: str | None
     settled_at: datetime | None
     settled_by: str | None
+
+    @property
+    def worker(self) -> Worker | None:
+        return _WORKERS.get(self.kind)
 
     @property
     def pending(self) -> bool:

@@ -18,7 +18,7 @@ from os_sdlc.text import duration, one_line, printable
 from os_sdlc.views import wording
 from os_sdlc.views.board import RECENTLY_FINISHED, board
 from os_sdlc.views.history import history
-from os_sdlc.views.web import journal, layout, trail
+from os_sdlc.web import journal, layout, trail
 
 Opener = Callable[[], AbstractContextManager[tuple[Ledger, datetime]]]
 

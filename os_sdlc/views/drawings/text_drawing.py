@@ -6,9 +6,9 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from os_sdlc.mapfile import outline
 from os_sdlc.model import Kind, Map, Node
 from os_sdlc.text import one_line
+from os_sdlc.views.drawings import outline
 
 _LONGEST_ALIGNED = 24
 _KEY = "──▶ a verdict's edge    ╌╌▶ an error edge    ║ branches that run together"

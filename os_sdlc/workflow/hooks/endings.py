@@ -3,7 +3,6 @@
 from datetime import datetime
 
 from os_sdlc.gates import guard
-from os_sdlc.hosts.binding import dispatch_of, give_back
 from os_sdlc.hosts.events import Ended, LaunchRefused, Reply, SessionOver, Stopping
 from os_sdlc.ledger import bindings, dispatches, events, implementations
 from os_sdlc.ledger.bindings import Binding
@@ -14,6 +13,7 @@ from os_sdlc.transcripts.tasks import will_be_woken
 from os_sdlc.transcripts.turns import Turn, TurnState
 from os_sdlc.workflow import claims
 from os_sdlc.workflow.choices import how_to_settle
+from os_sdlc.workflow.hooks.binding import dispatch_of, give_back
 from os_sdlc.workflow.settling import agent_ended, handoff_in, keep_final_message, node_of
 from os_sdlc.workflow.watching import last_words
 

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from os_sdlc.mapfile.outline import Edge
 from os_sdlc.model import Json, route_label
 from os_sdlc.views import wording
+from os_sdlc.views.drawings.outline import Edge
 
 
 class Trail(NamedTuple):

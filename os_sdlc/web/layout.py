@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 
-from os_sdlc.mapfile import outline
-from os_sdlc.mapfile.outline import Edge
 from os_sdlc.model import Map, Node
 from os_sdlc.text import one_line
+from os_sdlc.views.drawings import outline
+from os_sdlc.views.drawings.outline import Edge
 
 _HALF = 96  # of a box's width; the column's middle is x = 0
 _HEAD, _END, _BRANCH, _GAP = 50, 32, 46, 36  # heights

@@ -1,0 +1,1 @@
+"""Replies, laid out for a terminal."""
