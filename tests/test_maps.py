@@ -31,7 +31,7 @@ def read(text):
 def problems(text):
     with pytest.raises(InvalidMap) as caught:
         read(text)
-    return caught.value.findings
+    return caught.value.mistakes
 
 
 @pytest.mark.parametrize(
