@@ -21,7 +21,7 @@ LAYERS = [
         "hosts",
         "worktrees",
     ),
-    *("ledger", "mapfile", "transcripts", "system", "text", "errors", "model", "__init__"),
+    *("ledger", "mapfile", "transcripts", "system", "errors", "model", "text", "__init__"),
 ]
 
 

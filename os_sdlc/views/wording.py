@@ -5,6 +5,8 @@ from datetime import datetime
 from itertools import groupby
 
 from os_sdlc.model import FAIL, Activity, ImplementationState, Json, Reason, State
+from os_sdlc.model.rows import Failure
+from os_sdlc.model.steps import Logs
 from os_sdlc.text import duration, one_line
 
 NEEDS_YOU, ACTIVE, FINISHED = "Needs you", "Active", "Finished"
@@ -62,7 +64,7 @@ def headline(task: str) -> str:
     return one_line(task.lstrip().partition("\n")[0], 140)
 
 
-def failure_words(failure: Json) -> str:
+def failure_words(failure: Failure) -> str:
     return f"{failure['node']} (dispatch {failure['dispatch_id']}), {failure['reason']}"
 
 
@@ -109,10 +111,10 @@ def reasons(row: Json) -> list[Json]:
     return worth_saying[-_MAX_REASONS:]
 
 
-def pointers(step: Json) -> list[tuple[str, str]]:
+def pointers(dispatch: Logs | Json) -> list[tuple[str, str]]:
     """Where to read more of a dispatch: labels, each with a command or a path to paste."""
     fields = {"handoff": "handoff_command", "log": "log", "stderr": "stderr_log"}
-    return [(label, step[field]) for label, field in fields.items() if step.get(field)]
+    return [(label, str(to)) for label, field in fields.items() if (to := dispatch.get(field))]
 
 
 def remarks(group: list[Json]) -> list[str]:

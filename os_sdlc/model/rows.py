@@ -1,0 +1,158 @@
+"""The read models, as `--json` prints them. `status` imports this, so it must stay cheap."""
+
+from typing import TypedDict
+
+from os_sdlc.model.steps import Logs, Why, WorkLocation
+
+
+class Failure(TypedDict):
+    dispatch_id: int
+    node: str
+    reason: str | None
+    detail: str | None
+
+
+class Needs(TypedDict):
+    """What a person is asked, and the commands that they might type."""
+
+    question: str | None
+    background: str | None
+    verdicts: list[str]
+    commands: list[str]
+
+
+class Overview(Needs):
+    """What both a row and a history say of an implementation."""
+
+    implementation_id: int
+    task: str
+    map: str
+    implementation_state: str
+    current_node: str | None
+    action: str
+    directory: str
+    branch: str | None
+    last_failure: Failure | None
+    why: list[Why]
+
+
+class DispatchStatus(Logs):
+    """What both a row and a history say of a dispatch."""
+
+    state: str
+    verdict: str | None
+    reason: str | None
+    detail: str | None
+    activity: str | None
+    age_seconds: int
+    deadline_at: str | None
+    last_heard_at: str | None
+
+
+class Row(Overview, DispatchStatus):
+    """An implementation and one of its latest dispatches. With none yet, `state` is `ready`."""
+
+    dispatch_id: int | None
+    node: str | None
+
+
+class GateRow(TypedDict):
+    gate_id: int
+    dispatch_id: int | None
+    command: str
+    gate_state: str
+    exit_status: int | None
+    age_seconds: int
+    directory: str
+    log: str
+
+
+class Board(TypedDict):
+    implementations: list[Row]
+    gates: list[GateRow]
+
+
+class Spending(TypedDict):
+    """A figure that no host reported is None."""
+
+    cost_usd: float | None
+    input_tokens: int | None
+    output_tokens: int | None
+
+
+class DispatchRow(DispatchStatus, Spending):
+    dispatch_id: int
+    node: str
+    kind: str
+    visit: int
+    created_at: str
+    started_at: str | None
+    settled_at: str | None
+    settled_by: str | None
+    content: str | None
+    late_content: str | None
+    late_verdict: str | None
+    tested_commit: str | None
+    tested_dirty: bool | None
+
+
+class EventRow(TypedDict):
+    time: str
+    kind: str
+    source: str
+    dispatch_id: int | None
+    detail: str
+    verdict: str | None
+    content: str | None
+
+
+class History(Overview):
+    machine: str
+    created_at: str
+    finished_at: str | None
+    dispatches: list[DispatchRow]
+    events: list[EventRow]
+
+
+class RunRow(Row):
+    cost_usd: float | None
+    cut_short: bool
+    uncommitted: bool | None
+    work_location: WorkLocation
+
+
+class RunSummary(TypedDict):
+    implementations: list[RunRow]
+    stopped: str | None  # why the run ended early
+    resume: str | None  # the one command that restarts all that the early end failed
+
+
+class Totals(Spending):
+    visits: int
+    failed: int
+
+
+class NodeStats(Totals):
+    node: str
+    kind: str
+    verdicts: dict[str, int]
+    failures: dict[str, int]
+    noticed_by: dict[str, int]
+    accepted_late: int
+    overran: int
+    never_started: int
+    median_seconds: float | None
+    p95_seconds: float | None
+    deadline_seconds: float | None
+    deadline_too_tight: bool
+    suggested_deadline_minutes: int | None
+
+
+class MapStats(Totals):
+    map: str
+    nodes: list[NodeStats]
+
+
+class Stats(TypedDict):
+    since: str | None
+    maps: list[MapStats]

@@ -1,0 +1,83 @@
+"""Steps, as `--json` prints them. Every hook imports this, so it imports only `typing`."""
+
+from typing import NotRequired, TypedDict
+
+
+class DispatchRef(TypedDict):
+    dispatch_id: int
+    implementation_id: int
+    node: str
+    deadline_at: str | None
+
+
+class Ending(TypedDict):
+    """How a dispatch ended. `reason` is set if it failed."""
+
+    dispatch_id: int
+    node: str
+    verdict: str | None
+    reason: str | None
+    detail: str | None
+
+
+class Logs(TypedDict):
+    log: str | None
+    stderr_log: str | None
+
+
+class Why(Ending, Logs):
+    """A dispatch that decided why an implementation ended, or waits for a person."""
+
+    summary: str
+    excerpt: str | None
+    handoff_command: str | None
+
+
+class WorkLocation(TypedDict):
+    """Where an implementation's work is now. A fact that git could not give is None."""
+
+    found: str
+    branch: str | None  # the one that the directory is on; if that is not known, the task's own
+    commit: str | None
+    uncommitted: bool | None
+    # These two are only for a finished task with a worktree of its own:
+    compared_with: str | None  # the person's checkout, or a bare repository
+    unmerged: list[str] | None  # the task's branches, or its commit, that are not in there
+    summary: str
+
+
+class Step(TypedDict):
+    """What the orchestrator is to do now for one dispatch, or how an implementation ended."""
+
+    implementation_id: int
+    implementation_state: str
+    action: str
+    instruction: str
+    dispatch_id: int | None
+    node: str | None
+    agent: str | None
+    host: str | None
+    model: str | None
+    directory: str
+    stop_first: list[int]
+    deadline_at: str | None
+    prompt: str | None
+    command: str | None
+    # For a question:
+    question: NotRequired[str]
+    verdicts: NotRequired[list[str]]
+    commands: NotRequired[list[str]]
+    # For a question, and for a finished implementation:
+    why: NotRequired[list[Why]]
+    # For a finished implementation:
+    branch: NotRequired[str | None]
+    repository: NotRequired[str | None]
+    machine: NotRequired[str | None]  # set if it is another machine
+    uncommitted: NotRequired[bool | None]
+    work_location: NotRequired[WorkLocation]
+
+
+class NextSteps(TypedDict):
+    steps: list[Step]
+    held_back: list[int]
+    finished: NotRequired[list[Step]]  # only when no implementation was named
