@@ -150,12 +150,14 @@ class Rules(RuleBasedStateMachine):
     @invariant()
     def each_routing_follows_one_settlement_along_its_edge(self):
         _, history, log = self.history()
+        with self.ledger.reading() as tx:
+            routes = iter(events.routes(tx, 1))
         cause = None
         for event in log:
             if event["kind"] == "settled":
                 cause = history[event["dispatch_id"] - 1]
             elif event["kind"] == "routed":
-                node, target = event["detail"].split(" -> ")
+                node, _, target = next(routes)
                 assert (cause.node.partition(".")[0], cause.reason != "cancelled") == (node, True)
                 assert event["verdict"] == cause.verdict or "." in cause.node
                 ring = cause.reason == "max_visits_exceeded" and target == "failed"

@@ -7,13 +7,23 @@ from contextlib import closing
 import pytest
 from sqlalchemy import exc
 
-from os_sdlc.ledger import connection, schema, upgrade
+from os_sdlc.ledger import connection, events, schema, upgrade
 from tests.support.commands import DONE
 from tests.support.maps import REVIEW, SIMPLE
 from tests.support.project import finish
 from tests.support.released import FORMATS, Release
 
 CHECKED = "nodes: {a: {edges: {done: b}}, b: {run: 'echo fine', edges: {pass: complete}}}"
+# Two of its routes read "a -> b -> c", and one leaves a node whose branch has settled.
+ARROWS = """
+defaults: {max_visits: 1}
+nodes:
+  a: {run: 'true', edges: {pass: b -> c}}
+  b -> c: {parallel: {x -> y: {run: 'true'}}, edges: {pass: a -> b, error: ask}}
+  a -> b: {run: 'true', edges: {pass: c}}
+  c: {edges: {done: b -> c}}
+  ask: {ask: Well, edges: {fine: complete}}
+"""
 LATER_MIGRATION = """
 import sqlalchemy as sa
 from alembic import op
@@ -82,6 +92,34 @@ def test_a_populated_ledger_opens_whole_and_its_work_goes_on(project, each_datab
     assert [project.history(id)["action"] for id in (2, 4)] == ["complete"] * 2
     assert project.start() == 5
     assert "newer release" in release.run("status").stderr
+
+
+def test_old_rows_get_their_workers_and_routes(project, each_database, release):
+    release.ok("start", "Task", "--map", project.write("../map.yaml", ARROWS))
+    release.ok("run", "--agent-command", DONE)
+    with project.ledger() as ledger, ledger.reading() as tx:
+        assert events.routes(tx, 1) == [
+            ("a", "pass", "b -> c"),
+            ("b -> c", "pass", "a -> b"),
+            ("a -> b", "pass", "c"),
+            ("c", "done", "b -> c"),
+            ("b -> c", "error", "ask"),
+        ]
+    workers = [worker for (worker,) in project.sql("SELECT worker FROM dispatches ORDER BY id")]
+    assert workers == ["command", "command", "command", "agent", None, "person"]
+    assert project.sql("SELECT count(from_node), count(to_node) FROM events") == [(5, 5)]
+    project.sql("UPDATE dispatches SET kind = 'new'")
+
+
+def test_a_rebuilt_table_keeps_its_long_texts_last_and_reuses_no_id(project, release):
+    release.ok("start", "Task", "--map", project.write("../map.yaml", SIMPLE))
+    release.ok("next-step")
+    with closing(sqlite3.connect(".os-sdlc/ledger.db")) as db, db:
+        db.executescript("DELETE FROM events; DELETE FROM dispatches")
+    assert [step["dispatch_id"] for step in project.steps()] == [2]
+    for table in (schema.dispatches, schema.events):
+        stored = project.sql("SELECT name FROM pragma_table_info(:name)", name=table.name)
+        assert [name for (name,) in stored] == table.columns.keys()
 
 
 def test_a_ledger_that_was_moved_before_its_upgrade_follows(project, release, monkeypatch):

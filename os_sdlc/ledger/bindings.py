@@ -19,10 +19,10 @@ class Binding(NamedTuple):
     transcript: str | None = None
     misses: int = 0  # searches for the transcript that found nothing new
     search_at: datetime | None = None
-    look: str | None = None  # the transcript's size and mtime when its turn was seen ended
-    looked_at: datetime | None = None
+    seen_state: str | None = None  # the transcript's size and mtime when its turn was seen ended
+    seen_at: datetime | None = None
     asked_at: datetime | None = None  # when it met a permission prompt
-    doubted: bool = False  # whether one look found nothing to back that prompt
+    prompt_unconfirmed: bool = False  # whether one look found nothing to back that prompt
     reminded: bool = False
     refused: bool = False  # whether the guard refused its latest stop
     relayed: bool = False

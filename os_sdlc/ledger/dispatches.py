@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import implementations
 from os_sdlc.ledger.connection import MAX_ID, Transaction
-from os_sdlc.model import Activity, Dispatch, Implementation, Kind, Node, Outcome, Source
+from os_sdlc.model import Activity, Dispatch, Implementation, Node, Outcome, Source, Worker
 
 COLUMNS = ", ".join(f"dispatches.{name}" for name in Dispatch._fields)
 _IDS_IN_A_STATEMENT = 500
@@ -39,17 +39,18 @@ def add(
 ) -> Dispatch:
     id = tx.insert(
         """
-        INSERT INTO dispatches (implementation_id, visit, node, accepted_late, kind, state,
-                                activity, allowed_seconds, created_at, deadline_at)
-        VALUES (:implementation, :visit, :node, :accepted_late, :kind, 'pending',
-                :activity, :seconds, :now, :deadline)
+        INSERT INTO dispatches (implementation_id, visit, node, accepted_late, kind, worker,
+                                state, activity, allowed_seconds, created_at, deadline_at)
+        VALUES (:implementation, :visit, :node, :accepted_late, :kind, :worker,
+                'pending', :activity, :seconds, :now, :deadline)
         """,
         implementation=implementation_id,
         visit=visit,
         node=node.name,
         accepted_late=accepted_late,
         kind=node.kind,
-        activity=Activity.NEEDS_RESPONSE if node.kind == Kind.ASK else Activity.NOT_STARTED,
+        worker=node.worker,
+        activity=Activity.NEEDS_RESPONSE if node.worker == Worker.PERSON else Activity.NOT_STARTED,
         seconds=minutes and minutes * 60,
         now=now,
         deadline=minutes and now + timedelta(minutes=minutes),
@@ -162,7 +163,7 @@ def since_work_before(tx: Transaction, implementation_id: int, visit: int) -> li
         implementation_id = :id AND visit >= coalesce((
             SELECT visit FROM dispatches
             WHERE implementation_id = :id AND visit < :visit
-              AND kind <> 'ask' AND deadline_at IS NOT NULL
+              AND worker <> 'person' AND deadline_at IS NOT NULL
             ORDER BY visit DESC LIMIT 1), 0)
         """,
         id=implementation_id,

@@ -1,11 +1,18 @@
 """The `events` table: an append-only record of every change."""
 
 from datetime import datetime
+from typing import NamedTuple
 
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Dispatch, Implementation, Json, Source
+from os_sdlc.model import Dispatch, Implementation, Json, Source, route_label
 
 _FIELDS = ("time", "kind", "source", "dispatch_id", "detail", "verdict", "content")
+
+
+class Route(NamedTuple):
+    from_node: str
+    verdict: str
+    to_node: str
 
 
 def append(
@@ -34,6 +41,32 @@ def append(
         verdict=verdict,
         content=content,
     )
+
+
+def append_route(
+    tx: Transaction, implementation_id: int, route: Route, source: Source, now: datetime
+) -> None:
+    tx.execute(
+        """
+        INSERT INTO events (implementation_id, time, kind, source, from_node, to_node, detail,
+                            verdict)
+        VALUES (:implementation, :now, 'routed', :source, :from_node, :to_node, :detail, :verdict)
+        """,
+        implementation=implementation_id,
+        now=now,
+        source=source,
+        detail=route_label(route.from_node, route.to_node),
+        **route._asdict(),
+    )
+
+
+def routes(tx: Transaction, implementation_id: int) -> list[Route]:
+    """The edges that the implementation has taken, in order."""
+    query = """
+        SELECT from_node, verdict, to_node FROM events
+        WHERE implementation_id = :id AND kind = 'routed' ORDER BY id
+    """
+    return list(map(Route._make, tx.rows(query, id=implementation_id)))
 
 
 def history(tx: Transaction, implementation_id: int) -> list[Json]:

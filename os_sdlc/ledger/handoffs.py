@@ -36,7 +36,8 @@ def latest_of_each_node(tx: Transaction, implementation_id: int, before_visit: i
         SELECT max(id) FROM dispatches
         WHERE implementation_id = :id AND visit < :visit
           AND (content IS NOT NULL
-               OR (late_content IS NOT NULL AND state = 'failed' AND kind <> 'ask'))
+               OR (late_content IS NOT NULL AND state = 'failed'
+                   AND coalesce(worker, '') <> 'person'))
         GROUP BY node, state
         """,
         id=implementation_id,

@@ -23,7 +23,7 @@ from sqlalchemy import (
     text,
 )
 
-from os_sdlc.model import Activity, ImplementationState, Kind, Reason, Source, State
+from os_sdlc.model import Activity, ImplementationState, Reason, Source, State
 
 metadata = MetaData()
 
@@ -90,6 +90,7 @@ dispatches = Table(
     _required("node", Text),
     _flag("accepted_late"),
     _required("kind", Text),
+    Column("worker", Text),  # null where a visit was refused to a node that has only branches
     _required("state", Text),
     Column("activity", Text),
     Column("verdict", Text),
@@ -113,7 +114,6 @@ dispatches = Table(
     Column("late_verdict", Text),
     Column("content", Text),
     Column("late_content", Text),
-    _one_of("kind", Kind),
     _one_of("state", State),
     _one_of("activity", Activity),
     _one_of("reason", Reason),
@@ -142,6 +142,8 @@ events = Table(
     _required("time", Time),
     _required("kind", Text),
     _required("source", Text),
+    Column("from_node", Text),  # these two are set for a `routed` event
+    Column("to_node", Text),
     _required("detail", Text),
     Column("verdict", Text),
     Column("content", Text),
@@ -163,10 +165,10 @@ bindings = Table(
     Column("transcript", Text),
     _required("misses", Integer),
     Column("search_at", Time),
-    Column("look", Text),
-    Column("looked_at", Time),
+    Column("seen_state", Text),
+    Column("seen_at", Time),
     Column("asked_at", Time),
-    _flag("doubted"),
+    _flag("prompt_unconfirmed"),
     _flag("reminded"),
     _flag("refused"),
     _flag("relayed"),

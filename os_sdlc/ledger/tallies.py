@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Executable, cast, extract, func, or_, select,
 
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.schema import dispatches, implementations
-from os_sdlc.model import Kind
+from os_sdlc.model import Worker
 
 BATCH = 50_000
 _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
@@ -56,7 +56,9 @@ def _tallies(after: datetime, until: datetime | None) -> Executable:
     column = dispatches.c
     began = func.coalesce(column.started_at, column.created_at)
     taken_up = or_(
-        column.started_at.is_not(None), column.late_verdict.is_not(None), column.kind == Kind.ASK
+        column.started_at.is_not(None),
+        column.late_verdict.is_not(None),
+        column.worker.is_not_distinct_from(Worker.PERSON),
     )
     seconds = cast(extract("epoch", column.settled_at) - extract("epoch", began), BigInteger)
     alike = (

@@ -180,6 +180,7 @@ class Dispatch(NamedTuple):
     visit: int
     node: str
     kind: str
+    worker: str | None  # a `Worker`; None for a refused visit to a node that has only branches
     state: str
     activity: str | None
     verdict: str | None
@@ -195,10 +196,6 @@ class Dispatch(NamedTuple):
     log_path: str | None
     settled_at: datetime | None
     settled_by: str | None
-
-    @property
-    def worker(self) -> Worker | None:
-        return _WORKERS.get(self.kind)
 
     @property
     def pending(self) -> bool:

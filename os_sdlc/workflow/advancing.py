@@ -4,6 +4,7 @@ from datetime import datetime
 
 from os_sdlc.ledger import dispatches, events, implementations, maps
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.events import Route
 from os_sdlc.model import (
     COMPLETE,
     ERROR,
@@ -16,7 +17,6 @@ from os_sdlc.model import (
     Source,
     Worker,
     failure,
-    route_label,
 )
 from os_sdlc.workflow import routing
 from os_sdlc.workflow.alerts import alert
@@ -42,8 +42,7 @@ def route_on(
             return
         verdict = routing.join(verdicts)
     target = node.target(verdict)
-    detail = route_label(node.name, target)
-    events.append(tx, implementation, "routed", source, now, detail, verdict=verdict)
+    events.append_route(tx, implementation.id, Route(node.name, verdict, target), source, now)
     enter(tx, implementation, target, source, now, after_error=verdict == ERROR)
 
 
@@ -63,8 +62,7 @@ def enter(
     for name, following in zip(used_up, [*used_up[1:], target], strict=False):
         implementation = implementation._replace(node=name, visit=implementation.visit + 1)
         _refuse_visit(tx, implementation, map.nodes[name], source, now)
-        detail = route_label(name, following)
-        events.append(tx, implementation, "routed", source, now, detail, verdict=ERROR)
+        events.append_route(tx, implementation.id, Route(name, ERROR, following), source, now)
     if target in (COMPLETE, FAILED):
         implementations.save(tx, implementation)
         finish(tx, implementation, ImplementationState(target), source, now)

@@ -61,7 +61,7 @@ def bind(
     fields = ("host", "host_home", "session_id", "agent_id", "transcript")
     binding = binding._replace(**{name: new for name in fields if (new := getattr(seen, name))})
     if binding.transcript != known.transcript:
-        binding = binding._replace(misses=0, search_at=None, look=None, looked_at=None)
+        binding = binding._replace(misses=0, search_at=None, seen_state=None, seen_at=None)
     if binding != known:
         bindings.save(tx, binding)
     if dispatch.pending and binding.agent_id != known.agent_id:

@@ -51,13 +51,15 @@ def look(
             return Sighting(binding)
         # The first look can come before the host has written the call that it asks about.
         backed = turn.calling is not None and at <= (binding.asked_at or now) + SECOND_LOOK
-        answered = binding.doubted and not backed
-        return Sighting(binding._replace(doubted=not backed and not answered), answered=answered)
+        answered = binding.prompt_unconfirmed and not backed
+        return Sighting(
+            binding._replace(prompt_unconfirmed=not backed and not answered), answered=answered
+        )
 
     seen = f"{status.st_size}:{status.st_mtime_ns}"
-    if seen != binding.look:
-        binding = binding._replace(look=seen, looked_at=now)
-    quiet = now - touched >= UNTOUCHED or now - (binding.looked_at or now) >= SECOND_LOOK
+    if seen != binding.seen_state:
+        binding = binding._replace(seen_state=seen, seen_at=now)
+    quiet = now - touched >= UNTOUCHED or now - (binding.seen_at or now) >= SECOND_LOOK
     return Sighting(binding, turn, at <= (dispatch.deadline_at or at), quiet)
 
 

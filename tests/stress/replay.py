@@ -39,7 +39,11 @@ class Replay:
         dispatch = self._dispatches.get(event.dispatch_id)
         if self._owed:
             owed = self._owed.popleft()
-            what = (dispatch.node, dispatch.reason) if event.kind == "settled" else event.detail
+            what = event.detail
+            if event.kind == "settled":
+                what = (dispatch.node, dispatch.reason)
+            elif event.kind == "routed":
+                what = (event.from_node, event.to_node)
             _require((event.kind, what, event.verdict) == owed, f"expected {owed}")
         elif event.kind == "started":
             self._enter(next(iter(self._nodes)))
@@ -86,7 +90,7 @@ class Replay:
     def _route(self, name, verdict):
         edges = self._nodes[name]["edges"]
         target = edges.get(verdict) or edges.get("error", "failed")
-        self._owed.append(("routed", f"{name} -> {target}", verdict))
+        self._owed.append(("routed", (name, target), verdict))
         return target
 
     def _enter(self, target):
@@ -98,7 +102,7 @@ class Replay:
             self._owed.append(("settled", (target, "max_visits_exceeded"), "error"))
             target = self._nodes[target]["edges"].get("error", "failed")
             target = "failed" if target in refused else target
-            self._owed.append(("routed", f"{self.node} -> {target}", "error"))
+            self._owed.append(("routed", (self.node, target), "error"))
         if target in self._nodes:
             self._counts[target] += 1
             self.node, self.visit = target, self.visit + 1

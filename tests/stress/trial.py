@@ -21,7 +21,7 @@ def stress(project, seed, kills):
     with project.ledger() as opened:
         ledger = Snapshot(opened)
     dispatches, events = ledger.dispatches.values(), ledger.events.values()
-    routes = [each.detail.partition(" ")[0] for each in events if each.kind == "routed"]
+    routes = [each.from_node for each in events if each.kind == "routed"]
     joins = {each.node.partition(".")[0] for each in dispatches if "." in each.node}
     figures = {
         "seconds": round(time.monotonic() - began),

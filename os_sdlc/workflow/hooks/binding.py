@@ -105,7 +105,9 @@ def note_life(tx: Transaction, agent: Agent, now: datetime) -> None:
 def note_prompt(tx: Transaction, event: AwaitingPermission, now: datetime) -> None:
     dispatch = dispatch_of(tx, event.agent, now)
     if dispatch and dispatch.activity == Activity.WORKING and not dispatch.lock_path:
-        bindings.save(tx, bindings.get(tx, dispatch.id)._replace(asked_at=now, doubted=False))
+        bindings.save(
+            tx, bindings.get(tx, dispatch.id)._replace(asked_at=now, prompt_unconfirmed=False)
+        )
         claims.set_activity(tx, dispatch, Activity.NEEDS_RESPONSE, Source.HOOK, now)
         alert(tx, dispatch.implementation_id, "needs_response", dispatch, "a permission prompt")
 
