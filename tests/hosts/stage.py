@@ -78,6 +78,8 @@ class Stage:
         }
 
     def spawn(self, cast, *command):
+        if command[0] == "codex":  # a person's own session, with the line that `setup` asks for
+            (Path.home() / ".profile").write_text(f'export PATH="$PATH:{BIN}"\n')
         self.model = self.model or Model(cast)
         here, there = socket.socketpair()
         with here:
@@ -129,8 +131,6 @@ class Stage:
                 prompt,
             ],
         }
-        if host == "codex":  # as `setup` tells a person whose login shell doesn't find us
-            (Path.home() / ".profile").write_text(f'export PATH="$PATH:{BIN}"\n')
         result = self.run(cast, *commands[host], *arguments)
         assert result.status == 0, result
         return result
