@@ -11,7 +11,8 @@ from os_sdlc.errors import LedgerReadOnly, Problem
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import storable
 from os_sdlc.ledger.location import locate
-from os_sdlc.model import Dispatch, Json, Source
+from os_sdlc.model import Dispatch, Source
+from os_sdlc.model.steps import Step
 from os_sdlc.system import inputs
 from os_sdlc.workflow import steps, unstored
 from os_sdlc.workflow.next_step import WAIT_SECONDS, after, ask
@@ -96,7 +97,7 @@ def subagent_stop(
     report(as_json, reply, "\n".join([*lines, steps.describe(reply["next"])]).rstrip())
 
 
-def _store(submission: Submission, db: str | None) -> tuple[Dispatch, bool, list[Json]]:
+def _store(submission: Submission, db: str | None) -> tuple[Dispatch, bool, list[Step]]:
     """Return the dispatch, whether this settled it, and the steps that follow."""
     recovered: list[Submission] = []
     created_at = None

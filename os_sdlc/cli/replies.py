@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from os_sdlc.model import Dispatch, Json
+from os_sdlc.model.steps import Step
 from os_sdlc.workflow import steps
 from os_sdlc.workflow.work_location import with_work_location
 
@@ -27,7 +28,7 @@ def outcome_fields(dispatch: Dispatch, accepted: bool) -> Json:
     }
 
 
-def settlement(dispatch: Dispatch, accepted: bool, following: Sequence[Json]) -> Json:
+def settlement(dispatch: Dispatch, accepted: bool, following: Sequence[Step]) -> Json:
     return {**outcome_fields(dispatch, accepted), "next": with_work_location(following)}
 
 

@@ -16,6 +16,7 @@ from os_sdlc.cli.output import report, say, warn
 from os_sdlc.cli.parameters import implementations_argument
 from os_sdlc.cli.replies import NOTHING_YET, settlement, settlement_text
 from os_sdlc.cli.screens.progress import Progress
+from os_sdlc.cli.screens.run_summary import summary_text
 from os_sdlc.gates.supervision import steps_after
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import Ledger
@@ -152,7 +153,9 @@ def _run_all(driver: Driver, running: Run, progress: Progress, as_json: bool) ->
         running.until_none_can_move(redraw)
     stopped = driver.why_stopped() or running.passed_over
     summary = summarise(ledger, running.seen, stopped, ledger.now())
-    report(as_json, summary.as_json(), summary.text())
+    report(
+        as_json, summary.as_json(), summary_text(summary.as_json(), ledger.location.command("run"))
+    )
     if driver.interrupted.is_set():
         return INTERRUPTED
     return SOME_FAILED if running.set_aside else summary.exit_status

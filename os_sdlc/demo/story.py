@@ -12,7 +12,7 @@ from pathlib import Path
 from textwrap import fill, indent
 
 from os_sdlc.errors import Problem
-from os_sdlc.model import Json
+from os_sdlc.model.rows import Board
 from os_sdlc.system.git import git
 
 _FILES = {
@@ -78,7 +78,7 @@ class Stage:
                 self.say(indent(fill(found[0], 63), " " * 17))
 
 
-def tell(say: Callable[[str], None]) -> Json:
+def tell(say: Callable[[str], None]) -> Board:
     """Play the demo, and return the board that it ends on."""
     with tempfile.TemporaryDirectory(prefix="os-sdlc-demo-") as folder:
         stage = Stage(Path(folder), say)
@@ -88,7 +88,7 @@ def tell(say: Callable[[str], None]) -> Json:
         stage.narrate("Every dispatch ended once, and each failure is in plain sight.")
         stage.play("person", "status")
         say(f"\n{stage.output_of('status').rstrip()}")
-        board: Json = json.loads(stage.output_of("status --json"))
+        board: Board = json.loads(stage.output_of("status --json"))
         return board
 
 

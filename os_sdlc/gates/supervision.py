@@ -10,7 +10,8 @@ from typing import TypeVar
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Dispatch, Implementation, Json, Source
+from os_sdlc.model import Dispatch, Implementation, Source
+from os_sdlc.model.steps import Step
 from os_sdlc.system.git import REDIRECTS
 from os_sdlc.workflow import callers, next_step
 from os_sdlc.workflow.isolation import may_pass
@@ -94,6 +95,6 @@ def store_patiently(
             time.sleep(TICK_SECONDS)
 
 
-def steps_after(ledger: Ledger, ended: Dispatch) -> list[Json]:
+def steps_after(ledger: Ledger, ended: Dispatch) -> list[Step]:
     """Hand out what follows a dispatch that was run on its own."""
     return store_patiently(ledger, lambda tx, now: next_step.after(tx, ended, Source.RUNNER, now))

@@ -13,20 +13,22 @@ from os_sdlc.model import (
     Dispatch,
     Implementation,
     ImplementationState,
-    Json,
     Worker,
 )
+from os_sdlc.model.phrases import why_in_words
+from os_sdlc.model.rows import Board, DispatchStatus, Failure, GateRow, Needs, Row
+from os_sdlc.model.steps import Why
 from os_sdlc.text import time_or_none
 from os_sdlc.transcripts.records import modified
 from os_sdlc.workflow.accepting import acceptable
 from os_sdlc.workflow.choices import answer_commands
-from os_sdlc.workflow.explaining import in_words, logs_of, why
+from os_sdlc.workflow.explaining import logs_of, why
 from os_sdlc.workflow.steps import action_of
 
 RECENTLY_FINISHED = 50
 
 
-def board(tx: Transaction, now: datetime, *, everything: bool = False) -> Json:
+def board(tx: Transaction, now: datetime, *, everything: bool = False) -> Board:
     finished = implementations.finished(tx, None if everything else RECENTLY_FINISHED)
     shown = [*implementations.active(tx), *finished]
     return {
@@ -35,7 +37,7 @@ def board(tx: Transaction, now: datetime, *, everything: bool = False) -> Json:
     }
 
 
-def rows_of(tx: Transaction, shown: Sequence[Implementation], now: datetime) -> list[Json]:
+def rows_of(tx: Transaction, shown: Sequence[Implementation], now: datetime) -> list[Row]:
     """For each, a row for its latest dispatch, or for each branch of a parallel node."""
     ids = [each.id for each in shown]
     latest: dict[int, list[Dispatch]] = {id: [] for id in ids}
@@ -49,51 +51,47 @@ def rows_of(tx: Transaction, shown: Sequence[Implementation], now: datetime) -> 
     ]
 
 
-def leading_row(rows: Sequence[Json]) -> Json:
-    """The one of an implementation's rows that speaks for it."""
-    return next((row for row in rows if row["question"]), rows[-1])
-
-
 def _rows(
     tx: Transaction,
     implementation: Implementation,
     latest: list[Dispatch],
     failure: Dispatch | None,
     now: datetime,
-) -> list[Json]:
-    about = {
-        "implementation_id": implementation.id,
-        "task": implementation.task,
-        "map": implementation.map_name,
-        "implementation_state": implementation.state,
-    }
+) -> list[Row]:
     reasons = why(tx, implementation, latest)
-    outlook = {
-        "current_node": implementation.node if implementation.active else None,
-        "last_failure": failure and _failure_fields(failure),
-        "why": reasons,
-        "directory": implementation.directory,
-        "branch": implementation.branch,
-    }
-    rows = []
+    rows: list[Row] = []
     shown: Sequence[Dispatch | None] = latest
     for dispatch in shown or [None]:
-        fields = dispatch_fields(tx, dispatch, now) if dispatch else _ready(implementation, now)
         try:
             if implementation.active:
-                maps.of(tx, implementation)
+                maps.of(tx, implementation)  # to learn whether it can be read
             action = _action(tx, implementation, dispatch, latest, now)
             needs = _needs(tx, implementation, dispatch, failure, reasons)
         except UnreadableMap as problem:
             action, needs = _stuck(tx, implementation, problem)
-        rows.append({**about, **fields, **outlook, "action": action, **needs})
+        status = status_of(tx, dispatch, now) if dispatch else _ready(implementation, now)
+        row: Row = {
+            "implementation_id": implementation.id,
+            "task": implementation.task,
+            "map": implementation.map_name,
+            "implementation_state": implementation.state,
+            "node": dispatch.node if dispatch else None,
+            "dispatch_id": dispatch.id if dispatch else None,
+            **status,
+            "current_node": implementation.node if implementation.active else None,
+            "last_failure": _failure(failure) if failure else None,
+            "why": reasons,
+            "directory": implementation.directory,
+            "branch": implementation.branch,
+            "action": str(action),
+            **needs,
+        }
+        rows.append(row)
     return rows
 
 
-def dispatch_fields(tx: Transaction, dispatch: Dispatch, now: datetime) -> Json:
+def status_of(tx: Transaction, dispatch: Dispatch, now: datetime) -> DispatchStatus:
     return {
-        "node": dispatch.node,
-        "dispatch_id": dispatch.id,
         "state": dispatch.shown_state,
         "verdict": dispatch.verdict,
         "reason": dispatch.reason,
@@ -106,18 +104,23 @@ def dispatch_fields(tx: Transaction, dispatch: Dispatch, now: datetime) -> Json:
     }
 
 
-def _ready(implementation: Implementation, now: datetime) -> Json:
+def _ready(implementation: Implementation, now: datetime) -> DispatchStatus:
+    """What stands in for a dispatch until the first is handed out."""
     return {
-        **dict.fromkeys(
-            ("node", "dispatch_id", "state", "verdict", "reason", "detail", "activity")
-        ),
         "state": "ready",
+        "verdict": None,
+        "reason": None,
+        "detail": None,
+        "activity": None,
         "age_seconds": _seconds_since(implementation.created_at, now),
-        **dict.fromkeys(("deadline_at", "last_heard_at", "log", "stderr_log")),
+        "deadline_at": None,
+        "last_heard_at": None,
+        "log": None,
+        "stderr_log": None,
     }
 
 
-def _failure_fields(dispatch: Dispatch) -> Json:
+def _failure(dispatch: Dispatch) -> Failure:
     return {
         "dispatch_id": dispatch.id,
         "node": dispatch.node,
@@ -126,7 +129,7 @@ def _failure_fields(dispatch: Dispatch) -> Json:
     }
 
 
-def gate_fields(gate: GateRecord, now: datetime) -> Json:
+def gate_fields(gate: GateRecord, now: datetime) -> GateRow:
     return {
         "gate_id": gate.id,
         "dispatch_id": gate.dispatch_id,
@@ -168,8 +171,12 @@ def _action(
     return Action.DISPATCH if Worker.AGENT in workers else Action.RUN_GATE
 
 
-def _stuck(tx: Transaction, implementation: Implementation, problem: Problem) -> tuple[str, Json]:
-    needs: Json = {"question": None, "background": None, "verdicts": [], "commands": []}
+def _no_needs() -> Needs:
+    return {"question": None, "background": None, "verdicts": [], "commands": []}
+
+
+def _stuck(tx: Transaction, implementation: Implementation, problem: Problem) -> tuple[str, Needs]:
+    needs = _no_needs()
     if not implementation.active:
         return implementation.state, needs
     cancel = tx.location.command("cancel", implementation.id)
@@ -182,11 +189,11 @@ def _needs(
     implementation: Implementation,
     dispatch: Dispatch | None,
     failure: Dispatch | None,
-    reasons: list[Json],
-) -> Json:
+    reasons: list[Why],
+) -> Needs:
     """What a person is asked, and the commands that they might type."""
     command = tx.location.command
-    needs: Json = {"question": None, "background": None, "verdicts": [], "commands": []}
+    needs = _no_needs()
     if dispatch and dispatch.activity == Activity.NEEDS_RESPONSE:
         if dispatch.worker != Worker.PERSON:
             return {**needs, "question": "Its agent waits at a permission prompt in the host."}
@@ -194,7 +201,7 @@ def _needs(
         others = [each for each in reasons if not failure or each["dispatch_id"] != failure.id]
         needs = {
             "question": node.text,
-            "background": in_words(others) or None,
+            "background": why_in_words(others) or None,
             "verdicts": node.verdicts,
             "commands": answer_commands(tx.location, dispatch, node),
         }

@@ -4,43 +4,70 @@ from datetime import datetime
 
 from os_sdlc.ledger import dispatches, events, handoffs, implementations
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Dispatch, Json
+from os_sdlc.model import Dispatch
+from os_sdlc.model.rows import DispatchRow, History
 from os_sdlc.text import time_or_none, timestamp
-from os_sdlc.views.board import dispatch_fields, leading_row, rows_of
-
-_FROM_ITS_ROW = (
-    *("implementation_id", "task", "map", "implementation_state", "current_node", "action"),
-    *("directory", "branch", "last_failure", "why"),
-    *("question", "background", "verdicts", "commands"),
-)
+from os_sdlc.views.board import rows_of, status_of
+from os_sdlc.views.wording import leading_row
 
 
-def history(tx: Transaction, implementation_id: int, now: datetime) -> Json:
+def history(tx: Transaction, implementation_id: int, now: datetime) -> History:
     implementation = implementations.get(tx, implementation_id)
     row = leading_row(rows_of(tx, [implementation], now))
     return {
-        **{name: row[name] for name in _FROM_ITS_ROW},
+        "implementation_id": row["implementation_id"],
+        "task": row["task"],
+        "map": row["map"],
+        "implementation_state": row["implementation_state"],
+        "current_node": row["current_node"],
+        "action": row["action"],
+        "directory": row["directory"],
+        "branch": row["branch"],
+        "last_failure": row["last_failure"],
+        "why": row["why"],
+        "question": row["question"],
+        "background": row["background"],
+        "verdicts": row["verdicts"],
+        "commands": row["commands"],
         "machine": implementation.machine,
         "created_at": timestamp(implementation.created_at),
         "finished_at": time_or_none(implementation.finished_at),
         "dispatches": [
-            _in_full(tx, each, now) for each in dispatches.history(tx, implementation.id)
+            _dispatch_row(tx, each, now) for each in dispatches.history(tx, implementation.id)
         ],
         "events": [
-            {**event, "time": timestamp(event["time"])}
+            {
+                "time": timestamp(event["time"]),
+                "kind": event["kind"],
+                "source": event["source"],
+                "dispatch_id": event["dispatch_id"],
+                "detail": event["detail"],
+                "verdict": event["verdict"],
+                "content": event["content"],
+            }
             for event in events.history(tx, implementation.id)
         ],
     }
 
 
-def _in_full(tx: Transaction, dispatch: Dispatch, now: datetime) -> Json:
+def _dispatch_row(tx: Transaction, dispatch: Dispatch, now: datetime) -> DispatchRow:
+    handoff = handoffs.get(tx, dispatch.id)
     return {
-        **dispatch_fields(tx, dispatch, now),
+        "node": dispatch.node,
+        "dispatch_id": dispatch.id,
+        **status_of(tx, dispatch, now),
         "kind": dispatch.kind,
         "visit": dispatch.visit,
         "created_at": timestamp(dispatch.created_at),
         "started_at": time_or_none(dispatch.started_at),
         "settled_at": time_or_none(dispatch.settled_at),
         "settled_by": dispatch.settled_by,
-        **handoffs.get(tx, dispatch.id)._asdict(),
+        "content": handoff.content,
+        "late_content": handoff.late_content,
+        "late_verdict": handoff.late_verdict,
+        "tested_commit": handoff.tested_commit,
+        "tested_dirty": handoff.tested_dirty,
+        "cost_usd": handoff.cost_usd,
+        "input_tokens": handoff.input_tokens,
+        "output_tokens": handoff.output_tokens,
     }

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable
 from itertools import accumulate
 
 from os_sdlc.ledger.tallies import Tally
-from os_sdlc.model import Json, Reason
+from os_sdlc.model import Reason
+from os_sdlc.model.rows import MapStats, NodeStats, Totals
 
 # A deadline is too tight once the 95th percentile takes this share of it.
 TIGHT = 0.8
-_USAGE = ("cost_usd", "input_tokens", "output_tokens")
 
 
-def maps_of(tallies: Iterable[Tally]) -> list[Json]:
+def maps_of(tallies: Iterable[Tally]) -> list[MapStats]:
     """Maps by name; the nodes of each in the order in which work first reached them."""
     by_map = _grouped(sorted(tallies, key=lambda each: each.first_id), lambda each: each.map)
     return [
@@ -42,23 +42,28 @@ def _count_by(field: str, tallies: Iterable[Tally]) -> dict[str, int]:
     return dict(Counter({value: _count(own) for value, own in groups.items()}).most_common())
 
 
-def _totals(tallies: list[Tally]) -> Json:
-    totals: Json = {
+def _totals(tallies: list[Tally]) -> Totals:
+    costs = [each.cost_usd for each in tallies if each.cost_usd is not None]
+    return {
         # An accepted late handoff is a second row for a visit that has been counted.
         "visits": _count(each for each in tallies if not each.accepted_late),
         "failed": _count(each for each in tallies if each.reason),
+        "cost_usd": round(sum(costs), 6) if costs else None,
+        "input_tokens": _sum_reported(each.input_tokens for each in tallies),
+        "output_tokens": _sum_reported(each.output_tokens for each in tallies),
     }
-    for field in _USAGE:
-        reported = [value for each in tallies if (value := getattr(each, field)) is not None]
-        totals[field] = round(sum(reported), 6) if reported else None
-    return totals
 
 
-def _node(tallies: list[Tally]) -> Json:
+def _sum_reported(counts: Iterable[int | None]) -> int | None:
+    reported = [count for count in counts if count is not None]
+    return sum(reported) if reported else None
+
+
+def _node(tallies: list[Tally]) -> NodeStats:
     visits = [each for each in tallies if not each.accepted_late]
     failed = [each for each in visits if each.reason]
     expired = [each for each in failed if each.reason == Reason.DEADLINE_EXCEEDED]
-    times = sorted((_time(each), each.dispatches) for each in visits if _shows_its_time(each))
+    times = sorted((_duration(each), each.dispatches) for each in visits if _has_a_duration(each))
     p95, deadline = _percentile(times, 95), _deadline(visits)
     suggested = _longer_deadline(p95, deadline)
     return {
@@ -79,14 +84,14 @@ def _node(tallies: list[Tally]) -> Json:
     }
 
 
-def _shows_its_time(tally: Tally) -> bool:
+def _has_a_duration(tally: Tally) -> bool:
     if tally.reason == Reason.DEADLINE_EXCEEDED:
         return tally.taken_up
     return tally.reason not in (Reason.CANCELLED, Reason.MAX_VISITS_EXCEEDED)
 
 
-def _time(tally: Tally) -> float:
-    # With no daemon, a dispatch is settled when somebody next looks, which may be days later.
+def _duration(tally: Tally) -> float:
+    # An overdue dispatch is settled by the next command, maybe days later, so cap it at its limit.
     return max(0, min(tally.seconds, tally.allowed_seconds or math.inf))
 
 
@@ -98,7 +103,7 @@ def _percentile(times: list[tuple[float, int]], percent: int) -> float | None:
 
 
 def _deadline(tallies: list[Tally]) -> float | None:
-    """What the map last used allows. It is the least, since `extend` raises single dispatches."""
+    """The node's limit in the newest map: the least allowed, since `extend` only raises it."""
     handed_out = [each for each in tallies if each.reason != Reason.MAX_VISITS_EXCEEDED]
     if not handed_out:
         return None

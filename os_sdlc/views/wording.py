@@ -1,26 +1,26 @@
 """The words for the read model's fields, shared by the terminal and the web page."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import groupby
 
-from os_sdlc.model import FAIL, Activity, ImplementationState, Json, Reason, State
-from os_sdlc.model.rows import Failure
-from os_sdlc.model.steps import Logs
+from os_sdlc.model import FAIL, Activity, ImplementationState, Reason, State
+from os_sdlc.model.rows import DispatchStatus, EventRow, Failure, GateRow, Row, Spending
+from os_sdlc.model.steps import Logs, Why
 from os_sdlc.text import duration, one_line
 
 NEEDS_YOU, ACTIVE, FINISHED = "Needs you", "Active", "Finished"
 _MAX_REASONS = 8
-_ACTIVITIES = {
+_ACTIVITIES: dict[str | None, str] = {
     Activity.NOT_STARTED: "not started",
     Activity.QUEUED: "queued for a slot",
     Activity.NEEDS_RESPONSE: "needs response",
 }
 
 
-def sections(rows: Iterable[Json]) -> dict[str, list[list[Json]]]:
+def sections(rows: Iterable[Row]) -> dict[str, list[list[Row]]]:
     """Each implementation's rows, under the heading that it belongs to; the urgent first."""
-    found: dict[str, list[list[Json]]] = {NEEDS_YOU: [], ACTIVE: [], FINISHED: []}
+    found: dict[str, list[list[Row]]] = {NEEDS_YOU: [], ACTIVE: [], FINISHED: []}
     for _, group in groupby(rows, key=lambda row: row["implementation_id"]):
         own = list(group)
         active = own[0]["implementation_state"] == ImplementationState.ACTIVE
@@ -29,19 +29,24 @@ def sections(rows: Iterable[Json]) -> dict[str, list[list[Json]]]:
     return {heading: groups for heading, groups in found.items() if groups}
 
 
-def state_words(dispatch: Json, now: datetime) -> str:
+def leading_row(rows: Sequence[Row]) -> Row:
+    """The row to show for a whole implementation: the one with a question, or else the last."""
+    return next((row for row in rows if row["question"]), rows[-1])
+
+
+def state_words(dispatch: DispatchStatus, now: datetime) -> str:
     if dispatch["state"] == State.FAILED:
         return f"FAILED {dispatch['reason']}"
     if dispatch["state"] == State.COMPLETE:
         return f"complete: {dispatch['verdict']}"
-    if dispatch["activity"] in _ACTIVITIES:
-        return f"running, {_ACTIVITIES[dispatch['activity']]}"
+    if activity := _ACTIVITIES.get(dispatch["activity"]):
+        return f"running, {activity}"
     if dispatch["last_heard_at"]:
         return f"running, heard {duration(-seconds_until(dispatch['last_heard_at'], now))} ago"
-    return str(dispatch["state"])
+    return dispatch["state"]
 
 
-def tone(dispatch: Json) -> str:
+def tone(dispatch: DispatchStatus) -> str:
     """The kind of news that a dispatch is, which picks its colour."""
     if dispatch["activity"] == Activity.NEEDS_RESPONSE:
         return "asking"
@@ -49,10 +54,10 @@ def tone(dispatch: Json) -> str:
         return "waiting"
     if dispatch["reason"] == Reason.CANCELLED:
         return "cancelled"
-    return "rejected" if dispatch["verdict"] == FAIL else str(dispatch["state"])
+    return "rejected" if dispatch["verdict"] == FAIL else dispatch["state"]
 
 
-def deadline_words(dispatch: Json, now: datetime) -> str:
+def deadline_words(dispatch: DispatchStatus, now: datetime) -> str:
     clock_runs = dispatch["activity"] not in (None, Activity.QUEUED)
     if not (clock_runs and dispatch["deadline_at"]):
         return "-"
@@ -68,19 +73,18 @@ def failure_words(failure: Failure) -> str:
     return f"{failure['node']} (dispatch {failure['dispatch_id']}), {failure['reason']}"
 
 
-def event_words(event: Json) -> str:
+def event_words(event: EventRow) -> str:
     kind, verdict, detail = event["kind"].replace("_", " "), event["verdict"], event["detail"]
     if kind == "settled":
         return f"FAILED {detail}" if verdict == "error" else f"{verdict} {detail}".rstrip()
     return " ".join(filter(None, (kind, detail, verdict and f"({verdict})")))
 
 
-def usage_words(usage: Json) -> str:
+def usage_words(usage: Spending) -> str:
     """The cost and tokens that were reported; empty if none were."""
     words = [] if usage["cost_usd"] is None else [dollars(usage["cost_usd"])]
-    for field, label in (("input_tokens", "tokens in"), ("output_tokens", "out")):
-        if usage[field] is not None:
-            words.append(f"{rounded(usage[field])} {label}")
+    tokens = {"tokens in": usage["input_tokens"], "out": usage["output_tokens"]}
+    words += [f"{rounded(count)} {label}" for label, count in tokens.items() if count is not None]
     return ", ".join(words)
 
 
@@ -104,27 +108,27 @@ def seconds_until(moment: str, now: datetime) -> float:
     return (datetime.fromisoformat(moment) - now).total_seconds()
 
 
-def reasons(row: Json) -> list[Json]:
-    """The steps of `why` that a list of implementations has room for."""
+def reasons(row: Row) -> list[Why]:
+    """The part of `why` that the board shows: the last few, and after a success only failures."""
     complete = row["implementation_state"] == ImplementationState.COMPLETE
-    worth_saying = [step for step in row["why"] if step["reason"] or not complete]
+    worth_saying = [why for why in row["why"] if why["reason"] or not complete]
     return worth_saying[-_MAX_REASONS:]
 
 
-def pointers(dispatch: Logs | Json) -> list[tuple[str, str]]:
+def pointers(dispatch: Logs) -> list[tuple[str, str]]:
     """Where to read more of a dispatch: labels, each with a command or a path to paste."""
     fields = {"handoff": "handoff_command", "log": "log", "stderr": "stderr_log"}
     return [(label, str(to)) for label, field in fields.items() if (to := dispatch.get(field))]
 
 
-def remarks(group: list[Json]) -> list[str]:
-    """What the rows of an implementation that is under way don't say."""
+def remarks(group: list[Row]) -> list[str]:
+    """The notes under an active implementation: its last failure, and what comes next."""
     first, found = group[0], []
     failure = first["last_failure"]
     if not first["current_node"] or any(row["question"] for row in group):
         return []  # `why` explains these, and their last failure may have been mended long ago
     if failure and failure["dispatch_id"] in [row["dispatch_id"] for row in group]:
-        found.append(failure["detail"])
+        found.append(failure["detail"] or "")
     elif failure:
         found.append(f"last failure: {failure_words(failure)}")
     if first["node"] and all(row["activity"] is None for row in group):
@@ -132,8 +136,8 @@ def remarks(group: list[Json]) -> list[str]:
     return found
 
 
-def logs_to_name(group: list[Json], gates: Iterable[Json]) -> list[tuple[str, str]]:
+def logs_to_name(group: list[Row], gates: Iterable[GateRow]) -> list[tuple[str, str]]:
     """The logs of what runs or has just failed, unless `why` or the list of gates names them."""
-    named = {each["log"] for each in (*reasons(group[0]), *gates)}
+    named = {why["log"] for why in reasons(group[0])} | {gate["log"] for gate in gates}
     wanted = (row for row in group if row["activity"] or (row["reason"] and row["current_node"]))
     return [pointer for row in wanted if row["log"] not in named for pointer in pointers(row)]

@@ -3,15 +3,15 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from os_sdlc.model import Json
+from os_sdlc.model.rows import DispatchRow, EventRow, History
 from os_sdlc.system.logs import tail_of
 
 LOG_BYTES = 16 * 1024
 
 
 class Entry(NamedTuple):
-    events: list[Json]
-    dispatch: Json | None = None
+    events: list[EventRow]
+    dispatch: DispatchRow | None = None
     log: str = ""
     stderr: str = ""
 
@@ -24,13 +24,13 @@ class Entry(NamedTuple):
         return (datetime.fromisoformat(self.dispatch["settled_at"]) - began).total_seconds()
 
 
-def entries(history: Json, *, logs_are_here: bool) -> list[Entry]:
+def entries(history: History, *, logs_are_here: bool) -> list[Entry]:
     """On a shared ledger, another machine's log path may name some other file of this one."""
 
     def end_of(path: str | None) -> str:
         return tail_of(path, LOG_BYTES) if path and logs_are_here else ""
 
-    of_dispatch = {
+    of_dispatch: dict[int | None, Entry] = {
         each["dispatch_id"]: Entry([], each, end_of(each["log"]), end_of(each["stderr_log"]))
         for each in history["dispatches"]
     }

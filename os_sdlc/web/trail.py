@@ -3,13 +3,14 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from os_sdlc.model import Json, route_label
+from os_sdlc.model import route_label
+from os_sdlc.model.rows import History
 from os_sdlc.views import wording
 from os_sdlc.views.drawings.outline import Edge
 
 
 class Trail(NamedTuple):
-    routes: Counter[tuple[str, str]]
+    routes: Counter[tuple[str, str | None]]
     visits: dict[str, set[int]]
     tones: dict[str, str]  # by the latest dispatch of each node
 
@@ -20,7 +21,7 @@ class Trail(NamedTuple):
         return len({visit for name in names for visit in self.visits.get(name, ())})
 
 
-def trail_of(history: Json) -> Trail:
+def trail_of(history: History) -> Trail:
     routed = (event for event in history["events"] if event["kind"] == "routed")
     visits, tones = defaultdict(set), {}
     for dispatch in history["dispatches"]:

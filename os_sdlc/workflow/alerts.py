@@ -6,7 +6,7 @@ import os
 from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import PASS, Dispatch, Json, State
+from os_sdlc.model import PASS, Dispatch, State
 from os_sdlc.workflow.callers import IDENTIFYING
 from os_sdlc.workflow.explaining import why
 
@@ -23,7 +23,7 @@ def alert(
         return
     implementation = implementations.get(tx, implementation_id)
     latest = dispatches.of_latest_visits(tx, [implementation_id])
-    dispatch = waiting or max(latest, key=_most_telling)
+    dispatch = waiting or max(latest, key=_severity)
     payload = {
         "event": event,
         "implementation_id": implementation.id,
@@ -38,14 +38,14 @@ def alert(
         "detail": detail or dispatch.detail,
         "why": why(tx, implementation, latest),
     }
-    tx.after_commit.append(lambda: _launch(command, payload, tx.location))
+    tx.after_commit.append(lambda: _launch(command, json.dumps(payload), tx.location))
 
 
-def _most_telling(dispatch: Dispatch) -> tuple[bool, bool, int]:
+def _severity(dispatch: Dispatch) -> tuple[bool, bool, int]:
     return dispatch.state == State.FAILED, dispatch.verdict != PASS, dispatch.id
 
 
-def _launch(command: str, payload: Json, location: Location) -> None:
+def _launch(command: str, payload: str, location: Location) -> None:
     import subprocess
     import sys
     import tempfile
@@ -55,11 +55,11 @@ def _launch(command: str, payload: Json, location: Location) -> None:
     # The command is the person's, even if an agent made the change, and must outlive that agent.
     agents = (*IDENTIFYING, MARKS_VARIABLE)
     environment = {name: value for name, value in os.environ.items() if name not in agents}
-    # Files, not pipes, and a session of its own: nothing that it does can hold us or our caller.
+    # With files for its streams and a session of its own, it can't block us or our caller.
     try:
         logs = location.subfolder("logs")
         with tempfile.TemporaryFile(dir=logs) as stdin, open(f"{logs}/notify.log", "ab") as log:
-            stdin.write(json.dumps(payload).encode() + b"\n")
+            stdin.write(payload.encode() + b"\n")
             stdin.seek(0)
             subprocess.Popen(
                 command,

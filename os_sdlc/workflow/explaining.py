@@ -1,50 +1,63 @@
-"""Why an implementation ended, or waits for a person: the steps that decided it."""
+"""Why an implementation ended, or waits for a person: the dispatches that decided it."""
 
 from collections.abc import Sequence
 
 from os_sdlc.ledger import dispatches, handoffs
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import PASS, Dispatch, Implementation, ImplementationState, Json, Reason, Worker
+from os_sdlc.model import (
+    PASS,
+    Dispatch,
+    Implementation,
+    ImplementationState,
+    Reason,
+    Worker,
+    phrases,
+)
+from os_sdlc.model.steps import Ending, Logs, Why
 from os_sdlc.text import one_line
 from os_sdlc.transcripts.records import modified
 
 _EXCERPT_CHARACTERS = 200
 
 
+def ending_of(dispatch: Dispatch) -> Ending:
+    return {
+        "dispatch_id": dispatch.id,
+        "node": dispatch.node,
+        "verdict": dispatch.verdict,
+        "reason": dispatch.reason,
+        "detail": dispatch.detail,
+    }
+
+
 def outcome_line(dispatch: Dispatch) -> str:
-    """Always one line, so that a name or a detail can't pass for the text around it."""
-    subject = f"Dispatch {dispatch.id} ({one_line(dispatch.node)})"
-    detail = one_line(dispatch.detail or "", 1000)
-    if dispatch.reason:
-        return f"{subject} failed with {dispatch.reason}: {detail.rstrip('.')}."
-    verdict = one_line(dispatch.verdict or "")
-    return f"{subject} ended with the verdict {verdict}{detail and f' ({detail})'}."
+    return phrases.outcome_line(ending_of(dispatch))
 
 
 def why(
     tx: Transaction, implementation: Implementation, latest: Sequence[Dispatch] | None = None
-) -> list[Json]:
-    """The deciding steps, oldest first; empty while it has neither ended nor put a question.
+) -> list[Why]:
+    """The deciding dispatches, oldest first; empty while it has neither ended nor put a question.
 
     `latest` is its latest visit's dispatches, if the caller has read them.
     """
     if latest is None:
         latest = dispatches.of_latest_visits(tx, [implementation.id])
     if implementation.state == ImplementationState.COMPLETE:
-        telling = _telling(latest)
-        if all(each.verdict == PASS for each in telling):  # the last branch to pass ended it
-            telling = sorted(telling, key=lambda each: each.settled_at or each.created_at)[-1:]
-        return [_fields(each) for each in telling]
+        deciding = _deciding(latest)
+        if all(each.verdict == PASS for each in deciding):  # the last branch to pass ended it
+            deciding = sorted(deciding, key=lambda each: each.settled_at or each.created_at)[-1:]
+        return [_in_short(each) for each in deciding]
     if implementation.state == ImplementationState.CANCELLED:
         cancelled = (each for each in latest if each.reason == Reason.CANCELLED)
         ended_at = implementation.finished_at
-        return [_fields(each) for each in cancelled if each.settled_at == ended_at]
+        return [_in_short(each) for each in cancelled if each.settled_at == ended_at]
     if implementation.active and not any(
         each.pending and each.worker == Worker.PERSON for each in latest
     ):
         return []
     history = dispatches.history(tx, implementation.id)
-    return [_fields(each) | _what_it_left(tx, each) for each in _since_the_last_work(history)]
+    return [_in_full(tx, each) for each in _since_the_last_work(history)]
 
 
 def _since_the_last_work(history: Sequence[Dispatch]) -> list[Dispatch]:
@@ -59,46 +72,44 @@ def _since_the_last_work(history: Sequence[Dispatch]) -> list[Dispatch]:
     branches = {each.node: each for each in work if last and each.visit == last.visit}
     since = (each for each in history if not each.pending and (not last or each.id > last.id))
     following = {each.node: each for each in since}
-    return sorted([*_telling(list(branches.values())), *following.values()])
+    return sorted([*_deciding(list(branches.values())), *following.values()])
 
 
-def _telling(visit: Sequence[Dispatch]) -> list[Dispatch]:
-    """A branch that passed decided nothing, unless all did."""
+def _deciding(visit: Sequence[Dispatch]) -> list[Dispatch]:
+    """The branches that did not pass; if every one passed, all of them."""
     ended = [each for each in visit if not each.pending]
     return [each for each in ended if each.verdict != PASS] or ended
 
 
-def _fields(dispatch: Dispatch) -> Json:
+def _in_short(dispatch: Dispatch) -> Why:
     return {
-        "dispatch_id": dispatch.id,
-        "node": dispatch.node,
-        "verdict": dispatch.verdict,
-        "reason": dispatch.reason,
-        "detail": dispatch.detail,
+        **ending_of(dispatch),
         "summary": outcome_line(dispatch),
-        **dict.fromkeys(("excerpt", "handoff_command", "log", "stderr_log")),
+        "excerpt": None,
+        "handoff_command": None,
+        "log": None,
+        "stderr_log": None,
     }
 
 
-def _what_it_left(tx: Transaction, dispatch: Dispatch) -> Json:
-    kept = handoffs.get(tx, dispatch.id)
-    left: Json = {}
+def _in_full(tx: Transaction, dispatch: Dispatch) -> Why:
+    """With an excerpt of its handoff, and where to read more."""
+    found, kept = _in_short(dispatch), handoffs.get(tx, dispatch.id)
     if kept.content or kept.late_content:
-        left["handoff_command"] = tx.location.command("handoff", dispatch.id)
-    if kept.content and dispatch.reason != Reason.AGENT_ERROR:  # its detail is that already
+        found["handoff_command"] = tx.location.command("handoff", dispatch.id)
+    # After `agent_error`, the detail quotes the handoff already.
+    if kept.content and dispatch.reason != Reason.AGENT_ERROR:
         text = _last_output(kept.content) if dispatch.worker == Worker.COMMAND else kept.content
-        left["excerpt"] = one_line(text, _EXCERPT_CHARACTERS) or None
-    if dispatch.reason:
-        left |= logs_of(dispatch)
-    return left
+        found["excerpt"] = one_line(text, _EXCERPT_CHARACTERS) or None
+    return {**found, **logs_of(dispatch)} if dispatch.reason else found
 
 
 def _last_output(report: str) -> str:
-    """A command's report ends with a line of ours, which gives its exit status."""
+    """The last line that a command printed. Its report adds one more, with the exit status."""
     return report.rpartition("\n")[0].rstrip().rpartition("\n")[2]
 
 
-def logs_of(dispatch: Dispatch) -> Json:
+def logs_of(dispatch: Dispatch) -> Logs:
     """Its log, and the file beside it that holds its agent's stderr, unless that is empty."""
     stderr = None
     if dispatch.worker == Worker.AGENT and dispatch.log_path:
@@ -106,22 +117,3 @@ def logs_of(dispatch: Dispatch) -> Json:
         status = modified(path)
         stderr = path if status and status.st_size else None
     return {"log": dispatch.log_path, "stderr_log": stderr}
-
-
-def with_excerpt(step: Json) -> str:
-    said = f' It said: "{step["excerpt"]}"' if step["excerpt"] else ""
-    return f"{step['summary']}{said}"
-
-
-def in_words(steps: Sequence[Json]) -> str:
-    """What `why` found, as running text."""
-    sentences = []
-    for step in steps:
-        rest = "all of it" if step["excerpt"] else "what it said"
-        sentences += [
-            with_excerpt(step),
-            step["handoff_command"] and f"`{step['handoff_command']}` prints {rest}.",
-            step["log"] and f"Its log is `{step['log']}`.",
-            step["stderr_log"] and f"Its stderr is in `{step['stderr_log']}`.",
-        ]
-    return " ".join(filter(None, sentences))

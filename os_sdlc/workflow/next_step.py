@@ -7,7 +7,8 @@ from datetime import datetime
 
 from os_sdlc.ledger import implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Action, Dispatch, Json, Source
+from os_sdlc.model import Action, Dispatch, Source
+from os_sdlc.model.steps import NextSteps, Step
 from os_sdlc.workflow.handing_out import hand_out, hand_out_if_due
 from os_sdlc.workflow.isolation import contained
 from os_sdlc.workflow.steps import FOR_THE_ORCHESTRATOR, steps_of
@@ -18,7 +19,7 @@ WAIT_SECONDS = 100.0  # under the two minutes after which Claude Code gives up o
 RECENTLY_FINISHED = 10
 
 
-def after(tx: Transaction, settled: Dispatch, source: Source, now: datetime) -> list[Json]:
+def after(tx: Transaction, settled: Dispatch, source: Source, now: datetime) -> list[Step]:
     """Hand out what follows a dispatch, and return the steps."""
     hand_out(tx, [settled.implementation_id], source, now)
     return steps_of(tx, implementations.get(tx, settled.implementation_id), now)
@@ -26,22 +27,22 @@ def after(tx: Transaction, settled: Dispatch, source: Source, now: datetime) -> 
 
 def ask(
     ledger: Ledger, ids: Sequence[int], limit: int | None, now: datetime, patience: float = 0
-) -> Json:
+) -> NextSteps:
     """The steps now; or with patience, once there is something to do or to tell."""
     give_up = time.monotonic() + patience
-    answer = first = _ask_once(ledger, ids, limit, now)
-    while _only_waits(answer) and _gist(answer) == _gist(first):
+    reply = first = _ask_once(ledger, ids, limit, now)
+    while _only_waits(reply) and _what_it_says(reply) == _what_it_says(first):
         if (left := give_up - time.monotonic()) <= 0:
             break
         time.sleep(min(TICK_SECONDS, left))
-        answer = _ask_once(ledger, ids, limit, swept(ledger))
-    answer["steps"] = with_work_location(answer["steps"])
-    if "finished" in answer:  # these come with every step of other tasks, so they must be cheap
-        answer["finished"] = with_work_location(answer["finished"], compare=False)
-    return answer
+        reply = _ask_once(ledger, ids, limit, swept(ledger))
+    reply["steps"] = with_work_location(reply["steps"])
+    if "finished" in reply:  # every reply repeats these, so skip the slow comparison
+        reply["finished"] = with_work_location(reply["finished"], compare=False)
+    return reply
 
 
-def _ask_once(ledger: Ledger, ids: Sequence[int], limit: int | None, now: datetime) -> Json:
+def _ask_once(ledger: Ledger, ids: Sequence[int], limit: int | None, now: datetime) -> NextSteps:
     hand_out_if_due(ledger, ids, limit, Source.AGENT, now)
     with ledger.reading() as tx:
         named = [implementations.get(tx, id) for id in dict.fromkeys(ids)]
@@ -49,21 +50,21 @@ def _ask_once(ledger: Ledger, ids: Sequence[int], limit: int | None, now: dateti
         for each in named or implementations.active(tx):
             with nullcontext() if len(named) == 1 else contained(ledger, each.id):
                 found[each.id] = steps_of(tx, each, now)
-        answer: Json = {
+        reply: NextSteps = {
             "steps": [step for steps in found.values() for step in steps],
             "held_back": [id for id, steps in found.items() if not steps],
         }
         if not ids:
             finished = implementations.finished(tx, RECENTLY_FINISHED)
-            answer["finished"] = [step for each in finished for step in steps_of(tx, each, now)]
-    return answer
+            reply["finished"] = [step for each in finished for step in steps_of(tx, each, now)]
+    return reply
 
 
-def _only_waits(answer: Json) -> bool:
-    actions = {step["action"] for step in answer["steps"]}
-    runs = Action.AWAIT_COMPLETION in actions or bool(answer["held_back"])
+def _only_waits(reply: NextSteps) -> bool:
+    actions = {step["action"] for step in reply["steps"]}
+    runs = Action.AWAIT_COMPLETION in actions or bool(reply["held_back"])
     return runs and actions.isdisjoint(FOR_THE_ORCHESTRATOR)
 
 
-def _gist(answer: Json) -> list[tuple[object, ...]]:
-    return [(step["dispatch_id"], step["action"], step["instruction"]) for step in answer["steps"]]
+def _what_it_says(reply: NextSteps) -> list[tuple[object, ...]]:
+    return [(step["dispatch_id"], step["action"], step["instruction"]) for step in reply["steps"]]

@@ -1,6 +1,5 @@
-"""Steps: what the orchestrator is to do now, in data and in words."""
+"""Steps: what the orchestrator is to do now."""
 
-from collections.abc import Iterable
 from datetime import datetime
 
 from os_sdlc.ledger import dispatches, maps
@@ -11,15 +10,17 @@ from os_sdlc.model import (
     Dispatch,
     Implementation,
     ImplementationState,
-    Json,
     Node,
     Reason,
     Worker,
 )
-from os_sdlc.text import one_line, time_or_none
+from os_sdlc.model.phrases import describe as describe
+from os_sdlc.model.phrases import why_in_words
+from os_sdlc.model.steps import DispatchRef, Step
+from os_sdlc.text import time_or_none
 from os_sdlc.workflow.choices import answer_commands
-from os_sdlc.workflow.explaining import in_words, why
 from os_sdlc.workflow.explaining import outcome_line as outcome_line
+from os_sdlc.workflow.explaining import why
 from os_sdlc.workflow.marker import marker
 from os_sdlc.workflow.work_location import recorded_place
 
@@ -34,28 +35,26 @@ def action_of(dispatch: Dispatch, now: datetime) -> Action:
     return Action.RUN_GATE if dispatch.worker == Worker.COMMAND else Action.DISPATCH
 
 
-def steps_of(tx: Transaction, implementation: Implementation, now: datetime) -> list[Json]:
-    """A step for each open dispatch, or the closing step. `with_work_location` finishes that."""
+def steps_of(tx: Transaction, implementation: Implementation, now: datetime) -> list[Step]:
+    """A step for each open dispatch, or else the closing step.
+
+    A closing step is complete only after `with_work_location`, which runs git.
+    """
     recent = dispatches.leading_up_to(tx, implementation)
-    stop_first = [each.id for each in recent if may_still_work(each)]
-    nodes = maps.of(tx, implementation).nodes if implementation.active else {}
-    pending = (each for each in recent if each.pending)
-    found = [_open(tx, implementation, each, nodes[each.node], now) for each in pending]
-    if not implementation.active:
-        found = [_closing(tx, implementation)]
-    common = {
-        "implementation_id": implementation.id,
-        **dict.fromkeys(("action", "dispatch_id", "node", "agent", "host", "model")),
-        "directory": implementation.directory,
-        "stop_first": stop_first,
-        **dict.fromkeys(("deadline_at", "instruction", "prompt", "command")),
-        "implementation_state": implementation.state,
-    }
-    if stop_first:
+    if implementation.active:
+        nodes = maps.of(tx, implementation).nodes
+        pending = (each for each in recent if each.pending)
+        found = [_open_step(tx, implementation, each, nodes[each.node], now) for each in pending]
+    else:
+        found = [_closing_step(tx, implementation)]
+    if stop_first := [each.id for each in recent if may_still_work(each)]:
         listed = ", ".join(map(str, stop_first))
         warning = f"First stop the agent of dispatch {listed}, if it runs: it may still be editing."
-        found = [{**step, "instruction": f"{warning} {step['instruction']}"} for step in found]
-    return [{**common, **step} for step in found]
+        for step in found:
+            step.update(
+                {"stop_first": stop_first, "instruction": f"{warning} {step['instruction']}"}
+            )
+    return found
 
 
 def may_still_work(dispatch: Dispatch) -> bool:
@@ -63,17 +62,36 @@ def may_still_work(dispatch: Dispatch) -> bool:
     return cut_off and dispatch.worker == Worker.AGENT
 
 
-def _open(
+def _bare_step(implementation: Implementation, action: str) -> Step:
+    return {
+        "implementation_id": implementation.id,
+        "action": str(action),
+        "dispatch_id": None,
+        "node": None,
+        "agent": None,
+        "host": None,
+        "model": None,
+        "directory": implementation.directory,
+        "stop_first": [],
+        "deadline_at": None,
+        "instruction": "",
+        "prompt": None,
+        "command": None,
+        "implementation_state": str(implementation.state),
+    }
+
+
+def _open_step(
     tx: Transaction,
     implementation: Implementation,
     dispatch: Dispatch,
     node: Node,
     now: datetime,
-) -> Json:
+) -> Step:
     command = tx.location.command
     action = action_of(dispatch, now)
-    worker = {"agent": node.agent, "host": node.host, "model": node.model}
-    step = {**identify(dispatch), "action": action, **worker}
+    step: Step = {**_bare_step(implementation, action), **identify(dispatch)}
+    step.update({"agent": node.agent, "host": node.host, "model": node.model})
     if action == Action.DISPATCH:
         # The agent may begin in the work's own directory, which may have another ledger.
         start = tx.location.seen_from(implementation.directory).command(
@@ -94,7 +112,7 @@ def _open(
         answers = answer_commands(tx.location, dispatch, node)
         reasons = why(tx, implementation, [dispatch])
         instruction = (
-            f'{in_words(reasons)} Ask the person, and do not answer for them: "{node.text}" '
+            f'{why_in_words(reasons)} Ask the person, and do not answer for them: "{node.text}" '
             f"They choose one of these, and may add a --note: `{'`, `'.join(answers)}`."
         ).lstrip()
         return {
@@ -111,34 +129,29 @@ def _open(
     return {**step, "instruction": f"{doing}Its worker has started. To wait for it, run `{wait}`."}
 
 
-def _closing(tx: Transaction, implementation: Implementation) -> Json:
+def _closing_step(tx: Transaction, implementation: Implementation) -> Step:
     reasons = why(tx, implementation)
     verb = {"complete": "is complete", "failed": "failed", "cancelled": "was cancelled"}
-    parts = [f"Implementation {implementation.id} {verb[implementation.state]}.", in_words(reasons)]
+    parts = [
+        f"Implementation {implementation.id} {verb[implementation.state]}.",
+        why_in_words(reasons),
+    ]
     if implementation.state != ImplementationState.COMPLETE:
         resume = tx.location.command("resume", implementation.id)
         parts.append(f"A person can go on with `{resume}`.")
+    place = recorded_place(tx.location, implementation)
     return {
-        "action": implementation.state,
+        **_bare_step(implementation, implementation.state),
         "instruction": " ".join(filter(None, parts)),
         "why": reasons,
-        **recorded_place(tx.location, implementation),
+        "branch": place.branch,
+        "repository": place.repository,
+        "machine": place.other_machine,
         "uncommitted": None,
     }
 
 
-def describe(steps: Iterable[Json]) -> str:
-    blocks = []
-    for step in steps:
-        heading = f"Implementation {step['implementation_id']}"
-        if step["dispatch_id"]:
-            heading += f", dispatch {step['dispatch_id']} ({one_line(step['node'])})"
-        lines = [f"{heading}: {step['action']}", step["instruction"], step["prompt"]]
-        blocks.append("\n".join(filter(None, lines)))
-    return "\n\n".join(blocks)
-
-
-def identify(dispatch: Dispatch) -> Json:
+def identify(dispatch: Dispatch) -> DispatchRef:
     return {
         "dispatch_id": dispatch.id,
         "implementation_id": dispatch.implementation_id,

@@ -7,6 +7,7 @@ from threading import Lock
 
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.model import Dispatch
+from os_sdlc.model.rows import Board
 from os_sdlc.text import duration, one_line
 from os_sdlc.views.board import board
 
@@ -55,7 +56,10 @@ class Progress:
             now = ledger.now()
             with ledger.reading() as tx:
                 rows = board(tx, now)["implementations"]
-            running = {"implementations": [row for row in rows if row["activity"]], "gates": []}
+            running: Board = {
+                "implementations": [row for row in rows if row["activity"]],
+                "gates": [],
+            }
             lines = terminal.board_lines(running, now, terminal.width())
             display.update(Text("\n").join([Text(), *lines]), refresh=True)
 

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from os_sdlc.cli.screens.terminal import fitted, note
-from os_sdlc.model import Json
+from os_sdlc.model.rows import MapStats, NodeStats
 from os_sdlc.text import duration
 from os_sdlc.views import wording
 
@@ -14,7 +14,7 @@ _COLUMNS = {"VISITS": 8, "FAILED": 7, "MEDIAN": 7, "P95": 7, "DEADLINE": 9, "COS
 _INDENT = " " * 4
 
 
-def stats_lines(maps: list[Json], period: str, columns: int) -> Iterator[Text]:
+def stats_lines(maps: list[MapStats], period: str, columns: int) -> Iterator[Text]:
     longest = max(cell_len(node["node"]) for map in maps for node in map["nodes"])
     node_width = max(4, min(max(longest, 20), columns - 2 - sum(_COLUMNS.values())))
     yield Text(f"Dispatches settled {period}", "dim")
@@ -35,9 +35,9 @@ def stats_lines(maps: list[Json], period: str, columns: int) -> Iterator[Text]:
                 yield from note(words, columns, style, _INDENT)
 
 
-def _cells(node: Json) -> Iterator[tuple[str, str]]:
-    tokens = [node[name] for name in ("input_tokens", "output_tokens") if node[name] is not None]
-    times = (node[f"{name}_seconds"] for name in ("median", "p95", "deadline"))
+def _cells(node: NodeStats) -> Iterator[tuple[str, str]]:
+    tokens = [count for count in (node["input_tokens"], node["output_tokens"]) if count is not None]
+    times = (node["median_seconds"], node["p95_seconds"], node["deadline_seconds"])
     values = (
         node["visits"],
         node["failed"] or "-",
@@ -52,7 +52,7 @@ def _cells(node: Json) -> Iterator[tuple[str, str]]:
         yield f" {value:>{width - 1}}", styles.get(heading, "")
 
 
-def _remarks(node: Json) -> Iterator[tuple[str, str]]:
+def _remarks(node: NodeStats) -> Iterator[tuple[str, str]]:
     if node["verdicts"]:
         yield f"verdicts: {_listed(node['verdicts'])}", "dim"
     if node["failed"]:
@@ -62,7 +62,7 @@ def _remarks(node: Json) -> Iterator[tuple[str, str]]:
         yield f"late handoffs accepted: {node['accepted_late']}", "dim"
     if node["never_started"]:
         yield f"never started: {node['never_started']} (more time won't help those)", "dim"
-    if node["deadline_too_tight"]:
+    if node["deadline_too_tight"] and node["p95_seconds"] and node["deadline_seconds"]:
         share = node["p95_seconds"] / node["deadline_seconds"]
         why = (
             f"{node['overran']} ran out of time" if node["overran"] else f"p95 is {share:.0%} of it"

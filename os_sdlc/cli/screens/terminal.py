@@ -12,11 +12,11 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from os_sdlc.model import Json
+from os_sdlc.model.phrases import with_excerpt
+from os_sdlc.model.rows import Board, GateRow, Needs, Overview, Row
+from os_sdlc.model.steps import Why
 from os_sdlc.text import duration, one_line, printable
 from os_sdlc.views import wording
-from os_sdlc.views.board import leading_row
-from os_sdlc.workflow.explaining import with_excerpt
 
 STYLES = {
     "complete": "green",
@@ -32,7 +32,7 @@ _OTHER_COLUMNS = 58  # the indent, the age, the deadline and the longest state
 
 
 def show(lines: Iterable[Text]) -> None:
-    # Lines are fitted as they are made. Those left long are commands, which must paste whole.
+    # Never wrap: the only lines still too long are commands, which must paste whole.
     Console().print(Text("\n").join(lines), soft_wrap=True)
 
 
@@ -52,7 +52,7 @@ def note(text: str, columns: int, style: str = "dim", indent: str = _INDENT) -> 
         yield Text(indent + line.plain.rstrip(), style)
 
 
-def board_lines(board: Json, now: datetime, columns: int) -> Iterator[Text]:
+def board_lines(board: Board, now: datetime, columns: int) -> Iterator[Text]:
     rows = board["implementations"]
     names = [row["node"] or row["current_node"] or "" for row in rows]
     longest = max((cell_len(name) for name in names), default=0)
@@ -77,7 +77,7 @@ def board_lines(board: Json, now: datetime, columns: int) -> Iterator[Text]:
         yield Text(_INDENT + printable(gate["log"]), "dim")
 
 
-def title(row: Json, columns: int) -> Text:
+def title(row: Overview, columns: int) -> Text:
     state = row["implementation_state"]
     tag = f"  {one_line(row['map'], 20)}, "
     task = fitted(row["task"], columns - len(_INDENT) - cell_len(tag) - len(state), "bold")
@@ -85,8 +85,8 @@ def title(row: Json, columns: int) -> Text:
     return Text.assemble((number, "bold"), task, (tag, "dim"), (state, STYLES.get(state, "dim")))
 
 
-def _dispatch_line(row: Json, node_width: int, id_width: int, now: datetime) -> Text:
-    node = fitted(row["node"] or row["current_node"], node_width, pad=True)
+def _dispatch_line(row: Row, node_width: int, id_width: int, now: datetime) -> Text:
+    node = fitted(row["node"] or row["current_node"] or "", node_width, pad=True)
     age, deadline = duration(row["age_seconds"]), wording.deadline_words(row, now)
     numbers = f" {row['dispatch_id'] or '-':>{id_width}} {age:>6} {deadline:>8}  "
     tone = wording.tone(row)
@@ -95,18 +95,18 @@ def _dispatch_line(row: Json, node_width: int, id_width: int, now: datetime) -> 
     return Text.assemble(_INDENT, node, numbers, fitted(wording.state_words(row, now), 33, style))
 
 
-def _remarks(group: list[Json], gates: list[Json], columns: int) -> Iterator[Text]:
+def _remarks(group: list[Row], gates: list[GateRow], columns: int) -> Iterator[Text]:
     yield from explanation(wording.reasons(group[0]), columns)
     for remark in wording.remarks(group):
         yield from note(remark, columns)
     yield from pointer_lines(wording.logs_to_name(group, gates))
-    yield from asks(leading_row(group), columns)
+    yield from question_lines(wording.leading_row(group), columns)
 
 
-def explanation(steps: list[Json], columns: int) -> Iterator[Text]:
-    for step in steps:
-        yield from note(with_excerpt(step), columns)
-        yield from pointer_lines(wording.pointers(step))
+def explanation(reasons: list[Why], columns: int) -> Iterator[Text]:
+    for why in reasons:
+        yield from note(with_excerpt(why), columns)
+        yield from pointer_lines(wording.pointers(why))
 
 
 def pointer_lines(pointers: list[tuple[str, str]], indent: str = _INDENT) -> Iterator[Text]:
@@ -114,7 +114,7 @@ def pointer_lines(pointers: list[tuple[str, str]], indent: str = _INDENT) -> Ite
         yield Text(f"{indent}{label}: {printable(target)}", "dim")
 
 
-def asks(row: Json, columns: int) -> Iterator[Text]:
+def question_lines(row: Needs, columns: int) -> Iterator[Text]:
     if row["question"]:
         yield from note(row["question"], columns, "")
     for command in row["commands"]:
@@ -122,22 +122,22 @@ def asks(row: Json, columns: int) -> Iterator[Text]:
 
 
 @contextmanager
-def live_board(when_empty: str) -> Iterator[Callable[[Json, datetime], None]]:
+def live_board(when_empty: str) -> Iterator[Callable[[Board, datetime], None]]:
     """Yields the function that redraws the board. Ctrl-C ends it quietly."""
     console = Console()
     drawn = None
 
-    def draw(board: Json, now: datetime) -> None:
+    def draw(board: Board, now: datetime) -> None:
         nonlocal drawn
         lines = list(board_lines(board, now, width())) or [Text(when_empty)]
-        gist = [
+        shown = [
             (row["dispatch_id"], row["activity"], row["action"]) for row in board["implementations"]
         ]
         if console.is_terminal:
             display.update(Text("\n").join(lines), refresh=True)
-        elif gist != drawn:  # a pipe gets a new table whenever something has happened
+        elif shown != drawn:  # a pipe gets a new table whenever something has happened
             show([*lines, Text()])
-        drawn = gist
+        drawn = shown
 
     live = Live(
         Text(when_empty),

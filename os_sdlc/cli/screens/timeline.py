@@ -5,9 +5,16 @@ from datetime import datetime
 
 from rich.text import Text
 
-from os_sdlc.cli.screens.terminal import STYLES, asks, explanation, fitted, pointer_lines, title
+from os_sdlc.cli.screens.terminal import (
+    STYLES,
+    explanation,
+    fitted,
+    pointer_lines,
+    question_lines,
+    title,
+)
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import Json
+from os_sdlc.model.rows import DispatchRow, EventRow, History
 from os_sdlc.system.logs import tail_of
 from os_sdlc.text import one_line, printable
 from os_sdlc.views import wording
@@ -17,14 +24,16 @@ _UNDER_AN_EVENT = " " * 10
 
 
 def timeline_lines(
-    history: Json, now: datetime, columns: int, location: Location
+    history: History, now: datetime, columns: int, location: Location
 ) -> Iterator[Text]:
     yield title(history, columns)
     branch = f", on the branch {history['branch']}" if history["branch"] else ""
     yield Text(printable(f"{'':6}in {history['directory']}{branch}"), "dim")
     if one_line(history["task"], columns) != history["task"] or len(history["task"]) > columns / 2:
         yield Text(f"\n{printable(history['task'].strip())}")
-    dispatches = {each["dispatch_id"]: each for each in history["dispatches"]}
+    dispatches: dict[int | None, DispatchRow] = {
+        each["dispatch_id"]: each for each in history["dispatches"]
+    }
     day = None
     for event in history["events"]:
         if event["time"][:10] != day:
@@ -39,11 +48,11 @@ def timeline_lines(
             yield Text(f"{'now':10}{each['dispatch_id']} {one_line(each['node'])}: {words}", "cyan")
             yield from pointer_lines(wording.pointers(each), _UNDER_AN_EVENT)
     yield from explanation(history["why"], columns)
-    yield from asks(history, columns)
+    yield from question_lines(history, columns)
 
 
 def _event_lines(
-    event: Json, dispatch: Json | None, columns: int, location: Location
+    event: EventRow, dispatch: DispatchRow | None, columns: int, location: Location
 ) -> Iterator[Text]:
     subject = f"{dispatch['dispatch_id']} {dispatch['node']}: " if dispatch else ""
     words = "handed out" if event["kind"] == "dispatched" else wording.event_words(event)

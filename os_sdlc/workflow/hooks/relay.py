@@ -6,7 +6,8 @@ from typing import NamedTuple
 from os_sdlc.hosts.events import Listening
 from os_sdlc.ledger import bindings, dispatches, implementations
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Json, Source
+from os_sdlc.model import Source
+from os_sdlc.model.steps import Step
 from os_sdlc.workflow import steps
 from os_sdlc.workflow.handing_out import hand_out
 from os_sdlc.workflow.work_location import with_work_location
@@ -14,7 +15,7 @@ from os_sdlc.workflow.work_location import with_work_location
 
 class News(NamedTuple):
     outcomes: list[str]
-    steps: list[Json]
+    steps: list[Step]
 
     def text(self) -> str:
         """This may run git, so call it outside a transaction."""
