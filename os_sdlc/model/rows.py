@@ -84,6 +84,7 @@ class DispatchRow(DispatchStatus, Spending):
     dispatch_id: int
     node: str
     kind: str
+    worker: str | None
     visit: int
     created_at: str
     started_at: str | None

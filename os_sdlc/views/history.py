@@ -57,6 +57,7 @@ def _dispatch_row(tx: Transaction, dispatch: Dispatch, now: datetime) -> Dispatc
         "dispatch_id": dispatch.id,
         **status_of(tx, dispatch, now),
         "kind": dispatch.kind,
+        "worker": dispatch.worker,
         "visit": dispatch.visit,
         "created_at": timestamp(dispatch.created_at),
         "started_at": time_or_none(dispatch.started_at),

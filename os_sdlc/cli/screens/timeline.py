@@ -14,6 +14,7 @@ from os_sdlc.cli.screens.terminal import (
     title,
 )
 from os_sdlc.ledger.location import Location
+from os_sdlc.model import Worker
 from os_sdlc.model.rows import DispatchRow, EventRow, History
 from os_sdlc.system.logs import tail_of
 from os_sdlc.text import one_line, printable
@@ -66,7 +67,7 @@ def _event_lines(
     )
     content = dispatch["content"] if dispatch and settled else event["content"]
     lines = [line for line in (content or "").splitlines() if line.strip()]
-    from_the_end = dispatch is not None and dispatch["kind"] == "run"
+    from_the_end = dispatch is not None and dispatch["worker"] == Worker.COMMAND
     for line in lines[-_HANDOFF_LINES:] if from_the_end else lines[:_HANDOFF_LINES]:
         yield Text(f"{'':10}│ ") + fitted(line, columns - 12, "dim")
     if dispatch and len(lines) > _HANDOFF_LINES:
