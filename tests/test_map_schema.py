@@ -8,7 +8,9 @@ from jsonschema import Draft7Validator
 
 from os_sdlc.mapfile import library, loading, nodes
 from os_sdlc.mapfile.mistakes import InvalidMap
-from os_sdlc.model import HOSTS, MAX_MINUTES, Kind
+from os_sdlc.model import HOSTS, MAX_MINUTES
+from os_sdlc.workflow.kinds import KINDS
+from os_sdlc.workflow.map_loading import load
 
 SCHEMA = json.loads((library.BUNDLED / "map.schema.json").read_text())
 DEFINITIONS = SCHEMA["definitions"]
@@ -69,7 +71,7 @@ BAD = [
 def test_the_schema_and_the_validator_agree(tmp_path, text):
     (tmp_path / "m.yaml").write_text(text)
     try:
-        valid = bool(loading.load("m.yaml"))
+        valid = bool(load("m.yaml"))
     except InvalidMap:
         valid = False
     assert Draft7Validator(SCHEMA).is_valid(yaml.safe_load(text)) == valid == (text in GOOD)
@@ -87,12 +89,12 @@ def test_both_know_the_same_keys():
 
     assert set(SCHEMA["properties"]) == set(loading.MAP_KEYS)
     assert set(SCHEMA["properties"]["defaults"]["properties"]) == set(nodes.DEFAULT_KEYS)
-    for kind, own in nodes.KEYS.items():
+    for name, kind in KINDS.items():
         # A new node reads as an agent's, so there an editor must offer the other kinds too.
-        offered = {"run", "ask", "parallel"} if kind == Kind.AGENT else set()
-        assert keys(f"{kind}_node") == {*own, *nodes.ROUTING_KEYS, *offered}
-    assert keys("agent_branch") == {*nodes.KEYS[Kind.AGENT], "run"}
-    assert keys("run_branch") == set(nodes.KEYS[Kind.RUN])
+        offered = set(KINDS) if kind.is_default else set()
+        assert keys(f"{name}_node") == {*kind.keys, *nodes.ROUTING_KEYS, *offered}
+    assert keys("agent_branch") == {*KINDS["agent"].keys, "run"}
+    assert keys("run_branch") == set(KINDS["run"].keys)
 
 
 def test_both_know_the_same_limits():

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from os_sdlc.errors import Problem
 from os_sdlc.mapfile import library
-from os_sdlc.mapfile.loading import load
 from os_sdlc.mapfile.mistakes import InvalidMap
 from os_sdlc.mapfile.scripts import reading
+from os_sdlc.workflow.map_loading import load
 from tests.test_maps import problems, read
 
 

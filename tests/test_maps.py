@@ -8,8 +8,8 @@ import pytest
 
 from os_sdlc.errors import Problem
 from os_sdlc.mapfile import library
-from os_sdlc.mapfile.loading import load
 from os_sdlc.mapfile.mistakes import InvalidMap
+from os_sdlc.workflow.map_loading import load
 
 CLEAN = """\
 name: café

@@ -16,7 +16,7 @@ from os_sdlc.ledger import dispatches, events, implementations
 from os_sdlc.ledger.connection import connect
 from os_sdlc.ledger.location import locate
 from os_sdlc.model import Source
-from os_sdlc.workflow import handing_out, recovery, settling, starting, steps
+from os_sdlc.workflow import recovery, scheduler, settling, starting, steps
 from os_sdlc.workflow.callers import Caller
 from os_sdlc.workflow.sweep import sweep
 
@@ -73,7 +73,7 @@ class Rules(RuleBasedStateMachine):
     @rule()
     def ask_twice(self):
         def ask(tx):
-            handing_out.hand_out(tx, [1], Source.AGENT, self.now)
+            scheduler.hand_out(tx, [1], Source.AGENT, self.now)
             return steps.steps_of(tx, implementations.get(tx, 1), self.now)
 
         first = self.enter(ask)
@@ -144,7 +144,7 @@ class Rules(RuleBasedStateMachine):
         current = [each for each in history if each.visit == implementation.visit]
         assert all(implementation.active and each in current for each in history if each.pending)
         with self.ledger.reading() as tx:
-            moving = handing_out.due(tx, implementation) or any(each.pending for each in current)
+            moving = scheduler.due(tx, implementation) or any(each.pending for each in current)
         assert bool(moving) == implementation.active
 
     @invariant()

@@ -10,7 +10,7 @@ from os_sdlc.cli.opening import opened
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import dispatches, implementations, maps
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import ERROR, Kind
+from os_sdlc.model import ERROR, Worker
 from os_sdlc.text import one_line
 from os_sdlc.workflow.settling import node_of
 
@@ -39,10 +39,10 @@ def _from_the_ledger(choices: Callable[[Transaction, int], Choices]) -> Complete
     return complete
 
 
-def open_dispatches(*kinds: Kind) -> Completer:
+def open_dispatches(*workers: Worker) -> Completer:
     return _from_the_ledger(
         lambda tx, _: [
-            (each.id, each.node) for each in dispatches.pending(tx) if each.kind in kinds
+            (each.id, each.node) for each in dispatches.pending(tx) if each.worker in workers
         ]
     )
 
@@ -55,8 +55,8 @@ def implementation_ids(tx: Transaction, id: int) -> Choices:
 
 @_from_the_ledger
 def verdicts(tx: Transaction, id: int) -> Choices:
-    node = node_of(tx, dispatches.get(tx, id))
-    names = node.verdicts if node.kind == Kind.ASK else [*node.verdicts, ERROR]
+    node = node_of(tx, dispatch := dispatches.get(tx, id))
+    names = node.verdicts if dispatch.worker == Worker.PERSON else [*node.verdicts, ERROR]
     return [(name, node.edges.get(name, "")) for name in names]
 
 

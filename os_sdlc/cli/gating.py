@@ -22,7 +22,7 @@ from os_sdlc.ledger import dispatches, gates, handoffs
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.gates import GateRecord
 from os_sdlc.ledger.location import locate, workplace
-from os_sdlc.model import PASS, Dispatch, Kind, Source
+from os_sdlc.model import PASS, Dispatch, Source, Worker
 from os_sdlc.system.logs import tail_of
 from os_sdlc.system.processes import STDERR, Command, on_signals
 from os_sdlc.text import one_line
@@ -41,7 +41,7 @@ _SHOWN_LINES = 30
     type=ID,
     metavar="ID",
     multiple=True,
-    shell_complete=completion.open_dispatches(Kind.RUN),
+    shell_complete=completion.open_dispatches(Worker.COMMAND),
     help="Run a command node, and settle it.",
 )
 @click.option(
@@ -130,7 +130,7 @@ def _run_node(dispatch_id: int, db: str | None, as_json: bool) -> int:
             callers.identify(tx, os.environ).may_steer(
                 dispatch.implementation_id, "gate --dispatch"
             )
-            replay = dispatch.kind == Kind.RUN and not dispatch.pending
+            replay = dispatch.worker == Worker.COMMAND and not dispatch.pending
             job = None if replay else CommandJob(tx, dispatch, held, now, task_id)
         if job:
             with on_signals(job.gate.pass_on):

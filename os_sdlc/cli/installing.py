@@ -74,7 +74,7 @@ def doctor(db: str | None, as_json: bool) -> int:
 
 
 def _nodes_of_named_maps() -> Iterator[Node]:
-    from os_sdlc.mapfile.loading import load
+    from os_sdlc.workflow.map_loading import load
 
     for path in library.named_maps(map_folders()).values():
         with suppress(Problem):  # `validate` is the one to explain that

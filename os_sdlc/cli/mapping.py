@@ -41,7 +41,7 @@ def init(map_name: str, db: str | None, as_json: bool) -> None:
 @click.argument("name", metavar="MAP", shell_complete=completion.map_names)
 def validate(name: str, as_json: bool) -> None:
     """Check a map, and report every problem at once."""
-    from os_sdlc.mapfile.loading import load
+    from os_sdlc.workflow.map_loading import load
 
     path = library.find(name, map_folders())
     template = load(path)
@@ -71,8 +71,8 @@ def validate(name: str, as_json: bool) -> None:
 )
 def graph(name: str, language: str, as_json: bool) -> None:
     """Draw a map, with its error edges and deadlines."""
-    from os_sdlc.mapfile.loading import load
     from os_sdlc.views.drawings import diagrams, outline, text_drawing
+    from os_sdlc.workflow.map_loading import load
 
     map = load(library.find(name, map_folders())).map
     draw = {"text": text_drawing.draw, "mermaid": diagrams.mermaid, "dot": diagrams.dot}[language]

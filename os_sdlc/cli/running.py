@@ -21,7 +21,7 @@ from os_sdlc.gates.supervision import steps_after
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.location import locate
-from os_sdlc.model import HOSTS, Kind, State
+from os_sdlc.model import HOSTS, State, Worker
 from os_sdlc.runner.driving import Driver
 from os_sdlc.runner.launchers import Launcher
 from os_sdlc.runner.loop import Run
@@ -79,7 +79,7 @@ def _words(context: click.Context, _: click.Parameter, text: str) -> list[str]:
     "dispatch_id",
     type=ID,
     metavar="ID",
-    shell_complete=completion.open_dispatches(Kind.AGENT, Kind.RUN),
+    shell_complete=completion.open_dispatches(Worker.AGENT, Worker.COMMAND),
     help="Run that one dispatch alone.",
 )
 def run(

@@ -16,7 +16,7 @@ from os_sdlc.ledger import dispatches, implementations, maps
 from os_sdlc.ledger.connection import Transaction, storable
 from os_sdlc.ledger.location import Location, workplace
 from os_sdlc.mapfile import library
-from os_sdlc.model import Implementation, Json, Kind
+from os_sdlc.model import Implementation, Json, Worker
 from os_sdlc.system.inputs import handed_in
 from os_sdlc.text import quoted
 from os_sdlc.workflow import callers, recovery, starting, steps
@@ -94,7 +94,7 @@ def start(
     as_json: bool,
 ) -> None:
     """Start a task on its way through a map."""
-    from os_sdlc.mapfile.loading import load
+    from os_sdlc.workflow.map_loading import load
 
     exclusive(dir=directory, worktree=worktree)
     if (task is None) == (file is None):
@@ -133,7 +133,7 @@ def start(
 
 @command("answer 9 implement --note 'Use the csv module.'")
 @click.argument(
-    "dispatch_id", metavar="ID", type=ID, shell_complete=completion.open_dispatches(Kind.ASK)
+    "dispatch_id", metavar="ID", type=ID, shell_complete=completion.open_dispatches(Worker.PERSON)
 )
 @click.argument("verdict", shell_complete=completion.verdicts)
 @click.option("--note", default="", metavar="TEXT", help="For the next agent's brief.")
@@ -172,7 +172,7 @@ def cancel(implementation_id: int, db: str | None, as_json: bool) -> None:
 
 @command("extend 7 30")
 @click.argument(
-    "dispatch_id", metavar="ID", type=ID, shell_complete=completion.open_dispatches(*Kind)
+    "dispatch_id", metavar="ID", type=ID, shell_complete=completion.open_dispatches(*Worker)
 )
 @click.argument("minutes", type=Number())
 def extend(dispatch_id: int, minutes: float, db: str | None, as_json: bool) -> None:

@@ -14,11 +14,11 @@ from os_sdlc.cli.output import print_json, report, say
 from os_sdlc.cli.parameters import implementations_argument
 from os_sdlc.cli.replies import brief_json
 from os_sdlc.ledger import dispatches, handoffs
-from os_sdlc.model import HOSTS, Kind
+from os_sdlc.model import HOSTS, Worker
 from os_sdlc.workflow import brief as briefs
 from os_sdlc.workflow.next_step import WAIT_SECONDS
 
-_open_for_agents = completion.open_dispatches(Kind.AGENT)
+_open_for_agents = completion.open_dispatches(Worker.AGENT)
 
 
 @command("next-step", "next-step 3 --wait --json")

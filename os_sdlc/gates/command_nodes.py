@@ -1,4 +1,4 @@
-"""A gate that runs a command node, and settles its dispatch by the exit status."""
+"""A gate that carries out a command's dispatch, and settles it."""
 
 import signal
 from collections.abc import Callable
@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing
 from datetime import datetime
 from functools import partial
 
-from os_sdlc.errors import Problem
 from os_sdlc.gates.running import Audience, Gate, Result
 from os_sdlc.gates.supervision import Watch, environment_for, store_patiently
 from os_sdlc.ledger import dispatches, events, gates, handoffs, implementations
@@ -25,8 +24,9 @@ from os_sdlc.model import (
 from os_sdlc.system import git
 from os_sdlc.system.processes import Command
 from os_sdlc.workflow import claims
+from os_sdlc.workflow.kinds import kind_of
 from os_sdlc.workflow.machines import require_here
-from os_sdlc.workflow.settling import fail_unstarted, keep_late, node_of, settle, wrong_kind
+from os_sdlc.workflow.settling import keep_late, node_of, not_started, settle, wrong_kind
 from os_sdlc.worktrees.checking import trouble_with_place
 
 # A crash (SIGSEGV, SIGABRT) is the command's own failure. These come from someone else.
@@ -53,7 +53,9 @@ class CommandJob:
         require_here(tx, implementation)
         dispatch = claims.claim(tx, dispatch, [], Source.RUNNER, now)
         self._implementation = implementation
-        script = node_of(tx, dispatch).text
+        node = node_of(tx, dispatch)
+        self._kind, script = kind_of(node), node.text
+        self._result, self._tested = Result(None), git.Checkout()
         environment = environment_for(implementation, dispatch)
         command = Command(["/bin/sh", "-c", script], implementation.directory, environment)
         self.gate = held.enter_context(closing(Gate(command, script)))
@@ -68,21 +70,28 @@ class CommandJob:
     def run(
         self, ledger: Ledger, audience: Audience, interrupted: Callable[[], bool], *, sweeps: bool
     ) -> Dispatch:
-        """Run the command, and return the dispatch as it ended."""
+        """Carry out the work, and return the dispatch as it ended."""
         watch = Watch(ledger, self.dispatch, sweeps=sweeps)
 
         def should_stop() -> bool:
             return interrupted() or watch.ended()
 
-        result, tested = Result(None), git.Checkout()
+        run_script = partial(self._run_script, ledger, audience, should_stop)
+        outcome = self._kind.carry_out(ledger, self._implementation, run_script)
+        return store_patiently(ledger, partial(self._settle, outcome))
+
+    def _run_script(
+        self, ledger: Ledger, audience: Audience, should_stop: Callable[[], bool]
+    ) -> Outcome:
         if self.gate.wait_for_slot(audience, should_stop) and (
             self._entry.started_at or store_patiently(ledger, self._leave_queue)
         ):
             if trouble := trouble_with_place(self._implementation, ledger.location):
-                return store_patiently(ledger, partial(self._refuse, trouble))
-            tested = git.inspect(self.gate.command.directory)
-            result = self.gate.run(audience, should_stop)
-        return store_patiently(ledger, lambda tx, now: self._settle(tx, result, tested, now))
+                return not_started(self.dispatch, trouble)
+            self._tested = git.inspect(self.gate.command.directory)
+            self._result = self.gate.run(audience, should_stop)
+        status = None if self.gate.signalled else self._result.status
+        return outcome_of_status(status, self._report(self._result, self._tested))
 
     def _leave_queue(self, tx: Transaction, now: datetime) -> bool:
         dispatch = dispatches.lock(tx, self.dispatch.id)
@@ -92,19 +101,10 @@ class CommandJob:
             gates.mark_started(tx, self._entry.id, now)
         return dispatch.pending
 
-    def _refuse(self, trouble: Problem, tx: Transaction, now: datetime) -> Dispatch:
-        failed = fail_unstarted(self.dispatch.id, trouble, tx, now)
-        gates.end_if_open(tx, self._entry.id, None, now)
-        return failed
-
-    def _settle(
-        self, tx: Transaction, result: Result, tested: git.Checkout, now: datetime
-    ) -> Dispatch:
+    def _settle(self, outcome: Outcome, tx: Transaction, now: datetime) -> Dispatch:
         dispatch = dispatches.lock(tx, self.dispatch.id)
-        gates.end_if_open(tx, self._entry.id, result.status, now)
-        handoffs.set_tested(tx, dispatch.id, tested.commit, tested.dirty)
-        status = None if self.gate.signalled else result.status
-        outcome = outcome_of_status(status, self._report(result, tested))
+        gates.end_if_open(tx, self._entry.id, self._result.status, now)
+        handoffs.set_tested(tx, dispatch.id, self._tested.commit, self._tested.dirty)
         if not settle(tx, dispatch, outcome, Source.RUNNER, now):
             keep_late(tx, dispatch, outcome.content or "", outcome.verdict, Source.RUNNER, now)
         return dispatches.get(tx, dispatch.id)

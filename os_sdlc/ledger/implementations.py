@@ -103,12 +103,12 @@ def finished(tx: Transaction, limit: int | None) -> list[Implementation]:
     return _read(tx, tx.rows(query, n=limit or MAX_ID))
 
 
-def save(tx: Transaction, implementation: Implementation) -> None:
+def save_if_active(tx: Transaction, implementation: Implementation) -> None:
     """Store where a locked implementation now stands."""
     tx.execute(
         """
         UPDATE implementations SET node = :node, visit = :visit, visit_counts = :counts
-        WHERE id = :id
+        WHERE id = :id AND state = 'active'
         """,
         id=implementation.id,
         node=implementation.node,
@@ -117,13 +117,30 @@ def save(tx: Transaction, implementation: Implementation) -> None:
     )
 
 
-def set_state(tx: Transaction, id: int, state: ImplementationState, now: datetime) -> None:
-    tx.execute(
-        "UPDATE implementations SET state = :state, finished_at = :finished WHERE id = :id",
+def finish_if_active(tx: Transaction, id: int, state: ImplementationState, now: datetime) -> bool:
+    """Finish an implementation. Return False, changing nothing, unless it is active."""
+    changed = tx.execute(
+        """
+        UPDATE implementations SET state = :state, finished_at = :now
+        WHERE id = :id AND state = 'active'
+        """,
         id=id,
         state=state,
-        finished=None if state == ImplementationState.ACTIVE else now,
+        now=now,
     )
+    return changed == 1
+
+
+def reopen_unless_complete(tx: Transaction, id: int) -> bool:
+    """Make it active, with no visits counted. Return False, changing nothing, if it is complete."""
+    changed = tx.execute(
+        """
+        UPDATE implementations SET state = 'active', finished_at = NULL, visit_counts = '{}'
+        WHERE id = :id AND state <> 'complete'
+        """,
+        id=id,
+    )
+    return changed == 1
 
 
 def relocate(tx: Transaction, id: int, place: Place) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from os_sdlc.errors import Problem
 from os_sdlc.mapfile.nodes import Placed
-from os_sdlc.model import MIB, Kind, Node
+from os_sdlc.model import MIB, Node
 
 REFERENCE = re.compile(r"\$\{([^${}]+)\}")
 MAX_EXPANDED_BYTES = 32 * MIB
@@ -35,7 +35,7 @@ def measured(path: str, nodes: Iterable[Placed], values: Mapping[str, str]) -> I
             for text in texts_of(each.node)
         )
         total += size
-        if each.node.kind == Kind.RUN and size > MAX_COMMAND_BYTES:
+        if each.text_is_script and size > MAX_COMMAND_BYTES:
             what = f"with its vars, the command of '{each.node.name}'"
             raise _too_large(f"{path}:{each.line}: {what}", MAX_COMMAND_BYTES)
         if total > MAX_EXPANDED_BYTES:

@@ -1,12 +1,14 @@
 """Reading typed values out of a mapping. A bad value is reported, and reads as absent."""
 
 import math
-from collections.abc import Collection
+import os
+from collections.abc import Callable, Collection
 
-from os_sdlc.errors import instead_of
-from os_sdlc.mapfile.document import Value
+from os_sdlc.errors import Problem, instead_of
+from os_sdlc.mapfile.document import MAX_BYTES, Value
 from os_sdlc.mapfile.mistakes import Mistakes
 from os_sdlc.model import MAX_MINUTES
+from os_sdlc.system.inputs import read_text
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -51,9 +53,30 @@ class Fields:
     def word(self, key: str) -> str | None:
         return (self.text(key) or "").strip() or None
 
-    def choice(self, key: str, choices: Collection[str]) -> str | None:
+    def required(self, key: str, what: str) -> str:
+        if not (word := self.word(key)):
+            self.report(key, f"{self.what} has no {what}", f"write it after `{key}:`")
+        return word or ""
+
+    def file(self, key: str, what: str) -> str | None:
+        """The text of the file that the key names, by a path from the map's folder."""
+        if not (name := self.word(key)):
+            return None
+        path = os.path.join(os.path.dirname(self.mistakes.path), name)
+        try:
+            lines = read_text(path, MAX_BYTES, f"{what} file").strip().splitlines()
+        except Problem as problem:
+            self.report(key, problem.message, problem.remedy)
+            return None
+        if not lines:
+            self.report(key, f"the {what} file {path} is empty", f"write the {what} in it")
+        return "\n".join(lines)
+
+    def choice(
+        self, key: str, choices: Collection[str], also: Callable[[str], bool] = lambda word: False
+    ) -> str | None:
         word = self.word(key)
-        if word is None or word.lower() in choices:
+        if word is None or word.lower() in choices or also(word.lower()):
             return word and word.lower()
         self.report(key, f"{key} can't be '{word}'", f"use {instead_of(word, choices)}")
         return None

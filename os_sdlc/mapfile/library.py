@@ -1,4 +1,4 @@
-"""Mistake a map by its path or its name."""
+"""Finding a map by its path or its name."""
 
 from collections.abc import Iterable
 from pathlib import Path

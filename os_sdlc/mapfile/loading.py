@@ -9,9 +9,9 @@ from os_sdlc.mapfile import document
 from os_sdlc.mapfile.expansion import filled, measured
 from os_sdlc.mapfile.fields import Fields
 from os_sdlc.mapfile.mistakes import MapWarning, Mistakes
-from os_sdlc.mapfile.nodes import DEFAULT_KEYS, Defaults, Placed, read_node
+from os_sdlc.mapfile.nodes import DEFAULT_KEYS, Defaults, Placed, Vocabulary, read_node
 from os_sdlc.mapfile.paths import check_paths
-from os_sdlc.mapfile.slips import Slips
+from os_sdlc.mapfile.text_checks import TextChecker
 from os_sdlc.model import COMPLETE, FAILED, Map
 from os_sdlc.system.inputs import read_bytes
 from os_sdlc.text import quoted
@@ -32,7 +32,7 @@ class Template:
     _placed: list[Placed] = field(compare=False)
 
     def with_vars(self, settings: Mapping[str, str]) -> "Template":
-        """The same map with these values, checked again: they can bring slips, and mend some."""
+        """The same map with these values, checked again: a value can add or mend a mistake."""
         for name in settings.keys() - self.vars.keys():
             remedy = f"set {instead_of(name, self.vars)}" if self.vars else "leave out --set"
             raise Problem("unknown_var", f"the map '{self.map.name}' has no var '{name}'", remedy)
@@ -53,7 +53,7 @@ class Template:
         return self.map._replace(nodes=nodes)
 
 
-def load(path: str) -> Template:
+def load(path: str, vocabulary: Vocabulary) -> Template:
     mistakes = Mistakes(path)
     root = document.parse(read_bytes(path, document.MAX_BYTES, "map"), mistakes)
     top = Fields(root, "the map", mistakes)
@@ -65,7 +65,7 @@ def load(path: str) -> Template:
     values = {name: declared.text(name) or "" for name in declared.entries}
     name, description = top.word("name") or Path(path).stem, top.word("description") or ""
 
-    placed = _by_name(measured(path, _nodes(top), values), mistakes)
+    placed = _by_name(measured(path, _nodes(top, vocabulary), values), mistakes)
     stops = {name: each for name, each in placed.items() if not each.node.parent}
     if not stops:
         remedy = "add `nodes:`, or begin with a bundled map: os-sdlc init"
@@ -82,10 +82,10 @@ def load(path: str) -> Template:
     return Template(map, values, sorted(mistakes.warnings), path, list(placed.values()))
 
 
-def _nodes(top: Fields) -> Iterator[Placed]:
+def _nodes(top: Fields, vocabulary: Vocabulary) -> Iterator[Placed]:
     written_defaults = top.mapping("defaults", "defaults")
     written_defaults.allow(DEFAULT_KEYS)
-    defaults = Defaults().under(written_defaults)
+    defaults = Defaults().under(written_defaults, vocabulary)
     written = top.mapping("nodes", "nodes")
     for key in written.entries:
         name = key.strip()
@@ -93,7 +93,7 @@ def _nodes(top: Fields) -> Iterator[Placed]:
             message = f"a node can't be named '{name}'"
             written.report(key, message, "rename it: edges to complete and failed need no node")
             continue
-        yield from read_node(name, written.mapping(key, f"node '{name}'"), defaults, None)
+        yield from read_node(name, written.mapping(key, f"node '{name}'"), defaults, vocabulary)
 
 
 def _by_name(nodes: Iterable[Placed], mistakes: Mistakes) -> dict[str, Placed]:
@@ -108,8 +108,9 @@ def _by_name(nodes: Iterable[Placed], mistakes: Mistakes) -> dict[str, Placed]:
 
 
 def _check_texts(placed: Iterable[Placed], values: Mapping[str, str], mistakes: Mistakes) -> None:
-    # An empty var will be set by then, so what follows it is an argument, and no command.
+    # An empty var is set before the map runs. Without a stand-in, the next word would read as
+    # the command.
     values = {name: value if value.strip() else "_" for name, value in values.items()}
-    slips = Slips(values, mistakes)
+    checker = TextChecker(values, mistakes)
     for each in placed:
-        slips.check(each._replace(node=filled(each.node, values)))
+        checker.check(each._replace(node=filled(each.node, values)))

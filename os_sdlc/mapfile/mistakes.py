@@ -12,7 +12,7 @@ class Mistake(NamedTuple):
 
 
 class MapWarning(NamedTuple):
-    """Something that is probably a slip, in a map that works."""
+    """Something that is probably a mistake, in a map that works."""
 
     file: str
     line: int

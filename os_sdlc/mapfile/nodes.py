@@ -1,25 +1,37 @@
 """Reading one node, with its branches and its edges."""
 
-import os
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import NamedTuple, Protocol
 
-from os_sdlc.errors import Problem
-from os_sdlc.mapfile.document import MAX_BYTES
 from os_sdlc.mapfile.fields import Fields
-from os_sdlc.model import ERROR, FAIL, HOSTS, PASS, Kind, Node
-from os_sdlc.system.inputs import read_text
+from os_sdlc.model import ERROR, Node
 
 DEFAULT_KEYS = ("deadline_minutes", "max_visits", "remind", "host", "model")
 ROUTING_KEYS = ("edges", "max_visits")
-KEYS = {
-    Kind.AGENT: ("agent", "prompt", "prompt_file", "host", "model", "remind", "deadline_minutes"),
-    Kind.RUN: ("run", "deadline_minutes"),
-    Kind.ASK: ("ask", "deadline_minutes"),
-    Kind.PARALLEL: ("parallel", "deadline_minutes"),
-}
 _MISSPELT_ERROR = ("eror", "erro", "errro", "erorr", "errror", "on_error", "onerror")
-_ALL_KEYS = {key for keys in (ROUTING_KEYS, *KEYS.values()) for key in keys}
+
+
+class Syntax(Protocol):
+    """How a kind of node is written. `workflow/kinds/kind.py` explains each part."""
+
+    name: str
+    keys: tuple[str, ...]
+    is_default: bool
+    may_be_branch: bool
+    verdicts: tuple[str, ...]
+    text_is_script: bool
+
+    def read(self, node: Node, fields: Fields, defaults: "Defaults") -> Node: ...
+    def text_key(self, fields: Fields) -> str: ...
+    def branches(self, node: Node, fields: Fields) -> Iterable[tuple[str, Fields]]: ...
+
+
+class Vocabulary(NamedTuple):
+    """What a map may name. Higher layers know this, so they hand it to the loader."""
+
+    kinds: Collection[Syntax]
+    built_in_hosts: Collection[str]
+    is_host: Callable[[str], bool]
 
 
 class Defaults(NamedTuple):
@@ -29,11 +41,11 @@ class Defaults(NamedTuple):
     host: str | None = None
     model: str | None = None
 
-    def under(self, fields: Fields) -> "Defaults":
+    def under(self, fields: Fields, vocabulary: Vocabulary) -> "Defaults":
         """These defaults, overridden by what `fields` sets."""
         remind = fields.flag("remind")
-        host = fields.choice("host", HOSTS) or self.host
-        # One host's model means nothing to the other.
+        host = fields.choice("host", vocabulary.built_in_hosts, vocabulary.is_host) or self.host
+        # One host's model means nothing to another.
         inherited_model = self.model if self.host in (None, host) else None
         return Defaults(
             deadline_minutes=fields.minutes("deadline_minutes") or self.deadline_minutes,
@@ -51,109 +63,71 @@ class Placed(NamedTuple):
     line: int
     edge_lines: dict[str, int]
     key_lines: dict[str, int]
-
-    @property
-    def text_key(self) -> str:
-        """The key that gave the node its text."""
-        keys = ("run", "ask", "prompt_file")
-        return next((key for key in keys if key in self.key_lines), "prompt")
+    text_key: str  # the key that gave the node its text
+    text_is_script: bool
 
     def line_of(self, key: str) -> int:
         return self.key_lines.get(key, self.line)
 
 
 def read_node(
-    name: str, fields: Fields, defaults: Defaults, parent: str | None
+    name: str, fields: Fields, defaults: Defaults, vocabulary: Vocabulary, parent: str | None = None
 ) -> Iterator[Placed]:
     """The node, then its branches: one by one, so that a limit can stop the reading of prompts."""
-    kind = _kind(fields, parent)
-    known = KEYS[kind] if parent else (*KEYS[kind], *ROUTING_KEYS)
-    # A misspelt `run` leaves what looks like an agent node, so such a node is offered every key.
-    offered = (*known, "run", "ask", "parallel") if kind == Kind.AGENT else known
-    fields.allow(offered, elsewhere=_ALL_KEYS)
-    settings = defaults.under(fields)
+    kind = _kind(fields, vocabulary.kinds, parent)
+    _check_keys(fields, kind, vocabulary.kinds, parent)
+    defaults = defaults.under(fields, vocabulary)
     edges, edge_lines = ({}, {}) if parent else _edges(fields, kind)
-    node = Node(name, kind, edges, max_visits=settings.max_visits, parent=parent)
-    if kind != Kind.ASK or fields.word("deadline_minutes"):
-        node = node._replace(deadline_minutes=settings.deadline_minutes)
-    if kind == Kind.AGENT:
-        node = node._replace(
-            text=_prompt(fields),
-            agent=fields.word("agent"),
-            host=settings.host,
-            model=settings.model,
-            remind=settings.remind,
-        )
-    elif kind != Kind.PARALLEL:
-        node = node._replace(text=fields.word(kind) or "")
-        if not node.text:
-            wanted = "command" if kind == Kind.RUN else "question"
-            fields.report(kind, f"{fields.what} has no {wanted}", f"write it after `{kind}:`")
+    node = Node(name, kind.name, edges, "", defaults.deadline_minutes, defaults.max_visits)
+    node = kind.read(node._replace(parent=parent), fields, defaults)
+    key_lines = {key: fields.line_of(key) for key in fields.entries}
     yield Placed(
-        node, fields.line, edge_lines, {key: fields.line_of(key) for key in fields.entries}
+        node, fields.line, edge_lines, key_lines, kind.text_key(fields), kind.text_is_script
     )
-    if kind == Kind.PARALLEL:
-        yield from _branches(name, fields, settings)
+    for branch, its_fields in kind.branches(node, fields):
+        yield from read_node(branch, its_fields, defaults, vocabulary, name)
 
 
-def _kind(fields: Fields, parent: str | None) -> Kind:
-    written = [key for key in (Kind.RUN, Kind.ASK, Kind.PARALLEL) if key in fields]
-    kind = written[0] if written else Kind.AGENT
-    if parent and kind in (Kind.ASK, Kind.PARALLEL):
-        message = f"{fields.what} can't be '{kind}': branches are agents or commands"
-        fields.report(kind, message, "make it a node of its own")
-        return Kind.AGENT
+def _kind(fields: Fields, kinds: Collection[Syntax], parent: str | None) -> Syntax:
+    default = next(each for each in kinds if each.is_default)
+    written = [each for each in kinds if each.name in fields and each is not default]
+    kind = written[0] if written else default
+    if parent and not kind.may_be_branch:
+        message = f"{fields.what} can't be '{kind.name}': branches are agents or commands"
+        fields.report(kind.name, message, "make it a node of its own")
+        return default
     if len(written) > 1:
-        fields.what += f", which has '{kind}'"
+        fields.what += f", which has '{kind.name}'"
     return kind
 
 
-def _branches(name: str, fields: Fields, defaults: Defaults) -> Iterator[Placed]:
-    branches = fields.mapping("parallel", f"the branches of '{name}'")
-    if not branches.entries:
-        fields.report("parallel", f"{fields.what} has no branches", "name them under `parallel:`")
-    for key in branches.entries:
-        full_name = f"{name}.{key.strip()}"
-        branch = branches.mapping(key, f"branch '{full_name}'")
-        yield from read_node(full_name, branch, defaults, name)
+def _check_keys(
+    fields: Fields, kind: Syntax, kinds: Collection[Syntax], parent: str | None
+) -> None:
+    known = [*kind.keys, *(() if parent else ROUTING_KEYS)]
+    if kind.is_default:  # a node whose kind is misspelt reads as this one, so suggest the others
+        known += [each.name for each in kinds if each is not kind]
+    fields.allow(known, elsewhere={*ROUTING_KEYS, *(key for each in kinds for key in each.keys)})
 
 
-def _prompt(fields: Fields) -> str:
-    prompt, file = fields.word("prompt"), fields.word("prompt_file")
-    if not file:
-        return prompt or ""
-    if prompt:
-        fields.report("prompt_file", f"{fields.what} has both prompt and prompt_file", "keep one")
-    path = os.path.join(os.path.dirname(fields.mistakes.path), file)
-    try:
-        lines = read_text(path, MAX_BYTES, "prompt file").strip().splitlines()
-    except Problem as problem:
-        fields.report("prompt_file", problem.message, problem.remedy)
-        return ""
-    if not lines:
-        fields.report("prompt_file", f"the prompt file {path} is empty", "write the prompt in it")
-    return "\n".join(lines)
-
-
-def _edges(fields: Fields, kind: Kind) -> tuple[dict[str, str], dict[str, int]]:
+def _edges(fields: Fields, kind: Syntax) -> tuple[dict[str, str], dict[str, int]]:
     written = fields.mapping("edges", f"the edges of {fields.what}")
     edges: dict[str, str] = {}
     lines: dict[str, int] = {}
-    by_status = kind in (Kind.RUN, Kind.PARALLEL)
     for key in written.entries:
         verdict = key.strip().lower()
         if verdict in edges:
             message = f"the edge '{key}' is repeated: verdicts ignore case and spaces"
             written.report(key, message, "remove or rename one of them")
-        elif by_status and verdict not in (PASS, FAIL, ERROR):
+        elif kind.verdicts and verdict not in (*kind.verdicts, ERROR):
             message = f"{fields.what} never gives the verdict '{key}'"
-            written.report(key, message, "name its edges pass, fail and error")
+            written.report(key, message, f"name its edges {', '.join(kind.verdicts)} and error")
         elif not verdict or verdict.startswith("-"):
             written.report(key, f"'{key}' can't be typed as a verdict", "begin it with a letter")
         elif verdict in _MISSPELT_ERROR:
             written.report(key, f"the edge '{key}' would never get a failure", "name it error")
         edges[verdict], lines[verdict] = written.word(key) or "", written.line_of(key)
     if not edges.keys() - {ERROR}:
-        example = f"edges: {{{PASS if by_status else 'done'}: complete}}"
+        example = f"edges: {{{kind.verdicts[0] if kind.verdicts else 'done'}: complete}}"
         written.report("", f"{fields.what} has no edge to go on by", f"add one: `{example}`")
     return edges, lines

@@ -58,22 +58,12 @@ class Source(StrEnum):
     PERSON = auto()
 
 
-class Kind(StrEnum):
-    AGENT = auto()
-    RUN = auto()
-    ASK = auto()
-    PARALLEL = auto()
-
-
 class Worker(StrEnum):
     """Who does a dispatch's work. The rules branch on this, and never on the kind of its node."""
 
     AGENT = auto()
     COMMAND = auto()
     PERSON = auto()
-
-
-_WORKERS = {"agent": Worker.AGENT, "run": Worker.COMMAND, "ask": Worker.PERSON}
 
 
 class Action(StrEnum):
@@ -90,7 +80,7 @@ class Node(NamedTuple):
     """A node of a map, with defaults applied. A branch is a node with a parent and no edges."""
 
     name: str
-    kind: str
+    kind: str  # a name in `workflow.kinds.KINDS`
     edges: dict[str, str]
     text: str = ""  # the prompt, the command or the question
     deadline_minutes: float | None = None
@@ -100,10 +90,6 @@ class Node(NamedTuple):
     model: str | None = None
     remind: bool = False
     parent: str | None = None
-
-    @property
-    def worker(self) -> Worker | None:
-        return _WORKERS.get(self.kind)
 
     @property
     def stop(self) -> str:
@@ -130,12 +116,6 @@ class Map(NamedTuple):
     def stops(self) -> list[Node]:
         """The nodes that an edge can lead to."""
         return [node for node in self.nodes.values() if not node.parent]
-
-    def work_at(self, name: str) -> list[Node]:
-        """The nodes that get a dispatch when routing reaches `name`."""
-        if self.nodes[name].kind != Kind.PARALLEL:
-            return [self.nodes[name]]
-        return [node for node in self.nodes.values() if node.parent == name]
 
     def as_json(self) -> Json:
         return {**self._asdict(), "nodes": [node._asdict() for node in self.nodes.values()]}

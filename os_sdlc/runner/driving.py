@@ -14,16 +14,14 @@ from os_sdlc.gates.running import Audience
 from os_sdlc.gates.supervision import store_patiently
 from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Dispatch, Implementation, Node, Source, Worker
+from os_sdlc.model import Dispatch, Worker
 from os_sdlc.runner.agents import AgentJob
 from os_sdlc.runner.launchers import Launcher
 from os_sdlc.runner.room import Room
 from os_sdlc.runner.scribe import Scribe
-from os_sdlc.system.locks import is_held
 from os_sdlc.text import one_line
-from os_sdlc.workflow.advancing import open_dispatch
-from os_sdlc.workflow.handing_out import due
 from os_sdlc.workflow.machines import require_here
+from os_sdlc.workflow.scheduler import hand_out_to_runner
 from os_sdlc.workflow.settling import node_of
 
 Job = AgentJob | CommandJob
@@ -44,18 +42,10 @@ class Driver:
         self._room = Room()
         self._host_task = owners.claude_task()
 
-    def takeable(
-        self, tx: Transaction, implementation: Implementation, now: datetime
-    ) -> tuple[list[Node], list[Dispatch]]:
-        """The work that we could start: not yet handed out, and handed out but not taken."""
-        if not implementation.active or not tx.location.is_home_of(implementation):
-            return [], []
-        workers = (Worker.COMMAND,) if self.exhausted else (Worker.COMMAND, Worker.AGENT)
-        handed_out = dispatches.open_in(tx, implementation)
-        return (
-            [node for node in due(tx, implementation) if node.worker in workers],
-            [each for each in handed_out if each.worker in workers and not each.taken(now)],
-        )
+    @property
+    def workers(self) -> tuple[Worker, ...]:
+        """Those that we may start."""
+        return (Worker.COMMAND,) if self.exhausted else (Worker.COMMAND, Worker.AGENT)
 
     def drive(self, implementation_id: int) -> bool:
         """Return whether anything ran."""
@@ -78,19 +68,18 @@ class Driver:
     def _take(self, implementation_id: int, held: ExitStack) -> list[Job]:
         now = self.ledger.now()
         jobs: list[Job] = []
+
+        def make_room(wanted: int) -> int:
+            return held.enter_context(self._room.for_up_to(wanted))
+
         try:
             # Handing out and claiming are one commit, so two runners can't both start a dispatch.
             with self.ledger.transaction() as tx:
-                implementation = implementations.get(tx, implementation_id, lock=True)
-                nodes, work = self.takeable(tx, implementation, now)
-                if occupant(tx, implementation):
-                    return []
-                room = held.enter_context(self._room.for_up_to(len(work) + len(nodes)))
-                work, nodes = work[:room], nodes[: max(0, room - len(work))]
-                work += [open_dispatch(tx, implementation, n, Source.RUNNER, now) for n in nodes]
+                work = hand_out_to_runner(tx, implementation_id, self.workers, make_room, now)
                 jobs = [self._claim(tx, each, held, now) for each in work]
         except LedgerAway:
-            # The commit may be stored all the same. To let go then would fail work that never ran.
+            # The commit may have been stored even so. If it was, keep the jobs: dropping their
+            # locks would fail work that never ran.
             if not jobs or not store_patiently(self.ledger, partial(_still_ours, jobs[0].dispatch)):
                 raise
         return jobs
@@ -144,10 +133,3 @@ def _still_ours(claimed: Dispatch, tx: Transaction, now: datetime) -> bool:
     implementations.get(tx, claimed.implementation_id, lock=True)  # waits for a commit under way
     stored = dispatches.find(tx, claimed.id)
     return stored is not None and stored.pending and stored.lock_path == claimed.lock_path
-
-
-def occupant(tx: Transaction, implementation: Implementation) -> Dispatch | None:
-    """An earlier step whose process may live on, under this runner or another."""
-    recent = dispatches.leading_up_to(tx, implementation)
-    earlier = (each for each in recent if each.visit < implementation.visit)
-    return next((each for each in earlier if each.lock_path and is_held(each.lock_path)), None)

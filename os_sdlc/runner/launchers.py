@@ -14,6 +14,7 @@ from os_sdlc.hosts.own_program import agents_path
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import HOSTS, Node, Worker
 from os_sdlc.runner import agent_command
+from os_sdlc.workflow.kinds import kind_of
 
 # The runner asks at every tick. After this long, it sees that a person has mended or broken a file.
 _RECHECK_SECONDS = 30
@@ -32,7 +33,7 @@ class Launcher:
     _checked: dict[Hashable, _Checked] = field(default_factory=dict)
 
     def host_of(self, node: Node) -> Host | None:
-        hosted = node.worker == Worker.AGENT and not self.agent_command
+        hosted = kind_of(node).worker == Worker.AGENT and not self.agent_command
         return host_named(node.host or self.default_host) if hosted else None
 
     def check(self, node: Node, directory: str, location: Location) -> None:
@@ -41,7 +42,7 @@ class Launcher:
             launch = self._launch(host, node, directory, location)
             self._remember(host.name, partial(_check_host, host, launch), passes_for=math.inf)
             self._remember((host.name, node.agent, directory), partial(host.check_launch, launch))
-        elif self.agent_command and node.worker == Worker.AGENT:
+        elif self.agent_command and kind_of(node).worker == Worker.AGENT:
             self._remember(directory, partial(agent_command.check, directory, self.agent_command))
 
     def argv(self, node: Node, directory: str, location: Location) -> list[str]:

@@ -8,9 +8,10 @@ from datetime import datetime
 
 from os_sdlc.errors import Problem
 from os_sdlc.gates.supervision import OUTAGE_SECONDS
-from os_sdlc.ledger import dispatches, implementations, maps
+from os_sdlc.ledger import implementations, maps
 from os_sdlc.model import Dispatch, Implementation, Map
-from os_sdlc.runner.driving import Driver, occupant
+from os_sdlc.runner.driving import Driver
+from os_sdlc.workflow import scheduler
 from os_sdlc.workflow.isolation import concerns_all, in_words, may_pass
 from os_sdlc.workflow.machines import require_here
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
@@ -103,16 +104,13 @@ class Run:
         """Drive the implementation if it can move. Return whether it does, or could soon."""
         id = implementation.id
         with self._ledger.reading() as tx:
-            takeable = any(self._driver.takeable(tx, implementation, now))
-            taken = [each for each in dispatches.open_in(tx, implementation) if each.taken(now)]
-            in_the_way = occupant(tx, implementation) if takeable else None
+            offer = scheduler.offer(tx, implementation, self._driver.workers, now)
             moved_on = implementations.get(tx, id).visit != implementation.visit
-        if takeable and not in_the_way:
-            if self._resting.get(id, 0) <= time.monotonic():
-                self._driving[pool.submit(self._driver.drive, id)] = id
-        elif awaited := in_the_way or next(iter(taken), None):
-            self._say_that_we_wait(awaited)
-        return takeable or moved_on or bool(taken)
+        if offer.waits_for:
+            self._say_that_we_wait(offer.waits_for)
+        elif offer.size and self._resting.get(id, 0) <= time.monotonic():
+            self._driving[pool.submit(self._driver.drive, id)] = id
+        return bool(offer.size or offer.waits_for or moved_on)
 
     def _say_that_we_wait(self, dispatch: Dispatch) -> None:
         since = self._awaited.setdefault(dispatch.id, time.monotonic())
@@ -128,10 +126,8 @@ class Run:
 
     def _scope(self) -> list[Implementation]:
         with self._ledger.reading() as tx:
-            named = [implementations.get(tx, id) for id in self._named]
-            # A person may move one to another machine while we run.
-            here = filter(tx.location.is_home_of, named or implementations.active(tx))
-            active = [each for each in here if each.active and each.id not in self.set_aside]
+            queue = scheduler.queue(tx, self._named)
+            active = [each for each in queue if each.id not in self.set_aside]
             in_use = []
             for each in active:
                 with self._on_its_own(each.id):

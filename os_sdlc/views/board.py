@@ -23,6 +23,7 @@ from os_sdlc.transcripts.records import modified
 from os_sdlc.workflow.accepting import acceptable
 from os_sdlc.workflow.choices import answer_commands
 from os_sdlc.workflow.explaining import logs_of, why
+from os_sdlc.workflow.kinds import kind_of, work_at
 from os_sdlc.workflow.steps import action_of
 
 RECENTLY_FINISHED = 50
@@ -167,7 +168,8 @@ def _action(
         return action_of(dispatch, now)
     if any(each.pending for each in latest):
         return Action.AWAIT_COMPLETION
-    workers = {node.worker for node in maps.of(tx, implementation).work_at(implementation.node)}
+    work = work_at(maps.of(tx, implementation), implementation.node)
+    workers = {kind_of(node).worker for node in work}
     return Action.DISPATCH if Worker.AGENT in workers else Action.RUN_GATE
 
 

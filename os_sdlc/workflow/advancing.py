@@ -20,7 +20,8 @@ from os_sdlc.model import (
 )
 from os_sdlc.workflow import routing
 from os_sdlc.workflow.alerts import alert
-from os_sdlc.workflow.transition import end_if_pending
+from os_sdlc.workflow.kinds import kind_of
+from os_sdlc.workflow.transition import end_if_pending, finish_if_active
 
 
 def route_on(
@@ -32,15 +33,14 @@ def route_on(
 ) -> None:
     """Take the edge that a settled dispatch chose. A branch waits for the others."""
     map = maps.of(tx, implementation)
-    node, verdict = map.nodes[settled.node], settled.verdict or ERROR
-    if node.parent:
-        node = map.nodes[node.parent]
+    node = map.nodes[map.nodes[settled.node].stop]
+    kind, verdicts = kind_of(node), [settled.verdict]
+    if others := [each.name for each in kind.work(map, node) if each.name != settled.node]:
         visit = dispatches.of_visit(tx, implementation.id, settled.visit)
-        names = [branch.name for branch in map.work_at(node.name)]
-        verdicts = [visit[name].verdict if name in visit else None for name in names]
+        verdicts += [visit[name].verdict if name in visit else None for name in others]
         if None in verdicts and settled.visit == implementation.visit:
             return
-        verdict = routing.join(verdicts)
+    verdict = kind.join(verdicts)
     target = node.target(verdict)
     events.append_route(tx, implementation.id, Route(node.name, verdict, target), source, now)
     enter(tx, implementation, target, source, now, after_error=verdict == ERROR)
@@ -64,10 +64,11 @@ def enter(
         _refuse_visit(tx, implementation, map.nodes[name], source, now)
         events.append_route(tx, implementation.id, Route(name, ERROR, following), source, now)
     if target in (COMPLETE, FAILED):
-        implementations.save(tx, implementation)
-        finish(tx, implementation, ImplementationState(target), source, now)
-        # An agent that merely fell silent must never read as "done" on someone's phone.
-        if not (target == COMPLETE and after_error and source == Source.RECONCILER):
+        implementations.save_if_active(tx, implementation)
+        finished = finish_if_active(tx, implementation, ImplementationState(target), source, now)
+        # An error edge can lead to `complete`. If the agent only fell silent, don't announce that.
+        fell_silent = target == COMPLETE and after_error and source == Source.RECONCILER
+        if finished and not fell_silent:
             alert(tx, implementation.id, target)
         return
     implementation = implementation._replace(
@@ -75,8 +76,8 @@ def enter(
         visit=implementation.visit + 1,
         visit_counts={**counts, target: counts.get(target, 0) + 1},
     )
-    implementations.save(tx, implementation)
-    if (node := map.nodes[target]).worker == Worker.PERSON:
+    implementations.save_if_active(tx, implementation)
+    if kind_of(node := map.nodes[target]).worker == Worker.PERSON:
         question = open_dispatch(tx, implementation, node, source, now)
         alert(tx, implementation.id, "needs_response", question, node.text)
 
@@ -84,26 +85,18 @@ def enter(
 def open_dispatch(
     tx: Transaction, implementation: Implementation, node: Node, source: Source, now: datetime
 ) -> Dispatch:
-    minutes = node.deadline_minutes
-    dispatch = dispatches.add(tx, implementation.id, implementation.visit, node, minutes, now)
+    worker, minutes = kind_of(node).worker, node.deadline_minutes
+    dispatch = dispatches.add(
+        tx, implementation.id, implementation.visit, node, worker, minutes, now
+    )
     events.append(tx, dispatch, "dispatched", source, now, node.name)
     return dispatch
-
-
-def finish(
-    tx: Transaction,
-    implementation: Implementation,
-    state: ImplementationState,
-    source: Source,
-    now: datetime,
-) -> None:
-    implementations.set_state(tx, implementation.id, state, now)
-    events.append(tx, implementation, "finished", source, now, state)
 
 
 def _refuse_visit(
     tx: Transaction, implementation: Implementation, node: Node, source: Source, now: datetime
 ) -> None:
-    dispatch = dispatches.add(tx, implementation.id, implementation.visit, node, None, now)
+    worker = kind_of(node).worker
+    dispatch = dispatches.add(tx, implementation.id, implementation.visit, node, worker, None, now)
     detail = f"{node.name} has used up its visits (max_visits: {node.max_visits})"
     end_if_pending(tx, dispatch, failure(Reason.MAX_VISITS_EXCEEDED, detail), source, now)

@@ -9,8 +9,8 @@ from os_sdlc.ledger import implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Action, Dispatch, Source
 from os_sdlc.model.steps import NextSteps, Step
-from os_sdlc.workflow.handing_out import hand_out, hand_out_if_due
 from os_sdlc.workflow.isolation import contained
+from os_sdlc.workflow.scheduler import hand_out, hand_out_if_due
 from os_sdlc.workflow.steps import FOR_THE_ORCHESTRATOR, steps_of
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
 from os_sdlc.workflow.work_location import with_work_location

@@ -19,7 +19,7 @@ from os_sdlc.model import (
 from os_sdlc.text import timestamp
 from os_sdlc.workflow import choices, routing
 from os_sdlc.workflow.accepting import late_outcome
-from os_sdlc.workflow.advancing import enter, finish, route_on
+from os_sdlc.workflow.advancing import enter, route_on
 from os_sdlc.workflow.callers import Caller
 from os_sdlc.workflow.claims import already_settled
 from os_sdlc.workflow.settling import (
@@ -30,7 +30,7 @@ from os_sdlc.workflow.settling import (
     settle,
     wrong_kind,
 )
-from os_sdlc.workflow.transition import end_if_pending
+from os_sdlc.workflow.transition import end_if_pending, finish_if_active, reopen_unless_complete
 
 
 def answer(
@@ -82,11 +82,8 @@ def cancel(tx: Transaction, caller: Caller, implementation_id: int, now: datetim
     """Return False if it had finished already."""
     implementation = implementations.get(tx, implementation_id, lock=True)
     caller.may_steer(implementation_id, "cancel")
-    if not implementation.active:
-        return False
     _cancel_open(tx, caller, implementation, f"{caller.title} cancelled the implementation", now)
-    finish(tx, implementation, ImplementationState.CANCELLED, caller.source, now)
-    return True
+    return finish_if_active(tx, implementation, ImplementationState.CANCELLED, caller.source, now)
 
 
 def _cancel_open(
@@ -107,8 +104,7 @@ def check_resumable(
     command, id = tx.location.command, implementation.id
     caller.may_steer(id, "resume")
     if implementation.state == ImplementationState.COMPLETE:
-        remedy = "begin a new one; see how: os-sdlc start --help"
-        raise Problem("cannot_resume", f"implementation {id} is complete", remedy)
+        raise _already_complete(implementation)
     for dispatch in dispatches.open_in(tx, implementation):
         if dispatch.started_at:
             message = f"implementation {id} is at work on dispatch {dispatch.id}"
@@ -170,7 +166,9 @@ def _accept(
         )
     implementation = _reopen(tx, caller, implementation, f"accepting dispatch {failed.id}", now)
     node = node_of(tx, failed)
-    new = dispatches.add(tx, implementation.id, failed.visit, node, None, now, accepted_late=True)
+    new = dispatches.add(
+        tx, implementation.id, failed.visit, node, Worker.AGENT, None, now, accepted_late=True
+    )
     end_if_pending(tx, new, outcome, caller.source, now)
     route_on(tx, implementation, dispatches.get(tx, new.id), caller.source, now)
 
@@ -190,8 +188,11 @@ def _failed_node(tx: Transaction, implementation: Implementation) -> str:
 def _reopen(
     tx: Transaction, caller: Caller, implementation: Implementation, how: str, now: datetime
 ) -> Implementation:
-    implementation = implementation._replace(state=ImplementationState.ACTIVE, visit_counts={})
-    implementations.save(tx, implementation)
-    implementations.set_state(tx, implementation.id, ImplementationState.ACTIVE, now)
-    events.append(tx, implementation, "resumed", caller.source, now, how)
-    return implementation
+    if not reopen_unless_complete(tx, implementation, how, caller.source, now):
+        raise _already_complete(implementation)
+    return implementations.get(tx, implementation.id)
+
+
+def _already_complete(implementation: Implementation) -> Problem:
+    remedy = "begin a new one; see how: os-sdlc start --help"
+    return Problem("cannot_resume", f"implementation {implementation.id} is complete", remedy)

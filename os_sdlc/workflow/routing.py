@@ -1,16 +1,9 @@
 """Where a verdict leads. Values in, a value out."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
-from os_sdlc.model import ERROR, FAIL, FAILED, PASS, Map, Node
+from os_sdlc.model import ERROR, FAILED, Map, Node
 from os_sdlc.workflow import verdict_line
-
-
-def join(verdicts: Collection[str | None]) -> str:
-    """The verdict of a parallel node, from its branches'."""
-    if not set(verdicts) <= {PASS, FAIL}:
-        return ERROR
-    return FAIL if FAIL in verdicts else PASS
 
 
 def travel(map: Map, target: str, visit_counts: Mapping[str, int]) -> tuple[list[str], str]:

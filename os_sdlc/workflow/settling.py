@@ -49,13 +49,18 @@ def outcome_of(verdict: str, content: str | None) -> Outcome:
     return Outcome(verdict, content)
 
 
+def not_started(dispatch: Dispatch, trouble: Problem) -> Outcome:
+    """The outcome of work that has nowhere to run."""
+    is_agents = dispatch.worker == Worker.AGENT
+    reason = Reason.STOPPED_WITHOUT_SETTLEMENT if is_agents else Reason.COMMAND_ERROR
+    return failure(reason, f"it was not started: {trouble.message}")
+
+
 def fail_unstarted(dispatch_id: int, trouble: Problem, tx: Transaction, now: datetime) -> Dispatch:
     """Fail work that has nowhere to run, and return the dispatch as it ended."""
     dispatch = dispatches.lock(tx, dispatch_id)
-    is_agents = dispatch.worker == Worker.AGENT
-    reason = Reason.STOPPED_WITHOUT_SETTLEMENT if is_agents else Reason.COMMAND_ERROR
     source = Source.RUNNER if dispatch.lock_path else Source.AGENT
-    settle(tx, dispatch, failure(reason, f"it was not started: {trouble.message}"), source, now)
+    settle(tx, dispatch, not_started(dispatch, trouble), source, now)
     return dispatches.get(tx, dispatch_id)
 
 

@@ -24,7 +24,7 @@ forking = multiprocessing.get_context("fork")
 # The product loads these late. Loaded here, they cost the children nothing.
 for _name in ("app", "gating", "hook", "looking", "running", "steering", "stepping"):
     import_module(f"os_sdlc.cli.{_name}")
-for _name in ("hosts.hook", "hosts.claude.hooks", "ledger.upgrade", "mapfile.loading"):
+for _name in ("hosts.hook", "hosts.claude.hooks", "ledger.upgrade", "workflow.map_loading"):
     import_module(f"os_sdlc.{_name}")
 for _name in ("os_sdlc.workflow.reconciler", "psycopg", "sqlalchemy.dialects.postgresql"):
     import_module(_name)

@@ -7,29 +7,23 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from os_sdlc.model import COMPLETE, FAILED, Kind, Map
+from os_sdlc.model import COMPLETE, FAILED, Map
 from os_sdlc.text import one_line
 from os_sdlc.views.drawings import outline
+from os_sdlc.workflow.kinds import kind_of
 
 _RED = "#cf222e"
-_START, _JOIN, _END = "start", "join", "end"
-# Mermaid's brackets, and Graphviz's attributes.
-_SHAPES: dict[str, tuple[str, str, str]] = {
-    Kind.AGENT: ("(", ")", "shape=box, style=rounded"),
-    Kind.RUN: ("[[", "]]", "shape=box"),
-    Kind.ASK: ("{{", "}}", "shape=hexagon"),
-    Kind.PARALLEL: ("[/", "\\]", "shape=trapezium"),
-    _JOIN: ("[\\", "/]", "shape=invtrapezium"),
-    _START: ("((", "))", "shape=circle"),
-    _END: ("([", "])", "shape=oval, peripheries=2"),
-}
+# Mermaid's brackets, and Graphviz's attributes, as in a kind's `shape`.
+_JOIN = ("[\\", "/]", "shape=invtrapezium")
+_START = ("((", "))", "shape=circle")
+_END = ("([", "])", "shape=oval, peripheries=2")
 # Mermaid reads HTML, Markdown, icons and maths in a label, and `direction TB` anywhere in a line.
 _MERMAID_SYNTAX = r"(?<![^\W_])[._-]|[._-](?![^\W_])|[^\w ,.-]|(?<=direction) "
 
 
 class _Shape(NamedTuple):
     id: str
-    kind: str
+    form: tuple[str, str, str]
     lines: list[str]
 
 
@@ -41,7 +35,7 @@ class _Arrow(NamedTuple):
 
 
 def _parts(map: Map) -> tuple[list[list[_Shape]], list[_Arrow]]:
-    """The shapes of each stop, and the arrows. A parallel node forks, and is left by its join."""
+    """The shapes of each stop, and the arrows. A node's edges leave after its branches."""
     ids = {name: f"n{n}" for n, name in enumerate((*map.nodes, COMPLETE, FAILED), 1)}
     groups = [[_Shape("n0", _START, ["start"])]]
     arrows = [_Arrow("n0", ids[map.start])]
@@ -52,7 +46,8 @@ def _parts(map: Map) -> tuple[list[list[_Shape]], list[_Arrow]]:
         node, way_out = map.nodes[name], ids[name]
         branches = outline.branches_of(map, node)
         group = [
-            _Shape(ids[each.name], each.kind, outline.caption(each)) for each in (node, *branches)
+            _Shape(ids[each.name], kind_of(each).shape, outline.caption(each))
+            for each in (node, *branches)
         ]
         if branches:
             way_out += "_join"
@@ -71,10 +66,7 @@ def mermaid(map: Map) -> str:
 
 def _mermaid_lines(groups: list[list[_Shape]], arrows: list[_Arrow]) -> Iterator[str]:
     for group in groups:
-        lines = [
-            f"{id}{_SHAPES[kind][0]}{_for_mermaid(*label)}{_SHAPES[kind][1]}"
-            for id, kind, label in group
-        ]
+        lines = [f"{id}{form[0]}{_for_mermaid(*label)}{form[1]}" for id, form, label in group]
         if len(group) > 1:
             lines = [f'subgraph {group[0].id}_all [" "]', *(f"  {each}" for each in lines), "end"]
         yield from lines
@@ -102,9 +94,7 @@ def _dot_lines(groups: list[list[_Shape]], arrows: list[_Arrow]) -> Iterator[str
     yield 'node [fontname="Helvetica", fontsize=11]'
     yield 'edge [fontname="Helvetica", fontsize=10]'
     for group in groups:
-        lines = [
-            f"{id} [label={_for_dot(*label)}, {_SHAPES[kind][2]}]" for id, kind, label in group
-        ]
+        lines = [f"{id} [label={_for_dot(*label)}, {form[2]}]" for id, form, label in group]
         if len(group) > 1:
             inside = (f"  {each}" for each in ("color=gray", *lines))
             lines = [f"subgraph cluster_{group[0].id} {{", *inside, "}"]

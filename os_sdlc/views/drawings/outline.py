@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from os_sdlc.model import COMPLETE, ERROR, FAIL, FAILED, PASS, Json, Kind, Map, Node
+from os_sdlc.model import COMPLETE, ERROR, FAILED, Json, Map, Node
+from os_sdlc.workflow.kinds import kind_of, work_at
 
 
 class Edge(NamedTuple):
@@ -19,7 +20,7 @@ class Edge(NamedTuple):
 
 def edges_from(node: Node) -> list[Edge]:
     """An edge for every verdict that the node can give, with the error edges last."""
-    given = [PASS, FAIL] if node.kind in (Kind.RUN, Kind.PARALLEL) else node.verdicts
+    given = kind_of(node).verdicts or node.verdicts
     edges = []
     for verdict in (*given, ERROR):
         implicit = verdict not in node.edges
@@ -46,7 +47,7 @@ def reading_order(map: Map) -> list[str]:
 
 
 def branches_of(map: Map, node: Node) -> list[Node]:
-    return map.work_at(node.name) if node.kind == Kind.PARALLEL else []
+    return [each for each in work_at(map, node.name) if each.parent == node.name]
 
 
 def short_name(node: Node) -> str:
@@ -55,16 +56,12 @@ def short_name(node: Node) -> str:
 
 def worker(node: Node) -> str:
     """Who or what does the node's work."""
-    if node.kind == Kind.AGENT:
-        words = ("agent", node.agent, node.host and f"on {node.host}", node.model)
-        return " ".join(filter(None, words))
-    words_for: dict[str, str] = {Kind.RUN: "command", Kind.ASK: "asks a person"}
-    return words_for.get(node.kind, "parallel")
+    return kind_of(node).caption(node)
 
 
 def deadline(node: Node) -> str | None:
-    """None for a parallel node: each of its branches has its own."""
-    if node.kind == Kind.PARALLEL:
+    """None if its branches do the work: each of them has its own."""
+    if not kind_of(node).worker:
         return None
     return f"deadline {node.deadline_minutes:g} min" if node.deadline_minutes else "no deadline"
 

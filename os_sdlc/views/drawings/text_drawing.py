@@ -6,9 +6,10 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from os_sdlc.model import Kind, Map, Node
+from os_sdlc.model import Map, Node
 from os_sdlc.text import one_line
 from os_sdlc.views.drawings import outline
+from os_sdlc.workflow.kinds import kind_of
 
 _LONGEST_ALIGNED = 24
 _KEY = "──▶ a verdict's edge    ╌╌▶ an error edge    ║ branches that run together"
@@ -58,6 +59,5 @@ def _heading(node: Node, before: list[str], after: list[str]) -> str:
 
 
 def _work(node: Node, margin: str) -> Iterator[tuple[str, str, str]]:
-    if node.kind in (Kind.RUN, Kind.ASK):
-        sign = "$" if node.kind == Kind.RUN else "?"
+    if sign := kind_of(node).sign:
         yield f"{margin}{sign} ", f"{margin}  ", one_line(node.text, 200)

@@ -9,7 +9,7 @@ from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Source
 from os_sdlc.model.steps import Step
 from os_sdlc.workflow import steps
-from os_sdlc.workflow.handing_out import hand_out
+from os_sdlc.workflow.scheduler import hand_out
 from os_sdlc.workflow.work_location import with_work_location
 
 

@@ -1,4 +1,4 @@
-"""Slips in a node's texts, once its vars are replaced: above all, those that let a check pass."""
+"""Checking a node's texts, with its vars replaced, for mistakes that would let a check pass."""
 
 import os
 import re
@@ -10,19 +10,18 @@ from os_sdlc.mapfile.expansion import REFERENCE, texts_of
 from os_sdlc.mapfile.mistakes import Mistakes
 from os_sdlc.mapfile.nodes import Placed
 from os_sdlc.mapfile.scripts import reading
-from os_sdlc.model import Kind
 from os_sdlc.text import one_line
 
 _BARE_NAME = re.compile(r"\$([a-z]\w*)")
 _SHELL_MODIFIER = re.compile(r"[:#%/?].*", re.DOTALL)  # as in `${name:-default}`
 _LIKENESS = 0.75
-_MOST_COMPARISONS = 200_000  # likeness is slow, and a map may hold thousands of names
+_MOST_COMPARISONS = 200_000  # comparing names is slow, and a map may hold thousands of names
 
 
-class Slips:
+class TextChecker:
     def __init__(self, declared: Collection[str], mistakes: Mistakes) -> None:
         self._declared = {name.lower(): name for name in declared}
-        self._findings = mistakes
+        self._mistakes = mistakes
         self._comparisons = 0
         # Aliases and vars can give a thousand nodes the same text.
         self._read = cache(reading.read)
@@ -30,33 +29,33 @@ class Slips:
 
     def check(self, placed: Placed) -> None:
         node = placed.node
-        script = self._read(node.text) if node.kind == Kind.RUN else reading.Script()
+        script = self._read(node.text) if placed.text_is_script else reading.Script()
         for name in script.unset_commands:
             self._refuse_command(placed, name)
         if script.ignored:
             command = one_line(script.ignored[0], 60)
             message = f"'{node.name}' can pass though `{command}` fails: only the last line counts"
             remedy = "make `set -e` the script's first line, or end that line with `|| exit`"
-            self._findings.warn(placed.line_of("run"), message, remedy)
+            self._mistakes.warn(placed.line_of(placed.text_key), message, remedy)
         known = {*script.unset_commands, *script.set_names, *script.local_names}
         keys = (placed.text_key, "agent", "model")
         for key, text in zip(keys, texts_of(node), strict=True):
             for name in set(REFERENCE.findall(text)):
                 if _SHELL_MODIFIER.sub("", name) not in known:
                     self._warn_if_near(placed, key, f"${{{name}}}", name)
-        bare = _BARE_NAME.findall(node.text) if node.kind == Kind.RUN else []
+        bare = _BARE_NAME.findall(node.text) if placed.text_is_script else []
         for name in (set(bare) - known) & self._declared.keys():
-            self._warn_if_near(placed, "run", f"${name}", name)
+            self._warn_if_near(placed, placed.text_key, f"${name}", name)
 
     def _refuse_command(self, placed: Placed, name: str) -> None:
-        """The shell makes nothing of an unset `${name}`, and a command that is nothing passes."""
+        """The shell expands an unset `${name}` to an empty command, which passes."""
         message = f"'{placed.node.name}' runs ${{{name}}}, which is not replaced"
         remedy = f"declare {name} under vars; if the environment sets it, write ${{{name}:?}}"
         if (meant := self._meant(name)) == name:
             remedy = f"write out the value of {name}: one var can't name another"
         elif meant:
             remedy = f"write ${{{meant}}}, or {remedy}"
-        self._findings.add(placed.line_of("run"), message, remedy)
+        self._mistakes.add(placed.line_of(placed.text_key), message, remedy)
 
     def _warn_if_near(self, placed: Placed, key: str, written: str, name: str) -> None:
         name = _SHELL_MODIFIER.sub("", name).strip()
@@ -66,7 +65,7 @@ class Slips:
         remedy = f"if you mean the var, write ${{{meant}}}"
         if written == f"${{{meant}}}":
             remedy = f"write out the value of {meant}: one var can't name another"
-        self._findings.warn(placed.line_of(key), message, remedy)
+        self._mistakes.warn(placed.line_of(key), message, remedy)
 
     def _nearest(self, name: str) -> str | None:
         name = name.lower()

@@ -1,0 +1,23 @@
+"""The kinds of node. Each is one module here, and no other source names one.
+
+Every step imports this package, so a kind imports what is slow only where it uses it.
+"""
+
+from os_sdlc.model import Map, Node
+from os_sdlc.workflow.kinds import agent, ask, parallel, run
+from os_sdlc.workflow.kinds.kind import Kind
+
+# A node that has the keys of two kinds is read as the earlier one.
+KINDS: dict[str, Kind] = {
+    kind.name: kind for kind in (agent.Agent(), run.Run(), ask.Ask(), parallel.Parallel())
+}
+
+
+def kind_of(node: Node) -> Kind:
+    return KINDS[node.kind]
+
+
+def work_at(map: Map, name: str) -> list[Node]:
+    """The nodes that get a dispatch when routing reaches `name`."""
+    node = map.nodes[name]
+    return kind_of(node).work(map, node)

@@ -1,0 +1,10 @@
+"""Loading a map with the kinds of node and the hosts that there are. This imports PyYAML."""
+
+from os_sdlc.hosts import registry
+from os_sdlc.mapfile import loading
+from os_sdlc.mapfile.nodes import Vocabulary
+from os_sdlc.workflow.kinds import KINDS
+
+
+def load(path: str) -> loading.Template:
+    return loading.load(path, Vocabulary(KINDS.values(), registry.BUILT_IN, registry.is_known))

@@ -1,0 +1,127 @@
+"""What may be handed out, and in what order. Handing work out is what starts its deadline.
+
+`next-step`, replies, relays and the runner all ask here. `_in_turn` decides who goes first,
+and `due` decides what an implementation may be given.
+"""
+
+from collections.abc import Callable, Container, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from os_sdlc.ledger import dispatches, implementations, maps
+from os_sdlc.ledger.connection import Ledger, Transaction
+from os_sdlc.model import Dispatch, Implementation, Node, Source, Worker
+from os_sdlc.system.locks import is_held
+from os_sdlc.workflow.advancing import open_dispatch
+from os_sdlc.workflow.isolation import contained
+from os_sdlc.workflow.kinds import kind_of, work_at
+
+
+def queue(tx: Transaction, ids: Sequence[int]) -> list[Implementation]:
+    """Those that are active on this machine: in the order named, or else all, the oldest first."""
+    named = [implementations.get(tx, id) for id in ids]
+    return _in_turn(tx, named or implementations.active(tx))
+
+
+def _in_turn(tx: Transaction, found: Sequence[Implementation]) -> list[Implementation]:
+    return [each for each in found if _is_active_here(tx, each)]
+
+
+def due(tx: Transaction, implementation: Implementation) -> list[Node]:
+    """The nodes that routing has reached, and that this machine has yet to hand out."""
+    if not _is_active_here(tx, implementation):
+        return []
+    given = dispatches.of_visit(tx, implementation.id, implementation.visit)
+    work = work_at(maps.of(tx, implementation), implementation.node)
+    return [node for node in work if node.name not in given]
+
+
+def _is_active_here(tx: Transaction, implementation: Implementation) -> bool:
+    return implementation.active and tx.location.is_home_of(implementation)
+
+
+def hand_out(
+    tx: Transaction, ids: Sequence[int], source: Source, now: datetime, limit: int | None = None
+) -> list[Dispatch]:
+    """Hand out what is due in these implementations, until `limit` dispatches run in all."""
+    if limit is not None:
+        tx.lock_ledger()  # or two callers would count the same room, and each fill it
+    locked = [implementations.get(tx, id, lock=True) for id in sorted(set(ids))]
+    wanted = [(each, node) for each in _in_turn(tx, locked) for node in due(tx, each)]
+    if limit is not None:
+        wanted = wanted[: _room(tx, limit)]
+    return [open_dispatch(tx, each, node, source, now) for each, node in wanted]
+
+
+def hand_out_if_due(
+    ledger: Ledger, ids: Sequence[int], limit: int | None, source: Source, now: datetime
+) -> None:
+    """For the named implementations, or all. It reads first, so asking again writes nothing."""
+    with ledger.reading() as tx:
+        waiting = []
+        for each in queue(tx, ids):
+            with contained(ledger, each.id):
+                waiting += [each.id] if due(tx, each) else []
+        if not waiting or (limit is not None and not _room(tx, limit)):
+            return
+    with ledger.transaction() as tx:
+        hand_out(tx, waiting, source, now, limit)
+
+
+def _room(tx: Transaction, limit: int) -> int:
+    """How many more dispatches may run. A question takes no room: nothing is working on it."""
+    return max(0, limit - sum(each.worker != Worker.PERSON for each in dispatches.pending(tx)))
+
+
+class Offer(NamedTuple):
+    """What a runner could start in one implementation."""
+
+    untaken: list[Dispatch]  # handed out, but nobody has started them
+    due: list[Node]
+    waits_for: Dispatch | None  # what somebody else has, if that is why nothing is offered
+
+    @property
+    def size(self) -> int:
+        return len(self.untaken) + len(self.due)
+
+
+def offer(
+    tx: Transaction, implementation: Implementation, workers: Container[str | None], now: datetime
+) -> Offer:
+    """The work there is for a runner that can start these workers."""
+    if not _is_active_here(tx, implementation):
+        return Offer([], [], None)
+    handed_out = dispatches.open_in(tx, implementation)
+    untaken = [each for each in handed_out if each.worker in workers and not each.taken(now)]
+    nodes = [node for node in due(tx, implementation) if kind_of(node).worker in workers]
+    if not (untaken or nodes):
+        return Offer([], [], next((each for each in handed_out if each.taken(now)), None))
+    if earlier := _earlier_step_still_running(tx, implementation):
+        return Offer([], [], earlier)
+    return Offer(untaken, nodes, None)
+
+
+def hand_out_to_runner(
+    tx: Transaction,
+    implementation_id: int,
+    workers: Container[str | None],
+    make_room: Callable[[int], int],
+    now: datetime,
+) -> list[Dispatch]:
+    """The dispatches for the runner to claim in this transaction.
+
+    `make_room` is told how many there could be, and returns how many the runner can take.
+    """
+    implementation = implementations.get(tx, implementation_id, lock=True)
+    offered = offer(tx, implementation, workers, now)
+    room = make_room(offered.size)
+    untaken = offered.untaken[:room]
+    nodes = offered.due[: room - len(untaken)]
+    return untaken + [open_dispatch(tx, implementation, each, Source.RUNNER, now) for each in nodes]
+
+
+def _earlier_step_still_running(tx: Transaction, implementation: Implementation) -> Dispatch | None:
+    """A dispatch that has ended, but whose process may still change the directory."""
+    recent = dispatches.leading_up_to(tx, implementation)
+    earlier = (each for each in recent if each.visit < implementation.visit)
+    return next((each for each in earlier if each.lock_path and is_held(each.lock_path)), None)
