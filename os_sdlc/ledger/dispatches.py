@@ -135,7 +135,7 @@ def history(tx: Transaction, implementation_id: int) -> list[Dispatch]:
 
 
 def of_visit(tx: Transaction, implementation_id: int, visit: int) -> dict[str, Dispatch]:
-    """The visit's dispatch at each node. An accepted late handoff stands for the failed one."""
+    """The visit's dispatch at each node. An accepted late handoff replaces the failed one."""
     condition = "implementation_id = :id AND visit = :visit"
     return {each.node: each for each in _where(tx, condition, id=implementation_id, visit=visit)}
 
@@ -153,7 +153,7 @@ def of_latest_visits(tx: Transaction, implementation_ids: Sequence[int]) -> list
             SELECT visit FROM dispatches WHERE implementation_id = listed.id
             ORDER BY id DESC LIMIT 1)
     """
-    return _standing(_for_each(tx, query, implementation_ids))
+    return _latest_of_each(_for_each(tx, query, implementation_ids))
 
 
 def since_work_before(tx: Transaction, implementation_id: int, visit: int) -> list[Dispatch]:
@@ -170,7 +170,7 @@ def since_work_before(tx: Transaction, implementation_id: int, visit: int) -> li
         id=implementation_id,
         visit=visit,
     )
-    return sorted(_standing(found))
+    return sorted(_latest_of_each(found))
 
 
 def leading_up_to(tx: Transaction, implementation: Implementation) -> list[Dispatch]:
@@ -198,6 +198,6 @@ def _for_each(tx: Transaction, query: str, implementation_ids: Sequence[int]) ->
         yield from _where(tx, f"id IN ({query} WHERE listed.id IN ({ids}))")
 
 
-def _standing(found: Iterable[Dispatch]) -> list[Dispatch]:
-    """An accepted late handoff stands for the failed dispatch."""
+def _latest_of_each(found: Iterable[Dispatch]) -> list[Dispatch]:
+    """Where a late handoff was accepted, keep its dispatch in place of the failed one."""
     return list({(each.implementation_id, each.visit, each.node): each for each in found}.values())

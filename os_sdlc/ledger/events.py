@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Dispatch, Implementation, Json, Source, route_label
+from os_sdlc.model import Dispatch, Implementation, Json, Source
 
 _FIELDS = ("time", "kind", "source", "dispatch_id", "detail", "verdict", "content")
 
@@ -25,12 +25,15 @@ def append(
     *,
     verdict: str | None = None,
     content: str | None = None,
+    from_node: str | None = None,
+    to_node: str | None = None,
 ) -> None:
     tx.execute(
         """
         INSERT INTO events (implementation_id, dispatch_id, time, kind, source, detail, verdict,
-                            content)
-        VALUES (:implementation, :dispatch, :now, :kind, :source, :detail, :verdict, :content)
+                            content, from_node, to_node)
+        VALUES (:implementation, :dispatch, :now, :kind, :source, :detail, :verdict, :content,
+                :from_node, :to_node)
         """,
         implementation=subject.implementation_id if isinstance(subject, Dispatch) else subject.id,
         dispatch=subject.id if isinstance(subject, Dispatch) else None,
@@ -40,23 +43,8 @@ def append(
         detail=detail,
         verdict=verdict,
         content=content,
-    )
-
-
-def append_route(
-    tx: Transaction, implementation_id: int, route: Route, source: Source, now: datetime
-) -> None:
-    tx.execute(
-        """
-        INSERT INTO events (implementation_id, time, kind, source, from_node, to_node, detail,
-                            verdict)
-        VALUES (:implementation, :now, 'routed', :source, :from_node, :to_node, :detail, :verdict)
-        """,
-        implementation=implementation_id,
-        now=now,
-        source=source,
-        detail=route_label(route.from_node, route.to_node),
-        **route._asdict(),
+        from_node=from_node,
+        to_node=to_node,
     )
 
 

@@ -6,7 +6,7 @@ from os_sdlc.errors import UnreadableMap
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Implementation, Map, Node
 
-# Raise it when a frozen map gains something that an earlier release could not honour.
+# Raise it when a frozen map gains a field or a kind of node that an earlier release lacks.
 VERSION = 1
 
 # A digest always means the same map, in any ledger, so nothing here can go stale.
@@ -46,7 +46,7 @@ def _thaw(definition: str) -> Map:
         raise ValueError(f"it has version {version}, and this release reads up to {VERSION}")
     nodes = fields.pop("nodes")
     known = {*Map._fields, *Node._fields}
-    # To pass over a key could change what the map means.
+    # Ignoring a key could change what the map means.
     if unknown := {key for each in (fields, *nodes) for key in each} - known:
         raise ValueError(f"it has the unknown key '{min(unknown)}'")
     return Map(**fields, nodes={node["name"]: Node(**node) for node in nodes})

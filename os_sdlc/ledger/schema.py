@@ -142,8 +142,8 @@ events = Table(
     _required("time", Time),
     _required("kind", Text),
     _required("source", Text),
-    Column("from_node", Text),  # these two are set for a `routed` event
-    Column("to_node", Text),
+    Column("from_node", Text),  # of a `routed` event
+    Column("to_node", Text),  # of a `routed` event, or a `resumed` one since format 0003
     _required("detail", Text),
     Column("verdict", Text),
     Column("content", Text),

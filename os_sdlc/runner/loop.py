@@ -28,7 +28,7 @@ class Run:
         self._named = ids
         self._jobs = jobs
         self._driving: dict[Future[bool], int] = {}
-        self._resting: dict[int, float] = {}  # those in which we just found nothing to take
+        self._ask_again_at: dict[int, float] = {}  # for those that just had nothing to take
         self._awaited: dict[int, float] = {}  # since when we have waited for each dispatch
         self._begun = False
         self.passed_over: str | None = None
@@ -57,7 +57,7 @@ class Run:
                 tick()
             except Exception as error:
                 patient = may_pass(error) and time.monotonic() - reached < OUTAGE_SECONDS
-                if not (patient or self._driving):  # to give up would end the agents that run
+                if not (patient or self._driving):  # raising would stop the agents that still run
                     raise
                 self._driver.progress.note(None, f"held up: {in_words(error)}")
             if self._driving:
@@ -66,7 +66,7 @@ class Run:
                 self._driver.interrupted.wait(TICK_SECONDS)
 
     @contextmanager
-    def _on_its_own(self, id: int) -> Iterator[None]:
+    def _set_aside_on_error(self, id: int) -> Iterator[None]:
         """Set an implementation aside if it raises, so that the others go on."""
         try:
             yield
@@ -84,21 +84,21 @@ class Run:
         for future in [each for each in self._driving if each.done()]:
             id = self._driving.pop(future)
             if future.exception() or not future.result():
-                self._resting[id] = time.monotonic() + TICK_SECONDS
-            with self._on_its_own(id):
+                self._ask_again_at[id] = time.monotonic() + TICK_SECONDS
+            with self._set_aside_on_error(id):
                 future.result()  # raises what its thread raised
 
     def _fill(self, pool: ThreadPoolExecutor, now: datetime) -> bool:
         """Give the free jobs work. Return whether anything runs, or could soon."""
         others_work = False
-        for implementation in self._scope():
+        for implementation in self._runnable():
             id = implementation.id
             if id not in self._driving.values() and len(self._driving) < self._jobs:
-                with self._on_its_own(id):
-                    others_work |= self._offer(pool, implementation, now)
+                with self._set_aside_on_error(id):
+                    others_work |= self._start_if_ready(pool, implementation, now)
         return bool(self._driving) or others_work
 
-    def _offer(
+    def _start_if_ready(
         self, pool: ThreadPoolExecutor, implementation: Implementation, now: datetime
     ) -> bool:
         """Drive the implementation if it can move. Return whether it does, or could soon."""
@@ -108,7 +108,7 @@ class Run:
             moved_on = implementations.get(tx, id).visit != implementation.visit
         if offer.waits_for:
             self._say_that_we_wait(offer.waits_for)
-        elif offer.size and self._resting.get(id, 0) <= time.monotonic():
+        elif offer.size and self._ask_again_at.get(id, 0) <= time.monotonic():
             self._driving[pool.submit(self._driver.drive, id)] = id
         return bool(offer.size or offer.waits_for or moved_on)
 
@@ -124,27 +124,27 @@ class Run:
             news += "has not let go of; if that one is suspended, resume it (`fg`) or end it"
         self._driver.progress.note(dispatch.implementation_id, news)
 
-    def _scope(self) -> list[Implementation]:
+    def _runnable(self) -> list[Implementation]:
         with self._ledger.reading() as tx:
             queue = scheduler.queue(tx, self._named)
             active = [each for each in queue if each.id not in self.set_aside]
             in_use = []
             for each in active:
-                with self._on_its_own(each.id):
+                with self._set_aside_on_error(each.id):
                     in_use.append((each, maps.of(tx, each)))
         self.seen.update(each.id for each in active)
         obstacles = {each.id: self._obstacle(map, each.directory) for each, map in in_use}
-        playable = [each for each, _ in in_use if not obstacles[each.id]]
+        runnable = [each for each, _ in in_use if not obstacles[each.id]]
         for id, problem in obstacles.items():
-            if problem and not self._begun and (problem.code in _HOST_PROBLEMS or not playable):
-                raise problem  # while the person is still there to mend it
+            if problem and not self._begun and (problem.code in _HOST_PROBLEMS or not runnable):
+                raise problem  # at the start, a person is still there to mend it
             if problem:
                 self._pass_over(id, str(problem))
         self._begun = True
-        return playable
+        return runnable
 
     def _obstacle(self, map: Map, directory: str) -> Problem | None:
-        """Ask before any dispatch is spent on a host that can't work."""
+        """Why a host of this map can't work, found out before a dispatch fails on it."""
         try:
             for node in map.nodes.values():
                 self._driver.launcher.check(node, directory, self._ledger.location)

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import groupby
 
-from os_sdlc.model import FAIL, Activity, ImplementationState, Reason, State, Worker
+from os_sdlc.model import FAIL, Activity, ImplementationState, Reason, State
 from os_sdlc.model.rows import DispatchStatus, EventRow, Failure, GateRow, Row, Spending
 from os_sdlc.model.steps import Logs, Why
 from os_sdlc.text import duration, one_line
-from os_sdlc.workflow.kinds import KINDS
 
 NEEDS_YOU, ACTIVE, FINISHED = "Needs you", "Active", "Finished"
 _MAX_REASONS = 8
@@ -142,15 +141,3 @@ def logs_to_name(group: list[Row], gates: Iterable[GateRow]) -> list[tuple[str, 
     named = {why["log"] for why in reasons(group[0])} | {gate["log"] for gate in gates}
     wanted = (row for row in group if row["activity"] or (row["reason"] and row["current_node"]))
     return [pointer for row in wanted if row["log"] not in named for pointer in pointers(row)]
-
-
-def is_command_output(kind: str) -> bool:
-    """Whether a dispatch of this kind leaves a command's output, whose end matters most."""
-    return KINDS[kind].worker == Worker.COMMAND
-
-
-def content_label(kind: str) -> str:
-    """What to call the text that a dispatch of this kind leaves."""
-    if KINDS[kind].worker == Worker.PERSON:
-        return "Note"
-    return "Result" if is_command_output(kind) else "Handoff"

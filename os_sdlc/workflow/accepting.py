@@ -30,7 +30,7 @@ def late_outcome(
     content, given = late_handoff(node, handoffs.get(tx, failed.id))
     if not content:
         return "it has no late handoff"
-    # With no verdict of its own, a parting message must not be taken for a success.
+    # A final message that names no verdict must not get the node's only verdict by default.
     verdict = given and routing.declared(node, given)
     if not verdict or verdict == ERROR:
         return f"its late handoff has no verdict to route on ({given or 'none'})"
@@ -44,7 +44,8 @@ def late_outcome(
 def _supersedes(later: Dispatch, failed: Dispatch, nodes: Mapping[str, Node]) -> bool:
     if later.visit == failed.visit:
         return later.node == failed.node  # it was accepted already
-    if later.state == State.COMPLETE:  # any branch's newer verdict outranks the old join
+    # If the node, or any of its branches, has completed since, the late verdict is out of date.
+    if later.state == State.COMPLETE:
         return nodes[later.node].stop == nodes[failed.node].stop
     untried = later.reason == Reason.CANCELLED and later.started_at is None
     attempted = later.deadline_at is not None and later.worker != Worker.PERSON and not untried

@@ -42,7 +42,7 @@ def route_on(
             return
     verdict = kind.join(verdicts)
     target = node.target(verdict)
-    events.append_route(tx, implementation.id, Route(node.name, verdict, target), source, now)
+    _log_route(tx, implementation, Route(node.name, verdict, target), source, now)
     enter(tx, implementation, target, source, now, after_error=verdict == ERROR)
 
 
@@ -62,7 +62,7 @@ def enter(
     for name, following in zip(used_up, [*used_up[1:], target], strict=False):
         implementation = implementation._replace(node=name, visit=implementation.visit + 1)
         _refuse_visit(tx, implementation, map.nodes[name], source, now)
-        events.append_route(tx, implementation.id, Route(name, ERROR, following), source, now)
+        _log_route(tx, implementation, Route(name, ERROR, following), source, now)
     if target in (COMPLETE, FAILED):
         implementations.save_if_active(tx, implementation)
         finished = finish_if_active(tx, implementation, ImplementationState(target), source, now)
@@ -91,6 +91,13 @@ def open_dispatch(
     )
     events.append(tx, dispatch, "dispatched", source, now, node.name)
     return dispatch
+
+
+def _log_route(
+    tx: Transaction, implementation: Implementation, route: Route, source: Source, now: datetime
+) -> None:
+    detail = f"{route.from_node} -> {route.to_node}"
+    events.append(tx, implementation, "routed", source, now, detail, **route._asdict())
 
 
 def _refuse_visit(

@@ -19,8 +19,8 @@ _MAX_HANDOFFS = 24
 _TAG_START = r"(?i)<(?=[^\w<]*+(?:handoff|task-text))"
 
 
-def _inert(text: str) -> str:
-    """The text with the brief's own tags defused, so that it can't close a block or open one."""
+def _escaped(text: str) -> str:
+    """The text with the brief's own tags escaped, so that it can't close a block or open one."""
     return re.sub(_TAG_START, "&lt;", text)
 
 
@@ -36,7 +36,7 @@ class Passage(NamedTuple):
     keep_end: bool = False
 
     def cut_to(self, room: int) -> str:
-        text = _inert(self.text)
+        text = _escaped(self.text)
         if len(text) <= room:
             return text
         note = f"[Cut short. `{self.whole}` prints all {len(self.text):,} characters.]"
@@ -61,14 +61,14 @@ def brief(
     gate = f"{location.command('gate')} --"
     parts: list[str | Passage] = [
         marker(dispatch.id),
-        f"# Dispatch {dispatch.id}: {_inert(one_line(node.name, 80))}\n",
+        f"# Dispatch {dispatch.id}: {_escaped(one_line(node.name, 80))}\n",
         "You do one step of a larger task. Other agents do the steps before and after yours.",
-        f"Work in: {_inert(implementation.directory)}",
+        f"Work in: {_escaped(implementation.directory)}",
         f"Deadline: {deadline} ({allowed} in all). Settle before then, or the dispatch fails.",
         f"Put `{gate}` before any long check, and see its result before you settle.",
     ]
     if not dispatch.pending:
-        parts.append(f"\n{_inert(outcome_line(dispatch))} Do no more work on it.")
+        parts.append(f"\n{_escaped(outcome_line(dispatch))} Do no more work on it.")
     task = Passage(implementation.task.strip(), whole)
     parts += ["\n## The task\n", "<task-text>", task, "</task-text>"]
     if node.text:
@@ -95,7 +95,7 @@ def _handoffs(
 ) -> list[str | Passage]:
     ids = handoffs.latest_of_each_node(tx, dispatch.implementation_id, dispatch.visit)
     earlier = [dispatches.get(tx, id) for id in ids]
-    # A failed attempt's words matter only until its node has handed off properly.
+    # Leave out what a failed dispatch wrote, if its node has completed since.
     latest = {each.node: each for each in earlier}
     earlier = [
         each for each in earlier if each.state == State.COMPLETE or latest[each.node] is each
@@ -130,7 +130,7 @@ def _author(dispatch: Dispatch) -> str:
 
 def _fit(parts: Sequence[str | Passage], budget: int | None) -> str:
     """Join the parts. Short passages stay whole, and long ones share what room is left equally."""
-    lengths = sorted(len(_inert(part.text)) for part in parts if isinstance(part, Passage))
+    lengths = sorted(len(_escaped(part.text)) for part in parts if isinstance(part, Passage))
     share = max(lengths)
     if budget:
         room = budget - len(parts) - sum(len(part) for part in parts if isinstance(part, str))

@@ -15,7 +15,7 @@ from os_sdlc.workflow.settling import UNSETTLED, settle
 
 
 def reap(ledger: Ledger, now: datetime, spared: Container[int] = ()) -> None:
-    # Looking first keeps the usual case, with nothing to reap, off the write lock.
+    # Read first, so that the usual case, with nothing to reap, takes no write lock.
     with ledger.reading() as tx:
         late = dispatches.past_deadline(tx, now)
         supervised = dispatches.supervised_here(tx)
@@ -25,7 +25,7 @@ def reap(ledger: Ledger, now: datetime, spared: Container[int] = ()) -> None:
     writes: list[Write] = [
         (each.implementation_id, partial(_reap_one, suspect=each, lost=each in lost, now=now))
         for each in sorted(lost | overdue)
-        if each in lost or not _verdict_is_in_hand(each)
+        if each in lost or not _runner_has_its_verdict(each)
     ]
     write_each(ledger, writes)
     if dead_gates:
@@ -37,7 +37,7 @@ def reap(ledger: Ledger, now: datetime, spared: Container[int] = ()) -> None:
 
 
 def has_died(lock_path: str) -> bool:
-    """Whether a lock's holder is surely gone. If we can't look, that says nothing of the holder."""
+    """Whether a lock's holder is surely gone. If the lock can't be read, assume that it lives."""
     try:
         return not is_held(lock_path)
     except OSError:
@@ -49,7 +49,7 @@ def verdict_lock(lock_path: str) -> str:
     return f"{lock_path}-verdict"
 
 
-def _verdict_is_in_hand(dispatch: Dispatch) -> bool:
+def _runner_has_its_verdict(dispatch: Dispatch) -> bool:
     with suppress(OSError):
         return bool(dispatch.lock_path and is_held(verdict_lock(dispatch.lock_path)))
     return False
@@ -57,7 +57,7 @@ def _verdict_is_in_hand(dispatch: Dispatch) -> bool:
 
 def _reap_one(tx: Transaction, suspect: Dispatch, lost: bool, now: datetime) -> None:
     dispatch = dispatches.lock(tx, suspect.id)  # it may have been claimed or extended since
-    if lost:  # first, or the reason would depend on how late we looked
+    if lost:  # even if it is overdue too, so that the reason doesn't depend on when we sweep
         settle(tx, dispatch, _lost(dispatch), Source.REAPER, now)
     else:
         fail_if_overdue(tx, dispatch, now)

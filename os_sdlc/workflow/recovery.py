@@ -100,7 +100,7 @@ def check_resumable(
     node: str | None,
     accept: int | None,
 ) -> None:
-    """Raise whatever `resume` would, so that the caller makes no worktree for a refusal."""
+    """Raise whatever `resume` would. The caller asks this before it makes a worktree."""
     command, id = tx.location.command, implementation.id
     caller.may_steer(id, "resume")
     if implementation.state == ImplementationState.COMPLETE:
@@ -144,7 +144,9 @@ def resume(
     _cancel_open(
         tx, caller, implementation, f"{caller.title} resumed the implementation at {node}", now
     )
-    enter(tx, _reopen(tx, caller, implementation, f"at {node}", now), node, caller.source, now)
+    enter(
+        tx, _reopen(tx, caller, implementation, f"at {node}", now, node), node, caller.source, now
+    )
 
 
 def _late_outcome(tx: Transaction, implementation: Implementation, failed: Dispatch) -> Outcome:
@@ -158,9 +160,10 @@ def _late_outcome(tx: Transaction, implementation: Implementation, failed: Dispa
 def _accept(
     tx: Transaction, caller: Caller, implementation: Implementation, failed: Dispatch, now: datetime
 ) -> None:
-    """Route on a failed dispatch's late handoff, as a new dispatch that is born complete."""
+    """Route on a failed dispatch's late handoff, stored as a new, complete dispatch."""
     outcome = _late_outcome(tx, implementation, failed)
-    if failed.visit != implementation.visit:  # else those still open are its sibling branches
+    # In the same visit, the open dispatches are its sibling branches, and they go on.
+    if failed.visit != implementation.visit:
         _cancel_open(
             tx, caller, implementation, f"{caller.title} accepted dispatch {failed.id}", now
         )
@@ -178,7 +181,7 @@ def _failed_node(tx: Transaction, implementation: Implementation) -> str:
         return implementation.node
     recent = dispatches.leading_up_to(tx, implementation)
     failures = [each for each in recent if each.reason not in (None, Reason.CANCELLED)]
-    # A used-up node on the way out is an effect; the failure that led there is the cause.
+    # Prefer the failure that began it to a node that it then reached with no visits left.
     causes = [each for each in failures if each.reason != Reason.MAX_VISITS_EXCEEDED] or failures
     if not causes:
         return implementation.node
@@ -186,9 +189,14 @@ def _failed_node(tx: Transaction, implementation: Implementation) -> str:
 
 
 def _reopen(
-    tx: Transaction, caller: Caller, implementation: Implementation, how: str, now: datetime
+    tx: Transaction,
+    caller: Caller,
+    implementation: Implementation,
+    how: str,
+    now: datetime,
+    node: str | None = None,
 ) -> Implementation:
-    if not reopen_unless_complete(tx, implementation, how, caller.source, now):
+    if not reopen_unless_complete(tx, implementation, how, caller.source, now, node):
         raise _already_complete(implementation)
     return implementations.get(tx, implementation.id)
 

@@ -103,7 +103,7 @@ def _in_use(
         if dispatch.worker == Worker.AGENT and dispatch.lock_path and is_held(dispatch.lock_path):
             remedy = "give its runner a moment, and run this again"
             yield obstacle(f"the agent of dispatch {dispatch.id} still runs", remedy)
-        elif _is_still_heard(tx, dispatch, now):
+        elif _transcript_shows_work(tx, dispatch, now):
             remedy = "stop that agent in its host, or wait until it has been silent for 10 minutes"
             yield obstacle(f"the agent of dispatch {dispatch.id} may still run", remedy)
     if os.path.exists(os.path.join(git_folder(worktree), "locked")):
@@ -111,8 +111,8 @@ def _in_use(
         yield obstacle("someone ran `git worktree lock`", remedy)
 
 
-def _is_still_heard(tx: Transaction, dispatch: Dispatch, now: datetime) -> bool:
-    """Whether an orchestrator's agent, which we can't stop, works on after it was cut off."""
+def _transcript_shows_work(tx: Transaction, dispatch: Dispatch, now: datetime) -> bool:
+    """Whether an orchestrator's agent, which we can't stop, works past its dispatch's end."""
     if dispatch.lock_path or not may_still_work(dispatch):
         return False
     turn = probe(bindings.get(tx, dispatch.id).transcript or "")

@@ -138,12 +138,12 @@ def keep_late(
     source: Source,
     now: datetime,
 ) -> None:
-    """Keep content that did not settle the dispatch, unless it is a replay."""
+    """Keep content that did not settle the dispatch, unless it is kept already."""
     kept = handoffs.get(tx, dispatch.id)
     known = ((kept.content, dispatch.verdict), (kept.late_content, kept.late_verdict))
     if not content.strip() or (storable(content), verdict) in known:
         return
-    # What `resume --accept` could take is displaced only by something that it could take too.
+    # `resume --accept` needs a verdict, so content without one never replaces content with one.
     node = node_of(tx, dispatch)
     usable = (*node.verdicts, ERROR)
     if verdict in usable or late_handoff(node, kept)[1] not in usable:
@@ -161,7 +161,7 @@ def late_handoff(node: Node, kept: handoffs.Handoff) -> tuple[str | None, str | 
 
 def handoff_in(tx: Transaction, dispatch: Dispatch, message: str) -> Outcome | None:
     """The outcome that a final message declares with its last line."""
-    # After a refused stop the agent never saw its gate's result, so its word proves nothing.
+    # If its stop was refused, the agent has not seen its gate's result, so ignore its verdict.
     if len(message) > MAX_TEXT_BYTES or bindings.get(tx, dispatch.id).refused:
         return None
     found = routing.split_verdict_line(node_of(tx, dispatch), message)
@@ -196,5 +196,5 @@ def keep_final_message(
     elif handoffs.get(tx, dispatch.id).late_content is None:
         keep_late(tx, dispatch, message, None, source, now)
     elif not events.holds(tx, dispatch, message):
-        # A parting word must not displace the real handoff that `resume --accept` would take.
+        # Keep it only as an event, so that `resume --accept` still finds the earlier handoff.
         events.append(tx, dispatch, "content_kept", source, now, content=message)

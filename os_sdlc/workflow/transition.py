@@ -34,10 +34,15 @@ def finish_if_active(
 
 
 def reopen_unless_complete(
-    tx: Transaction, implementation: Implementation, how: str, source: Source, now: datetime
+    tx: Transaction,
+    implementation: Implementation,
+    how: str,
+    source: Source,
+    now: datetime,
+    node: str | None = None,
 ) -> bool:
-    """Make it active and log how. Return False, changing nothing, if it is complete."""
+    """Make it active and log how, and at which node. Return False if it is complete."""
     if not implementations.reopen_unless_complete(tx, implementation.id):
         return False
-    events.append(tx, implementation, "resumed", source, now, how)
+    events.append(tx, implementation, "resumed", source, now, how, to_node=node)
     return True

@@ -57,8 +57,8 @@ class Replay:
             self._settle(dispatch, event)
         elif event.kind == "resumed":
             self.state, self._counts = "active", Counter()
-            if event.detail.startswith("at "):
-                self._enter(event.detail.removeprefix("at "))
+            if event.to_node:
+                self._enter(event.to_node)
         elif event.kind == "finished":
             _require((self.state, event.detail) == ("active", "cancelled"), "nothing led there")
             self.state = "cancelled"
@@ -75,9 +75,9 @@ class Replay:
             self._open.remove(dispatch.id)
         verdicts = self._verdicts[dispatch.visit]
         verdicts[dispatch.node] = verdict = event.verdict
-        if event.detail.startswith("cancelled"):
+        if dispatch.reason == "cancelled":
             return
-        if dispatch.kind == "ask" and event.source == "person":
+        if dispatch.worker == "person" and event.source == "person":
             self._counts.clear()
         name, is_branch, _ = dispatch.node.partition(".")
         if is_branch:
