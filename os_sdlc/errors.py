@@ -1,5 +1,6 @@
 """Errors that tell the caller what happened and what to do about it."""
 
+import os
 import sys
 from collections.abc import Collection, Iterable
 
@@ -30,6 +31,32 @@ class LedgerAway(Problem):
 
 class UnreadableMap(Problem):
     """One implementation's frozen map can't be used. The other implementations go on."""
+
+
+class WrongUsage(Problem):
+    """Arguments that can't go together. The command line exits 2 for it."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("usage", message, "correct the arguments")
+
+
+def refuse_together(**given: object) -> None:
+    """Raise if more than one of these flags is used."""
+    used = [name for name, value in given.items() if value not in (None, False)]
+    if len(used) > 1:
+        flags = " and ".join(f"--{name.replace('_', '-')}" for name in used)
+        raise WrongUsage(f"{flags} can't be used together.")
+
+
+def as_problem(error: Exception) -> Problem:
+    if isinstance(error, Problem):
+        return error
+    if os.environ.get("OS_SDLC_DEBUG"):
+        raise error
+    if isinstance(error, OSError):
+        return Problem("system_error", str(error), "mend that, and run this again")
+    remedy = "this is a bug: report it with the traceback that OS_SDLC_DEBUG=1 prints"
+    return Problem("internal_error", f"{type(error).__name__}: {error}", remedy)
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:

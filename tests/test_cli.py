@@ -6,12 +6,9 @@ import socket
 
 import click
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from os_sdlc import __version__
 from os_sdlc.cli.app import app
-from os_sdlc.cli.shortcut import recognise
 from tests.support.project import python
 
 CONTEXT = click.Context(app)
@@ -90,24 +87,6 @@ def test_a_usage_error_exits_2_and_changes_nothing(project, line):
     project.begin()
     result = project.run(*line.split())
     assert (result.status, result.out, project.ending(1)) == (2, "", "running")
-
-
-WORDS = ["1", "07", "0", "-1", "٣", "x", "", "-", "--", "--json", "--db", "--verdict", "--content"]
-WORDS += ["--file", "--agent-id", "--transcript", "--all", "--wait", "--verdict=x", "--help"]
-
-
-@settings(max_examples=3000)
-@given(
-    st.sampled_from(["subagent-start", "subagent-stop", "next-step", "status"]),
-    st.lists(st.sampled_from(WORDS), max_size=5),
-)
-def test_the_shortcut_reads_a_line_as_click_does(command, words):
-    if call := recognise([command, *words]):
-        declared = app.get_command(CONTEXT, command)
-        parent = click.Context(app)
-        by_click = declared.make_context(command, list(words), parent).params
-        defaults = declared.make_context(command, [], parent).params
-        assert {**defaults, **call[1], "db": call[1].get("db") or None} == by_click
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from itertools import chain
 
 import pytest
 
-from os_sdlc.cli.app import SECTIONS
+from os_sdlc.cli.declaring import SECTIONS
 from tests.support.checkout import SOURCES, blocks
 from tests.support.programs import CHECKOUT
 

@@ -5,8 +5,8 @@ from html import unescape
 
 import pytest
 
-from os_sdlc.cli.opening import opened
-from os_sdlc.cli.output import as_problem
+from os_sdlc import Client
+from os_sdlc.errors import as_problem
 from os_sdlc.ledger.location import locate
 from os_sdlc.web.pages import site
 from tests.support.maps import SIMPLE
@@ -31,7 +31,7 @@ else printf 'Mended.\\nverdict: done'; fi
 
 
 def page(path):
-    app = site(locate(None), lambda: opened(None, only_reads=True), as_problem)
+    app = site(locate(None), lambda: Client().context.opened(only_reads=True), as_problem)
     return unescape(app.test_client().get(path).text)
 
 

@@ -1,7 +1,6 @@
 """Commands take `_` for `-`, wherever a command is recognised."""
 
-from os_sdlc.cli.app import SECTIONS
-from os_sdlc.cli.shortcut import recognise
+from os_sdlc.cli.declaring import SECTIONS
 from os_sdlc.system.shell import invocations
 from os_sdlc.transcripts.search import claude_worker
 from tests.support.session import denial
@@ -19,7 +18,6 @@ def test_a_whole_step_with_and_without_click(project):
     project.ok("subagent_start", 1)
     project.ok("subagent_stop", 1, "--verdict", "done", "--content", "next_step")
     assert project.ok("implementation_status", 1)["dispatches"][0]["content"] == "next_step"
-    assert recognise(["subagent_stop", "1"]) == recognise(["subagent-stop", "1"]) is not None
 
 
 def test_hook_mode(project, session):

@@ -1,63 +1,84 @@
-"""What every command's declaration shares."""
+"""How a command is declared: once, for both click and the fast path. This imports no click."""
 
-import math
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from importlib import import_module
+from typing import Any, NamedTuple
 
-import click
+from os_sdlc.cli.terminal_client import terminal_client
 
-from os_sdlc.ledger.folders import FOLDER
-from os_sdlc.ledger.location import locate, workplace
-
-Function = Callable[..., int | None]
-ID = click.IntRange(min=1)
-
-
-class Number(click.FloatRange):
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        number = super().convert(value, param, ctx)
-        return number if math.isfinite(number) else self.fail(f"{value} is no number.", param, ctx)
-
-
-def _own_or_the_groups(context: click.Context, _: click.Parameter, db: str | None) -> str | None:
-    return db or context.find_root().params.get("db")
+# Each command is the module of its name in `commands/`. They are listed as the help page has them.
+SECTIONS = {
+    "Start and steer": ("start", "answer", "extend", "cancel", "resume", "release", "run"),
+    "Look": ("status", "implementation-status", "stats", "web", "probe"),
+    "For orchestrators, agents and hosts": (
+        *("next-step", "subagent-start", "subagent-stop", "brief", "handoff", "hook", "gate"),
+    ),
+    "Maps": ("init", "validate", "graph", "schema"),
+    "Set up": ("setup", "doctor", "demo"),
+}
 
 
-DB_HELP = "The ledger: a path or a database URL.  [env: OS_SDLC_DB]"
+class Parameter(NamedTuple):
+    """An option, if it is `written` as `--name`; else an argument, as the help shows it."""
+
+    written: str
+    name: str  # of the function's parameter
+    help: str = ""
+    metavar: str | None = None  # an option that has none is a flag
+    convert: Callable[[str], Any] = str  # it raises ValueError, with words for the person
+    default: Any = None
+    required: bool = False
+    many: bool = False
+    completes: str | None = None  # a name from `api/completion.py`
+
+    @property
+    def is_option(self) -> bool:
+        return self.written.startswith("--")
+
+
+def argument(written: str, name: str, *, required: bool = True, **more: Any) -> Parameter:
+    return Parameter(written, name, required=required, **more)
+
+
+def option(written: str, metavar: str, help: str, *, name: str = "", **more: Any) -> Parameter:
+    return Parameter(written, name or written[2:].replace("-", "_"), help, metavar, **more)
+
+
+def flag(written: str, help: str, *, name: str = "") -> Parameter:
+    return Parameter(written, name or written[2:].replace("-", "_"), help, default=False)
+
+
+JSON = flag("--json", "Print one JSON object.", name="as_json")
+DB = option("--db", "DB", "The ledger: a path or a database URL.  [env: OS_SDLC_DB]")
+
+
+class Command(NamedTuple):
+    function: Callable[..., int | None]  # it may return an exit status
+    parameters: tuple[Parameter, ...]
+    examples: tuple[str, ...]
+    after_dashes: str | None  # the function's parameter for what follows `--`, if that is apart
+
+    def run(self, values: dict[str, Any]) -> int:
+        db = values.pop("db", None)
+        return self.function(terminal_client(db), **values) or 0
 
 
 def command(
-    *examples: str,
-    kind: type[click.Command] = click.Command,
+    *parameters: Parameter,
+    examples: tuple[str, ...],
     ledger: bool = True,
     reports: bool = True,
-) -> Callable[[Function], click.Command]:
-    """Declare a command. Its function may return an exit status."""
-
-    def declare(function: Function) -> click.Command:
-        epilog = "\b\nExample:\n" + "\n".join(f"  os-sdlc {example}" for example in examples)
-        declared = click.command(function.__name__.replace("_", "-"), kind, epilog=epilog)(function)
-        if reports:
-            help = "Print one JSON object."
-            declared.params.append(click.Option(["--json", "as_json"], is_flag=True, help=help))
-        if ledger:
-            option = click.Option(["--db"], metavar="DB", help=DB_HELP, callback=_own_or_the_groups)
-            declared.params.append(option)
-        return declared
-
-    return declare
+    after_dashes: str | None = None,
+) -> Callable[[Callable[..., int | None]], Command]:
+    """The function gets a Client, and then a keyword for each parameter."""
+    shared = ((JSON,) if reports else ()) + ((DB,) if ledger else ())
+    return lambda function: Command(function, parameters + shared, examples, after_dashes)
 
 
-def exclusive(**given: object) -> None:
-    """Refuse flags that can't go together."""
-    used = [
-        f"--{name.replace('_', '-')}" for name, value in given.items() if value not in (None, False)
-    ]
-    if len(used) > 1:
-        raise click.UsageError(f"{' and '.join(used)} can't be used together.")
-
-
-def map_folders() -> list[Path]:
-    """This checkout's maps, then the main checkout's."""
-    return [Path(root, FOLDER, "maps") for root in dict.fromkeys((workplace(), locate(None).home))]
+def command_named(typed: str) -> Command | None:
+    """Prompts often spell a command with `_` for `-`."""
+    if not any(typed.replace("_", "-") in names for names in SECTIONS.values()):
+        return None
+    name = typed.replace("-", "_")
+    found: Command = getattr(import_module(f"os_sdlc.cli.commands.{name}"), name)
+    return found

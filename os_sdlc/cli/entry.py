@@ -1,10 +1,11 @@
-"""The program's entry. Hooks and the step loop start a process each time, so they skip click."""
+"""The entry. Hooks and agents start a process for each step, so a plain line skips click."""
 
 import gc
 import os
 import sys
 
 from os_sdlc.cli.output import report_failure
+from os_sdlc.errors import WrongUsage
 
 
 def main() -> None:
@@ -34,21 +35,24 @@ def run(arguments: list[str]) -> int:
 
 
 def _route(arguments: list[str]) -> int:
-    command = (arguments[2:] if arguments[:1] == ["--db"] else arguments)[:1]
-    is_hook = command == ["hook"] and not {"--help", "-h"} & set(arguments)
+    name = (arguments[2:] if arguments[:1] == ["--db"] else arguments)[:1]
+    is_hook = name == ["hook"] and not {"--help", "-h"} & set(arguments)
     alone = arguments[0].replace("_", "-") if len(arguments) == 1 else None
     if is_hook or (alone in ("subagent-start", "subagent-stop") and not os.isatty(0)):
-        from os_sdlc.cli.hook import hook_from
+        from os_sdlc.cli.hook_mode import hook_from
 
         return hook_from(arguments)
-    from os_sdlc.cli.shortcut import recognise
+    from os_sdlc.cli import fast_path
+    from os_sdlc.cli.declaring import command_named
 
-    if call := recognise(arguments):
-        from os_sdlc.cli import loop
+    command = command_named(arguments[0]) if arguments else None
+    if command and (values := fast_path.read(command, arguments[1:])) is not None:
+        try:
+            return command.run(values)
+        except WrongUsage as wrong:
+            from os_sdlc.cli.app import show_usage_error
 
-        name, options = call
-        getattr(loop, name)(**options)
-        return 0
+            return show_usage_error(arguments[0], command, wrong)
     from os_sdlc.cli.app import invoke
 
     return invoke(arguments)

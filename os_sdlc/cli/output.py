@@ -1,11 +1,10 @@
 """Printing. All text passes through here, so none of it can act on a terminal."""
 
 import json
-import os
 import sys
 from collections.abc import Mapping
 
-from os_sdlc.errors import Problem
+from os_sdlc.errors import as_problem
 from os_sdlc.text import printable
 
 
@@ -31,17 +30,6 @@ def report(as_json: bool, data: Mapping[str, object], text: str) -> None:
         print_json(data)
     else:
         say(text)
-
-
-def as_problem(error: Exception) -> Problem:
-    if isinstance(error, Problem):
-        return error
-    if os.environ.get("OS_SDLC_DEBUG"):
-        raise error
-    if isinstance(error, OSError):
-        return Problem("system_error", str(error), "mend that, and run this again")
-    remedy = "this is a bug: report it with the traceback that OS_SDLC_DEBUG=1 prints"
-    return Problem("internal_error", f"{type(error).__name__}: {error}", remedy)
 
 
 def report_failure(error: Exception, *, as_json: bool) -> int:

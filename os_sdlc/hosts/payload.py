@@ -4,9 +4,8 @@ import json
 from typing import Any, TypeVar
 
 from os_sdlc.errors import Problem
-from os_sdlc.model import MIB, Json
+from os_sdlc.model import Json
 
-MAX_BYTES = 32 * MIB
 T = TypeVar("T")
 
 

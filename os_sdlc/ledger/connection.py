@@ -21,6 +21,7 @@ REVISIONS = ("0001", "0002", "0003")
 MAX_ID = 2**63 - 1
 
 Row = Sequence[Any]
+Warn = Callable[[str], None]
 
 
 class Database(Protocol):
@@ -42,8 +43,9 @@ class Database(Protocol):
 
 
 class Transaction:
-    def __init__(self, database: Database, location: Location) -> None:
+    def __init__(self, database: Database, location: Location, warn: Warn) -> None:
         self._database = database
+        self.warn = warn
         self.location = location
         self.after_commit: list[Callable[[], None]] = []
 
@@ -74,8 +76,9 @@ class Transaction:
 class Ledger:
     """An open ledger. Threads may share it: they take turns."""
 
-    def __init__(self, database: Database, location: Location) -> None:
+    def __init__(self, database: Database, location: Location, warn: Warn) -> None:
         self._database = database
+        self.warn = warn
         self._turn = RLock()
         self.location = location
 
@@ -87,7 +90,7 @@ class Ledger:
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
-        tx = Transaction(self._database, self.location)
+        tx = Transaction(self._database, self.location, self.warn)
         with self._turn, self._database.transaction(write=True):
             yield tx
         for action in tx.after_commit:
@@ -97,7 +100,7 @@ class Ledger:
     def reading(self) -> Iterator[Transaction]:
         """One consistent look. Keep it short: on SQLite, a commit waits for it."""
         with self._turn, self._database.transaction(write=False):
-            yield Transaction(self._database, self.location)
+            yield Transaction(self._database, self.location, self.warn)
 
     def between_transactions(self) -> AbstractContextManager[object]:
         """Keep every thread of this process out of the ledger meanwhile."""
@@ -112,7 +115,7 @@ class Ledger:
             return self._database.now()
 
 
-def connect(location: Location, *, create: bool = False) -> Ledger:
+def connect(location: Location, *, create: bool = False, warn: Warn = lambda text: None) -> Ledger:
     """Open the ledger, and bring its schema up to date."""
     if not create and not location.exists():
         remedy = "run this in the right repository, or see how to begin: os-sdlc start --help"
@@ -127,7 +130,7 @@ def connect(location: Location, *, create: bool = False) -> Ledger:
     except BaseException:
         database.close()
         raise
-    return Ledger(database, location)
+    return Ledger(database, location, warn)
 
 
 def _database_for(location: Location) -> Database:

@@ -104,7 +104,7 @@ def locate(db: str | None, start: str = ".") -> Location:
     variable = os.environ.get("OS_SDLC_DB")
     if not (named := db or variable):
         return Location(os.path.join(home, FOLDER, LEDGER), root, home=home)
-    address = _address(named)
+    address = _address(named, start if db else ".")
     # Other processes inherit the variable, but a relative path means something else after a `cd`.
     absolute = "://" in address or named.startswith(("/", "sqlite:////"))
     return Location(address, root, home=home, flagged=not (named == variable and absolute))
@@ -140,7 +140,7 @@ def _has_a_ledger(folder: str) -> bool:
     return Location(os.path.join(folder, FOLDER, LEDGER), folder).exists()
 
 
-def _address(named: str) -> str:
+def _address(named: str, start: str) -> str:
     scheme, is_url, rest = named.partition("://")
     dialect = scheme.partition("+")[0]
     if is_url and dialect in ("postgres", "postgresql"):
@@ -155,7 +155,7 @@ def _address(named: str) -> str:
         message = "the ledger must be a SQLite file or a PostgreSQL database"
         remedy = "give --db or OS_SDLC_DB a path, sqlite:///PATH or postgresql://USER@HOST/NAME"
         raise Problem("bad_ledger_address", message, remedy)
-    if os.path.isdir(file := os.path.realpath(os.path.expanduser(path))):
+    if os.path.isdir(file := os.path.realpath(os.path.join(start, os.path.expanduser(path)))):
         remedy = f"name a file, such as {quoted(os.path.join(file, LEDGER))}"
         raise Problem("bad_ledger_address", f"the ledger {file} is a directory", remedy)
     if file.endswith(f"/{FOLDER}/{STATE}/{LEDGER}"):  # one ledger, one address

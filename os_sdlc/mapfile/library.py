@@ -6,7 +6,6 @@ from pathlib import Path
 from os_sdlc.errors import Problem, instead_of
 
 BUNDLED = Path(__file__).parent.parent / "maps"
-DEFAULT = "feature"
 
 
 def named_maps(folders: Iterable[Path]) -> dict[str, Path]:
@@ -18,11 +17,11 @@ def named_maps(folders: Iterable[Path]) -> dict[str, Path]:
     return found
 
 
-def find(wanted: str, folders: Iterable[Path]) -> str:
+def find(wanted: str, folders: Iterable[Path], as_a_path: str) -> str:
     names = named_maps(folders)
     if wanted in names:
         return str(names[wanted])
-    if "/" in wanted or Path(wanted).is_file():
-        return wanted
+    if "/" in wanted or Path(as_a_path).is_file():
+        return as_a_path
     remedy = f"give a map's path, or use {instead_of(Path(wanted).stem, names)}"
     raise Problem("unknown_map", f"there is no map '{wanted}'", remedy)

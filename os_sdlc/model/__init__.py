@@ -15,6 +15,9 @@ HOSTS = ("claude", "codex")
 PASS, FAIL, ERROR = "pass", "fail", "error"
 COMPLETE, FAILED = "complete", "failed"
 
+DEFAULT_MAP = "feature"
+WAIT_SECONDS = 100.0  # under the two minutes after which some hosts give up on a command
+
 MIB = 1024 * 1024
 MAX_TEXT_BYTES = 8 * MIB
 MAX_MINUTES = 365 * 24 * 60

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from datetime import datetime
 from functools import partial
 
-from os_sdlc.cli.screens.progress import Progress
 from os_sdlc.errors import LedgerAway
 from os_sdlc.gates import owners
 from os_sdlc.gates.command_nodes import CommandJob
@@ -15,6 +14,7 @@ from os_sdlc.gates.supervision import store_patiently
 from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Worker
+from os_sdlc.model.observer import Observer
 from os_sdlc.runner.agents import AgentJob
 from os_sdlc.runner.launchers import Launcher
 from os_sdlc.runner.room import Room
@@ -31,7 +31,7 @@ class Driver:
     """One for each `run`. Its threads share it."""
 
     def __init__(
-        self, ledger: Ledger, launcher: Launcher, scribe: Scribe, progress: Progress
+        self, ledger: Ledger, launcher: Launcher, scribe: Scribe, progress: Observer
     ) -> None:
         self.ledger = ledger
         self.launcher = launcher

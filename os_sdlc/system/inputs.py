@@ -36,6 +36,10 @@ def read_text(path: str, limit: int, what: str) -> str:
         raise Problem("unreadable_file", message, remedy) from None
 
 
+class _Piped(str):
+    """Its size was checked as it was read. The escapes for stray bytes may have added to it."""
+
+
 class SilentPipe(Problem):
     def __init__(self, what: str, so_far: bytes) -> None:
         message = f"stdin stayed open and silent for {SILENCE_SECONDS:g} s, so nothing was settled"
@@ -57,16 +61,20 @@ def read_stdin(limit: int, what: str, *, patient: bool) -> bytes:
 
 def _from_a_pipe(data: bytes) -> str:
     # A file that isn't text is refused, and is still there. A pipe can't be read twice.
-    return data.decode("utf-8-sig", errors="backslashreplace")
+    return _Piped(data.decode("utf-8-sig", errors="backslashreplace"))
 
 
 def handed_in(what: str, given: str | None, file: str | None) -> str:
-    """Text from an argument, a file or stdin. Read it before the ledger is locked."""
-    if given is not None:
-        check_size(len(os.fsencode(given)), MAX_TEXT_BYTES, what)
-        return given
-    if file is not None and file != "-":
+    """Text from an argument or a file. Read it before the ledger is locked."""
+    if file is not None:
         return read_text(file, MAX_TEXT_BYTES, what)
-    if file is None and os.isatty(0):
+    if given and not isinstance(given, _Piped):
+        check_size(len(given.encode(errors="replace")), MAX_TEXT_BYTES, what)
+    return str(given or "")
+
+
+def piped_in(what: str, *, patient: bool) -> str:
+    """Text from stdin. Unless `patient`, a terminal gives none."""
+    if not patient and os.isatty(0):
         return ""
-    return _from_a_pipe(read_stdin(MAX_TEXT_BYTES, what, patient=file == "-"))
+    return _from_a_pipe(read_stdin(MAX_TEXT_BYTES, what, patient=patient))

@@ -1,7 +1,6 @@
 """Storing the handoffs that were saved while the ledger could not take them."""
 
 import os
-import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
@@ -10,7 +9,6 @@ from os_sdlc.ledger import dispatches, events
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Source
 from os_sdlc.system.locks import discard
-from os_sdlc.text import one_line
 from os_sdlc.workflow.submissions import Submission, submit
 from os_sdlc.workflow.unstored import Saved, set_aside
 
@@ -27,11 +25,12 @@ class CatchingUp:
         self.late: list[Saved] = []
         self.settled: list[Submission] = []  # those that settled their dispatches
         self.owed: set[int] = set()  # dispatches with a handoff that the ledger still can't take
-        for saved in sorted(filter(None, map(_read, paths)), key=lambda each: each.earliest):
+        readable = filter(None, (_read(ledger, path) for path in paths))
+        for saved in sorted(readable, key=lambda each: each.earliest):
             with ledger.reading() as tx:
                 dispatch, skew = dispatches.find(tx, saved.submission.dispatch_id), tx.skew()
             if not dispatch or not _is_for(saved, dispatch, skew):
-                _reject(saved.path, "its dispatch is not in this ledger")
+                _reject(ledger, saved.path, "its dispatch is not in this ledger")
             elif dispatch.overdue(_moment(saved.latest, skew)):
                 self.late.append(saved)
             else:
@@ -55,14 +54,14 @@ class CatchingUp:
         if full or isinstance(error, LedgerReadOnly):
             self.owed.add(saved.submission.dispatch_id)
         else:
-            _warn(f"the handoff in {saved.path} can't be stored yet: {error}")
+            self._ledger.warn(f"the handoff in {saved.path} can't be stored yet: {error}")
 
 
-def _read(path: str) -> Saved | None:
+def _read(ledger: Ledger, path: str) -> Saved | None:
     try:
         return Saved(path)
     except (ValueError, RecursionError):
-        _reject(path, "it is damaged")
+        _reject(ledger, path, "it is damaged")
     except OSError:
         pass  # another command has just stored it, or it is not ours to read
     return None
@@ -93,10 +92,6 @@ def _store_once(tx: Transaction, saved: Saved, now: datetime) -> bool:
     return submit(tx, saved.submission, now).accepted
 
 
-def _reject(path: str, why: str) -> None:
+def _reject(ledger: Ledger, path: str, why: str) -> None:
     if aside := set_aside(path):
-        _warn(f"a saved handoff was not stored, since {why}; it is kept as {aside}")
-
-
-def _warn(text: str) -> None:
-    print(f"warning: {one_line(text, 1000)}", file=sys.stderr)
+        ledger.warn(f"a saved handoff was not stored, since {why}; it is kept as {aside}")

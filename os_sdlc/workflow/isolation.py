@@ -1,9 +1,8 @@
 """Keeping one implementation's trouble from the others."""
 
 import errno
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import lru_cache
 
 from os_sdlc.errors import LedgerAway, LedgerReadOnly, Problem
@@ -39,13 +38,12 @@ def contained(ledger: Ledger, implementation_id: int) -> Iterator[None]:
         if concerns_all(error):
             raise
         cause = one_line(in_words(error), 1000)
-        _warn(ledger, f"warning: implementation {implementation_id} is left as it was: {cause}")
+        _warn(ledger, f"implementation {implementation_id} is left as it was: {cause}")
 
 
 @lru_cache  # once for each open ledger, since a command that waits sweeps twice a second
 def _warn(ledger: Ledger, warning: str) -> None:
-    with suppress(OSError):
-        print(warning, file=sys.stderr)
+    ledger.warn(warning)
 
 
 def write_each(ledger: Ledger, writes: Sequence[Write]) -> None:

@@ -15,7 +15,6 @@ from os_sdlc.workflow.steps import FOR_THE_ORCHESTRATOR, steps_of
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
 from os_sdlc.workflow.work_location import with_work_location
 
-WAIT_SECONDS = 100.0  # under the two minutes after which Claude Code gives up on a command
 RECENTLY_FINISHED = 10
 
 

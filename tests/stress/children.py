@@ -10,6 +10,7 @@ import tempfile
 import threading
 from contextlib import contextmanager
 from importlib import import_module
+from pkgutil import iter_modules
 
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.postgres import Postgres
@@ -22,8 +23,9 @@ PATIENCE_SECONDS = 120
 forking = multiprocessing.get_context("fork")
 
 # The product loads these late. Loaded here, they cost the children nothing.
-for _name in ("app", "gating", "hook", "looking", "running", "steering", "stepping"):
-    import_module(f"os_sdlc.cli.{_name}")
+for _package in ("os_sdlc.api", "os_sdlc.cli.commands"):
+    for _module in iter_modules(import_module(_package).__path__, f"{_package}."):
+        import_module(_module.name)
 for _name in ("hosts.hook", "hosts.claude.hooks", "ledger.upgrade", "workflow.map_loading"):
     import_module(f"os_sdlc.{_name}")
 for _name in ("os_sdlc.workflow.reconciler", "psycopg", "sqlalchemy.dialects.postgresql"):

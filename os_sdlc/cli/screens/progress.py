@@ -2,14 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from threading import Lock
 
-from os_sdlc.ledger.connection import Ledger
+from os_sdlc.api.client import Client
+from os_sdlc.cli.terminal_client import Terminal
 from os_sdlc.model import Dispatch
-from os_sdlc.model.rows import Board
 from os_sdlc.text import duration, one_line
-from os_sdlc.views.board import board
 
 
 def line_for(dispatch: Dispatch) -> str:
@@ -26,43 +25,43 @@ def _line(implementation_id: int | None, news: str) -> str:
     return f"{time.strftime('%H:%M:%S')} {implementation_id or '':>3}  {one_line(news, 500)}"
 
 
-class Progress:
+class Progress(Terminal):
     def __init__(self, write: Callable[[str], None]) -> None:
         self._write = write
+        self._redraw: Callable[[], None] = lambda: None
         self._turn = Lock()
         self._notes: dict[int | None, str] = {}
 
     def tell(self, dispatch: Dispatch) -> None:
-        with self._turn:
+        with self._turn, suppress(OSError):
             self._write(line_for(dispatch))
             self._notes.pop(dispatch.implementation_id, None)
 
     def note(self, implementation_id: int | None, news: str) -> None:
         """Say what holds up an implementation, or with None the whole run; once while it lasts."""
-        with self._turn:
+        with self._turn, suppress(OSError):
             if self._notes.get(implementation_id) != news:
                 self._notes[implementation_id] = news
                 self._write(_line(implementation_id, news))
 
+    def tick(self) -> None:
+        self._redraw()
+
     @contextmanager
-    def live(self, ledger: Ledger) -> Iterator[Callable[[], None]]:
-        """Keep a table of what runs below the lines. Yields the function that redraws it."""
+    def live(self, client: Client) -> Iterator[None]:
+        """Keep a table of what runs below the lines."""
         from rich.live import Live
         from rich.text import Text
 
         from os_sdlc.cli.screens import terminal
 
         def redraw() -> None:
-            now = ledger.now()
-            with ledger.reading() as tx:
-                rows = board(tx, now)["implementations"]
-            running: Board = {
-                "implementations": [row for row in rows if row["activity"]],
-                "gates": [],
-            }
-            lines = terminal.board_lines(running, now, terminal.width())
+            rows = [row for row in client.status()["implementations"] if row["activity"]]
+            now, columns = client.context.now, terminal.width()
+            lines = terminal.board_lines({"implementations": rows, "gates": []}, now, columns)
             display.update(Text("\n").join([Text(), *lines]), refresh=True)
 
         with Live(auto_refresh=False, transient=True) as display:
             self._write = lambda line: display.console.print(Text(line))
-            yield redraw
+            self._redraw = redraw
+            yield

@@ -1,0 +1,238 @@
+"""The Client: a method for each command. Each loads its operation only when it is called."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, overload
+
+from os_sdlc.api import replies
+from os_sdlc.api.context import Context
+from os_sdlc.model import DEFAULT_MAP, WAIT_SECONDS
+from os_sdlc.model.observer import Observer
+from os_sdlc.model.rows import Board, History, RunSummary, Stats
+from os_sdlc.model.steps import DispatchRef, NextSteps
+
+Path = str | os.PathLike[str]
+
+
+def _text(path: Path | None) -> str | None:
+    return None if path is None else os.fspath(path)
+
+
+class _Warned(Observer):
+    def __init__(self, on_warning: Callable[[str], object]) -> None:
+        self._on_warning = on_warning
+
+    def warn(self, text: str) -> None:
+        self._on_warning(text)
+
+
+class Client:
+    """Each method returns what its command prints with `--json`, or raises `Problem`.
+
+    It holds nothing open between calls, so threads may share one.
+    """
+
+    def __init__(
+        self,
+        db: Path | None = None,
+        directory: Path | None = None,
+        *,
+        on_warning: Callable[[str], object] = lambda text: None,
+    ) -> None:
+        """It acts as the command would in `directory`; `db` is as `--db`."""
+        where = "." if directory is None else os.path.abspath(directory)
+        self.context = Context(_text(db), where, _Warned(on_warning))  # for our own front ends
+
+    def start(
+        self,
+        task: str | None = None,
+        *,
+        file: Path | None = None,
+        map: Path = DEFAULT_MAP,
+        vars: Mapping[str, str] | None = None,
+        dir: Path | None = None,
+        worktree: bool = False,
+    ) -> replies.Started:
+        """Start a task on its way through a map."""
+        from os_sdlc.api.start import start
+
+        return start(
+            self.context, task, _text(file), os.fspath(map), vars or {}, _text(dir), worktree
+        )
+
+    def answer(self, dispatch_id: int, verdict: str, *, note: str = "") -> replies.Answered:
+        """Answer a question that the map puts to a person."""
+        from os_sdlc.api.steering import answer
+
+        return answer(self.context, dispatch_id, verdict, note)
+
+    def extend(self, dispatch_id: int, minutes: float) -> DispatchRef:
+        """Move a running dispatch's deadline later."""
+        from os_sdlc.api.steering import extend
+
+        return extend(self.context, dispatch_id, minutes)
+
+    def cancel(self, implementation_id: int) -> replies.Cancelled:
+        """Stop an implementation. Its files stay as they are."""
+        from os_sdlc.api.steering import cancel
+
+        return cancel(self.context, implementation_id)
+
+    def resume(
+        self,
+        *implementation_ids: int,
+        at: str | None = None,
+        accept: int | None = None,
+        dir: Path | None = None,
+    ) -> replies.Resumed:
+        """Go on after a failure: by default, at the node that failed."""
+        from os_sdlc.api.steering import resume
+
+        return resume(self.context, implementation_ids, at, accept, _text(dir))
+
+    def release(self, *implementation_ids: int, force: bool = False) -> replies.Released:
+        """Remove finished implementations' worktrees: all of them, or none."""
+        from os_sdlc.api.steering import release
+
+        return release(self.context, implementation_ids, force)
+
+    def next_step(
+        self,
+        *implementation_ids: int,
+        limit: int | None = None,
+        wait: bool = False,
+        timeout: float = WAIT_SECONDS,
+    ) -> NextSteps:
+        """Say what to do now, and hand out the work that is due."""
+        from os_sdlc.api.next_step import next_step
+
+        return next_step(self.context, implementation_ids, limit, timeout if wait else 0)
+
+    def subagent_start(
+        self, dispatch_id: int, *, agent_id: str | None = None, transcript: Path | None = None
+    ) -> replies.Brief:
+        """Claim a dispatch, restart its deadline, and return its brief."""
+        from os_sdlc.api.briefs import subagent_start
+
+        return subagent_start(self.context, dispatch_id, agent_id, _text(transcript))
+
+    def subagent_stop(
+        self,
+        dispatch_id: int,
+        *,
+        verdict: str | None = None,
+        content: str | None = None,
+        file: Path | None = None,
+    ) -> replies.Settled:
+        """Settle a dispatch with a verdict and a handoff. A blank handoff fails it."""
+        from os_sdlc.api.subagent_stop import subagent_stop
+
+        return subagent_stop(self.context, dispatch_id, verdict, content, _text(file))
+
+    def brief(self, dispatch_id: int, *, full: bool = False) -> replies.Brief:
+        """Read a dispatch's brief, and claim nothing."""
+        from os_sdlc.api.briefs import brief
+
+        return brief(self.context, dispatch_id, full)
+
+    def handoff(self, dispatch_id: int, *, late: bool = False) -> replies.Handoff:
+        """Read a dispatch's handoffs. As with `--json`, the reply has both, whatever `late` is."""
+        from os_sdlc.api.briefs import handoff
+
+        return handoff(self.context, dispatch_id)
+
+    def status(self, *, all: bool = False) -> Board:
+        """Each implementation's latest dispatch, and the open gates."""
+        from os_sdlc.api.status import status
+
+        return status(self.context, all)
+
+    def implementation_status(self, implementation_id: int) -> History:
+        """One implementation in full."""
+        from os_sdlc.api.status import implementation_status
+
+        return implementation_status(self.context, implementation_id)
+
+    def stats(
+        self, *, since: str | None = None, all: bool = False, map: str | None = None
+    ) -> Stats:
+        """Each node's verdicts, failures, time and cost."""
+        from os_sdlc.api.stats import stats
+
+        return stats(self.context, since, all, map)
+
+    @overload
+    def gate(self, *, dispatch: int) -> replies.Settled: ...
+    @overload
+    def gate(self, *words: int, wait: Literal[True]) -> replies.Waited: ...
+    @overload
+    def gate(self, *words: str) -> replies.Checked: ...
+    def gate(
+        self, *words: str | int, dispatch: int | None = None, wait: bool = False
+    ) -> replies.Checked | replies.Settled | replies.Waited:
+        """Run a command or a command node in one of the slots, or wait for gates."""
+        from os_sdlc.api.gate import gate
+
+        return gate(self.context, words, dispatch, wait)
+
+    @overload
+    def run(
+        self,
+        *,
+        dispatch: int,
+        host: str | None = None,
+        agent_command: str | None = None,
+        host_args: Sequence[str] = (),
+        **args_for_one_host: Any,
+    ) -> replies.Settled: ...
+    @overload
+    def run(
+        self,
+        *implementation_ids: int,
+        jobs: int = 1,
+        host: str | None = None,
+        agent_command: str | None = None,
+        host_args: Sequence[str] = (),
+        **args_for_one_host: Any,
+    ) -> RunSummary: ...
+    def run(
+        self,
+        *implementation_ids: int,
+        jobs: int = 1,
+        host: str | None = None,
+        agent_command: str | None = None,
+        dispatch: int | None = None,
+        host_args: Sequence[str] = (),
+        **args_for_one_host: Any,
+    ) -> RunSummary | replies.Settled:
+        """Drive implementations until none can move; or run one dispatch, and say how it ended."""
+        from os_sdlc.api.run import run
+
+        return run(
+            self.context,
+            implementation_ids,
+            jobs,
+            host,
+            agent_command,
+            dispatch,
+            host_args,
+            args_for_one_host,
+        )
+
+    def init(self, *, map: str = DEFAULT_MAP) -> replies.Initialised:
+        """Copy a bundled map into .os-sdlc/maps."""
+        from os_sdlc.api.maps import init
+
+        return init(self.context, map)
+
+    def setup(self, host: str, *, user: bool = False, remove: bool = False) -> replies.SetUp:
+        """Install a host's hooks, permissions, skill and agents."""
+        from os_sdlc.api.setup import setup
+
+        return setup(self.context, host, user, remove)
+
+    def doctor(self) -> replies.Health:
+        """Check the ledger, the hosts and their hooks."""
+        from os_sdlc.api.doctor import doctor
+
+        return doctor(self.context)

@@ -1,0 +1,53 @@
+"""What a shell may complete a word with. Each gets the id that is already on the line, or 0."""
+
+from collections.abc import Callable
+
+from os_sdlc.api.context import Context
+from os_sdlc.ledger import dispatches, implementations, maps
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.model import ERROR, Worker
+from os_sdlc.workflow.settling import node_of
+
+Choices = list[tuple[object, str]]  # each with a few words about it
+
+
+def choices(context: Context, what: str, id: int) -> Choices:
+    if what == "maps":
+        from os_sdlc.api.maps import named_maps
+
+        return [(name, "") for name in named_maps(context)]
+    with context.opened() as (ledger, _), ledger.reading() as tx:
+        return _FROM_THE_LEDGER[what](tx, id)
+
+
+def _open_for(*workers: Worker) -> Callable[[Transaction, int], Choices]:
+    return lambda tx, _: [
+        (each.id, each.node) for each in dispatches.pending(tx) if each.worker in workers
+    ]
+
+
+def _implementations(tx: Transaction, id: int) -> Choices:
+    shown = [*implementations.active(tx), *implementations.finished(tx, 20)]
+    return [(each.id, f"{each.state}: {each.task}") for each in shown]
+
+
+def _verdicts(tx: Transaction, id: int) -> Choices:
+    node = node_of(tx, dispatch := dispatches.get(tx, id))
+    names = node.verdicts if dispatch.worker == Worker.PERSON else [*node.verdicts, ERROR]
+    return [(name, node.edges.get(name, "")) for name in names]
+
+
+def _nodes(tx: Transaction, id: int) -> Choices:
+    return [(node.name, node.kind) for node in maps.of(tx, implementations.get(tx, id)).stops]
+
+
+_FROM_THE_LEDGER = {
+    "implementations": _implementations,
+    "dispatches": _open_for(*Worker),
+    "agent dispatches": _open_for(Worker.AGENT),
+    "command dispatches": _open_for(Worker.COMMAND),
+    "runnable dispatches": _open_for(Worker.AGENT, Worker.COMMAND),
+    "questions": _open_for(Worker.PERSON),
+    "verdicts": _verdicts,
+    "nodes": _nodes,
+}

@@ -1,0 +1,65 @@
+"""What every operation is given: where its caller is, and the one way to open the ledger."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from os_sdlc.errors import LedgerReadOnly, as_problem
+from os_sdlc.ledger.connection import Ledger, connect
+from os_sdlc.ledger.location import Location, locate, workplace
+from os_sdlc.model.observer import Observer
+from os_sdlc.workflow.submissions import Submission
+from os_sdlc.workflow.sweep import sweep
+
+
+class Context:
+    def __init__(self, db: str | None, directory: str, observer: Observer) -> None:
+        self.db = db
+        self.directory = directory
+        self.observer = observer
+        self.now = datetime.now(UTC)  # by the ledger's clock, once an operation has read that
+
+    @property
+    def location(self) -> Location:
+        return locate(self.db, self.directory)
+
+    @property
+    def checkout(self) -> str:
+        return workplace(self.directory)
+
+    def path(self, given: str) -> str:
+        """A path of the caller's, as this process must open it."""
+        return given if self.directory == "." else os.path.join(self.directory, given)
+
+    def command(self, *words: object) -> str:
+        """An os-sdlc command line that reaches this ledger when pasted."""
+        return self.location.command(*words)
+
+    @contextmanager
+    def opened(
+        self,
+        *,
+        create: bool = False,
+        only_reads: bool = False,
+        recovered: Callable[[list[Submission]], None] = lambda submissions: None,
+    ) -> Iterator[tuple[Ledger, datetime]]:
+        """Open the ledger and sweep it. `recovered` hears which saved handoffs that settled."""
+        try:
+            with connect(self.location, create=create, warn=self.observer.warn) as ledger:
+                now = self.now = ledger.now()
+                try:
+                    recovered(sweep(ledger, now))
+                except LedgerReadOnly:
+                    if not only_reads:
+                        raise
+                    ledger.warn(
+                        "the ledger is read-only from here, so what has ended may show as running"
+                    )
+                if ledger.location.has_entries("starting"):
+                    from os_sdlc.worktrees.making import clear_abandoned
+
+                    clear_abandoned(ledger)
+                yield ledger, now
+        except OSError as error:
+            raise as_problem(error) from error

@@ -1,0 +1,111 @@
+"""What a person does to a task: `answer`, `extend`, `cancel`, `resume`, `release`."""
+
+import os
+from collections.abc import Sequence
+
+from os_sdlc.api.context import Context
+from os_sdlc.api.describing import ending, standing
+from os_sdlc.api.directories import existing_directory
+from os_sdlc.api.replies import Answered, Cancelled, Released, Resumed
+from os_sdlc.errors import WrongUsage, refuse_together
+from os_sdlc.ledger import dispatches, implementations
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.model.steps import DispatchRef
+from os_sdlc.system.inputs import handed_in
+from os_sdlc.workflow import callers, recovery, releasing, steps
+from os_sdlc.workflow.work_location import with_work_location
+from os_sdlc.worktrees import making
+from os_sdlc.worktrees.checking import place_after_move, trouble_with_place
+
+
+def _caller(tx: Transaction, command: str) -> callers.Caller:
+    return callers.identify_steering(tx, os.environ, command)
+
+
+def answer(context: Context, dispatch_id: int, verdict: str, note: str) -> Answered:
+    note = handed_in("note", note, None)
+    with context.opened() as (ledger, now), ledger.transaction() as tx:
+        accepted = recovery.answer(tx, _caller(tx, "answer"), dispatch_id, verdict, note, now)
+        dispatch = dispatches.get(tx, dispatch_id)
+        implementation = implementations.get(tx, dispatch.implementation_id)
+    if not accepted and verdict.strip().lower() != dispatch.verdict:
+        ended = dispatch.reason or f"the answer {dispatch.verdict}"
+        ledger.warn(
+            f"your answer {verdict} was not taken: question {dispatch_id} had ended with {ended}"
+        )
+    return {**ending(dispatch, accepted), **standing(implementation)}
+
+
+def extend(context: Context, dispatch_id: int, minutes: float) -> DispatchRef:
+    with context.opened() as (ledger, now), ledger.transaction() as tx:
+        return steps.identify(recovery.extend(tx, _caller(tx, "extend"), dispatch_id, minutes, now))
+
+
+def cancel(context: Context, implementation_id: int) -> Cancelled:
+    with context.opened() as (ledger, now), ledger.transaction() as tx:
+        changed = recovery.cancel(tx, _caller(tx, "cancel"), implementation_id, now)
+        implementation = implementations.get(tx, implementation_id)
+        closing = steps.steps_of(tx, implementation, now)
+    [step] = with_work_location(closing)
+    return {
+        **standing(implementation),
+        "changed": changed,
+        "stop_first": step["stop_first"],
+        "instruction": step["instruction"],
+    }
+
+
+def resume(
+    context: Context,
+    implementation_ids: Sequence[int],
+    node: str | None,
+    accept: int | None,
+    directory: str | None,
+) -> Resumed:
+    refuse_together(at=node, accept=accept)
+    ids = sorted(set(implementation_ids))
+    if accept and len(ids) > 1:
+        raise WrongUsage("--accept takes one IMPL.")
+    directory = directory and existing_directory(context.path(directory))
+    with context.opened() as (ledger, now):
+        location = ledger.location
+        with ledger.reading() as tx:
+            named, caller = [implementations.get(tx, id) for id in ids], _caller(tx, "resume")
+            for each in named:
+                recovery.check_resumable(tx, caller, each, node, accept)
+        for each in named:
+            if not directory and location.is_home_of(each):
+                making.restore(each, location, ledger.warn)
+                if trouble := trouble_with_place(each, location):
+                    raise trouble
+        with ledger.transaction() as tx:
+            for each in named:
+                place = place_after_move(each, directory, location) if directory else None
+                recovery.resume(tx, caller, each.id, now, node=node, accept=accept, place=place)
+            resumed = [implementations.get(tx, id) for id in ids]
+    for each in resumed:
+        if each.worktree and not each.branch and os.path.exists(each.worktree):
+            until = location.command("release", each.id)
+            ledger.warn(f"its worktree, {each.worktree}, stays as it is until: {until}")
+    return {"implementations": [standing(each) for each in resumed]}
+
+
+def release(context: Context, implementation_ids: Sequence[int], force: bool) -> Released:
+    with context.opened() as (ledger, now):
+        with ledger.reading() as tx:
+            named = [implementations.get(tx, id) for id in dict.fromkeys(implementation_ids)]
+            caller = _caller(tx, "release")
+        for each in named:
+            caller.may_steer(each.id, "release")
+        discarded = releasing.release(ledger, named, caller.source, now, force=force)
+    return {
+        "implementations": [
+            {
+                **standing(each),
+                "worktree": each.worktree,
+                "released": each.id in discarded,
+                "discarded": discarded.get(each.id, []),
+            }
+            for each in named
+        ]
+    }

@@ -1,0 +1,80 @@
+"""`os-sdlc run`."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+from os_sdlc.api.client import Client
+from os_sdlc.api.hosts import DEFAULT_HOST, HOST_NAMES
+from os_sdlc.cli import parameters, wording
+from os_sdlc.cli.declaring import command, option
+from os_sdlc.cli.output import report, say, warn
+from os_sdlc.cli.screens.progress import Progress
+from os_sdlc.cli.screens.run_summary import summary_text
+from os_sdlc.errors import WrongUsage
+from os_sdlc.model import Action, State
+from os_sdlc.model.rows import RunSummary
+
+ALL_COMPLETE, SOME_FAILED, SOME_WAIT, INTERRUPTED = 0, 1, 3, 130
+
+
+@command(
+    parameters.implementations("[IMPL]... [-- HOST_ARGS]"),
+    option(
+        "--jobs",
+        "N",
+        "How many implementations to drive at once.",
+        convert=parameters.whole_number(1),
+        default=1,
+    ),
+    option("--host", "|".join(HOST_NAMES), f"For nodes that name none.  [default: {DEFAULT_HOST}]"),
+    option("--agent-command", "CMD", "A shell command to play every agent."),
+    *(option(f"--{name}-args", "ARGS", f"For {name} only.", default="") for name in HOST_NAMES),
+    option(
+        "--dispatch",
+        "ID",
+        "Run that one dispatch alone.",
+        convert=parameters.an_id,
+        completes="runnable dispatches",
+    ),
+    examples=(
+        "run --jobs 4 -- --permission-mode acceptEdits",
+        f"run 3 --host {HOST_NAMES[-1]}",
+        "run --agent-command ./my-agent.sh",
+    ),
+    after_dashes="host_args",
+)
+def run(
+    client: Client,
+    ids: Sequence[int],
+    jobs: int,
+    dispatch: int | None,
+    as_json: bool,
+    **for_agents: Any,
+) -> int:
+    """Drive implementations with headless agents, until none can move.
+
+    HOST_ARGS go to the host that --host names; with --dispatch, to that dispatch's host.
+    Exit 0: all are complete. 1: some failed. 3: none failed, and some wait for a person.
+    """
+    progress = client.context.observer = Progress(warn if as_json else say)
+    if dispatch:
+        if ids:
+            raise WrongUsage("--dispatch takes no IMPL.")
+        reply = client.run(dispatch=dispatch, **for_agents)
+        report(as_json, reply, wording.outcome_and_next(reply))
+        return 0 if reply["state"] == State.COMPLETE else 1
+    with progress.live(client) if sys.stdout.isatty() and not as_json else nullcontext():
+        summary = client.run(*ids, jobs=jobs, **for_agents)
+    text = summary_text(summary, client.context.command("run"))
+    report(as_json, summary, text if client.context.location.exists() else wording.NOTHING_YET)
+    return INTERRUPTED if progress.interrupted else _exit_status(summary)
+
+
+def _exit_status(summary: RunSummary) -> int:
+    actions = {row["action"] for row in summary["implementations"]}
+    if actions <= {Action.COMPLETE}:
+        return ALL_COMPLETE
+    failed = summary["stopped"] or actions & {Action.FAILED, Action.CANCELLED}
+    return SOME_FAILED if failed else SOME_WAIT

@@ -1,0 +1,24 @@
+"""`os-sdlc setup`."""
+
+from os_sdlc.api.client import Client
+from os_sdlc.api.hosts import HOST_NAMES
+from os_sdlc.cli.declaring import argument, command, flag
+from os_sdlc.cli.output import report
+
+
+@command(
+    argument("|".join(HOST_NAMES), "host"),
+    flag("--user", "For all your repositories, and not only this one."),
+    flag("--remove", "Take out what setup put in."),
+    examples=("setup claude", "setup codex --user", "setup claude --remove"),
+)
+def setup(client: Client, host: str, user: bool, remove: bool, as_json: bool) -> None:
+    """Install hooks, permissions, the orchestrator skill and agents for a host."""
+    reply = client.setup(host, user=user, remove=remove)
+    changes, notes = reply["changes"], {"kept": " (yours, so left as it is)"}
+    lines = [f"{each['action']:8}{each['path']}{notes.get(each['action'], '')}" for each in changes]
+    if all(each["action"] == "kept" for each in changes):
+        lines.append("Nothing to change.")
+    if reply["advice"]:
+        lines.append(f"\n{reply['advice']}")
+    report(as_json, reply, "\n".join(lines))

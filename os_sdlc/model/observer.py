@@ -1,0 +1,30 @@
+"""How an operation tells its front end what it is doing. Nothing below the front ends prints."""
+
+from os_sdlc.model import Dispatch
+
+
+class Observer:
+    """This one is silent. A front end overrides what it wants to show."""
+
+    # Whether a long operation may take over the signals that end and suspend this process.
+    lends_signals = False
+    lends_stdin = False  # whether a check may read this process's stdin
+    interrupted = False  # set if such a signal ended a run
+
+    def warn(self, text: str) -> None:
+        """Something that did not stop the operation."""
+
+    def say(self, news: str) -> None:
+        """What a gate waits for, and where it logs."""
+
+    def show(self, stream: int, output: bytes) -> None:
+        """A piece of a check's output."""
+
+    def tell(self, dispatch: Dispatch) -> None:
+        """The runner has started the dispatch, or has seen it end."""
+
+    def note(self, implementation_id: int | None, news: str) -> None:
+        """What holds up an implementation, or with None the whole run."""
+
+    def tick(self) -> None:
+        """The runner has looked at the ledger again."""
