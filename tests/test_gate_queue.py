@@ -9,8 +9,9 @@ from contextlib import closing
 
 import pytest
 
-from os_sdlc.gates import owners, slots
+from os_sdlc.gates import slots
 from os_sdlc.gates.slots import Ticket
+from os_sdlc.hosts.claude import current_task
 from os_sdlc.system.locks import exclusively
 from tests.support.commands import gate_states, held, hold
 from tests.support.programs import eventually, pid_in
@@ -138,7 +139,7 @@ def test_a_gates_owner_is_never_looked_up_under_the_ledgers_lock(project, monkey
 
     project.begin(checked("true"))
     monkeypatch.setenv("CLAUDECODE", "1")
-    monkeypatch.setattr(owners, "_stdout_of", lsof)
+    monkeypatch.setattr(current_task, "_stdout_of", lsof)
     assert project.run(*line).status == 0
     assert line[0] == "run" or project.sql("SELECT task_id FROM gates") == [("b7",)]
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from os_sdlc.hosts.claude.output import ClaudeReader
-from os_sdlc.hosts.codex.output import CodexReader
-from os_sdlc.hosts.output import PlainReader
+from os_sdlc.hosts.claude.session import ClaudeSession
+from os_sdlc.hosts.codex.session import CodexSession
+from os_sdlc.hosts.session import PlainSession
 from os_sdlc.model import MAX_TEXT_BYTES
 
 DONE = "Ça y est.\nverdict: done"
@@ -35,46 +35,46 @@ def printed(events):
     return "\n".join(json.dumps(each, ensure_ascii=False) for each in events).encode()
 
 
-def read(reader, *pieces):
+def read(session, *pieces):
     for piece in pieces:
-        reader.feed(piece)
-        reader.report()
-    return reader.report()
+        session.feed(piece)
+        session.report()
+    return session.report()
 
 
 BROKE = [says("Broke", error="unknown"), result("Broke", is_error=True)]
 
 
 @pytest.mark.parametrize(
-    ("reader", "events", "message", "conclusive", "finished", "error"),
+    ("session", "events", "message", "conclusive", "finished", "error"),
     [
-        (ClaudeReader, [says(DONE), result(DONE)], DONE, True, True, None),
-        (ClaudeReader, [says(DONE)], DONE, False, False, None),
-        (ClaudeReader, [result(DONE), result("")], DONE, True, True, None),
-        (ClaudeReader, [result("Waiting."), result(DONE)], DONE, True, True, None),
-        (ClaudeReader, [says(DONE), *BROKE], DONE, False, True, "Broke"),
-        (ClaudeReader, [result(DONE), *BROKE], DONE, True, True, "Broke"),
-        (ClaudeReader, [result(DONE), TOOL], DONE, False, False, None),
-        (ClaudeReader, [TASK, result(DONE)], DONE, True, False, None),
-        (ClaudeReader, [TASK, TASK_OVER, result(DONE)], DONE, True, True, None),
-        (ClaudeReader, [says(DONE), says("No."), result(DONE)], "No.", False, True, None),
-        (ClaudeReader, [says("A"), says(DONE, parent_tool_use_id="x")], "A", False, False, None),
-        (CodexReader, [item("Looking."), item(DONE), FAILED], DONE, True, True, "Broke"),
-        (CodexReader, [item(DONE), COMMAND, FAILED], DONE, False, True, "Broke"),
-        (CodexReader, [item(DONE), item(""), {"type": "turn.completed"}], DONE, True, True, None),
+        (ClaudeSession, [says(DONE), result(DONE)], DONE, True, True, None),
+        (ClaudeSession, [says(DONE)], DONE, False, False, None),
+        (ClaudeSession, [result(DONE), result("")], DONE, True, True, None),
+        (ClaudeSession, [result("Waiting."), result(DONE)], DONE, True, True, None),
+        (ClaudeSession, [says(DONE), *BROKE], DONE, False, True, "Broke"),
+        (ClaudeSession, [result(DONE), *BROKE], DONE, True, True, "Broke"),
+        (ClaudeSession, [result(DONE), TOOL], DONE, False, False, None),
+        (ClaudeSession, [TASK, result(DONE)], DONE, True, False, None),
+        (ClaudeSession, [TASK, TASK_OVER, result(DONE)], DONE, True, True, None),
+        (ClaudeSession, [says(DONE), says("No."), result(DONE)], "No.", False, True, None),
+        (ClaudeSession, [says("A"), says(DONE, parent_tool_use_id="x")], "A", False, False, None),
+        (CodexSession, [item("Looking."), item(DONE), FAILED], DONE, True, True, "Broke"),
+        (CodexSession, [item(DONE), COMMAND, FAILED], DONE, False, True, "Broke"),
+        (CodexSession, [item(DONE), item(""), {"type": "turn.completed"}], DONE, True, True, None),
     ],
 )
 @given(cut=st.integers(0, 400))
-def test_the_last_words_are_found(reader, events, message, conclusive, finished, error, cut):
+def test_the_last_words_are_found(session, events, message, conclusive, finished, error, cut):
     output = b"not JSON\n[]\n" + printed(events)
-    report = read(reader(), output[:cut], output[cut:])
+    report = read(session("A brief."), output[:cut], output[cut:])
     assert (report.message, report.error) == (message, error)
     assert (report.conclusive, report.finished) == (conclusive, finished)
 
 
 def test_a_handoff_is_remembered_after_any_number_of_remarks():
     remarks = [says(f"Remark {n}.") for n in range(50)]
-    report = read(ClaudeReader(), printed([says(DONE), *remarks]))
+    report = read(ClaudeSession("A brief."), printed([says(DONE), *remarks]))
     assert (report.earlier, report.message) == ((DONE,), "Remark 49.")
 
 
@@ -85,15 +85,15 @@ def test_tokens_are_those_of_every_model_and_unknown_once_more_is_spent():
     }
     counted = result(DONE, total_cost_usd=0.5, modelUsage=models, usage={"input_tokens": 1})
     cut_short = result("", total_cost_usd=0, modelUsage={}, usage={"input_tokens": 0})
-    assert read(ClaudeReader(), printed([counted])).usage == (0.5, 1111, 22)
-    assert read(ClaudeReader(), printed([counted, TOOL])).usage == (None, None, None)
-    assert read(ClaudeReader(), printed([TOOL, cut_short])).usage == (None, None, None)
+    assert read(ClaudeSession("A brief."), printed([counted])).usage == (0.5, 1111, 22)
+    assert read(ClaudeSession("A brief."), printed([counted, TOOL])).usage == (None, None, None)
+    assert read(ClaudeSession("A brief."), printed([TOOL, cut_short])).usage == (None, None, None)
 
 
 def test_plain_output_is_whole_up_to_the_limit_and_then_loses_its_middle():
     whole = b"A" + b"." * (MAX_TEXT_BYTES - 2) + b"Z"
-    assert read(PlainReader(), whole[:5], whole[5:]).message == whole.decode()
-    cut = read(PlainReader(), whole, b"!").message
+    assert read(PlainSession("A brief."), whole[:5], whole[5:]).message == whole.decode()
+    cut = read(PlainSession("A brief."), whole, b"!").message
     assert (cut[0], cut[-2:], "left out" in cut, len(cut) < MAX_TEXT_BYTES) == (
         "A",
         "Z!",

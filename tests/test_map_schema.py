@@ -6,9 +6,10 @@ import pytest
 import yaml
 from jsonschema import Draft7Validator
 
+from os_sdlc.hosts.registry import BUILT_IN
 from os_sdlc.mapfile import library, loading, nodes
 from os_sdlc.mapfile.mistakes import InvalidMap
-from os_sdlc.model import HOSTS, MAX_MINUTES
+from os_sdlc.model import MAX_MINUTES
 from os_sdlc.workflow.kinds import KINDS
 from os_sdlc.workflow.map_loading import load
 
@@ -100,7 +101,7 @@ def test_both_know_the_same_keys():
 def test_both_know_the_same_limits():
     assert SCHEMA["properties"]["version"]["maximum"] == loading.VERSION
     assert SCHEMA["properties"]["nodes"]["maxProperties"] == loading.MAX_NODES
-    assert DEFINITIONS["host"]["anyOf"][0]["enum"] == [*HOSTS, None]
+    assert DEFINITIONS["host"]["anyOf"][0]["enum"] == [*BUILT_IN, None]
 
 
 def test_the_command_prints_a_valid_schema_that_describes_every_key(project):

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from os_sdlc.transcripts import search
+from os_sdlc.hosts.claude import transcripts as claude
+from os_sdlc.hosts.codex import transcripts as codex
+from os_sdlc.ledger.bindings import Binding
 from tests.support import transcripts as t
 from tests.support.session import Session
 
@@ -171,10 +173,8 @@ def test_a_transcript_that_clear_moved_is_found_again(project, session):
 @pytest.mark.parametrize("folder", ["sessions/2026/12/25", "archived_sessions"])
 def test_a_rollout_is_found_by_thread_id_and_misses_back_off(project, monkeypatch, folder):
     searches = []
-    find = search.codex_rollout
-    monkeypatch.setattr(
-        search, "codex_rollout", lambda *given: searches.append(given) or find(*given)
-    )
+    find = codex.find
+    monkeypatch.setattr(codex, "find", lambda *given: searches.append(given) or find(*given))
     monkeypatch.setenv("CODEX_THREAD_ID", THREAD)
     project.ok("subagent-start", project.begin())
     for _ in range(60):
@@ -193,6 +193,6 @@ def test_a_rollout_is_found_by_thread_id_and_misses_back_off(project, monkeypatc
 def test_an_id_is_never_a_pattern(tmp_path):
     t.append(tmp_path / f"sessions/1/2/3/rollout-x-{THREAD}.jsonl")
     t.append(tmp_path / "projects/p/s/subagents/agent-a1.jsonl")
-    assert search.codex_rollout(str(tmp_path), THREAD)
-    assert search.codex_rollout(str(tmp_path), "*") is None
-    assert search.claude_transcript(str(tmp_path), "*", None) is None
+    assert codex.find(Binding(1, agent_id=THREAD), str(tmp_path), 0)
+    assert codex.find(Binding(1, agent_id="*"), str(tmp_path), 0) is None
+    assert claude.find(Binding(1, agent_id="*"), str(tmp_path), 0) is None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from os_sdlc.hosts.output import Report
+from os_sdlc.hosts.session import Report
 from tests.support.commands import DONE, held
 from tests.support.maps import SIMPLE
 from tests.support.programs import BIN, eventually, is_running, pid_in

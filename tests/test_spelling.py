@@ -1,8 +1,9 @@
 """Commands take `_` for `-`, wherever a command is recognised."""
 
 from os_sdlc.cli.declaring import SECTIONS
+from os_sdlc.hosts.claude.transcripts import find
+from os_sdlc.ledger.bindings import Binding
 from os_sdlc.system.shell import invocations
-from os_sdlc.transcripts.search import claude_worker
 from tests.support.session import denial
 
 
@@ -40,4 +41,7 @@ def test_a_transcript_is_found_by_either_spelling(session):
     path = session.transcript("a1")
     path.parent.mkdir(parents=True)
     path.write_text('{"command": "os-sdlc subagent_start 7"}\n{"text": "# Dispatch 7: work"}\n')
-    assert claude_worker(str(session.folder.parents[1]), session.id, 7, None, 0) == str(path)
+    assert find(Binding(7, session_id=session.id), str(session.folder.parents[1]), 0) == (
+        str(path),
+        "a1",
+    )

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from os_sdlc.transcripts.probe import probe
+from os_sdlc.hosts.transcripts import probe
 from tests.support import transcripts as t
 
 THINKING = t.assistant({"type": "thinking", "thinking": "Hm."})

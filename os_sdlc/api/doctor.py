@@ -8,8 +8,7 @@ from os_sdlc.api.maps import named_maps
 from os_sdlc.api.replies import Health
 from os_sdlc.errors import Problem
 from os_sdlc.hosts import doctor as checks
-from os_sdlc.hosts import registry
-from os_sdlc.hosts.host import OK, PROBLEM, WARNING, Finding
+from os_sdlc.hosts.parts import OK, PROBLEM, WARNING, Finding
 from os_sdlc.ledger import implementations, maps
 from os_sdlc.model import Node
 from os_sdlc.workflow.map_loading import load
@@ -26,8 +25,7 @@ def doctor(context: Context) -> Health:
         status = WARNING if problem.code == "no_ledger" else PROBLEM
         findings = [Finding("ledger", status, problem.message, problem.remedy)]
     findings.append(checks.check_executable())
-    for name in registry.BUILT_IN:
-        findings += checks.check_host(registry.host_named(name), location, nodes)
+    findings += checks.check_hosts(location, nodes)
     return {
         "ok": all(each.status != PROBLEM for each in findings),
         "findings": [

@@ -10,10 +10,11 @@ from os_sdlc.api.context import Context
 from os_sdlc.api.describing import settled
 from os_sdlc.api.replies import Checked, Settled, Waited
 from os_sdlc.errors import Problem, WrongUsage
-from os_sdlc.gates import checks, owners
+from os_sdlc.gates import checks
 from os_sdlc.gates.command_nodes import CommandJob
 from os_sdlc.gates.running import Audience, Gate
 from os_sdlc.gates.supervision import steps_after
+from os_sdlc.hosts import identity
 from os_sdlc.ledger import dispatches, gates
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.model import Source, Worker
@@ -58,7 +59,7 @@ def _recorded(context: Context, gate: Gate, held: ExitStack) -> Ledger | None:
     """The ledger, with the gate in it. A check is worth running even where that can't be had."""
     if not context.location.exists():
         return None
-    task_id = owners.claude_task()
+    task_id = identity.current_task()
     while True:
         try:
             with ExitStack() as attempt:
@@ -79,7 +80,10 @@ def _recorded(context: Context, gate: Gate, held: ExitStack) -> Ledger | None:
 
 
 def _run_node(context: Context, dispatch_id: int) -> Settled:
-    audience, task_id = Audience(context.observer.say, context.observer.show), owners.claude_task()
+    audience, task_id = (
+        Audience(context.observer.say, context.observer.show),
+        identity.current_task(),
+    )
     with context.opened() as (ledger, now), ExitStack() as held:
         with ledger.transaction() as tx:
             dispatch, caller = dispatches.lock(tx, dispatch_id), callers.identify(tx, os.environ)

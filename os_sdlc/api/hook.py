@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
+from os_sdlc.hosts.host import Host
 from os_sdlc.hosts.payload import Payload
+from os_sdlc.hosts.registry import host_named
 from os_sdlc.ledger.location import Location, locate
 from os_sdlc.model import Json
-
-_UPGRADE = "the payload has no background_tasks, so gates can't be guarded: upgrade Claude Code"
 
 
 class HookReply(NamedTuple):
@@ -18,13 +18,14 @@ class HookReply(NamedTuple):
 
 
 def hook(
-    host: str, db: str | None, read_payload: Callable[[], bytes], bare_event: str | None
+    name: str, db: str | None, read_payload: Callable[[], bytes], bare_event: str | None
 ) -> HookReply:
+    host = host_named(name)
     try:
         payload = Payload.parse(read_payload())
-        location = _ledger_near(db, payload.text("cwd") or ".")
+        location = _ledger_near(host, db, payload.text("cwd") or ".")
     except Problem:
-        if not _ledger_near(db, "."):
+        if not _ledger_near(host, db, "."):
             return HookReply()
         if bare_event:
             usage = "this needs a dispatch id, or a hook payload on stdin"
@@ -32,16 +33,14 @@ def hook(
         raise
     if not location:
         return HookReply()
-    from os_sdlc.hosts.hook import handle
+    from os_sdlc.workflow.hooks.handling import handle
 
-    event = payload.fields.setdefault("hook_event_name", bare_event)
-    output = handle(host, payload, location)
-    guarded = host == "claude" and event in ("Stop", "SubagentStop") and not bare_event
-    unguardable = guarded and payload.fields.get("background_tasks") is None
-    return HookReply(output, _UPGRADE if unguardable else None)
+    payload.fields.setdefault("hook_event_name", bare_event)
+    output, warning = handle(host, payload, location)
+    return HookReply(output, None if bare_event else warning)
 
 
-def _ledger_near(db: str | None, directory: str) -> Location | None:
+def _ledger_near(host: Host, db: str | None, directory: str) -> Location | None:
     # An agent may have left the project for an implementation's own directory.
-    places = filter(None, (directory, os.environ.get("CLAUDE_PROJECT_DIR")))
+    places = filter(None, (directory, os.environ.get(host.project_variable or "")))
     return next((found for place in places if (found := locate(db, place)).exists()), None)

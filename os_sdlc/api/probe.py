@@ -1,7 +1,7 @@
 """`probe`."""
 
+from os_sdlc.hosts import transcripts as probing
 from os_sdlc.text import time_or_none
-from os_sdlc.transcripts import probe as probing
 
 
 def probe(transcript: str) -> dict[str, str | None]:

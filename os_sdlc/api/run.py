@@ -8,6 +8,7 @@ from contextlib import closing, nullcontext
 from os_sdlc.api.context import Context
 from os_sdlc.api.describing import settled
 from os_sdlc.api.gate import signals_go_to
+from os_sdlc.api.hosts import require_known
 from os_sdlc.api.replies import Settled
 from os_sdlc.errors import WrongUsage, refuse_together
 from os_sdlc.gates.supervision import steps_after
@@ -44,8 +45,8 @@ def run(
         raise WrongUsage("--agent-command takes one whole command, in quotes.")
     if not 1 <= jobs <= MOST_JOBS:
         raise WrongUsage(f"--jobs takes a number from 1 to {MOST_JOBS}.")
-    if host and not registry.is_known(host):
-        raise WrongUsage(f"--host can't be '{host}'. Use one of {', '.join(registry.BUILT_IN)}.")
+    if host:
+        require_known(host)
     arguments = dict(_host_and_words(flag, text) for flag, text in args_by_flag.items())
     if not (dispatch_id or ids or context.location.exists()):
         return {"implementations": [], "stopped": None, "resume": None}
@@ -54,7 +55,8 @@ def run(
         _refuse_own_work(ledger, ids, dispatch_id)
         host = _host_of(ledger, dispatch_id) or host or registry.DEFAULT
         arguments[host] = [*arguments.get(host, ()), *host_args]
-        driver = Driver(ledger, Launcher(host, agent_command, arguments), scribe, observer)
+        launcher = Launcher(registry.chooser(host, agent_command), arguments)
+        driver = Driver(ledger, launcher, scribe, observer)
         with (
             signals_go_to(context, lambda _: driver.interrupted.set()),
             suspendable(ledger) if observer.lends_signals else nullcontext(),

@@ -3,13 +3,13 @@
 import os
 
 from os_sdlc.api.hook import hook
+from os_sdlc.api.hosts import BARE_HOOKS, HOST_NAMES
 from os_sdlc.cli.output import print_json, warn
 from os_sdlc.errors import WrongUsage, as_problem
-from os_sdlc.model import HOSTS, MIB
+from os_sdlc.model import MIB
 from os_sdlc.system.inputs import read_stdin
 from os_sdlc.text import one_line
 
-_BARE = {"subagent-start": "SubagentStart", "subagent-stop": "SubagentStop"}
 _MAX_PAYLOAD_BYTES = 32 * MIB
 
 
@@ -20,15 +20,15 @@ def hook_from(arguments: list[str]) -> int:
         for word in (each.split("=", 1) if each.startswith("--db=") else [each])
     ]
     match words:
-        case [command] if event := _BARE.get(command.replace("_", "-")):
-            return run_hook("claude", None, bare_event=event)
-        case ["hook", host] if host in HOSTS:
+        case [command] if bare := BARE_HOOKS.get(command.replace("_", "-")):
+            host, event = bare
+            return run_hook(host, None, bare_event=event)
+        case ["hook", host]:
             return run_hook(host, None)
-        case (
-            ["hook", host, "--db", db] | ["hook", "--db", db, host] | ["--db", db, "hook", host]
-        ) if host in HOSTS:
+        case ["hook", host, "--db", db] | ["hook", "--db", db, host] | ["--db", db, "hook", host]:
             return run_hook(host, db)
-    warn("os-sdlc hook: no such hook; use `os-sdlc hook claude` or `os-sdlc hook codex`")
+    hooks = " or ".join(f"`os-sdlc hook {name}`" for name in HOST_NAMES)
+    warn(f"os-sdlc hook: no such hook; use {hooks}")
     return 1
 
 
@@ -53,4 +53,5 @@ def run_in_place_of(command: str, db: str | None, *flags: object) -> int:
     """With no id and no flags, `subagent-start` and `subagent-stop` take a hook's payload."""
     if os.isatty(0) or any(value not in (None, False) for value in flags):
         raise WrongUsage("Missing argument 'ID'.")
-    return run_hook("claude", db, bare_event=_BARE[command])
+    host, event = BARE_HOOKS[command]
+    return run_hook(host, db, bare_event=event)

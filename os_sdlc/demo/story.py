@@ -12,6 +12,7 @@ from pathlib import Path
 from textwrap import fill, indent
 
 from os_sdlc.errors import Problem
+from os_sdlc.hosts import identity
 from os_sdlc.model.rows import Board
 from os_sdlc.system.git import git
 
@@ -45,7 +46,7 @@ class Stage:
         self.say = say
         self.repository = folder / "shop"
         # Nothing of the person's own may leak in: their ledger, notifications, slots or host.
-        outside = ("OS_SDLC_", "CODEX_", "CLAUDE", "GIT_")
+        outside = ("OS_SDLC_", "GIT_", *identity.variables())
         kept = {name: value for name, value in os.environ.items() if not name.startswith(outside)}
         self._environment = {**kept, "TMPDIR": str(folder)}
         for name, text in _FILES.items():

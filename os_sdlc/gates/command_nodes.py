@@ -46,7 +46,7 @@ class CommandJob:
         now: datetime,
         task_id: str | None = None,
     ) -> None:
-        """The ledger is locked, so nothing here waits. `task_id` is `owners.claude_task()`."""
+        """The ledger is locked, so nothing here waits. `task_id` is `identity.current_task()`."""
         if dispatch.worker != Worker.COMMAND:
             raise wrong_kind(tx, dispatch)
         implementation = implementations.get(tx, dispatch.implementation_id)

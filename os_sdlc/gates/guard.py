@@ -3,23 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from os_sdlc.hosts.events import Task
 from os_sdlc.ledger import gates
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.gates import GateRecord
 from os_sdlc.system.locks import is_held
 from os_sdlc.text import one_line
-from os_sdlc.transcripts import records
-from os_sdlc.transcripts.tasks import started
 
-# Claude Code overrides a hook after this many refusals. Codex never does, so we stop ourselves.
+# A host that reports tasks overrides a hook after this many refusals. For the others, we count.
 MAX_REFUSALS = 8
-
-
-class Task(NamedTuple):
-    """A shell command that Claude Code runs in the background."""
-
-    id: str
-    command: str
 
 
 class OpenGate(NamedTuple):
@@ -36,19 +28,14 @@ def gates_of_thread(tx: Transaction, thread_id: str) -> list[OpenGate]:
     return [OpenGate(each.command, each) for each in own if _alive(each)]
 
 
-def gates_in_tasks(
-    tx: Transaction, tasks: Sequence[Task], transcript: str | None
-) -> list[OpenGate]:
-    """The tasks cover the whole session; the agent's transcript tells which are its own."""
-    found = [(task, gate) for task in tasks for gate in _gates_in(tx, task)]
-    text = records.tail(transcript) if found and transcript else None
-    return [gate for task, gate in found if text is None or started(text, task.id)]
+def gates_in_tasks(tx: Transaction, tasks: Sequence[Task]) -> list[OpenGate]:
+    return [gate for task in tasks for gate in _gates_in(tx, task)]
 
 
 def _gates_in(tx: Transaction, task: Task) -> list[OpenGate]:
     from os_sdlc.system.shell import invocations
 
-    # What the gates said of themselves outranks the task's text: they may be in a recipe, or dead.
+    # Trust the ledger over the task's text: a gate may be hidden in a Makefile, or have died.
     if known := gates.of_task(tx, task.id):
         return [OpenGate(task.command, each) for each in known if _alive(each)]
     runs_one = any(

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import NamedTuple
 
-from os_sdlc.gates import owners
 from os_sdlc.gates.slots import PARENT_VARIABLE, Ticket, gates_folder
+from os_sdlc.hosts import identity
 from os_sdlc.ledger import gates
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.gates import GateRecord
@@ -58,7 +58,7 @@ class Gate:
     def register(
         self, tx: Transaction, dispatch_id: int | None, task_id: str | None, now: datetime
     ) -> GateRecord:
-        """`task_id` is `owners.claude_task()`, which is too slow to ask in a transaction."""
+        """`task_id` is `identity.current_task()`, which is too slow to ask in a transaction."""
         self._location = tx.location
         self._lock = self._lock or Lock(tx.location.subfolder("locks"))
         record = GateRecord(
@@ -68,7 +68,7 @@ class Gate:
             checkout=workplace(self.command.directory),
             lock_path=self._lock.path,
             log_folder=tx.location.path_of("logs"),
-            thread_id=owners.codex_thread(),
+            thread_id=identity.agent_id(os.environ),
             task_id=task_id,
             created_at=now,
             command=self.text,

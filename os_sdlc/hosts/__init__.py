@@ -1,1 +1,1 @@
-"""Claude Code and Codex: their hooks, settings and command lines."""
+"""The programs that play agents. Each has a folder here, and translates but decides nothing."""

@@ -9,14 +9,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.hook import seen_firing
-from os_sdlc.hosts.host import OK, PROBLEM, WARNING, Finding, Host, ask, host_named
+from os_sdlc.hosts.firings import seen_firing
+from os_sdlc.hosts.host import Host
 from os_sdlc.hosts.merging import is_our_hook
 from os_sdlc.hosts.own_program import own_executable
+from os_sdlc.hosts.parts import OK, PROBLEM, WARNING, Finding, Setup
+from os_sdlc.hosts.registry import blaming, built_in, host_named, names
 from os_sdlc.hosts.roles import ROLES
 from os_sdlc.hosts.settings_file import SettingsFile
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import HOSTS, Node
+from os_sdlc.model import Node
 from os_sdlc.text import duration, one_line, quoted
 
 
@@ -34,50 +36,62 @@ def check_executable() -> Finding:
     return Finding("executable", PROBLEM, "agents call `os-sdlc`, which is not on PATH", remedy)
 
 
-def check_host(host: Host, location: Location, nodes: Iterable[Node]) -> Iterator[Finding]:
+def check_hosts(location: Location, nodes: Iterable[Node]) -> Iterator[Finding]:
     """`nodes` are those of the maps in use, for the agents that they name."""
+    for name in names():
+        try:
+            with blaming(name):
+                if setup := (host := host_named(name)).setup:
+                    yield from _check_host(host, setup, location, nodes)
+        except Problem as problem:
+            yield Finding(name, PROBLEM, problem.message, problem.remedy)
+
+
+def _check_host(
+    host: Host, setup: Setup, location: Location, nodes: Iterable[Node]
+) -> Iterator[Finding]:
     try:
-        hooks = list(_configured(host, location))
+        hooks = list(_configured(setup, location))
     except Problem as problem:
         yield Finding(f"{host.name} hooks", PROBLEM, problem.message, problem.remedy)
         return
     try:
-        yield Finding(host.name, OK, one_line(ask(host, "--version").stdout))
+        yield Finding(host.name, OK, one_line(host.ask("--version").stdout))
     except Problem as problem:
         yield Finding(host.name, PROBLEM if hooks else WARNING, problem.message, problem.remedy)
         if not hooks:
             return
-    configured = _check_hooks(host, hooks)
-    obstacles = list(host.hook_findings(Path(location.root))) if hooks else []
+    configured = _check_hooks(host, setup, hooks)
+    obstacles = list(setup.hook_findings(Path(location.root))) if hooks else []
     if configured.check not in {each.check for each in obstacles}:
         yield configured
     yield from obstacles
     if hooks:
-        yield from host.session_findings()
+        yield from setup.session_findings()
         yield _check_firing(host, hooks, location)
-        yield _check_agents(host, location, nodes)
+        yield _check_agents(host, setup, location, nodes)
 
 
-def _configured(host: Host, location: Location) -> Iterator[Hook]:
-    project = host.installation(Path(location.root))
+def _configured(setup: Setup, location: Location) -> Iterator[Hook]:
+    project = setup.installation(Path(location.root))
     for file in dict.fromkeys(
-        (project.settings, *project.outranked, host.installation(None).settings)
+        (project.settings, *project.outranked, setup.installation(None).settings)
     ):
         for event, groups in SettingsFile(file).data.get("hooks", {}).items():
             hooks = (hook for group in groups for hook in group.get("hooks", []))
             yield from (Hook(file, event, hook["command"]) for hook in hooks if is_our_hook(hook))
 
 
-def _check_hooks(host: Host, hooks: list[Hook]) -> Finding:
-    check, setup = f"{host.name} hooks", f"os-sdlc setup {host.name}"
+def _check_hooks(host: Host, setup: Setup, hooks: list[Hook]) -> Finding:
+    check, remedy = f"{host.name} hooks", f"os-sdlc setup {host.name}"
     if not hooks:
-        return Finding(check, WARNING, "not configured, so failures show later", setup)
+        return Finding(check, WARNING, "not configured, so failures show later", remedy)
     for hook in hooks:
         if not shutil.which(program := shlex.split(hook.command)[0]):
-            scope = " --user" if hook.file == host.installation(None).settings else ""
-            return Finding(check, PROBLEM, f"they run {program}, which is missing", setup + scope)
-    if missing := sorted(host.settings()["hooks"].keys() - {hook.event for hook in hooks}):
-        return Finding(check, PROBLEM, f"not configured for {', '.join(missing)}", setup)
+            scope = " --user" if hook.file == setup.installation(None).settings else ""
+            return Finding(check, PROBLEM, f"they run {program}, which is missing", remedy + scope)
+    if missing := sorted(setup.settings()["hooks"].keys() - {hook.event for hook in hooks}):
+        return Finding(check, PROBLEM, f"not configured for {', '.join(missing)}", remedy)
     return Finding(check, OK, f"configured in {hooks[0].file}")
 
 
@@ -95,20 +109,21 @@ def _check_firing(host: Host, hooks: list[Hook], location: Location) -> Finding:
     return Finding(check, OK, message)
 
 
-def _check_agents(host: Host, location: Location, nodes: Iterable[Node]) -> Finding:
+def _check_agents(host: Host, setup: Setup, location: Location, nodes: Iterable[Node]) -> Finding:
     root = Path(location.root)
     try:
-        defined = {agent.name for agent in host.agent_files(root)}
+        defined = {agent.name for agent in setup.agent_files(root)}
     except Problem as problem:
         return Finding(f"{host.name} agents", PROBLEM, problem.message, problem.remedy)
     # A node with no host may be meant for another, whose built-in agents are not ours to judge.
-    built_in = {agent for name in HOSTS for agent in host_named(name).built_in_agents}
+    setups = filter(None, [setup, *(each.setup for each in built_in())])
+    provided = {agent for each in setups for agent in each.built_in_agents}
     named = {node.agent for node in nodes if node.agent and node.host in (None, host.name)}
     # A name with a colon is a plugin's, and one with a var is not known yet.
-    missing = sorted(name for name in named - defined - built_in if not re.search("[:$]", name))
+    missing = sorted(name for name in named - defined - provided if not re.search("[:$]", name))
     if not missing:
         return Finding(f"{host.name} agents", OK, "every agent that the maps name is defined")
-    folder = host.installation(root).agents
-    own = [str(folder / f"{name}{host.agent_suffix}") for name in missing if name not in ROLES]
+    folder = setup.installation(root).agents
+    own = [str(folder / f"{name}{setup.agent_suffix}") for name in missing if name not in ROLES]
     remedy = f"write {', '.join(own)}" if own else f"os-sdlc setup {host.name}"
     return Finding(f"{host.name} agents", PROBLEM, f"not defined: {', '.join(missing)}", remedy)

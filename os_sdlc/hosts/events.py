@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
-from os_sdlc.gates.guard import Task
-
 
 class Agent(NamedTuple):
     host: str
@@ -19,13 +17,20 @@ class Agent(NamedTuple):
         return self.id != self.session_id
 
 
+class Task(NamedTuple):
+    """A shell command that a host runs in the background for an agent."""
+
+    id: str
+    command: str
+
+
 class Launching(NamedTuple):
     """The orchestrator is about to start an agent for a dispatch."""
 
     caller: Agent
     launch_id: str
     dispatch_id: int
-    patience: timedelta  # a launch can come to nothing with no hook to say so
+    reserve_for: timedelta  # a launch can fail with no hook to say so, so its reservation expires
 
 
 class LaunchRefused(NamedTuple):
@@ -70,7 +75,7 @@ class Stopping(NamedTuple):
     agent: Agent
     message: str
     after_refusal: bool | None  # None if the host doesn't say
-    tasks: Sequence[Task] = ()
+    tasks: Sequence[Task] = ()  # its own, which are still running
     will_be_woken: bool = False
 
 
@@ -98,7 +103,7 @@ class SessionLeft(NamedTuple):
     session_id: str
 
 
-class Listening(NamedTuple):
+class ReadyForNews(NamedTuple):
     """The orchestrator can be told of the agents that have ended."""
 
     session_id: str
@@ -118,7 +123,7 @@ Event = (
     | Ended
     | SessionOver
     | SessionLeft
-    | Listening
+    | ReadyForNews
 )
 
 

@@ -1,119 +1,111 @@
-"""What `setup`, `doctor` and the runner need from a host."""
+"""What every host provides. Each step loads this file, so it imports the rest only on use."""
 
-import shlex
-import shutil
-import subprocess
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import NamedTuple, Protocol
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from os_sdlc.errors import Problem
-from os_sdlc.ledger.location import Location
-from os_sdlc.model import Json, Node
 
-OK, WARNING, PROBLEM = "ok", "warning", "problem"
+if TYPE_CHECKING:
+    from subprocess import CompletedProcess
 
-
-class Finding(NamedTuple):
-    """What one of `doctor`'s checks found."""
-
-    check: str
-    status: str
-    message: str
-    remedy: str | None = None
+    from os_sdlc.hosts.launch import Launch
+    from os_sdlc.hosts.parts import Hooks, Setup, Transcripts
+    from os_sdlc.hosts.session import Session
 
 
-class Installation(NamedTuple):
-    """Where a host reads our things, for one repository or for the user."""
+class Identity(NamedTuple):
+    """Who ran a command, as far as its host's variables tell."""
 
-    settings: Path
-    skill: Path
-    agents: Path
-    outranked: Sequence[Path] = ()  # settings files that `settings` overrides
+    session_id: str | None
+    agent_id: str | None = None
 
 
-class AgentFile(NamedTuple):
-    name: str  # what the host calls the agent, which need not be the file's name
-    path: Path
+class Host(ABC):
+    """A host must say how to run an agent: `argv`. Everything else has a default."""
 
-
-class Launch(NamedTuple):
-    """A headless agent that the runner wants."""
-
-    node: Node
-    directory: str
-    location: Location
-    arguments: Sequence[str]  # the person's own, for this host
-
-
-class Host(Protocol):
     name: str
     title: str
-    package: str
-    agent_suffix: str
-    after_setup: str
-    built_in_agents: Sequence[str]
-    identity_variables: Sequence[str]  # those by which a command knows the session that ran it
-    default_variables: Mapping[str, str]  # what the runner's agents get, unless the person set it
+    how_to_install = "install it, and put it on PATH"
 
-    def installation(self, root: Path | None) -> Installation:
-        """For the repository at `root`, or with None, for the user."""
+    # Running agents.
 
-    def settings(self) -> Json:
-        """The `hooks`, `permissions` and `env` that we want."""
+    default_variables: Mapping[str, str] = {}  # what agents get, unless the person set it
+    works_in_a_sandbox = False  # whether it can be run from inside another host's sandbox
 
-    def files(self, installation: Installation) -> dict[Path, str]: ...
+    @abstractmethod
+    def argv(self, launch: Launch) -> list[str]:
+        """The agent's command line. It may raise as `check_launch` does."""
 
-    def agent_files(self, root: Path | None) -> list[AgentFile]:
-        """The agents that a session at `root` has, or with None, that the user has everywhere."""
+    def session(self, launch: Launch, brief: str) -> Session:
+        """What talks to the agent. By default the brief goes in, and plain text comes out."""
+        from os_sdlc.hosts.session import PlainSession
 
-    def hook_findings(self, root: Path) -> Iterable[Finding]:
-        """Whether the host will run the hooks that are configured."""
-
-    def session_findings(self) -> Iterable[Finding]:
-        """What would keep a session that the person starts from reaching us."""
-
-    def check_not_confined(self) -> None:
-        """Raise if this process is in this host's sandbox, where no agent can work."""
-
-    def check_login(self, arguments: Sequence[str]) -> None: ...
+        return PlainSession(brief)
 
     def check_launch(self, launch: Launch) -> None:
         """Raise if the agent can't start, or would lose a restriction that the person set."""
+        if "/" not in (program := self.argv(launch)[0]):
+            self._require(program)
 
-    def argv(self, launch: Launch) -> list[str]:
-        """The command line for an agent that gets its brief on stdin. It may raise likewise."""
+    def check_login(self, arguments: Sequence[str]) -> None:
+        """Raise if the host is logged out."""
+        return
 
+    # Recognising a command that one of its agents runs.
 
-def host_named(name: str) -> Host:
-    if name == "codex":
-        from os_sdlc.hosts.codex.host import Codex
+    identity_variables: Sequence[str] = ()  # all that `identity` and `current_task` read
 
-        return Codex()
-    from os_sdlc.hosts.claude.host import ClaudeCode
+    def identity(self, environment: Mapping[str, str]) -> Identity | None:
+        return None
 
-    return ClaudeCode()
+    def current_task(self) -> str | None:
+        """The id of the host's shell task that this process runs in."""
+        return None
 
+    def is_sandboxing_us(self) -> bool:
+        return False
 
-def ask(host: Host, *arguments: str) -> subprocess.CompletedProcess[str]:
-    """Run one of the host's quick commands."""
-    if not shutil.which(host.name):
-        message = f"{host.title} is not installed: `{host.name}` is not on PATH"
-        raise Problem("host_missing", message, f"npm install -g {host.package}")
-    command = [host.name, *arguments]
-    try:
-        return subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=30
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        message = f"`{shlex.join(command)}` did not work: {error}"
-        raise Problem("host_missing", message, f"npm install -g {host.package}") from None
+    # The optional parts.
 
+    project_variable: str | None = None  # tells a hook the folder where its session began
 
-def restriction_lost(message: str, remedy: str) -> Problem:
-    return Problem("restriction_lost", message, remedy)
+    def home(self) -> str | None:
+        """The folder under which it keeps transcripts."""
+        return None
 
+    @property
+    def hooks(self) -> Hooks | None:
+        return None
 
-def confined(title: str) -> Problem:
-    message = f"this command runs in {title}'s sandbox, where an agent of its own can't work"
-    return Problem("host_sandboxed", message, "run the same command outside the sandbox")
+    @property
+    def transcripts(self) -> Transcripts | None:
+        return None
+
+    @property
+    def setup(self) -> Setup | None:
+        return None
+
+    def ask(self, *arguments: str) -> CompletedProcess[str]:
+        """Run one of the host's quick commands."""
+        import shlex
+        import subprocess
+
+        self._require(self.name)
+        command = [self.name, *arguments]
+        try:
+            return subprocess.run(
+                command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=30
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            message = f"`{shlex.join(command)}` did not work: {error}"
+            raise Problem("host_missing", message, self.how_to_install) from None
+
+    def _require(self, program: str) -> None:
+        import shutil
+
+        if not shutil.which(program):
+            message = f"{self.title} is not installed: `{program}` is not on PATH"
+            raise Problem("host_missing", message, self.how_to_install)

@@ -11,7 +11,7 @@ from os_sdlc.model import Json
 def is_our_hook(hook: Any) -> bool:
     command = hook.get("command") if isinstance(hook, dict) else None
     program = r"('[^']*/os-sdlc'|(\S*/)?os-sdlc|('[^']*'|\S+) -m os_sdlc)"
-    return isinstance(command, str) and bool(re.fullmatch(rf"{program} hook \w+", command))
+    return isinstance(command, str) and bool(re.fullmatch(rf"{program} hook [\w-]+", command))
 
 
 def our_groups(groups: list[Json]) -> list[Json]:
@@ -33,7 +33,7 @@ def merged(settings: Json, ours: Json) -> Json:
     result = deepcopy(settings)
     hooks = result.setdefault("hooks", {})
     for event, wanted in ours["hooks"].items():
-        # Left in place if right: Codex's trust goes by a hook's position.
+        # A correct hook is not moved: a host may remember its trust in a hook by its position.
         if our_groups(hooks.get(event, [])) != wanted:
             hooks[event] = _without_our_hooks(hooks.get(event, [])) + wanted
     for rule in _rules(ours):
@@ -44,8 +44,8 @@ def merged(settings: Json, ours: Json) -> Json:
     return result
 
 
-def lookalikes(settings: Json, ours: Json) -> list[str]:
-    """What the person has already that `unmerged` would take for ours, or for emptied by us."""
+def already_there(settings: Json, ours: Json) -> list[str]:
+    """The person's empty sections, and their rules that equal ours. `unmerged` must keep both."""
     sections = {**settings, **settings.get("hooks", {}), **settings.get("permissions", {})}
     empty = [name for name, value in sections.items() if value in ({}, [])]
     return empty + [rule for rule in _rules(ours) if rule in _rules(settings)]

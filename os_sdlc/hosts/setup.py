@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from os_sdlc.errors import Problem
 from os_sdlc.hosts import merging
-from os_sdlc.hosts.host import Host, Installation
+from os_sdlc.hosts.parts import Installation, Setup
 from os_sdlc.hosts.seal import is_unedited, sealed
 from os_sdlc.hosts.settings_file import SettingsFile
 from os_sdlc.system import files
@@ -20,10 +20,10 @@ class Change(NamedTuple):
     path: str
 
 
-def install(host: Host, root: Path | None) -> list[Change]:
+def install(setup: Setup, root: Path | None) -> list[Change]:
     """For the repository at `root`, or with None, for the user."""
-    place = host.installation(root)
-    settings, ours = SettingsFile(place.settings), host.settings()
+    place = setup.installation(root)
+    settings, ours = SettingsFile(place.settings), setup.settings()
     for path in place.outranked:
         with suppress(Problem):  # the host can't read it either
             theirs = SettingsFile(path).data.get("env", {})
@@ -34,14 +34,14 @@ def install(host: Host, root: Path | None) -> list[Change]:
             Change("updated" if settings.path.exists() else "created", str(settings.path))
         )
         if not any(map(merging.our_groups, settings.data.get("hooks", {}).values())):
-            _note_what_was_there(place, settings, merging.lookalikes(settings.data, ours))
+            _note_what_was_there(place, settings, merging.already_there(settings.data, ours))
         settings.write(wanted)
     own_agents = {
-        place.agents / f"{agent.name}{host.agent_suffix}": agent.path
-        for agent in reversed(host.agent_files(root))
+        place.agents / f"{agent.name}{setup.agent_suffix}": agent.path
+        for agent in reversed(setup.agent_files(root))
         if not is_unedited(agent.path)
     }
-    for path, text in host.files(place).items():
+    for path, text in setup.files(place).items():
         content = sealed(path, text)
         if path.exists() and not is_unedited(path):
             changes.append(Change("kept", str(path)))
@@ -54,20 +54,20 @@ def install(host: Host, root: Path | None) -> list[Change]:
     return changes
 
 
-def remove(host: Host, root: Path | None) -> list[Change]:
-    place = host.installation(root)
+def remove(setup: Setup, root: Path | None) -> list[Change]:
+    place = setup.installation(root)
     settings = SettingsFile(place.settings)
     receipt = _receipt(place)
     theirs = json.loads(receipt.read_bytes()) if receipt.exists() else []
     changes = []
-    if (rest := merging.unmerged(settings.data, host.settings(), theirs)) != settings.data:
+    if (rest := merging.unmerged(settings.data, setup.settings(), theirs)) != settings.data:
         if rest or _THE_FILE_ITSELF in theirs or settings.path.is_symlink():
             settings.write(rest)
             changes.append(Change("updated", str(settings.path)))
         else:
             changes.append(_delete(settings.path))
     receipt.unlink(missing_ok=True)
-    for path in filter(Path.exists, host.files(place)):
+    for path in filter(Path.exists, setup.files(place)):
         changes.append(_delete(path) if is_unedited(path) else Change("kept", str(path)))
     if changes:
         for folder in (place.skill, *place.skill.parents[:2], place.agents, place.agents.parent):

@@ -15,8 +15,8 @@ class GateRecord(NamedTuple):
     checkout: str
     lock_path: str
     log_folder: str
-    thread_id: str | None  # the Codex agent that started it
-    task_id: str | None  # the Claude Code shell task that it runs in
+    thread_id: str | None  # the agent that started it, if its shell names one
+    task_id: str | None  # the host's shell task that it runs in
     created_at: datetime
     command: str
     started_at: datetime | None = None

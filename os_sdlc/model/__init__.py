@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 Json = dict[str, Any]
 
-HOSTS = ("claude", "codex")
 
 # The verdicts that the product itself gives, and the two ends that an edge can lead to.
 PASS, FAIL, ERROR = "pass", "fail", "error"

@@ -7,10 +7,10 @@ from datetime import datetime
 from functools import partial
 
 from os_sdlc.errors import LedgerAway
-from os_sdlc.gates import owners
 from os_sdlc.gates.command_nodes import CommandJob
 from os_sdlc.gates.running import Audience
 from os_sdlc.gates.supervision import store_patiently
+from os_sdlc.hosts import identity
 from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Worker
@@ -40,7 +40,7 @@ class Driver:
         self.progress = progress
         self._scribe = scribe
         self._room = Room()
-        self._host_task = owners.claude_task()
+        self._host_task = identity.current_task()
 
     @property
     def workers(self) -> tuple[Worker, ...]:

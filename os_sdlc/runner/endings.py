@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from os_sdlc.hosts.output import Report
+from os_sdlc.hosts.session import Report
 from os_sdlc.ledger import dispatches, handoffs
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Dispatch, Source
@@ -12,30 +12,30 @@ from os_sdlc.workflow.routing import split_verdict_line
 from os_sdlc.workflow.settling import agent_ended, handoff_in, keep_final_message, node_of
 
 
-class Heard(NamedTuple):
-    """All that an agent printed comes to this."""
+class AgentOutput(NamedTuple):
+    """What is kept of all that an agent printed."""
 
     report: Report
     at: datetime  # when it said its last words, by this machine's clock
-    complaint: str = ""  # the end of its stderr
+    stderr_tail: str = ""
 
-    def exited(self, status: int) -> "Heard":
+    def exited(self, status: int) -> "AgentOutput":
         if not status or self.report.error:
             return self
-        last_line = (self.complaint or self.report.message).strip().rpartition("\n")[2]
+        last_line = (self.stderr_tail or self.report.message).strip().rpartition("\n")[2]
         error = f"exit {status}: {last_line}".rstrip(": ")
         return self._replace(report=self.report._replace(error=error))
 
-    def cut_short(self, cause: str) -> "Heard":
-        """Unless it had finished, what it had said so far was not its last word."""
+    def cut_short(self, cause: str) -> "AgentOutput":
+        """The agent was stopped. Its verdict counts only if it had already finished."""
         conclusive = self.report.conclusive and self.report.finished
         return self._replace(report=self.report._replace(error=cause, conclusive=conclusive))
 
 
-def store_ending(dispatch_id: int, heard: Heard, tx: Transaction, now: datetime) -> Dispatch:
-    dispatch, report = dispatches.lock(tx, dispatch_id), heard.report
+def store_ending(dispatch_id: int, output: AgentOutput, tx: Transaction, now: datetime) -> Dispatch:
+    dispatch, report = dispatches.lock(tx, dispatch_id), output.report
     handoffs.set_usage(tx, dispatch.id, report.usage)
-    in_time = report.conclusive and not dispatch.overdue(heard.at + tx.skew())
+    in_time = report.conclusive and not dispatch.overdue(output.at + tx.skew())
     if dispatch.pending and in_time and handoff_in(tx, dispatch, report.message):
         agent_ended(tx, dispatch, report.message, report.error, Source.RUNNER, now)
         return dispatches.get(tx, dispatch.id)

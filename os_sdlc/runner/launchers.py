@@ -1,22 +1,26 @@
-"""Which program plays an agent node: a host's CLI, or the person's own command."""
+"""Asking the host of an agent node whether its agent can start, and how."""
 
 import math
 import os
+import pickle
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.host import Host, Launch, host_named
+from os_sdlc.hosts.host import Host
+from os_sdlc.hosts.launch import Launch
 from os_sdlc.hosts.own_program import agents_path
+from os_sdlc.hosts.registry import blaming, built_in
+from os_sdlc.hosts.session import PlainSession, Session
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import HOSTS, Node, Worker
-from os_sdlc.runner import agent_command
+from os_sdlc.model import Node, Worker
+from os_sdlc.system.processes import Command
 from os_sdlc.workflow.kinds import kind_of
 
-# The runner asks at every tick. After this long, it sees that a person has mended or broken a file.
+# The runner asks at every tick, so an answer is kept this long. By then a file may have changed.
 _RECHECK_SECONDS = 30
 
 
@@ -27,36 +31,38 @@ class _Checked(NamedTuple):
 
 @dataclass
 class Launcher:
-    default_host: str
-    agent_command: str | None
-    arguments: dict[str, list[str]]  # the person's own, for each host
+    choose: Callable[[str | None], Host]  # from the name in a node's `host:`, if it has one
+    arguments: Mapping[str, Sequence[str]]  # the person's own, for each host
     _checked: dict[Hashable, _Checked] = field(default_factory=dict)
-
-    def host_of(self, node: Node) -> Host | None:
-        hosted = kind_of(node).worker == Worker.AGENT and not self.agent_command
-        return host_named(node.host or self.default_host) if hosted else None
 
     def check(self, node: Node, directory: str, location: Location) -> None:
         """Raise if its agent can't start, or would lose one of the person's restrictions."""
-        if host := self.host_of(node):
-            launch = self._launch(host, node, directory, location)
+        if kind_of(node).worker != Worker.AGENT:
+            return
+        host, launch = self._launch(node, directory, location)
+        with blaming(host.name):
             self._remember(host.name, partial(_check_host, host, launch), passes_for=math.inf)
             self._remember((host.name, node.agent, directory), partial(host.check_launch, launch))
-        elif self.agent_command and kind_of(node).worker == Worker.AGENT:
-            self._remember(directory, partial(agent_command.check, directory, self.agent_command))
 
-    def argv(self, node: Node, directory: str, location: Location) -> list[str]:
-        if not (host := self.host_of(node)):
-            return ["/bin/sh", "-c", agent_command.runnable_in(directory, self.agent_command or "")]
+    def prepare(
+        self, node: Node, directory: str, location: Location, brief: str, base: Mapping[str, str]
+    ) -> tuple[Command, Session]:
+        """The agent's process, with `base` in its environment, and what will talk to it."""
+        host, launch = self._launch(node, directory, location)
         try:
-            return host.argv(self._launch(host, node, directory, location))
+            with blaming(host.name):
+                argv, session = host.argv(launch), host.session(launch, brief)
+                pickle.dumps(session)  # find out now if it can't be sent to the scribe
         except Problem as problem:
             # A file changed since `check`. That fails this dispatch, and not the whole run.
             said = f"{problem.message}; fix: {problem.remedy}"
-            return ["/bin/sh", "-c", 'printf "%s\\n" "$0" >&2; exit 126', said]
+            argv = ["/bin/sh", "-c", 'printf "%s\\n" "$0" >&2; exit 126', said]
+            session = PlainSession(brief)
+        return Command(argv, directory, _environment(base, host, launch)), session
 
-    def _launch(self, host: Host, node: Node, directory: str, location: Location) -> Launch:
-        return Launch(node, directory, location, self.arguments.get(host.name, ()))
+    def _launch(self, node: Node, directory: str, location: Location) -> tuple[Host, Launch]:
+        host = self.choose(node.host)
+        return host, Launch(node, directory, location, self.arguments.get(host.name, ()))
 
     def _remember(
         self, key: Hashable, check: Callable[[], None], passes_for: float = _RECHECK_SECONDS
@@ -72,14 +78,17 @@ class Launcher:
 
 
 def _check_host(host: Host, launch: Launch) -> None:
-    for name in HOSTS:  # an orchestrator on any of them may have started the runner
-        host_named(name).check_not_confined()
+    for outer in built_in():  # an orchestrator on any of them may have started the runner
+        if outer.is_sandboxing_us() and not host.works_in_a_sandbox:
+            where = f"{outer.title}'s sandbox"
+            message = f"this command runs in {where}, where an agent of its own can't work"
+            raise Problem("host_sandboxed", message, "run the same command outside the sandbox")
     host.check_login(launch.arguments)
 
 
-def agent_environment(base: Mapping[str, str], node: Node, location: Location) -> dict[str, str]:
-    environment = dict(base)
-    for host in map(host_named, HOSTS):
+def _environment(base: Mapping[str, str], own: Host, launch: Launch) -> dict[str, str]:
+    environment, node, location = dict(base), launch.node, launch.location
+    for host in (own, *built_in()):  # an agent may itself start any of them
         environment = {**host.default_variables, **environment}
         # A child is an agent of its own, and must not pass for the one that started the runner.
         for name in host.identity_variables:

@@ -11,10 +11,11 @@ import socket
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
+from queue import SimpleQueue
 
 from os_sdlc.errors import Problem
-from os_sdlc.runner.endings import Heard
-from os_sdlc.runner.listening import Assignment, Listener, Signal
+from os_sdlc.runner.endings import AgentOutput
+from os_sdlc.runner.recorder import Recorder, RecordingRequest, Signal
 from os_sdlc.runner.room import allow_open_files
 from os_sdlc.system.channels import Channel
 from os_sdlc.system.processes import POLL_SECONDS, on_signals, pipe
@@ -28,7 +29,7 @@ class Scribe:
     def __init__(self) -> None:
         self._requests, theirs = socket.socketpair()
         self._turn = threading.Lock()
-        self.owed = False  # whether it was left something that the runner could not store
+        self.has_work_left = False  # whether it was left something that the runner could not store
         self._pid = os.fork()
         if not self._pid:
             try:
@@ -39,48 +40,49 @@ class Scribe:
         theirs.close()
 
     def require_alive(self) -> None:
-        if Channel(self._requests).has_news(0):  # it says nothing here, so that is its end
+        if Channel(self._requests).has_news(0):  # it never writes here, so it has closed
             message = "the runner's second process, which reads what agents print, was killed"
             raise Problem("system_error", message, "run this again")
 
-    def assign(self, descriptors: Sequence[int]) -> None:
+    def hand_over(self, descriptors: Sequence[int]) -> None:
         with self._turn:
             socket.send_fds(self._requests, [b"."], descriptors)
 
     def close(self) -> None:
         self._requests.close()
-        if not self.owed:
+        if not self.has_work_left:
             os.waitpid(self._pid, 0)
 
 
-class Hearing:
-    """The runner's side of one agent's output. Unless it says `stored`, the scribe stores it."""
+class RecorderLink:
+    """The runner's link to one agent's recorder. Until `stored`, the scribe will store the end."""
 
-    def __init__(self, scribe: Scribe, assignment: Assignment, locks: Sequence[int]) -> None:
+    def __init__(self, scribe: Scribe, request: RecordingRequest, locks: Sequence[int]) -> None:
         self._scribe = scribe
         self._silent = self._stored = False
         with ExitStack() as sent, ExitStack() as kept:
-            self.lent = kept.enter_context(ExitStack())  # close it once the agent has its pipes
+            # The ends of the pipes that the agent gets. Close them once it has started.
+            self.agents_ends = kept.enter_context(ExitStack())
             ours, theirs = socket.socketpair()
             sent.enter_context(theirs)
             self._channel = kept.enter_context(closing(Channel(ours)))
-            self.stdin, brief = pipe(self.lent, sent)
-            out, err = pipe(sent, self.lent), pipe(sent, self.lent)
+            self.stdin, to_agent = pipe(self.agents_ends, sent)
+            out, err = pipe(sent, self.agents_ends), pipe(sent, self.agents_ends)
             self.pipes = (out[1], err[1])
-            scribe.assign([theirs.fileno(), brief, out[0], err[0], *locks])
-            self._channel.send(assignment)
+            scribe.hand_over([theirs.fileno(), to_agent, out[0], err[0], *locks])
+            self._channel.send(request)
             self._kept = kept.pop_all()
 
-    def attend(self) -> bool:
+    def wait_for_output(self) -> bool:
         """Wait a moment for the agent's output to end. Return whether it goes on."""
         self._silent = self._silent or self._channel.has_news(POLL_SECONDS)
         return not self._silent
 
-    def collect(self) -> Heard:
+    def collect(self) -> AgentOutput:
         self._channel.send(Signal.REPORT)
-        while not isinstance(heard := self._channel.receive(), Heard):
+        while not isinstance(output := self._channel.receive(), AgentOutput):
             pass
-        return heard
+        return output
 
     def stored(self) -> None:
         self._stored = True
@@ -88,18 +90,18 @@ class Hearing:
             self._channel.send(Signal.STORED)
 
     def close(self) -> None:
-        self._scribe.owed |= not self._stored
+        self._scribe.has_work_left |= not self._stored
         self._kept.close()
 
 
 def _serve(requests: socket.socket) -> None:
     _detach(keeping=requests.fileno())
-    listeners: list[threading.Thread] = []
+    recorders: list[threading.Thread] = []
     while descriptors := socket.recv_fds(requests, 1, _MOST_DESCRIPTORS)[1]:
-        listeners = [each for each in listeners if each.is_alive()]
-        listeners.append(threading.Thread(target=_listen, args=descriptors))
-        listeners[-1].start()
-    for each in listeners:
+        recorders = [each for each in recorders if each.is_alive()]
+        recorders.append(threading.Thread(target=_record, args=descriptors))
+        recorders[-1].start()
+    for each in recorders:
         each.join()
 
 
@@ -117,16 +119,31 @@ def _detach(keeping: int) -> None:
     allow_open_files()
 
 
-def _listen(end: int, brief: int, stdout: int, stderr: int, *locks: int) -> None:
+def _record(end: int, stdin: int, stdout: int, stderr: int, *locks: int) -> None:
     with ExitStack() as held:
         for fd in (stdout, stderr, *locks):
             held.callback(os.close, fd)
         channel = held.enter_context(closing(Channel(socket.socket(fileno=end))))
-        assignment: Assignment = channel.receive()
-        threading.Thread(target=_feed, args=(brief, assignment.brief), daemon=True).start()
-        Listener(assignment, stdout, stderr, held).serve(channel)
+        request: RecordingRequest = channel.receive()
+        writer = held.enter_context(closing(_Writer(stdin)))
+        Recorder(request, writer, stdout, stderr, held).serve(channel)
 
 
-def _feed(stdin: int, brief: bytes) -> None:
-    with suppress(BrokenPipeError), open(stdin, "wb") as file:  # an agent need not read it
-        file.write(brief)
+class _Writer:
+    """An agent's stdin. A thread writes it, so a full pipe does not stop us from reading."""
+
+    def __init__(self, fd: int) -> None:
+        self._queue: SimpleQueue[bytes | None] = SimpleQueue()
+        threading.Thread(target=self._drain, args=(fd,), daemon=True).start()
+
+    def write(self, data: bytes) -> None:
+        self._queue.put(data)
+
+    def close(self) -> None:
+        self._queue.put(None)
+
+    def _drain(self, fd: int) -> None:
+        with suppress(BrokenPipeError), open(fd, "wb") as file:  # an agent need not read it
+            while (data := self._queue.get()) is not None:
+                file.write(data)
+                file.flush()

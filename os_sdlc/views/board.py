@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from os_sdlc.errors import Problem, UnreadableMap
+from os_sdlc.hosts.records import modified
 from os_sdlc.ledger import bindings, dispatches, gates, implementations, maps
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.gates import GateRecord
@@ -19,7 +20,6 @@ from os_sdlc.model.phrases import why_in_words
 from os_sdlc.model.rows import Board, DispatchStatus, Failure, GateRow, Needs, Row
 from os_sdlc.model.steps import Why
 from os_sdlc.text import time_or_none
-from os_sdlc.transcripts.records import modified
 from os_sdlc.workflow.accepting import acceptable
 from os_sdlc.workflow.choices import answer_commands
 from os_sdlc.workflow.explaining import logs_of, why

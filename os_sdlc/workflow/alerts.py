@@ -7,7 +7,7 @@ from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import PASS, Dispatch, State
-from os_sdlc.workflow.callers import IDENTIFYING
+from os_sdlc.workflow.callers import identifying_variables
 from os_sdlc.workflow.explaining import why
 
 
@@ -53,7 +53,7 @@ def _launch(command: str, payload: str, location: Location) -> None:
     from os_sdlc.system.descendants import MARKS_VARIABLE
 
     # The command is the person's, even if an agent made the change, and must outlive that agent.
-    agents = (*IDENTIFYING, MARKS_VARIABLE)
+    agents = (*identifying_variables(), MARKS_VARIABLE)
     environment = {name: value for name, value in os.environ.items() if name not in agents}
     # With files for its streams and a session of its own, it can't block us or our caller.
     try:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from os_sdlc.hosts.marker import marker
 from os_sdlc.ledger import dispatches, handoffs, implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
@@ -11,7 +12,6 @@ from os_sdlc.model import ERROR, PASS, Dispatch, Source, State, Worker
 from os_sdlc.text import duration, one_line, timestamp
 from os_sdlc.workflow.choices import how_to_settle
 from os_sdlc.workflow.explaining import outcome_line
-from os_sdlc.workflow.marker import marker
 from os_sdlc.workflow.settling import node_of, wrong_kind
 
 BUDGET = 19_900

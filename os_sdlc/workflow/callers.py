@@ -10,16 +10,16 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
+from os_sdlc.hosts import identity
 from os_sdlc.ledger import bindings, dispatches
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Dispatch, Source, Worker
 from os_sdlc.system.locks import discard
 
-# Ids repeat from ledger to ledger, and an agent may use others, such as its own tests'. With the
-# time that it was handed out, a dispatch's id names one dispatch of one ledger.
+# An agent may use other ledgers, as in its own tests, where the same id is another dispatch. So a
+# dispatch is identified by its id together with the time at which it was handed out.
 DISPATCH, DISPATCHED_AT = "OS_SDLC_DISPATCH", "OS_SDLC_DISPATCHED_AT"
-IDENTIFYING = (DISPATCH, DISPATCHED_AT, "CODEX_THREAD_ID", "CLAUDE_CODE_SESSION_ID")
 _NOTE_SECONDS = 600  # a person may be asked to approve the command
 
 
@@ -55,8 +55,12 @@ def _refusal(own: Dispatch, what: str) -> Problem:
     return Problem("own_work", message, remedy)
 
 
+def identifying_variables() -> list[str]:
+    return [DISPATCH, DISPATCHED_AT, *identity.variables()]
+
+
 def identify(tx: Transaction, environment: Mapping[str, str]) -> Caller:
-    if own := launched_for(tx, environment) or bound_to(tx, environment.get("CODEX_THREAD_ID")):
+    if own := launched_for(tx, environment) or bound_to(tx, identity.agent_id(environment)):
         return Caller(Source.AGENT, own)
     return Caller()
 
@@ -64,9 +68,11 @@ def identify(tx: Transaction, environment: Mapping[str, str]) -> Caller:
 def identify_steering(tx: Transaction, environment: Mapping[str, str], command: str) -> Caller:
     """As `identify`, for a person's command, of which a hook may have left a note."""
     caller = identify(tx, environment)
-    if session_id := environment.get("CLAUDE_CODE_SESSION_ID"):
+    for _, each in identity.identities(environment):
+        if each.agent_id or not each.session_id:
+            continue  # a note is needed only where the shell names no agent
         with suppress(OSError):
-            note = _note(tx.location, session_id, command)
+            note = _note(tx.location, each.session_id, command)
             is_fresh = time.time() - os.path.getmtime(note) < _NOTE_SECONDS
             os.unlink(note)
             return caller._replace(source=Source.AGENT) if is_fresh else caller

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from os_sdlc.hosts.records import modified
 from os_sdlc.ledger import dispatches, handoffs
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import (
@@ -15,7 +16,6 @@ from os_sdlc.model import (
 )
 from os_sdlc.model.steps import Ending, Logs, Why
 from os_sdlc.text import one_line
-from os_sdlc.transcripts.records import modified
 
 _EXCERPT_CHARACTERS = 200
 

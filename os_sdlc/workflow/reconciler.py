@@ -8,10 +8,10 @@ from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Activity, Dispatch, Source
 from os_sdlc.workflow import claims
+from os_sdlc.workflow.inspection import Inspection, inspect, last_words
 from os_sdlc.workflow.isolation import Write, contained, write_each
 from os_sdlc.workflow.reaper import has_died
 from os_sdlc.workflow.settling import agent_ended, keep_final_message
-from os_sdlc.workflow.watching import Sighting, last_words, look
 
 
 def reconcile(ledger: Ledger, watched: list[tuple[Binding, Dispatch]], now: datetime) -> set[int]:
@@ -23,29 +23,29 @@ def reconcile(ledger: Ledger, watched: list[tuple[Binding, Dispatch]], now: date
     news: list[Write] = []
     for binding, dispatch in watched:
         with contained(ledger, dispatch.implementation_id):
-            sighting = look(binding, dispatch, gated, now, skew)
-            if sighting.in_time:
+            inspection = inspect(binding, dispatch, gated, now, skew)
+            if inspection.in_time:
                 spared.add(dispatch.id)
-            decided = sighting.ending and (sighting.quiet or not sighting.in_time)
-            if decided or sighting.binding != binding:
-                apply = partial(_apply, before=binding, sighting=sighting, now=now)
+            decided = inspection.ending and (inspection.quiet or not inspection.in_time)
+            if decided or inspection.binding != binding:
+                apply = partial(_apply, before=binding, inspection=inspection, now=now)
                 news.append((dispatch.implementation_id, apply))
     write_each(ledger, news)
     return spared
 
 
-def _apply(tx: Transaction, before: Binding, sighting: Sighting, now: datetime) -> None:
+def _apply(tx: Transaction, before: Binding, inspection: Inspection, now: datetime) -> None:
     dispatch = dispatches.lock(tx, before.dispatch_id)
     if not dispatch.pending or bindings.get(tx, dispatch.id) != before:
-        return  # someone has newer knowledge than this look
-    if sighting.binding.agent_id != before.agent_id:
-        claims.bind(tx, dispatch, sighting.binding, Source.RECONCILER, now)
-    bindings.save(tx, sighting.binding)
-    if sighting.answered:
+        return  # it has changed since the inspection
+    if inspection.binding.agent_id != before.agent_id:
+        claims.bind(tx, dispatch, inspection.binding, Source.RECONCILER, now)
+    bindings.save(tx, inspection.binding)
+    if inspection.answered:
         claims.set_activity(tx, dispatch, Activity.WORKING, Source.RECONCILER, now)
-    elif sighting.ending:
-        message, cause = last_words(sighting.ending)
-        if not sighting.in_time:
+    elif inspection.ending:
+        message, cause = last_words(inspection.ending)
+        if not inspection.in_time:
             keep_final_message(tx, dispatch, message, Source.RECONCILER, now)
-        elif sighting.quiet:
+        elif inspection.quiet:
             agent_ended(tx, dispatch, message, cause, Source.RECONCILER, now)

@@ -6,14 +6,14 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
+from os_sdlc.hosts.transcripts import probe
+from os_sdlc.hosts.turns import TurnState
 from os_sdlc.ledger import bindings, dispatches, events, gates, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Implementation, Source, Worker
 from os_sdlc.system.checkouts import git_folder, is_within
 from os_sdlc.system.locks import is_held
 from os_sdlc.text import quoted
-from os_sdlc.transcripts.probe import probe
-from os_sdlc.transcripts.turns import TurnState
 from os_sdlc.workflow.machines import require_here
 from os_sdlc.workflow.steps import may_still_work
 from os_sdlc.worktrees.checking import is_connected

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from os_sdlc.errors import Problem
+from os_sdlc.hosts import identity
 from os_sdlc.ledger import bindings, dispatches, events, implementations, maps
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Activity, Dispatch, Implementation, Map, Place, Source, Worker
-from os_sdlc.transcripts.search import home_of
 from os_sdlc.workflow import callers, claims
 from os_sdlc.workflow.advancing import enter
 from os_sdlc.workflow.settling import fail_unstarted, wrong_kind
@@ -51,9 +51,9 @@ def start_agent(
         raise refusal
     if dispatch.pending and dispatch.worker != Worker.AGENT:
         raise wrong_kind(tx, dispatch)
-    thread_id = environment.get("CODEX_THREAD_ID")
+    own_id = identity.agent_id(environment)
     launched = environment.get("OS_SDLC_DISPATCH") == str(dispatch_id)
-    identities = [each for each in (agent_id, thread_id, launched and claims.RUNNER) if each]
+    identities = [each for each in (agent_id, own_id, launched and claims.RUNNER) if each]
     dispatch = claims.claim(tx, dispatch, identities, Source.AGENT, now)
     if trouble := trouble_with_place(
         implementations.get(tx, dispatch.implementation_id), tx.location
@@ -62,16 +62,14 @@ def start_agent(
         return Problem(trouble.code, f"dispatch {dispatch_id} has failed: {trouble.message}", _STOP)
     claims.set_activity(tx, dispatch, Activity.WORKING, Source.AGENT, now)
 
-    # A hook's word for the agent's id is the host's own, so it outranks the flag.
+    # An id that came from the host, by a variable or a hook, is trusted over --agent-id.
     seen = Binding(
         dispatch_id,
-        agent_id=thread_id or bindings.get(tx, dispatch_id).agent_id or agent_id,
+        agent_id=own_id or bindings.get(tx, dispatch_id).agent_id or agent_id,
         transcript=transcript and os.path.abspath(transcript),
     )
-    if thread_id:
-        session = environment.get("CODEX_SESSION_ID")
-        seen = seen._replace(host="codex", host_home=home_of("codex"), session_id=session)
-    elif session := environment.get("CLAUDE_CODE_SESSION_ID"):
-        seen = seen._replace(host="claude", host_home=home_of("claude"), session_id=session)
+    if found := identity.identities(environment):
+        host, caller = found[0]
+        seen = seen._replace(host=host.name, host_home=host.home(), session_id=caller.session_id)
     claims.bind(tx, dispatch, seen, Source.AGENT, now)
     return dispatch

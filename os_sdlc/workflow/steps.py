@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from os_sdlc.hosts.marker import marker
 from os_sdlc.ledger import dispatches, maps
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import (
@@ -21,7 +22,6 @@ from os_sdlc.text import time_or_none
 from os_sdlc.workflow.choices import answer_commands
 from os_sdlc.workflow.explaining import outcome_line as outcome_line
 from os_sdlc.workflow.explaining import why
-from os_sdlc.workflow.marker import marker
 from os_sdlc.workflow.work_location import recorded_place
 
 FOR_THE_ORCHESTRATOR = (Action.DISPATCH, Action.RUN_GATE)

@@ -24,7 +24,8 @@ class Submission(NamedTuple):
 
 
 def caller_in(environment: Mapping[str, str]) -> dict[str, str]:
-    return {name: environment[name] for name in callers.IDENTIFYING if name in environment}
+    names = callers.identifying_variables()
+    return {name: environment[name] for name in names if name in environment}
 
 
 def submit(tx: Transaction, submission: Submission, now: datetime) -> Receipt:

@@ -23,6 +23,7 @@ class Call(NamedTuple):
     name: str
     input: dict | str
     input_tokens: int = 100  # a huge number makes the host compact
+    remark: str = ""  # what the model says before it calls
 
 
 class Fail(NamedTuple):
@@ -40,6 +41,11 @@ def text_of(value):
 
 def new_id(prefix):
     return f"{prefix}_{uuid.uuid4().hex[:24]}"
+
+
+def codex_message(text, phase):
+    content = [{"type": "output_text", "text": text}]
+    return {"type": "message", "role": "assistant", "phase": phase, "content": content}
 
 
 class Model:
@@ -121,20 +127,29 @@ class Handler(BaseHTTPRequestHandler):
             reply = self._ask(conversation, "claude", messages, lambda m: m["role"] == "assistant")
         if isinstance(reply, Fail):
             return self._fail(reply.status)
-        if isinstance(reply, Say):
-            block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply.text}
-        else:
+        blocks = []
+        if isinstance(reply, Say) or reply.remark:
+            text = reply.text if isinstance(reply, Say) else reply.remark
+            blocks.append(({"type": "text", "text": ""}, {"type": "text_delta", "text": text}))
+        if isinstance(reply, Call):
             block = {"type": "tool_use", "id": new_id("toolu"), "name": reply.name, "input": {}}
             delta = {"type": "input_json_delta", "partial_json": json.dumps(reply.input)}
+            blocks.append((block, delta))
         usage = {"input_tokens": reply.input_tokens, "output_tokens": 20}
         message = {"id": new_id("msg"), "type": "message", "role": "assistant", "content": []}
         ending = {"stop_reason": "end_turn" if isinstance(reply, Say) else "tool_use"}
         return self._stream(
             [
                 ("message_start", {"message": {**message, "model": body["model"], "usage": usage}}),
-                ("content_block_start", {"index": 0, "content_block": block}),
-                ("content_block_delta", {"index": 0, "delta": delta}),
-                ("content_block_stop", {"index": 0}),
+                *(
+                    event
+                    for index, (block, delta) in enumerate(blocks)
+                    for event in (
+                        ("content_block_start", {"index": index, "content_block": block}),
+                        ("content_block_delta", {"index": index, "delta": delta}),
+                        ("content_block_stop", {"index": index}),
+                    )
+                ),
                 ("message_delta", {"delta": ending, "usage": usage}),
                 ("message_stop", {}),
             ]
@@ -148,13 +163,7 @@ class Handler(BaseHTTPRequestHandler):
         if isinstance(reply, Fail):
             return self._fail(reply.status)
         if isinstance(reply, Say):
-            content = [{"type": "output_text", "text": reply.text}]
-            item = {
-                "type": "message",
-                "role": "assistant",
-                "phase": "final_answer",
-                "content": content,
-            }
+            item = codex_message(reply.text, "final_answer")
         elif isinstance(reply.input, str):
             item = {"type": "custom_tool_call", "input": reply.input}
         else:
@@ -162,14 +171,20 @@ class Handler(BaseHTTPRequestHandler):
             item = {"type": "function_call", "namespace": "collaboration", "arguments": arguments}
         if isinstance(reply, Call):
             item |= {"name": reply.name, "call_id": new_id("call")}
+        items = [item]
+        if isinstance(reply, Call) and reply.remark:
+            items.insert(0, codex_message(reply.remark, "commentary"))
         response = {"id": new_id("resp")}
         usage = {"input_tokens": 100, "output_tokens": 20, "total_tokens": 120}
         return self._stream(
             [
                 ("response.created", {"response": response}),
-                (
-                    "response.output_item.done",
-                    {"output_index": 0, "item": {"id": new_id("item"), **item}},
+                *(
+                    (
+                        "response.output_item.done",
+                        {"output_index": at, "item": {"id": new_id("item"), **each}},
+                    )
+                    for at, each in enumerate(items)
                 ),
                 ("response.completed", {"response": {**response, "usage": usage}}),
             ]

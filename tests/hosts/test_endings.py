@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from os_sdlc.transcripts import tasks
+from os_sdlc.hosts.claude import transcripts
 from tests.hosts.model import Call, Fail, Say
 from tests.hosts.parts import casting, launch, settle, shell, wait
 from tests.hosts.stage import edit_hooks
@@ -244,7 +244,7 @@ def test_an_agent_that_waits_on_a_monitor_stays_pending_through_its_events(proje
         )
         assert "Monitor started" in started, started
         assert "an event" in (yield Say("I will wait."))
-        assert tasks.will_be_woken(project.sql("SELECT transcript FROM bindings")[0][0])
+        assert transcripts.will_be_woken(project.sql("SELECT transcript FROM bindings")[0][0])
         project.write("go", "")
         yield from settle(host, id, brief)
 

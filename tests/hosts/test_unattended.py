@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import signal
 
 import pytest
 
@@ -11,8 +10,7 @@ from tests.hosts.model import Call, Fail, Say
 from tests.hosts.parts import casting, settle, shell
 from tests.support.checkout import blocks
 from tests.support.maps import SIMPLE
-from tests.support.programs import CHECKOUT, eventually, is_running, pid_in
-from tests.support.project import finish
+from tests.support.programs import CHECKOUT
 
 pytestmark = pytest.mark.host
 
@@ -144,21 +142,6 @@ def test_a_host_that_is_logged_out_is_named_at_once(project, stage, tmp_path, ho
         "host_logged_out",
         "ready",
     )
-
-
-@pytest.mark.parametrize("host", ["claude", "codex"])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_an_agents_command_does_not_outlive_the_runner(project, stage, host, number):
-    def agent(host, id, brief):
-        yield shell(host, "sh -c 'echo $$ > tool.pid; exec sleep 999'")
-
-    project.start()
-    allowed = {"claude": ["--allowedTools", "Bash"], "codex": ["-s", "danger-full-access"]}[host]
-    runner = stage.spawn(casting(None, agent), "os-sdlc", "run", "--host", host, "--", *allowed)
-    tool = pid_in(project.root / "tool.pid")
-    runner.send_signal(number)
-    finish(runner)
-    eventually(lambda: not is_running(tool) and project.ending(1) == "stopped_without_settlement")
 
 
 def test_the_readmes_commands_complete_a_task(project, stage, failing):

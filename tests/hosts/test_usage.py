@@ -1,14 +1,12 @@
 """What the runner reads from the real hosts' output: tokens, and last words."""
 
-import signal
 from pathlib import Path
 
 import pytest
 
 from tests.hosts.model import Call, Fail, Say
 from tests.hosts.parts import casting, shell, wait
-from tests.support.programs import eventually, pid_in
-from tests.support.project import finish
+from tests.support.programs import eventually
 
 pytestmark = pytest.mark.host
 
@@ -69,22 +67,6 @@ def test_a_remark_in_a_later_turn_loses_neither_the_handoff_nor_its_tokens(proje
     dispatch = project.dispatch(1)
     assert (dispatch["late_content"], dispatch["late_verdict"]) == ("Did it.", "done")
     assert usage(project)[:2] == (50_300, 80)
-
-
-@pytest.mark.parametrize("host", ["claude", "codex"])
-@pytest.mark.parametrize("how", ["deadline", signal.SIGINT, signal.SIGKILL])
-def test_a_killed_agent_is_not_free(project, stage, host, how):
-    def agent(host, id, brief):
-        yield shell(host, "sh -c 'echo $$ > tool.pid; exec sleep 999'")
-
-    project.start()
-    runner = stage.spawn(casting(None, agent), *command(host))
-    pid_in(project.root / "tool.pid")
-    project.expire(1) if how == "deadline" else runner.send_signal(how)
-    finish(runner)
-    eventually(lambda: project.ending(1) != "running")
-    assert 0 not in usage(project)
-    assert usage(project)[:2] in [(None, None), (100, 20)]
 
 
 def test_an_api_error_keeps_what_was_spent_and_is_not_the_agents_word(project, stage):

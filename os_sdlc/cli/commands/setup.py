@@ -1,7 +1,7 @@
 """`os-sdlc setup`."""
 
 from os_sdlc.api.client import Client
-from os_sdlc.api.hosts import HOST_NAMES
+from os_sdlc.api.hosts import DEFAULT_HOST, HOST_NAMES
 from os_sdlc.cli.declaring import argument, command, flag
 from os_sdlc.cli.output import report
 
@@ -10,7 +10,11 @@ from os_sdlc.cli.output import report
     argument("|".join(HOST_NAMES), "host"),
     flag("--user", "For all your repositories, and not only this one."),
     flag("--remove", "Take out what setup put in."),
-    examples=("setup claude", "setup codex --user", "setup claude --remove"),
+    examples=(
+        f"setup {DEFAULT_HOST}",
+        f"setup {HOST_NAMES[-1]} --user",
+        f"setup {DEFAULT_HOST} --remove",
+    ),
 )
 def setup(client: Client, host: str, user: bool, remove: bool, as_json: bool) -> None:
     """Install hooks, permissions, the orchestrator skill and agents for a host."""

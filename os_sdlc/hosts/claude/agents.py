@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from os_sdlc.hosts.claude import home
 from os_sdlc.hosts.claude.settings import MANAGED_FOLDERS
-from os_sdlc.hosts.host import AgentFile
-from os_sdlc.hosts.places import files_under
-from os_sdlc.transcripts.fields import json_lines, part
-from os_sdlc.transcripts.search import home_of
+from os_sdlc.hosts.json_fields import json_lines, part
+from os_sdlc.hosts.parts import AgentFile
+from os_sdlc.hosts.project_files import files_under
 
 BUILT_IN = ("general-purpose", "Explore", "Plan", "claude")
 
@@ -26,7 +26,7 @@ _WITH_NO_SIDE_EFFECTS = (
 def agent_folders(projects: Iterable[Path], *, users: bool = True) -> list[Path]:
     """Where agents are defined. Of two with one name, the one in the earlier folder wins."""
     folders = [each / ".claude/agents" for each in (*MANAGED_FOLDERS, *projects)]
-    return list(dict.fromkeys([*folders, Path(home_of("claude"), "agents")] if users else folders))
+    return list(dict.fromkeys([*folders, Path(home(), "agents")] if users else folders))
 
 
 def agents_in(folder: Path) -> list[AgentFile]:

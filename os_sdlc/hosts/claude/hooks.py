@@ -3,8 +3,9 @@
 import re
 from datetime import timedelta
 
-from os_sdlc.gates.guard import Task
-from os_sdlc.hosts.common import common_events
+from os_sdlc.hosts import hook_format, records
+from os_sdlc.hosts.claude import transcripts
+from os_sdlc.hosts.claude.tasks import started, unfinished
 from os_sdlc.hosts.events import (
     Agent,
     Backgrounded,
@@ -12,15 +13,15 @@ from os_sdlc.hosts.events import (
     Event,
     Launching,
     LaunchRefused,
-    Listening,
+    ReadyForNews,
+    Reply,
     Stopping,
+    Task,
 )
+from os_sdlc.hosts.marker import marked_dispatch
 from os_sdlc.hosts.payload import Payload
-from os_sdlc.transcripts import claude, records, search
-from os_sdlc.transcripts.probe import probe
-from os_sdlc.transcripts.tasks import started, unfinished, will_be_woken
-from os_sdlc.transcripts.turns import TurnState
-from os_sdlc.workflow.marker import marked_dispatch
+from os_sdlc.hosts.turns import Turn, TurnState
+from os_sdlc.model import Json
 
 _LAUNCH_TIME = timedelta(seconds=60)  # a person may be asked to approve it
 _NOTIFICATION = r"(?sm)^<task-notification>\s*<task-id>([\w-]+)</task-id>(.*?)</task-notification>"
@@ -38,7 +39,7 @@ def events_in(name: str, payload: Payload) -> list[Event]:
     if name == "StopFailure":
         cause = f"{payload.text('error') or 'API error'}: {payload.text('last_assistant_message')}"
         return [Ended(agent, cause=cause.rstrip(": "), orchestrator_hears=False)]
-    found = common_events(name, payload, agent)
+    found = hook_format.common_events(name, payload, agent)
     if name == "UserPromptSubmit":
         return found + _notices(payload)
     if payload.text("tool_name") in ("Agent", "Task"):
@@ -48,13 +49,23 @@ def events_in(name: str, payload: Payload) -> list[Event]:
     return found
 
 
+def output_for(name: str, reply: Reply) -> Json:
+    return hook_format.output_for(name, reply)
+
+
+def warning(name: str, payload: Payload) -> str | None:
+    if name in ("Stop", "SubagentStop") and payload.fields.get("background_tasks") is None:
+        return "the payload has no background_tasks, so gates can't be guarded: upgrade Claude Code"
+    return None
+
+
 def _subagent(payload: Payload, agent_id: str, launched_for: int | None = None) -> Agent:
     own = agent_id == payload.text("agent_id")
     transcript = payload.text("agent_transcript_path") if own else ""
-    if not transcript and payload.text("transcript_path") and search.is_id(agent_id):
+    if not transcript and payload.text("transcript_path") and transcripts.is_id(agent_id):
         folder = payload.text("transcript_path").removesuffix(".jsonl")
         transcript = f"{folder}/subagents/agent-{agent_id}.jsonl"
-    launched_for = launched_for or marked_dispatch(claude.launch_prompt(transcript))
+    launched_for = launched_for or marked_dispatch(transcripts.launch_prompt(transcript))
     return Agent("claude", payload.text("session_id"), agent_id, transcript or None, launched_for)
 
 
@@ -63,25 +74,37 @@ def _stop(payload: Payload, agent: Agent) -> list[Event]:
         each for each in payload.parts("background_tasks") if each.text("status") in ("running", "")
     ]
     ids = [each.text("id") for each in running]
-    shells = [each for each in running if each.text("command")]  # monitors too
     stopping = Stopping(
         agent,
         message=payload.text("last_assistant_message"),
         after_refusal=payload.get("stop_hook_active", bool),
-        tasks=[Task(each.text("id"), each.text("command")) for each in shells],
+        tasks=_own_tasks(agent, running),
         will_be_woken=_will_be_woken(payload, agent, ids),
     )
     if agent.is_subagent:
         return [stopping]
-    return [stopping, Listening(agent.session_id, stopping=True, still_running=ids)]
+    return [stopping, ReadyForNews(agent.session_id, stopping=True, still_running=ids)]
+
+
+def _own_tasks(agent: Agent, running: list[Payload]) -> list[Task]:
+    """The payload lists the whole session's commands and monitors. The transcript says whose."""
+    tasks = [
+        Task(each.text("id"), each.text("command")) for each in running if each.text("command")
+    ]
+    text = records.tail(agent.transcript) if tasks and agent.transcript else None
+    return [task for task in tasks if text is None or started(text, task.id)]
+
+
+def _last_turn(path: str) -> Turn:
+    return transcripts.last_turn(records.backwards(path), path)
 
 
 def _will_be_woken(payload: Payload, agent: Agent, running: list[str]) -> bool:
     path = agent.transcript or ""
     if agent.is_subagent and payload.text("permission_mode") == "auto":
         # Here the host nudges an agent on until it hands back. The stop fires inside that call.
-        turn = probe(path)
-        if turn.calling != claude.HANDBACK and not turn.handed_back:
+        turn = _last_turn(path)
+        if turn.calling != transcripts.HANDBACK and not turn.handed_back:
             return True
     # A subagent is listed only if it runs in the background; a foreground one's work is killed.
     if not running or (agent.is_subagent and agent.id not in running):
@@ -140,15 +163,15 @@ def _notices(payload: Payload) -> list[Event]:
             found.append(_finished(agent, rest.rpartition("</result>")[0], summary))
     for agent_id, body in re.findall(_AGENT_MESSAGE, payload.text("prompt")):
         agent = _subagent(payload, agent_id)
-        turn = probe(agent.transcript or "")
+        turn = _last_turn(agent.transcript or "")
         chatting = turn.state == TurnState.IN_PROGRESS and "[Subagent hand-back]" not in body
-        if not chatting and not will_be_woken(agent.transcript or ""):
+        if not chatting and not transcripts.will_be_woken(agent.transcript or ""):
             found.append(_finished(agent, body.rpartition("The report follows:")[2].strip()))
     return found
 
 
 def _finished(agent: Agent, report: str, summary: str = "") -> Ended:
-    turn = probe(agent.transcript or "")
+    turn = _last_turn(agent.transcript or "")
     if turn.state == TurnState.COMPLETE:
         return Ended(agent, turn.message)  # its own words, without the host's notes around them
     if limit := re.search(r"stopped at its \d+-turn limit", f"{summary}\n{report}"):

@@ -1,78 +1,78 @@
-"""Claude Code, as `setup`, `doctor` and the runner see it."""
+"""Claude Code. Each step loads this file, so it imports each part only on use."""
+
+from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.claude import agents, settings
-from os_sdlc.hosts.claude import launch as launching
-from os_sdlc.hosts.host import AgentFile, Finding, Installation, Launch, ask, confined
-from os_sdlc.hosts.own_program import skill
-from os_sdlc.hosts.roles import ROLES
-from os_sdlc.model import Json
-from os_sdlc.transcripts.search import home_of
+from os_sdlc.hosts.claude import BASH_TIMEOUTS, home
+from os_sdlc.hosts.host import Host, Identity
+
+if TYPE_CHECKING:
+    from os_sdlc.hosts.launch import Launch
+    from os_sdlc.hosts.parts import Hooks, Setup, Transcripts
+    from os_sdlc.hosts.session import Session
 
 
-class ClaudeCode:
-    name = "claude"
+class ClaudeCode(Host):
     title = "Claude Code"
-    package = "@anthropic-ai/claude-code"
-    agent_suffix = ".md"
-    after_setup = "Start a new Claude Code session here, and type: /os-sdlc YOUR TASK"
-    built_in_agents: Sequence[str] = agents.BUILT_IN
-    identity_variables: Sequence[str] = ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID")
-    default_variables: Mapping[str, str] = settings.BASH_TIMEOUTS
-
-    def installation(self, root: Path | None) -> Installation:
-        home = Path(home_of(self.name))
-        base = root / ".claude" if root else home
-        ours = base / ("settings.local.json" if root else "settings.json")
-        outranked = [base / "settings.json", home / "settings.json"] if root else []
-        return Installation(ours, base / "skills" / "os-sdlc", base / "agents", outranked)
-
-    def settings(self) -> Json:
-        allow = settings.allow_rules([*settings.FOR_AGENTS, *settings.FOR_THE_ORCHESTRATOR])
-        permissions = {"allow": allow}
-        return {
-            "hooks": settings.hooks(),
-            "permissions": permissions,
-            "env": settings.BASH_TIMEOUTS,
-        }
-
-    def files(self, installation: Installation) -> dict[Path, str]:
-        launch = (
-            "Call the Agent tool with the step's agent as `subagent_type`, its model if it names "
-            "one, and its prompt exactly as printed, from the `[os-sdlc dispatch N]` line on."
-        )
-        wait = "Run `os-sdlc next-step --wait`, and again when it times out. It watches deadlines."
-        files = {installation.skill / "SKILL.md": skill(launch, wait)}
-        for name, role in ROLES.items():
-            header = f"---\nname: {name}\ndescription: {role.description}\n---\n"
-            files[installation.agents / f"{name}.md"] = f"{header}\n{role.instructions}\n"
-        return files
-
-    def agent_files(self, root: Path | None) -> list[AgentFile]:
-        folders = agents.agent_folders([root] if root else [])
-        return [agent for folder in folders for agent in agents.agents_in(folder)]
-
-    def hook_findings(self, root: Path) -> Iterable[Finding]:
-        return settings.hooks_turned_off(root)
-
-    def session_findings(self) -> Iterable[Finding]:
-        return ()  # its commands keep the session's own PATH and variables
-
-    def check_not_confined(self) -> None:
-        # Its sandbox may let the API through, but a host must also write its own home folder.
-        if os.environ.get("SANDBOX_RUNTIME") and not os.access(Path.home(), os.W_OK):
-            raise confined(self.title)
-
-    def check_login(self, arguments: Sequence[str]) -> None:
-        if '"loggedIn": false' in ask(self, "auth", "status").stdout:
-            raise Problem("host_logged_out", "Claude Code is not logged in", "claude auth login")
-
-    def check_launch(self, launch: Launch) -> None:
-        launching.check(launch)
+    how_to_install = "npm install -g @anthropic-ai/claude-code"
+    default_variables = BASH_TIMEOUTS
+    identity_variables = ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID")
+    project_variable = "CLAUDE_PROJECT_DIR"
 
     def argv(self, launch: Launch) -> list[str]:
-        return launching.argv(launch)
+        from os_sdlc.hosts.claude.launch import argv
+
+        return argv(launch)
+
+    def session(self, launch: Launch, brief: str) -> Session:
+        from os_sdlc.hosts.claude.session import ClaudeSession
+
+        return ClaudeSession(brief)
+
+    def check_launch(self, launch: Launch) -> None:
+        from os_sdlc.hosts.claude.launch import check
+
+        check(launch)
+
+    def check_login(self, arguments: Sequence[str]) -> None:
+        if '"loggedIn": false' in self.ask("auth", "status").stdout:
+            raise Problem("host_logged_out", "Claude Code is not logged in", "claude auth login")
+
+    def identity(self, environment: Mapping[str, str]) -> Identity | None:
+        session_id = environment.get("CLAUDE_CODE_SESSION_ID")  # its subagents have the same
+        return Identity(session_id) if session_id else None
+
+    def current_task(self) -> str | None:
+        from os_sdlc.hosts.claude.current_task import task_id
+
+        return task_id() if os.environ.get("CLAUDECODE") else None
+
+    def is_sandboxing_us(self) -> bool:
+        # Its sandbox may let the API through, but a host must also write its own home folder.
+        sandboxed = bool(os.environ.get("SANDBOX_RUNTIME"))
+        return sandboxed and not os.access(os.path.expanduser("~"), os.W_OK)
+
+    def home(self) -> str:
+        return home()
+
+    @property
+    def hooks(self) -> Hooks:
+        from os_sdlc.hosts.claude import hooks
+
+        return hooks
+
+    @property
+    def transcripts(self) -> Transcripts:
+        from os_sdlc.hosts.claude import transcripts
+
+        return transcripts
+
+    @property
+    def setup(self) -> Setup:
+        from os_sdlc.hosts.claude.setup import ClaudeSetup
+
+        return ClaudeSetup()

@@ -14,14 +14,14 @@ from os_sdlc.errors import Problem
 from os_sdlc.hosts.arguments import last_value, take
 from os_sdlc.hosts.claude import settings
 from os_sdlc.hosts.claude.agents import BUILT_IN, loaded_agents
-from os_sdlc.hosts.claude.casting import Casting, casting_for, reads_source
-from os_sdlc.hosts.host import Launch, restriction_lost
-from os_sdlc.hosts.places import in_main_checkout
+from os_sdlc.hosts.claude.definition import Definition, definition_for, reads_source
+from os_sdlc.hosts.json_fields import part
+from os_sdlc.hosts.launch import Launch, restriction_lost
+from os_sdlc.hosts.project_files import in_main_checkout
 from os_sdlc.hosts.settings_file import settings_given
 from os_sdlc.model import Json
 from os_sdlc.system import files
 from os_sdlc.text import quoted
-from os_sdlc.transcripts.fields import part
 
 _MAY_NAME_A_FILE = ("--settings", "--agents", "--append-system-prompt-file", "--system-prompt-file")
 _BRING_AGENTS = ("--agents", "--add-dir", "--plugin-dir", "--plugin-url", "--setting-sources")
@@ -32,47 +32,49 @@ _writing = threading.Lock()  # the threads of one runner would share a draft fil
 
 def argv(launch: Launch) -> list[str]:
     launch = _with_whole_paths(launch)
-    casting, arguments = casting_for(launch), list(launch.arguments)
+    definition, arguments = definition_for(launch), list(launch.arguments)
     ours = ["claude", "-p", "--output-format", "stream-json", "--verbose", *_settings(launch)]
-    if casting.agent:
-        ours += [f"--agent={casting.agent}", *_showing(casting, launch)]
-    if casting.instructions:
+    if definition.agent:
+        ours += [f"--agent={definition.agent}", *_reveal_file(definition, launch)]
+    if definition.instructions:
         # Not --agent, which replaces the host's own system prompt, safety guidance and all.
         theirs, arguments = take(arguments, "--append-system-prompt")
-        ours += ["--append-system-prompt", "\n\n".join([casting.instructions, *theirs[-1:]])]
-    if casting.permission_mode in settings.STRICT_MODES:
+        ours += ["--append-system-prompt", "\n\n".join([definition.instructions, *theirs[-1:]])]
+    if definition.permission_mode in settings.STRICT_MODES:
         # The host applies an agent's mode only to a subagent.
         modes, arguments = take(arguments, "--permission-mode")
         arguments = [each for each in arguments if each != "--dangerously-skip-permissions"]
-        ours.append(f"--permission-mode={'plan' if 'plan' in modes else casting.permission_mode}")
+        ours.append(
+            f"--permission-mode={'plan' if 'plan' in modes else definition.permission_mode}"
+        )
     return [*ours, *arguments, *([f"--model={launch.node.model}"] if launch.node.model else [])]
 
 
 def check(launch: Launch) -> None:
     argv(launch)
     launch = _with_whole_paths(launch)
-    casting = casting_for(launch)
-    if not casting.agent or (casting.agent in BUILT_IN and not casting.file):
+    definition = definition_for(launch)
+    if not definition.agent or (definition.agent in BUILT_IN and not definition.file):
         return
     arguments = [
         *(f"{name}={value}" for name in _BRING_AGENTS for value in take(launch.arguments, name)[0]),
         *(flag for flag in _HIDE_AGENTS if flag in launch.arguments),
-        *_showing(casting, launch),
+        *_reveal_file(definition, launch),
     ]
-    version = (casting, casting.file and casting.file.stat().st_mtime_ns)
+    version = (definition, definition.file and definition.file.stat().st_mtime_ns)
     loaded = loaded_agents(Path(launch.directory), tuple(arguments), version)
     # A plugin that the person's --settings turns on is one that the host was not asked about.
-    from_plugin = ":" in casting.agent and last_value(launch.arguments, "--settings")
-    if loaded is not None and casting.agent not in loaded and not from_plugin:
-        raise _unknown_agent(casting, launch)
+    from_plugin = ":" in definition.agent and last_value(launch.arguments, "--settings")
+    if loaded is not None and definition.agent not in loaded and not from_plugin:
+        raise _unknown_agent(definition, launch)
 
 
-def _unknown_agent(casting: Casting, launch: Launch) -> Problem:
-    message = f"Claude Code has no agent {casting.agent}, which node {launch.node.name} names"
-    if casting.file:
-        remedy = f"begin {casting.file} with YAML front matter that has a name and a description"
-        return Problem("unknown_agent", f"{message}: it does not load {casting.file}", remedy)
-    wanted = Path(launch.location.root, ".claude/agents", f"{casting.agent}.md")
+def _unknown_agent(definition: Definition, launch: Launch) -> Problem:
+    message = f"Claude Code has no agent {definition.agent}, which node {launch.node.name} names"
+    if definition.file:
+        remedy = f"begin {definition.file} with YAML front matter that has a name and a description"
+        return Problem("unknown_agent", f"{message}: it does not load {definition.file}", remedy)
+    wanted = Path(launch.location.root, ".claude/agents", f"{definition.agent}.md")
     return Problem("unknown_agent", message, f"write {wanted}")
 
 
@@ -135,15 +137,15 @@ def _plugin_with(hooks: Json, launch: Launch) -> Path:
     return plugin
 
 
-def _showing(casting: Casting, launch: Launch) -> list[str]:
+def _reveal_file(definition: Definition, launch: Launch) -> list[str]:
     """Let the host read a hidden file itself, through a folder that holds only a link to it."""
-    if not (casting.file and casting.hidden):
+    if not (definition.file and definition.hidden):
         return []
-    folder = _folder_for(str(casting.file), launch)
+    folder = _folder_for(str(definition.file), launch)
     link = folder / ".claude/agents/agent.md"
     link.parent.mkdir(parents=True, exist_ok=True)
     with suppress(FileExistsError):
-        link.symlink_to(casting.file)
+        link.symlink_to(definition.file)
     return [f"--add-dir={folder}"]
 
 

@@ -5,13 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.host import PROBLEM, Finding
+from os_sdlc.hosts.claude import home
+from os_sdlc.hosts.json_fields import part
 from os_sdlc.hosts.own_program import hook_group
-from os_sdlc.hosts.places import files_under, in_main_checkout
+from os_sdlc.hosts.parts import PROBLEM, Finding
+from os_sdlc.hosts.project_files import files_under, in_main_checkout
 from os_sdlc.hosts.settings_file import SettingsFile
 from os_sdlc.model import Json
-from os_sdlc.transcripts.fields import part
-from os_sdlc.transcripts.search import home_of
 
 MANAGED_FOLDERS = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
 
@@ -21,8 +21,6 @@ FOR_AGENTS = ("subagent-start", "subagent-stop", "brief", "handoff", "gate --wai
 FOR_THE_ORCHESTRATOR = ("next-step", "status", "implementation-status", "gate --dispatch")
 _HANDOFF_FILES = "Edit(//**/.os-sdlc/handoffs/**)"
 
-# 55 minutes: at the default of two, the host would move a long check to the background.
-BASH_TIMEOUTS = {"BASH_DEFAULT_TIMEOUT_MS": "3300000", "BASH_MAX_TIMEOUT_MS": "3300000"}
 _EVENTS = (
     *("SessionStart", "UserPromptSubmit", "PostToolUse", "PermissionRequest", "SubagentStart"),
     *("SubagentStop", "Stop", "StopFailure", "Interrupt", "SessionEnd"),
@@ -89,7 +87,7 @@ def hooks_turned_off(root: Path) -> Iterator[Finding]:
     persons = [
         root / ".claude/settings.local.json",
         root / ".claude/settings.json",
-        Path(home_of("claude"), "settings.json"),
+        Path(home(), "settings.json"),
     ]
     for key, files in (("disableAllHooks", managed + persons), ("allowManagedHooksOnly", managed)):
         file, value = next(_values_of(key, files), (None, False))

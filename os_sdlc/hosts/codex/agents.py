@@ -7,12 +7,13 @@ from pathlib import Path
 from os_sdlc.errors import Problem
 from os_sdlc.hosts.codex import toml
 from os_sdlc.hosts.codex.config import PROJECT, Layer
-from os_sdlc.hosts.host import AgentFile, restriction_lost
-from os_sdlc.hosts.places import files_under
+from os_sdlc.hosts.json_fields import part, text_at
+from os_sdlc.hosts.launch import restriction_lost
+from os_sdlc.hosts.parts import AgentFile
+from os_sdlc.hosts.project_files import files_under
 from os_sdlc.hosts.roles import ROLES
 from os_sdlc.hosts.seal import is_unedited
 from os_sdlc.model import Json
-from os_sdlc.transcripts.fields import part, text_at
 
 AGENT = "agent"
 _NOT_SETTINGS = ("name", "description", "nickname_candidates")

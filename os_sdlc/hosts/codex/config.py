@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from os_sdlc.errors import Problem
 from os_sdlc.hosts.arguments import last_value, take
-from os_sdlc.hosts.codex import toml
+from os_sdlc.hosts.codex import home, toml
 from os_sdlc.hosts.codex.server import answer_to
-from os_sdlc.hosts.places import folders_up_from, version_of
+from os_sdlc.hosts.json_fields import part, text_at
+from os_sdlc.hosts.project_files import folders_up_from, version_of
 from os_sdlc.model import Json
-from os_sdlc.transcripts.fields import part, text_at
-from os_sdlc.transcripts.search import home_of
 
 ARGUMENTS, PROJECT, USER, SYSTEM = "arguments", "project", "user", "system"
 _SYSTEM_FOLDER = Path("/etc/codex")
@@ -40,7 +39,7 @@ def persons_layers(directory: Path, arguments: Sequence[str]) -> list[Layer]:
         layers = [each._replace(loaded=each.kind not in (USER, PROJECT)) for each in layers]
     if profile := last_value(arguments, "-p", "--profile"):
         # The app server takes no profile.
-        file = Path(home_of("codex"), f"{profile}.config.toml")
+        file = Path(home(), f"{profile}.config.toml")
         below = next((at for at, each in enumerate(layers) if each.kind == USER), 0)
         layers.insert(below, Layer(USER, toml.read(file), file))
     assignments, _ = take(arguments, "-c", "--config")
@@ -58,17 +57,17 @@ def layers_in_files(directory: Path | None) -> list[Layer]:
 
 
 def _files(directory: Path | None) -> list[tuple[str, Path]]:
-    home = Path(home_of("codex"))
+    users = Path(home())
     projects = (each / ".codex" for each in (folders_up_from(directory) if directory else []))
-    folders = [(PROJECT, each) for each in projects if each.is_dir() and each != home]
-    folders += [(USER, home), (SYSTEM, _SYSTEM_FOLDER)]
+    folders = [(PROJECT, each) for each in projects if each.is_dir() and each != users]
+    folders += [(USER, users), (SYSTEM, _SYSTEM_FOLDER)]
     return [(kind, folder / "config.toml") for kind, folder in folders]
 
 
 def _stored_layers(directory: Path) -> list[Layer]:
-    home, files = Path(home_of("codex")), _files(directory)
+    users, files = Path(home()), _files(directory)
     # With none of these, Codex trusts no project, and no organization has given it settings.
-    if not any(map(Path.exists, (home / "config.toml", home / "auth.json", _SYSTEM_FOLDER))):
+    if not any(map(Path.exists, (users / "config.toml", users / "auth.json", _SYSTEM_FOLDER))):
         return layers_in_files(directory)
     # Worktrees with no `.codex` of their own share one answer.
     project = next((file.parent.parent for kind, file in files if kind == PROJECT), None)

@@ -3,7 +3,8 @@
 import re
 from datetime import timedelta
 
-from os_sdlc.hosts.common import common_events
+from os_sdlc.hosts import hook_format
+from os_sdlc.hosts.codex.transcripts import header
 from os_sdlc.hosts.events import (
     Agent,
     Backgrounded,
@@ -11,13 +12,14 @@ from os_sdlc.hosts.events import (
     Event,
     Launching,
     LaunchRefused,
-    Listening,
+    ReadyForNews,
+    Reply,
     Stopping,
 )
+from os_sdlc.hosts.json_fields import text_at
+from os_sdlc.hosts.marker import marked_dispatch
 from os_sdlc.hosts.payload import Payload
-from os_sdlc.transcripts import codex
-from os_sdlc.transcripts.fields import text_at
-from os_sdlc.workflow.marker import marked_dispatch
+from os_sdlc.model import Json
 
 _LAUNCH_TIME = timedelta(seconds=10)  # a spawn returns at once, or hits the limit on threads
 
@@ -27,16 +29,27 @@ def events_in(name: str, payload: Payload) -> list[Event]:
     if name in ("Stop", "SubagentStop"):
         message = payload.text("last_assistant_message")
         stopping = Stopping(agent, message, payload.get("stop_hook_active", bool))
-        return [stopping] if agent.is_subagent else [stopping, Listening(agent.id, stopping=True)]
-    found = common_events(name, payload, agent)
+        return (
+            [stopping] if agent.is_subagent else [stopping, ReadyForNews(agent.id, stopping=True)]
+        )
+    found = hook_format.common_events(name, payload, agent)
     tool = payload.text("tool_name")
     if tool.endswith("spawn_agent"):
         return found + _launch(name, payload, agent)
     if name == "PostToolUse" and tool.endswith("wait_agent"):
-        return [*found, Listening(agent.session_id)]
+        return [*found, ReadyForNews(agent.session_id)]
     if name == "PostToolUse" and tool.endswith(("interrupt_agent", "close_agent")):
         return found + _interruption(payload, agent)
     return found
+
+
+def output_for(name: str, reply: Reply) -> Json:
+    # From a Stop hook, Codex reads only a refusal, so news must be sent as one.
+    return hook_format.output_for(name, reply._replace(refuses=reply.refuses or name == "Stop"))
+
+
+def warning(name: str, payload: Payload) -> None:
+    return None
 
 
 def _agent(name: str, payload: Payload) -> Agent:
@@ -46,7 +59,7 @@ def _agent(name: str, payload: Payload) -> Agent:
     if name == "SubagentStop":
         transcript = payload.text("agent_transcript_path")
     # The prompt is encrypted on current models, but the task's name is on the rollout's first line.
-    launched_for = _named_dispatch(text_at(codex.header(transcript), "agent_path"))
+    launched_for = _named_dispatch(text_at(header(transcript), "agent_path"))
     return Agent("codex", session, payload.text("agent_id"), transcript or None, launched_for)
 
 

@@ -1,76 +1,42 @@
-"""Codex, as `setup`, `doctor` and the runner see it."""
+"""Codex. Each step loads this file, so it imports each part only on use."""
+
+from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.codex import agents, config, shell, trust
-from os_sdlc.hosts.codex import launch as launching
-from os_sdlc.hosts.host import AgentFile, Finding, Installation, Launch, ask, confined
-from os_sdlc.hosts.own_program import hook_group, skill
-from os_sdlc.hosts.roles import ROLES
-from os_sdlc.model import Json
-from os_sdlc.transcripts.search import home_of
+from os_sdlc.hosts.codex import home
+from os_sdlc.hosts.host import Host, Identity
 
-_EVENTS = (
-    *("SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse"),
-    *("SubagentStart", "SubagentStop", "Stop", "Interrupt", "SessionEnd"),
-)
+if TYPE_CHECKING:
+    from os_sdlc.hosts.launch import Launch
+    from os_sdlc.hosts.parts import Hooks, Setup, Transcripts
+    from os_sdlc.hosts.session import Session
 
 
-class Codex:
-    name = "codex"
+class Codex(Host):
     title = "Codex"
-    package = "@openai/codex"
-    agent_suffix = ".toml"
-    after_setup = (
-        "Codex skips a hook in silence until you trust it, and again after any edit to it.\n"
-        "Start codex here, trust the hooks under /hooks, and type: $os-sdlc YOUR TASK"
-    )
-    built_in_agents: Sequence[str] = ("default", "explorer", "worker")
-    identity_variables: Sequence[str] = ("CODEX_THREAD_ID", "CODEX_SESSION_ID")
-    default_variables: Mapping[str, str] = {}
+    how_to_install = "npm install -g @openai/codex"
+    identity_variables = ("CODEX_THREAD_ID", "CODEX_SESSION_ID")
 
-    def installation(self, root: Path | None) -> Installation:
-        base = root / ".codex" if root else Path(home_of(self.name))
-        skills = (root or Path.home()) / ".agents" / "skills"
-        return Installation(base / "hooks.json", skills / "os-sdlc", base / "agents")
+    def argv(self, launch: Launch) -> list[str]:
+        from os_sdlc.hosts.codex.launch import argv
 
-    def settings(self) -> Json:
-        # No permission rules: the sandbox lets our commands run, and a rule would lift it.
-        return {"hooks": {event: [hook_group(self.name)] for event in _EVENTS}}
+        return argv(launch)
 
-    def files(self, installation: Installation) -> dict[Path, str]:
-        launch = (
-            "Call `spawn_agent` with `task_name` set to `dispatch_N` for dispatch N, `fork_turns` "
-            "set to `none`, the step's agent as `agent_type`, and its prompt exactly as printed. "
-            "If you hit the limit on threads, use `os-sdlc next-step --limit N` from then on."
-        )
-        wait = "Call `wait_agent`, then run `os-sdlc next-step`. Don't end your turn."
-        files = {installation.skill / "SKILL.md": skill(launch, wait)}
-        for name, role in ROLES.items():
-            files[installation.agents / f"{name}.toml"] = (
-                f'name = "{name}"\ndescription = "{role.description}"\n'
-                f'developer_instructions = """\n{role.instructions}\n"""\n'
-            )
-        return files
+    def session(self, launch: Launch, brief: str) -> Session:
+        from os_sdlc.hosts.codex.session import CodexSession
 
-    def agent_files(self, root: Path | None) -> list[AgentFile]:
-        return [each for layer in config.layers_in_files(root) for each in agents.agents_in(layer)]
-
-    def hook_findings(self, root: Path) -> Iterable[Finding]:
-        return [trust.finding()]
-
-    def session_findings(self) -> Iterable[Finding]:
-        return shell.session_findings()
-
-    def check_not_confined(self) -> None:
-        if os.environ.get("CODEX_SANDBOX_NETWORK_DISABLED"):
-            raise confined(self.title)
+        return CodexSession(brief)
 
     def check_login(self, arguments: Sequence[str]) -> None:
-        if "not logged in" not in ask(self, "login", "status").stderr.lower():
+        from pathlib import Path
+
+        from os_sdlc.hosts.codex import config
+
+        if "not logged in" not in self.ask("login", "status").stderr.lower():
             return
         # `login status` knows nothing of API keys in the environment, or of other providers.
         settings = config.combined(config.persons_layers(Path.cwd(), arguments))
@@ -78,8 +44,30 @@ class Codex:
         if not elsewhere and not os.environ.get("CODEX_API_KEY"):
             raise Problem("host_logged_out", "Codex is not logged in", "codex login")
 
-    def check_launch(self, launch: Launch) -> None:
-        launching.argv(launch)
+    def identity(self, environment: Mapping[str, str]) -> Identity | None:
+        thread_id = environment.get("CODEX_THREAD_ID")
+        return Identity(environment.get("CODEX_SESSION_ID"), thread_id) if thread_id else None
 
-    def argv(self, launch: Launch) -> list[str]:
-        return launching.argv(launch)
+    def is_sandboxing_us(self) -> bool:
+        return bool(os.environ.get("CODEX_SANDBOX_NETWORK_DISABLED"))
+
+    def home(self) -> str:
+        return home()
+
+    @property
+    def hooks(self) -> Hooks:
+        from os_sdlc.hosts.codex import hooks
+
+        return hooks
+
+    @property
+    def transcripts(self) -> Transcripts:
+        from os_sdlc.hosts.codex import transcripts
+
+        return transcripts
+
+    @property
+    def setup(self) -> Setup:
+        from os_sdlc.hosts.codex.setup import CodexSetup
+
+        return CodexSetup()

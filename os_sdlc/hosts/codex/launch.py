@@ -8,7 +8,7 @@ from os_sdlc.hosts.arguments import last_value, take
 from os_sdlc.hosts.codex import shell, toml
 from os_sdlc.hosts.codex.agents import MANNER, definition_of
 from os_sdlc.hosts.codex.config import ARGUMENTS, PROJECT, Layer, combined, persons_layers
-from os_sdlc.hosts.codex.hidden import hidden_layers
+from os_sdlc.hosts.codex.main_checkout import hidden_layers
 from os_sdlc.hosts.codex.restrictions import (
     FULL_ACCESS,
     READ_ONLY,
@@ -19,11 +19,11 @@ from os_sdlc.hosts.codex.restrictions import (
     narrowest,
     sandbox_of,
 )
-from os_sdlc.hosts.host import Launch
+from os_sdlc.hosts.json_fields import text_at
+from os_sdlc.hosts.launch import Launch
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Json
 from os_sdlc.system.checkouts import checkout_of
-from os_sdlc.transcripts.fields import text_at
 
 _SANDBOX_FLAGS = {
     "--dangerously-bypass-approvals-and-sandbox": FULL_ACCESS,

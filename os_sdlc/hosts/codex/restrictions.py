@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from os_sdlc.hosts.codex.agents import MANNER
 from os_sdlc.hosts.codex.config import Layer
-from os_sdlc.hosts.host import restriction_lost
+from os_sdlc.hosts.launch import restriction_lost
 from os_sdlc.model import Json
 
 READ_ONLY, WORKSPACE, FULL_ACCESS = "read-only", "workspace-write", "danger-full-access"

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from os_sdlc import __version__
+from os_sdlc.hosts.json_fields import json_lines
 from os_sdlc.model import Json
-from os_sdlc.transcripts.fields import json_lines
 
 _TIMEOUT_SECONDS = 20
 _GREETING = (

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from os_sdlc.hosts.host import OK, WARNING, Finding
+from os_sdlc.hosts.json_fields import part
 from os_sdlc.hosts.own_program import agents_path, own_executable
-from os_sdlc.hosts.places import version_of
+from os_sdlc.hosts.parts import OK, WARNING, Finding
+from os_sdlc.hosts.project_files import version_of
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Json
 from os_sdlc.text import quoted
-from os_sdlc.transcripts.fields import part
 
 _RESTORE_PATH = str(Path(__file__).with_name("restore_path.sh"))
 # A shell reads the first of these that exists.

@@ -12,8 +12,8 @@ from typing import Any
 
 from os_sdlc.errors import Problem
 from os_sdlc.hosts.codex.server import answer_to
+from os_sdlc.hosts.json_fields import part
 from os_sdlc.model import Json
-from os_sdlc.transcripts.fields import part
 
 
 def read(path: Path) -> Json:

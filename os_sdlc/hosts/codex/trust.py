@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from os_sdlc.hosts.codex.server import answer_to
-from os_sdlc.hosts.host import OK, PROBLEM, WARNING, Finding
 from os_sdlc.hosts.merging import is_our_hook
+from os_sdlc.hosts.parts import OK, PROBLEM, WARNING, Finding
 from os_sdlc.model import Json
 
 

@@ -14,11 +14,11 @@ from os_sdlc.hosts.events import (
     Reply,
     Steering,
 )
+from os_sdlc.hosts.registry import host_named
 from os_sdlc.ledger import bindings, dispatches, events
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Activity, Dispatch, Source, Worker
-from os_sdlc.transcripts.search import home_of
 from os_sdlc.workflow import callers, claims
 from os_sdlc.workflow.alerts import alert
 from os_sdlc.workflow.settling import wrong_kind
@@ -35,7 +35,7 @@ def dispatch_of(tx: Transaction, agent: Agent, now: datetime) -> Dispatch | None
         seen = Binding(
             dispatch_id,
             host=agent.host,
-            host_home=home_of(agent.host),
+            host_home=host_named(agent.host).home(),
             session_id=agent.session_id,
             agent_id=agent.id or None,
             transcript=agent.transcript,
@@ -74,9 +74,9 @@ def reserve(tx: Transaction, event: Launching, now: datetime) -> Reply | None:
         text = f"Dispatch {dispatch.id} already has an agent. Don't start another; run `{wait}`."
         return Reply(text, refuses=True)
     host, session = event.caller.host, event.caller.session_id
-    launch = Binding(dispatch.id, host, home_of(host), session, launch_id=event.launch_id)
+    launch = Binding(dispatch.id, host, host_named(host).home(), session, launch_id=event.launch_id)
     bindings.save(tx, launch._replace(foreground=True))
-    dispatches.save_if_pending(tx, dispatch._replace(reserved_until=now + event.patience))
+    dispatches.save_if_pending(tx, dispatch._replace(reserved_until=now + event.reserve_for))
     events.append(tx, dispatch, "reserved", Source.HOOK, now)
     return None
 

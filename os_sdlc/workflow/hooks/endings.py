@@ -4,25 +4,24 @@ from datetime import datetime
 
 from os_sdlc.gates import guard
 from os_sdlc.hosts.events import Ended, LaunchRefused, Reply, SessionOver, Stopping
+from os_sdlc.hosts.transcripts import probe, will_be_woken
+from os_sdlc.hosts.turns import Turn, TurnState
 from os_sdlc.ledger import bindings, dispatches, events, implementations
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Activity, Dispatch, Source
-from os_sdlc.transcripts.probe import probe
-from os_sdlc.transcripts.tasks import will_be_woken
-from os_sdlc.transcripts.turns import Turn, TurnState
 from os_sdlc.workflow import claims
 from os_sdlc.workflow.choices import how_to_settle
 from os_sdlc.workflow.hooks.binding import dispatch_of, give_back
+from os_sdlc.workflow.inspection import last_words
 from os_sdlc.workflow.settling import agent_ended, handoff_in, keep_final_message, node_of
-from os_sdlc.workflow.watching import last_words
 
 
 def stop(tx: Transaction, event: Stopping, now: datetime) -> Reply | None:
     agent = event.agent
     dispatch = dispatch_of(tx, agent, now) if agent.id else None
     open_gates = guard.gates_of_thread(tx, agent.id)
-    open_gates += guard.gates_in_tasks(tx, event.tasks, agent.transcript)
+    open_gates += guard.gates_in_tasks(tx, event.tasks)
     if dispatch and dispatch.pending:
         binding = bindings.get(tx, dispatch.id)
         if binding.refused != bool(open_gates):
@@ -78,7 +77,7 @@ def _at_work_in(tx: Transaction, session_id: str) -> list[tuple[Binding, Dispatc
 
 
 def _own_turn(tx: Transaction, binding: Binding, dispatch: Dispatch) -> Turn:
-    turn = probe(binding.transcript or "")
+    turn = probe(binding.transcript or "", binding.host)
     earlier = turn.at is not None and turn.at + tx.skew() < dispatch.created_at
     return turn if turn.ended and not earlier else Turn()
 
@@ -94,21 +93,21 @@ def end_session(tx: Transaction, event: SessionOver, now: datetime) -> None:
             give_back(tx, LaunchRefused(binding.launch_id or "", dispatch.id), now)
             continue
         message, cause = last_words(_own_turn(tx, binding, dispatch))
-        if will_be_woken(binding.transcript or ""):
+        if will_be_woken(binding.transcript or "", binding.host):
             keep_final_message(tx, dispatch, message, Source.HOOK, now)
             message = ""  # it spoke before its own work had ended
         agent_ended(tx, dispatch, message, cause or event.cause, Source.HOOK, now)
 
 
 def leave_session(tx: Transaction, session_id: str) -> None:
-    """Its subagents are no longer its own, or coming back to it would read as their death."""
+    """Detach its subagents, which run on. Otherwise resuming the session would fail them."""
     for binding, _ in _at_work_in(tx, session_id):
         if binding.agent_id not in (None, session_id):
             bindings.save(tx, binding._replace(session_id=None))
 
 
 def end_broken_turns(tx: Transaction, session_id: str, now: datetime) -> None:
-    """Codex fires no hook for a subagent's API error. When its parent wakes, the rollout tells."""
+    """A host may fire no hook for a subagent's API error, so read that from its transcript."""
     for binding, dispatch in _at_work_in(tx, session_id):
         turn = _own_turn(tx, binding, dispatch)
         if turn.state in (TurnState.FAILED, TurnState.ABORTED):

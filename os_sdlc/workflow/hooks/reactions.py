@@ -14,7 +14,7 @@ def react(ledger: Ledger, happened: Sequence[Event], now: datetime) -> Reply | N
     """Apply the events in order, up to the first refusal."""
     context = []
     for event in happened:
-        if isinstance(event, events.Listening):
+        if isinstance(event, events.ReadyForNews):
             # Apart from the relay: each locks implementations, and one transaction that did both
             # would take them out of order, and deadlock on PostgreSQL.
             with ledger.transaction() as tx:
@@ -53,7 +53,7 @@ def _apply(tx: Transaction, event: Event, now: datetime) -> Reply | relay.News |
             endings.end_session(tx, event, now)
         case events.SessionLeft():
             endings.leave_session(tx, event.session_id)
-        case events.Listening():
+        case events.ReadyForNews():
             return relay.unheard_news(tx, event, now)
         case _:
             assert_never(event)

@@ -1,9 +1,9 @@
-"""Putting the next step before the orchestrator, whatever its agent said or dropped."""
+"""Telling the orchestrator the next step, since its agent may not pass that on."""
 
 from datetime import datetime
 from typing import NamedTuple
 
-from os_sdlc.hosts.events import Listening
+from os_sdlc.hosts.events import ReadyForNews
 from os_sdlc.ledger import bindings, dispatches, implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Source
@@ -36,7 +36,7 @@ def news_of(tx: Transaction, dispatch_ids: list[int], now: datetime) -> News | N
     return News([steps.outcome_line(each) for each in ended], found)
 
 
-def unheard_news(tx: Transaction, event: Listening, now: datetime) -> News | None:
+def unheard_news(tx: Transaction, event: ReadyForNews, now: datetime) -> News | None:
     """The ends in this session that no hook has relayed yet."""
     unheard = [
         binding.dispatch_id
@@ -44,7 +44,7 @@ def unheard_news(tx: Transaction, event: Listening, now: datetime) -> News | Non
         if binding.agent_id not in (None, event.session_id, *event.still_running)
     ]
     news = news_of(tx, unheard, now)
-    # To speak at a stop is to keep the orchestrator going, so only work to do is worth it.
+    # A reply at a stop makes the orchestrator go on, so reply only if there is work for it.
     wanted = steps.FOR_THE_ORCHESTRATOR
     if news and event.stopping and not any(step["action"] in wanted for step in news.steps):
         return None

@@ -2,8 +2,6 @@
 
 import re
 
-from os_sdlc.transcripts import claude, records
-
 _BEGAN = (
     rb"(?:background[\w (]{0,30}ID: |Monitor started \(task "
     rb"|Async agent launched.{0,400}?agentId: )([\w-]+)"
@@ -28,9 +26,3 @@ def unfinished(transcript: bytes) -> set[bytes]:
         if not any(sign in head for sign in _INTERIM):
             ended.add(head.partition(b"<")[0])
     return set(re.findall(_BEGAN, transcript)) - ended
-
-
-def will_be_woken(path: str) -> bool:
-    # A foreground agent's background work is killed when it stops.
-    foreground = claude.launch_details(path).get("requestShape") == "foreground"
-    return not foreground and bool(unfinished(records.tail(path) or b""))

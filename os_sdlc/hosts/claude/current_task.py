@@ -1,4 +1,4 @@
-"""Whose gate this is, as far as the host lets a process know."""
+"""Which of Claude Code's shell tasks this process runs in."""
 
 import os
 import re
@@ -8,17 +8,8 @@ import sys
 _LSOF_SECONDS = 10  # it can hang on a network disk that has gone
 
 
-def codex_thread() -> str | None:
-    return os.environ.get("CODEX_THREAD_ID") or None
-
-
-def claude_task() -> str | None:
-    """The shell task that we run in, however deep in a recipe.
-
-    Its id is in no variable, but its shell leads our session and writes to `tasks/<id>.output`.
-    """
-    if not os.environ.get("CLAUDECODE"):
-        return None
+def task_id() -> str | None:
+    """It is in no variable, but the task's shell leads our session and writes `tasks/ID.output`."""
     found = re.search(r"/tasks/([\w-]+)\.output$", _stdout_of(os.getsid(0)), re.MULTILINE)
     return found[1] if found else None
 

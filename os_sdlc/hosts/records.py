@@ -1,4 +1,4 @@
-"""Reading a bounded part of a JSON Lines file that someone else is writing."""
+"""Finding JSON Lines files that someone else is writing, and reading a bounded part of one."""
 
 import json
 import os
@@ -72,3 +72,15 @@ def modified(path: str | None) -> os.stat_result | None:
         return os.stat(path) if path else None
     except (OSError, ValueError):
         return None
+
+
+def matching(folder: str, *patterns: str) -> list[str]:
+    from glob import glob
+
+    found = (name for pattern in patterns for name in glob(pattern, root_dir=folder))
+    return [os.path.join(folder, name) for name in found]
+
+
+def changed_at(path: str) -> float:
+    status = modified(path)
+    return status.st_mtime if status else 0

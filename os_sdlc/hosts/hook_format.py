@@ -1,4 +1,4 @@
-"""What the two hosts' hooks have in common."""
+"""The events and replies of the hook format that several hosts share."""
 
 from itertools import takewhile
 
@@ -13,9 +13,9 @@ from os_sdlc.hosts.events import (
     SessionOver,
     Steering,
 )
+from os_sdlc.hosts.marker import marked_dispatch
 from os_sdlc.hosts.payload import Payload
 from os_sdlc.model import Json
-from os_sdlc.workflow.marker import marked_dispatch
 
 _FLAGS = ("--json", "--force", "--worktree", "--wait")  # every other option takes a value
 _ON_A_DISPATCH = ("answer", "extend")
@@ -77,7 +77,7 @@ def _ids_in(arguments: list[str]) -> tuple[list[int], list[int]]:
 
 
 def output_for(name: str, reply: Reply) -> Json:
-    """The reply as both hosts read it."""
+    """A refusal or added context, cut to a length that the hosts show whole."""
     text = reply.text
     if len(text) > _MAX_CONTEXT:
         text = f"{text[: _MAX_CONTEXT - 80]}\n[Cut short. `os-sdlc next-step` prints it all.]"

@@ -6,18 +6,18 @@ from typing import NamedTuple
 from os_sdlc.errors import Problem
 from os_sdlc.hosts.arguments import last_value, take
 from os_sdlc.hosts.claude.agents import agent_folders, agents_in, field
-from os_sdlc.hosts.host import Launch, restriction_lost
-from os_sdlc.hosts.places import folders_up_from, in_main_checkout
+from os_sdlc.hosts.launch import Launch, restriction_lost
+from os_sdlc.hosts.project_files import folders_up_from, in_main_checkout
 from os_sdlc.hosts.roles import ROLES
 from os_sdlc.hosts.seal import is_unedited
 from os_sdlc.hosts.settings_file import settings_given
 from os_sdlc.text import quoted
 
 
-class Casting(NamedTuple):
+class Definition(NamedTuple):
     agent: str | None = None  # one that the host loads by name
     file: Path | None = None  # where the person defined it
-    hidden: bool = False  # whether the host would miss that file, from where the agent works
+    hidden: bool = False  # whether that file is only in the main checkout, and not the worktree
     instructions: str = ""  # a bundled role's
 
     @property
@@ -31,22 +31,22 @@ def reads_source(launch: Launch, source: str) -> bool:
     return "--restricted" not in launch.arguments and (sources is None or source in sources)
 
 
-def casting_for(launch: Launch) -> Casting:
+def definition_for(launch: Launch) -> Definition:
     if not (name := launch.node.agent):
-        return Casting()
+        return Definition()
     given = last_value(launch.arguments, "--agents")
     if given and name in settings_given(given, launch.directory):
-        casting = Casting(name)
+        definition = Definition(name)
     else:
-        casting = _from_files(name, launch)
+        definition = _from_files(name, launch)
     other = last_value(launch.arguments, "--agent")
-    if casting.agent and other not in (None, name):
+    if definition.agent and other not in (None, name):
         message = f"`--agent {other}` would replace the agent {name} of node {launch.node.name}"
         raise restriction_lost(message, "run this again without --agent")
-    return casting
+    return definition
 
 
-def _from_files(name: str, launch: Launch) -> Casting:
+def _from_files(name: str, launch: Launch) -> Definition:
     directory = Path(launch.directory)
     added, _ = take(launch.arguments, "--add-dir")
     seen = [*folders_up_from(directory), *(directory / each for each in added)]
@@ -59,8 +59,8 @@ def _from_files(name: str, launch: Launch) -> Casting:
         if own := [file for file in files if file not in bundled]:
             if bundled:
                 raise _shadowed(own[0], bundled)
-            return Casting(name, own[0], hidden=folder not in agent_folders(seen))
-    return Casting(instructions=ROLES[name].instructions) if name in ROLES else Casting(name)
+            return Definition(name, own[0], hidden=folder not in agent_folders(seen))
+    return Definition(instructions=ROLES[name].instructions) if name in ROLES else Definition(name)
 
 
 def _shadowed(own: Path, bundled: list[Path]) -> Problem:

@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Iterator
 
 from os_sdlc.errors import Problem
+from os_sdlc.hosts.host import Host
+from os_sdlc.hosts.launch import Launch
 from os_sdlc.text import quoted
 
 _WORD = re.compile(r"""[ \t]*((?:[^\s;&|<>()'"\\]|\\.|'[^']*'|"[^"]*")+)""")
@@ -15,27 +17,38 @@ _RUNS_ANOTHER = re.compile(
 )
 
 
-def runnable_in(directory: str, command: str) -> str:
+class ShellCommand(Host):
+    name = title = "--agent-command"
+    works_in_a_sandbox = True
+
+    def __init__(self, command: str) -> None:
+        self._command = command
+
+    def argv(self, launch: Launch) -> list[str]:
+        return ["/bin/sh", "-c", _runnable_in(launch.directory, self._command)]
+
+    def check_launch(self, launch: Launch) -> None:
+        """Raise if the command begins with a path that can't be run."""
+        directory = launch.directory
+        program = next((word for _, word in _words(_runnable_in(directory, self._command))), "")
+        if "/" not in program:
+            return  # only the shell knows its functions, keywords and PATH
+        path = os.path.normpath(os.path.join(directory, program))
+        if not os.path.isfile(path):
+            message = f"--agent-command runs {program}, which is neither here nor in {directory}"
+            raise Problem("bad_agent_command", message, "give --agent-command its whole path")
+        if not os.access(path, os.X_OK):
+            message = f"--agent-command runs {path}, which is not executable"
+            raise Problem("bad_agent_command", message, f"chmod +x {quoted(path)}")
+
+
+def _runnable_in(directory: str, command: str) -> str:
     """The command, with the whole path of a script that is here and that `directory` lacks."""
     for typed, word in reversed(list(_leading_words(command))):
         if os.path.isfile(word) and not os.path.exists(os.path.join(directory, word)):
             whole = quoted(os.path.abspath(word))
             command = command[: typed.start(1)] + whole + command[typed.end(1) :]
     return command
-
-
-def check(directory: str, command: str) -> None:
-    """Raise if the command begins with a path that can't be run."""
-    program = next((word for _, word in _words(runnable_in(directory, command))), "")
-    if "/" not in program:
-        return  # only the shell knows its functions, keywords and PATH
-    path = os.path.normpath(os.path.join(directory, program))
-    if not os.path.isfile(path):
-        message = f"--agent-command runs {program}, which is neither here nor in {directory}"
-        raise Problem("bad_agent_command", message, "give --agent-command its whole path")
-    if not os.access(path, os.X_OK):
-        message = f"--agent-command runs {path}, which is not executable"
-        raise Problem("bad_agent_command", message, f"chmod +x {quoted(path)}")
 
 
 def _words(command: str) -> Iterator[tuple[re.Match[str], str]]:

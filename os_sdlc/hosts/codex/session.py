@@ -1,14 +1,14 @@
 """What a headless Codex prints: the items of one turn, and how that ended."""
 
-from os_sdlc.hosts.output import EventReader
+from os_sdlc.hosts.json_fields import part, text_at, total
+from os_sdlc.hosts.session import JsonLinesSession
 from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.model import Json
-from os_sdlc.transcripts.fields import part, text_at, total
 
 
-class CodexReader(EventReader):
-    def __init__(self) -> None:
-        super().__init__()
+class CodexSession(JsonLinesSession):
+    def __init__(self, brief: str) -> None:
+        super().__init__(brief)
         self._had_subagents = False
 
     def _take(self, event: Json) -> None:

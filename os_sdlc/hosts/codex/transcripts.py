@@ -1,12 +1,15 @@
 """Codex's rollouts: events that open and close each turn, with the model's items in between."""
 
+import re
 from collections.abc import Iterator
 
+from os_sdlc.hosts import records
+from os_sdlc.hosts.json_fields import part, text_at
+from os_sdlc.hosts.turns import Turn, TurnState, time_of
+from os_sdlc.ledger.bindings import Binding
 from os_sdlc.model import Json
-from os_sdlc.transcripts import records
-from os_sdlc.transcripts.fields import part, text_at
-from os_sdlc.transcripts.turns import Turn, TurnState, time_of
 
+_UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call")
 _WORK = ("reasoning", "function_call_output", "custom_tool_call_output")
 
@@ -49,3 +52,19 @@ def _inherited(record: Json, path: str) -> bool:
     """Whether the record is the parent's: a forked child begins with a copy of its history."""
     ordinal, own_from = record.get("ordinal"), header(path).get("subagent_history_start_ordinal")
     return isinstance(ordinal, int) and isinstance(own_from, int) and ordinal < own_from
+
+
+def find(binding: Binding, home: str, since: float) -> tuple[str, str] | None:
+    if not re.fullmatch(_UUID, thread_id := binding.agent_id or ""):
+        return None
+    name = f"rollout-*-{thread_id}.jsonl"
+    found = records.matching(home, f"sessions/*/*/*/{name}", f"archived_sessions/{name}")
+    return (max(found, key=records.changed_at), thread_id) if found else None
+
+
+def _never(path: str) -> bool:
+    return False
+
+
+# A rollout records every ending, and is searched for only when missing. Nothing wakes its agent.
+may_have_moved = was_cut_off = will_be_woken = _never

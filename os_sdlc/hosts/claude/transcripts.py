@@ -1,12 +1,16 @@
 """Claude Code's transcripts: one record for each content block, with bookkeeping in between."""
 
+import os
+import re
 from collections.abc import Iterator
 from itertools import takewhile
 
+from os_sdlc.hosts import records
+from os_sdlc.hosts.claude.tasks import unfinished
+from os_sdlc.hosts.json_fields import part, text_at
+from os_sdlc.hosts.turns import Turn, TurnState, time_of
+from os_sdlc.ledger.bindings import Binding
 from os_sdlc.model import Json
-from os_sdlc.transcripts import records
-from os_sdlc.transcripts.fields import part, text_at
-from os_sdlc.transcripts.turns import Turn, TurnState, time_of
 
 HANDBACK = "SubagentHandback"
 _ENDINGS = ("end_turn", "stop_sequence", "refusal")
@@ -119,3 +123,73 @@ def was_cut_off(path: str) -> bool:
     return bool(details and transcript and details.st_mtime > transcript.st_mtime) and is_finished(
         path
     )
+
+
+def will_be_woken(path: str) -> bool:
+    # A foreground agent's background work is killed when it stops.
+    foreground = launch_details(path).get("requestShape") == "foreground"
+    return not foreground and bool(unfinished(records.tail(path) or b""))
+
+
+def find(binding: Binding, home: str, since: float) -> tuple[str, str] | None:
+    path = _of_agent(home, binding.agent_id, binding.transcript) if binding.agent_id else None
+    if not (path or binding.transcript) and binding.session_id:
+        earliest = since - 1  # file times come from a coarser clock
+        session, launch = binding.session_id, binding.launch_id
+        path = _of_dispatch(home, session, binding.dispatch_id, launch, earliest)
+    return (path, _agent_in(path)) if path else None
+
+
+def is_id(text: str | None) -> bool:
+    """Whether it is safe in a path or a pattern."""
+    return bool(text and re.fullmatch(r"[\w-]{1,128}", text))
+
+
+def _project_of(subagents_transcript: str) -> str:
+    return os.path.dirname(subagents_transcript.rpartition("/subagents/")[0])
+
+
+def may_have_moved(path: str) -> bool:
+    """Whether a session has begun in this subagent's project since it last wrote."""
+    return records.changed_at(_project_of(path)) > records.changed_at(path)
+
+
+def _of_agent(home: str, agent_id: str, last_known: str | None) -> str | None:
+    """An agent's newest transcript: `/clear` moves a running one to another session's folder."""
+    if not is_id(agent_id):
+        return None
+    name = f"*/subagents/agent-{agent_id}.jsonl"
+    if project := _project_of(last_known or ""):
+        found = records.matching(project, name)
+    else:
+        found = records.matching(home, f"projects/*/{name}", f"projects/*/{agent_id}.jsonl")
+    return max(found, key=records.changed_at, default=None)
+
+
+def _of_dispatch(
+    home: str, session_id: str, dispatch_id: int, launch_id: str | None, since: float
+) -> str | None:
+    """The transcript of the one agent that was launched for the dispatch, or claimed it."""
+    if not is_id(session_id):
+        return None
+    session = f"projects/*/{session_id}"
+    found = records.matching(home, f"{session}/subagents/agent-*.jsonl", f"{session}.jsonl")
+    recent = [path for path in found if records.changed_at(path) >= since]
+    if launch_id:
+        sure = [path for path in recent if launch_details(path).get("toolUseId") == launch_id]
+    else:
+        sure = [path for path in recent if _claimed(records.tail(path) or b"", dispatch_id)]
+    return sure[0] if len(sure) == 1 else None
+
+
+def _claimed(transcript: bytes, dispatch_id: int) -> bool:
+    # The marker alone won't do: an agent launched twice has it twice, and one of the two was
+    # refused. The one that got the claim ran the command and was shown the brief.
+    command = rb'"command": ?"(?:[^"\\]|\\.)*?subagent[-_]start %d\b' % dispatch_id
+    ran = re.search(command, transcript)
+    return bool(ran) and b"# Dispatch %d: " % dispatch_id in transcript
+
+
+def _agent_in(path: str) -> str:
+    """The id of the agent or session that a Claude Code transcript is named after."""
+    return os.path.basename(path).removeprefix("agent-").removesuffix(".jsonl")

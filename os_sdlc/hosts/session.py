@@ -1,13 +1,13 @@
-"""Reading what a headless agent prints, as it arrives and in bounded memory."""
+"""Talking to a headless agent: writing its stdin, and reading its stdout in bounded memory."""
 
 import re
 from abc import ABC, abstractmethod
 from typing import NamedTuple, Protocol
 
+from os_sdlc.hosts.json_fields import json_lines
 from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.model import MAX_TEXT_BYTES, Json
 from os_sdlc.system.logs import HEAD_BYTES, TAIL_BYTES, gap
-from os_sdlc.transcripts.fields import json_lines
 
 _EXHAUSTED = (
     r"(?i)(?<![\w./:-])(429|rate[ _-]limit(ed|_error|_exceeded)?|(insufficient_)?quota|usage limit"
@@ -32,17 +32,42 @@ class Report(NamedTuple):
         return bool(re.search(_EXHAUSTED, self.error or ""))
 
 
-class Reader(Protocol):
+class Stdin(Protocol):
+    """The agent's stdin. Writing never blocks."""
+
+    def write(self, data: bytes) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Session(Protocol):
+    """It is made in the runner, and pickled to the process that reads the agent's output."""
+
+    def start(self, stdin: Stdin) -> None:
+        """Say the first words. A session that answers the agent later keeps `stdin`."""
+
     def feed(self, data: bytes) -> None:
         """Take the next piece of stdout, which may end anywhere."""
 
     def report(self) -> Report: ...
 
 
-class PlainReader:
-    """For `--agent-command`, whose whole stdout is its message. Past the limit, the middle goes."""
+class OneWaySession:
+    """Sends the brief, and after that only reads."""
 
-    def __init__(self) -> None:
+    def __init__(self, brief: str) -> None:
+        self._brief = brief
+
+    def start(self, stdin: Stdin) -> None:
+        stdin.write(self._brief.encode(errors="replace") + b"\n")
+        stdin.close()
+
+
+class PlainSession(OneWaySession):
+    """The whole of stdout is the agent's message. Past the size limit, its middle is left out."""
+
+    def __init__(self, brief: str) -> None:
+        super().__init__(brief)
         self._size = 0
         self._head = bytearray()
         self._tail = bytearray()
@@ -60,10 +85,11 @@ class PlainReader:
         return Report(kept.decode("utf-8-sig", errors="replace"), conclusive=True)
 
 
-class EventReader(ABC):
+class JsonLinesSession(OneWaySession, ABC):
     """For a host that prints a JSON object on each line."""
 
-    def __init__(self) -> None:
+    def __init__(self, brief: str) -> None:
+        super().__init__(brief)
         self._report = Report()
         self._line = bytearray()
 
@@ -90,7 +116,7 @@ class EventReader(ABC):
             self._take(event)
 
     def _said(self, text: str, *, conclusive: bool) -> None:
-        """Blank words replace nothing."""
+        """Make `text` the last message, unless it is blank."""
         if not text.strip():
             return
         before, earlier = self._report.message, self._report.earlier

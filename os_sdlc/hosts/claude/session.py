@@ -1,16 +1,16 @@
 """What a headless Claude Code prints. Each turn ends in a result; background work starts more."""
 
-from os_sdlc.hosts.output import EventReader
+from os_sdlc.hosts.json_fields import part, text_at, total
+from os_sdlc.hosts.session import JsonLinesSession
 from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.model import Json
-from os_sdlc.transcripts.fields import part, text_at, total
 
 _INPUT = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 
 
-class ClaudeReader(EventReader):
-    def __init__(self) -> None:
-        super().__init__()
+class ClaudeSession(JsonLinesSession):
+    def __init__(self, brief: str) -> None:
+        super().__init__(brief)
         self._tasks: set[str] = set()  # the subagents and commands that are still running
         self._spoken: set[int] = set()  # the hashes of its messages
 

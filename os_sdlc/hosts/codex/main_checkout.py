@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from os_sdlc.hosts.codex.config import PROJECT, Layer, persons_layers
-from os_sdlc.hosts.host import restriction_lost
-from os_sdlc.hosts.places import files_under, in_main_checkout
+from os_sdlc.hosts.launch import restriction_lost
+from os_sdlc.hosts.project_files import files_under, in_main_checkout
 from os_sdlc.text import quoted
 
 

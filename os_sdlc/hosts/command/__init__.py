@@ -1,0 +1,1 @@
+"""Any shell command, as `run --agent-command` gives it."""

@@ -1,0 +1,21 @@
+"""What the runner asks of a host."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from os_sdlc.errors import Problem
+from os_sdlc.ledger.location import Location
+from os_sdlc.model import Node
+
+
+class Launch(NamedTuple):
+    """A headless agent that the runner wants."""
+
+    node: Node
+    directory: str
+    location: Location
+    arguments: Sequence[str]  # the person's own, for this host
+
+
+def restriction_lost(message: str, remedy: str) -> Problem:
+    return Problem("restriction_lost", message, remedy)

@@ -1,0 +1,158 @@
+"""The scribe's work on one agent: log its output, read it, and see that it reaches the ledger."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
+from enum import Enum, auto
+from functools import partial
+from typing import NamedTuple
+
+from os_sdlc.errors import Problem
+from os_sdlc.gates.supervision import store_patiently
+from os_sdlc.hosts.session import Report, Session, Stdin
+from os_sdlc.ledger.connection import connect
+from os_sdlc.ledger.location import Location
+from os_sdlc.model import Node
+from os_sdlc.runner.endings import AgentOutput, store_ending
+from os_sdlc.system.channels import Channel
+from os_sdlc.system.locks import Lock
+from os_sdlc.system.logs import Log
+from os_sdlc.system.processes import GRACE_SECONDS, POLL_SECONDS, STDOUT, Output
+from os_sdlc.workflow.reaper import verdict_lock
+from os_sdlc.workflow.routing import split_verdict_line
+
+# A host that has finished exits at once. After this long it hangs, or its runner is suspended.
+EXIT_SECONDS = 5
+
+
+class RecordingRequest(NamedTuple):
+    """What the runner tells the scribe about one agent."""
+
+    location: Location
+    dispatch_id: int
+    node: Node
+    session: Session
+    lock_path: str
+    log_path: str
+
+
+class Signal(Enum):
+    SILENT = auto()  # to the runner: the agent has closed its output
+    REPORT = auto()  # from the runner: the agent is dead; send what it said
+    STORED = auto()  # from the runner: that is in the ledger
+
+
+class Recorder:
+    def __init__(
+        self, request: RecordingRequest, stdin: Stdin, stdout: int, stderr: int, held: ExitStack
+    ) -> None:
+        self._request = request
+        self._stdin = stdin
+        self._session_error: str | None = None
+        self._pipes = Output(stdout, stderr)
+        self._log = held.enter_context(_open_log(request, request.log_path))
+        stderr_log = f"{request.log_path.removesuffix('.log')}.stderr.log"
+        self._stderr_log = held.enter_context(_open_log(request, stderr_log))
+        self._latest = AgentOutput(Report(), datetime.now(UTC))
+        self._printed_at = self._reviewed_at = 0.0
+        self._has_verdict = self._stored = False
+        self._verdict_lock: Lock | None = None
+        held.callback(self._hold_verdict_lock, False)
+
+    def serve(self, runner: Channel) -> None:
+        """Follow the agent until the runner has stored its ending, or has gone."""
+        with self._catching_session_errors():
+            self._request.session.start(self._stdin)
+        try:
+            self._follow(runner)
+            runner.receive()  # REPORT
+            runner.send(self._conclude())
+            runner.receive()  # STORED
+        except ConnectionError:
+            self._outlive_the_runner()
+
+    def _follow(self, runner: Channel) -> None:
+        while not runner.has_news(POLL_SECONDS, *self._pipes.open):
+            if self._pipes.read(self._take, 0) and not self._pipes.open:
+                runner.send(Signal.SILENT)
+            # Don't ask for a report after every piece: each can take megabytes of copying.
+            rested = time.monotonic() - self._reviewed_at > POLL_SECONDS
+            if rested and self._printed_at > self._reviewed_at:
+                self._review()
+            if self._is_left_waiting():
+                self._stored = True
+                with suppress(Problem, OSError):  # the runner will try too
+                    self._store(self._latest)
+
+    def _take(self, stream: int, data: bytes) -> None:
+        if stream == STDOUT:
+            with self._catching_session_errors():
+                self._request.session.feed(data)
+            self._printed_at = time.monotonic()
+        (self._log if stream == STDOUT else self._stderr_log).add(data)
+
+    @contextmanager
+    def _catching_session_errors(self) -> Iterator[None]:
+        """A plug-in's session may raise. The log goes on, and the agent is told no more."""
+        try:
+            yield
+        except Exception as error:
+            self._session_error = self._session_error or f"its host is broken: {error!r}"
+            self._stdin.close()
+
+    def _review(self) -> None:
+        self._reviewed_at = time.monotonic()
+        before = report = self._latest.report
+        with self._catching_session_errors():
+            report = self._request.session.report()
+        report = report._replace(error=self._session_error or report.error)
+        same = (report.message, report.conclusive) == (before.message, before.conclusive)
+        self._latest = AgentOutput(report, self._latest.at if same else datetime.now(UTC))
+        declared = split_verdict_line(self._request.node, report.message)
+        self._hold_verdict_lock(report.conclusive and declared is not None)
+
+    def _hold_verdict_lock(self, in_hand: bool) -> None:
+        """Hold a lock while we have a verdict to store, so that no sweep fails it as overdue."""
+        self._has_verdict = in_hand
+        if in_hand and not self._verdict_lock:
+            with suppress(OSError):
+                self._verdict_lock = Lock(*os.path.split(verdict_lock(self._request.lock_path)))
+        elif self._verdict_lock and not in_hand:
+            self._verdict_lock.close()
+            self._verdict_lock = None
+
+    def _is_left_waiting(self) -> bool:
+        finished = self._latest.report.finished or not self._pipes.open
+        waited = time.monotonic() - self._printed_at
+        return self._has_verdict and finished and waited > EXIT_SECONDS and not self._stored
+
+    def _conclude(self) -> AgentOutput:
+        self._pipes.drain(self._take)
+        self._review()
+        self._log.close()
+        self._stderr_log.close()
+        return self._latest._replace(stderr_tail=self._stderr_log.tail(1000))
+
+    def _outlive_the_runner(self) -> None:
+        ended_by_itself = not self._pipes.open
+        give_up = time.monotonic() + GRACE_SECONDS + 1  # its group's leader is ending it
+        while self._pipes.open and time.monotonic() < give_up:
+            self._pipes.read(self._take, POLL_SECONDS)
+        output = self._conclude()
+        if ended_by_itself:
+            output = output._replace(report=output.report._replace(finished=True))
+        self._store(output.cut_short("its runner died"))
+
+    def _store(self, output: AgentOutput) -> None:
+        with connect(self._request.location) as ledger:
+            store_patiently(ledger, partial(store_ending, self._request.dispatch_id, output))
+
+
+def _open_log(request: RecordingRequest, path: str) -> Log:
+    try:
+        request.location.subfolder("logs")
+        return Log(path)
+    except OSError:  # nothing depends on a log
+        return Log(os.devnull)

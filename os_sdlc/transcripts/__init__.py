@@ -1,1 +1,0 @@
-"""Reading and finding the transcripts that hosts keep. Nothing here writes."""

@@ -1,0 +1,41 @@
+"""All that is known of a host is in its folder, and only the registry names it."""
+
+import re
+
+import pytest
+
+from os_sdlc.errors import Problem
+from os_sdlc.hosts.registry import BUILT_IN, host_named
+from tests.support.checkout import SOURCES
+from tests.support.programs import CHECKOUT
+from tests.support.project import python
+
+# The remedy for a read-only ledger names a sandbox's flag, and the ledger can't import hosts.
+EXCEPTIONS = {("ledger/sqlite.py", "codex")}
+
+
+def test_no_source_names_a_host_outside_its_folder():
+    naming = {
+        (str(path.relative_to(CHECKOUT / "os_sdlc")), name)
+        for path in SOURCES
+        for name in BUILT_IN
+        if re.search(name, path.read_text(), re.IGNORECASE) and path.parent.name != name
+    }
+    assert naming == {("hosts/registry.py", name) for name in BUILT_IN} | EXCEPTIONS
+
+
+def test_an_unknown_name_is_no_host():
+    with pytest.raises(Problem) as raised:
+        host_named("opencode")
+    assert raised.value.code == "unknown_host"
+
+
+def test_a_built_in_host_is_loaded_without_its_parts_or_a_scan():
+    script = (
+        "import sys; from os_sdlc.hosts import registry; list(registry.built_in())\n"
+        "print(*sys.modules)"
+    )
+    loaded = python("-c", script).stdout.split()
+    assert "importlib.metadata" not in loaded
+    inside = {name for name in loaded if re.match(r"os_sdlc\.hosts\.\w+\.", name)}
+    assert inside == {f"os_sdlc.hosts.{name}.host" for name in BUILT_IN}
