@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from os_sdlc import Client
 from tests.support.commands import DONE
 from tests.support.maps import SIMPLE
 from tests.support.programs import CHECKOUT
@@ -135,3 +136,15 @@ def test_another_machines_path_is_never_looked_at_here(project, each_database, m
     [step] = project.steps(1)
     assert (step["work_location"]["found"], step["uncommitted"]) == ("other_machine", None)
     assert f"on the machine desk, on the branch {BRANCH}." in step["instruction"]
+
+
+def test_a_client_compares_with_the_checkout_that_it_was_given(project):
+    work(project, commit("a"))
+    mine = project.root.parent / "mine"
+    project.git("worktree", "add", "-q", "-b", "mine", mine)
+    client = Client(directory=mine)
+    for each in (
+        *client.next_step(1)["steps"],
+        *client.run(1, agent_command="false")["implementations"],
+    ):
+        assert each["work_location"]["compared_with"] == str(mine)

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from os_sdlc.api.context import Context
 from os_sdlc.api.replies import Ending, Settled, Standing
 from os_sdlc.model import Dispatch, Implementation
 from os_sdlc.model.steps import Step
-from os_sdlc.workflow.work_location import with_work_location
+from os_sdlc.workflow.steps import with_work_location
 
 
 def standing(implementation: Implementation) -> Standing:
@@ -32,6 +33,8 @@ def ending(dispatch: Dispatch, accepted: bool) -> Ending:
     }
 
 
-def settled(dispatch: Dispatch, accepted: bool, following: Sequence[Step]) -> Settled:
+def settled(
+    context: Context, dispatch: Dispatch, accepted: bool, following: Sequence[Step]
+) -> Settled:
     """This may run git, so call it outside a transaction."""
-    return {**ending(dispatch, accepted), "next": with_work_location(following)}
+    return {**ending(dispatch, accepted), "next": with_work_location(following, context.directory)}

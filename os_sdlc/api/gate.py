@@ -94,7 +94,7 @@ def _run_node(context: Context, dispatch_id: int) -> Settled:
             with signals_go_to(context, job.gate.pass_on):
                 dispatch = job.run(ledger, audience, lambda: False, sweeps=True)
         accepted = not replay and dispatch.settled_by == Source.RUNNER
-        return settled(dispatch, accepted, steps_after(ledger, dispatch))
+        return settled(context, dispatch, accepted, steps_after(ledger, dispatch))
 
 
 def _wait(context: Context, ids: list[int]) -> Waited:

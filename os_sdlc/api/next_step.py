@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from os_sdlc.api.context import Context
 from os_sdlc.model.steps import NextSteps
-from os_sdlc.workflow.next_step import ask
+from os_sdlc.workflow.next_step import next_steps
 
 
 def next_step(
@@ -13,4 +13,4 @@ def next_step(
     if not ids and not context.location.exists():
         return {"steps": [], "held_back": [], "finished": []}
     with context.opened() as (ledger, now):
-        return ask(ledger, ids, limit, now, wait_seconds)
+        return next_steps(ledger, ids, limit, now, wait_seconds, context.directory)

@@ -63,12 +63,12 @@ def run(
         ):
             if dispatch_id:
                 dispatch = driver.run_one(dispatch_id)
-                return settled(dispatch, True, steps_after(ledger, dispatch))
+                return settled(context, dispatch, True, steps_after(ledger, dispatch))
             running = Run(driver, ids, jobs)
             running.until_none_can_move(observer.tick)
             observer.interrupted = driver.interrupted.is_set()
             stopped = driver.why_stopped() or running.passed_over
-            return summarise(ledger, running.seen, stopped, ledger.now()).as_json()
+            return summarise(ledger, running.seen, stopped, ledger.now(), context.directory)
 
 
 def _host_and_words(flag: str, text: str) -> tuple[str, list[str]]:

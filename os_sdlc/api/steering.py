@@ -13,7 +13,6 @@ from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model.steps import DispatchRef
 from os_sdlc.system.inputs import handed_in
 from os_sdlc.workflow import callers, recovery, releasing, steps
-from os_sdlc.workflow.work_location import with_work_location
 from os_sdlc.worktrees import making
 from os_sdlc.worktrees.checking import place_after_move, trouble_with_place
 
@@ -46,7 +45,7 @@ def cancel(context: Context, implementation_id: int) -> Cancelled:
         changed = recovery.cancel(tx, _caller(tx, "cancel"), implementation_id, now)
         implementation = implementations.get(tx, implementation_id)
         closing = steps.steps_of(tx, implementation, now)
-    [step] = with_work_location(closing)
+    [step] = steps.with_work_location(closing, context.directory)
     return {
         **standing(implementation),
         "changed": changed,

@@ -58,7 +58,7 @@ def _store(context: Context, submission: Submission) -> Settled:
         raise refusal
     # Whoever runs it again after an outage is answered as if the first try had not been saved.
     repeated = submission._replace(content=storable(submission.content)) in recovered
-    return settled(dispatch, accepted or repeated, following)
+    return settled(context, dispatch, accepted or repeated, following)
 
 
 def _saved(context: Context, submission: Submission, created_at: datetime | None) -> str:

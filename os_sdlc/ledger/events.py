@@ -1,12 +1,14 @@
 """The `events` table: an append-only record of every change."""
 
 from datetime import datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Dispatch, Implementation, Json, Source
+from os_sdlc.model import Dispatch, Implementation, Source
+from os_sdlc.text import timestamp
 
-_FIELDS = ("time", "kind", "source", "dispatch_id", "detail", "verdict", "content")
+if TYPE_CHECKING:  # most hooks need no rows
+    from os_sdlc.model.rows import EventRow
 
 
 class Route(NamedTuple):
@@ -57,9 +59,24 @@ def routes(tx: Transaction, implementation_id: int) -> list[Route]:
     return list(map(Route._make, tx.rows(query, id=implementation_id)))
 
 
-def history(tx: Transaction, implementation_id: int) -> list[Json]:
-    query = f"SELECT {', '.join(_FIELDS)} FROM events WHERE implementation_id = :id ORDER BY id"
-    return [dict(zip(_FIELDS, row, strict=True)) for row in tx.rows(query, id=implementation_id)]
+def history(tx: Transaction, implementation_id: int) -> list["EventRow"]:
+    query = """
+        SELECT time, kind, source, dispatch_id, detail, verdict, content FROM events
+        WHERE implementation_id = :id ORDER BY id
+    """
+    rows = tx.rows(query, id=implementation_id)
+    return [
+        {
+            "time": timestamp(time),
+            "kind": kind,
+            "source": source,
+            "dispatch_id": dispatch_id,
+            "detail": detail,
+            "verdict": verdict,
+            "content": content,
+        }
+        for time, kind, source, dispatch_id, detail, verdict, content in rows
+    ]
 
 
 def holds(tx: Transaction, dispatch: Dispatch, content: str) -> bool:

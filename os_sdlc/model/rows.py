@@ -4,6 +4,8 @@ from typing import TypedDict
 
 from os_sdlc.model.steps import Logs, Why, WorkLocation
 
+RECENTLY_FINISHED = 50  # how many finished implementations a board has, without `--all`
+
 
 class Failure(TypedDict):
     dispatch_id: int

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import NamedTuple
 
 from os_sdlc.ledger import dispatches, handoffs, implementations
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import Action, Implementation, ImplementationState, Reason
+from os_sdlc.model import Implementation, ImplementationState, Reason
 from os_sdlc.model.rows import Row, RunRow, RunSummary
 from os_sdlc.model.steps import WorkLocation
 from os_sdlc.system.checkouts import is_checkout
@@ -17,38 +16,13 @@ from os_sdlc.views.wording import leading_row
 from os_sdlc.workflow.work_location import Found, locate_work, recorded_place, tip_of
 from os_sdlc.worktrees.unsaved import commit_command
 
-ALL_COMPLETE, SOME_FAILED, SOME_WAIT, INTERRUPTED = 0, 1, 3, 130
 
-
-class Summary(NamedTuple):
-    rows: list[RunRow]  # one for each implementation
-    stopped: str | None  # why the run ended early
-    location: Location
-
-    @property
-    def exit_status(self) -> int:
-        actions = {row["action"] for row in self.rows}
-        if actions <= {Action.COMPLETE}:
-            return ALL_COMPLETE
-        return (
-            SOME_FAILED
-            if self.stopped or actions & {Action.FAILED, Action.CANCELLED}
-            else SOME_WAIT
-        )
-
-    @property
-    def restart(self) -> str | None:
-        """The one command that restarts all that an early end failed."""
-        ids = [row["implementation_id"] for row in self.rows if self.stopped and row["cut_short"]]
-        return self.location.command("resume", *ids) if ids else None
-
-    def as_json(self) -> RunSummary:
-        return {"implementations": self.rows, "stopped": self.stopped, "resume": self.restart}
-
-
-def summarise(ledger: Ledger, ids: Iterable[int], stopped: str | None, now: datetime) -> Summary:
+def summarise(
+    ledger: Ledger, ids: Iterable[int], stopped: str | None, now: datetime, caller_directory: str
+) -> RunSummary:
     recorded = [_read(ledger, id, now) for id in sorted(ids)]
-    located = locate_work([recorded_place(ledger.location, task) for task, *_ in recorded])
+    places = [recorded_place(ledger.location, task) for task, *_ in recorded]
+    located = locate_work(places, caller_directory)
     rows: list[RunRow] = []
     for (task, row, cost, cut_short), work in zip(recorded, located, strict=True):
         if task.state == ImplementationState.COMPLETE and task.branch:
@@ -62,7 +36,9 @@ def summarise(ledger: Ledger, ids: Iterable[int], stopped: str | None, now: date
                 "work_location": work,
             }
         )
-    return Summary(rows, stopped, ledger.location)
+    to_resume = [row["implementation_id"] for row in rows if stopped and row["cut_short"]]
+    resume = ledger.location.command("resume", *to_resume) if to_resume else None
+    return {"implementations": rows, "stopped": stopped, "resume": resume}
 
 
 def _read(ledger: Ledger, id: int, now: datetime) -> tuple[Implementation, Row, float | None, bool]:

@@ -17,7 +17,15 @@ from os_sdlc.model import (
     Worker,
 )
 from os_sdlc.model.phrases import why_in_words
-from os_sdlc.model.rows import Board, DispatchStatus, Failure, GateRow, Needs, Row
+from os_sdlc.model.rows import (
+    RECENTLY_FINISHED,
+    Board,
+    DispatchStatus,
+    Failure,
+    GateRow,
+    Needs,
+    Row,
+)
 from os_sdlc.model.steps import Why
 from os_sdlc.text import time_or_none
 from os_sdlc.workflow.accepting import acceptable
@@ -25,8 +33,6 @@ from os_sdlc.workflow.choices import answer_commands
 from os_sdlc.workflow.explaining import logs_of, why
 from os_sdlc.workflow.kinds import kind_of, work_at
 from os_sdlc.workflow.steps import action_of
-
-RECENTLY_FINISHED = 50
 
 
 def board(tx: Transaction, now: datetime, *, everything: bool = False) -> Board:

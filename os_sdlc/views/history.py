@@ -35,18 +35,7 @@ def history(tx: Transaction, implementation_id: int, now: datetime) -> History:
         "dispatches": [
             _dispatch_row(tx, each, now) for each in dispatches.history(tx, implementation.id)
         ],
-        "events": [
-            {
-                "time": timestamp(event["time"]),
-                "kind": event["kind"],
-                "source": event["source"],
-                "dispatch_id": event["dispatch_id"],
-                "detail": event["detail"],
-                "verdict": event["verdict"],
-                "content": event["content"],
-            }
-            for event in events.history(tx, implementation.id)
-        ],
+        "events": events.history(tx, implementation.id),
     }
 
 

@@ -3,8 +3,9 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from os_sdlc.api.context import Context
+from os_sdlc.api.pages import log_tail
 from os_sdlc.model.rows import DispatchRow, EventRow, History
-from os_sdlc.system.logs import tail_of
 
 LOG_BYTES = 16 * 1024
 
@@ -24,11 +25,9 @@ class Entry(NamedTuple):
         return (datetime.fromisoformat(self.dispatch["settled_at"]) - began).total_seconds()
 
 
-def entries(history: History, *, logs_are_here: bool) -> list[Entry]:
-    """On a shared ledger, another machine's log path may name some other file of this one."""
-
+def entries(context: Context, history: History) -> list[Entry]:
     def end_of(path: str | None) -> str:
-        return tail_of(path, LOG_BYTES) if path and logs_are_here else ""
+        return log_tail(context, history["machine"], path, LOG_BYTES)
 
     of_dispatch: dict[int | None, Entry] = {
         each["dispatch_id"]: Entry([], each, end_of(each["log"]), end_of(each["stderr_log"]))

@@ -10,10 +10,8 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 
-from os_sdlc.model import Map, Node
+from os_sdlc.api.pages import DrawnNode, Edge, Journey
 from os_sdlc.text import one_line
-from os_sdlc.views.drawings import outline
-from os_sdlc.views.drawings.outline import Edge
 
 _HALF = 96  # of a box's width; the column's middle is x = 0
 _HEAD, _END, _BRANCH, _GAP = 50, 32, 46, 36  # heights
@@ -22,8 +20,7 @@ _LEFT, _RIGHT = -1, 1
 
 
 class Box(NamedTuple):
-    name: str
-    node: Node | None  # None for an end
+    node: DrawnNode
     x: float
     y: float
     width: float
@@ -32,19 +29,13 @@ class Box(NamedTuple):
 
     @property
     def title(self) -> str:
-        return _cut(outline.short_name(self.node) if self.node else self.name, 17)
+        return _cut(self.node.short_name, 17)
 
     @property
     def subtitle(self) -> str:
-        if not self.node:
-            return ""
         minutes = self.node.deadline_minutes
-        limit = f" · {minutes:g} min" if minutes and not self.branches else ""
-        return _cut(outline.worker(self.node), 27 - len(limit)) + limit
-
-    @property
-    def tooltip(self) -> str:
-        return ", ".join(outline.caption(self.node)) if self.node else self.name
+        limit = f" · {minutes:g} min" if minutes else ""
+        return _cut(self.node.worker or "", 27 - len(limit)) + limit
 
 
 class Arrow(NamedTuple):
@@ -75,7 +66,7 @@ class _Side:
             _HALF + 20 + _LETTER * max((cell_len(_label(e)) for e in edges), default=0)
         )
         self.reach = self.first_lane + _LANE * max(self.lanes.values(), default=0)
-        # From the top. Ways out face where they go, the inner lane first, so that they don't cross.
+        # Where edges meet each box, from the top, in an order in which they don't cross.
         self.ports: dict[str, list[Edge | None]] = defaultdict(list)  # None is the way in
         for edge in sorted(edges, key=lambda edge: self.lanes[edge.target]):
             self.ports[edge.source].append(edge)
@@ -86,7 +77,7 @@ class _Side:
                 ports.reverse()
 
     def _y(self, box: Box, port: Edge | None) -> float:
-        ports = self.ports[box.name]
+        ports = self.ports[box.node.name]
         return box.y + box.height / 2 + _PORT * (ports.index(port) - (len(ports) - 1) / 2)
 
     def arrow(self, edge: Edge, source: Box, target: Box) -> Arrow:
@@ -102,12 +93,11 @@ class _Side:
         return Arrow(edge, path, _label(edge), sign * (_HALF + 9), out - 4, anchor)
 
 
-def lay_out(map: Map) -> Picture:
-    order = outline.reading_order(map)
-    places = {name: place for place, name in enumerate(order)}
+def lay_out(journey: Journey) -> Picture:
+    places = {node.name: place for place, node in enumerate(journey.nodes)}
     straight: dict[str, Edge] = {}
     around: dict[int, list[Edge]] = {_LEFT: [], _RIGHT: []}
-    for edge in outline.edges_of(map):
+    for edge in journey.edges:
         step = places[edge.target] - places[edge.source]
         if step != 1 or straight.setdefault(edge.source, edge) is not edge:
             around[_RIGHT if step > 0 else _LEFT].append(edge)
@@ -115,9 +105,10 @@ def lay_out(map: Map) -> Picture:
 
     boxes: dict[str, Box] = {}
     y: float = _MARGIN
-    for name in order:
-        boxes[name] = _box(map, name, y, max(len(side.ports[name]) for side in (left, right)))
-        y += boxes[name].height + _GAP
+    for node in journey.nodes:
+        ports = max(len(side.ports[node.name]) for side in (left, right))
+        boxes[node.name] = _box(node, y, ports)
+        y += boxes[node.name].height + _GAP
     arrows = [_down(edge, boxes[edge.target]) for edge in straight.values()]
     for side in (left, right):
         arrows += [side.arrow(edge, boxes[edge.source], boxes[edge.target]) for edge in side.edges]
@@ -125,16 +116,15 @@ def lay_out(map: Map) -> Picture:
     return Picture(-left.reach - _MARGIN, width, y - _GAP + _MARGIN, [*boxes.values()], arrows)
 
 
-def _box(map: Map, name: str, y: float, ports: int) -> Box:
-    node = map.nodes.get(name)
-    if not node:
-        return Box(name, None, -_HALF / 1.6, y, _HALF / 0.8, _END, [])
+def _box(node: DrawnNode, y: float, ports: int) -> Box:
+    if not node.worker:
+        return Box(node, -_HALF / 1.6, y, _HALF / 0.8, _END, [])
     branches = [
-        Box(each.name, each, 6 - _HALF, y + _HEAD + n * (_BRANCH + 6), 2 * _HALF - 12, _BRANCH, [])
-        for n, each in enumerate(outline.branches_of(map, node))
+        Box(each, 6 - _HALF, y + _HEAD + n * (_BRANCH + 6), 2 * _HALF - 12, _BRANCH, [])
+        for n, each in enumerate(node.branches)
     ]
     height = max(_HEAD + len(branches) * (_BRANCH + 6), _PORT * ports + 12)
-    return Box(name, node, -_HALF, y, 2 * _HALF, height, branches)
+    return Box(node, -_HALF, y, 2 * _HALF, height, branches)
 
 
 def _down(edge: Edge, target: Box) -> Arrow:
@@ -143,7 +133,7 @@ def _down(edge: Edge, target: Box) -> Arrow:
 
 
 def _lanes(edges: list[Edge], places: dict[str, int]) -> dict[str, int]:
-    """Each target's lane. Short ones lie inside, and those that don't meet share."""
+    """Each target's lane. Short edges get the inner ones; edges that don't overlap share one."""
     touched: dict[str, list[int]] = defaultdict(list)
     for edge in edges:
         touched[edge.target] += [places[edge.source], places[edge.target]]

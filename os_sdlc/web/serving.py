@@ -8,18 +8,18 @@ from collections.abc import Callable
 from flask import Flask
 from waitress.server import create_server
 
+from os_sdlc.api.context import Context
 from os_sdlc.errors import Problem
-from os_sdlc.ledger.location import Location
 
 ADDRESS = "127.0.0.1"
 
 
-def serve(site: Flask, port: int, location: Location, announce: Callable[[str], None]) -> None:
+def serve(site: Flask, port: int, context: Context, announce: Callable[[str], None]) -> None:
     """Serve until Ctrl-C. `announce` gets the URL once it answers."""
     try:
         listener = socket.create_server((ADDRESS, port))
     except OSError as error:
-        remedy = f"let it pick a free one: {location.command('web', '--port', 0)}"
+        remedy = f"let it pick a free one: {context.command('web', '--port', 0)}"
         if error.errno == errno.EADDRINUSE:
             raise Problem("port_in_use", f"port {port} is in use", remedy) from None
         raise Problem(

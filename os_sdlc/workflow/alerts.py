@@ -5,7 +5,6 @@ import os
 
 from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.ledger.location import Location
 from os_sdlc.model import PASS, Dispatch, State
 from os_sdlc.workflow.callers import identifying_variables
 from os_sdlc.workflow.explaining import why
@@ -38,16 +37,15 @@ def alert(
         "detail": detail or dispatch.detail,
         "why": why(tx, implementation, latest),
     }
-    tx.after_commit.append(lambda: _launch(command, json.dumps(payload), tx.location))
+    tx.after_commit.append(lambda: _launch(command, json.dumps(payload), tx))
 
 
 def _severity(dispatch: Dispatch) -> tuple[bool, bool, int]:
     return dispatch.state == State.FAILED, dispatch.verdict != PASS, dispatch.id
 
 
-def _launch(command: str, payload: str, location: Location) -> None:
+def _launch(command: str, payload: str, tx: Transaction) -> None:
     import subprocess
-    import sys
     import tempfile
 
     from os_sdlc.system.descendants import MARKS_VARIABLE
@@ -57,7 +55,7 @@ def _launch(command: str, payload: str, location: Location) -> None:
     environment = {name: value for name, value in os.environ.items() if name not in agents}
     # With files for its streams and a session of its own, it can't block us or our caller.
     try:
-        logs = location.subfolder("logs")
+        logs = tx.location.subfolder("logs")
         with tempfile.TemporaryFile(dir=logs) as stdin, open(f"{logs}/notify.log", "ab") as log:
             stdin.write(payload.encode() + b"\n")
             stdin.seek(0)
@@ -71,4 +69,4 @@ def _launch(command: str, payload: str, location: Location) -> None:
                 start_new_session=True,
             )
     except OSError as error:
-        print(f"warning: OS_SDLC_NOTIFY did not start: {error}", file=sys.stderr)
+        tx.warn(f"OS_SDLC_NOTIFY did not start: {error}")

@@ -11,9 +11,8 @@ from os_sdlc.model import Action, Dispatch, Source
 from os_sdlc.model.steps import NextSteps, Step
 from os_sdlc.workflow.isolation import contained
 from os_sdlc.workflow.scheduler import hand_out, hand_out_if_due
-from os_sdlc.workflow.steps import FOR_THE_ORCHESTRATOR, steps_of
+from os_sdlc.workflow.steps import FOR_THE_ORCHESTRATOR, steps_of, with_work_location
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
-from os_sdlc.workflow.work_location import with_work_location
 
 RECENTLY_FINISHED = 10
 
@@ -24,24 +23,29 @@ def after(tx: Transaction, settled: Dispatch, source: Source, now: datetime) -> 
     return steps_of(tx, implementations.get(tx, settled.implementation_id), now)
 
 
-def ask(
-    ledger: Ledger, ids: Sequence[int], limit: int | None, now: datetime, patience: float = 0
+def next_steps(
+    ledger: Ledger,
+    ids: Sequence[int],
+    limit: int | None,
+    now: datetime,
+    wait_seconds: float,
+    caller_directory: str,
 ) -> NextSteps:
-    """The steps now; or with patience, once there is something to do or to tell."""
-    give_up = time.monotonic() + patience
-    reply = first = _ask_once(ledger, ids, limit, now)
+    """The steps now; or within `wait_seconds`, as soon as there is something to do or tell."""
+    give_up = time.monotonic() + wait_seconds
+    reply = first = _steps_now(ledger, ids, limit, now)
     while _only_waits(reply) and _what_it_says(reply) == _what_it_says(first):
         if (left := give_up - time.monotonic()) <= 0:
             break
         time.sleep(min(TICK_SECONDS, left))
-        reply = _ask_once(ledger, ids, limit, swept(ledger))
-    reply["steps"] = with_work_location(reply["steps"])
+        reply = _steps_now(ledger, ids, limit, swept(ledger))
+    reply["steps"] = with_work_location(reply["steps"], caller_directory)
     if "finished" in reply:  # every reply repeats these, so skip the slow comparison
-        reply["finished"] = with_work_location(reply["finished"], compare=False)
+        reply["finished"] = with_work_location(reply["finished"], caller_directory, compare=False)
     return reply
 
 
-def _ask_once(ledger: Ledger, ids: Sequence[int], limit: int | None, now: datetime) -> NextSteps:
+def _steps_now(ledger: Ledger, ids: Sequence[int], limit: int | None, now: datetime) -> NextSteps:
     hand_out_if_due(ledger, ids, limit, Source.AGENT, now)
     with ledger.reading() as tx:
         named = [implementations.get(tx, id) for id in dict.fromkeys(ids)]

@@ -1,5 +1,6 @@
 """Steps: what the orchestrator is to do now."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from os_sdlc.hosts.marker import marker
@@ -15,14 +16,11 @@ from os_sdlc.model import (
     Reason,
     Worker,
 )
-from os_sdlc.model.phrases import describe as describe
 from os_sdlc.model.phrases import why_in_words
 from os_sdlc.model.steps import DispatchRef, Step
 from os_sdlc.text import time_or_none
 from os_sdlc.workflow.choices import answer_commands
-from os_sdlc.workflow.explaining import outcome_line as outcome_line
 from os_sdlc.workflow.explaining import why
-from os_sdlc.workflow.work_location import recorded_place
 
 FOR_THE_ORCHESTRATOR = (Action.DISPATCH, Action.RUN_GATE)
 
@@ -139,16 +137,39 @@ def _closing_step(tx: Transaction, implementation: Implementation) -> Step:
     if implementation.state != ImplementationState.COMPLETE:
         resume = tx.location.command("resume", implementation.id)
         parts.append(f"A person can go on with `{resume}`.")
-    place = recorded_place(tx.location, implementation)
     return {
         **_bare_step(implementation, implementation.state),
         "instruction": " ".join(filter(None, parts)),
         "why": reasons,
-        "branch": place.branch,
-        "repository": place.repository,
-        "machine": place.other_machine,
+        "branch": implementation.branch,
+        "repository": implementation.repository,
+        "machine": None if tx.location.is_home_of(implementation) else implementation.machine,
         "uncommitted": None,
     }
+
+
+def with_work_location(
+    steps: Iterable[Step], caller_directory: str, *, compare: bool = True
+) -> list[Step]:
+    """The same steps, where each closing one says where its work is. This may run git."""
+    placed = [step.copy() for step in steps]
+    closing = [
+        each for each in placed if each["implementation_state"] != ImplementationState.ACTIVE
+    ]
+    if not closing:
+        return placed
+    from os_sdlc.workflow.work_location import RecordedPlace, locate_work
+
+    places = [
+        RecordedPlace(each["directory"], each["branch"], each["repository"], each["machine"])
+        for each in closing
+    ]
+    located = locate_work(places, caller_directory, compare=compare)
+    for step, work in zip(closing, located, strict=True):
+        step["branch"], step["uncommitted"] = work["branch"], work["uncommitted"]
+        step["work_location"] = work
+        step["instruction"] += f" {work['summary']}"
+    return placed
 
 
 def identify(dispatch: Dispatch) -> DispatchRef:

@@ -1,7 +1,7 @@
 """Where an implementation's work really is. Git is slow, so ask outside a transaction."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from enum import StrEnum, auto
 from typing import NamedTuple
@@ -9,9 +9,10 @@ from typing import NamedTuple
 from os_sdlc.errors import Problem
 from os_sdlc.ledger.folders import FOLDER, WORKTREES
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import Implementation, ImplementationState
-from os_sdlc.model.steps import Step, WorkLocation
+from os_sdlc.model import Implementation
+from os_sdlc.model.steps import WorkLocation
 from os_sdlc.system import checkouts
+from os_sdlc.system.git import git, inspect_all
 
 _SHORT_ID = 12
 _COMMITTED_OR_NOT = {True: "with uncommitted changes", False: "all committed", None: ""}
@@ -46,29 +47,10 @@ def tip_of(work: WorkLocation) -> str | None:
     return work["branch"] or (work["commit"] and work["commit"][:_SHORT_ID])
 
 
-def with_work_location(steps: Iterable[Step], *, compare: bool = True) -> list[Step]:
-    """The same steps, where each closing one says where its work is."""
-    placed = [step.copy() for step in steps]
-    closing = [
-        each for each in placed if each["implementation_state"] != ImplementationState.ACTIVE
-    ]
-    places = [
-        RecordedPlace(each["directory"], each["branch"], each["repository"], each["machine"])
-        for each in closing
-    ]
-    for step, work in zip(closing, locate_work(places, compare=compare), strict=True):
-        step["branch"], step["uncommitted"] = work["branch"], work["uncommitted"]
-        step["work_location"] = work
-        step["instruction"] += f" {work['summary']}"
-    return placed
-
-
-def locate_work(places: Sequence[RecordedPlace], *, compare: bool = True) -> list[WorkLocation]:
+def locate_work(
+    places: Sequence[RecordedPlace], caller_directory: str, *, compare: bool = True
+) -> list[WorkLocation]:
     """With `compare`, also find what is yet to be merged, which takes several more git calls."""
-    if not places:
-        return []
-    from os_sdlc.system.git import inspect_all
-
     pairs = [(place, _what_is_at(place)) for place in places]
     seen = inspect_all(place.directory for place, found in pairs if found == Found.CHECKOUT)
     located = []
@@ -87,7 +69,7 @@ def locate_work(places: Sequence[RecordedPlace], *, compare: bool = True) -> lis
             work["uncommitted"] = checkout.dirty
         if compare and place.finished and not place.other_machine:
             with suppress(Problem):  # git or the repository is gone, so it stays unknown
-                work = _with_unmerged(work, place)
+                work = _with_unmerged(work, place, caller_directory)
         work["summary"] = _in_words(place, work)
         located.append(work)
     return located
@@ -110,13 +92,11 @@ def _what_is_at(place: RecordedPlace) -> Found:
     return Found.CHECKOUT
 
 
-def _with_unmerged(work: WorkLocation, place: RecordedPlace) -> WorkLocation:
+def _with_unmerged(work: WorkLocation, place: RecordedPlace, caller_directory: str) -> WorkLocation:
     """Compare a task that has a branch of its own with the person's checkout."""
-    from os_sdlc.system.git import git
-
     if not (place.branch and place.repository):
         return work
-    target = _persons_checkout(place.directory, place.repository)
+    target = _persons_checkout(place.directory, place.repository, caller_directory)
     own = f"refs/heads/{place.branch}"
     own_commit = git(target, "for-each-ref", "--format=%(objectname)", own).strip()
 
@@ -134,9 +114,9 @@ def _with_unmerged(work: WorkLocation, place: RecordedPlace) -> WorkLocation:
     return {**work, "branch": branch, "compared_with": target, "unmerged": unmerged}
 
 
-def _persons_checkout(directory: str, repository: str) -> str:
+def _persons_checkout(directory: str, repository: str, caller_directory: str) -> str:
     """The caller's checkout of the task's repository, unless it is a task's; else the main one."""
-    here = checkouts.checkout_of(".")
+    here = checkouts.checkout_of(caller_directory)
     if not here or checkouts.repository_of(here) != repository:
         return repository
     is_a_tasks = checkouts.is_within(directory, here) and here != repository

@@ -6,7 +6,7 @@ from os_sdlc.api.client import Client
 from os_sdlc.cli import parameters
 from os_sdlc.cli.declaring import command, option
 from os_sdlc.cli.output import say
-from os_sdlc.errors import Problem, as_problem, missing_extra
+from os_sdlc.errors import Problem, missing_extra
 
 
 def _port(typed: str) -> int:
@@ -30,8 +30,9 @@ def web(client: Client, port: int) -> None:
         raise missing_extra("web", "the web page") from None
     with suppress(Problem):  # this sweeps; any trouble is shown on the page
         client.status()
-    context = client.context
-    site = pages.site(context.location, lambda: context.opened(only_reads=True), as_problem)
     serving.serve(
-        site, port, context.location, lambda url: say(f"The board is at {url} (Ctrl-C stops it)")
+        pages.site(client),
+        port,
+        client.context,
+        lambda url: say(f"The board is at {url} (Ctrl-C stops it)"),
     )

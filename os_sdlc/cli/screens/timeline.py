@@ -1,10 +1,10 @@
 """One implementation's history, for a terminal."""
 
 from collections.abc import Iterator
-from datetime import datetime
 
 from rich.text import Text
 
+from os_sdlc.api.context import Context
 from os_sdlc.cli.screens.terminal import (
     STYLES,
     explanation,
@@ -13,7 +13,6 @@ from os_sdlc.cli.screens.terminal import (
     question_lines,
     title,
 )
-from os_sdlc.ledger.location import Location
 from os_sdlc.model import Worker
 from os_sdlc.model.rows import DispatchRow, EventRow, History
 from os_sdlc.system.logs import tail_of
@@ -24,9 +23,7 @@ _HANDOFF_LINES = 6
 _UNDER_AN_EVENT = " " * 10
 
 
-def timeline_lines(
-    history: History, now: datetime, columns: int, location: Location
-) -> Iterator[Text]:
+def timeline_lines(history: History, columns: int, context: Context) -> Iterator[Text]:
     yield title(history, columns)
     branch = f", on the branch {history['branch']}" if history["branch"] else ""
     yield Text(printable(f"{'':6}in {history['directory']}{branch}"), "dim")
@@ -40,12 +37,14 @@ def timeline_lines(
         if event["time"][:10] != day:
             day = event["time"][:10]
             yield Text(f"\n{day} (UTC)", "dim")
-        yield from _event_lines(event, dispatches.get(event["dispatch_id"]), columns, location)
+        yield from _event_lines(event, dispatches.get(event["dispatch_id"]), columns, context)
     yield Text()
     for each in history["dispatches"]:
         if each["activity"]:
-            left = wording.deadline_words(each, now)
-            words = wording.state_words(each, now) + ("" if left == "-" else f"; deadline {left}")
+            left = wording.deadline_words(each, context.now)
+            words = wording.state_words(each, context.now) + (
+                "" if left == "-" else f"; deadline {left}"
+            )
             yield Text(f"{'now':10}{each['dispatch_id']} {one_line(each['node'])}: {words}", "cyan")
             yield from pointer_lines(wording.pointers(each), _UNDER_AN_EVENT)
     yield from explanation(history["why"], columns)
@@ -53,7 +52,7 @@ def timeline_lines(
 
 
 def _event_lines(
-    event: EventRow, dispatch: DispatchRow | None, columns: int, location: Location
+    event: EventRow, dispatch: DispatchRow | None, columns: int, context: Context
 ) -> Iterator[Text]:
     subject = f"{dispatch['dispatch_id']} {dispatch['node']}: " if dispatch else ""
     words = "handed out" if event["kind"] == "dispatched" else wording.event_words(event)
@@ -71,7 +70,7 @@ def _event_lines(
     for line in lines[-_HANDOFF_LINES:] if from_the_end else lines[:_HANDOFF_LINES]:
         yield Text(f"{'':10}│ ") + fitted(line, columns - 12, "dim")
     if dispatch and len(lines) > _HANDOFF_LINES:
-        whole = location.command(
+        whole = context.command(
             "handoff", dispatch["dispatch_id"], *([] if settled else ["--late"])
         )
         yield Text(f"{'':10}│ ({len(lines)} lines in all: {whole})", "dim")

@@ -7,10 +7,11 @@ from os_sdlc.hosts.events import ReadyForNews
 from os_sdlc.ledger import bindings, dispatches, implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Source
+from os_sdlc.model.phrases import describe
 from os_sdlc.model.steps import Step
 from os_sdlc.workflow import steps
+from os_sdlc.workflow.explaining import outcome_line
 from os_sdlc.workflow.scheduler import hand_out
-from os_sdlc.workflow.work_location import with_work_location
 
 
 class News(NamedTuple):
@@ -19,7 +20,7 @@ class News(NamedTuple):
 
     def text(self) -> str:
         """This may run git, so call it outside a transaction."""
-        following = steps.describe(with_work_location(self.steps))
+        following = describe(steps.with_work_location(self.steps, "."))
         return f"os-sdlc: {' '.join(self.outcomes)}\n\n{following}".rstrip()
 
 
@@ -33,7 +34,7 @@ def news_of(tx: Transaction, dispatch_ids: list[int], now: datetime) -> News | N
         if not (binding := bindings.get(tx, dispatch.id)).relayed:
             bindings.save(tx, binding._replace(relayed=True))
     found = [step for id in ids for step in steps.steps_of(tx, implementations.get(tx, id), now)]
-    return News([steps.outcome_line(each) for each in ended], found)
+    return News([outcome_line(each) for each in ended], found)
 
 
 def unheard_news(tx: Transaction, event: ReadyForNews, now: datetime) -> News | None:
