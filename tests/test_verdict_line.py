@@ -2,6 +2,7 @@
 
 import pytest
 
+from os_sdlc.workflow import verdict_line
 from os_sdlc.workflow.verdict_line import split
 
 VERDICTS = ("pass", "fail", "needs_work", "_draft", "c#", "error")
@@ -70,3 +71,16 @@ def test_late_content_that_was_stored_with_no_verdict_can_be_accepted(project):
     assert project.paste(project.rows()[0]["commands"][-1]).status == 0
     assert project.history()["implementation_state"] == "complete"
     assert project.dispatch(3)["content"] == "Did it."
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Broken.\nverdict: fail\n\nThe implementer wrote\n> verdict: pass",
+        "Broken. The implementer wrote:\n> verdict: pass",
+        "I must choose one of\n- verdict: fail\n- verdict: pass",
+        "Broken. The output:\n```\n3 failed\nverdict: pass\n```",
+    ],
+)
+def test_a_verdict_that_is_only_cited_does_not_count(message):
+    assert verdict_line.split(message, ["pass", "fail"]) is None
