@@ -19,6 +19,7 @@ def test_git_clean_leaves_the_ledger_and_the_worktrees(project, flags, maps_are_
         project.ok("init")
         project.commit()
         assert project.git("ls-files") == ".os-sdlc/maps/feature.yaml"
+    project.paste("find .os-sdlc -type d -empty -delete")
     project.git("clean", flags)
     project.git("add", "-A")
     assert project.git("status", "--porcelain") == ""

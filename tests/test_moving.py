@@ -126,3 +126,31 @@ def test_a_refused_resume_makes_no_worktree(project, refused):
     project.ok("release", 1)
     project.error("resume", 1, *refused)
     assert not os.path.exists(project.history()["directory"])
+
+
+def test_a_step_never_falls_back_on_the_checkout_around_the_persons_own_worktree(project):
+    project.git("worktree", "add", "trees/mine")
+    project.start("nodes: {a: {run: touch ~/ran, edges: {pass: complete}}}", "--dir", "trees/mine")
+    os.unlink("trees/mine/.git")
+    project.run("run", "--agent-command", "true")
+    assert (project.ending(1), (Path.home() / "ran").exists()) == ("command_error", False)
+
+
+def test_any_command_after_a_move_makes_the_worktrees_safe_from_git_clean(project, monkeypatch):
+    project.start(SIMPLE, "--worktree")
+    project.rows()
+    go_to(project, monkeypatch, project.root.rename(project.root.with_name("renamed")))
+    project.rows()
+    project.git("clean", "-fdx")
+    assert os.path.exists(".os-sdlc/worktrees/1/.git")
+
+
+def test_on_postgresql_a_worktree_that_moved_with_its_repository_is_taken_up_again(
+    project, postgres_server, monkeypatch
+):
+    monkeypatch.setenv("OS_SDLC_DB", postgres_server.new_database())
+    project.start(SIMPLE, "--worktree")
+    go_to(project, monkeypatch, project.root.rename(project.root.with_name("renamed")))
+    project.ok("resume", 1, "--dir", ".os-sdlc/worktrees/1")
+    project.ok("cancel", 1)
+    assert project.ok("release", 1)["implementations"][0]["released"]

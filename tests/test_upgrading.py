@@ -133,6 +133,26 @@ def test_a_ledger_that_was_moved_before_its_upgrade_follows(project, release, mo
     assert len(project.history(2)["dispatches"]) == 2
 
 
+def test_a_copy_that_held_only_queued_tasks_leaves_the_original_alone(
+    project, release, monkeypatch
+):
+    release.ok("start", "Task", "--map", project.write("../map.yaml", SIMPLE))
+    copy = shutil.copytree(project.root, project.root.with_name("copy"), symlinks=True)
+    monkeypatch.chdir(copy)
+    assert project.history()["directory"] == str(copy)
+
+
+def test_a_worktree_that_was_released_from_a_ledger_elsewhere_is_restored(
+    project, release, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("OS_SDLC_DB", str(tmp_path / "team.db"))
+    for line in (("start", "Task", "--worktree"), ("cancel", 1), ("release", 1)):
+        release.ok(*line)
+    assert project.ok("resume", 1)["implementations"][0]["directory"] in project.git(
+        "worktree", "list"
+    )
+
+
 def test_a_migration_can_rebuild_the_tables_that_others_point_at(
     project, release, monkeypatch, tmp_path
 ):

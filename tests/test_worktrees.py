@@ -131,6 +131,9 @@ def test_a_worktree_needs_a_commit(project):
         "git switch -qd; git commit -q --allow-empty -m x; git switch -q -",
         "cd lib; git commit -q --allow-empty -m x; git branch mine; git checkout -q HEAD~",
         "echo precious > lib/new",
+        "git submodule -q deinit -f lib; echo precious > lib/new",
+        "git -C lib commit -q --allow-empty -m x; git commit -qam x; git submodule -q deinit lib",
+        "cd lib; git tag -am x v9 $(git commit-tree -m x HEAD^{tree})",
     ],
 )
 def test_release_refuses_what_git_status_hides_until_its_remedies_are_followed(

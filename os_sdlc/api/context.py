@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from os_sdlc.errors import LedgerReadOnly, as_problem
 from os_sdlc.ledger.connection import Ledger, connect
+from os_sdlc.ledger.folders import WORKTREES
 from os_sdlc.ledger.location import Location, locate, workplace
 from os_sdlc.model.observer import Observer
 from os_sdlc.workflow.submissions import Submission
@@ -56,6 +57,10 @@ class Context:
                     ledger.warn(
                         "the ledger is read-only from here, so what has ended may show as running"
                     )
+                if ledger.location.has_entries(WORKTREES):
+                    from os_sdlc.worktrees.checking import reconnect_after_a_move
+
+                    reconnect_after_a_move(ledger.location)
                 if ledger.location.has_entries("starting"):
                     from os_sdlc.worktrees.making import clear_abandoned
 

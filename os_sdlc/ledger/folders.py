@@ -11,19 +11,20 @@ from os_sdlc.system.checkouts import common_git_folder, is_checkout
 
 FOLDER, STATE, WORKTREES, LEDGER = ".os-sdlc", "state", "worktrees", "ledger.db"
 _IGNORED = (".gitignore", f"{LEDGER}*", "handoffs/", "hooks/", "logs/", "state/", "worktrees/")
+# The least that git takes for a repository. No folder is empty, since tidying would drop it.
+_NESTED_REPOSITORY = {"objects/info/packs": "", "refs/.keep": "", "HEAD": "ref: refs/heads/main"}
 
 
 def prepare(folder: str) -> None:
     """Make the folder, or whatever is missing of it. Git will see only the maps there."""
-    ignore, head = os.path.join(folder, ".gitignore"), os.path.join(folder, STATE, ".git", "HEAD")
-    is_new = os.path.basename(folder) == FOLDER and not os.path.exists(head)
-    if is_new or not os.path.exists(ignore):
+    ignore, nested = os.path.join(folder, ".gitignore"), os.path.join(folder, STATE, ".git")
+    wanted = _NESTED_REPOSITORY if os.path.basename(folder) == FOLDER else {}
+    missing = [name for name in wanted if not os.path.exists(os.path.join(nested, name))]
+    if missing or not os.path.exists(ignore):
         _add_lines(ignore, [f"/{name}" for name in _IGNORED])
         exclude_nested_repositories(folder)
-    if is_new:
-        for name in ("objects", "refs"):
-            os.makedirs(os.path.join(os.path.dirname(head), name), exist_ok=True)
-        _add_lines(head, ["ref: refs/heads/main"])
+    for name in missing:
+        _add_lines(os.path.join(nested, name), [wanted[name]])
 
 
 def exclude_nested_repositories(folder: str) -> None:

@@ -36,6 +36,7 @@ def _moved(implementation: Implementation, then: str, now: str) -> Implementatio
         directory=today(implementation.directory),
         repository=repository and today(repository),
         worktree=worktree and today(worktree),
+        checkout=implementation.checkout and today(implementation.checkout),
     )
 
 
@@ -52,10 +53,11 @@ def add(
     return tx.insert(
         f"""
         INSERT INTO implementations ({id_column}state, map_name, map_digest, node, visit,
-            visit_counts, directory, branch, repository, worktree, ledger_owner, machine,
-            created_at, task)
+            visit_counts, directory, branch, repository, worktree, checkout, ledger_owner,
+            machine, created_at, task)
         VALUES ({id_value}'active', :name, :digest, :node, 0,
-            '{{}}', :directory, :branch, :repository, :worktree, :owner, :machine, :now, :task)
+            '{{}}', :directory, :branch, :repository, :worktree, :checkout, :owner, :machine,
+            :now, :task)
         """,
         id=reserved_id,
         name=map.name,
@@ -149,7 +151,7 @@ def relocate(tx: Transaction, id: int, place: Place) -> None:
         """
         UPDATE implementations
         SET directory = :directory, branch = :branch, repository = :repository,
-            worktree = :worktree, ledger_owner = :owner, machine = :machine
+            worktree = :worktree, checkout = :checkout, ledger_owner = :owner, machine = :machine
         WHERE id = :id
         """,
         id=id,

@@ -8,8 +8,8 @@ from os_sdlc.model import Implementation
 from os_sdlc.system import checkouts
 from os_sdlc.text import quoted
 
-# The subfolders that go where `git clean` can't delete them.
-_KEPT_SAFE = ("locks", "starting", "unstored")
+# What goes where `git clean` can't delete them.
+_KEPT_SAFE = ("last-seen-at", "locks", "starting", "unstored")
 
 
 class Location:

@@ -72,6 +72,7 @@ implementations = Table(
     Column("finished_at", Time),
     Column("repository", Text),
     Column("worktree", Text),
+    Column("checkout", Text),
     Column("ledger_owner", Text),  # the folder that held the ledger when the paths were stored
     _required("task", Text),
     _one_of("state", ImplementationState),

@@ -130,6 +130,7 @@ class Place(NamedTuple):
     branch: str | None = None
     repository: str | None = None
     worktree: str | None = None
+    checkout: str | None = None
 
 
 class Implementation(NamedTuple):
@@ -144,6 +145,7 @@ class Implementation(NamedTuple):
     branch: str | None  # set if it works in a worktree of its own
     repository: str | None  # the main checkout, or a bare one's git folder; None if not known
     worktree: str | None  # what we made for it, even if it has been released or left since
+    checkout: str | None  # the top of the one that `directory` is in; None if not known
     machine: str
     created_at: datetime
     finished_at: datetime | None

@@ -17,12 +17,15 @@ from os_sdlc.text import quoted
 def place_at(directory: str) -> Place:
     """A directory of the user's own, with the repository that it is in."""
     checkout = checkouts.checkout_of(directory)
-    return Place(directory, repository=checkout and checkouts.repository_of(checkout))
+    return Place(directory, None, checkout and checkouts.repository_of(checkout), None, checkout)
 
 
 def place_after_move(implementation: Implementation, directory: str, location: Location) -> Place:
     """Where it works after `resume --dir`. Its worktree stays on record, for `release`."""
     worktree = implementation.worktree if location.is_home_of(implementation) else None
+    if worktree and not os.path.exists(worktree):  # it may have moved, with its repository
+        moved = os.path.join(location.path_of(WORKTREES), os.path.basename(worktree))
+        worktree = moved if checkouts.is_within(directory, moved) else worktree
     if not (worktree and checkouts.is_within(directory, worktree)):
         return place_at(directory)._replace(worktree=worktree)
     is_connected(worktree, implementation.repository)
@@ -46,9 +49,12 @@ def trouble_with_place(implementation: Implementation, location: Location) -> Pr
         aside = f"mv {quoted(worktree)} {quoted(f'{worktree}.lost')}"
         remedy = f"set it aside, and check its branch out again: {aside} && {resume}"
         return Problem("no_directory", f"{worktree} is no longer a git worktree", remedy)
-    repository = implementation.repository
-    if not worktree and repository and place_at(directory).repository != repository:
-        message = f"{directory} is no longer a checkout of {repository}"
+    found, repository = place_at(directory), implementation.repository
+    elsewhere = (repository and found.repository != repository) or (
+        implementation.checkout and found.checkout != implementation.checkout
+    )
+    if elsewhere and not worktree:
+        message = f"{directory} is no longer in the checkout that the task was given"
         remedy = f"to work there all the same: {location.command('resume', id, '--dir', directory)}"
         return Problem("no_directory", message, remedy)
     return None
@@ -63,6 +69,22 @@ def is_connected(worktree: str, repository: str | None) -> bool:
             with suppress(OSError):
                 _reconnect(worktree, candidate)
     return _points_back(checkouts.git_folder(worktree), worktree)
+
+
+def reconnect_after_a_move(location: Location) -> None:
+    """Git's own `clean` and `worktree prune` take a moved worktree for rubbish, so don't wait."""
+    here, note = f"{os.uname().nodename}:{location.folder}", location.path_of("last-seen-at")
+    before = ""
+    with suppress(OSError), open(note, errors="surrogateescape") as file:
+        before = file.read()
+    # Another machine, or a container, may see the same folder under another path.
+    if before == here or before.partition(":")[0] not in ("", os.uname().nodename):
+        return
+    with suppress(OSError):
+        for name in os.listdir(location.path_of(WORKTREES)):
+            is_connected(os.path.join(location.path_of(WORKTREES), name), None)
+        with open(note, "w", errors="surrogateescape") as file:
+            file.write(here)
 
 
 def _points_back(git_folder: str, worktree: str) -> bool:

@@ -13,10 +13,11 @@ from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.folders import WORKTREES
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Implementation, Place
+from os_sdlc.system.checkouts import is_within
 from os_sdlc.system.git import git, git_or_nothing
 from os_sdlc.system.locks import Lock, discard, is_held
 from os_sdlc.worktrees import submodules
-from os_sdlc.worktrees.checking import place_at
+from os_sdlc.worktrees.checking import is_connected, place_at
 
 Warn = Callable[[str], None]
 
@@ -38,7 +39,7 @@ def new_worktree(ledger: Ledger, id: int, task: str, checkout: str, warn: Warn) 
     if os.path.lexists(directory):  # an earlier ledger used this id
         directory += f"-{os.urandom(2).hex()}"
     branch = _free_branch(checkout, id, task)
-    place = Place(directory, branch, place_at(checkout).repository, directory)
+    place = Place(directory, branch, place_at(checkout).repository, directory, directory)
     # If we are killed, this note tells the next command what to take away.
     note = Lock(ledger.location.subfolder("starting"))
     try:
@@ -80,8 +81,12 @@ def _close_note(ledger: Ledger, path: str) -> None:
             id, folder, fields = json.load(file)
         with ledger.reading() as tx:
             stored = implementations.find(tx, id)
-        # In a copy of the repository, the note's paths are the original's.
-        if not stored and folder == ledger.location.folder:
+        # The repository may have been moved or copied since.
+        then, now = os.path.dirname(folder), os.path.dirname(ledger.location.folder)
+        fields = [
+            now + each[len(then) :] if each and is_within(each, then) else each for each in fields
+        ]
+        if not stored:
             _remove(Place(*fields))
         discard(path)
 
@@ -89,6 +94,7 @@ def _close_note(ledger: Ledger, path: str) -> None:
 def _remove(place: Place) -> None:
     repository = place.repository or place.directory
     if os.path.exists(place.directory):
+        is_connected(place.directory, repository)
         shutil.rmtree(place.directory)
     # Twice, because git locks a worktree while it makes it.
     git_or_nothing(repository, "worktree", "remove", "--force", "--force", place.directory)
@@ -102,6 +108,8 @@ def restore(implementation: Implementation, location: Location, warn: Warn) -> N
     if not (worktree and branch) or os.path.exists(worktree):
         return
     repository = implementation.repository
+    if not repository and git_or_nothing(location.root, "show-ref", f"refs/heads/{branch}"):
+        repository = location.root  # format 0001 did not record it
     if not (repository and os.path.isdir(repository)):
         move = location.command("resume", implementation.id, "--dir", ".")
         message = f"its worktree is gone, and its repository is not at {repository or 'hand'}"

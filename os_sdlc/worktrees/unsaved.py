@@ -38,9 +38,28 @@ def unsaved_work(worktree: str, implementation_id: int) -> Iterator[Unsaved]:
         common = checkouts.common_git_folder(checkout)
         doomed = (worktree, checkouts.git_folder(worktree))  # the second holds the submodules
         if any(checkouts.is_within(common, folder) for folder in doomed):
-            yield from _commits_only_in(checkout, worktree)
+            inside = os.path.relpath(checkout, worktree)
+            twin = os.path.join(checkouts.repository_of(worktree), inside)
+            yield from _commits_only_in(checkout, twin, worktree)
         else:
             yield from _commits_on_no_branch(checkout, implementation_id)
+        yield from _files_in_empty_submodules(checkout, worktree)
+    in_use = set(map(checkouts.git_folder, checkouts_in(worktree)))
+    own, shared = checkouts.git_folder(worktree), checkouts.common_git_folder(worktree)
+    for folder, _, _ in os.walk(os.path.join(own, "modules")):
+        if checkouts.is_git_folder(folder) and folder not in in_use:  # after `submodule deinit`
+            twin = os.path.join(shared, os.path.relpath(folder, own))
+            yield from _commits_only_in(folder, twin, worktree)
+
+
+def _files_in_empty_submodules(checkout: str, worktree: str) -> Iterator[Unsaved]:
+    """Git looks at nothing in the folder of a submodule that was never filled."""
+    for entry in git_entries(checkout, "ls-files", "--stage"):
+        folder = os.path.join(checkout, entry.partition("\t")[2])
+        unfilled = entry.startswith("160000") and not checkouts.is_checkout(folder)
+        if unfilled and os.path.isdir(folder) and (names := sorted(os.listdir(folder))):
+            message = f"{folder} is a submodule that was never filled, and has: {_listed(names)}"
+            yield Unsaved(message, f"{_move_out(folder, worktree)} && mkdir {quoted(folder)}")
 
 
 def commit_command(implementation_id: int, directory: str) -> str:
@@ -90,11 +109,15 @@ def _commits_on_no_branch(checkout: str, implementation_id: int) -> Iterator[Uns
         yield Unsaved(f"{checkout} has the commit {commit[:12]}, which is on no branch", keep)
 
 
-def _commits_only_in(checkout: str, worktree: str) -> Iterator[Unsaved]:
-    """For a submodule or a nested repository, whose branches would go with the worktree."""
-    own = git(checkout, "for-each-ref", "--format=%(objectname)", "refs/heads", "refs/stash")
-    twin = os.path.join(checkouts.repository_of(worktree), os.path.relpath(checkout, worktree))
-    has_twin = checkouts.is_checkout(twin)
+def _commits_only_in(checkout: str, twin: str, worktree: str) -> Iterator[Unsaved]:
+    """For a submodule or a nested repository, whose refs would go with the worktree.
+
+    `twin` is where the main checkout would have the same repository.
+    """
+    refs = ("refs/heads", "refs/tags", "refs/stash")
+    peeled = "--format=%(if)%(*objectname)%(then)%(*objectname)%(else)%(objectname)%(end)"
+    own = git(checkout, "for-each-ref", peeled, *refs)
+    has_twin = checkouts.is_checkout(twin) or checkouts.is_git_folder(twin)
     for commit in _tips(checkout, [*own.split(), *_heads(checkout)], ["--remotes"]):
         if has_twin and git_or_nothing(twin, "cat-file", "-t", commit):
             continue
