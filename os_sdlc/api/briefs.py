@@ -38,7 +38,7 @@ def brief(context: Context, dispatch_id: int, full: bool) -> Brief:
 
 def _brief(tx: Transaction, dispatch: Dispatch, full: bool = False) -> Brief:
     text = briefs.brief(tx, dispatch, full=full)
-    return {**steps.identify(dispatch), "state": dispatch.shown_state, "brief": text}
+    return {**steps.dispatch_ref(dispatch), "state": dispatch.shown_state, "brief": text}
 
 
 def handoff(context: Context, dispatch_id: int) -> Handoff:

@@ -37,7 +37,9 @@ def answer(context: Context, dispatch_id: int, verdict: str, note: str) -> Answe
 
 def extend(context: Context, dispatch_id: int, minutes: float) -> DispatchRef:
     with context.opened() as (ledger, now), ledger.transaction() as tx:
-        return steps.identify(recovery.extend(tx, _caller(tx, "extend"), dispatch_id, minutes, now))
+        return steps.dispatch_ref(
+            recovery.extend(tx, _caller(tx, "extend"), dispatch_id, minutes, now)
+        )
 
 
 def cancel(context: Context, implementation_id: int) -> Cancelled:

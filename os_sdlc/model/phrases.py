@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from os_sdlc.model.steps import Ending, Step, Why
+from os_sdlc.model.steps import EndedDispatch, Step, Why
 from os_sdlc.text import one_line
 
 
@@ -17,13 +17,13 @@ def describe(steps: Iterable[Step]) -> str:
     return "\n\n".join(blocks)
 
 
-def outcome_line(ending: Ending) -> str:
+def outcome_line(ended: EndedDispatch) -> str:
     """Always one line, so that a name or a detail can't pass for the text around it."""
-    subject = f"Dispatch {ending['dispatch_id']} ({one_line(ending['node'])})"
-    detail = one_line(ending["detail"] or "", 1000)
-    if ending["reason"]:
-        return f"{subject} failed with {ending['reason']}: {detail.rstrip('.')}."
-    verdict = one_line(ending["verdict"] or "")
+    subject = f"Dispatch {ended['dispatch_id']} ({one_line(ended['node'])})"
+    detail = one_line(ended["detail"] or "", 1000)
+    if ended["reason"]:
+        return f"{subject} failed with {ended['reason']}: {detail.rstrip('.')}."
+    verdict = one_line(ended["verdict"] or "")
     return f"{subject} ended with the verdict {verdict}{detail and f' ({detail})'}."
 
 

@@ -10,7 +10,7 @@ class DispatchRef(TypedDict):
     deadline_at: str | None
 
 
-class Ending(TypedDict):
+class EndedDispatch(TypedDict):
     """How a dispatch ended. `reason` is set if it failed."""
 
     dispatch_id: int
@@ -25,7 +25,7 @@ class Logs(TypedDict):
     stderr_log: str | None
 
 
-class Why(Ending, Logs):
+class Why(EndedDispatch, Logs):
     """A dispatch that decided why an implementation ended, or waits for a person."""
 
     summary: str

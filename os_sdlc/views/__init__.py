@@ -1,1 +1,1 @@
-"""One read model, and the ways to show it."""
+"""The read models, and the wording and drawings that the front ends share."""

@@ -65,7 +65,7 @@ def _rows(
     failure: Dispatch | None,
     now: datetime,
 ) -> list[Row]:
-    reasons = why(tx, implementation, latest)
+    deciding = why(tx, implementation, latest)
     rows: list[Row] = []
     shown: Sequence[Dispatch | None] = latest
     for dispatch in shown or [None]:
@@ -73,7 +73,7 @@ def _rows(
             if implementation.active:
                 maps.of(tx, implementation)  # to learn whether it can be read
             action = _action(tx, implementation, dispatch, latest, now)
-            needs = _needs(tx, implementation, dispatch, failure, reasons)
+            needs = _needs(tx, implementation, dispatch, failure, deciding)
         except UnreadableMap as problem:
             action, needs = _stuck(tx, implementation, problem)
         status = status_of(tx, dispatch, now) if dispatch else _ready(implementation, now)
@@ -87,7 +87,7 @@ def _rows(
             **status,
             "current_node": implementation.node if implementation.active else None,
             "last_failure": _failure(failure) if failure else None,
-            "why": reasons,
+            "why": deciding,
             "directory": implementation.directory,
             "branch": implementation.branch,
             "action": str(action),
@@ -197,7 +197,7 @@ def _needs(
     implementation: Implementation,
     dispatch: Dispatch | None,
     failure: Dispatch | None,
-    reasons: list[Why],
+    deciding: list[Why],
 ) -> Needs:
     """What a person is asked, and the commands that they might type."""
     command = tx.location.command
@@ -206,7 +206,7 @@ def _needs(
         if dispatch.worker != Worker.PERSON:
             return {**needs, "question": "Its agent waits at a permission prompt in the host."}
         node = maps.of(tx, implementation).nodes[dispatch.node]
-        others = [each for each in reasons if not failure or each["dispatch_id"] != failure.id]
+        others = [each for each in deciding if not failure or each["dispatch_id"] != failure.id]
         needs = {
             "question": node.text,
             "background": why_in_words(others) or None,

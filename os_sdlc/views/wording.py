@@ -10,7 +10,7 @@ from os_sdlc.model.steps import Logs, Why
 from os_sdlc.text import duration, one_line
 
 NEEDS_YOU, ACTIVE, FINISHED = "Needs you", "Active", "Finished"
-_MAX_REASONS = 8
+_MOST_WHY_LINES = 8
 _ACTIVITIES: dict[str | None, str] = {
     Activity.NOT_STARTED: "not started",
     Activity.QUEUED: "queued for a slot",
@@ -47,7 +47,7 @@ def state_words(dispatch: DispatchStatus, now: datetime) -> str:
 
 
 def tone(dispatch: DispatchStatus) -> str:
-    """The kind of news that a dispatch is, which picks its colour."""
+    """The name of the colour in which a dispatch is shown."""
     if dispatch["activity"] == Activity.NEEDS_RESPONSE:
         return "asking"
     if dispatch["activity"] in (Activity.NOT_STARTED, Activity.QUEUED):
@@ -108,11 +108,11 @@ def seconds_until(moment: str, now: datetime) -> float:
     return (datetime.fromisoformat(moment) - now).total_seconds()
 
 
-def reasons(row: Row) -> list[Why]:
+def why_on_board(row: Row) -> list[Why]:
     """The part of `why` that the board shows: the last few, and after a success only failures."""
     complete = row["implementation_state"] == ImplementationState.COMPLETE
     worth_saying = [why for why in row["why"] if why["reason"] or not complete]
-    return worth_saying[-_MAX_REASONS:]
+    return worth_saying[-_MOST_WHY_LINES:]
 
 
 def pointers(dispatch: Logs) -> list[tuple[str, str]]:
@@ -138,6 +138,6 @@ def remarks(group: list[Row]) -> list[str]:
 
 def logs_to_name(group: list[Row], gates: Iterable[GateRow]) -> list[tuple[str, str]]:
     """The logs of what runs or has just failed, unless `why` or the list of gates names them."""
-    named = {why["log"] for why in reasons(group[0])} | {gate["log"] for gate in gates}
+    named = {why["log"] for why in why_on_board(group[0])} | {gate["log"] for gate in gates}
     wanted = (row for row in group if row["activity"] or (row["reason"] and row["current_node"]))
     return [pointer for row in wanted if row["log"] not in named for pointer in pointers(row)]

@@ -35,8 +35,8 @@ def how_to_settle(location: Location, dispatch: Dispatch, node: Node, *, full: b
     """The three ways to settle, as the brief and the reminder give them."""
     commands = stop_commands(location, dispatch, node)
     file = handoff_file(location, dispatch)
-    # A line of the handoff that equals this word would end it, and the rest would run as shell.
-    # So each dispatch has its own, and we never print it alone on a line: handoffs quote briefs.
+    # This word ends the here-document, and the shell runs whatever follows it. Handoffs quote
+    # briefs, so each dispatch has its own word, and we never print it alone on a line.
     end = f"END_{dispatch.id}_{dispatch.created_at:%f}"
     lines = [f"`verdict: {one_line(verdict, 200)}`" for verdict in (*node.verdicts, ERROR)]
 

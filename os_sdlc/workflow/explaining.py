@@ -14,13 +14,13 @@ from os_sdlc.model import (
     Worker,
     phrases,
 )
-from os_sdlc.model.steps import Ending, Logs, Why
+from os_sdlc.model.steps import EndedDispatch, Logs, Why
 from os_sdlc.text import one_line
 
 _EXCERPT_CHARACTERS = 200
 
 
-def ending_of(dispatch: Dispatch) -> Ending:
+def _ended(dispatch: Dispatch) -> EndedDispatch:
     return {
         "dispatch_id": dispatch.id,
         "node": dispatch.node,
@@ -31,7 +31,7 @@ def ending_of(dispatch: Dispatch) -> Ending:
 
 
 def outcome_line(dispatch: Dispatch) -> str:
-    return phrases.outcome_line(ending_of(dispatch))
+    return phrases.outcome_line(_ended(dispatch))
 
 
 def why(
@@ -68,7 +68,7 @@ def _since_the_last_work(history: Sequence[Dispatch]) -> list[Dispatch]:
         if each.worker != Worker.PERSON and each.reason != Reason.MAX_VISITS_EXCEEDED
     ]
     last = work[-1] if work else None
-    # Each node counts once, by its newest dispatch: an accepted handoff stands for the failed one.
+    # Keep each node's newest dispatch, so that an accepted late handoff replaces the failure.
     branches = {each.node: each for each in work if last and each.visit == last.visit}
     since = (each for each in history if not each.pending and (not last or each.id > last.id))
     following = {each.node: each for each in since}
@@ -83,7 +83,7 @@ def _deciding(visit: Sequence[Dispatch]) -> list[Dispatch]:
 
 def _in_short(dispatch: Dispatch) -> Why:
     return {
-        **ending_of(dispatch),
+        **_ended(dispatch),
         "summary": outcome_line(dispatch),
         "excerpt": None,
         "handoff_command": None,

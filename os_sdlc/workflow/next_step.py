@@ -14,7 +14,7 @@ from os_sdlc.workflow.scheduler import hand_out, hand_out_if_due
 from os_sdlc.workflow.steps import FOR_THE_ORCHESTRATOR, steps_of, with_work_location
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
 
-RECENTLY_FINISHED = 10
+_FINISHED_TO_LIST = 10
 
 
 def after(tx: Transaction, settled: Dispatch, source: Source, now: datetime) -> list[Step]:
@@ -58,7 +58,7 @@ def _steps_now(ledger: Ledger, ids: Sequence[int], limit: int | None, now: datet
             "held_back": [id for id, steps in found.items() if not steps],
         }
         if not ids:
-            finished = implementations.finished(tx, RECENTLY_FINISHED)
+            finished = implementations.finished(tx, _FINISHED_TO_LIST)
             reply["finished"] = [step for each in finished for step in steps_of(tx, each, now)]
     return reply
 

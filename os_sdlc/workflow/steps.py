@@ -88,7 +88,7 @@ def _open_step(
 ) -> Step:
     command = tx.location.command
     action = action_of(dispatch, now)
-    step: Step = {**_bare_step(implementation, action), **identify(dispatch)}
+    step: Step = {**_bare_step(implementation, action), **dispatch_ref(dispatch)}
     step.update({"agent": node.agent, "host": node.host, "model": node.model})
     if action == Action.DISPATCH:
         # The agent may begin in the work's own directory, which may have another ledger.
@@ -108,9 +108,9 @@ def _open_step(
         return {**step, "instruction": instruction, "command": gate}
     if action == Action.AWAIT_HUMAN:
         answers = answer_commands(tx.location, dispatch, node)
-        reasons = why(tx, implementation, [dispatch])
+        deciding = why(tx, implementation, [dispatch])
         instruction = (
-            f'{why_in_words(reasons)} Ask the person, and do not answer for them: "{node.text}" '
+            f'{why_in_words(deciding)} Ask the person, and do not answer for them: "{node.text}" '
             f"They choose one of these, and may add a --note: `{'`, `'.join(answers)}`."
         ).lstrip()
         return {
@@ -119,7 +119,7 @@ def _open_step(
             "question": node.text,
             "verdicts": node.verdicts,
             "commands": answers,
-            "why": reasons,
+            "why": deciding,
         }
     wait = command("next-step", "--wait")
     prompted = dispatch.activity == Activity.NEEDS_RESPONSE
@@ -128,11 +128,11 @@ def _open_step(
 
 
 def _closing_step(tx: Transaction, implementation: Implementation) -> Step:
-    reasons = why(tx, implementation)
+    deciding = why(tx, implementation)
     verb = {"complete": "is complete", "failed": "failed", "cancelled": "was cancelled"}
     parts = [
         f"Implementation {implementation.id} {verb[implementation.state]}.",
-        why_in_words(reasons),
+        why_in_words(deciding),
     ]
     if implementation.state != ImplementationState.COMPLETE:
         resume = tx.location.command("resume", implementation.id)
@@ -140,7 +140,7 @@ def _closing_step(tx: Transaction, implementation: Implementation) -> Step:
     return {
         **_bare_step(implementation, implementation.state),
         "instruction": " ".join(filter(None, parts)),
-        "why": reasons,
+        "why": deciding,
         "branch": implementation.branch,
         "repository": implementation.repository,
         "machine": None if tx.location.is_home_of(implementation) else implementation.machine,
@@ -172,7 +172,7 @@ def with_work_location(
     return placed
 
 
-def identify(dispatch: Dispatch) -> DispatchRef:
+def dispatch_ref(dispatch: Dispatch) -> DispatchRef:
     return {
         "dispatch_id": dispatch.id,
         "implementation_id": dispatch.implementation_id,

@@ -96,15 +96,15 @@ def _dispatch_line(row: Row, node_width: int, id_width: int, now: datetime) -> T
 
 
 def _remarks(group: list[Row], gates: list[GateRow], columns: int) -> Iterator[Text]:
-    yield from explanation(wording.reasons(group[0]), columns)
+    yield from explanation(wording.why_on_board(group[0]), columns)
     for remark in wording.remarks(group):
         yield from note(remark, columns)
     yield from pointer_lines(wording.logs_to_name(group, gates))
     yield from question_lines(wording.leading_row(group), columns)
 
 
-def explanation(reasons: list[Why], columns: int) -> Iterator[Text]:
-    for why in reasons:
+def explanation(deciding: list[Why], columns: int) -> Iterator[Text]:
+    for why in deciding:
         yield from note(with_excerpt(why), columns)
         yield from pointer_lines(wording.pointers(why))
 
