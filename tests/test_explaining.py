@@ -6,8 +6,6 @@ from html import unescape
 import pytest
 
 from os_sdlc import Client
-from os_sdlc.errors import as_problem
-from os_sdlc.ledger.location import locate
 from os_sdlc.web.pages import site
 from tests.support.maps import SIMPLE
 from tests.support.programs import eventually
@@ -31,7 +29,7 @@ else printf 'Mended.\\nverdict: done'; fi
 
 
 def page(path):
-    app = site(locate(None), lambda: Client().context.opened(only_reads=True), as_problem)
+    app = site(Client())
     return unescape(app.test_client().get(path).text)
 
 
