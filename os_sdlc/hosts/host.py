@@ -1,7 +1,5 @@
 """What every host provides. Each step loads this file, so it imports the rest only on use."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -36,16 +34,16 @@ class Host(ABC):
     works_in_a_sandbox = False  # whether it can be run from inside another host's sandbox
 
     @abstractmethod
-    def argv(self, launch: Launch) -> list[str]:
+    def argv(self, launch: "Launch") -> list[str]:
         """The agent's command line. It may raise as `check_launch` does."""
 
-    def session(self, launch: Launch, brief: str) -> Session:
+    def session(self, launch: "Launch", brief: str) -> "Session":
         """What talks to the agent. By default the brief goes in, and plain text comes out."""
         from os_sdlc.hosts.session import PlainSession
 
         return PlainSession(brief)
 
-    def check_launch(self, launch: Launch) -> None:
+    def check_launch(self, launch: "Launch") -> None:
         """Raise if the agent can't start, or would lose a restriction that the person set."""
         if "/" not in (program := self.argv(launch)[0]):
             self._require(program)
@@ -77,18 +75,18 @@ class Host(ABC):
         return None
 
     @property
-    def hooks(self) -> Hooks | None:
+    def hooks(self) -> "Hooks | None":
         return None
 
     @property
-    def transcripts(self) -> Transcripts | None:
+    def transcripts(self) -> "Transcripts | None":
         return None
 
     @property
-    def setup(self) -> Setup | None:
+    def setup(self) -> "Setup | None":
         return None
 
-    def ask(self, *arguments: str) -> CompletedProcess[str]:
+    def ask(self, *arguments: str) -> "CompletedProcess[str]":
         """Run one of the host's quick commands."""
         import shlex
         import subprocess

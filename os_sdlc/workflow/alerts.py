@@ -6,7 +6,6 @@ import os
 from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import PASS, Dispatch, State
-from os_sdlc.workflow.callers import identifying_variables
 from os_sdlc.workflow.explaining import why
 
 
@@ -49,6 +48,7 @@ def _launch(command: str, payload: str, tx: Transaction) -> None:
     import tempfile
 
     from os_sdlc.system.descendants import MARKS_VARIABLE
+    from os_sdlc.workflow.callers import identifying_variables
 
     # The command is the person's, even if an agent made the change, and must outlive that agent.
     agents = (*identifying_variables(), MARKS_VARIABLE)

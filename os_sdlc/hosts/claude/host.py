@@ -1,7 +1,5 @@
 """Claude Code. Each step loads this file, so it imports each part only on use."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -23,17 +21,17 @@ class ClaudeCode(Host):
     identity_variables = ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID")
     project_variable = "CLAUDE_PROJECT_DIR"
 
-    def argv(self, launch: Launch) -> list[str]:
+    def argv(self, launch: "Launch") -> list[str]:
         from os_sdlc.hosts.claude.launch import argv
 
         return argv(launch)
 
-    def session(self, launch: Launch, brief: str) -> Session:
+    def session(self, launch: "Launch", brief: str) -> "Session":
         from os_sdlc.hosts.claude.session import ClaudeSession
 
         return ClaudeSession(brief)
 
-    def check_launch(self, launch: Launch) -> None:
+    def check_launch(self, launch: "Launch") -> None:
         from os_sdlc.hosts.claude.launch import check
 
         check(launch)
@@ -60,19 +58,19 @@ class ClaudeCode(Host):
         return home()
 
     @property
-    def hooks(self) -> Hooks:
+    def hooks(self) -> "Hooks":
         from os_sdlc.hosts.claude import hooks
 
         return hooks
 
     @property
-    def transcripts(self) -> Transcripts:
+    def transcripts(self) -> "Transcripts":
         from os_sdlc.hosts.claude import transcripts
 
         return transcripts
 
     @property
-    def setup(self) -> Setup:
+    def setup(self) -> "Setup":
         from os_sdlc.hosts.claude.setup import ClaudeSetup
 
         return ClaudeSetup()

@@ -1,7 +1,5 @@
 """Codex. Each step loads this file, so it imports each part only on use."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -21,12 +19,12 @@ class Codex(Host):
     how_to_install = "npm install -g @openai/codex"
     identity_variables = ("CODEX_THREAD_ID", "CODEX_SESSION_ID")
 
-    def argv(self, launch: Launch) -> list[str]:
+    def argv(self, launch: "Launch") -> list[str]:
         from os_sdlc.hosts.codex.launch import argv
 
         return argv(launch)
 
-    def session(self, launch: Launch, brief: str) -> Session:
+    def session(self, launch: "Launch", brief: str) -> "Session":
         from os_sdlc.hosts.codex.session import CodexSession
 
         return CodexSession(brief)
@@ -55,19 +53,19 @@ class Codex(Host):
         return home()
 
     @property
-    def hooks(self) -> Hooks:
+    def hooks(self) -> "Hooks":
         from os_sdlc.hosts.codex import hooks
 
         return hooks
 
     @property
-    def transcripts(self) -> Transcripts:
+    def transcripts(self) -> "Transcripts":
         from os_sdlc.hosts.codex import transcripts
 
         return transcripts
 
     @property
-    def setup(self) -> Setup:
+    def setup(self) -> "Setup":
         from os_sdlc.hosts.codex.setup import CodexSetup
 
         return CodexSetup()
