@@ -118,7 +118,7 @@ def test_the_persons_agents_option_defines_a_bundled_name(project, stage):
 
 def test_the_rules_approve_a_command_spelt_with_an_underscore(project, stage):
     project.start(REVIEW)
-    approved, other = tried(stage, "claude", "os-sdlc subagent_start 1", "os-sdlc cancel 1").outputs
+    approved, other = tried(stage, "claude", "os-sdlc subagent_start 1", "os-sdlc cancel 2").outputs
     assert ("approval" in approved, "approval" in other) == (False, True)
 
 

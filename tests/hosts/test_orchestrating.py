@@ -103,8 +103,8 @@ def test_claude_codes_rules_allow_a_handoff_by_file_and_nothing_more(project, st
         for command in (
             "gate -- touch escaped",
             "start Another",
-            "cancel 1",
-            "run --agent-command true",
+            "cancel 2",
+            "run 2 --agent-command true",
         ):
             assert "approval" in (yield shell(host, f"os-sdlc {command}"))
         file = f"{project.root}/.os-sdlc/handoffs/1.md"
