@@ -8,17 +8,17 @@ from os_sdlc.errors import Problem
 TYPE_CHECKING = False  # as `typing` has it, which a hook with nothing to do need not import
 if TYPE_CHECKING:
     from os_sdlc.api.client import Client
+    from os_sdlc.hosts.session import Report
 else:
 
     def __getattr__(name):
-        """Every hook imports this package, so the Client is loaded only when it is wanted."""
-        if name != "Client":
+        """Every hook imports this package, so these are loaded only when they are wanted."""
+        modules = {"Client": "os_sdlc.api.client", "Report": "os_sdlc.hosts.session"}
+        if name not in modules:
             raise AttributeError(f"module 'os_sdlc' has no attribute '{name}'")
-        from os_sdlc.api.client import Client
-
-        return Client
+        return getattr(__import__(modules[name], fromlist=[name]), name)
 
 
-__all__ = ["Client", "Problem", "__version__"]
+__all__ = ["Client", "Problem", "Report", "__version__"]
 
 __version__ = "0.1.0"

@@ -88,7 +88,7 @@ def test_each_method_has_its_commands_flags_a_type_and_a_line_in_the_manual(name
 
 def test_the_package_is_typed_and_importing_it_loads_no_client():
     assert (os_sdlc.__all__, (CHECKOUT / "os_sdlc/py.typed").exists()) == (
-        ["Client", "Problem", "__version__"],
+        ["Client", "Problem", "Report", "__version__"],
         True,
     )
     assert "os_sdlc.api" not in python("-c", "import os_sdlc, sys; print(*sys.modules)").stdout

@@ -45,7 +45,7 @@ class Rules(RuleBasedStateMachine):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
         self.ledger = connect(locate(copy(template, self.folder.name)))
-        self.ledger._driver.execute("PRAGMA synchronous=OFF", {})  # nothing crashes here
+        self.ledger._database.execute("PRAGMA synchronous=OFF", {})  # nothing crashes here
         self.now = datetime.now(UTC)
         self.settled = {}
         self.handed_in = []

@@ -1,1 +1,1 @@
-"""Long checks: running them, sharing the machine between them, and the stop guard."""
+"""Long checks: running them, and sharing the machine between them."""

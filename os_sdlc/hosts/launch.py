@@ -15,6 +15,7 @@ class Launch(NamedTuple):
     directory: str
     location: Location
     arguments: Sequence[str]  # the person's own, for this host
+    identity: Sequence[tuple[str, str]] = ()  # the variables by which its commands are known as its
 
 
 def restriction_lost(message: str, remedy: str) -> Problem:

@@ -18,6 +18,7 @@ from os_sdlc.hosts.session import PlainSession, Session
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Node, Worker
 from os_sdlc.system.processes import Command
+from os_sdlc.workflow.callers import DISPATCH, DISPATCHED_AT
 from os_sdlc.workflow.kinds import kind_of
 
 # The runner asks at every tick, so an answer is kept this long. By then a file may have changed.
@@ -49,6 +50,9 @@ class Launcher:
     ) -> tuple[Command, Session]:
         """The agent's process, with `base` in its environment, and what will talk to it."""
         host, launch = self._launch(node, directory, location)
+        launch = launch._replace(
+            identity=[(name, base[name]) for name in (DISPATCH, DISPATCHED_AT)]
+        )
         try:
             with blaming(host.name):
                 argv, session = host.argv(launch), host.session(launch, brief)

@@ -179,6 +179,12 @@ def test_an_agent_finds_us_though_its_profile_resets_the_path(project, stage, tm
     assert project.dispatch(1)["settled_by"] == "agent"
 
 
+def test_an_agent_that_inherits_few_variables_is_still_no_person(project, stage):
+    configure(project, {CONFIG: 'shell_environment_policy.inherit = "core"\n'})
+    project.start(REVIEW)
+    assert "may not run cancel" in tried(stage, "codex", "os-sdlc cancel 1").outputs[0]
+
+
 def test_the_persons_profile_and_bash_env_still_apply(project, stage):
     configure(project, {"~/.profile": "export FIRST=profile"})
     stage.environment["BASH_ENV"] = str(project.write("mine.sh", "export SECOND=mine"))

@@ -21,7 +21,6 @@ from os_sdlc.hosts.codex.restrictions import (
 )
 from os_sdlc.hosts.json_fields import text_at
 from os_sdlc.hosts.launch import Launch
-from os_sdlc.ledger.location import Location
 from os_sdlc.model import Json
 from os_sdlc.system.checkouts import checkout_of
 
@@ -43,7 +42,7 @@ def argv(launch: Launch) -> list[str]:
     # A task may work in another repository than the one with its ledger and its agents.
     beside_the_ledger = Layer(PROJECT, {}, Path(location.root, ".codex/config.toml"), loaded=False)
     agent = definition_of(node.agent, [*layers, beside_the_ledger])
-    settings = _settings(seen, _carried_over(hidden, combined(nearest)), agent, location)
+    settings = _settings(seen, _carried_over(hidden, combined(nearest)), agent, launch)
 
     chosen = _sandbox_in(arguments) or sandbox_of([each for each in seen if each.loaded])
     if (sandbox := _sandbox(chosen, layers, hidden, agent)) != chosen:
@@ -60,7 +59,7 @@ def argv(launch: Launch) -> list[str]:
     return ["codex", "exec", *flags, *arguments, *toml.as_options(settings), "-"]
 
 
-def _settings(seen: Sequence[Layer], carried: Json, agent: Layer, location: Location) -> Json:
+def _settings(seen: Sequence[Layer], carried: Json, agent: Layer, launch: Launch) -> Json:
     """What Codex must be told, on top of what it reads by itself."""
     persons = toml.overlaid(combined(seen), carried)
     settings = toml.overlaid(carried, narrowed(agent, persons))
@@ -69,7 +68,9 @@ def _settings(seen: Sequence[Layer], carried: Json, agent: Layer, location: Loca
     instructions = [text_at(each, "developer_instructions") for each in (persons, agent.settings)]
     if all(instructions):
         settings["developer_instructions"] = "\n\n".join(instructions)
-    to_reach_us = shell.settings_for_agents(toml.overlaid(persons, settings), location)
+    to_reach_us = shell.settings_for_agents(
+        toml.overlaid(persons, settings), launch.location, launch.identity
+    )
     return toml.overlaid(settings, to_reach_us)
 
 

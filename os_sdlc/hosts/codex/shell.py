@@ -3,7 +3,7 @@
 import os
 import pwd
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -20,13 +20,16 @@ _RESTORE_PATH = str(Path(__file__).with_name("restore_path.sh"))
 _PROFILES = {"bash": (".bash_profile", ".bash_login", ".profile"), "zsh": (".zprofile",)}
 
 
-def settings_for_agents(persons: Json, location: Location) -> Json:
+def settings_for_agents(
+    persons: Json, location: Location, identity: Iterable[tuple[str, str]]
+) -> Json:
     """What lets the runner's agent find `os-sdlc`, and the ledger."""
     policy = part(persons, "shell_environment_policy")
     theirs, inherits = part(policy, "set"), policy.get("inherit", "all")
     # Where the person chose the PATH, it gains our folder and no other.
     chosen = "PATH" in theirs or inherits == "none"
     variables = {
+        **dict(identity),  # a policy that inherits little must not make the agent pass for a person
         "BASH_ENV": _RESTORE_PATH,
         "OS_SDLC_PATH": agents_path("" if chosen else os.environ.get("PATH", os.defpath)),
     }

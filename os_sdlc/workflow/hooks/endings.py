@@ -2,7 +2,6 @@
 
 from datetime import datetime
 
-from os_sdlc.gates import guard
 from os_sdlc.hosts.events import Ended, LaunchRefused, Reply, SessionOver, Stopping
 from os_sdlc.hosts.transcripts import probe, will_be_woken
 from os_sdlc.hosts.turns import Turn, TurnState
@@ -12,6 +11,7 @@ from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Activity, Dispatch, Source
 from os_sdlc.workflow import claims
 from os_sdlc.workflow.choices import how_to_settle
+from os_sdlc.workflow.hooks import stop_guard
 from os_sdlc.workflow.hooks.binding import dispatch_of, give_back
 from os_sdlc.workflow.inspection import last_words
 from os_sdlc.workflow.settling import agent_ended, handoff_in, keep_final_message, node_of
@@ -20,13 +20,13 @@ from os_sdlc.workflow.settling import agent_ended, handoff_in, keep_final_messag
 def stop(tx: Transaction, event: Stopping, now: datetime) -> Reply | None:
     agent = event.agent
     dispatch = dispatch_of(tx, agent, now) if agent.id else None
-    open_gates = guard.gates_of_thread(tx, agent.id)
-    open_gates += guard.gates_in_tasks(tx, event.tasks)
+    open_gates = stop_guard.gates_of_thread(tx, agent.id)
+    open_gates += stop_guard.gates_in_tasks(tx, event.tasks)
     if dispatch and dispatch.pending:
         binding = bindings.get(tx, dispatch.id)
         if binding.refused != bool(open_gates):
             bindings.save(tx, binding._replace(refused=bool(open_gates)))
-    if refusal := guard.refuse(tx, open_gates):
+    if refusal := stop_guard.refuse(tx, open_gates):
         return Reply(refusal, refuses=True)
 
     if not dispatch:
