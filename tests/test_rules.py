@@ -16,7 +16,16 @@ from os_sdlc.ledger import dispatches, events, implementations
 from os_sdlc.ledger.connection import connect
 from os_sdlc.ledger.location import locate
 from os_sdlc.model import Source
-from os_sdlc.workflow import recovery, scheduler, settling, starting, steps
+from os_sdlc.workflow import (
+    answering,
+    cancelling,
+    extending,
+    resuming,
+    scheduler,
+    settling,
+    starting,
+    steps,
+)
 from os_sdlc.workflow.callers import Caller
 from os_sdlc.workflow.sweep import sweep
 
@@ -109,25 +118,25 @@ class Rules(RuleBasedStateMachine):
     @rule(back=recent, verdict=verdicts)
     def answer(self, back, verdict):
         id = self.pick(back)
-        self.enter(lambda tx: recovery.answer(tx, Caller(), id, verdict or "", "", self.now))
+        self.enter(lambda tx: answering.answer(tx, Caller(), id, verdict or "", "", self.now))
 
     @rule(back=recent)
     def extend(self, back):
         id = self.pick(back)
-        self.enter(lambda tx: recovery.extend(tx, Caller(), id, 10, self.now))
+        self.enter(lambda tx: extending.extend(tx, Caller(), id, 10, self.now))
 
     @rule()
     def cancel(self):
-        self.enter(lambda tx: recovery.cancel(tx, Caller(), 1, self.now))
+        self.enter(lambda tx: cancelling.cancel(tx, Caller(), 1, self.now))
 
     @rule(node=st.sampled_from([None, "review", "triage"]))
     def resume(self, node):
-        self.enter(lambda tx: recovery.resume(tx, Caller(), 1, self.now, node=node))
+        self.enter(lambda tx: resuming.resume(tx, Caller(), 1, self.now, node=node))
 
     @rule(back=recent)
     def accept(self, back):
         id = self.pick(back)
-        self.enter(lambda tx: recovery.resume(tx, Caller(), 1, self.now, accept=id))
+        self.enter(lambda tx: resuming.resume(tx, Caller(), 1, self.now, accept=id))
 
     @invariant()
     def a_dispatch_settles_once_and_then_never_changes(self):

@@ -14,7 +14,7 @@ import pytest
 
 from os_sdlc.errors import Problem
 from os_sdlc.system import inputs
-from os_sdlc.workflow import catching_up
+from os_sdlc.workflow import saved_handoffs
 from tests.support import postgres
 from tests.support.commands import held
 from tests.support.maps import SIMPLE
@@ -156,7 +156,7 @@ def test_a_ledger_that_is_still_full_stops_no_command_and_reaps_nothing(project,
     saved(project, project.begin())
     project.advance(days=1)
     with monkeypatch.context() as patch:
-        patch.setattr(catching_up, "submit", full)
+        patch.setattr(saved_handoffs, "submit", full)
         assert project.ending(1) == "running"
     assert (project.ending(1), kinds(project).count("handoff_recovered")) == ("done", 1)
 

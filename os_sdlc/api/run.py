@@ -16,10 +16,10 @@ from os_sdlc.hosts import registry
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.model.rows import RunSummary
-from os_sdlc.runner.driving import Driver
 from os_sdlc.runner.launchers import Launcher
 from os_sdlc.runner.loop import Run
 from os_sdlc.runner.scribe import Scribe
+from os_sdlc.runner.step_runner import StepRunner
 from os_sdlc.runner.summary import summarise
 from os_sdlc.runner.suspending import suspendable
 from os_sdlc.workflow import callers
@@ -56,18 +56,18 @@ def run(
         host = _host_of(ledger, dispatch_id) or host or registry.DEFAULT
         arguments[host] = [*arguments.get(host, ()), *host_args]
         launcher = Launcher(registry.chooser(host, agent_command), arguments)
-        driver = Driver(ledger, launcher, scribe, observer)
+        step_runner = StepRunner(ledger, launcher, scribe, observer)
         with (
-            signals_go_to(context, lambda _: driver.interrupted.set()),
+            signals_go_to(context, lambda _: step_runner.interrupted.set()),
             suspendable(ledger) if observer.lends_signals else nullcontext(),
         ):
             if dispatch_id:
-                dispatch = driver.run_one(dispatch_id)
+                dispatch = step_runner.run_one(dispatch_id)
                 return settled(context, dispatch, True, steps_after(ledger, dispatch))
-            running = Run(driver, ids, jobs)
+            running = Run(step_runner, ids, jobs)
             running.until_none_can_move(observer.tick)
-            observer.interrupted = driver.interrupted.is_set()
-            stopped = driver.why_stopped() or running.passed_over
+            observer.interrupted = step_runner.interrupted.is_set()
+            stopped = step_runner.why_stopped() or running.passed_over
             return summarise(ledger, running.seen, stopped, ledger.now(), context.directory)
 
 

@@ -12,7 +12,7 @@ from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model.steps import DispatchRef
 from os_sdlc.system.inputs import handed_in
-from os_sdlc.workflow import callers, recovery, releasing, steps
+from os_sdlc.workflow import answering, callers, cancelling, extending, releasing, resuming, steps
 from os_sdlc.worktrees import making
 from os_sdlc.worktrees.checking import place_after_move, trouble_with_place
 
@@ -24,7 +24,7 @@ def _caller(tx: Transaction, command: str) -> callers.Caller:
 def answer(context: Context, dispatch_id: int, verdict: str, note: str) -> Answered:
     note = handed_in("note", note, None)
     with context.opened() as (ledger, now), ledger.transaction() as tx:
-        accepted = recovery.answer(tx, _caller(tx, "answer"), dispatch_id, verdict, note, now)
+        accepted = answering.answer(tx, _caller(tx, "answer"), dispatch_id, verdict, note, now)
         dispatch = dispatches.get(tx, dispatch_id)
         implementation = implementations.get(tx, dispatch.implementation_id)
     if not accepted and verdict.strip().lower() != dispatch.verdict:
@@ -38,13 +38,13 @@ def answer(context: Context, dispatch_id: int, verdict: str, note: str) -> Answe
 def extend(context: Context, dispatch_id: int, minutes: float) -> DispatchRef:
     with context.opened() as (ledger, now), ledger.transaction() as tx:
         return steps.dispatch_ref(
-            recovery.extend(tx, _caller(tx, "extend"), dispatch_id, minutes, now)
+            extending.extend(tx, _caller(tx, "extend"), dispatch_id, minutes, now)
         )
 
 
 def cancel(context: Context, implementation_id: int) -> Cancelled:
     with context.opened() as (ledger, now), ledger.transaction() as tx:
-        changed = recovery.cancel(tx, _caller(tx, "cancel"), implementation_id, now)
+        changed = cancelling.cancel(tx, _caller(tx, "cancel"), implementation_id, now)
         implementation = implementations.get(tx, implementation_id)
         closing = steps.steps_of(tx, implementation, now)
     [step] = steps.with_work_location(closing, context.directory)
@@ -73,7 +73,7 @@ def resume(
         with ledger.reading() as tx:
             named, caller = [implementations.get(tx, id) for id in ids], _caller(tx, "resume")
             for each in named:
-                recovery.check_resumable(tx, caller, each, node, accept)
+                resuming.check_resumable(tx, caller, each, node, accept)
         for each in named:
             if not directory and location.is_home_of(each):
                 making.restore(each, location, ledger.warn)
@@ -82,7 +82,7 @@ def resume(
         with ledger.transaction() as tx:
             for each in named:
                 place = place_after_move(each, directory, location) if directory else None
-                recovery.resume(tx, caller, each.id, now, node=node, accept=accept, place=place)
+                resuming.resume(tx, caller, each.id, now, node=node, accept=accept, place=place)
             resumed = [implementations.get(tx, id) for id in ids]
     for each in resumed:
         if each.worktree and not each.branch and os.path.exists(each.worktree):

@@ -14,8 +14,8 @@ from os_sdlc.model import Dispatch, Implementation, Source
 from os_sdlc.model.steps import Step
 from os_sdlc.system.git import REDIRECTS
 from os_sdlc.workflow import callers, next_step
-from os_sdlc.workflow.isolation import may_pass
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
+from os_sdlc.workflow.trouble import may_pass
 
 T = TypeVar("T")
 

@@ -212,8 +212,3 @@ class Outcome(NamedTuple):
 
 def failure(reason: Reason, detail: str, content: str | None = None) -> Outcome:
     return Outcome(ERROR, content, reason, detail)
-
-
-def route_label(source: str, target: str) -> str:
-    """The `detail` of a `routed` event."""
-    return f"{source} -> {target}"

@@ -10,24 +10,24 @@ from os_sdlc.errors import Problem
 from os_sdlc.gates.supervision import OUTAGE_SECONDS
 from os_sdlc.ledger import implementations, maps
 from os_sdlc.model import Dispatch, Implementation, Map
-from os_sdlc.runner.driving import Driver
+from os_sdlc.runner.step_runner import StepRunner
 from os_sdlc.workflow import scheduler
-from os_sdlc.workflow.isolation import concerns_all, in_words, may_pass
 from os_sdlc.workflow.machines import require_here
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
+from os_sdlc.workflow.trouble import concerns_all, in_words, may_pass
 
 _HOST_PROBLEMS = ("host_missing", "host_logged_out")
 _BRIEF_WAIT_SECONDS = 1  # runners that share a queue wait for each other all the time
 
 
 class Run:
-    def __init__(self, driver: Driver, ids: Sequence[int], jobs: int) -> None:
+    def __init__(self, step_runner: StepRunner, ids: Sequence[int], jobs: int) -> None:
         """With no ids it takes all that are active here, those started while it runs too."""
-        self._driver = driver
-        self._ledger = driver.ledger
+        self._step_runner = step_runner
+        self._ledger = step_runner.ledger
         self._named = ids
         self._jobs = jobs
-        self._driving: dict[Future[bool], int] = {}
+        self._running: dict[Future[bool], int] = {}
         self._ask_again_at: dict[int, float] = {}  # for those that just had nothing to take
         self._awaited: dict[int, float] = {}  # since when we have waited for each dispatch
         self._begun = False
@@ -43,12 +43,12 @@ class Run:
             try:
                 self._loop(pool, tick)
             except BaseException:
-                self._driver.interrupted.set()
+                self._step_runner.interrupted.set()
                 raise
 
     def _loop(self, pool: ThreadPoolExecutor, tick: Callable[[], None]) -> None:
         reached = time.monotonic()
-        while not self._driver.interrupted.is_set():
+        while not self._step_runner.interrupted.is_set():
             try:
                 self._collect()
                 if not self._fill(pool, swept(self._ledger)):
@@ -57,13 +57,13 @@ class Run:
                 tick()
             except Exception as error:
                 patient = may_pass(error) and time.monotonic() - reached < OUTAGE_SECONDS
-                if not (patient or self._driving):  # raising would stop the agents that still run
+                if not (patient or self._running):  # raising would stop the agents that still run
                     raise
-                self._driver.progress.note(None, f"held up: {in_words(error)}")
-            if self._driving:
-                wait(self._driving, TICK_SECONDS, FIRST_COMPLETED)
+                self._step_runner.progress.note(None, f"held up: {in_words(error)}")
+            if self._running:
+                wait(self._running, TICK_SECONDS, FIRST_COMPLETED)
             else:
-                self._driver.interrupted.wait(TICK_SECONDS)
+                self._step_runner.interrupted.wait(TICK_SECONDS)
 
     @contextmanager
     def _set_aside_on_error(self, id: int) -> Iterator[None]:
@@ -78,11 +78,11 @@ class Run:
 
     def _pass_over(self, id: int, why: str) -> None:
         self.passed_over = why
-        self._driver.progress.note(id, why)
+        self._step_runner.progress.note(id, why)
 
     def _collect(self) -> None:
-        for future in [each for each in self._driving if each.done()]:
-            id = self._driving.pop(future)
+        for future in [each for each in self._running if each.done()]:
+            id = self._running.pop(future)
             if future.exception() or not future.result():
                 self._ask_again_at[id] = time.monotonic() + TICK_SECONDS
             with self._set_aside_on_error(id):
@@ -93,23 +93,23 @@ class Run:
         others_work = False
         for implementation in self._runnable():
             id = implementation.id
-            if id not in self._driving.values() and len(self._driving) < self._jobs:
+            if id not in self._running.values() and len(self._running) < self._jobs:
                 with self._set_aside_on_error(id):
                     others_work |= self._start_if_ready(pool, implementation, now)
-        return bool(self._driving) or others_work
+        return bool(self._running) or others_work
 
     def _start_if_ready(
         self, pool: ThreadPoolExecutor, implementation: Implementation, now: datetime
     ) -> bool:
-        """Drive the implementation if it can move. Return whether it does, or could soon."""
+        """Run its steps if it can move. Return whether it does, or could soon."""
         id = implementation.id
         with self._ledger.reading() as tx:
-            offer = scheduler.offer(tx, implementation, self._driver.workers, now)
+            offer = scheduler.offer(tx, implementation, self._step_runner.workers, now)
             moved_on = implementations.get(tx, id).visit != implementation.visit
         if offer.waits_for:
             self._say_that_we_wait(offer.waits_for)
         elif offer.size and self._ask_again_at.get(id, 0) <= time.monotonic():
-            self._driving[pool.submit(self._driver.drive, id)] = id
+            self._running[pool.submit(self._step_runner.run_steps, id)] = id
         return bool(offer.size or offer.waits_for or moved_on)
 
     def _say_that_we_wait(self, dispatch: Dispatch) -> None:
@@ -122,7 +122,7 @@ class Run:
             news += "is working on"
         else:
             news += "has not let go of; if that one is suspended, resume it (`fg`) or end it"
-        self._driver.progress.note(dispatch.implementation_id, news)
+        self._step_runner.progress.note(dispatch.implementation_id, news)
 
     def _runnable(self) -> list[Implementation]:
         with self._ledger.reading() as tx:
@@ -147,7 +147,7 @@ class Run:
         """Why a host of this map can't work, found out before a dispatch fails on it."""
         try:
             for node in map.nodes.values():
-                self._driver.launcher.check(node, directory, self._ledger.location)
+                self._step_runner.launcher.check(node, directory, self._ledger.location)
         except Problem as problem:
             return problem
         return None

@@ -9,10 +9,10 @@ from os_sdlc.ledger import implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Action, Dispatch, Source
 from os_sdlc.model.steps import NextSteps, Step
-from os_sdlc.workflow.isolation import contained
 from os_sdlc.workflow.scheduler import hand_out, hand_out_if_due
 from os_sdlc.workflow.steps import FOR_THE_ORCHESTRATOR, steps_of, with_work_location
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
+from os_sdlc.workflow.trouble import warn_and_go_on
 
 _FINISHED_TO_LIST = 10
 
@@ -51,7 +51,7 @@ def _steps_now(ledger: Ledger, ids: Sequence[int], limit: int | None, now: datet
         named = [implementations.get(tx, id) for id in dict.fromkeys(ids)]
         found = {}
         for each in named or implementations.active(tx):
-            with nullcontext() if len(named) == 1 else contained(ledger, each.id):
+            with nullcontext() if len(named) == 1 else warn_and_go_on(ledger, each.id):
                 found[each.id] = steps_of(tx, each, now)
         reply: NextSteps = {
             "steps": [step for steps in found.values() for step in steps],

@@ -10,8 +10,8 @@ from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Outcome, Reason, Source, Worker, failure
 from os_sdlc.system.locks import discard, is_held
 from os_sdlc.text import duration
-from os_sdlc.workflow.isolation import Write, write_each
 from os_sdlc.workflow.settling import UNSETTLED, settle
+from os_sdlc.workflow.trouble import Write, write_each
 
 
 def reap(ledger: Ledger, now: datetime, spared: Container[int] = ()) -> None:

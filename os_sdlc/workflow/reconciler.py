@@ -9,9 +9,9 @@ from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Activity, Dispatch, Source
 from os_sdlc.workflow import claims
 from os_sdlc.workflow.inspection import Inspection, inspect, last_words
-from os_sdlc.workflow.isolation import Write, contained, write_each
 from os_sdlc.workflow.reaper import has_died
 from os_sdlc.workflow.settling import agent_ended, keep_final_message
+from os_sdlc.workflow.trouble import Write, warn_and_go_on, write_each
 
 
 def reconcile(ledger: Ledger, watched: list[tuple[Binding, Dispatch]], now: datetime) -> set[int]:
@@ -22,7 +22,7 @@ def reconcile(ledger: Ledger, watched: list[tuple[Binding, Dispatch]], now: date
     spared = set()
     news: list[Write] = []
     for binding, dispatch in watched:
-        with contained(ledger, dispatch.implementation_id):
+        with warn_and_go_on(ledger, dispatch.implementation_id):
             inspection = inspect(binding, dispatch, gated, now, skew)
             if inspection.in_time:
                 spared.add(dispatch.id)

@@ -13,8 +13,8 @@ from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Implementation, Node, Source, Worker
 from os_sdlc.system.locks import is_held
 from os_sdlc.workflow.advancing import open_dispatch
-from os_sdlc.workflow.isolation import contained
 from os_sdlc.workflow.kinds import kind_of, work_at
+from os_sdlc.workflow.trouble import warn_and_go_on
 
 
 def queue(tx: Transaction, ids: Sequence[int]) -> list[Implementation]:
@@ -60,7 +60,7 @@ def hand_out_if_due(
     with ledger.reading() as tx:
         waiting = []
         for each in queue(tx, ids):
-            with contained(ledger, each.id):
+            with warn_and_go_on(ledger, each.id):
                 waiting += [each.id] if due(tx, each) else []
         if not waiting or (limit is not None and not _room(tx, limit)):
             return

@@ -18,10 +18,10 @@ def sweep(ledger: Ledger, now: datetime) -> list[Submission]:
     if not (paths := unstored.find(ledger.location)):
         _reconcile_and_reap(ledger, now)
         return []
-    from os_sdlc.workflow.catching_up import CatchingUp
+    from os_sdlc.workflow.saved_handoffs import SavedHandoffs
 
     # Each is stored as it would have been when it was saved: before its deadline, or after.
-    saved = CatchingUp(ledger, paths, now)
+    saved = SavedHandoffs(ledger, paths, now)
     saved.store(saved.in_time)
     _reconcile_and_reap(ledger, now, saved.owed)
     saved.store(saved.late)

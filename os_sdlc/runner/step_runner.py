@@ -1,4 +1,4 @@
-"""Driving one implementation: claim what is due, run it, and go on until it can't move."""
+"""Running the steps of one implementation: claim what is due, run it, and go on."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -27,7 +27,7 @@ from os_sdlc.workflow.settling import node_of
 Job = AgentJob | CommandJob
 
 
-class Driver:
+class StepRunner:
     """One for each `run`. Its threads share it."""
 
     def __init__(
@@ -47,7 +47,7 @@ class Driver:
         """Those that we may start."""
         return (Worker.COMMAND,) if self.exhausted else (Worker.COMMAND, Worker.AGENT)
 
-    def drive(self, implementation_id: int) -> bool:
+    def run_steps(self, implementation_id: int) -> bool:
         """Return whether anything ran."""
         moved = False
         while not self.interrupted.is_set() and self._visit(implementation_id):

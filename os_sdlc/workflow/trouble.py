@@ -30,7 +30,7 @@ def in_words(error: BaseException) -> str:
 
 
 @contextmanager
-def contained(ledger: Ledger, implementation_id: int) -> Iterator[None]:
+def warn_and_go_on(ledger: Ledger, implementation_id: int) -> Iterator[None]:
     """Turn an error that is this implementation's alone into a warning."""
     try:
         yield
@@ -56,7 +56,7 @@ def write_each(ledger: Ledger, writes: Sequence[Write]) -> None:
             if concerns_all(error):
                 raise
     for id in ids:
-        with contained(ledger, id):
+        with warn_and_go_on(ledger, id):
             _commit(ledger, [each for each in writes if each[0] == id])
     return None
 

@@ -15,7 +15,7 @@ from os_sdlc.workflow.unstored import Saved, set_aside
 _EVENT = "handoff_recovered"
 
 
-class CatchingUp:
+class SavedHandoffs:
     """Reads the files, and sorts them by whether they were saved before their deadlines."""
 
     def __init__(self, ledger: Ledger, paths: Iterable[str], now: datetime) -> None:

@@ -1,12 +1,11 @@
-"""What a person can do: answer, extend, cancel and resume."""
+"""Taking an implementation up again: at a node, or from a late handoff."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from os_sdlc.errors import Problem, nearest
 from os_sdlc.ledger import dispatches, events, implementations, maps
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import (
-    MAX_MINUTES,
     Dispatch,
     Implementation,
     ImplementationState,
@@ -14,83 +13,16 @@ from os_sdlc.model import (
     Place,
     Reason,
     Worker,
-    failure,
 )
-from os_sdlc.text import timestamp
-from os_sdlc.workflow import choices, routing
+from os_sdlc.workflow import choices
 from os_sdlc.workflow.accepting import late_outcome
 from os_sdlc.workflow.advancing import enter, route_on
 from os_sdlc.workflow.callers import Caller
-from os_sdlc.workflow.claims import already_settled
+from os_sdlc.workflow.cancelling import cancel_open_dispatches
 from os_sdlc.workflow.settling import (
-    keep_late,
     node_of,
-    not_a_verdict,
-    outcome_of,
-    settle,
-    wrong_kind,
 )
-from os_sdlc.workflow.transition import end_if_pending, finish_if_active, reopen_unless_complete
-
-
-def answer(
-    tx: Transaction, caller: Caller, dispatch_id: int, given: str, note: str, now: datetime
-) -> bool:
-    """Settle a question. Return False if it had ended already."""
-    dispatch = dispatches.lock(tx, dispatch_id)
-    caller.may_steer(dispatch.implementation_id, "answer")
-    if dispatch.worker != Worker.PERSON:
-        raise wrong_kind(tx, dispatch)
-    node = node_of(tx, dispatch)
-    verdict = routing.declared(node, given)
-    if not dispatch.pending:
-        keep_late(tx, dispatch, note, verdict or given, caller.source, now)
-        return False
-    if not verdict:
-        commands = choices.answer_commands(tx.location, dispatch, node)
-        raise not_a_verdict(
-            dispatch, node, given, choices.offer("answer with one of these", commands)
-        )
-    return settle(tx, dispatch, outcome_of(verdict, note or None), caller.source, now)
-
-
-def extend(
-    tx: Transaction, caller: Caller, dispatch_id: int, minutes: float, now: datetime
-) -> Dispatch:
-    dispatch = dispatches.lock(tx, dispatch_id)
-    caller.may_steer(dispatch.implementation_id, "extend")
-    if not dispatch.pending:
-        raise already_settled(tx, dispatch, "it is too late to extend it")
-    if not (dispatch.deadline_at and dispatch.allowed_seconds):
-        message = f"dispatch {dispatch_id} has no deadline"
-        raise Problem("no_deadline", message, "leave it: it waits for as long as it takes")
-    if not 0 < minutes <= MAX_MINUTES or dispatch.allowed_seconds / 60 > 10 * MAX_MINUTES:
-        message = f"can't extend a deadline by {minutes:g} minutes"
-        raise Problem(
-            "bad_minutes", message, f"give a number above 0, up to {MAX_MINUTES} (a year)"
-        )
-    deadline = dispatch.deadline_at + timedelta(minutes=minutes)
-    # The allowance grows too, or a claim, which restarts the clock, would undo this.
-    allowed = dispatch.allowed_seconds + minutes * 60
-    dispatch = dispatch._replace(deadline_at=deadline, allowed_seconds=allowed)
-    dispatches.save_if_pending(tx, dispatch)
-    events.append(tx, dispatch, "extended", caller.source, now, f"to {timestamp(deadline)}")
-    return dispatch
-
-
-def cancel(tx: Transaction, caller: Caller, implementation_id: int, now: datetime) -> bool:
-    """Return False if it had finished already."""
-    implementation = implementations.get(tx, implementation_id, lock=True)
-    caller.may_steer(implementation_id, "cancel")
-    _cancel_open(tx, caller, implementation, f"{caller.title} cancelled the implementation", now)
-    return finish_if_active(tx, implementation, ImplementationState.CANCELLED, caller.source, now)
-
-
-def _cancel_open(
-    tx: Transaction, caller: Caller, implementation: Implementation, why: str, now: datetime
-) -> None:
-    for dispatch in dispatches.open_in(tx, implementation):
-        end_if_pending(tx, dispatch, failure(Reason.CANCELLED, why), caller.source, now)
+from os_sdlc.workflow.transition import end_if_pending, reopen_unless_complete
 
 
 def check_resumable(
@@ -141,7 +73,7 @@ def resume(
         _accept(tx, caller, implementation, dispatches.get(tx, accept), now)
         return
     node = node or _failed_node(tx, implementation)
-    _cancel_open(
+    cancel_open_dispatches(
         tx, caller, implementation, f"{caller.title} resumed the implementation at {node}", now
     )
     enter(
@@ -164,7 +96,7 @@ def _accept(
     outcome = _late_outcome(tx, implementation, failed)
     # In the same visit, the open dispatches are its sibling branches, and they go on.
     if failed.visit != implementation.visit:
-        _cancel_open(
+        cancel_open_dispatches(
             tx, caller, implementation, f"{caller.title} accepted dispatch {failed.id}", now
         )
     implementation = _reopen(tx, caller, implementation, f"accepting dispatch {failed.id}", now)
