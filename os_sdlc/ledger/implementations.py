@@ -159,3 +159,21 @@ def relocate(tx: Transaction, id: int, place: Place) -> None:
         machine=tx.location.machine,
         **place._asdict(),
     )
+
+
+def set_start_commit(tx: Transaction, id: int, commit: str | None) -> None:
+    update = "UPDATE implementations SET start_commit = :commit WHERE id = :id"
+    tx.execute(update, id=id, commit=commit)
+
+
+def set_base(tx: Transaction, id: int, base: str) -> None:
+    tx.execute("UPDATE implementations SET base = :base WHERE id = :id", id=id, base=base)
+
+
+def land_if_unlanded(tx: Transaction, id: int, commit: str | None, now: datetime) -> bool:
+    """`commit` is None if it changed nothing. Return False, changing nothing, if it had landed."""
+    update = """
+        UPDATE implementations SET landed_commit = :commit, landed_at = :now
+        WHERE id = :id AND landed_commit IS NULL
+    """
+    return tx.execute(update, id=id, commit=commit, now=now) == 1

@@ -7,7 +7,7 @@ from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Implementation, Map, Node
 
 # Raise it when a frozen map gains a field or a kind of node that an earlier release lacks.
-VERSION = 1
+VERSION = 2
 
 # A digest always means the same map, in any ledger, so nothing here can go stale.
 _thawed: dict[str, Map] = {}
@@ -16,7 +16,7 @@ _thawed: dict[str, Map] = {}
 def freeze(tx: Transaction, map: Map) -> str:
     from hashlib import sha256
 
-    definition = json.dumps({"version": VERSION, **map.as_json()})
+    definition = json.dumps({"version": VERSION, **map._asdict(), **map.as_json()})
     digest = sha256(definition.encode()).hexdigest()
     tx.execute(
         "INSERT INTO maps VALUES (:digest, :definition) ON CONFLICT DO NOTHING",

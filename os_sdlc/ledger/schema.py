@@ -74,12 +74,29 @@ implementations = Table(
     Column("worktree", Text),
     Column("checkout", Text),
     Column("ledger_owner", Text),  # the folder that held the ledger when the paths were stored
+    Column("key", Text),
+    Column("key_scope", Text),  # names the repository; empty for the one that the ledger is in
+    Column("base", Text),
+    Column("start_ref", Text),
+    Column("start_commit", Text),
+    Column("landed_commit", Text),
+    _required("priority", BigInteger, server_default="0"),
+    Column("landed_at", Time),
     _required("task", Text),
+    Index("one_per_key", "key", "key_scope", unique=True),
     _one_of("state", ImplementationState),
     CheckConstraint("(state = 'active') = (finished_at IS NULL)", name="finished_has_a_time"),
     _partial("active_implementations", "id", where="state = 'active'"),
     _partial("finished_implementations", "finished_at", "id", where="finished_at IS NOT NULL"),
     sqlite_autoincrement=True,
+)
+
+dependencies = Table(
+    "dependencies",
+    metadata,
+    Column("implementation_id", Id, ForeignKey("implementations.id"), primary_key=True),
+    Column("predecessor_id", Id, ForeignKey("implementations.id"), primary_key=True),
+    Index("dependents", "predecessor_id"),
 )
 
 dispatches = Table(

@@ -50,7 +50,7 @@ class Template:
             flags = " ".join(f"--set {quoted(name)}=VALUE" for name in empty)
             raise Problem("missing_var", message, f"add {flags}")
         nodes = {name: filled(node, values) for name, node in self.map.nodes.items()}
-        return self.map._replace(nodes=nodes)
+        return self.map._replace(nodes=nodes, vars=values)
 
 
 def load(path: str, vocabulary: Vocabulary) -> Template:

@@ -73,6 +73,7 @@ class Action(StrEnum):
     RUN_GATE = auto()
     AWAIT_COMPLETION = auto()
     AWAIT_HUMAN = auto()
+    AWAIT_DEPENDENCIES = auto()
     COMPLETE = auto()
     FAILED = auto()
     CANCELLED = auto()
@@ -113,6 +114,9 @@ class Map(NamedTuple):
     description: str
     start: str
     nodes: dict[str, Node]  # branches too, as `parent.branch`
+    prepare: str | None = None  # the command that makes a worktree ready
+    vars: dict[str, str] = {}  # noqa: RUF012  # the values that were filled in
+    source: str | None = None  # the name or the whole path that it was loaded by
 
     @property
     def stops(self) -> list[Node]:
@@ -120,7 +124,8 @@ class Map(NamedTuple):
         return [node for node in self.nodes.values() if not node.parent]
 
     def as_json(self) -> Json:
-        return {**self._asdict(), "nodes": [node._asdict() for node in self.nodes.values()]}
+        about = {"name": self.name, "description": self.description, "start": self.start}
+        return {**about, "nodes": [node._asdict() for node in self.nodes.values()]}
 
 
 class Place(NamedTuple):
@@ -149,6 +154,13 @@ class Implementation(NamedTuple):
     machine: str
     created_at: datetime
     finished_at: datetime | None
+    key: str | None
+    priority: int
+    base: str | None  # the local branch that it lands on
+    start_ref: str | None  # what its worktree is made from: the base, or another commit
+    start_commit: str | None  # where its own change begins, once its worktree has been made
+    landed_commit: str | None
+    landed_at: datetime | None  # also set if it was found to change nothing
     task: str
 
     @property
