@@ -1,8 +1,14 @@
 """The `dependencies` table: which implementations come after which."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from os_sdlc.ledger.connection import Transaction
+
+
+class Predecessor(NamedTuple):
+    id: int
+    state: str
 
 
 def add(tx: Transaction, implementation_id: int, predecessor_ids: Iterable[int]) -> None:
@@ -19,3 +25,28 @@ def predecessors_of(tx: Transaction, implementation_id: int) -> list[int]:
 def dependents_of(tx: Transaction, implementation_id: int) -> list[int]:
     query = "SELECT implementation_id FROM dependencies WHERE predecessor_id = :id"
     return sorted(id for (id,) in tx.rows(query, id=implementation_id))
+
+
+def awaited(tx: Transaction, implementation_id: int | None = None) -> dict[int, list[Predecessor]]:
+    """What each waiting implementation, or only this one, waits for. Once begun, none waits."""
+    only_one = "" if implementation_id is None else "AND waiting.id = :id"
+    query = f"""
+        SELECT waiting.id, earlier.id, earlier.state FROM implementations AS waiting
+        JOIN dependencies ON implementation_id = waiting.id
+        JOIN implementations AS earlier ON earlier.id = predecessor_id
+        WHERE waiting.state = 'active' AND waiting.visit = 0 AND earlier.state <> 'complete'
+        {only_one} ORDER BY waiting.id, earlier.id
+    """
+    found: dict[int, list[Predecessor]] = {}
+    for id, predecessor_id, state in tx.rows(query, id=implementation_id):
+        found.setdefault(id, []).append(Predecessor(predecessor_id, state))
+    return found
+
+
+def drop(tx: Transaction, implementation_id: int, predecessor_ids: Iterable[int]) -> None:
+    for predecessor_id in predecessor_ids:
+        tx.execute(
+            "DELETE FROM dependencies WHERE implementation_id = :id AND predecessor_id = :other",
+            id=implementation_id,
+            other=predecessor_id,
+        )

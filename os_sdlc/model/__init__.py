@@ -167,6 +167,11 @@ class Implementation(NamedTuple):
     def active(self) -> bool:
         return self.state == ImplementationState.ACTIVE
 
+    @property
+    def begun(self) -> bool:
+        """False while it is only stored: the scheduler begins it when it is first handed out."""
+        return self.visit > 0
+
 
 class Dispatch(NamedTuple):
     """A dispatch without its handoffs, which can be megabytes."""

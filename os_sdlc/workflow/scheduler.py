@@ -8,8 +8,9 @@ from collections.abc import Callable, Container, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from os_sdlc.ledger import dispatches, implementations, maps
+from os_sdlc.ledger import dependencies, dispatches, implementations, maps
 from os_sdlc.ledger.connection import Ledger, Transaction
+from os_sdlc.ledger.dependencies import Predecessor
 from os_sdlc.model import Dispatch, Implementation, Node, Source, Worker
 from os_sdlc.system.locks import is_held
 from os_sdlc.workflow.advancing import open_dispatch
@@ -25,6 +26,18 @@ def queue(tx: Transaction, ids: Sequence[int]) -> list[Implementation]:
 
 def _in_turn(tx: Transaction, found: Sequence[Implementation]) -> list[Implementation]:
     return [each for each in found if _is_active_here(tx, each)]
+
+
+def waits_for(tx: Transaction, implementation: Implementation) -> list[int]:
+    """The predecessors that are not complete, if it has not begun."""
+    return [each.id for each in waiting(tx, [implementation]).get(implementation.id, ())]
+
+
+def waiting(tx: Transaction, found: Sequence[Implementation]) -> dict[int, list[Predecessor]]:
+    """For each of these that waits: what it waits for, with their states. One query at most."""
+    ids = [each.id for each in found if each.active and not each.begun]
+    awaited = dependencies.awaited(tx, ids[0] if len(ids) == 1 else None) if ids else {}
+    return {id: awaited[id] for id in ids if id in awaited}
 
 
 def due(tx: Transaction, implementation: Implementation) -> list[Node]:
@@ -58,14 +71,14 @@ def hand_out_if_due(
 ) -> None:
     """For the named implementations, or all. It reads first, so asking again writes nothing."""
     with ledger.reading() as tx:
-        waiting = []
+        ready = []
         for each in queue(tx, ids):
             with warn_and_go_on(ledger, each.id):
-                waiting += [each.id] if due(tx, each) else []
-        if not waiting or (limit is not None and not _room(tx, limit)):
+                ready += [each.id] if due(tx, each) else []
+        if not ready or (limit is not None and not _room(tx, limit)):
             return
     with ledger.transaction() as tx:
-        hand_out(tx, waiting, source, now, limit)
+        hand_out(tx, ready, source, now, limit)
 
 
 def _room(tx: Transaction, limit: int) -> int:
