@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, overload
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 from os_sdlc.api import replies
 from os_sdlc.api.context import Context
+from os_sdlc.errors import WrongUsage
 from os_sdlc.model import DEFAULT_MAP, WAIT_SECONDS
 from os_sdlc.model.observer import Observer
 from os_sdlc.model.rows import Board, History, RunSummary, Stats
@@ -16,6 +17,17 @@ Path = str | os.PathLike[str]
 
 def _text(path: Path | None) -> str | None:
     return None if path is None else os.fspath(path)
+
+
+class _StartFlags(TypedDict, total=False):
+    map: Path
+    vars: Mapping[str, str] | None
+    dir: Path | None
+    worktree: bool
+    after: str | int | Sequence[str | int]
+    priority: int
+    base: str | None
+    prepare: str | None
 
 
 class _Warned(Observer):
@@ -43,22 +55,64 @@ class Client:
         where = "." if directory is None else os.path.abspath(directory)
         self.context = Context(_text(db), where, _Warned(on_warning))  # for our own front ends
 
+    @overload
     def start(
         self,
         task: str | None = None,
         *,
         file: Path | None = None,
+        key: str | None = None,
+        branch: str | None = None,
+        **flags: Unpack[_StartFlags],
+    ) -> replies.Started: ...
+    @overload
+    def start(
+        self, *, backlog: Path | bytes, dry_run: bool = False, **flags: Unpack[_StartFlags]
+    ) -> replies.Backlog: ...
+    def start(
+        self,
+        task: str | None = None,
+        *,
+        file: Path | None = None,
+        backlog: Path | bytes | None = None,
+        dry_run: bool = False,
         map: Path = DEFAULT_MAP,
         vars: Mapping[str, str] | None = None,
         dir: Path | None = None,
         worktree: bool = False,
-    ) -> replies.Started:
-        """Start a task on its way through a map."""
-        from os_sdlc.api.start import start
+        after: str | int | Sequence[str | int] = (),
+        priority: int = 0,
+        key: str | None = None,
+        base: str | None = None,
+        branch: str | None = None,
+        prepare: str | None = None,
+    ) -> replies.Started | replies.Backlog:
+        """Start a task; or every task of a backlog, given as a file's path or as its bytes."""
+        from os_sdlc.api.requests import StartOptions
+        from os_sdlc.api.start import start, start_backlog
 
-        return start(
-            self.context, task, _text(file), os.fspath(map), vars or {}, _text(dir), worktree
+        listed = [after] if isinstance(after, str | int) else after
+        names = [name.strip() for each in listed for name in str(each).split(",") if name.strip()]
+        options = StartOptions(
+            os.fspath(map),
+            vars or {},
+            _text(dir),
+            worktree,
+            names,
+            priority,
+            key,
+            base,
+            branch,
+            prepare,
         )
+        if backlog is None:
+            if dry_run:
+                raise WrongUsage("--dry-run goes with --backlog.")
+            return start(self.context, task, _text(file), options)
+        if task is not None or file is not None:
+            raise WrongUsage("Give one of TASK, --file and --backlog.")
+        content = backlog if isinstance(backlog, bytes) else os.fspath(backlog)
+        return start_backlog(self.context, content, options, dry_run)
 
     def answer(self, dispatch_id: int, verdict: str, *, note: str = "") -> replies.Answered:
         """Answer a question that the map puts to a person."""
@@ -84,11 +138,48 @@ class Client:
         at: str | None = None,
         accept: int | None = None,
         dir: Path | None = None,
+        note: str = "",
+        map: Path | None = None,
+        vars: Mapping[str, str] | None = None,
+        no_wait: bool = False,
     ) -> replies.Resumed:
         """Go on after a failure: by default, at the node that failed."""
+        from os_sdlc.api.requests import ResumeOptions
         from os_sdlc.api.steering import resume
 
-        return resume(self.context, implementation_ids, at, accept, _text(dir))
+        options = ResumeOptions(at, accept, _text(dir), note, _text(map), vars or {}, no_wait)
+        return resume(self.context, implementation_ids, options)
+
+    def diff(self, implementation_id: int, *, stat: bool = False) -> replies.Diff:
+        """The task's own change. As with `--json`, the reply is whole, whatever `stat` is."""
+        from os_sdlc.api.diff import diff
+
+        return diff(self.context, implementation_id)
+
+    def land(
+        self,
+        *implementation_ids: int,
+        all: bool = False,
+        check: str | None = None,
+        base: str | None = None,
+        message: str | None = None,
+        expect: str | None = None,
+    ) -> replies.Landed:
+        """Land complete implementations on their bases, predecessors first."""
+        from os_sdlc.api.land import land
+        from os_sdlc.api.requests import LandOptions
+
+        if bool(implementation_ids) == all:
+            raise WrongUsage("Give either IMPL... or --all.")
+        return land(
+            self.context, implementation_ids, all, LandOptions(check, base, message, expect)
+        )
+
+    def prune(self, *, older_than: str = "30d", dry_run: bool = False) -> replies.Pruned:
+        """Remove the worktrees and branches of landed tasks, and old logs."""
+        from os_sdlc.api.prune import prune
+
+        return prune(self.context, older_than, dry_run)
 
     def release(self, *implementation_ids: int, force: bool = False) -> replies.Released:
         """Remove finished implementations' worktrees: all of them, or none."""
@@ -141,11 +232,18 @@ class Client:
 
         return handoff(self.context, dispatch_id)
 
-    def status(self, *, all: bool = False) -> Board:
+    def status(
+        self,
+        *,
+        all: bool = False,
+        state: str | None = None,
+        grep: str | None = None,
+        since: str | None = None,
+    ) -> Board:
         """Each implementation's latest dispatch, and the open gates."""
         from os_sdlc.api.status import status
 
-        return status(self.context, all)
+        return status(self.context, all, state, grep, since)
 
     def implementation_status(self, implementation_id: int) -> History:
         """One implementation in full."""

@@ -17,6 +17,8 @@ def standing(implementation: Implementation) -> Standing:
         "map": implementation.map_name,
         "directory": implementation.directory,
         "branch": implementation.branch,
+        "key": implementation.key,
+        "base": implementation.base,
     }
 
 

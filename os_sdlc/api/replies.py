@@ -13,10 +13,67 @@ class Standing(TypedDict):
     map: str
     directory: str
     branch: str | None
+    key: str | None
+    base: str | None
 
 
 class Started(Standing):
+    created: bool
     shares_with: list[int]
+
+
+class Queued(TypedDict):
+    implementation_id: int | None  # None for a new task in a dry run
+    key: str
+    created: bool
+    task: str
+
+
+class Backlog(TypedDict):
+    implementations: list[Queued]
+    dry_run: bool
+
+
+class ChangedFile(TypedDict):
+    path: str
+    added: int | None  # None for a binary file
+    removed: int | None
+
+
+class Diff(TypedDict):
+    implementation_id: int
+    files: list[ChangedFile]
+    patch: str
+    tree: str | None
+
+
+class Landing(TypedDict):
+    implementation_id: int
+    result: str
+    commit: str | None
+    conflicts: list[str]
+    base: str | None
+    detail: str  # what happened, as a sentence
+    remedy: str | None
+    log: str | None
+    set_aside: str | None  # the ref that holds what a killed landing left
+
+
+class Landed(TypedDict):
+    implementations: list[Landing]
+
+
+class Pruning(TypedDict):
+    implementation_id: int
+    worktree: str | None  # each of these three is what was removed
+    branch: str | None
+    logs: list[str]
+    kept: str | None  # why its worktree or branch stays
+
+
+class Pruned(TypedDict):
+    implementations: list[Pruning]
+    dry_run: bool
 
 
 class Cancelled(Standing):

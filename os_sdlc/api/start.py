@@ -1,14 +1,14 @@
 """`start`."""
 
 import os
-from collections.abc import Mapping
 from contextlib import ExitStack
 
 from os_sdlc.api.context import Context
 from os_sdlc.api.describing import standing
 from os_sdlc.api.directories import existing_directory
 from os_sdlc.api.maps import load_map
-from os_sdlc.api.replies import Started
+from os_sdlc.api.replies import Backlog, Started
+from os_sdlc.api.requests import StartOptions
 from os_sdlc.errors import Problem, WrongUsage, refuse_together
 from os_sdlc.ledger import implementations, maps
 from os_sdlc.system.inputs import handed_in
@@ -17,15 +17,15 @@ from os_sdlc.worktrees import making
 from os_sdlc.worktrees.checking import place_at
 
 
-def start(
-    context: Context,
-    task: str | None,
-    file: str | None,
-    map_name: str,
-    vars: Mapping[str, str],
-    directory: str | None,
-    worktree: bool,
-) -> Started:
+def start_backlog(
+    context: Context, backlog: str | bytes, options: StartOptions, dry_run: bool
+) -> Backlog:
+    """`backlog` is a file's path, or what stdin held."""
+    raise NotImplementedError
+
+
+def start(context: Context, task: str | None, file: str | None, options: StartOptions) -> Started:
+    map_name, vars, directory, worktree = options[:4]
     refuse_together(dir=directory, worktree=worktree)
     if (task is None) == (file is None):
         raise WrongUsage("Give either TASK or --file.")
@@ -51,4 +51,4 @@ def start(
         others = ", ".join(str(id) for id in sharers[:10])
         advice = "--worktree keeps tasks apart"
         context.observer.warn(f"implementation {others} also works in {place.directory}; {advice}")
-    return {**standing(started), "shares_with": sharers}
+    return {**standing(started), "created": True, "shares_with": sharers}

@@ -5,7 +5,9 @@ from os_sdlc.model.rows import Board, History
 from os_sdlc.views.board import board
 
 
-def status(context: Context, everything: bool) -> Board:
+def status(
+    context: Context, everything: bool, state: str | None, grep: str | None, since: str | None
+) -> Board:
     if not context.location.exists():
         return {"implementations": [], "gates": []}
     with context.opened(only_reads=True) as (ledger, now), ledger.reading() as tx:

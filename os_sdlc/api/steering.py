@@ -7,6 +7,7 @@ from os_sdlc.api.context import Context
 from os_sdlc.api.describing import ending, standing
 from os_sdlc.api.directories import existing_directory
 from os_sdlc.api.replies import Answered, Cancelled, Released, Resumed
+from os_sdlc.api.requests import ResumeOptions
 from os_sdlc.errors import WrongUsage, refuse_together
 from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Transaction
@@ -56,13 +57,8 @@ def cancel(context: Context, implementation_id: int) -> Cancelled:
     }
 
 
-def resume(
-    context: Context,
-    implementation_ids: Sequence[int],
-    node: str | None,
-    accept: int | None,
-    directory: str | None,
-) -> Resumed:
+def resume(context: Context, implementation_ids: Sequence[int], options: ResumeOptions) -> Resumed:
+    node, accept, directory = options[:3]
     refuse_together(at=node, accept=accept)
     ids = sorted(set(implementation_ids))
     if accept and len(ids) > 1:

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 
-from os_sdlc.cli.declaring import Parameter, argument
+from os_sdlc.cli.declaring import Parameter, argument, option
 
 
-def whole_number(least: int) -> Callable[[str], int]:
+def whole_number(least: float = -math.inf) -> Callable[[str], int]:
     def convert(typed: str) -> int:
         try:
             number = int(typed)
@@ -27,8 +27,16 @@ def number(typed: str) -> float:
     raise ValueError(f"{typed!r} is no number.")
 
 
+def _pair(typed: str) -> tuple[str, str]:
+    name, equals, value = typed.partition("=")
+    if not equals:
+        raise ValueError(f"'{typed}' is not NAME=VALUE.")
+    return name.strip(), value
+
+
 an_id = whole_number(1)
 IMPLEMENTATION = argument("IMPL", "implementation_id", convert=an_id, completes="implementations")
+SET = option("--set", "K=V", "Set a var of the map.", name="vars", convert=_pair, many=True)
 
 
 def implementations(written: str = "[IMPL]...") -> Parameter:

@@ -17,9 +17,10 @@ from os_sdlc.hosts.marker import marked_dispatch
 from os_sdlc.hosts.payload import Payload
 from os_sdlc.model import Json
 
-_FLAGS = ("--json", "--force", "--worktree", "--wait")  # every other option takes a value
+# Every other option takes a value.
+_FLAGS = ("--json", "--force", "--worktree", "--wait", "--all", "--no-wait", "--dry-run")
 _ON_A_DISPATCH = ("answer", "extend")
-_ON_IMPLEMENTATIONS = ("resume", "cancel", "release", "run")
+_ON_IMPLEMENTATIONS = ("resume", "cancel", "release", "run", "land")
 _MAX_CONTEXT = 8_900
 
 

@@ -1,49 +1,105 @@
 """`os-sdlc start`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from os_sdlc.api.client import Client
-from os_sdlc.cli import wording
+from os_sdlc.api.replies import Backlog, Started
+from os_sdlc.cli import parameters, wording
 from os_sdlc.cli.declaring import argument, command, flag, option
 from os_sdlc.cli.output import report
-from os_sdlc.model import DEFAULT_MAP
-from os_sdlc.system.inputs import piped_in
+from os_sdlc.model import DEFAULT_MAP, MIB
+from os_sdlc.system.inputs import piped_in, read_stdin
+from os_sdlc.views.wording import counted, headline
 
-
-def _pair(typed: str) -> tuple[str, str]:
-    name, equals, value = typed.partition("=")
-    if not equals:
-        raise ValueError(f"'{typed}' is not NAME=VALUE.")
-    return name.strip(), value
+_MAX_BACKLOG_BYTES = 64 * MIB
+_LISTED_TASKS = 50
 
 
 @command(
     argument("[TASK]", "task", required=False),
     option("--file", "PATH", "The task's file; - is stdin.", completes="files"),
+    option(
+        "--backlog",
+        "FILE",
+        "Start every task of a Markdown, YAML or JSON file; - is stdin.",
+        completes="files",
+    ),
+    flag("--dry-run", "With --backlog: say what would start, and start nothing."),
     option("--map", "M", "A map's name or path.", default=DEFAULT_MAP, completes="maps"),
-    option("--set", "K=V", "Set a var of the map.", name="vars", convert=_pair, many=True),
+    parameters.SET,
+    option(
+        "--after",
+        "A,B",
+        "Wait until these ids or keys are complete.",
+        many=True,
+        completes="implementations",
+    ),
+    option(
+        "--priority",
+        "N",
+        "Higher goes first.  [default: 0]",
+        convert=parameters.whole_number(),
+        default=0,
+    ),
+    option("--key", "K", "A name for it. Starting that again changes nothing."),
     option("--dir", "D", "Work there, and not in this checkout.", completes="files"),
     flag("--worktree", "Work on a new branch, in a worktree of its own."),
+    option("--base", "REF", "Where the worktree starts and lands.  [default: this branch]"),
+    option("--branch", "NAME", "The worktree's branch."),
+    option("--prepare", "CMD", "A command that makes the worktree ready, such as `uv sync`."),
     examples=(
         "start 'Add CSV export' --set check='pytest -q'",
         "start --file bug.md --map bugfix --worktree",
+        "start --backlog tasks.md --map ship",
     ),
 )
 def start(
     client: Client,
     task: str | None,
     file: str | None,
-    map: str,
+    backlog: str | None,
     vars: Sequence[tuple[str, str]],
-    dir: str | None,
-    worktree: bool,
     as_json: bool,
+    **flags: Any,
 ) -> None:
-    """Start a task on its way through a map."""
+    """Start a task, or a backlog of them, on its way through a map."""
+    flags["vars"] = dict(vars)
+    if backlog is not None:
+        given = (
+            read_stdin(_MAX_BACKLOG_BYTES, "backlog", patient=True) if backlog == "-" else backlog
+        )
+        flags |= {"task": task, "file": file}
+        queued = client.start(backlog=given, **flags)
+        report(as_json, queued, _backlog_text(client, queued))
+        return
     if task is None and file == "-":
         task, file = piped_in("task", patient=True), None
-    started = client.start(task, file=file, map=map, vars=dict(vars), dir=dir, worktree=worktree)
+    started = client.start(task, file=file, **flags)
+    report(as_json, started, _headline(started) + wording.how_to_go_on(client, started))
+
+
+def _headline(started: Started) -> str:
+    if not started["created"]:
+        return f"This changed nothing: the key {started['key']} is taken. {wording.where_it_stands(started)}"
     branch = f", on the branch {started['branch']}" if started["branch"] else ""
     subject = f"implementation {started['implementation_id']} ({started['map']})"
-    headline = f"Started {subject} in {started['directory']}{branch}."
-    report(as_json, started, headline + wording.how_to_go_on(client, started))
+    return f"Started {subject} in {started['directory']}{branch}."
+
+
+def _backlog_text(client: Client, backlog: Backlog) -> str:
+    new = [each for each in backlog["implementations"] if each["created"]]
+    known = len(backlog["implementations"]) - len(new)
+    lines = [
+        f"{each['implementation_id'] or 'new':>4}  {headline(each['task'])}"
+        for each in new[:_LISTED_TASKS]
+    ]
+    if len(new) > _LISTED_TASKS:
+        lines.append(f"      and {len(new) - _LISTED_TASKS:,} more")
+    verb = "Would start" if backlog["dry_run"] else "Started"
+    before = f"; {known:,} had been started before" if known else ""
+    lines.append(f"{verb} {counted(len(new), 'task')}{before}.")
+    if new and not backlog["dry_run"]:
+        ask, run = client.context.command("next-step"), client.context.command("run", "--jobs", 4)
+        lines.append(f"An orchestrator goes on with `{ask}`; or run them unattended: {run}")
+    return "\n".join(lines)
