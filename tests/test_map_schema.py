@@ -90,9 +90,10 @@ def test_both_know_the_same_keys():
 
     assert set(SCHEMA["properties"]) == set(loading.MAP_KEYS)
     assert set(SCHEMA["properties"]["defaults"]["properties"]) == set(nodes.DEFAULT_KEYS)
-    for name, kind in KINDS.items():
+    written = {name: kind for name, kind in KINDS.items() if kind.keys}
+    for name, kind in written.items():
         # A new node reads as an agent's, so there an editor must offer the other kinds too.
-        offered = set(KINDS) if kind.is_default else set()
+        offered = set(written) if kind.is_default else set()
         assert keys(f"{name}_node") == {*kind.keys, *nodes.ROUTING_KEYS, *offered}
     assert keys("agent_branch") == {*KINDS["agent"].keys, "run"}
     assert keys("run_branch") == set(KINDS["run"].keys)

@@ -7,4 +7,5 @@ from os_sdlc.workflow.kinds import KINDS
 
 
 def load(path: str) -> loading.Template:
-    return loading.load(path, Vocabulary(KINDS.values(), registry.BUILT_IN, registry.is_known))
+    written = [kind for kind in KINDS.values() if kind.keys]
+    return loading.load(path, Vocabulary(written, registry.BUILT_IN, registry.is_known))

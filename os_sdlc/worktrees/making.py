@@ -13,11 +13,12 @@ from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.folders import WORKTREES
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Implementation, Place
-from os_sdlc.system.checkouts import is_within
+from os_sdlc.system.checkouts import is_within, repository_of
 from os_sdlc.system.git import git, git_or_nothing
 from os_sdlc.system.locks import Lock, discard, is_held
+from os_sdlc.text import quoted
 from os_sdlc.worktrees import submodules
-from os_sdlc.worktrees.checking import is_connected, place_at
+from os_sdlc.worktrees.checking import is_connected
 
 Warn = Callable[[str], None]
 
@@ -28,26 +29,91 @@ def require_a_commit(checkout: str) -> None:
         raise Problem("no_commit", message, "commit something first, or leave out --worktree")
 
 
+def commit_at(checkout: str, ref: str) -> str:
+    """The commit that `ref` names now. Unlike git, this prefers a branch to a tag of its name."""
+    for name in (f"refs/heads/{ref}", ref):
+        query = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+        if commit := git_or_nothing(checkout, *query):
+            return commit
+    remedy = f"name one of these: git -C {quoted(checkout)} branch --all"
+    raise Problem("unknown_base", f"{checkout} has no branch or commit '{ref}'", remedy)
+
+
+def require_free_branch(checkout: str, branch: str) -> None:
+    """Raise unless git could make a new branch of this name."""
+    if git_or_nothing(checkout, "check-ref-format", "--branch", branch) != branch:
+        remedy = "give --branch a name such as fix/login, with no spaces"
+        raise Problem("bad_branch", f"'{branch}' can't be the name of a branch", remedy)
+    if taken := _branch_in_the_way(checkout, branch):
+        rename = f"git -C {quoted(checkout)} branch -m {quoted(taken)} {quoted(f'{taken}-old')}"
+        message = f"the branch {branch} can't be made, because the branch {taken} exists"
+        raise Problem("branch_exists", message, f"choose another name, or: {rename}")
+
+
+def _branch_in_the_way(checkout: str, branch: str) -> str | None:
+    """Git can't have both a branch `a` and a branch `a/b`."""
+    top = f"refs/heads/{branch.partition('/')[0]}"
+    names = git(checkout, "for-each-ref", "--format=%(refname:lstrip=2)", top).splitlines()
+    clashes = (each for each in names if is_within(each, branch) or is_within(branch, each))
+    return next(clashes, None)
+
+
+def planned_place(
+    location: Location, id: int, task: str, checkout: str, subfolder: str, branch: str | None = None
+) -> Place:
+    """Where a worktree of `checkout` will be, unless that is taken by then. This runs no git.
+
+    The work is done in `subfolder`, a path from the worktree's top, which may be empty.
+    """
+    worktree = os.path.join(location.path_of(WORKTREES), str(id))
+    directory = os.path.normpath(os.path.join(worktree, subfolder))
+    branch = branch or _default_branch(id, task)
+    return Place(directory, branch, repository_of(checkout), worktree, worktree)
+
+
+def _default_branch(id: int, task: str) -> str:
+    words = re.findall(r"[a-z0-9]+", task[:200].lower())
+    return "-".join([f"os-sdlc/{id}", *words[:5]])[:50].rstrip("-")
+
+
 @contextmanager
-def new_worktree(ledger: Ledger, id: int, task: str, checkout: str, warn: Warn) -> Iterator[Place]:
-    """A worktree from the checkout's HEAD. It stays only if the block stores implementation `id`.
+def new_worktree(
+    ledger: Ledger,
+    id: int,
+    task: str,
+    checkout: str,
+    warn: Warn,
+    *,
+    start: str = "HEAD",
+    branch: str | None = None,
+    subfolder: str = "",
+) -> Iterator[Place]:
+    """A worktree from `start`. It stays only if the block stores implementation `id`.
 
     It is made before the implementation is stored, and outside the ledger's lock: checking out is
-    slow, and no step may be handed out meanwhile.
+    slow, and no step may be handed out meanwhile. To know the start commit, ask `commit_at` for
+    it, and give that as `start`.
     """
-    directory = os.path.join(ledger.location.subfolder(WORKTREES), str(id))
-    if os.path.lexists(directory):  # an earlier ledger used this id
-        directory += f"-{os.urandom(2).hex()}"
-    branch = _free_branch(checkout, id, task)
-    place = Place(directory, branch, place_at(checkout).repository, directory, directory)
+    commit = commit_at(checkout, start)
+    planned = planned_place(ledger.location, id, task, checkout, subfolder, branch)
+    if branch:
+        require_free_branch(checkout, branch)
+    worktree = str(planned.worktree)
+    ledger.location.subfolder(WORKTREES)
+    if os.path.lexists(worktree):  # an earlier ledger used this id
+        worktree += f"-{os.urandom(2).hex()}"
+    branch = branch or _free_branch(checkout, id, task)
+    directory = os.path.normpath(os.path.join(worktree, subfolder))
+    place = Place(directory, branch, planned.repository, worktree, worktree)
     # If we are killed, this note tells the next command what to take away.
     note = Lock(ledger.location.subfolder("starting"))
     try:
         os.write(note.fd, json.dumps([id, ledger.location.folder, place]).encode())
-        add = ("worktree", "add", "--quiet", "--no-track", "-b", branch, directory, "HEAD")
+        add = ("worktree", "add", "--quiet", "--no-track", "-b", branch, worktree, commit)
         git(checkout, *add, locks=[note.fd])
-        for warning in submodules.fill(directory, checkout, [note.fd]):
+        for warning in submodules.fill(worktree, checkout, [note.fd]):
             warn(warning)
+        os.makedirs(directory, exist_ok=True)
         yield place
     finally:
         for descriptor in note.fds:  # not `close`, which would delete the note
@@ -56,14 +122,10 @@ def new_worktree(ledger: Ledger, id: int, task: str, checkout: str, warn: Warn) 
 
 
 def _free_branch(checkout: str, id: int, task: str) -> str:
-    words = re.findall(r"[a-z0-9]+", task[:200].lower())
-    branch = "-".join([f"os-sdlc/{id}", *words[:5]])[:50].rstrip("-")
-    # Git can't have both a branch `os-sdlc` and branches under `os-sdlc/`.
-    if git_or_nothing(checkout, "show-ref", "--verify", "refs/heads/os-sdlc"):
+    branch = _default_branch(id, task)
+    if _branch_in_the_way(checkout, branch) == "os-sdlc":
         branch = branch.replace("/", "-")
-    if git(checkout, "for-each-ref", "--count=1", f"refs/heads/{branch}"):
-        branch += f"-{os.urandom(2).hex()}"
-    return branch
+    return f"{branch}-{os.urandom(2).hex()}" if _branch_in_the_way(checkout, branch) else branch
 
 
 def clear_abandoned(ledger: Ledger) -> None:
@@ -87,7 +149,8 @@ def _close_note(ledger: Ledger, path: str) -> None:
             now + each[len(then) :] if each and is_within(each, then) else each for each in fields
         ]
         if not stored:
-            _remove(Place(*fields))
+            place = Place(*fields)
+            _remove(place._replace(directory=place.worktree or place.directory))
         discard(path)
 
 
