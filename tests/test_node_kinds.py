@@ -36,10 +36,11 @@ class Publish(Kind):
     def read(self, node, fields, defaults):
         return node._replace(text=fields.required("publish", "check"))
 
-    def carry_out(self, ledger, implementation, run_script):
+    def carry_out(self, job):
+        implementation = job.implementation
         if Path(implementation.directory, "in-the-way").exists():
             return Outcome("conflict", "Something is in the way.")
-        checked = run_script()
+        checked = job.run_script(job.node.text)
         if checked.verdict == PASS:
             Path(implementation.directory, "published").touch()
         return checked

@@ -1,14 +1,15 @@
 """A gate that carries out a command's dispatch, and settles it."""
 
 import signal
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from datetime import datetime
 from functools import partial
 
+from os_sdlc.errors import Problem, as_problem
 from os_sdlc.gates.running import Audience, Gate, Result
 from os_sdlc.gates.supervision import Watch, environment_for, store_patiently
-from os_sdlc.ledger import dispatches, events, gates, handoffs, implementations
+from os_sdlc.ledger import dispatches, events, gates, handoffs, implementations, maps
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import (
     FAIL,
@@ -23,10 +24,12 @@ from os_sdlc.model import (
 )
 from os_sdlc.system import git
 from os_sdlc.system.processes import Command
+from os_sdlc.text import one_line
 from os_sdlc.workflow import claims
 from os_sdlc.workflow.kinds import kind_of
 from os_sdlc.workflow.machines import require_here
-from os_sdlc.workflow.settling import keep_late, node_of, not_started, settle, wrong_kind
+from os_sdlc.workflow.settling import keep_late, not_started, settle, wrong_kind
+from os_sdlc.worktrees import byproducts
 from os_sdlc.worktrees.checking import trouble_with_place
 
 # A crash (SIGSEGV, SIGABRT) is the command's own failure. These come from someone else.
@@ -36,7 +39,10 @@ _FROM_OUTSIDE = {
 
 
 class CommandJob:
-    """Claims a locked dispatch. It counts as alive until `held` closes."""
+    """Claims a locked dispatch. It counts as alive until `held` closes.
+
+    It is the `Job` that the node's kind is given.
+    """
 
     def __init__(
         self,
@@ -52,13 +58,16 @@ class CommandJob:
         implementation = implementations.get(tx, dispatch.implementation_id)
         require_here(tx, implementation)
         dispatch = claims.claim(tx, dispatch, [], Source.RUNNER, now)
-        self._implementation = implementation
-        node = node_of(tx, dispatch)
-        self._kind, script = kind_of(node), node.text
-        self._result, self._tested = Result(None), git.Checkout()
-        environment = environment_for(implementation, dispatch)
-        command = Command(["/bin/sh", "-c", script], implementation.directory, environment)
-        self.gate = held.enter_context(closing(Gate(command, script)))
+        self.implementation, self.map = implementation, maps.of(tx, implementation)
+        self.node = self.map.nodes[dispatch.node]
+        self._kind = kind_of(self.node)
+        self._result: Result | None = None
+        self._tested = git.Checkout()
+        self._environment = environment_for(implementation, dispatch)
+        self._in_line = self._kind.only_runs_script
+        script = self.node.text
+        gate = Gate(self._command(script), script or self._kind.label, in_line=self._in_line)
+        self.gate = held.enter_context(closing(gate))
         self._entry = self.gate.entry = self.gate.register(tx, dispatch.id, task_id, now)
         self.dispatch = dispatch._replace(
             lock_path=self._entry.lock_path, log_path=self._entry.log_path
@@ -71,39 +80,90 @@ class CommandJob:
         self, ledger: Ledger, audience: Audience, interrupted: Callable[[], bool], *, sweeps: bool
     ) -> Dispatch:
         """Carry out the work, and return the dispatch as it ended."""
-        watch = Watch(ledger, self.dispatch, sweeps=sweeps)
+        self.ledger, self._audience, self._interrupted = ledger, audience, interrupted
+        self._watch = Watch(ledger, self.dispatch, sweeps=sweeps)
+        return store_patiently(ledger, partial(self._settle, self._carry_out()))
 
-        def should_stop() -> bool:
-            return interrupted() or watch.ended()
+    def _carry_out(self) -> Outcome:
+        # A script's place is looked at later, when its slot has come.
+        looks_now = not (self._kind.makes_worktree or self._kind.only_runs_script)
+        if looks_now and (trouble := trouble_with_place(self.implementation, self.ledger.location)):
+            return not_started(self.dispatch, trouble)
+        try:
+            return self._kind.carry_out(self)
+        except (Problem, OSError) as error:
+            problem = as_problem(error)
+            return failure(Reason.COMMAND_ERROR, one_line(problem.message), str(problem))
 
-        run_script = partial(self._run_script, ledger, audience, should_stop)
-        outcome = self._kind.carry_out(ledger, self._implementation, run_script)
-        return store_patiently(ledger, partial(self._settle, outcome))
+    @property
+    def locks(self) -> list[int]:
+        return self.gate.locks
 
-    def _run_script(
-        self, ledger: Ledger, audience: Audience, should_stop: Callable[[], bool]
-    ) -> Outcome:
-        if self.gate.wait_for_slot(audience, should_stop) and (
-            self._entry.started_at or store_patiently(ledger, self._leave_queue)
-        ):
-            if trouble := trouble_with_place(self._implementation, ledger.location):
+    def say(self, news: str) -> None:
+        self._audience.say(news)
+
+    def should_stop(self) -> bool:
+        return bool(self.gate.signalled) or self._interrupted() or self._watch.ended()
+
+    @contextmanager
+    def queued(self, what_comes: str) -> Iterator[None]:
+        since = store_patiently(self.ledger, self._join_queue)
+        yield
+        store_patiently(self.ledger, partial(self._leave_queue, what_comes, since))
+
+    def run_script(self, script: str, *, makes_byproducts: bool = False) -> Outcome:
+        self._result = Result(None)
+        if self._wait_for_slot(script):
+            if trouble := trouble_with_place(self.implementation, self.ledger.location):
                 return not_started(self.dispatch, trouble)
             self._tested = git.inspect(self.gate.command.directory)
-            self._result = self.gate.run(audience, should_stop)
+            worktree = self.implementation.branch and self.implementation.worktree
+            with byproducts.noting(worktree) if worktree and makes_byproducts else nullcontext():
+                # A signal is passed on to the command, which may take its time over it.
+                self._result = self.gate.run(
+                    self._audience, lambda: self._interrupted() or self._watch.ended()
+                )
         status = None if self.gate.signalled else self._result.status
         return outcome_of_status(status, self._report(self._result, self._tested))
 
-    def _leave_queue(self, tx: Transaction, now: datetime) -> bool:
+    def _command(self, script: str) -> Command:
+        return Command(["/bin/sh", "-c", script], self.implementation.directory, self._environment)
+
+    def _wait_for_slot(self, script: str) -> bool:
+        """Return False if it was stopped first."""
+        wait = partial(self.gate.wait_for_slot, self._audience, self.should_stop)
+        if self._in_line:  # since it was claimed, so its clock has yet to start
+            self._in_line = False
+            leave = partial(self._leave_queue, "a slot", None)
+            return wait() and bool(self._entry.started_at or store_patiently(self.ledger, leave))
+        self.gate.line_up(self._command(script), script)
+        with self.queued("a slot") if self.gate.must_wait() else nullcontext():
+            wait()
+        return not self.should_stop()
+
+    def _join_queue(self, tx: Transaction, now: datetime) -> datetime:
         dispatch = dispatches.lock(tx, self.dispatch.id)
-        if dispatch.activity == Activity.QUEUED:
-            dispatches.save_if_pending(tx, claims.start_clock(dispatch, now))
-            events.append(tx, dispatch, Activity.WORKING, Source.RUNNER, now, "it got a slot")
-            gates.mark_started(tx, self._entry.id, now)
+        claims.set_activity(tx, dispatch, Activity.QUEUED, Source.RUNNER, now)
+        return now
+
+    def _leave_queue(
+        self, what_came: str, since: datetime | None, tx: Transaction, now: datetime
+    ) -> bool:
+        dispatch = dispatches.lock(tx, self.dispatch.id)
+        gave_up = self.gate.signalled or self._interrupted()
+        if dispatch.activity == Activity.QUEUED and not gave_up:
+            if since:
+                dispatches.save_if_pending(tx, claims.restart_clock(dispatch, now - since))
+            else:
+                dispatches.save_if_pending(tx, claims.start_clock(dispatch, now))
+                gates.mark_started(tx, self._entry.id, now)
+            events.append(tx, dispatch, Activity.WORKING, Source.RUNNER, now, f"it got {what_came}")
         return dispatch.pending
 
     def _settle(self, outcome: Outcome, tx: Transaction, now: datetime) -> Dispatch:
         dispatch = dispatches.lock(tx, self.dispatch.id)
-        gates.end_if_open(tx, self._entry.id, self._result.status, now)
+        status = self._result.status if self._result else int(outcome.verdict != PASS)
+        gates.end_if_open(tx, self._entry.id, status, now)
         handoffs.set_tested(tx, dispatch.id, self._tested.commit, self._tested.dirty)
         if not settle(tx, dispatch, outcome, Source.RUNNER, now):
             keep_late(tx, dispatch, outcome.content or "", outcome.verdict, Source.RUNNER, now)

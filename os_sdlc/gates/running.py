@@ -35,7 +35,8 @@ class Result(NamedTuple):
 class Gate:
     """Takes its place in line at once, and never waits for that. It is alive until `close`."""
 
-    def __init__(self, command: Command, text: str) -> None:
+    def __init__(self, command: Command, text: str, *, in_line: bool = True) -> None:
+        """Unless `in_line`, it stands for work that needs no slot until `line_up`."""
         self.command = command
         self.text = text
         self.entry: GateRecord | None = None  # what `register` gave, once that is stored
@@ -44,7 +45,19 @@ class Gate:
         self._lock: Lock | None = None
         self._group: Group | None = None
         self._ticket = Ticket(text)
-        self._ticket.try_for_slot()
+        self._in_line = in_line
+        if in_line:
+            self._ticket.try_for_slot()
+
+    def line_up(self, command: Command, text: str) -> None:
+        """Take a new place in line, for the next command. The log holds only the latest."""
+        self._ticket.release()
+        self.command, self.text, self._ticket = command, text, Ticket(text)
+
+    @property
+    def locks(self) -> list[int]:
+        """The descriptors that show that it is alive."""
+        return self._lock.fds if self._lock else []
 
     @property
     def log_path(self) -> str:
@@ -72,7 +85,7 @@ class Gate:
             task_id=task_id,
             created_at=now,
             command=self.text,
-            started_at=now if self._ticket.has_slot else None,
+            started_at=now if self._ticket.has_slot or not self._in_line else None,
         )
         return gates.add(tx, record)
 
@@ -91,7 +104,7 @@ class Gate:
 
     def run(self, audience: Audience, should_stop: Callable[[], bool]) -> Result:
         environment = {**self.command.environment, PARENT_VARIABLE: self._ticket.path}
-        locks = self._ticket.locks + (self._lock.fds if self._lock else [])
+        locks = self._ticket.locks + self.locks
         with self._open_log(audience) as log:
 
             def output(stream: int, data: bytes) -> None:

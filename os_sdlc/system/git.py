@@ -44,6 +44,8 @@ class Checkout(NamedTuple):
 class GitFailed(Problem):
     def __init__(self, message: str, remedy: str = "mend what git reports, and run this again"):
         super().__init__("git_failed", message, remedy)
+        self.status: int | None = None  # None if git never ran; negative if a signal ended it
+        self.output = ""  # all that git, or a hook, said
 
 
 def git(
@@ -70,8 +72,62 @@ def git(
     if done.returncode:
         command = next(word for word in arguments if word != "-c" and "=" not in word)
         said = one_line(os.fsdecode(done.stderr or done.stdout)) or f"exit {done.returncode}"
-        raise GitFailed(f"git {command} failed in {directory}: {said}")
+        failure = GitFailed(f"git {command} failed in {directory}: {said}")
+        failure.status = done.returncode
+        failure.output = (done.stdout + done.stderr).decode(errors="replace").strip()
+        raise failure
     return os.fsdecode(done.stdout)
+
+
+class Git(NamedTuple):
+    """Git in one directory, for work of many commands."""
+
+    directory: str
+    locks: Sequence[int] = ()
+    variables: Mapping[str, str] = {}
+
+    def __call__(self, *arguments: str, stdin: str = "") -> str:
+        """What git printed, without the last newline."""
+        # Housekeeping would go on in the background, and keep the locks.
+        arguments = ("-c", "gc.auto=0", "-c", "maintenance.auto=false", *arguments)
+        printed = git(
+            self.directory, *arguments, stdin=stdin, variables=self.variables, locks=self.locks
+        )
+        return printed.removesuffix("\n")
+
+    def at(self, directory: str) -> "Git":
+        return self._replace(directory=directory)
+
+    def with_variables(self, **variables: str) -> "Git":
+        return self._replace(variables={**self.variables, **variables})
+
+    def entries(self, command: str, *arguments: str) -> list[str]:
+        return self(command, "-z", *arguments).split("\0")[:-1]
+
+    def for_paths(self, paths: Iterable[str], *arguments: str) -> str:
+        return self(*arguments, "-z", "--stdin", stdin="".join(f"{path}\0" for path in paths))
+
+    def answer(self, *arguments: str) -> str:
+        """What git printed, or nothing if it refused. A git that was killed gave no answer."""
+        try:
+            return self(*arguments)
+        except GitFailed as failure:
+            if failure.status in (1, 128):
+                return ""
+            raise
+
+    def agrees(self, *arguments: str) -> bool:
+        """For a command that says no by exit status 1."""
+        try:
+            self(*arguments)
+        except GitFailed as failure:
+            if failure.status == 1:
+                return False
+            raise
+        return True
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        return older == newer or self.agrees("merge-base", "--is-ancestor", older, newer)
 
 
 def git_or_nothing(directory: str, *arguments: str) -> str:

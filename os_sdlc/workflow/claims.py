@@ -36,6 +36,12 @@ def start_clock(dispatch: Dispatch, now: datetime) -> Dispatch:
     )
 
 
+def restart_clock(dispatch: Dispatch, waited: timedelta) -> Dispatch:
+    """Go on after a wait that is not charged to the deadline."""
+    deadline = dispatch.deadline_at and dispatch.deadline_at + waited
+    return dispatch._replace(activity=Activity.WORKING, deadline_at=deadline)
+
+
 def already_settled(
     tx: Transaction, dispatch: Dispatch, advice: str = "stop, and do no work on it"
 ) -> Problem:

@@ -1,14 +1,14 @@
 """What a kind of node says about itself. A kind overrides only what differs from this."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from os_sdlc.model import ERROR, Implementation, Map, Node, Outcome, Worker
+from os_sdlc.model import ERROR, Map, Node, Outcome, Worker
 
 if TYPE_CHECKING:
-    from os_sdlc.ledger.connection import Ledger
     from os_sdlc.mapfile.fields import Fields
     from os_sdlc.mapfile.nodes import Defaults
+    from os_sdlc.workflow.kinds.job import Job
 
 
 class Kind:
@@ -37,6 +37,10 @@ class Kind:
 
     # What it does.
 
+    needs_worktree = False  # if so, a map that has such a node implies `--worktree`
+    makes_worktree = False  # if so, its directory need not be there when it starts
+    only_runs_script = False  # if so, it takes its place in line for a slot when it is claimed
+
     def work(self, map: Map, node: Node) -> list[Node]:
         """The nodes that get a dispatch when routing reaches this one."""
         return [node]
@@ -45,14 +49,12 @@ class Kind:
         """The node's verdict, from those of its work. None stands for work that never ended."""
         return verdicts[0] or ERROR
 
-    def carry_out(
-        self, ledger: "Ledger", implementation: Implementation, run_script: Callable[[], Outcome]
-    ) -> Outcome:
+    def carry_out(self, job: "Job") -> Outcome:
         """Do the work of a dispatch whose worker is a command. No transaction is open.
 
-        `run_script` waits for a gate's slot, runs the node's text there, and says how it ended.
+        A `Problem` that it raises fails the dispatch, as a `command_error`.
         """
-        return run_script()
+        return job.run_script(job.node.text)
 
     # How it is drawn.
 

@@ -1,0 +1,34 @@
+"""What a kind of node can use while it carries out a command's dispatch."""
+
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from os_sdlc.ledger.connection import Ledger
+from os_sdlc.model import Dispatch, Implementation, Map, Node, Outcome
+
+
+class Job(Protocol):
+    ledger: Ledger
+    implementation: Implementation  # as it was when the dispatch was claimed
+    dispatch: Dispatch
+    map: Map
+    node: Node
+
+    @property
+    def locks(self) -> list[int]:
+        """The dispatch counts as alive while any process holds these descriptors."""
+
+    def run_script(self, script: str, *, makes_byproducts: bool = False) -> Outcome:
+        """Wait for a slot, run the script in the task's directory, and say how it ended.
+
+        It may be called many times, or never. A slot is held only while a script runs.
+        """
+
+    def queued(self, what_comes: str) -> AbstractContextManager[None]:
+        """While the block waits, the dispatch is `queued`, and its deadline is not charged."""
+
+    def should_stop(self) -> bool:
+        """Whether the job was interrupted, or its dispatch has ended. Cheap to ask."""
+
+    def say(self, news: str) -> None:
+        """Tell whoever is watching."""
