@@ -81,7 +81,8 @@ def start(
 
 def _headline(started: Started) -> str:
     if not started["created"]:
-        return f"This changed nothing: the key {started['key']} is taken. {wording.where_it_stands(started)}"
+        taken = f"the key {started['key']} is taken"
+        return f"This changed nothing: {taken}. {wording.where_it_stands(started)}"
     branch = f", on the branch {started['branch']}" if started["branch"] else ""
     subject = f"implementation {started['implementation_id']} ({started['map']})"
     return f"Started {subject} in {started['directory']}{branch}."

@@ -15,9 +15,9 @@ from os_sdlc.model import Json
 
 MANAGED_FOLDERS = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
 
-# Never `start`, `answer`, `resume`, `run` or `gate --`: with those, an agent could run any command
-# or approve its own work.
-FOR_AGENTS = ("subagent-start", "subagent-stop", "brief", "handoff", "gate --wait")
+# Never `start`, `answer`, `resume`, `run`, `land` or `gate --`: with those, an agent could run any
+# command or approve its own work.
+FOR_AGENTS = ("subagent-start", "subagent-stop", "brief", "handoff", "diff", "gate --wait")
 FOR_THE_ORCHESTRATOR = ("next-step", "status", "implementation-status", "gate --dispatch")
 _HANDOFF_FILES = "Edit(//**/.os-sdlc/handoffs/**)"
 
