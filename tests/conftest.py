@@ -3,6 +3,7 @@ import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.configuration import set_hypothesis_home_dir
 
 from os_sdlc.ledger.connection import Ledger
 from tests.support import postgres
@@ -10,6 +11,7 @@ from tests.support.programs import BIN, missing
 from tests.support.project import Project
 from tests.support.session import Session
 
+set_hypothesis_home_dir(os.path.join(tempfile.gettempdir(), "os-sdlc-hypothesis"))
 settings.register_profile(
     "seeded",
     derandomize=True,

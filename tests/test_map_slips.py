@@ -184,12 +184,12 @@ def test_validate_warns_on_stderr_and_in_its_json(project):
     [warning] = result.json["warnings"]
     assert (result.status, warning["file"], warning["line"]) == (0, "m.yaml", 5)
     assert "`make lint` fails" in warning["message"]
-    assert result.err == f"m.yaml:5: warning: {warning['message']}\n  fix: {warning['remedy']}\n"
+    assert result.err == f"warning: m.yaml:5: {warning['message']}\n  fix: {warning['remedy']}\n"
 
 
 @pytest.mark.parametrize("name", ["feature", "bugfix"])
 def test_the_bundled_maps_get_no_warning(name):
-    assert load(library.find(name, [])).warnings == []
+    assert load(library.find(name, [], name)).warnings == []
 
 
 def chain(body, length):

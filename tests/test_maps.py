@@ -206,7 +206,7 @@ def test_only_declared_vars_are_replaced_and_only_once():
 
 @pytest.mark.parametrize("name", ["feature", "bugfix"])
 def test_the_bundled_maps_put_a_person_on_every_error_edge(name):
-    map = load(library.find(name, [])).fill({})
+    map = load(library.find(name, [], name)).fill({})
     assert {map.nodes[node.edges["error"]].kind for node in map.stops if node.kind != "ask"} == {
         "ask"
     }

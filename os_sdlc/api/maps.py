@@ -32,7 +32,7 @@ def _find(context: Context, wanted: str) -> str:
 def load_map(context: Context, wanted: str, vars: Mapping[str, str]) -> Template:
     template = load(_find(context, wanted)).with_vars(vars)
     for warning in template.warnings:
-        context.observer.warn(str(warning).removeprefix("warning: "))
+        context.observer.warn(str(warning))
     return template
 
 

@@ -20,7 +20,7 @@ class MapWarning(NamedTuple):
     remedy: str
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}: warning: {self.message}\n  fix: {self.remedy}"
+        return f"{self.file}:{self.line}: {self.message}\n  fix: {self.remedy}"
 
 
 class InvalidMap(Problem):

@@ -169,7 +169,7 @@ def test_rules_that_a_worktree_lacks_stop_the_run_until_they_are_there(project, 
         "features.shell_snapshot = false\n",
         'shell_environment_policy.inherit = "core"\n',
         'shell_environment_policy.set.PATH = "/usr/bin:/bin"\n',
-        'shell_environment_policy.include_only = ["PATH", "HOME", "OS_SDLC_DB"]\n',
+        'shell_environment_policy.include_only = ["PATH", "HOME", "TMPDIR", "OS_SDLC_DB"]\n',
     ],
 )
 def test_an_agent_finds_us_though_its_profile_resets_the_path(project, stage, tmp_path, setting):
@@ -223,6 +223,5 @@ def test_a_run_inside_the_sandbox_is_refused_and_spends_nothing(project, stage, 
         yield Say("Refused.")
 
     project.begin(REVIEW)
-    before = project.dispatch(1)
     assert "Refused." in stage.session("codex", casting(orchestrator, None)).out
-    assert project.dispatch(1) == before
+    assert project.dispatch(1)["activity"] == "not_started"

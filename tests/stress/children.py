@@ -26,7 +26,12 @@ forking = multiprocessing.get_context("fork")
 for _package in ("os_sdlc.api", "os_sdlc.cli.commands"):
     for _module in iter_modules(import_module(_package).__path__, f"{_package}."):
         import_module(_module.name)
-for _name in ("hosts.hook", "hosts.claude.hooks", "ledger.upgrade", "workflow.map_loading"):
+for _name in (
+    "workflow.hooks.reactions",
+    "hosts.claude.hooks",
+    "ledger.upgrade",
+    "workflow.map_loading",
+):
     import_module(f"os_sdlc.{_name}")
 for _name in ("os_sdlc.workflow.reconciler", "psycopg", "sqlalchemy.dialects.postgresql"):
     import_module(_name)
