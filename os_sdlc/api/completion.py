@@ -5,6 +5,7 @@ from collections.abc import Callable
 from os_sdlc.api.context import Context
 from os_sdlc.ledger import dispatches, implementations, maps
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.searching import STATES
 from os_sdlc.model import ERROR, Worker
 from os_sdlc.workflow.settling import node_of
 
@@ -16,6 +17,8 @@ def choices(context: Context, what: str, id: int) -> Choices:
         from os_sdlc.api.maps import named_maps
 
         return [(name, "") for name in named_maps(context)]
+    if what == "states":
+        return [(name, "") for name in STATES]
     with context.opened() as (ledger, _), ledger.reading() as tx:
         return _FROM_THE_LEDGER[what](tx, id)
 

@@ -1,20 +1,70 @@
 """Steps and endings in words, for the rules and the front ends alike."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from os_sdlc.model.steps import EndedDispatch, Step, Why
+from os_sdlc.model import Action
+from os_sdlc.model.steps import Diffstat, EndedDispatch, Step, Why
 from os_sdlc.text import one_line
 
+MOST_WAITING = 10  # how many waiting tasks a view shows, before it only counts them
+SHORT_COMMIT = 12
+_MOST_IDS = 10
 
-def describe(steps: Iterable[Step]) -> str:
+
+def describe(steps: Sequence[Step]) -> str:
     blocks = []
-    for step in steps:
+    several_repositories = len({step["repository"] for step in steps} - {None}) > 1
+    waiting = [step for step in steps if step["action"] == Action.AWAIT_DEPENDENCIES]
+    waiting.sort(key=lambda step: "question" not in step)
+    others = [step for step in steps if step["action"] != Action.AWAIT_DEPENDENCIES]
+    for step in others + waiting[:MOST_WAITING]:
         heading = f"Implementation {step['implementation_id']}"
+        if several_repositories and step["repository"]:
+            heading += f" in {one_line(step['repository'])}"
         if step["node"]:
             heading += f", dispatch {step['dispatch_id']} ({one_line(step['node'])})"
         lines = [f"{heading}: {step['action']}", step["instruction"], step["prompt"]]
         blocks.append("\n".join(filter(None, lines)))
+    if more := [step["implementation_id"] for step in waiting[MOST_WAITING:]]:
+        blocks.append(f"Also waiting for others: {implementations_in_words(more)}.")
     return "\n\n".join(blocks)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(words: Sequence[object], total: int) -> str:
+    """`a`, `a and b`, or `a, b and 7 more`."""
+    *first, last = [*words, f"{total - len(words):,} more"] if total > len(words) else words
+    return f"{', '.join(map(str, first))} and {last}" if first else str(last)
+
+
+def ids_in_words(ids: Sequence[int]) -> str:
+    return listed(ids[:_MOST_IDS], len(ids))
+
+
+def implementations_in_words(ids: Sequence[int]) -> str:
+    return f"implementation{'s' if len(ids) > 1 else ''} {ids_in_words(ids)}"
+
+
+def size_of(diffstat: Diffstat) -> str:
+    files = counted(diffstat["files_changed"], "file")
+    return f"{files} (+{diffstat['added']:,} -{diffstat['removed']:,})"
+
+
+def change_in_words(diffstat: Diffstat) -> str:
+    if not diffstat["files"]:
+        return "It changes no file."
+    paths = [one_line(each["path"], 80) for each in diffstat["files"]]
+    return f"It changes {size_of(diffstat)}: {listed(paths, diffstat['files_changed'])}."
+
+
+def landing_in_words(base: str | None, commit: str | None) -> str:
+    """For a task whose landing is over. It has no commit if it changed nothing."""
+    if not commit:
+        return "It had nothing to land."
+    return f"It landed on {base or 'its base'} as {commit[:SHORT_COMMIT]}."
 
 
 def outcome_line(ended: EndedDispatch) -> str:

@@ -1,10 +1,19 @@
 """The read models, as `--json` prints them. `status` imports this, so it must stay cheap."""
 
+from enum import StrEnum, auto
 from typing import TypedDict
 
-from os_sdlc.model.steps import Logs, Why, WorkLocation
+from os_sdlc.model.steps import Diffstat, Logs, Particulars, Why, WorkLocation
 
 RECENTLY_FINISHED = 50  # how many finished implementations a board has, without `--all`
+
+
+class Landing(StrEnum):
+    """How far a task's work has come towards its base."""
+
+    READY = auto()
+    LANDED = auto()
+    NOTHING = auto()
 
 
 class Failure(TypedDict):
@@ -23,7 +32,7 @@ class Needs(TypedDict):
     commands: list[str]
 
 
-class Overview(Needs):
+class Overview(Needs, Particulars):
     """What both a row and a history say of an implementation."""
 
     implementation_id: int
@@ -33,7 +42,10 @@ class Overview(Needs):
     current_node: str | None
     action: str
     directory: str
+    directory_planned: bool  # its worktree has yet to be made
     branch: str | None
+    landing: str | None  # a `Landing`
+    diffstat: Diffstat | None
     last_failure: Failure | None
     why: list[Why]
 
@@ -52,7 +64,7 @@ class DispatchStatus(Logs):
 
 
 class Row(Overview, DispatchStatus):
-    """An implementation and one of its latest dispatches. With none yet, `state` is `ready`."""
+    """An implementation and a latest dispatch. With none, `state` is `ready` or `waiting`."""
 
     dispatch_id: int | None
     node: str | None

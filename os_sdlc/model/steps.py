@@ -46,8 +46,34 @@ class WorkLocation(TypedDict):
     summary: str
 
 
-class Step(TypedDict):
-    """What the orchestrator is to do now for one dispatch, or how an implementation ended."""
+class ChangedFile(TypedDict):
+    path: str
+    added: int | None  # None for a binary file
+    removed: int | None
+
+
+class Diffstat(TypedDict):
+    """The size of a task's own change."""
+
+    files_changed: int
+    added: int
+    removed: int
+    files: list[ChangedFile]  # only the few with the most changed lines
+
+
+class Particulars(TypedDict):
+    """What steps, rows and histories all say of an implementation."""
+
+    key: str | None
+    priority: int
+    repository: str | None
+    base: str | None
+    landed_commit: str | None
+    waits_for: list[int]
+
+
+class Step(Particulars):
+    """What the orchestrator is to do now for one dispatch, or how an implementation stands."""
 
     implementation_id: int
     implementation_state: str
@@ -63,15 +89,16 @@ class Step(TypedDict):
     deadline_at: str | None
     prompt: str | None
     command: str | None
-    # For a question:
+    # For a question, and for a task that waits for one that failed or was cancelled:
     question: NotRequired[str]
     verdicts: NotRequired[list[str]]
-    commands: NotRequired[list[str]]
+    commands: NotRequired[list[str]]  # also for a finished implementation
     # For a question, and for a finished implementation:
     why: NotRequired[list[Why]]
+    diffstat: NotRequired[Diffstat | None]
     # For a finished implementation:
     branch: NotRequired[str | None]
-    repository: NotRequired[str | None]
+    dependents: NotRequired[list[int]]  # the active ones that come after it
     machine: NotRequired[str | None]  # set if it is another machine
     uncommitted: NotRequired[bool | None]
     work_location: NotRequired[WorkLocation]

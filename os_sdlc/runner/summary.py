@@ -13,6 +13,7 @@ from os_sdlc.system.checkouts import is_checkout
 from os_sdlc.text import quoted
 from os_sdlc.views.board import rows_of
 from os_sdlc.views.wording import leading_row
+from os_sdlc.workflow.reviewing import Review, diffstat_of, review_of
 from os_sdlc.workflow.work_location import Found, locate_work, recorded_place, tip_of
 from os_sdlc.worktrees.unsaved import commit_command
 
@@ -21,12 +22,15 @@ def summarise(
     ledger: Ledger, ids: Iterable[int], stopped: str | None, now: datetime, caller_directory: str
 ) -> RunSummary:
     recorded = [_read(ledger, id, now) for id in sorted(ids)]
-    places = [recorded_place(ledger.location, task) for task, *_ in recorded]
+    places = [recorded_place(ledger.location, review.task) for review, *_ in recorded]
     located = locate_work(places, caller_directory)
     rows: list[RunRow] = []
-    for (task, row, cost, cut_short), work in zip(recorded, located, strict=True):
-        if task.state == ImplementationState.COMPLETE and task.branch:
-            row["commands"] = _merge_commands(task, work, ledger.location)
+    for (review, row, cost, cut_short), work in zip(recorded, located, strict=True):
+        is_complete = review.task.state == ImplementationState.COMPLETE
+        if is_complete and review.task.branch:
+            row["commands"] = _next_commands(review, work)
+        if is_complete or row["verdicts"]:
+            row["diffstat"] = diffstat_of(ledger.location, review.task)
         rows.append(
             {
                 **row,
@@ -41,19 +45,28 @@ def summarise(
     return {"implementations": rows, "stopped": stopped, "resume": resume}
 
 
-def _read(ledger: Ledger, id: int, now: datetime) -> tuple[Implementation, Row, float | None, bool]:
-    """The implementation, its row, its cost, and whether a failure cut it short."""
+def _read(ledger: Ledger, id: int, now: datetime) -> tuple[Review, Row, float | None, bool]:
+    """How to review it, its row, its cost, and whether a failure cut it short."""
     with ledger.reading() as tx:
         task = implementations.get(tx, id)
         recent = dispatches.leading_up_to(tx, task)
         failed = any(each.reason not in (None, Reason.CANCELLED) for each in recent)
         running = any(each.pending and each.started_at for each in recent)
         cut_short = failed and not running and task.state != ImplementationState.COMPLETE
-        return task, leading_row(rows_of(tx, [task], now)), handoffs.total_cost(tx, id), cut_short
+        row = leading_row(rows_of(tx, [task], now))
+        return review_of(tx, task), row, handoffs.total_cost(tx, id), cut_short
+
+
+def _next_commands(review: Review, work: WorkLocation) -> list[str]:
+    if review.task.landed_at:
+        return []
+    if land := review.land_command_for(work):
+        return [review.diff_command, land]
+    return _merge_commands(review.task, work, review.location)
 
 
 def _merge_commands(task: Implementation, work: WorkLocation, location: Location) -> list[str]:
-    """The commands that commit and merge a worktree's work and remove it, from any directory."""
+    """Where `land` can't: the commands that commit, merge and release, from any directory."""
     commands, to_merge, tip = [], work["unmerged"] or [], tip_of(work)
     if work["uncommitted"]:
         branch = work["branch"]

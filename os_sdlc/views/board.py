@@ -7,7 +7,9 @@ from os_sdlc.errors import Problem, UnreadableMap
 from os_sdlc.hosts.records import modified
 from os_sdlc.ledger import bindings, dispatches, gates, implementations, maps
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.dependencies import Predecessor
 from os_sdlc.ledger.gates import GateRecord
+from os_sdlc.ledger.searching import Search, matching
 from os_sdlc.model import (
     Action,
     Activity,
@@ -23,16 +25,19 @@ from os_sdlc.model.rows import (
     DispatchStatus,
     Failure,
     GateRow,
+    Landing,
     Needs,
     Row,
 )
 from os_sdlc.model.steps import Why
 from os_sdlc.text import time_or_none
 from os_sdlc.workflow.accepting import acceptable
-from os_sdlc.workflow.choices import answer_commands
+from os_sdlc.workflow.choices import answer_commands, if_stranded
 from os_sdlc.workflow.explaining import logs_of, why
 from os_sdlc.workflow.kinds import kind_of, work_at
-from os_sdlc.workflow.steps import action_of
+from os_sdlc.workflow.reviewing import is_only_planned, landing_of, review_of
+from os_sdlc.workflow.scheduler import waiting
+from os_sdlc.workflow.steps import action_of, particulars
 
 
 def board(tx: Transaction, now: datetime, *, everything: bool = False) -> Board:
@@ -44,6 +49,19 @@ def board(tx: Transaction, now: datetime, *, everything: bool = False) -> Board:
     }
 
 
+def board_matching(tx: Transaction, search: Search, now: datetime) -> Board:
+    rows = rows_of(tx, matching(tx, search), now)
+    shown = {row["dispatch_id"] for row in rows} - {None}
+    theirs = [gate_fields(gate, now) for gate in gates.unended(tx) if gate.dispatch_id in shown]
+    return {"implementations": rows, "gates": theirs}
+
+
+def board_of_open_dispatches(tx: Transaction, now: datetime) -> Board:
+    ids = sorted({each.implementation_id for each in dispatches.pending(tx)})
+    rows = rows_of(tx, [implementations.get(tx, id) for id in ids], now)
+    return {"implementations": [row for row in rows if row["activity"]], "gates": []}
+
+
 def rows_of(tx: Transaction, shown: Sequence[Implementation], now: datetime) -> list[Row]:
     """For each, a row for its latest dispatch, or for each branch of a parallel node."""
     ids = [each.id for each in shown]
@@ -51,10 +69,13 @@ def rows_of(tx: Transaction, shown: Sequence[Implementation], now: datetime) -> 
     for dispatch in dispatches.of_latest_visits(tx, ids):
         latest[dispatch.implementation_id].append(dispatch)
     failures = {each.implementation_id: each for each in dispatches.last_failures(tx, ids)}
+    awaited = waiting(tx, shown)
     return [
         row
         for each in shown
-        for row in _rows(tx, each, latest[each.id], failures.get(each.id), now)
+        for row in _rows(
+            tx, each, latest[each.id], failures.get(each.id), awaited.get(each.id, ()), now
+        )
     ]
 
 
@@ -63,8 +84,10 @@ def _rows(
     implementation: Implementation,
     latest: list[Dispatch],
     failure: Dispatch | None,
+    awaited: Sequence[Predecessor],
     now: datetime,
 ) -> list[Row]:
+    landing = landing_of(tx.location, implementation)
     deciding = why(tx, implementation, latest)
     rows: list[Row] = []
     shown: Sequence[Dispatch | None] = latest
@@ -72,11 +95,16 @@ def _rows(
         try:
             if implementation.active:
                 maps.of(tx, implementation)  # to learn whether it can be read
-            action = _action(tx, implementation, dispatch, latest, now)
-            needs = _needs(tx, implementation, dispatch, failure, deciding)
+            if awaited:
+                action, needs = _awaiting(tx, implementation, awaited)
+            else:
+                action = _action(tx, implementation, dispatch, latest, now)
+                needs = _needs(tx, implementation, dispatch, failure, deciding)
         except UnreadableMap as problem:
             action, needs = _stuck(tx, implementation, problem)
         status = status_of(tx, dispatch, now) if dispatch else _ready(implementation, now)
+        if awaited:
+            status["state"] = "waiting"
         row: Row = {
             "implementation_id": implementation.id,
             "task": implementation.task,
@@ -89,7 +117,11 @@ def _rows(
             "last_failure": _failure(failure) if failure else None,
             "why": deciding,
             "directory": implementation.directory,
+            "directory_planned": is_only_planned(tx.location, implementation),
             "branch": implementation.branch,
+            **particulars(implementation, awaited),
+            "landing": landing and str(landing),
+            "diffstat": None,
             "action": str(action),
             **needs,
         }
@@ -183,6 +215,15 @@ def _no_needs() -> Needs:
     return {"question": None, "background": None, "verdicts": [], "commands": []}
 
 
+def _awaiting(
+    tx: Transaction, implementation: Implementation, awaited: Sequence[Predecessor]
+) -> tuple[str, Needs]:
+    needs = _no_needs()
+    if stranded := if_stranded(tx.location, implementation.id, awaited):
+        needs["question"], needs["commands"] = stranded
+    return Action.AWAIT_DEPENDENCIES, needs
+
+
 def _stuck(tx: Transaction, implementation: Implementation, problem: Problem) -> tuple[str, Needs]:
     needs = _no_needs()
     if not implementation.active:
@@ -215,6 +256,8 @@ def _needs(
         }
     elif implementation.state == ImplementationState.FAILED:
         needs["commands"] = [command("resume", implementation.id)]
+    elif landing_of(tx.location, implementation) == Landing.READY:
+        return {**needs, "commands": review_of(tx, implementation).commands()}
     if needs["commands"] and failure:
         for late in acceptable(tx, implementation):
             needs["commands"].append(command("resume", implementation.id, "--accept", late.id))

@@ -1,15 +1,32 @@
 """The words for the read model's fields, shared by the terminal and the web page."""
 
+import os
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import groupby
 
 from os_sdlc.model import FAIL, Activity, ImplementationState, Reason, State
-from os_sdlc.model.rows import DispatchStatus, EventRow, Failure, GateRow, Row, Spending
+from os_sdlc.model.phrases import (
+    MOST_WAITING,
+    ids_in_words,
+    landing_in_words,
+)
+from os_sdlc.model.phrases import counted as counted
+from os_sdlc.model.rows import (
+    DispatchStatus,
+    EventRow,
+    Failure,
+    GateRow,
+    Landing,
+    Overview,
+    Row,
+    Spending,
+)
 from os_sdlc.model.steps import Logs, Why
 from os_sdlc.text import duration, one_line
 
-NEEDS_YOU, ACTIVE, FINISHED = "Needs you", "Active", "Finished"
+NEEDS_YOU, READY_TO_LAND = "Needs you", "Ready to land"
+ACTIVE, WAITING, FINISHED = "Active", "Waiting", "Finished"
 _MOST_WHY_LINES = 8
 _ACTIVITIES: dict[str | None, str] = {
     Activity.NOT_STARTED: "not started",
@@ -20,13 +37,87 @@ _ACTIVITIES: dict[str | None, str] = {
 
 def sections(rows: Iterable[Row]) -> dict[str, list[list[Row]]]:
     """Each implementation's rows, under the heading that it belongs to; the urgent first."""
-    found: dict[str, list[list[Row]]] = {NEEDS_YOU: [], ACTIVE: [], FINISHED: []}
+    found: dict[str, list[list[Row]]] = {
+        heading: [] for heading in (NEEDS_YOU, READY_TO_LAND, ACTIVE, WAITING, FINISHED)
+    }
     for _, group in groupby(rows, key=lambda row: row["implementation_id"]):
         own = list(group)
-        active = own[0]["implementation_state"] == ImplementationState.ACTIVE
-        asks = any(row["question"] for row in own)
-        found[NEEDS_YOU if asks else ACTIVE if active else FINISHED].append(own)
+        found[_heading(leading_row(own))].append(own)
     return {heading: groups for heading, groups in found.items() if groups}
+
+
+def _heading(row: Row) -> str:
+    if row["question"]:
+        return NEEDS_YOU
+    if row["implementation_state"] == ImplementationState.ACTIVE:
+        return WAITING if row["waits_for"] else ACTIVE
+    return READY_TO_LAND if row["landing"] == Landing.READY else FINISHED
+
+
+def shortened(groups: Sequence[list[Row]]) -> tuple[list[list[Row]], int]:
+    """A section with only its first few waiting tasks, and how many it leaves out."""
+    waiting = [group[0]["implementation_id"] for group in groups if group[0]["waits_for"]]
+    left_out = set(waiting[MOST_WAITING:])
+    shown = [group for group in groups if group[0]["implementation_id"] not in left_out]
+    return shown, len(left_out)
+
+
+def repository_names(rows: Iterable[Overview], here: str) -> dict[str | None, str]:
+    """A short name for each row's repository; none if every row is of the one `here`."""
+    paths = {row["repository"] for row in rows if row["repository"]}
+    if paths <= {here}:
+        return {}
+    names = [os.path.basename(path) for path in paths]
+    pairs = zip(paths, names, strict=True)
+    return {path: name if names.count(name) == 1 else path for path, name in pairs}
+
+
+def labels(row: Overview, repositories: dict[str | None, str]) -> list[str]:
+    """What tells a task from the others, besides its text."""
+    repository = repositories.get(row["repository"])
+    found = (
+        repository and f"in {one_line(repository, 200)}",
+        row["key"] and f"key {one_line(row['key'], 60)}",
+        row["priority"] and f"priority {row['priority']}",
+    )
+    return [str(each) for each in found if each]
+
+
+def facts(row: Overview, here: str) -> list[str]:
+    """The same for a task that is shown alone, where there is room for more."""
+    repository = row["repository"] not in (None, here) and f"repository {row['repository']}"
+    base = row["base"] and f"base {row['base']}"
+    return [str(each) for each in (repository, base, *labels(row, {})) if each]
+
+
+def standing(row: Overview) -> str:
+    """The implementation's state, or a word that says more."""
+    if row["waits_for"]:
+        return "waiting"
+    has_landed = row["landing"] == Landing.LANDED
+    is_complete = row["implementation_state"] == ImplementationState.COMPLETE
+    return "landed" if has_landed and is_complete else row["implementation_state"]
+
+
+def waiting_words(row: Overview) -> str:
+    return f"waits for {ids_in_words(row['waits_for'])}"
+
+
+def landing_words(row: Overview) -> str:
+    """Where its work landed, or could; empty if there is nothing to say of that."""
+    if row["landing"] != Landing.READY:
+        return landing_in_words(row["base"], row["landed_commit"]) if row["landing"] else ""
+    if not row["base"]:
+        return "It has no base branch, so `land` needs --base."
+    lacks_a_check = len(row["commands"]) == 1  # only `diff`
+    how = ", once `land` is given a --check" if lacks_a_check else ""
+    return f"It is ready to land on {row['base']}{how}."
+
+
+def place_words(row: Overview) -> str:
+    if row["directory_planned"]:
+        return "its worktree has not been made"
+    return f"in {row['directory']}" + (f", on the branch {row['branch']}" if row["branch"] else "")
 
 
 def leading_row(rows: Sequence[Row]) -> Row:
@@ -98,10 +189,6 @@ def rounded(count: int) -> str:
         if count >= size:
             return f"{count / size:.{1 if count < 10 * size else 0}f}{letter}"
     return str(count)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def seconds_until(moment: str, now: datetime) -> float:

@@ -11,6 +11,7 @@ from os_sdlc.api.client import Client
 from os_sdlc.api.context import Context
 from os_sdlc.api.pages import journey
 from os_sdlc.errors import Problem, as_problem
+from os_sdlc.model.phrases import size_of
 from os_sdlc.model.rows import RECENTLY_FINISHED
 from os_sdlc.text import duration, one_line, printable
 from os_sdlc.views import wording
@@ -39,9 +40,16 @@ def site(client: Client) -> Flask:
         if not any(found.values()):
             return render_template("empty.html")
         sections = wording.sections(found["implementations"])
-        more = not everything and len(sections.get(wording.FINISHED, ())) == RECENTLY_FINISHED
+        finished = [*sections.get(wording.READY_TO_LAND, ()), *sections.get(wording.FINISHED, ())]
         return render_template(
-            "board.html", sections=sections, gates=found["gates"], more=more, now=context.now
+            "board.html",
+            sections=sections,
+            ends=[group[0]["implementation_state"] for group in finished],
+            repositories=wording.repository_names(found["implementations"], context.location.home),
+            gates=found["gates"],
+            everything=everything,
+            more=not everything and len(finished) == RECENTLY_FINISHED,
+            now=context.now,
         )
 
     @app.get("/implementations/<int:id>")
@@ -84,6 +92,8 @@ def _application(context: Context) -> Flask:
     app.jinja_env.filters.update(one_line=one_line, duration=duration)
     app.jinja_env.globals.update(
         wording=wording,
+        size_of=size_of,
+        here=context.location.home,
         command=context.command,
         ledger=str(context.location),
         project=os.path.basename(context.location.root),

@@ -1,9 +1,11 @@
-"""One whole command for each verdict, so that nobody has to fill in a blank."""
+"""One whole command for each choice, so that nobody has to fill in a blank."""
 
 from collections.abc import Sequence
 
+from os_sdlc.ledger.dependencies import Predecessor
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import ERROR, Dispatch, Node
+from os_sdlc.model import ERROR, Dispatch, ImplementationState, Node
+from os_sdlc.model.phrases import implementations_in_words
 from os_sdlc.text import one_line, quoted
 
 _LIST_CHARACTERS = 2_500
@@ -11,6 +13,25 @@ _LIST_CHARACTERS = 2_500
 
 def answer_commands(location: Location, question: Dispatch, node: Node) -> list[str]:
     return [location.command("answer", question.id, verdict) for verdict in node.verdicts]
+
+
+def if_stranded(
+    location: Location, implementation_id: int, awaited: Sequence[Predecessor]
+) -> tuple[str, list[str]] | None:
+    """The question and the choices for a task that waits for one that won't complete by itself."""
+    ended = [each for each in awaited if each.state != ImplementationState.ACTIVE]
+    if not ended:
+        return None
+    ids, states = [each.id for each in ended], {each.state for each in ended}
+    them, were = ("them", "were") if len(ids) > 1 else ("that", "was")
+    endings = {"failed": "failed", "cancelled": f"{were} cancelled"}
+    how = " or ".join(words for state, words in endings.items() if state in states)
+    question = (
+        f"It waits for {implementations_in_words(ids)}, which {how}. "
+        f"Resume {them}, or stop waiting?"
+    )
+    command = location.command
+    return question, [command("resume", *ids), command("resume", implementation_id, "--no-wait")]
 
 
 def stop_commands(location: Location, dispatch: Dispatch, node: Node) -> list[str]:

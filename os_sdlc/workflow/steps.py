@@ -1,11 +1,13 @@
 """Steps: what the orchestrator is to do now."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import cast
 
 from os_sdlc.hosts.marker import marker
-from os_sdlc.ledger import dispatches, maps
+from os_sdlc.ledger import dispatches, maps, neighbours
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.dependencies import Predecessor
 from os_sdlc.model import (
     Action,
     Activity,
@@ -16,13 +18,27 @@ from os_sdlc.model import (
     Reason,
     Worker,
 )
-from os_sdlc.model.phrases import why_in_words
-from os_sdlc.model.steps import DispatchRef, Step
+from os_sdlc.model.phrases import implementations_in_words, why_in_words
+from os_sdlc.model.steps import DispatchRef, Particulars, Step
 from os_sdlc.text import time_or_none
-from os_sdlc.workflow.choices import answer_commands
+from os_sdlc.workflow.choices import answer_commands, if_stranded
 from os_sdlc.workflow.explaining import why
+from os_sdlc.workflow.reviewing import Review, review_of
+from os_sdlc.workflow.scheduler import waiting
 
 FOR_THE_ORCHESTRATOR = (Action.DISPATCH, Action.RUN_GATE)
+
+
+class _Draft(dict[str, object]):
+    """A step that git has more to say about, which must wait until the transaction is over."""
+
+    def __init__(self, step: Step, review: Review) -> None:
+        super().__init__(step)
+        self.review = review
+
+
+def _draft(tx: Transaction, implementation: Implementation, step: Step) -> Step:
+    return cast(Step, _Draft(step, review_of(tx, implementation)))
 
 
 def action_of(dispatch: Dispatch, now: datetime) -> Action:
@@ -34,10 +50,12 @@ def action_of(dispatch: Dispatch, now: datetime) -> Action:
 
 
 def steps_of(tx: Transaction, implementation: Implementation, now: datetime) -> list[Step]:
-    """A step for each open dispatch, or else the closing step.
+    """A step for each open dispatch, or else one that says what it waits for or how it ended.
 
-    A closing step is complete only after `with_work_location`, which runs git.
+    A question and a closing step are complete only after `with_work_location`, which runs git.
     """
+    if awaited := waiting(tx, [implementation]).get(implementation.id):
+        return [waiting_step(tx, implementation, awaited)]
     recent = dispatches.leading_up_to(tx, implementation)
     if implementation.active:
         nodes = maps.of(tx, implementation).nodes
@@ -60,7 +78,37 @@ def may_still_work(dispatch: Dispatch) -> bool:
     return cut_off and dispatch.worker == Worker.AGENT
 
 
-def _bare_step(implementation: Implementation, action: str) -> Step:
+def particulars(implementation: Implementation, awaited: Sequence[Predecessor]) -> Particulars:
+    return {
+        "key": implementation.key,
+        "priority": implementation.priority,
+        "repository": implementation.repository,
+        "base": implementation.base,
+        "landed_commit": implementation.landed_commit,
+        "waits_for": [each.id for each in awaited],
+    }
+
+
+def waiting_step(
+    tx: Transaction, implementation: Implementation, awaited: Sequence[Predecessor]
+) -> Step:
+    """It makes no query, since thousands may wait."""
+    step = _bare_step(implementation, Action.AWAIT_DEPENDENCIES, awaited)
+    if not (stranded := if_stranded(tx.location, implementation.id, awaited)):
+        others = implementations_in_words(step["waits_for"])
+        return {**step, "instruction": f"It waits for {others}. There is nothing to do for it yet."}
+    question, commands = stranded
+    instruction = (
+        f'Ask the person, and do not answer for them: "{question}" '
+        f"They choose one of these: `{'`, `'.join(commands)}`."
+    )
+    return {**step, "instruction": instruction, "question": question, "commands": commands}
+
+
+def _bare_step(
+    implementation: Implementation, action: str, awaited: Sequence[Predecessor] = ()
+) -> Step:
+    about = particulars(implementation, awaited)
     return {
         "implementation_id": implementation.id,
         "action": str(action),
@@ -76,6 +124,12 @@ def _bare_step(implementation: Implementation, action: str) -> Step:
         "prompt": None,
         "command": None,
         "implementation_state": str(implementation.state),
+        "key": about["key"],
+        "priority": about["priority"],
+        "repository": about["repository"],
+        "base": about["base"],
+        "landed_commit": about["landed_commit"],
+        "waits_for": about["waits_for"],
     }
 
 
@@ -113,14 +167,16 @@ def _open_step(
             f'{why_in_words(deciding)} Ask the person, and do not answer for them: "{node.text}" '
             f"They choose one of these, and may add a --note: `{'`, `'.join(answers)}`."
         ).lstrip()
-        return {
+        asking: Step = {
             **step,
             "instruction": instruction,
             "question": node.text,
             "verdicts": node.verdicts,
             "commands": answers,
             "why": deciding,
+            "diffstat": None,
         }
+        return _draft(tx, implementation, asking)
     wait = command("next-step", "--wait")
     prompted = dispatch.activity == Activity.NEEDS_RESPONSE
     doing = "It waits at a permission prompt: tell the person. " if prompted else ""
@@ -137,39 +193,30 @@ def _closing_step(tx: Transaction, implementation: Implementation) -> Step:
     if implementation.state != ImplementationState.COMPLETE:
         resume = tx.location.command("resume", implementation.id)
         parts.append(f"A person can go on with `{resume}`.")
-    return {
+    step: Step = {
         **_bare_step(implementation, implementation.state),
         "instruction": " ".join(filter(None, parts)),
         "why": deciding,
         "branch": implementation.branch,
-        "repository": implementation.repository,
+        "dependents": neighbours.active_dependents(tx, implementation.id),
         "machine": None if tx.location.is_home_of(implementation) else implementation.machine,
         "uncommitted": None,
+        "diffstat": None,
+        "commands": [],
     }
+    return _draft(tx, implementation, step)
 
 
 def with_work_location(
     steps: Iterable[Step], caller_directory: str, *, compare: bool = True
 ) -> list[Step]:
-    """The same steps, where each closing one says where its work is. This may run git."""
-    placed = [step.copy() for step in steps]
-    closing = [
-        each for each in placed if each["implementation_state"] != ImplementationState.ACTIVE
-    ]
-    if not closing:
-        return placed
-    from os_sdlc.workflow.work_location import RecordedPlace, locate_work
+    """The same steps, with what git knows of the work. Without `compare`, only what is quick."""
+    drafts = [(step.copy(), getattr(step, "review", None)) for step in steps]
+    if unfinished := [(step, review) for step, review in drafts if review]:
+        from os_sdlc.workflow.work_reports import add_reports
 
-    places = [
-        RecordedPlace(each["directory"], each["branch"], each["repository"], each["machine"])
-        for each in closing
-    ]
-    located = locate_work(places, caller_directory, compare=compare)
-    for step, work in zip(closing, located, strict=True):
-        step["branch"], step["uncommitted"] = work["branch"], work["uncommitted"]
-        step["work_location"] = work
-        step["instruction"] += f" {work['summary']}"
-    return placed
+        add_reports(unfinished, caller_directory, compare=compare)
+    return [step for step, _ in drafts]
 
 
 def dispatch_ref(dispatch: Dispatch) -> DispatchRef:

@@ -10,11 +10,12 @@ from os_sdlc.errors import Problem
 from os_sdlc.ledger.folders import FOLDER, WORKTREES
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Implementation
+from os_sdlc.model.phrases import SHORT_COMMIT
 from os_sdlc.model.steps import WorkLocation
 from os_sdlc.system import checkouts
 from os_sdlc.system.git import git, inspect_all
+from os_sdlc.workflow.reviewing import is_only_planned
 
-_SHORT_ID = 12
 _COMMITTED_OR_NOT = {True: "with uncommitted changes", False: "all committed", None: ""}
 
 
@@ -24,6 +25,7 @@ class Found(StrEnum):
     CHECKOUT = auto()
     NOT_A_CHECKOUT = auto()
     MISSING = auto()
+    NOT_MADE = auto()
     OTHER_MACHINE = auto()
 
 
@@ -34,17 +36,19 @@ class RecordedPlace(NamedTuple):
     branch: str | None
     repository: str | None
     other_machine: str | None
-    finished: bool = True
+    planned: bool  # its worktree has yet to be made
+    to_merge: bool  # it has finished, and has not landed
 
 
 def recorded_place(location: Location, task: Implementation) -> RecordedPlace:
     machine = None if location.is_home_of(task) else task.machine
-    return RecordedPlace(task.directory, task.branch, task.repository, machine, not task.active)
+    planned, to_merge = is_only_planned(location, task), not (task.active or task.landed_at)
+    return RecordedPlace(task.directory, task.branch, task.repository, machine, planned, to_merge)
 
 
 def tip_of(work: WorkLocation) -> str | None:
     """The name to merge the work by: its branch, or else its commit."""
-    return work["branch"] or (work["commit"] and work["commit"][:_SHORT_ID])
+    return work["branch"] or (work["commit"] and work["commit"][:SHORT_COMMIT])
 
 
 def locate_work(
@@ -57,7 +61,7 @@ def locate_work(
     for place, found in pairs:
         work: WorkLocation = {
             "found": found.value,
-            "branch": place.branch,
+            "branch": None if place.planned else place.branch,
             "commit": None,
             "uncommitted": None,
             "compared_with": None,
@@ -67,7 +71,7 @@ def locate_work(
         if found == Found.CHECKOUT and (checkout := seen[place.directory]).dirty is not None:
             work["branch"], work["commit"] = checkout.branch, checkout.commit
             work["uncommitted"] = checkout.dirty
-        if compare and place.finished and not place.other_machine:
+        if compare and place.to_merge and found not in (Found.OTHER_MACHINE, Found.NOT_MADE):
             with suppress(Problem):  # git or the repository is gone, so it stays unknown
                 work = _with_unmerged(work, place, caller_directory)
         work["summary"] = _in_words(place, work)
@@ -76,6 +80,8 @@ def locate_work(
 
 
 def _what_is_at(place: RecordedPlace) -> Found:
+    if place.planned:
+        return Found.NOT_MADE
     if place.other_machine:
         return Found.OTHER_MACHINE
     if not os.path.isdir(place.directory):
@@ -134,6 +140,8 @@ def _in_words(place: RecordedPlace, work: WorkLocation) -> str:
 
 def _directory_in_words(place: RecordedPlace, work: WorkLocation) -> str:
     directory, found, branch, tip = place.directory, work["found"], work["branch"], tip_of(work)
+    if found == Found.NOT_MADE:
+        return "No worktree has been made for it"
     if found in (Found.CHECKOUT, Found.OTHER_MACHINE):
         facts = [
             f"The work is in {directory}",

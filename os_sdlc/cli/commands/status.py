@@ -37,7 +37,11 @@ def status(
         return
     from os_sdlc.cli.screens import terminal
 
-    terminal.show(terminal.board_lines(board, client.context.now, terminal.width()))
+    terminal.show(
+        terminal.board_lines(
+            board, client.context, terminal.width(), whole=everything or is_filtered
+        )
+    )
 
 
 def _watch(client: Client, read: Callable[[], Board], when_empty: str) -> None:
@@ -46,5 +50,5 @@ def _watch(client: Client, read: Callable[[], Board], when_empty: str) -> None:
     with terminal.live_board(when_empty) as draw:
         while True:
             if client.context.location.exists():
-                draw(read(), client.context.now)
+                draw(read(), client.context)
             time.sleep(1)

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from threading import Lock
 
 from os_sdlc.api.client import Client
+from os_sdlc.api.status import under_way
 from os_sdlc.cli.terminal_client import Terminal
 from os_sdlc.model import Dispatch
 from os_sdlc.text import duration, one_line
@@ -56,9 +57,9 @@ class Progress(Terminal):
         from os_sdlc.cli.screens import terminal
 
         def redraw() -> None:
-            rows = [row for row in client.status()["implementations"] if row["activity"]]
-            now, columns = client.context.now, terminal.width()
-            lines = terminal.board_lines({"implementations": rows, "gates": []}, now, columns)
+            lines = terminal.board_lines(
+                under_way(client.context), client.context, terminal.width()
+            )
             display.update(Text("\n").join([Text(), *lines]), refresh=True)
 
         with Live(auto_refresh=False, transient=True) as display:

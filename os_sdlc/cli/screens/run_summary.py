@@ -2,25 +2,54 @@
 
 from collections.abc import Iterator
 
-from os_sdlc.model.phrases import with_excerpt
-from os_sdlc.model.rows import RunRow, RunSummary
+from os_sdlc.model.phrases import (
+    MOST_WAITING,
+    change_in_words,
+    implementations_in_words,
+    with_excerpt,
+)
+from os_sdlc.model.rows import Landing, RunRow, RunSummary
 from os_sdlc.text import one_line
-from os_sdlc.views.wording import dollars, failure_words, pointers
+from os_sdlc.views.wording import (
+    dollars,
+    failure_words,
+    landing_words,
+    pointers,
+    repository_names,
+    standing,
+    waiting_words,
+)
 
 
 def summary_text(summary: RunSummary, run_command: str) -> str:
-    blocks = ["\n".join(_lines(row)) for row in summary["implementations"]]
+    rows = summary["implementations"]
+    several = len({row["repository"] for row in rows} - {None}) > 1
+    repositories = repository_names(rows, "") if several else {}
+    waiting = sorted((row for row in rows if row["waits_for"]), key=lambda row: not row["question"])
+    shown = [row for row in rows if not row["waits_for"]] + waiting[:MOST_WAITING]
+    blocks = ["\n".join(_lines(row, repositories.get(row["repository"]))) for row in shown]
+    if more := [row["implementation_id"] for row in waiting[MOST_WAITING:]]:
+        blocks.append(f"Also waiting for others: {implementations_in_words(more)}.")
     if stopped := summary["stopped"]:
         go_on = " && ".join(filter(None, (summary["resume"], run_command)))
         blocks.append(f"Stopped early: {stopped}\nTo go on, with the same flags: {go_on}")
     return "\n" + "\n\n".join(blocks) if blocks else "No implementation is active."
 
 
-def _lines(row: RunRow) -> Iterator[str]:
-    state = "waits for you" if row["question"] else row["implementation_state"]
+def _lines(row: RunRow, repository: str | None) -> Iterator[str]:
+    state = waiting_words(row) if row["waits_for"] else standing(row)
+    state = "waits for you" if row["question"] else state
+    name = f"Implementation {row['implementation_id']}" + (
+        f" in {repository}" if repository else ""
+    )
     cost = f" ({dollars(row['cost_usd'])})" if row["cost_usd"] else ""
-    yield f"Implementation {row['implementation_id']}, {state}{cost}: {one_line(row['task'], 50)}"
-    yield f"  {row['work_location']['summary']}"
+    yield f"{name}, {state}{cost}: {one_line(row['task'], 50)}"
+    if row["landing"] in (Landing.LANDED, Landing.NOTHING):
+        yield f"  {landing_words(row)}"
+    elif not row["waits_for"]:
+        yield f"  {row['work_location']['summary']}"
+    if row["diffstat"]:
+        yield f"  {change_in_words(row['diffstat'])}"
     for why in row["why"]:
         yield f"  {with_excerpt(why)}"
         yield from (f"  {label}: {target}" for label, target in pointers(why))

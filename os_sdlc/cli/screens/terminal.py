@@ -12,22 +12,29 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from os_sdlc.model.phrases import with_excerpt
-from os_sdlc.model.rows import Board, GateRow, Needs, Overview, Row
-from os_sdlc.model.steps import Why
+from os_sdlc.api.context import Context
+from os_sdlc.model.phrases import counted, size_of, with_excerpt
+from os_sdlc.model.rows import Board, GateRow, Overview, Row
+from os_sdlc.model.steps import Diffstat, Why
 from os_sdlc.text import duration, one_line, printable
 from os_sdlc.views import wording
 
 STYLES = {
     "complete": "green",
+    "landed": "green",
     "failed": "red",
     "running": "cyan",
     "cancelled": "dim",
     "asking": "yellow",
     "rejected": "yellow",
 }
-_HEADINGS = {wording.NEEDS_YOU: "bold yellow", wording.ACTIVE: "bold cyan"}
+_HEADINGS = {
+    wording.NEEDS_YOU: "bold yellow",
+    wording.READY_TO_LAND: "bold green",
+    wording.ACTIVE: "bold cyan",
+}
 _INDENT = " " * 6
+_BESIDE_A_PATH = 26  # the indent, and the counts of lines
 _OTHER_COLUMNS = 58  # the indent, the age, the deadline and the longest state
 
 
@@ -52,8 +59,12 @@ def note(text: str, columns: int, style: str = "dim", indent: str = _INDENT) -> 
         yield Text(indent + line.plain.rstrip(), style)
 
 
-def board_lines(board: Board, now: datetime, columns: int) -> Iterator[Text]:
+def board_lines(
+    board: Board, context: Context, columns: int, *, whole: bool = False
+) -> Iterator[Text]:
+    """Unless it is to be `whole`, all but a few waiting tasks are only counted."""
     rows = board["implementations"]
+    repositories = wording.repository_names(rows, context.location.home)
     names = [row["node"] or row["current_node"] or "" for row in rows]
     longest = max((cell_len(name) for name in names), default=0)
     id_width = max([2, *(len(str(row["dispatch_id"] or "")) for row in rows)])
@@ -63,12 +74,20 @@ def board_lines(board: Board, now: datetime, columns: int) -> Iterator[Text]:
         yield Text(f"IMPL  {header}", "dim")
     for heading, groups in wording.sections(rows).items():
         yield Text(f"\n{heading} ({len(groups)})", _HEADINGS.get(heading, "bold"))
-        for group in groups:
+        shown, left_out = (groups, 0) if whole else wording.shortened(groups)
+        for group in shown:
             yield title(group[0], columns)
+            waits = [wording.waiting_words(group[0])] if group[0]["waits_for"] else []
+            if labels := [*waits, *wording.labels(group[0], repositories)]:
+                yield from note(", ".join(labels), columns)
             for row in group:
-                if row["node"] or row["current_node"]:  # else it was cancelled before any work
-                    yield _dispatch_line(row, node_width, id_width, now)
+                # With neither, it was cancelled before any work.
+                if (row["node"] or row["current_node"]) and not waits:
+                    yield _dispatch_line(row, node_width, id_width, context.now)
             yield from _remarks(group, board["gates"], columns)
+        if left_out:
+            see = context.command("status", "--state", "waiting")
+            yield Text(printable(f"{_INDENT}and {left_out:,} more that wait: {see}"), "dim")
     if board["gates"]:
         yield Text(f"\nGates ({len(board['gates'])})", "bold")
     for gate in board["gates"]:
@@ -78,7 +97,7 @@ def board_lines(board: Board, now: datetime, columns: int) -> Iterator[Text]:
 
 
 def title(row: Overview, columns: int) -> Text:
-    state = row["implementation_state"]
+    state = wording.standing(row)
     tag = f"  {one_line(row['map'], 20)}, "
     task = fitted(row["task"], columns - len(_INDENT) - cell_len(tag) - len(state), "bold")
     number = f"{row['implementation_id']:>4}  "
@@ -114,7 +133,28 @@ def pointer_lines(pointers: list[tuple[str, str]], indent: str = _INDENT) -> Ite
         yield Text(f"{indent}{label}: {printable(target)}", "dim")
 
 
-def question_lines(row: Needs, columns: int) -> Iterator[Text]:
+def diffstat_lines(diffstat: Diffstat, columns: int) -> Iterator[Text]:
+    files = diffstat["files"]
+    yield Text(
+        f"{_INDENT}It changes {size_of(diffstat) if files else 'no file'}{':' if files else '.'}",
+        "dim",
+    )
+    longest = max((cell_len(one_line(each["path"])) for each in files), default=0)
+    for each in files:
+        path = fitted(each["path"], min(longest, columns - _BESIDE_A_PATH), pad=True)
+        counts = [(f"+{each['added']}", "green"), (f" -{each['removed']}", "red")]
+        size = [("binary", "dim")] if each["added"] is None else counts
+        yield Text.assemble(f"{_INDENT}  ", path, "  ", *size)
+    if more := diffstat["files_changed"] - len(files):
+        yield Text(f"{_INDENT}  and {counted(more, 'more file')}", "dim")
+
+
+def question_lines(row: Overview, columns: int) -> Iterator[Text]:
+    """Its change, and what a person can do about it."""
+    if row["diffstat"]:
+        yield from diffstat_lines(row["diffstat"], columns)
+    if landing := wording.landing_words(row):
+        yield from note(landing, columns)
     if row["question"]:
         yield from note(row["question"], columns, "")
     for command in row["commands"]:
@@ -122,16 +162,17 @@ def question_lines(row: Needs, columns: int) -> Iterator[Text]:
 
 
 @contextmanager
-def live_board(when_empty: str) -> Iterator[Callable[[Board, datetime], None]]:
+def live_board(when_empty: str) -> Iterator[Callable[[Board, Context], None]]:
     """Yields the function that redraws the board. Ctrl-C ends it quietly."""
     console = Console()
     drawn = None
 
-    def draw(board: Board, now: datetime) -> None:
+    def draw(board: Board, context: Context) -> None:
         nonlocal drawn
-        lines = list(board_lines(board, now, width())) or [Text(when_empty)]
+        lines = list(board_lines(board, context, width())) or [Text(when_empty)]
         shown = [
-            (row["dispatch_id"], row["activity"], row["action"]) for row in board["implementations"]
+            (row["dispatch_id"], row["activity"], row["action"], row["landing"], row["waits_for"])
+            for row in board["implementations"]
         ]
         if console.is_terminal:
             display.update(Text("\n").join(lines), refresh=True)

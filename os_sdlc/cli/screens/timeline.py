@@ -25,8 +25,12 @@ _UNDER_AN_EVENT = " " * 10
 
 def timeline_lines(history: History, columns: int, context: Context) -> Iterator[Text]:
     yield title(history, columns)
-    branch = f", on the branch {history['branch']}" if history["branch"] else ""
-    yield Text(printable(f"{'':6}in {history['directory']}{branch}"), "dim")
+    for line in (
+        wording.place_words(history),
+        ", ".join(wording.facts(history, context.location.home)),
+    ):
+        if line:
+            yield Text(printable(f"{'':6}{line}"), "dim")
     if one_line(history["task"], columns) != history["task"] or len(history["task"]) > columns / 2:
         yield Text(f"\n{printable(history['task'].strip())}")
     dispatches: dict[int | None, DispatchRow] = {
@@ -47,6 +51,8 @@ def timeline_lines(history: History, columns: int, context: Context) -> Iterator
             )
             yield Text(f"{'now':10}{each['dispatch_id']} {one_line(each['node'])}: {words}", "cyan")
             yield from pointer_lines(wording.pointers(each), _UNDER_AN_EVENT)
+    if history["waits_for"]:
+        yield Text(f"{'now':10}{wording.waiting_words(history)}", "cyan")
     yield from explanation(history["why"], columns)
     yield from question_lines(history, columns)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from os_sdlc.hosts.events import ReadyForNews
 from os_sdlc.ledger import bindings, dispatches, implementations
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Source
+from os_sdlc.model import Action, Source
 from os_sdlc.model.phrases import describe
 from os_sdlc.model.steps import Step
 from os_sdlc.workflow import steps
@@ -46,7 +46,11 @@ def unheard_news(tx: Transaction, event: ReadyForNews, now: datetime) -> News | 
     ]
     news = news_of(tx, unheard, now)
     # A reply at a stop makes the orchestrator go on, so reply only if there is work for it.
-    wanted = steps.FOR_THE_ORCHESTRATOR
-    if news and event.stopping and not any(step["action"] in wanted for step in news.steps):
+    if news and event.stopping and not any(map(_means_work, news.steps)):
         return None
     return news
+
+
+def _means_work(step: Step) -> bool:
+    frees_others = step["action"] == Action.COMPLETE and bool(step["dependents"])
+    return frees_others or step["action"] in steps.FOR_THE_ORCHESTRATOR

@@ -1,0 +1,95 @@
+"""What a person is offered for a task's work: to read its diff, and to land it."""
+
+import os
+from typing import NamedTuple
+
+from os_sdlc.errors import UnreadableMap
+from os_sdlc.ledger import maps, neighbours
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.location import Location
+from os_sdlc.model import Implementation, ImplementationState
+from os_sdlc.model.rows import Landing
+from os_sdlc.model.steps import Diffstat, WorkLocation
+
+_MOST_TO_NAME = 12
+
+
+def landing_of(location: Location, task: Implementation) -> Landing | None:
+    if task.landed_at:
+        return Landing.LANDED if task.landed_commit else Landing.NOTHING
+    if task.state != ImplementationState.COMPLETE or not task.worktree:
+        return None
+    is_gone = location.is_home_of(task) and not os.path.isdir(task.worktree)
+    return None if is_gone else Landing.READY
+
+
+def is_only_planned(location: Location, task: Implementation) -> bool:
+    """Whether the task's directory is in a worktree that has yet to be made."""
+    unprepared = bool(task.worktree and task.start_ref and not task.start_commit)
+    return unprepared and not (location.is_home_of(task) and os.path.isdir(task.directory))
+
+
+class Review(NamedTuple):
+    """What the ledger knows of how to review and land a task."""
+
+    location: Location
+    task: Implementation
+    to_land: list[str]  # what `land` must be given; empty if it can't land from here as it is
+
+    def land_command(self, base: str | None = None) -> str | None:
+        """`base` is for a task that has none."""
+        if not (self.to_land and (self.task.base or base)):
+            return None
+        flags = () if self.task.base else ("--base", base)
+        return self.location.command("land", *self.to_land, *flags)
+
+    def land_command_for(self, work: WorkLocation) -> str | None:
+        """The same, once git has said where the work is."""
+        on_its_branch = work["commit"] and work["branch"] == self.task.branch
+        all_merged = work["unmerged"] == [] and not work["uncommitted"]
+        if all_merged or not on_its_branch:
+            return None
+        if self.task.base or not (self.to_land and work["compared_with"]):
+            return self.land_command()
+        from os_sdlc.system.git import git_or_nothing
+
+        return self.land_command(git_or_nothing(work["compared_with"], "branch", "--show-current"))
+
+    def commands(self) -> list[str]:
+        """What to offer without asking git."""
+        here = self.location.is_home_of(self.task)
+        return list(filter(None, (self.diff_command, self.land_command()))) if here else []
+
+    @property
+    def diff_command(self) -> str:
+        return self.location.command("diff", self.task.id)
+
+
+def review_of(tx: Transaction, task: Implementation) -> Review:
+    ready = landing_of(tx.location, task) == Landing.READY and tx.location.is_home_of(task)
+    to_land = _with_predecessors(tx, task) if ready and _has_a_check(tx, task) else []
+    return Review(tx.location, task, to_land)
+
+
+def _has_a_check(tx: Transaction, task: Implementation) -> bool:
+    try:
+        return bool(maps.of(tx, task).vars.get("check"))
+    except UnreadableMap:
+        return False
+
+
+def _with_predecessors(tx: Transaction, task: Implementation) -> list[str]:
+    """It lands only after the work that it was built on."""
+    ids = [task.id]
+    for id in ids:  # the list grows as we go
+        for each in neighbours.predecessors(tx, id):
+            if each.id not in ids and landing_of(tx.location, each) == Landing.READY:
+                ids.append(each.id)
+            if len(ids) > _MOST_TO_NAME:
+                return ["--all"]
+    return [str(id) for id in sorted(ids)]
+
+
+def diffstat_of(location: Location, task: Implementation) -> Diffstat | None:
+    """This runs git, so call it outside a transaction. None where git can't tell."""
+    return None
