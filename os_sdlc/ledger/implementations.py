@@ -99,6 +99,12 @@ def active_here(tx: Transaction) -> list[Implementation]:
     return list(filter(tx.location.is_home_of, active(tx)))
 
 
+def priorities(tx: Transaction) -> dict[int, int]:
+    """The priority of each active implementation."""
+    query = "SELECT id, priority FROM implementations WHERE state = 'active'"
+    return {row[0]: row[1] for row in tx.rows(query)}
+
+
 def finished(tx: Transaction, limit: int | None) -> list[Implementation]:
     """The finished implementations, the latest first."""
     query = f"{_SELECT} WHERE finished_at IS NOT NULL ORDER BY finished_at DESC, id DESC LIMIT :n"

@@ -8,8 +8,8 @@ from datetime import datetime
 
 from os_sdlc.errors import Problem
 from os_sdlc.gates.supervision import OUTAGE_SECONDS
-from os_sdlc.ledger import implementations, maps
-from os_sdlc.model import Dispatch, Implementation, Map
+from os_sdlc.ledger import dispatches, implementations, maps
+from os_sdlc.model import Dispatch, Implementation, Map, Worker
 from os_sdlc.runner.step_runner import StepRunner
 from os_sdlc.workflow import scheduler
 from os_sdlc.workflow.machines import require_here
@@ -18,6 +18,7 @@ from os_sdlc.workflow.trouble import concerns_all, in_words, may_pass
 
 _HOST_PROBLEMS = ("host_missing", "host_logged_out")
 _BRIEF_WAIT_SECONDS = 1  # runners that share a queue wait for each other all the time
+_BETWEEN_STEPS_SECONDS = 1  # for so long, another runner's task may have no dispatch
 
 
 class Run:
@@ -30,6 +31,8 @@ class Run:
         self._running: dict[Future[bool], int] = {}
         self._ask_again_at: dict[int, float] = {}  # for those that just had nothing to take
         self._awaited: dict[int, float] = {}  # since when we have waited for each dispatch
+        self._waiting: set[int] = set()  # for their predecessors
+        self._saw_work_ahead_at = time.monotonic()
         self._begun = False
         self.passed_over: str | None = None
         self.seen: set[int] = set(ids)
@@ -96,7 +99,23 @@ class Run:
             if id not in self._running.values() and len(self._running) < self._jobs:
                 with self._set_aside_on_error(id):
                     others_work |= self._start_if_ready(pool, implementation, now)
-        return bool(self._running) or others_work
+        return bool(self._running) or others_work or self._others_work_ahead(now)
+
+    def _others_work_ahead(self, now: datetime) -> bool:
+        """Whether one of ours waits for a task that is not ours to run, but is being worked on."""
+        if not self._waiting:
+            return False
+        with self._ledger.reading() as tx:
+            waiting = scheduler.waiting(tx, scheduler.queue(tx, self._named))
+            ahead = scheduler.first_in_line(tx, waiting) - self.seen
+            pending = [each for each in dispatches.pending(tx) if each.implementation_id in ahead]
+        if self._waiting - waiting.keys():  # it was freed just now
+            return True
+        for dispatch in pending:
+            if dispatch.worker != Worker.PERSON and dispatch.taken(now):
+                self._saw_work_ahead_at = time.monotonic()
+                self._say_that_we_wait(dispatch)
+        return bool(ahead) and time.monotonic() - self._saw_work_ahead_at < _BETWEEN_STEPS_SECONDS
 
     def _start_if_ready(
         self, pool: ThreadPoolExecutor, implementation: Implementation, now: datetime
@@ -105,11 +124,17 @@ class Run:
         id = implementation.id
         with self._ledger.reading() as tx:
             offer = scheduler.offer(tx, implementation, self._step_runner.workers, now)
-            moved_on = implementations.get(tx, id).visit != implementation.visit
+            moved_on = implementations.get(tx, id) != implementation
         if offer.waits_for:
             self._say_that_we_wait(offer.waits_for)
         elif offer.size and self._ask_again_at.get(id, 0) <= time.monotonic():
-            self._running[pool.submit(self._step_runner.run_steps, id)] = id
+            # Once its worktree is there, `_runnable` must check its hosts in that.
+            steps = (
+                self._step_runner.visit
+                if _is_planned(implementation)
+                else self._step_runner.run_steps
+            )
+            self._running[pool.submit(steps, id)] = id
         return bool(offer.size or offer.waits_for or moved_on)
 
     def _say_that_we_wait(self, dispatch: Dispatch) -> None:
@@ -128,12 +153,13 @@ class Run:
         with self._ledger.reading() as tx:
             queue = scheduler.queue(tx, self._named)
             active = [each for each in queue if each.id not in self.set_aside]
+            self._waiting = set(scheduler.waiting(tx, active))
             in_use = []
             for each in active:
                 with self._set_aside_on_error(each.id):
                     in_use.append((each, maps.of(tx, each)))
         self.seen.update(each.id for each in active)
-        obstacles = {each.id: self._obstacle(map, each.directory) for each, map in in_use}
+        obstacles = self._obstacles(in_use)
         runnable = [each for each, _ in in_use if not obstacles[each.id]]
         for id, problem in obstacles.items():
             if problem and not self._begun and (problem.code in _HOST_PROBLEMS or not runnable):
@@ -141,7 +167,23 @@ class Run:
             if problem:
                 self._pass_over(id, str(problem))
         self._begun = True
-        return runnable
+        return [each for each in runnable if each.id not in self._waiting]
+
+    def _obstacles(self, in_use: Sequence[tuple[Implementation, Map]]) -> dict[int, Problem | None]:
+        checked: dict[tuple[str, str], Problem | None] = {}  # a backlog's tasks are mostly alike
+        found = {}
+        for each, map in in_use:
+            directory = self._stand_in_for(each) if _is_planned(each) else each.directory
+            if (alike := (each.map_digest, directory)) not in checked:
+                checked[alike] = self._obstacle(map, directory)
+            found[each.id] = checked[alike]
+        return found
+
+    def _stand_in_for(self, planned: Implementation) -> str:
+        """The checkout that is most like the worktree that it will get."""
+        location = self._ledger.location
+        is_ours = planned.repository in (None, location.home)
+        return location.root if is_ours else str(planned.repository)
 
     def _obstacle(self, map: Map, directory: str) -> Problem | None:
         """Why a host of this map can't work, found out before a dispatch fails on it."""
@@ -151,3 +193,10 @@ class Run:
         except Problem as problem:
             return problem
         return None
+
+
+def _is_planned(implementation: Implementation) -> bool:
+    """Whether its worktree has yet to be made."""
+    return (
+        bool(implementation.start_ref and implementation.branch) and not implementation.start_commit
+    )

@@ -12,6 +12,7 @@ from os_sdlc.model import (
     Dispatch,
     Implementation,
     ImplementationState,
+    Map,
     Node,
     Reason,
     Source,
@@ -22,6 +23,18 @@ from os_sdlc.workflow import routing
 from os_sdlc.workflow.alerts import alert
 from os_sdlc.workflow.kinds import kind_of
 from os_sdlc.workflow.transition import end_if_pending, finish_if_active
+
+
+def begin(
+    tx: Transaction, implementation: Implementation, source: Source, now: datetime
+) -> Implementation:
+    """Enter the first node of one that was only stored."""
+    enter(tx, implementation, implementation.node, source, now)
+    return implementations.get(tx, implementation.id)
+
+
+def is_a_question(map: Map, name: str) -> bool:
+    return kind_of(map.nodes[name]).worker == Worker.PERSON
 
 
 def route_on(
@@ -77,7 +90,8 @@ def enter(
         visit_counts={**counts, target: counts.get(target, 0) + 1},
     )
     implementations.save_if_active(tx, implementation)
-    if kind_of(node := map.nodes[target]).worker == Worker.PERSON:
+    if is_a_question(map, target):
+        node = map.nodes[target]
         question = open_dispatch(tx, implementation, node, source, now)
         alert(tx, implementation.id, "needs_response", question, node.text)
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from datetime import datetime
 
-from os_sdlc.ledger import implementations
+from os_sdlc.ledger import dependencies, dispatches, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Action, Dispatch, Source
+from os_sdlc.model import Action, Dispatch, ImplementationState, Source, Worker
 from os_sdlc.model.steps import NextSteps, Step
-from os_sdlc.workflow.scheduler import hand_out, hand_out_if_due
+from os_sdlc.workflow import scheduler
 from os_sdlc.workflow.steps import FOR_THE_ORCHESTRATOR, steps_of, with_work_location
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
 from os_sdlc.workflow.trouble import warn_and_go_on
@@ -19,8 +19,23 @@ _FINISHED_TO_LIST = 10
 
 def after(tx: Transaction, settled: Dispatch, source: Source, now: datetime) -> list[Step]:
     """Hand out what follows a dispatch, and return the steps."""
-    hand_out(tx, [settled.implementation_id], source, now)
-    return steps_of(tx, implementations.get(tx, settled.implementation_id), now)
+    return following(tx, [settled.implementation_id], source, now)
+
+
+def following(tx: Transaction, ids: Sequence[int], source: Source, now: datetime) -> list[Step]:
+    """Hand out what is due in these implementations, and return their steps.
+
+    What waited for one of them is only mentioned: `next-step` hands it out, in turn and within
+    its `--limit`.
+    """
+    scheduler.hand_out(tx, ids, source, now)
+    steps = [step for id in ids for step in steps_of(tx, implementations.get(tx, id), now)]
+    for step in steps:
+        is_complete = step["implementation_state"] == ImplementationState.COMPLETE
+        if is_complete and dependencies.frees_any(tx, step["implementation_id"]):
+            ask = tx.location.command("next-step")
+            step["instruction"] += f" Work that waited for it can begin: run `{ask}`."
+    return steps
 
 
 def next_steps(
@@ -34,7 +49,9 @@ def next_steps(
     """The steps now; or within `wait_seconds`, as soon as there is something to do or tell."""
     give_up = time.monotonic() + wait_seconds
     reply = first = _steps_now(ledger, ids, limit, now)
-    while _only_waits(reply) and _what_it_says(reply) == _what_it_says(first):
+    while (
+        wait_seconds and _only_waits(ledger, reply) and _what_it_says(reply) == _what_it_says(first)
+    ):
         if (left := give_up - time.monotonic()) <= 0:
             break
         time.sleep(min(TICK_SECONDS, left))
@@ -46,11 +63,11 @@ def next_steps(
 
 
 def _steps_now(ledger: Ledger, ids: Sequence[int], limit: int | None, now: datetime) -> NextSteps:
-    hand_out_if_due(ledger, ids, limit, Source.AGENT, now)
+    scheduler.hand_out_if_due(ledger, ids, limit, Source.AGENT, now)
     with ledger.reading() as tx:
         named = [implementations.get(tx, id) for id in dict.fromkeys(ids)]
         found = {}
-        for each in named or implementations.active(tx):
+        for each in scheduler.in_turn(tx, named or implementations.active(tx)):
             with nullcontext() if len(named) == 1 else warn_and_go_on(ledger, each.id):
                 found[each.id] = steps_of(tx, each, now)
         reply: NextSteps = {
@@ -63,10 +80,17 @@ def _steps_now(ledger: Ledger, ids: Sequence[int], limit: int | None, now: datet
     return reply
 
 
-def _only_waits(reply: NextSteps) -> bool:
+def _only_waits(ledger: Ledger, reply: NextSteps) -> bool:
+    """Whether there is nothing to do now, and that can change without a person."""
     actions = {step["action"] for step in reply["steps"]}
-    runs = Action.AWAIT_COMPLETION in actions or bool(reply["held_back"])
-    return runs and actions.isdisjoint(FOR_THE_ORCHESTRATOR)
+    if not actions.isdisjoint(FOR_THE_ORCHESTRATOR):
+        return False
+    if Action.AWAIT_COMPLETION in actions or reply["held_back"]:
+        return True
+    with ledger.reading() as tx:
+        ahead = scheduler.first_in_line(tx, (step["implementation_id"] for step in reply["steps"]))
+        asking = (each for each in dispatches.pending(tx) if each.worker == Worker.PERSON)
+        return bool(ahead - {each.implementation_id for each in asking})
 
 
 def _what_it_says(reply: NextSteps) -> list[tuple[object, ...]]:

@@ -1,10 +1,11 @@
 """What may be handed out, and in what order. Handing work out is what starts its deadline.
 
-`next-step`, replies, relays and the runner all ask here. `_in_turn` decides who goes first,
-and `due` decides what an implementation may be given.
+`next-step`, replies, relays and the runner all ask here. `in_turn` decides who goes first,
+`waiting` who may not go yet, and `due` what an implementation may be given.
 """
 
-from collections.abc import Callable, Container, Sequence
+import sys
+from collections.abc import Callable, Container, Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -13,19 +14,28 @@ from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.dependencies import Predecessor
 from os_sdlc.model import Dispatch, Implementation, Node, Source, Worker
 from os_sdlc.system.locks import is_held
-from os_sdlc.workflow.advancing import open_dispatch
+from os_sdlc.workflow import order
+from os_sdlc.workflow.advancing import begin, is_a_question, open_dispatch
 from os_sdlc.workflow.kinds import kind_of, work_at
 from os_sdlc.workflow.trouble import warn_and_go_on
 
 
 def queue(tx: Transaction, ids: Sequence[int]) -> list[Implementation]:
-    """Those that are active on this machine: in the order named, or else all, the oldest first."""
-    named = [implementations.get(tx, id) for id in ids]
-    return _in_turn(tx, named or implementations.active(tx))
+    """Those named, or else all, that are active on this machine, in turn. Some may be waiting."""
+    named = [implementations.get(tx, id) for id in dict.fromkeys(ids)]
+    found = named or implementations.active(tx)
+    return in_turn(tx, [each for each in found if _is_active_here(tx, each)])
 
 
-def _in_turn(tx: Transaction, found: Sequence[Implementation]) -> list[Implementation]:
-    return [each for each in found if _is_active_here(tx, each)]
+def in_turn(tx: Transaction, found: Sequence[Implementation]) -> list[Implementation]:
+    """The most urgent first, and equals as they were given."""
+    if len(found) < 2:  # a reply's cost must not grow with the backlog
+        return list(found)
+    awaited = dependencies.awaited(tx)
+    priorities = implementations.priorities(tx) if awaited else {}
+    priorities |= {each.id: each.priority for each in found}
+    urgency = order.urgencies(priorities, awaited)
+    return sorted(found, key=lambda each: urgency[each.id], reverse=True)
 
 
 def waits_for(tx: Transaction, implementation: Implementation) -> list[int]:
@@ -40,9 +50,15 @@ def waiting(tx: Transaction, found: Sequence[Implementation]) -> dict[int, list[
     return {id: awaited[id] for id in ids if id in awaited}
 
 
+def first_in_line(tx: Transaction, ids: Iterable[int]) -> set[int]:
+    """Where work would bring these nearer: what they wait for, and does not itself wait."""
+    awaited = dependencies.awaited(tx)
+    return order.ahead_of(ids, awaited) - awaited.keys()
+
+
 def due(tx: Transaction, implementation: Implementation) -> list[Node]:
     """The nodes that routing has reached, and that this machine has yet to hand out."""
-    if not _is_active_here(tx, implementation):
+    if not _is_active_here(tx, implementation) or waits_for(tx, implementation):
         return []
     given = dispatches.of_visit(tx, implementation.id, implementation.visit)
     work = work_at(maps.of(tx, implementation), implementation.node)
@@ -60,10 +76,34 @@ def hand_out(
     if limit is not None:
         tx.lock_ledger()  # or two callers would count the same room, and each fill it
     locked = [implementations.get(tx, id, lock=True) for id in sorted(set(ids))]
-    wanted = [(each, node) for each in _in_turn(tx, locked) for node in due(tx, each)]
-    if limit is not None:
-        wanted = wanted[: _room(tx, limit)]
-    return [open_dispatch(tx, each, node, source, now) for each, node in wanted]
+    room = _room(tx, limit)
+    given: list[Dispatch] = []
+    for each in in_turn(tx, locked):
+        nodes = due(tx, each)
+        if nodes and _has_a_first_question(tx, each):
+            begin(tx, each, source, now)
+        else:
+            given += _give(tx, each, nodes[: room - len(given)], source, now)
+    return given
+
+
+def _give(
+    tx: Transaction,
+    implementation: Implementation,
+    nodes: Sequence[Node],
+    source: Source,
+    now: datetime,
+) -> list[Dispatch]:
+    if nodes and not implementation.begun:
+        implementation = begin(tx, implementation, source, now)
+    return [open_dispatch(tx, implementation, node, source, now) for node in nodes]
+
+
+def _has_a_first_question(tx: Transaction, implementation: Implementation) -> bool:
+    """Beginning such a one puts its question, which needs no room and no worker."""
+    return not implementation.begun and is_a_question(
+        maps.of(tx, implementation), implementation.node
+    )
 
 
 def hand_out_if_due(
@@ -71,18 +111,29 @@ def hand_out_if_due(
 ) -> None:
     """For the named implementations, or all. It reads first, so asking again writes nothing."""
     with ledger.reading() as tx:
-        ready = []
-        for each in queue(tx, ids):
+        room = _room(tx, limit)
+        ready: list[int] = []
+        for each in unblocked(tx, queue(tx, ids)):
             with warn_and_go_on(ledger, each.id):
-                ready += [each.id] if due(tx, each) else []
-        if not ready or (limit is not None and not _room(tx, limit)):
-            return
-    with ledger.transaction() as tx:
-        hand_out(tx, ready, source, now, limit)
+                if _has_a_first_question(tx, each):
+                    ready.append(each.id)
+                elif room > 0 and (nodes := due(tx, each)):
+                    ready.append(each.id)
+                    room -= len(nodes)
+    if ready:
+        with ledger.transaction() as tx:
+            hand_out(tx, ready, source, now, limit)
 
 
-def _room(tx: Transaction, limit: int) -> int:
+def unblocked(tx: Transaction, found: Sequence[Implementation]) -> list[Implementation]:
+    held = waiting(tx, found)
+    return [each for each in found if each.id not in held]
+
+
+def _room(tx: Transaction, limit: int | None) -> int:
     """How many more dispatches may run. A question takes no room: nothing is working on it."""
+    if limit is None:
+        return sys.maxsize
     return max(0, limit - sum(each.worker != Worker.PERSON for each in dispatches.pending(tx)))
 
 
@@ -106,7 +157,12 @@ def offer(
         return Offer([], [], None)
     handed_out = dispatches.open_in(tx, implementation)
     untaken = [each for each in handed_out if each.worker in workers and not each.taken(now)]
-    nodes = [node for node in due(tx, implementation) if kind_of(node).worker in workers]
+    # A question is due only as a first node. It needs no worker, so any runner can put it.
+    nodes = [
+        node
+        for node in due(tx, implementation)
+        if (worker := kind_of(node).worker) in workers or worker == Worker.PERSON
+    ]
     if not (untaken or nodes):
         return Offer([], [], next((each for each in handed_out if each.taken(now)), None))
     if earlier := _earlier_step_still_running(tx, implementation):
@@ -127,10 +183,13 @@ def hand_out_to_runner(
     """
     implementation = implementations.get(tx, implementation_id, lock=True)
     offered = offer(tx, implementation, workers, now)
+    if offered.due and _has_a_first_question(tx, implementation):
+        begin(tx, implementation, Source.RUNNER, now)
+        return []
     room = make_room(offered.size)
     untaken = offered.untaken[:room]
     nodes = offered.due[: room - len(untaken)]
-    return untaken + [open_dispatch(tx, implementation, each, Source.RUNNER, now) for each in nodes]
+    return untaken + _give(tx, implementation, nodes, Source.RUNNER, now)
 
 
 def _earlier_step_still_running(tx: Transaction, implementation: Implementation) -> Dispatch | None:

@@ -1,0 +1,67 @@
+"""Who goes first, and who stands behind whom. Nothing here recurses: a chain can be 10,000 long."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from os_sdlc.ledger.dependencies import Predecessor
+from os_sdlc.model import ImplementationState
+
+Awaited = Mapping[int, Sequence[Predecessor]]  # for each implementation that waits
+
+
+class Urgency(NamedTuple):
+    """The greater goes first."""
+
+    priority: int  # its own, or that of the most urgent one that waits for it
+    chain: int  # the length of the longest line that waits behind it
+
+
+def urgencies(priorities: Mapping[int, int], awaited: Awaited) -> dict[int, Urgency]:
+    """The urgency of each implementation that waits or is in `priorities`."""
+    found = {id: Urgency(priorities.get(id, 0), 0) for id in (*priorities, *awaited)}
+    dependents_left = {id: len(behind) for id, behind in _dependents(awaited).items()}
+    final = [id for id in awaited if id not in dependents_left]
+    for id in final:  # it grows as we go
+        priority, chain = found[id]
+        for earlier, _ in awaited.get(id, ()):
+            if so_far := found.get(earlier):
+                found[earlier] = Urgency(
+                    max(so_far.priority, priority), max(so_far.chain, chain + 1)
+                )
+                dependents_left[earlier] -= 1
+                if not dependents_left[earlier]:
+                    final.append(earlier)
+    return found
+
+
+def ahead_of(ids: Iterable[int], awaited: Awaited) -> set[int]:
+    """All that these wait for, directly or not, leaving out those of them that are stuck.
+
+    One is stuck if a failed or cancelled implementation is anywhere ahead of it.
+    """
+    ended = (each for line in awaited.values() for each in line)
+    stuck = _reached(
+        {each.id for each in ended if each.state != ImplementationState.ACTIVE},
+        _dependents(awaited),
+    )
+    predecessors = {id: [each.id for each in line] for id, line in awaited.items()}
+    return _reached(set(ids) - stuck, predecessors)
+
+
+def _dependents(awaited: Awaited) -> dict[int, list[int]]:
+    found: dict[int, list[int]] = {}
+    for id, predecessors in awaited.items():
+        for each in predecessors:
+            found.setdefault(each.id, []).append(id)
+    return found
+
+
+def _reached(starts: Iterable[int], links: Mapping[int, Sequence[int]]) -> set[int]:
+    """All that is one link or more away from a start."""
+    reached: set[int] = set()
+    to_follow = list(starts)
+    while to_follow:
+        new = set(links.get(to_follow.pop(), ())) - reached
+        reached |= new
+        to_follow += new
+    return reached
