@@ -10,7 +10,7 @@ from tests.support.programs import CHECKOUT
 # A layer may import those after it.
 LAYERS = [
     *("__main__", "cli", "web", "demo", "api", "runner", "views", "gates", "workflow", "hosts"),
-    *("worktrees", "ledger", "mapfile", "system", "errors", "model", "text"),
+    *("worktrees", "ledger", "backlog", "mapfile", "system", "errors", "model", "text"),
 ]
 # What a front end may import, besides its own modules and other front ends'.
 FOR_FRONT_ENDS = ("api", "model", "errors", "text", "system", "views.wording", "__version__")

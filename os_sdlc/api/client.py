@@ -89,7 +89,7 @@ class Client:
     ) -> replies.Started | replies.Backlog:
         """Start a task; or every task of a backlog, given as a file's path or as its bytes."""
         from os_sdlc.api.requests import StartOptions
-        from os_sdlc.api.start import start, start_backlog
+        from os_sdlc.api.start import start
 
         listed = [after] if isinstance(after, str | int) else after
         names = [name.strip() for each in listed for name in str(each).split(",") if name.strip()]
@@ -111,6 +111,8 @@ class Client:
             return start(self.context, task, _text(file), options)
         if task is not None or file is not None:
             raise WrongUsage("Give one of TASK, --file and --backlog.")
+        from os_sdlc.api.start_backlog import start_backlog
+
         content = backlog if isinstance(backlog, bytes) else os.fspath(backlog)
         return start_backlog(self.context, content, options, dry_run)
 

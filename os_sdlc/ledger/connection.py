@@ -33,6 +33,10 @@ class Database(Protocol):
     def transaction(self, *, write: bool) -> AbstractContextManager[None]: ...
     def execute(self, sql: str, parameters: Mapping[str, object]) -> Any: ...
     def insert(self, sql: str, parameters: Mapping[str, object]) -> int: ...
+    def execute_for_each(
+        self, sql: str, rows: Sequence[Mapping[str, object]], shared: Mapping[str, object]
+    ) -> None: ...
+    def reserve_ids(self, table: str, count: int) -> Sequence[int]: ...
     def revision(self) -> str | None: ...
     def migrate(self) -> None: ...
     def make_safe(self) -> None: ...
@@ -56,6 +60,16 @@ class Transaction:
     def insert(self, sql: str, /, **parameters: object) -> int:
         """Insert a row, and return its id."""
         return self._database.insert(sql, _storable(parameters))
+
+    def execute_for_each(
+        self, sql: str, rows: Sequence[Mapping[str, object]], /, **shared: object
+    ) -> None:
+        """Run a statement once for each row of parameters. Only `shared` may hold a time."""
+        if rows:
+            self._database.execute_for_each(sql, list(map(_storable, rows)), _storable(shared))
+
+    def reserve_ids(self, table: str, count: int) -> Sequence[int]:
+        return self._database.reserve_ids(table, count)
 
     def rows(self, sql: str, /, **parameters: object) -> list[Row]:
         return list(self._database.execute(sql, _storable(parameters)).fetchall())
@@ -133,6 +147,17 @@ def connect(location: Location, *, create: bool = False, warn: Warn = lambda tex
     return Ledger(database, location, warn)
 
 
+def is_made(location: Location) -> bool:
+    """Whether there is a ledger: `connect` would make one in an empty file or database."""
+    if not location.exists():
+        return False
+    database = _database_for(location)
+    try:
+        return database.revision() is not None
+    finally:
+        database.close()
+
+
 def _database_for(location: Location) -> Database:
     timeout = _lock_timeout()
     if location.shared:
@@ -165,7 +190,7 @@ def storable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode().replace("\0", "\N{SYMBOL FOR NULL}")
 
 
-def _storable(parameters: dict[str, object]) -> dict[str, object]:
+def _storable(parameters: Mapping[str, object]) -> dict[str, object]:
     return {
         name: storable(value) if isinstance(value, str) else value
         for name, value in parameters.items()

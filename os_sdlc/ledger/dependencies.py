@@ -11,10 +11,11 @@ class Predecessor(NamedTuple):
     state: str
 
 
-def add(tx: Transaction, implementation_id: int, predecessor_ids: Iterable[int]) -> None:
-    for predecessor_id in predecessor_ids:
-        insert = "INSERT INTO dependencies VALUES (:id, :predecessor)"
-        tx.execute(insert, id=implementation_id, predecessor=predecessor_id)
+def add(tx: Transaction, links: Iterable[tuple[int, int]]) -> None:
+    """Each link is an implementation's id, and its predecessor's."""
+    in_order = sorted(links, key=lambda link: link[1])  # a foreign key locks the row that it names
+    rows = [{"id": id, "predecessor": predecessor} for id, predecessor in in_order]
+    tx.execute_for_each("INSERT INTO dependencies VALUES (:id, :predecessor)", rows)
 
 
 def predecessors_of(tx: Transaction, implementation_id: int) -> list[int]:

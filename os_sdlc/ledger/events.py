@@ -1,5 +1,6 @@
 """The `events` table: an append-only record of every change."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -48,6 +49,18 @@ def append(
         from_node=from_node,
         to_node=to_node,
     )
+
+
+def append_to_each(
+    tx: Transaction, ids: Iterable[int], kind: str, source: Source, now: datetime, detail: str
+) -> None:
+    """The same event for each of these implementations."""
+    insert = """
+        INSERT INTO events (implementation_id, time, kind, source, detail)
+        VALUES (:id, :now, :kind, :source, :detail)
+    """
+    rows = [{"id": id} for id in ids]
+    tx.execute_for_each(insert, rows, now=now, kind=kind, source=source, detail=detail)
 
 
 def routes(tx: Transaction, implementation_id: int) -> list[Route]:

@@ -4,11 +4,13 @@ Whoever changes an implementation or its dispatches locks its row first, and sev
 """
 
 import json
+from collections.abc import Sequence
 from datetime import datetime
 
 from os_sdlc.errors import Problem
 from os_sdlc.ledger.connection import MAX_ID, Row, Transaction
-from os_sdlc.model import Implementation, ImplementationState, Map, Place
+from os_sdlc.model import Implementation, ImplementationState, Place
+from os_sdlc.model.starting import NewTask
 from os_sdlc.system.checkouts import is_within
 
 _SELECT = f"SELECT {', '.join(Implementation._fields)}, ledger_owner FROM implementations"
@@ -41,41 +43,44 @@ def _moved(implementation: Implementation, then: str, now: str) -> Implementatio
 
 
 def add(
-    tx: Transaction,
-    task: str,
-    map: Map,
-    digest: str,
-    place: Place,
-    now: datetime,
-    reserved_id: int | None = None,
-) -> int:
-    id_column, id_value = ("id, ", ":id, ") if reserved_id else ("", "")
-    return tx.insert(
-        f"""
-        INSERT INTO implementations ({id_column}state, map_name, map_digest, node, visit,
-            visit_counts, directory, branch, repository, worktree, checkout, ledger_owner,
-            machine, created_at, task)
-        VALUES ({id_value}'active', :name, :digest, :node, 0,
-            '{{}}', :directory, :branch, :repository, :worktree, :checkout, :owner, :machine,
-            :now, :task)
+    tx: Transaction, tasks: Sequence[NewTask], digest: str, key_scope: str, now: datetime
+) -> None:
+    """Store tasks that have the same map, with ids from `reserve_ids`."""
+    tx.execute_for_each(
+        """
+        INSERT INTO implementations (id, state, map_name, map_digest, node, visit, visit_counts,
+            directory, branch, repository, worktree, checkout, ledger_owner, machine, created_at,
+            key, key_scope, priority, base, start_ref, start_commit, task)
+        VALUES (:id, 'active', :name, :digest, :node, 0, '{}',
+            :directory, :branch, :repository, :worktree, :checkout, :owner, :machine, :now,
+            :key, :key_scope, :priority, :base, :start_ref, :start_commit, :text)
         """,
-        id=reserved_id,
-        name=map.name,
+        [
+            {
+                "id": each.id,
+                "key": each.key,
+                "priority": each.priority,
+                "base": each.base,
+                "start_ref": each.start_ref,
+                "start_commit": each.start_commit,
+                "text": each.text,
+                **each.place._asdict(),
+            }
+            for each in tasks
+        ],
+        name=tasks[0].map.name,
+        node=tasks[0].map.start,
         digest=digest,
-        node=map.start,
+        key_scope=key_scope,
         owner=tx.location.owner,
         machine=tx.location.machine,
         now=now,
-        task=task,
-        **place._asdict(),
     )
 
 
-def reserve_id(tx: Transaction, map: Map, digest: str, now: datetime) -> int:
-    """An id that only the caller can give to an implementation, since ids are never reused."""
-    id = add(tx, "", map, digest, Place(""), now)
-    tx.execute("DELETE FROM implementations WHERE id = :id", id=id)
-    return id
+def reserve_ids(tx: Transaction, count: int) -> Sequence[int]:
+    """Ids, in order, that only the caller can give to implementations."""
+    return tx.reserve_ids("implementations", count)
 
 
 def find(tx: Transaction, id: int, *, lock: bool = False) -> Implementation | None:

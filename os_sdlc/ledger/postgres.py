@@ -1,6 +1,6 @@
 """The ledger as a PostgreSQL database that several machines share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -70,6 +70,18 @@ class Postgres:
 
     def insert(self, sql: str, parameters: Mapping[str, object]) -> int:
         return int(self.execute(f"{sql} RETURNING id", parameters).scalar_one())
+
+    def execute_for_each(
+        self, sql: str, rows: Sequence[Mapping[str, object]], shared: Mapping[str, object]
+    ) -> None:
+        self._connection.execute(_statement(sql), [{**shared, **row} for row in rows])
+
+    def reserve_ids(self, table: str, count: int) -> Sequence[int]:
+        query = """
+            SELECT nextval(pg_get_serial_sequence(:table, 'id'))
+            FROM generate_series(1, CAST(:count AS integer))
+        """
+        return sorted(self.execute(query, {"table": table, "count": count}).scalars())
 
     def revision(self) -> str | None:
         with self.transaction(write=False):

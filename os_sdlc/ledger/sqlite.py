@@ -10,7 +10,7 @@ import errno
 import os
 import signal
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
@@ -122,6 +122,19 @@ class Sqlite:
 
     def insert(self, sql: str, parameters: Mapping[str, object]) -> int:
         return self.execute(sql, parameters).lastrowid or 0
+
+    def execute_for_each(
+        self, sql: str, rows: Sequence[Mapping[str, object]], shared: Mapping[str, object]
+    ) -> None:
+        shared = {name: _stored(value) for name, value in shared.items()}
+        self._db.executemany(sql, ({**shared, **row} for row in rows))
+
+    def reserve_ids(self, table: str, count: int) -> Sequence[int]:
+        counter = self._db.execute("SELECT max(seq) FROM sqlite_sequence WHERE name = ?", [table])
+        last = counter.fetchone()[0] or 0
+        self._db.execute("DELETE FROM sqlite_sequence WHERE name = ?", [table])
+        self._db.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", [table, last + count])
+        return range(last + 1, last + count + 1)
 
     def revision(self) -> str | None:
         with self.transaction(write=False):

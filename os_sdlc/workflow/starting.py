@@ -1,4 +1,4 @@
-"""Beginning things: an implementation, and an agent's work on a dispatch."""
+"""Beginning an agent's work on a dispatch."""
 
 import os
 from collections.abc import Mapping
@@ -6,32 +6,15 @@ from datetime import datetime
 
 from os_sdlc.errors import Problem
 from os_sdlc.hosts import identity
-from os_sdlc.ledger import bindings, dispatches, events, implementations, maps
+from os_sdlc.ledger import bindings, dispatches, implementations
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Activity, Dispatch, Implementation, Map, Place, Source, Worker
+from os_sdlc.model import Activity, Dispatch, Source, Worker
 from os_sdlc.workflow import callers, claims
-from os_sdlc.workflow.advancing import enter
 from os_sdlc.workflow.settling import fail_unstarted, wrong_kind
 from os_sdlc.worktrees.checking import trouble_with_place
 
 _STOP = "do no work on it, and end your turn"
-
-
-def start(
-    tx: Transaction,
-    source: Source,
-    task: str,
-    map: Map,
-    place: Place,
-    now: datetime,
-    reserved_id: int | None,
-) -> Implementation:
-    id = implementations.add(tx, task, map, maps.freeze(tx, map), place, now, reserved_id)
-    implementation = implementations.get(tx, id)
-    events.append(tx, implementation, "started", source, now, map.name)
-    enter(tx, implementation, map.start, source, now)
-    return implementations.get(tx, id)
 
 
 def start_agent(

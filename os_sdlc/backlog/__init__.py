@@ -1,0 +1,1 @@
+"""Reading a backlog: a file of tasks, as a list or as Markdown."""

@@ -1,0 +1,89 @@
+"""YAML as a tree, by libyaml's parser, which is ten times as fast as PyYAML's own."""
+
+import re
+from typing import Any
+
+import yaml
+
+from os_sdlc.backlog.entries import MAX_BYTES
+from os_sdlc.backlog.tree import Tree
+from os_sdlc.mapfile.document import Value
+from os_sdlc.mapfile.mistakes import Mistakes
+
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_NULLS = frozenset(("", "~", "null", "Null", "NULL"))
+_ISSUE_NUMBER = re.compile(r" #\d+")
+
+
+def documents_in(text: str, mistakes: Mistakes) -> list[Value]:
+    try:
+        return _build(text, mistakes)
+    except yaml.MarkedYAMLError as error:
+        marks = [mark for mark in (error.context_mark, error.problem_mark) if mark]
+        lines = text.rstrip().split("\n")
+        first, last = (min(mark.line + 1, len(lines)) for mark in (marks[0], marks[-1]))
+        # For an open quote or a missing colon, the parser gives up only further down.
+        line = first if "scanning" in str(error.context) else last
+        message = f"this is not valid YAML or JSON: {error.problem}"
+        mistakes.stop(line, message, _remedy(lines[line - 1]))
+    except yaml.reader.ReaderError as error:
+        line = text.encode()[: error.position].count(b"\n") + 1
+        mistakes.stop(line, "there is a control character here", "remove it")
+
+
+def _remedy(line: str) -> str:
+    if "\t" in line or "\N{NO-BREAK SPACE}" in line:
+        return "use plain spaces: this line has a tab or a no-break space"
+    if re.match(r"\s*- \[[ xX]\]", line):
+        return "a checklist is Markdown: name the file .md"
+    return "check the indentation, and quote a value that holds any of : ? , { } [ ] `"
+
+
+def _build(text: str, mistakes: Mistakes) -> list[Value]:
+    tree, parser = Tree(mistakes), _LOADER(text)
+    anchors: dict[str, Value] = {}
+    size = len(text)  # with aliases expanded
+    lines = text.split("\n") if _ISSUE_NUMBER.search(text) else None
+    event: Any
+    for event in iter(parser.get_event, None):
+        kind, line = type(event), event.start_mark.line + 1
+        if kind is yaml.ScalarEvent:
+            blank = not event.style and event.value in _NULLS
+            tree.add(value := Value(line, None if blank else event.value, 0, len(event.value) + 1))
+            if event.tag and not event.tag.startswith("tag:yaml.org"):
+                mistakes.add(line, "a value that starts with ! is a YAML tag", "quote it")
+            if lines and not event.style:
+                _warn_if_cut_short(lines, event.end_mark.line, event.end_mark.column, mistakes)
+        elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
+            value = tree.open(line)
+        elif kind is yaml.AliasEvent:
+            size += _add_alias(tree, anchors, event.anchor, line, mistakes)
+            if size > MAX_BYTES:
+                message = "with its aliases expanded, the backlog is over the limit of 64 MiB"
+                mistakes.stop(line, message, "use fewer aliases, or split it")
+            continue
+        else:
+            if kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
+                tree.close(is_list=kind is yaml.SequenceEndEvent)
+            continue
+        if event.anchor:
+            anchors[event.anchor] = value
+    return tree.documents
+
+
+def _add_alias(
+    tree: Tree, anchors: dict[str, Value], name: str, line: int, mistakes: Mistakes
+) -> int:
+    """Return the size of what it stands for."""
+    if name not in anchors:
+        message = f"the alias *{name} has no anchor above it"
+        mistakes.stop(line, message, f"define &{name} first, or quote the value")
+    tree.add(Value(line, anchors[name].data, size=anchors[name].size))
+    return anchors[name].size
+
+
+def _warn_if_cut_short(lines: list[str], index: int, column: int, mistakes: Mistakes) -> None:
+    """In `- Fix bug #12`, YAML takes the number for a comment."""
+    if index < len(lines) and (found := _ISSUE_NUMBER.match(lines[index], column)):
+        message = f"from {found[0].strip()} on, this line is a comment"
+        mistakes.warn(index + 1, message, "to keep that, put the value in quotes")
