@@ -67,7 +67,7 @@ def test_the_three_names_are_one_program(project):
     [
         "nonsense",
         "start",
-        "start Task --dir . --worktree",
+        "start Task --dry-run",
         "start Task --set check",
         "subagent-stop --verdict done",
         "subagent-stop 1 --content a --file b",

@@ -55,6 +55,7 @@ class Run:
             try:
                 self._collect()
                 if not self._fill(pool, swept(self._ledger)):
+                    self._say_what_was_not_named()
                     return
                 reached = time.monotonic()
                 tick()
@@ -116,6 +117,18 @@ class Run:
                 self._saw_work_ahead_at = time.monotonic()
                 self._say_that_we_wait(dispatch)
         return bool(ahead) and time.monotonic() - self._saw_work_ahead_at < _BETWEEN_STEPS_SECONDS
+
+    def _say_what_was_not_named(self) -> None:
+        """We run only what is named, since the rest may be meant for someone else."""
+        if not (self._named and self._waiting):
+            return
+        with self._ledger.reading() as tx:
+            ahead = scheduler.ahead_of(tx, self._waiting) - self.seen
+            left_out = [each.id for each in scheduler.queue(tx, sorted(ahead))] if ahead else []
+        if left_out:
+            together = self._ledger.location.command("run", *sorted({*left_out, *self._waiting}))
+            news = f"what is left waits for work that was not named; to run that too: {together}"
+            self._step_runner.progress.note(None, news)
 
     def _start_if_ready(
         self, pool: ThreadPoolExecutor, implementation: Implementation, now: datetime

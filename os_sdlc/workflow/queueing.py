@@ -9,7 +9,7 @@ from os_sdlc.ledger import dependencies, events, implementations, keys, maps
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Implementation, Source
 from os_sdlc.model.starting import NewTask
-from os_sdlc.workflow import order, scheduler
+from os_sdlc.workflow import scheduler
 from os_sdlc.workflow.advancing import begin, is_a_question
 
 
@@ -68,7 +68,7 @@ def require_unplanned(tx: Transaction, repository: str | None, branch: str) -> N
 
 def sharers(tx: Transaction, implementation: Implementation) -> list[int]:
     """The others that may work in its directory while it does."""
-    ahead = order.ahead_of([implementation.id], dependencies.awaited(tx))
+    ahead = scheduler.ahead_of(tx, [implementation.id])
     return [
         each.id
         for each in implementations.active_here(tx)

@@ -12,11 +12,11 @@ from typing import NamedTuple
 from os_sdlc.ledger import dependencies, dispatches, implementations, maps
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.dependencies import Predecessor
-from os_sdlc.model import Dispatch, Implementation, Node, Source, Worker
+from os_sdlc.model import PASS, Dispatch, Implementation, Map, Node, Source, Worker
 from os_sdlc.system.locks import is_held
 from os_sdlc.workflow import order
 from os_sdlc.workflow.advancing import begin, is_a_question, open_dispatch
-from os_sdlc.workflow.kinds import kind_of, work_at
+from os_sdlc.workflow.kinds import is_preparation, kind_of, work_at
 from os_sdlc.workflow.trouble import warn_and_go_on
 
 
@@ -48,6 +48,11 @@ def waiting(tx: Transaction, found: Sequence[Implementation]) -> dict[int, list[
     ids = [each.id for each in found if each.active and not each.begun]
     awaited = dependencies.awaited(tx, ids[0] if len(ids) == 1 else None) if ids else {}
     return {id: awaited[id] for id in ids if id in awaited}
+
+
+def ahead_of(tx: Transaction, ids: Iterable[int]) -> set[int]:
+    """All that must complete before these can begin, where no failure is in the way."""
+    return order.ahead_of(ids, dependencies.awaited(tx))
 
 
 def first_in_line(tx: Transaction, ids: Iterable[int]) -> set[int]:
@@ -157,17 +162,21 @@ def offer(
         return Offer([], [], None)
     handed_out = dispatches.open_in(tx, implementation)
     untaken = [each for each in handed_out if each.worker in workers and not each.taken(now)]
-    # A question is due only as a first node. It needs no worker, so any runner can put it.
-    nodes = [
-        node
-        for node in due(tx, implementation)
-        if (worker := kind_of(node).worker) in workers or worker == Worker.PERSON
-    ]
+    map = maps.of(tx, implementation)
+    nodes = [node for node in due(tx, implementation) if _is_for(workers, map, node)]
     if not (untaken or nodes):
         return Offer([], [], next((each for each in handed_out if each.taken(now)), None))
     if earlier := _earlier_step_still_running(tx, implementation):
         return Offer([], [], earlier)
     return Offer(untaken, nodes, None)
+
+
+def _is_for(workers: Container[str | None], map: Map, node: Node) -> bool:
+    """Whether a runner of these workers takes the node. Any runner can put a first question."""
+    if is_preparation(node.kind):  # or a runner with no agents would prepare the whole backlog
+        return any(_is_for(workers, map, each) for each in work_at(map, node.target(PASS)))
+    worker = kind_of(node).worker
+    return worker in workers or worker == Worker.PERSON
 
 
 def hand_out_to_runner(

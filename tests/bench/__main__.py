@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from tests.bench import report
-from tests.bench.cases import history, loop, peers, runner, watching
+from tests.bench.cases import backlog, history, loop, peers, runner, watching
 from tests.bench.installing import Unavailable, install_product
 from tests.bench.lab import Lab
 
@@ -20,6 +20,9 @@ OURS = {
     "active": watching.active,
     "run": runner.steps,
     "run-memory": runner.memory,
+    "backlog": backlog.loading,
+    "waiting": backlog.waiting,
+    "dependents": backlog.running,
     "history": history.step_loop,
     "board": history.board,
     "stats": history.stats,
