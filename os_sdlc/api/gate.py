@@ -89,7 +89,8 @@ def _run_node(context: Context, dispatch_id: int) -> Settled:
             dispatch, caller = dispatches.lock(tx, dispatch_id), callers.identify(tx, os.environ)
             caller.may_steer(dispatch.implementation_id, "gate --dispatch")
             replay = dispatch.worker == Worker.COMMAND and not dispatch.pending
-            job = None if replay else CommandJob(tx, dispatch, held, now, task_id)
+            source = Source.AGENT if caller.source == Source.AGENT else Source.RUNNER
+            job = None if replay else CommandJob(tx, dispatch, held, now, task_id, source)
         if job:
             with signals_go_to(context, job.gate.pass_on):
                 dispatch = job.run(ledger, audience, lambda: False, sweeps=True)

@@ -1,10 +1,11 @@
 """A gate that carries out a command's dispatch, and settles it."""
 
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from datetime import datetime
 from functools import partial
+from typing import TypeVar
 
 from os_sdlc.errors import Problem, as_problem
 from os_sdlc.gates.running import Audience, Gate, Result
@@ -32,6 +33,8 @@ from os_sdlc.workflow.settling import keep_late, not_started, settle, wrong_kind
 from os_sdlc.worktrees import byproducts
 from os_sdlc.worktrees.checking import trouble_with_place
 
+T = TypeVar("T")
+
 # A crash (SIGSEGV, SIGABRT) is the command's own failure. These come from someone else.
 _FROM_OUTSIDE = {
     128 + each: each for each in (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
@@ -51,6 +54,7 @@ class CommandJob:
         held: ExitStack,
         now: datetime,
         task_id: str | None = None,
+        source: Source = Source.RUNNER,
     ) -> None:
         """The ledger is locked, so nothing here waits. `task_id` is `identity.current_task()`."""
         if dispatch.worker != Worker.COMMAND:
@@ -60,6 +64,7 @@ class CommandJob:
         dispatch = claims.claim(tx, dispatch, [], Source.RUNNER, now)
         self.implementation, self.map = implementation, maps.of(tx, implementation)
         self.node = self.map.nodes[dispatch.node]
+        self.source = source
         self._kind = kind_of(self.node)
         self._result: Result | None = None
         self._tested = git.Checkout()
@@ -102,6 +107,9 @@ class CommandJob:
     def say(self, news: str) -> None:
         self._audience.say(news)
 
+    def store(self, write: Callable[[Transaction, datetime], T]) -> T:
+        return store_patiently(self.ledger, write)
+
     def should_stop(self) -> bool:
         return bool(self.gate.signalled) or self._interrupted() or self._watch.ended()
 
@@ -111,7 +119,9 @@ class CommandJob:
         yield
         store_patiently(self.ledger, partial(self._leave_queue, what_comes, since))
 
-    def run_script(self, script: str, *, makes_byproducts: bool = False) -> Outcome:
+    def run_script(
+        self, script: str, *, makes_byproducts: bool = False, locks: Sequence[int] = ()
+    ) -> Outcome:
         self._result = Result(None)
         if self._wait_for_slot(script):
             if trouble := trouble_with_place(self.implementation, self.ledger.location):
@@ -121,7 +131,7 @@ class CommandJob:
             with byproducts.noting(worktree) if worktree and makes_byproducts else nullcontext():
                 # A signal is passed on to the command, which may take its time over it.
                 self._result = self.gate.run(
-                    self._audience, lambda: self._interrupted() or self._watch.ended()
+                    self._audience, lambda: self._interrupted() or self._watch.ended(), locks
                 )
         status = None if self.gate.signalled else self._result.status
         return outcome_of_status(status, self._report(self._result, self._tested))

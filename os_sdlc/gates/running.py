@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -102,9 +102,12 @@ class Gate:
             self._ticket.pause()
         return not self.signalled
 
-    def run(self, audience: Audience, should_stop: Callable[[], bool]) -> Result:
+    def run(
+        self, audience: Audience, should_stop: Callable[[], bool], locks: Sequence[int] = ()
+    ) -> Result:
+        """`locks` stay held until the command is dead, even if we die first."""
         environment = {**self.command.environment, PARENT_VARIABLE: self._ticket.path}
-        locks = self._ticket.locks + self.locks
+        locks = [*locks, *self._ticket.locks, *self.locks]
         with self._open_log(audience) as log:
 
             def output(stream: int, data: bytes) -> None:

@@ -69,6 +69,7 @@ class Host(ABC):
     # The optional parts.
 
     project_variable: str | None = None  # tells a hook the folder where its session began
+    settings_folder: str | None = None  # in a project; a change to it lands only by a person's word
 
     def home(self) -> str | None:
         """The folder under which it keeps transcripts."""

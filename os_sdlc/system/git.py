@@ -1,12 +1,15 @@
 """Running git."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from os_sdlc.errors import Problem
 from os_sdlc.system.checkouts import checkout_of
 from os_sdlc.text import one_line
+
+if TYPE_CHECKING:
+    from subprocess import Popen
 
 # No optional locks: an agent may be using the index. No monitor: it is a repository's command.
 _GIT = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false")
@@ -31,6 +34,7 @@ REDIRECTS = (
 # Named outright, because status.showUntrackedFiles=no would make new files look saved.
 _STATUS = ("status", "--porcelain=v2", "--branch", "--untracked-files=normal")
 _AT_ONCE = 10
+_POLL_SECONDS = 0.25
 
 
 class Checkout(NamedTuple):
@@ -47,6 +51,10 @@ class GitFailed(Problem):
         self.status: int | None = None  # None if git never ran; negative if a signal ended it
         self.output = ""  # all that git, or a hook, said
 
+    @property
+    def was_killed(self) -> bool:
+        return self.status is not None and not 0 <= self.status <= 129
+
 
 def git(
     directory: str,
@@ -54,29 +62,48 @@ def git(
     stdin: str = "",
     variables: Mapping[str, str] | None = None,
     locks: Sequence[int] = (),
+    should_stop: Callable[[], bool] | None = None,
 ) -> str:
     """What git printed. It holds `locks` too, so they last as long as it does, even if we die."""
     import subprocess
 
     try:
-        done = subprocess.run(
+        child = subprocess.Popen(
             [*_GIT, "-C", directory, *arguments],
-            input=os.fsencode(stdin),
-            capture_output=True,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             env={**_environment(), **(variables or {})},
             pass_fds=locks,
-            check=False,
         )
     except FileNotFoundError:
         raise GitFailed("git is not on PATH", "install git") from None
-    if done.returncode:
+    with child:
+        out, err = _output_of(child, os.fsencode(stdin), should_stop)
+    if child.returncode:
         command = next(word for word in arguments if word != "-c" and "=" not in word)
-        said = one_line(os.fsdecode(done.stderr or done.stdout)) or f"exit {done.returncode}"
+        said = one_line(os.fsdecode(err or out)) or f"exit {child.returncode}"
         failure = GitFailed(f"git {command} failed in {directory}: {said}")
-        failure.status = done.returncode
-        failure.output = (done.stdout + done.stderr).decode(errors="replace").strip()
+        failure.status = child.returncode
+        failure.output = (out + err).decode(errors="replace").strip()
         raise failure
-    return os.fsdecode(done.stdout)
+    return os.fsdecode(out)
+
+
+def _output_of(
+    child: "Popen[bytes]", stdin: bytes | None, should_stop: Callable[[], bool] | None
+) -> tuple[bytes, bytes]:
+    from subprocess import TimeoutExpired
+
+    while True:
+        try:
+            return child.communicate(stdin, _POLL_SECONDS if should_stop else None)
+        except TimeoutExpired as waited:
+            stdin = None
+            if should_stop and should_stop():
+                child.terminate()
+            if child.poll() is not None:  # what a hook started may keep the pipes open for ever
+                return waited.stdout or b"", waited.stderr or b""
 
 
 class Git(NamedTuple):
@@ -85,13 +112,19 @@ class Git(NamedTuple):
     directory: str
     locks: Sequence[int] = ()
     variables: Mapping[str, str] = {}
+    should_stop: Callable[[], bool] | None = None
 
     def __call__(self, *arguments: str, stdin: str = "") -> str:
         """What git printed, without the last newline."""
         # Housekeeping would go on in the background, and keep the locks.
         arguments = ("-c", "gc.auto=0", "-c", "maintenance.auto=false", *arguments)
         printed = git(
-            self.directory, *arguments, stdin=stdin, variables=self.variables, locks=self.locks
+            self.directory,
+            *arguments,
+            stdin=stdin,
+            variables=self.variables,
+            locks=self.locks,
+            should_stop=self.should_stop,
         )
         return printed.removesuffix("\n")
 

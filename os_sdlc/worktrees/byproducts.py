@@ -23,13 +23,6 @@ def record(worktree: str, paths: Iterable[str]) -> None:
             file.write(_encoded(new))
 
 
-def forget(worktree: str, paths: Iterable[str]) -> None:
-    kept = listed(worktree) - set(paths)
-    with open(draft := f"{_list_file(worktree)}.new", "wb") as file:
-        file.write(_encoded(kept))
-    os.replace(draft, _list_file(worktree))
-
-
 def listed(worktree: str) -> set[str]:
     with suppress(FileNotFoundError), open(_list_file(worktree), "rb") as file:
         return set(os.fsdecode(file.read()).split("\0")[:-1])

@@ -13,7 +13,7 @@ from os_sdlc.system.git import Git
 from os_sdlc.text import quoted
 from os_sdlc.worktrees import byproducts
 
-_STATUS = ("--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
+_STATUS = ("--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=untracked")
 
 
 class Change(NamedTuple):
@@ -66,14 +66,18 @@ def on_a_copy_of_the_index(git: Git) -> Iterator[Git]:
         yield git.with_variables(GIT_INDEX_FILE=copy)
 
 
-def changes_in(git: Git) -> list[Change]:
-    return [Change(entry[:2], entry[3:]) for entry in git.entries("status", *_STATUS)]
+def changes_in(git: Git, *, ignored_too: bool = False) -> list[Change]:
+    entries = git.entries("status", *_STATUS, f"--ignored={'matching' if ignored_too else 'no'}")
+    return [Change(entry[:2], entry[3:]) for entry in entries]
 
 
 def stage(git: Git, changes: list[Change]) -> None:
     """As `git add --all`, but by-products stay out, even if an agent has staged them."""
     listed = byproducts.listed(git.directory)
     left_out = {each for each in changes if each.is_new and byproducts.includes(listed, each.path)}
+    if left_out and is_merging(git.directory):  # what the merge brings is nobody's by-product
+        brought = set(git.entries("ls-tree", "-r", "--name-only", "MERGE_HEAD"))
+        left_out = {each for each in left_out if each.path not in brought}
     if staged := [each.path for each in left_out if each.state != "??"]:
         git.for_paths(staged, "update-index", "--force-remove")
     if work := [each.path for each in changes if each.state[1] != " " and each not in left_out]:

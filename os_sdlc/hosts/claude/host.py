@@ -19,6 +19,7 @@ class ClaudeCode(Host):
     how_to_install = "npm install -g @anthropic-ai/claude-code"
     default_variables = BASH_TIMEOUTS
     identity_variables = ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID")
+    settings_folder = ".claude"
     project_variable = "CLAUDE_PROJECT_DIR"
 
     def argv(self, launch: "Launch") -> list[str]:

@@ -18,6 +18,7 @@ class Codex(Host):
     title = "Codex"
     how_to_install = "npm install -g @openai/codex"
     identity_variables = ("CODEX_THREAD_ID", "CODEX_SESSION_ID")
+    settings_folder = ".codex"
 
     def argv(self, launch: "Launch") -> list[str]:
         from os_sdlc.hosts.codex.launch import argv

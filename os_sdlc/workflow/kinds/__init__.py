@@ -4,7 +4,7 @@ Every step imports this package, so a kind imports what is slow only where it us
 """
 
 from os_sdlc.model import Map, Node
-from os_sdlc.workflow.kinds import agent, ask, parallel, prepare, run
+from os_sdlc.workflow.kinds import agent, ask, land, parallel, prepare, run
 from os_sdlc.workflow.kinds.kind import Kind
 from os_sdlc.workflow.kinds.prepare import is_preparation as is_preparation
 from os_sdlc.workflow.kinds.prepare import with_preparation as with_preparation
@@ -12,7 +12,14 @@ from os_sdlc.workflow.kinds.prepare import with_preparation as with_preparation
 # A node that has the keys of two kinds is read as the earlier one.
 KINDS: dict[str, Kind] = {
     kind.name: kind
-    for kind in (agent.Agent(), run.Run(), ask.Ask(), parallel.Parallel(), prepare.Prepare())
+    for kind in (
+        agent.Agent(),
+        run.Run(),
+        ask.Ask(),
+        parallel.Parallel(),
+        land.Land(),
+        prepare.Prepare(),
+    )
 }
 
 

@@ -1,10 +1,14 @@
 """What a kind of node can use while it carries out a command's dispatch."""
 
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Protocol
+from datetime import datetime
+from typing import Protocol, TypeVar
 
-from os_sdlc.ledger.connection import Ledger
-from os_sdlc.model import Dispatch, Implementation, Map, Node, Outcome
+from os_sdlc.ledger.connection import Ledger, Transaction
+from os_sdlc.model import Dispatch, Implementation, Map, Node, Outcome, Source
+
+T = TypeVar("T")
 
 
 class Job(Protocol):
@@ -13,16 +17,23 @@ class Job(Protocol):
     dispatch: Dispatch
     map: Map
     node: Node
+    source: Source  # who set it going
 
     @property
     def locks(self) -> list[int]:
         """The dispatch counts as alive while any process holds these descriptors."""
 
-    def run_script(self, script: str, *, makes_byproducts: bool = False) -> Outcome:
+    def run_script(
+        self, script: str, *, makes_byproducts: bool = False, locks: Sequence[int] = ()
+    ) -> Outcome:
         """Wait for a slot, run the script in the task's directory, and say how it ended.
 
-        It may be called many times, or never. A slot is held only while a script runs.
+        It may be called many times, or never. A slot is held only while a script runs. `locks` are
+        held until the script is dead, even if we die first.
         """
+
+    def store(self, write: Callable[[Transaction, datetime], T]) -> T:
+        """Write to the ledger, waiting out a restart or a full disk."""
 
     def queued(self, what_comes: str) -> AbstractContextManager[None]:
         """While the block waits, the dispatch is `queued`, and its deadline is not charged."""

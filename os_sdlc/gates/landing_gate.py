@@ -1,0 +1,65 @@
+"""The gate of a landing that belongs to no dispatch."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from datetime import datetime
+from typing import TypeVar
+
+from os_sdlc.gates.command_nodes import outcome_of_status
+from os_sdlc.gates.running import Audience, Gate
+from os_sdlc.gates.supervision import store_patiently, task_environment
+from os_sdlc.ledger import gates
+from os_sdlc.ledger.connection import Ledger, Transaction
+from os_sdlc.model import Implementation, Outcome
+from os_sdlc.system.processes import Command
+from os_sdlc.workflow import landing
+from os_sdlc.worktrees.landing.results import Landing, Result
+
+T = TypeVar("T")
+
+
+class LandingGate:
+    """It is to the `land` command what a `CommandJob` is to the node."""
+
+    def __init__(self, ledger: Ledger, task: Implementation, audience: Audience) -> None:
+        self.ledger = ledger
+        self._task, self._audience = task, audience
+        self.gate = Gate(self._command(""), f"land {task.id}", in_line=False)
+
+    def land(self, request: landing.Request, host_task: str | None) -> Landing:
+        """`host_task` is `identity.current_task()`."""
+        entry = self.store(lambda tx, now: self.gate.register(tx, None, host_task, now))
+        self.gate.entry = entry
+        ended = landing.land(request, self)
+        status = int(ended.result not in (Result.LANDED, Result.NOTHING))
+        self.store(lambda tx, now: gates.end_if_open(tx, entry.id, status, now))
+        return ended
+
+    @property
+    def locks(self) -> list[int]:
+        return self.gate.locks
+
+    def run_script(self, script: str, *, locks: Sequence[int] = ()) -> Outcome:
+        self.gate.line_up(self._command(script), script)
+        if not self.gate.wait_for_slot(self._audience, self.should_stop):
+            return outcome_of_status(None, "")
+        self.say(f"implementation {self._task.id}: running {script}")
+        result = self.gate.run(self._audience, lambda: False, locks)
+        return outcome_of_status(None if self.gate.signalled else result.status, result.tail)
+
+    def queued(self, what_comes: str) -> AbstractContextManager[None]:
+        return nullcontext()  # it has no deadline
+
+    def should_stop(self) -> bool:
+        return bool(self.gate.signalled)
+
+    def say(self, news: str) -> None:
+        self._audience.say(news)
+
+    def store(self, write: Callable[[Transaction, datetime], T]) -> T:
+        return store_patiently(self.ledger, write)
+
+    def _command(self, script: str) -> Command:
+        return Command(
+            ["/bin/sh", "-c", script], self._task.directory, task_environment(self._task)
+        )

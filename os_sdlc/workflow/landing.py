@@ -1,0 +1,286 @@
+"""The rules of landing: what may land, in what order, and what the ledger keeps of it."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from datetime import datetime
+from functools import partial
+from graphlib import TopologicalSorter
+from typing import NamedTuple, Protocol, TypeVar
+
+from os_sdlc.errors import Problem, as_problem
+from os_sdlc.hosts import registry
+from os_sdlc.ledger import dependencies, dispatches, events, implementations, landings, maps
+from os_sdlc.ledger.connection import Ledger, Transaction
+from os_sdlc.ledger.folders import FOLDER
+from os_sdlc.ledger.location import Location
+from os_sdlc.model import Dispatch, Implementation, ImplementationState, Source
+from os_sdlc.system import checkouts
+from os_sdlc.system.git import Git
+from os_sdlc.text import quoted
+from os_sdlc.workflow.machines import require_here
+from os_sdlc.worktrees.checking import is_connected, trouble_with_place
+from os_sdlc.worktrees.landing import history, procedure
+from os_sdlc.worktrees.landing.base import Base
+from os_sdlc.worktrees.landing.journal import PAUSE_SECONDS, Journal
+from os_sdlc.worktrees.landing.procedure import Order, Procedure
+from os_sdlc.worktrees.landing.results import Blocked, Landing, Result, Stopped
+from os_sdlc.worktrees.landing.workbench import Workbench
+
+T = TypeVar("T")
+
+
+class Supervisor(procedure.Supervisor, Protocol):
+    """The gate that a landing runs in. `kinds/job.py` explains each part."""
+
+    ledger: Ledger
+
+    @property
+    def locks(self) -> list[int]: ...
+    def queued(self, what_comes: str) -> AbstractContextManager[None]: ...
+    def store(self, write: Callable[[Transaction, datetime], T]) -> T: ...
+
+
+class Request(NamedTuple):
+    implementation_id: int
+    source: Source
+    check: str | None
+    dispatch: Dispatch | None = None  # if a node asks
+    base: str | None = None
+    message: str | None = None
+    expect: str | None = None
+
+
+def land(request: Request, supervisor: Supervisor) -> Landing:
+    """Land one task, and record how that went. Whatever stops it is a result, not an error."""
+    with ExitStack() as held:
+        try:
+            landing = _land(request, supervisor, held)
+        except (Problem, OSError) as error:
+            problem = as_problem(error)
+            landing = Landing(Result.BLOCKED, problem.message, problem.remedy)
+        # Still in our turn, so that the next in line finds it recorded.
+        supervisor.store(partial(_record, request, landing))
+    return landing
+
+
+def in_order(tx: Transaction, tasks: Sequence[Implementation]) -> list[Implementation]:
+    """Predecessors first, and otherwise as they are given."""
+    given = {task.id: task for task in tasks}
+    ordered: dict[int, None] = {}
+    for task in tasks:
+        ordered |= dict.fromkeys(_with_predecessors(tx, task.id, known=ordered))
+    return [given[id] for id in ordered if id in given]
+
+
+def _with_predecessors(tx: Transaction, id: int, known: dict[int, None]) -> list[int]:
+    """The task after all that it comes after, however far back, but for those that are `known`."""
+    graph: dict[int, list[int]] = {}
+    unseen = [id]
+    while unseen:
+        if (each := unseen.pop()) not in graph and each not in known:
+            graph[each] = dependencies.predecessors_of(tx, each)
+            unseen += graph[each]
+    return [each for each in TopologicalSorter(graph).static_order() if each not in known]
+
+
+def git_folder_of(task: Implementation, location: Location) -> str:
+    """Where its repository's branches are."""
+    worktree, repository = task.worktree, task.repository or location.home
+    if worktree and is_connected(worktree, task.repository):
+        return checkouts.common_git_folder(worktree)
+    return (
+        repository
+        if checkouts.is_git_folder(repository)
+        else checkouts.common_git_folder(repository)
+    )
+
+
+def _land(request: Request, supervisor: Supervisor, held: ExitStack) -> Landing:
+    ledger, location = supervisor.ledger, supervisor.ledger.location
+    with ledger.reading() as tx:
+        task = _landable(tx, request)
+    repository = Git(git_folder_of(task, location))
+    base = Base(repository.directory, _base_of(task, request, repository, supervisor))
+    turn = held.enter_context(base.journal.held(partial(_wait, supervisor, base.branch)))
+    base.finish_move(repository._replace(locks=[turn]))
+    with ledger.reading() as tx:  # much may have happened while we waited
+        task = _landable(tx, request)
+        prepare, predecessors = maps.of(tx, task).prepare, _unlanded_predecessors(tx, task)
+        began_on_base = task.start_ref == task.base and not dependencies.predecessors_of(
+            tx, task.id
+        )
+        is_approved = not request.dispatch or landings.last_mover(tx, task.id) == Source.PERSON
+    if task.landed_commit and not request.dispatch:
+        return _landed_before(repository, task, task.landed_commit)
+    _refuse_unlanded(predecessors, task, repository, location)
+    worktree = str(task.worktree)
+    if not os.path.exists(worktree):
+        return _without_its_worktree(repository, task, location)
+    if trouble := trouble_with_place(task, location):
+        raise trouble
+    if not (check := (request.check or "").strip()):
+        raise no_check([task.id], location)
+    order = Order(
+        task,
+        check,
+        prepare,
+        message=request.message or task.task.strip().splitlines()[0],
+        main_checkout=location.root,
+        fence=partial(_fence, ledger, request, task),
+        made_from=task.start_commit if began_on_base else None,
+        expect=request.expect,
+        protected=() if is_approved else _settings_folders(),
+        if_protected=_how_to_approve(request, location),
+    )
+    journal = Journal.of_worktree(worktree)
+    lock = held.enter_context(journal.held(partial(_wait, supervisor, worktree)))
+    git = Git(worktree, [turn, lock, *supervisor.locks])
+    bench = Workbench(git, task, journal)
+    landing = Procedure(order, git, base, bench, supervisor).run()
+    held.callback(bench.mark_reported)
+    return landing
+
+
+def no_check(ids: Sequence[int], location: Location) -> Problem:
+    command = location.command("land", *ids, "--check", "make test")
+    message = "there is no check, and the base moves only to a tree that has passed one"
+    return Problem("no_check", message, f"name one, as in: {command}")
+
+
+def _landable(tx: Transaction, request: Request) -> Implementation:
+    task, command = implementations.get(tx, request.implementation_id), tx.location.command
+    require_here(tx, task)
+    if not request.dispatch and task.state != ImplementationState.COMPLETE:
+        remedy = f"see what it needs: {command('implementation-status', task.id)}"
+        raise Blocked(f"it is {task.state}, not complete", remedy)
+    if not (task.branch and task.worktree):
+        remedy = "commit its work yourself; a task that is started with --worktree can land"
+        raise Blocked(f"it has no worktree of its own: it worked in {task.directory}", remedy)
+    return task
+
+
+def _base_of(task: Implementation, request: Request, git: Git, supervisor: Supervisor) -> str:
+    """The task's own, if that exists; else the one that is asked for, which becomes its own."""
+    command = supervisor.ledger.location.command
+    if task.base and history.tip_of(git, task.base):
+        if request.base not in (None, task.base):
+            remedy = f"leave --base out: {command('land', task.id)}"
+            raise Blocked(f"its base is {task.base}, not {request.base}", remedy)
+        return task.base
+    base = request.base
+    if not (base and history.tip_of(git, base)) or base == task.branch:
+        wanted = base or task.base
+        message = f"there is no branch {wanted} to land on" if wanted else "it has no base branch"
+        remedy = f"name one, as in: {command('land', task.id, '--base', 'main')}"
+        raise Blocked(message, "make that branch, and resume it" if request.dispatch else remedy)
+    supervisor.store(lambda tx, now: implementations.set_base(tx, task.id, base))
+    return base
+
+
+def _wait(supervisor: Supervisor, place: str, take: Callable[[], bool]) -> None:
+    supervisor.say(f"waiting for its turn at {place}")
+    with supervisor.queued(f"its turn at {place}"):
+        while not take():
+            if supervisor.should_stop():
+                raise Stopped
+            time.sleep(PAUSE_SECONDS)
+
+
+def _landed_before(git: Git, task: Implementation, commit: str) -> Landing:
+    if git.answer("merge-base", commit, f"refs/heads/{task.base}") != commit:
+        message = f"it landed as {commit[:12]}, and {task.base} was rewound past that"
+        raise Blocked(message, f"to have it back, on {task.base}: git merge {commit}")
+    landing = history.already_on(task, commit)
+    if history.has_unlanded_work(git, task):
+        return landing._replace(
+            detail=f"{landing.detail}; what has changed since stays in its worktree"
+        )
+    return landing
+
+
+def _unlanded_predecessors(tx: Transaction, task: Implementation) -> list[Implementation]:
+    """It holds the work of those before them too. One that has landed took that work along."""
+    found: dict[int, Implementation] = {}
+    unseen = dependencies.predecessors_of(tx, task.id)
+    while unseen:
+        if (id := unseen.pop()) not in found:
+            found[id] = implementations.get(tx, id)
+            unseen += [] if found[id].landed_commit else dependencies.predecessors_of(tx, id)
+    return [
+        each
+        for _, each in sorted(found.items())
+        if not each.landed_commit and not (each.landed_at and not each.active)
+    ]
+
+
+def _refuse_unlanded(
+    predecessors: list[Implementation], task: Implementation, git: Git, location: Location
+) -> None:
+    ids = [
+        each.id
+        for each in predecessors
+        if each.repository == task.repository
+        and history.has_unlanded_work(git, each._replace(base=each.base or task.base))
+    ]
+    if ids:
+        message = (
+            f"it comes after work that has not landed: implementation {', '.join(map(str, ids))}"
+        )
+        raise Blocked(message, f"land that first: {location.command('land', *ids)}")
+
+
+def _without_its_worktree(git: Git, task: Implementation, location: Location) -> Landing:
+    """It was released. Its branch may still show that nothing is left to land."""
+    tip, base = history.tip_of(git, str(task.branch)), history.tip_of(git, str(task.base))
+    if not tip:
+        remedy = "there is nothing left to land; start the task again if you need its work"
+        raise Blocked(f"it has no worktree any more, and its branch {task.branch} is gone", remedy)
+    if ended := history.without_a_merge(git, task, tip, base):
+        return ended
+    add = ("git", "-C", git.directory, "worktree", "add", "--force", task.worktree, task.branch)
+    remedy = f"{' '.join(quoted(str(word)) for word in add)} && {location.command('land', task.id)}"
+    raise Blocked("it has no worktree any more", f"check its branch out again: {remedy}")
+
+
+def _settings_folders() -> list[str]:
+    return [FOLDER, *filter(None, (host.settings_folder for host in registry.built_in()))]
+
+
+def _how_to_approve(request: Request, location: Location) -> str:
+    if not request.dispatch:
+        return ""
+    id = request.implementation_id
+    resume = location.command("resume", id, "--at", request.dispatch.node)
+    return f"a person reads `{location.command('diff', id)}`, and sends it here again: {resume}"
+
+
+@contextmanager
+def _fence(ledger: Ledger, request: Request, began: Implementation) -> Iterator[None]:
+    """The base moves while the task is locked: a `cancel` comes wholly before that, or after."""
+    now = ledger.now()
+    with ledger.transaction() as tx:
+        task = implementations.get(tx, began.id, lock=True)
+        dispatch = request.dispatch and dispatches.get(tx, request.dispatch.id)
+        has_ended = dispatch and (not dispatch.pending or dispatch.overdue(now))
+        if has_ended or (task.state, task.visit) != (began.state, began.visit):
+            raise Stopped
+        yield
+
+
+def _record(request: Request, landing: Landing, tx: Transaction, now: datetime) -> None:
+    task = implementations.get(tx, request.implementation_id, lock=True)
+    detail = "; ".join([landing.detail, *(f"set aside: {ref}" for ref in landing.set_aside)])
+    if landing.result not in (Result.LANDED, Result.NOTHING):
+        if not request.dispatch:  # a node's own ending says it
+            events.append(
+                tx, task, "not_landed", request.source, now, f"{landing.result}: {detail}"
+            )
+    elif not task.landed_at or landing.commit not in (None, task.landed_commit):
+        if (
+            not implementations.land_if_unlanded(tx, task.id, landing.commit, now)
+            and landing.commit
+        ):
+            landings.land_again(tx, task.id, landing.commit, now)
+        events.append(tx, task, "landed", request.source, now, detail)

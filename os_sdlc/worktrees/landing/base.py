@@ -1,0 +1,153 @@
+"""A base branch: the turn to land on it, and moving it together with its checkout."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
+from hashlib import sha256
+from typing import NamedTuple
+
+from os_sdlc.errors import Problem
+from os_sdlc.system.checkouts import git_folder, is_checkout
+from os_sdlc.system.git import Git, GitFailed
+from os_sdlc.worktrees.landing import base_checkouts
+from os_sdlc.worktrees.landing.catching_up import catch_up
+from os_sdlc.worktrees.landing.history import Difference, tip_of
+from os_sdlc.worktrees.landing.index_lock import IndexLock
+from os_sdlc.worktrees.landing.journal import Journal, remove_dead_locks
+from os_sdlc.worktrees.landing.results import Blocked, Stopped, some_of
+
+_JOURNALS, _MOVE = "os-sdlc-bases", "move"
+_READ_TREE = ("read-tree", "--no-recurse-submodules", "-m", "-u")
+
+# It raises if the landing has been called off, and nobody can call it off while its block runs.
+Fence = Callable[[], AbstractContextManager[object]]
+
+
+class Move(NamedTuple):
+    branch: str
+    old: str
+    new: str
+    checkouts: Sequence[str]
+
+
+class Base:
+    """Whoever holds its journal has the turn. That is in git's folder, which all ledgers share."""
+
+    def __init__(self, common_git_folder: str, branch: str) -> None:
+        self.branch, self._ref = branch, f"refs/heads/{branch}"
+        self._common = common_git_folder
+        self._name = sha256(os.fsencode(branch)).hexdigest()[:16]
+        self.journal = Journal(os.path.join(common_git_folder, _JOURNALS, self._name))
+
+    def move(
+        self, git: Git, move: Move, changes: Sequence[Difference], message: str, fence: Fence
+    ) -> bool:
+        """Return False, changing nothing, if someone else has moved it or left its checkout."""
+        self.journal.write(_MOVE, move)
+        try:
+            moved = self._move(git, move, changes, message, fence)
+        except (Problem, OSError) as error:
+            was_killed = isinstance(error, GitFailed) and error.was_killed
+            if self.finish_move(git, was_killed=was_killed):
+                return True
+            if tip_of(git, self.branch) != move.old and not isinstance(error, Stopped):
+                return False
+            raise
+        self._end(move)
+        return moved
+
+    def _move(
+        self, git: Git, move: Move, changes: Sequence[Difference], message: str, fence: Fence
+    ) -> bool:
+        drafts = []
+        for lock in self._locks(move):
+            lock.take()
+            base_checkouts.refuse_what_is_under_way(lock.checkout)
+            if not self._is_checked_out(git, lock.checkout):
+                return False
+            drafts.append((lock, draft := lock.draft(git)))
+            _refuse_to_overwrite(draft, move, changes)
+        with fence():
+            git("update-ref", "--create-reflog", "-m", message, self._ref, move.new, move.old)
+        for lock, draft in drafts:
+            draft(*_READ_TREE, move.old, move.new)
+            lock.keep_draft()
+        return True
+
+    def finish_move(self, git: Git, *, was_killed: bool = True) -> bool:
+        """Finish or clear away a move that was cut short. Return whether the base had moved."""
+        if not (entry := self.journal.read(_MOVE)):
+            return False
+        move = Move(*entry)
+        if was_killed:
+            remove_dead_locks(self._ref_locks(move))
+        tip = tip_of(git, self.branch)
+        has_moved = bool(tip and git.answer("merge-base", move.new, tip) == move.new)
+        for lock in self._locks(move) if has_moved else ():
+            if self._is_checked_out(git, lock.checkout):
+                self._catch_up(git, move, lock)
+        self._end(move)
+        return has_moved
+
+    def _catch_up(self, git: Git, move: Move, lock: IndexLock) -> None:
+        # If this fails, the lock stays: a commit from the old index would undo the landing.
+        try:
+            lock.take()
+            catch_up(lock.draft(git), move.old, move.new)
+            lock.keep_draft()
+        except (Problem, OSError) as error:
+            why = error.message if isinstance(error, Problem) else error
+            message = f"{self.branch} has moved, but {lock.checkout} could not follow it: {why}"
+            raise Blocked(message, "mend that, and land again before you commit there") from None
+
+    def _end(self, move: Move) -> None:
+        for lock in self._locks(move):
+            lock.release()
+        self.journal.drop(_MOVE)
+
+    def _locks(self, move: Move) -> list[IndexLock]:
+        return [IndexLock(each, self._name) for each in move.checkouts if is_checkout(each)]
+
+    def _is_checked_out(self, git: Git, checkout: str) -> bool:
+        return git.at(checkout).answer("symbolic-ref", "--quiet", "HEAD") == self._ref
+
+    def _ref_locks(self, move: Move) -> list[str]:
+        """Those that our `update-ref` may have left. One that names another commit is not ours."""
+        path = os.path.join(self._common, f"{self._ref}.lock")
+        heads = [
+            os.path.join(each, "HEAD.lock")
+            for each in (self._common, *map(git_folder, move.checkouts))
+        ]
+        with suppress(FileNotFoundError), open(path) as file:
+            return [path, *heads] if move.new.startswith(file.read().strip()) else []
+        return heads
+
+
+def _refuse_to_overwrite(git: Git, move: Move, changes: Sequence[Difference]) -> None:
+    remedy = "commit that work, or move it away, and land it again"
+    edited = set(git.entries("diff-index", "--name-only", "--ignore-submodules", move.old, "--"))
+    in_the_way = [each.path for each in changes if each.path in edited]
+    in_the_way += base_checkouts.untracked_in_the_way(git.directory, changes)
+    if in_the_way:
+        named = some_of(sorted(set(in_the_way)))
+        raise Blocked(f"uncommitted work in {git.directory} is in the way: {named}", remedy)
+    try:
+        git(*_READ_TREE, "--dry-run", move.old, move.new)
+    except GitFailed as refusal:
+        if refusal.status != 128:
+            raise
+        raise Blocked(f"uncommitted work is in the way: {refusal.message}", remedy) from None
+
+
+def finish_killed_moves(common_git_folder: str) -> None:
+    """For each base of the repository on which nobody is landing now."""
+
+    def do_not_wait(take: Callable[[], bool]) -> None:
+        raise Stopped
+
+    journals = os.path.join(common_git_folder, _JOURNALS)
+    for name in os.listdir(journals) if os.path.isdir(journals) else ():
+        if entry := Journal(os.path.join(journals, name)).read(_MOVE):
+            base = Base(common_git_folder, Move(*entry).branch)
+            with suppress(Stopped), base.journal.held(do_not_wait) as turn:
+                base.finish_move(Git(common_git_folder, [turn]))

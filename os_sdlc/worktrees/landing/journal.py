@@ -1,0 +1,115 @@
+"""What a landing writes down before each step, so that the next can finish after a kill."""
+
+import fcntl
+import json
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
+
+from os_sdlc.system.checkouts import git_folder
+from os_sdlc.system.locks import discard
+
+PAUSE_SECONDS = 0.025
+_BEAT_SECONDS = 0.25
+_LIVE_LOCK_SECONDS = 1.0  # a git that is alive has let go of its lock by then
+
+# Given a function that tries for a lock, it calls that until it succeeds, or raises.
+Wait = Callable[[Callable[[], bool]], None]
+
+
+class Journal:
+    """Named entries in a folder, which one process at a time may hold."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+    @classmethod
+    def of_worktree(cls, worktree: str) -> "Journal":
+        return cls(os.path.join(git_folder(worktree), "os-sdlc-landing"))
+
+    @contextmanager
+    def held(self, wait: Wait) -> Iterator[int]:
+        """Give the descriptor to each child: after a kill, the next must wait for them too."""
+        os.makedirs(self.folder, exist_ok=True)
+        descriptor = os.open(self._path("lock"), os.O_RDONLY | os.O_CREAT, 0o666)
+
+        def take() -> bool:
+            with suppress(BlockingIOError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return True
+            return False
+
+        try:
+            if not take():
+                wait(take)
+            yield descriptor
+        finally:
+            # Closing is not enough: a git hook may have left a process that has the descriptor.
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+            os.close(descriptor)
+
+    def read(self, name: str) -> Any:
+        with suppress(FileNotFoundError), open(self._path(name)) as file:
+            return json.load(file)
+        return None
+
+    def write(self, name: str, value: object) -> None:
+        with open(draft := self._path("draft"), "w") as file:
+            json.dump(value, file)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, self._path(name))
+
+    def drop(self, name: str) -> None:
+        discard(self._path(name))
+
+    def time_of(self, name: str) -> float:
+        return os.path.getmtime(self._path(name))
+
+    def keeping_fresh(self, name: str) -> AbstractContextManager[None]:
+        """While the block runs, the entry's time is now. After a kill, it is when we died."""
+        return _touching(self._path(name))
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self.folder, name)
+
+
+@contextmanager
+def _touching(path: str) -> Iterator[None]:
+    done = threading.Event()
+
+    def touch() -> None:
+        with suppress(OSError):
+            os.utime(path)
+
+    def beat() -> None:
+        while not done.wait(_BEAT_SECONDS):
+            touch()
+
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+        touch()
+
+
+def remove_dead_locks(paths: Iterable[str]) -> None:
+    """Remove those of git's lock files that nobody lets go of: our killed git left them."""
+    found = {path: identity for path in paths if (identity := _identity(path))}
+    give_up = time.monotonic() + _LIVE_LOCK_SECONDS
+    while found and time.monotonic() < give_up:
+        time.sleep(PAUSE_SECONDS)
+        found = {path: was for path, was in found.items() if _identity(path) == was}
+    for path in found:
+        discard(path)
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = os.stat(path)
+        return status.st_ino, status.st_mtime_ns
+    return None

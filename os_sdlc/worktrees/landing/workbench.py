@@ -1,0 +1,184 @@
+"""A task's worktree while it lands: each phase is written down, and can be cleared up after."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import StrEnum, auto
+from glob import escape, glob
+from typing import NamedTuple
+
+from os_sdlc.model import Implementation
+from os_sdlc.system.checkouts import common_git_folder, git_folder, repository_of
+from os_sdlc.system.git import Git
+from os_sdlc.system.locks import discard
+from os_sdlc.worktrees import byproducts, submodules
+from os_sdlc.worktrees.committing import (
+    Change,
+    changes_in,
+    is_merging,
+    on_a_copy_of_the_index,
+    stage,
+    with_identity,
+)
+from os_sdlc.worktrees.landing.history import differences, tip_of
+from os_sdlc.worktrees.landing.journal import PAUSE_SECONDS, Journal, remove_dead_locks
+from os_sdlc.worktrees.landing.results import Blocked
+
+_PHASE, _SET_ASIDE = "phase", "set-aside"
+_DYING_SECONDS = 3.0  # how long a check may go on writing after its gate was killed
+
+
+class Doing(StrEnum):
+    COMMIT = auto()
+    MERGE = auto()
+    CHECK = auto()  # from here on, the branch is at the commit that would land
+    MOVE = auto()
+
+
+class Phase(NamedTuple):
+    doing: str
+    tip: str = ""  # of the task's branch, when the phase began
+    base: str = ""  # the commit that is merged
+
+
+class Workbench:
+    """For whoever holds the worktree's journal."""
+
+    def __init__(self, git: Git, task: Implementation, journal: Journal) -> None:
+        self._git, self._task, self.journal = git, task, journal
+
+    @contextmanager
+    def phase(self, phase: Phase) -> Iterator[None]:
+        """The entry stays until the next phase, `finish` or `clear_up`."""
+        self.journal.write(_PHASE, phase)
+        with self.journal.keeping_fresh(_PHASE):
+            yield
+
+    def finish(self) -> None:
+        self.journal.drop(_PHASE)
+
+    def clear_up(self, *, was_killed: bool) -> None:
+        """Undo what is half done, so that the worktree holds only the task's work."""
+        if not (entry := self.journal.read(_PHASE)):
+            return
+        phase = Phase(*entry)
+        if was_killed:
+            remove_dead_locks(self._git_locks())
+        if phase.doing == Doing.MERGE:
+            self._clear_up_merge(phase)
+        elif phase.doing == Doing.COMMIT:
+            self._close_committed_merge()
+        elif phase.doing == Doing.CHECK:
+            ended_at = self.journal.time_of(_PHASE) + _DYING_SECONDS
+            self.set_aside(lambda path: _changed_at(self._git.directory, path) <= ended_at)
+        if phase.doing in (Doing.CHECK, Doing.MOVE):
+            self._take_back_landing_commit(phase)
+        self.finish()
+
+    def set_aside(self, is_leftover: Callable[[str], bool] = lambda path: True) -> None:
+        """Put these uncommitted changes under a ref, and take them out of the worktree."""
+        git = self._git
+        git("reset", "--quiet")
+        chosen = [each for each in self.uncommitted() if is_leftover(each.path)]
+        files = [each for each in chosen if not self._is_repository(each)]
+        byproducts.record(git.directory, [each.path for each in chosen if each.path.endswith("/")])
+        if not files:
+            return
+        with on_a_copy_of_the_index(with_identity(git)) as copy:
+            stage(copy, files)
+            message = f"Set aside while implementation {self._task.id} was landing"
+            commit = copy("commit-tree", "-p", "HEAD", "-m", message, copy("write-tree"))
+        ref = f"refs/os-sdlc/set-aside/{self._task.id}-{commit[:8]}"
+        git("update-ref", ref, commit)
+        self.journal.write(_SET_ASIDE, sorted({*self.refs_set_aside(), ref}))
+        for each in files:
+            if each.is_new:
+                discard(os.path.join(git.directory, each.path))
+        tracked = [each.path for each in files if not each.is_new]
+        git.for_paths(tracked, "checkout-index", "--force", "--index")
+
+    def refs_set_aside(self) -> list[str]:
+        """Those that have not been reported yet."""
+        return self.journal.read(_SET_ASIDE) or []
+
+    def mark_reported(self) -> None:
+        self.journal.drop(_SET_ASIDE)
+
+    def uncommitted(self, changes: list[Change] | None = None) -> list[Change]:
+        """The changes that are not by-products."""
+        listed = byproducts.listed(self._git.directory)
+        return [
+            each
+            for each in (changes_in(self._git) if changes is None else changes)
+            if not (each.is_new and byproducts.includes(listed, each.path))
+        ]
+
+    def update_submodules(self) -> None:
+        """One left at its old commit would look like the task's change, and undo the base's."""
+        worktree = self._git.directory
+        if warnings := submodules.fill(worktree, repository_of(worktree), self._git.locks):
+            moved = self._git.entries(
+                "diff-files", "--name-only", "--ignore-submodules=dirty", "--diff-filter=M"
+            )
+            if any(os.path.isdir(os.path.join(worktree, path)) for path in moved):
+                raise Blocked("; ".join(warnings), "fetch that commit there, and land it again")
+
+    def _is_repository(self, change: Change) -> bool:
+        return os.path.lexists(os.path.join(self._git.directory, change.path, ".git"))
+
+    def _clear_up_merge(self, phase: Phase) -> None:
+        git = self._git
+        self._close_committed_merge()
+        if not is_merging(git.directory) and git("rev-parse", "HEAD") == phase.tip:
+            fork = git.answer("merge-base", phase.tip, phase.base) or phase.tip
+            incoming = {each.path for each in differences(git, fork, phase.base)}
+            # Where the task renamed a file, the base's change to it goes to the new name.
+            own = {each.path for each in differences(git, fork, phase.tip)}
+            ended_at = self.journal.time_of(_PHASE) + _DYING_SECONDS
+            self.set_aside(
+                lambda path: (
+                    path in incoming
+                    or (path in own and _changed_at(git.directory, path) <= ended_at)
+                )
+            )
+        self.update_submodules()
+
+    def _close_committed_merge(self) -> None:
+        """Git makes a merge's commit first, and forgets that it was merging second."""
+        if is_merging(self._git.directory) and self._git.is_ancestor("MERGE_HEAD", "HEAD"):
+            self._git("merge", "--quit")
+
+    def _take_back_landing_commit(self, phase: Phase) -> None:
+        git, ref = self._git, f"refs/heads/{self._task.branch}"
+        commit, *parents = git("rev-list", "--parents", "--max-count=1", ref, "--").split()
+        base = tip_of(git, str(self._task.base))
+        if parents == [phase.base, phase.tip] and not (base and git.is_ancestor(commit, base)):
+            git("update-ref", "-m", "it did not land", ref, phase.tip, commit)
+
+    def _git_locks(self) -> list[str]:
+        worktree = self._git.directory
+        branch = os.path.join(common_git_folder(worktree), f"refs/heads/{self._task.branch}.lock")
+        return [branch, *glob(os.path.join(escape(git_folder(worktree)), "*.lock"))]
+
+
+def _changed_at(worktree: str, path: str) -> float:
+    """For a file that is gone, when its folder last changed."""
+    path = os.path.join(worktree, path)
+    while not os.path.lexists(path):
+        path = os.path.dirname(path)
+    return os.lstat(path).st_ctime
+
+
+@contextmanager
+def between_landings(task: Implementation, worktree: str) -> Iterator[None]:
+    """For others who commit a task's work: no landing is at work there, or has left anything."""
+
+    def wait(take: Callable[[], bool]) -> None:
+        while not take():
+            time.sleep(PAUSE_SECONDS)
+
+    journal = Journal.of_worktree(worktree)
+    with journal.held(wait) as lock:
+        Workbench(Git(worktree, [lock]), task, journal).clear_up(was_killed=True)
+        yield
