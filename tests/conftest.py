@@ -7,6 +7,7 @@ from hypothesis.configuration import set_hypothesis_home_dir
 
 from os_sdlc.ledger.connection import Ledger
 from tests.support import postgres
+from tests.support.landing import Shop
 from tests.support.programs import BIN, missing
 from tests.support.project import Project
 from tests.support.session import Session
@@ -79,3 +80,8 @@ def each_database(request, monkeypatch):
 @pytest.fixture
 def session(project):
     return Session(project)
+
+
+@pytest.fixture
+def shop(project):
+    return Shop(project)

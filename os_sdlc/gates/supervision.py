@@ -26,6 +26,11 @@ _CEILINGS = "GIT_CEILING_DIRECTORIES"
 
 
 def environment_for(implementation: Implementation, dispatch: Dispatch) -> dict[str, str]:
+    ours = {**callers.variables_for(dispatch), "OS_SDLC_NODE": dispatch.node}
+    return {**task_environment(implementation), **ours}
+
+
+def task_environment(implementation: Implementation) -> dict[str, str]:
     task = implementation.task.encode()[:TASK_BYTES].decode(errors="ignore")
     inherited = {name: value for name, value in os.environ.items() if name not in REDIRECTS}
     if implementation.branch and implementation.worktree:
@@ -34,11 +39,9 @@ def environment_for(implementation: Implementation, dispatch: Dispatch) -> dict[
         inherited[_CEILINGS] = os.pathsep.join(filter(None, ceilings))
     return {
         **inherited,
-        **callers.variables_for(dispatch),
         "PWD": implementation.directory,
         "OS_SDLC_TASK": task,
         "OS_SDLC_IMPLEMENTATION": str(implementation.id),
-        "OS_SDLC_NODE": dispatch.node,
     }
 
 

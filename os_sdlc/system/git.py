@@ -2,14 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 from os_sdlc.errors import Problem
 from os_sdlc.system.checkouts import checkout_of
 from os_sdlc.text import one_line
-
-if TYPE_CHECKING:
-    from subprocess import Popen
 
 # No optional locks: an agent may be using the index. No monitor: it is a repository's command.
 _GIT = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false")
@@ -34,7 +31,6 @@ REDIRECTS = (
 # Named outright, because status.showUntrackedFiles=no would make new files look saved.
 _STATUS = ("status", "--porcelain=v2", "--branch", "--untracked-files=normal")
 _AT_ONCE = 10
-_POLL_SECONDS = 0.25
 
 
 class Checkout(NamedTuple):
@@ -64,46 +60,32 @@ def git(
     locks: Sequence[int] = (),
     should_stop: Callable[[], bool] | None = None,
 ) -> str:
-    """What git printed. It holds `locks` too, so they last as long as it does, even if we die."""
+    """What git printed. It holds `locks` too, so they last as long as it does, even if we die.
+
+    Give `should_stop` for a command that runs the user's hooks, which may take any time.
+    """
     import subprocess
 
+    from os_sdlc.system.stoppable import run_until
+
+    command = [*_GIT, "-C", directory, *arguments]
+    options: dict[str, Any] = {"env": {**_environment(), **(variables or {})}, "pass_fds": locks}
     try:
-        child = subprocess.Popen(
-            [*_GIT, "-C", directory, *arguments],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env={**_environment(), **(variables or {})},
-            pass_fds=locks,
-        )
+        if should_stop:
+            done = run_until(should_stop, command, os.fsencode(stdin), options)
+        else:
+            given = os.fsencode(stdin)
+            done = subprocess.run(command, input=given, capture_output=True, check=False, **options)
     except FileNotFoundError:
         raise GitFailed("git is not on PATH", "install git") from None
-    with child:
-        out, err = _output_of(child, os.fsencode(stdin), should_stop)
-    if child.returncode:
-        command = next(word for word in arguments if word != "-c" and "=" not in word)
-        said = one_line(os.fsdecode(err or out)) or f"exit {child.returncode}"
-        failure = GitFailed(f"git {command} failed in {directory}: {said}")
-        failure.status = child.returncode
-        failure.output = (out + err).decode(errors="replace").strip()
+    if done.returncode:
+        name = next(word for word in arguments if word != "-c" and "=" not in word)
+        said = one_line(os.fsdecode(done.stderr or done.stdout)) or f"exit {done.returncode}"
+        failure = GitFailed(f"git {name} failed in {directory}: {said}")
+        failure.status = done.returncode
+        failure.output = (done.stdout + done.stderr).decode(errors="replace").strip()
         raise failure
-    return os.fsdecode(out)
-
-
-def _output_of(
-    child: "Popen[bytes]", stdin: bytes | None, should_stop: Callable[[], bool] | None
-) -> tuple[bytes, bytes]:
-    from subprocess import TimeoutExpired
-
-    while True:
-        try:
-            return child.communicate(stdin, _POLL_SECONDS if should_stop else None)
-        except TimeoutExpired as waited:
-            stdin = None
-            if should_stop and should_stop():
-                child.terminate()
-            if child.poll() is not None:  # what a hook started may keep the pipes open for ever
-                return waited.stdout or b"", waited.stderr or b""
+    return os.fsdecode(done.stdout)
 
 
 class Git(NamedTuple):

@@ -40,7 +40,7 @@ def catch_up(git: Git, old: str, new: str) -> None:
 
 
 def _index(git: Git) -> tuple[dict[str, str], dict[str, str]]:
-    """Each path's entry, and its tag: H if git watches the file, S if a sparse checkout omits it."""
+    """Each path's entry, and its tag: H if git watches the file, S if the checkout omits it."""
     entries, tags = {}, {}
     for line in git.entries("ls-files", "--stage", "-v"):
         about, _, path = line.partition("\t")
