@@ -13,6 +13,13 @@ from os_sdlc.mapfile.mistakes import Mistakes
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _ISSUE_NUMBER = re.compile(r" #\d+")
+_LIKELY_CAUSES = {
+    r"^```": "remove the Markdown fence",
+    r"^- \[[ xX]\]": "a checklist is Markdown: name the file .md",
+    r"^\s*(//|/\*)": "remove the comment, or begin it with #",
+    r"^ *\t": "indent with spaces: there is a tab here",
+    "\N{NO-BREAK SPACE}": "retype the spaces: there is a no-break space here",
+}
 
 
 def documents_in(text: str, mistakes: Mistakes) -> list[Value]:
@@ -25,17 +32,16 @@ def documents_in(text: str, mistakes: Mistakes) -> list[Value]:
         # For an open quote or a missing colon, the parser gives up only further down.
         line = first if "scanning" in str(error.context) else last
         message = f"this is not valid YAML or JSON: {error.problem}"
-        mistakes.stop(line, message, _remedy(lines[line - 1]))
+        mistakes.stop(line, message, _remedy(lines[max(0, first - 2) : last][-5:]))
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n") + 1
         mistakes.stop(line, "there is a control character here", "remove it")
 
 
-def _remedy(line: str) -> str:
-    if "\t" in line or "\N{NO-BREAK SPACE}" in line:
-        return "use plain spaces: this line has a tab or a no-break space"
-    if re.match(r"\s*- \[[ xX]\]", line):
-        return "a checklist is Markdown: name the file .md"
+def _remedy(nearby_lines: list[str]) -> str:
+    for sign, remedy in _LIKELY_CAUSES.items():
+        if any(re.search(sign, line) for line in nearby_lines):
+            return remedy
     return "check the indentation, and quote a value that holds any of : ? , { } [ ] `"
 
 

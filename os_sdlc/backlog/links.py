@@ -14,13 +14,14 @@ _LONGEST_SHOWN = 20
 def check_links(entries: Sequence[Entry], stored: Container[str], mistakes: Mistakes) -> None:
     """`stored` holds the ids and keys that the ledger knows."""
     by_key = {each.key: each for each in entries}
+    spellings = {key.lower(): key for key in by_key}
     named = (link for each in entries for link in each.after or ())
     unknown = [(name, line) for name, line in named if name not in by_key and name not in stored]
     for count, (name, line) in enumerate(unknown):
         if is_an_id(name):
             remedy = "name a task of this backlog by its `key`; a number is an id in the ledger"
-        elif count < _MOST_SUGGESTIONS and (meant := nearest(name, by_key)):
-            remedy = f"use {meant}"
+        elif count < _MOST_SUGGESTIONS and (meant := nearest(name, spellings)):
+            remedy = f"use '{spellings[meant]}'"
         else:
             remedy = f"give a task `key: {name}`, or remove it here"
         message = f"after names '{name}', which is neither in this backlog nor in the ledger"

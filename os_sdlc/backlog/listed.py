@@ -3,7 +3,7 @@
 import re
 
 from os_sdlc.backlog.entries import Entry
-from os_sdlc.backlog.keys import is_an_id, trouble_with_key
+from os_sdlc.backlog.keys import trouble_with_key
 from os_sdlc.errors import instead_of
 from os_sdlc.mapfile.document import Value
 from os_sdlc.mapfile.fields import Fields
@@ -11,7 +11,7 @@ from os_sdlc.mapfile.mistakes import Mistakes
 from os_sdlc.text import one_line
 
 FIELDS = ("task", "key", "after", "priority", "map", "set")
-_WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,18}")
+_WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,18})(\.0*)?")
 
 
 def entries_in(documents: list[Value], mistakes: Mistakes) -> list[Entry]:
@@ -55,13 +55,13 @@ def _entry(item: Value, mistakes: Mistakes) -> Entry | None:
 
 
 def _issue(fields: Fields) -> Entry | None:
-    number, title = fields.word("number") or "", fields.word("title")
-    if not (title and is_an_id(number)):
+    number, title = _whole_number(fields.word("number")), fields.word("title")
+    if number is None or not title:
         remedy = "use `gh issue list --json number,title,body`; a task of your own needs `task:`"
         fields.report("number", "an issue needs a number and a title", remedy)
         return None
     body = (fields.text("body") or "").replace("\r\n", "\n")
-    return Entry(fields.line, f"{title}\n\n{body}".strip(), f"gh-{int(number)}")
+    return Entry(fields.line, f"{title}\n\n{body}".strip(), f"gh-{number}")
 
 
 def _key(fields: Fields) -> str:
@@ -86,8 +86,13 @@ def _after(fields: Fields) -> list[tuple[str, int]] | None:
 
 def _priority(fields: Fields) -> int | None:
     word = fields.word("priority")
-    if word is None or _WHOLE_NUMBER.fullmatch(word):
-        return None if word is None else int(word)
+    if word is None or _whole_number(word) is not None:
+        return _whole_number(word)
     message = f"priority is '{one_line(word, 60)}', not a whole number of up to 18 digits"
     fields.report("priority", message, "write one such as `priority: 2`; higher goes first")
     return None
+
+
+def _whole_number(word: str | None) -> int | None:
+    found = _WHOLE_NUMBER.fullmatch(word or "")
+    return int(found[1]) if found else None

@@ -12,7 +12,7 @@ from os_sdlc.mapfile.mistakes import Mistakes
 
 # A box that a bracket follows is a link's text.
 ITEM = re.compile(r"\s*(?:[-*+•]|\d{1,9}[.)])\s*\[(?:\s*|(?P<tick>[xX/~-]))\](?![(\[])(?P<text>.*)")
-_STRAY_BOX = re.compile(r"[\s>*+#–—-]*\[ \]\s+\S")  # noqa: RUF001
+_STRAY_BOX = re.compile(r"[^`]*\[ \]\s+\S")
 _FENCE = re.compile(r"\s*(?:(?:[-*+]|\d{1,9}[.)])\s+)?(`{3,}(?!.*`)|~{3,})")
 _TAB = 4
 _NESTING = 2  # an item that is indented by less is only out of line

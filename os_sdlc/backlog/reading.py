@@ -10,8 +10,8 @@ from os_sdlc.backlog.keys import key_from
 from os_sdlc.mapfile.mistakes import Mistakes
 from os_sdlc.model import MAX_TEXT_BYTES
 
-# After such a line, a checklist may be part of a task's text.
-_OPENS_YAML_TEXT = re.compile(r"\s*(?:(?:-\s+)?task:\s|-\s+[|>][-+\d]*\s*$)")
+# After such a line, an indented checklist may be part of a task's text.
+_OPENS_YAML_TEXT = re.compile(r"\s*(?:-\s+)?(?:task|body):(?:\s|$)|\s*-\s+[|>][-+\d]*\s*$")
 
 
 def read(data: bytes, mistakes: Mistakes) -> list[Entry]:
@@ -51,11 +51,11 @@ def _is_markdown(path: str, text: str) -> bool:
     suffix = os.path.splitext(path)[1].lower()
     if suffix in (".md", ".markdown", ".yaml", ".yml", ".json"):
         return suffix in (".md", ".markdown")
+    in_yaml_text = False
     for line in text.split("\n"):
-        if markdown.ITEM.match(line):
+        if markdown.ITEM.match(line) and not (in_yaml_text and line[0].isspace()):
             return True
-        if _OPENS_YAML_TEXT.match(line):
-            break
+        in_yaml_text = in_yaml_text or bool(_OPENS_YAML_TEXT.match(line))
     return False
 
 
