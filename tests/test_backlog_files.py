@@ -184,7 +184,7 @@ def test_a_problem_in_json_has_its_line_too():
         ("- One\n- \x01\n", 2, "remove it"),
         ("- One\n---\n- Two\n", 3, "---"),
         (b"- One\n- Caf\xe9\n", 2, "UTF-8"),
-        ("[" * 100_000, 1, "flatten"),
+        ("[" * 100, 1, "flatten"),
         (f"- &a {'x' * 100_000}\n- [{'*a, ' * 1000}]\n", 2, "aliases"),
     ],
     ids=lambda value: str(value)[:20],

@@ -30,7 +30,7 @@ def documents_in(text: str, mistakes: Mistakes) -> list[Value]:
         lines = text.rstrip().split("\n")
         first, last = (min(mark.line + 1, len(lines)) for mark in (marks[0], marks[-1]))
         # For an open quote or a missing colon, the parser gives up only further down.
-        line = first if "scanning" in str(error.context) else last
+        line = first if re.search("quoted scalar|simple key", str(error.context)) else last
         message = f"this is not valid YAML or JSON: {error.problem}"
         mistakes.stop(line, message, _remedy(lines[max(0, first - 2) : last][-5:]))
     except yaml.reader.ReaderError as error:
