@@ -11,6 +11,7 @@ from os_sdlc.backlog.keys import key_from
 from os_sdlc.backlog.links import check_links
 from os_sdlc.backlog.reading import read
 from os_sdlc.errors import Problem
+from tests.support.checkout import blocks
 
 CHECKLIST = """\
 - [ ] Add CSV export
@@ -213,3 +214,8 @@ def test_the_limit_is_ten_thousand_tasks(form):
     assert len(entries(text)) == 10_000
     with pytest.raises(Problem, match="over the limit of 10,000 tasks"):
         entries(text + form.format("more") + "- 'this is never read")
+
+
+def test_the_manuals_examples_read_as_it_says():
+    [checklist], [listed] = (blocks("docs/backlog.md", each) for each in ("markdown", "yaml"))
+    assert [len(tasks(checklist)), len(tasks(listed))] == [1, 3]

@@ -172,6 +172,11 @@ class Implementation(NamedTuple):
         """False while it is only stored: the scheduler begins it when it is first handed out."""
         return self.visit > 0
 
+    @property
+    def lacks_its_worktree(self) -> bool:
+        """Whether one is planned for it, and has yet to be made."""
+        return bool(self.branch and self.start_ref and not self.start_commit)
+
 
 class Dispatch(NamedTuple):
     """A dispatch without its handoffs, which can be megabytes."""

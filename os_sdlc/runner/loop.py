@@ -32,7 +32,7 @@ class Run:
         self._ask_again_at: dict[int, float] = {}  # for those that just had nothing to take
         self._awaited: dict[int, float] = {}  # since when we have waited for each dispatch
         self._waiting: set[int] = set()  # for their predecessors
-        self._saw_work_ahead_at = time.monotonic()
+        self._saw_work_at = time.monotonic()
         self._begun = False
         self.passed_over: str | None = None
         self.seen: set[int] = set(ids)
@@ -87,6 +87,7 @@ class Run:
     def _collect(self) -> None:
         for future in [each for each in self._running if each.done()]:
             id = self._running.pop(future)
+            self._saw_work_at = time.monotonic()
             if future.exception() or not future.result():
                 self._ask_again_at[id] = time.monotonic() + TICK_SECONDS
             with self._set_aside_on_error(id):
@@ -94,6 +95,8 @@ class Run:
 
     def _fill(self, pool: ThreadPoolExecutor, now: datetime) -> bool:
         """Give the free jobs work. Return whether anything runs, or could soon."""
+        if len(self._running) == self._jobs:  # reading a long backlog at each tick adds up
+            return True
         others_work = False
         for implementation in self._runnable():
             id = implementation.id
@@ -114,9 +117,9 @@ class Run:
             return True
         for dispatch in pending:
             if dispatch.worker != Worker.PERSON and dispatch.taken(now):
-                self._saw_work_ahead_at = time.monotonic()
+                self._saw_work_at = time.monotonic()
                 self._say_that_we_wait(dispatch)
-        return bool(ahead) and time.monotonic() - self._saw_work_ahead_at < _BETWEEN_STEPS_SECONDS
+        return bool(ahead) and time.monotonic() - self._saw_work_at < _BETWEEN_STEPS_SECONDS
 
     def _say_what_was_not_named(self) -> None:
         """We run only what is named, since the rest may be meant for someone else."""
@@ -141,13 +144,10 @@ class Run:
         if offer.waits_for:
             self._say_that_we_wait(offer.waits_for)
         elif offer.size and self._ask_again_at.get(id, 0) <= time.monotonic():
-            # Once its worktree is there, `_runnable` must check its hosts in that.
-            steps = (
-                self._step_runner.visit
-                if _is_planned(implementation)
-                else self._step_runner.run_steps
-            )
-            self._running[pool.submit(steps, id)] = id
+            run = self._step_runner.run_steps
+            if implementation.lacks_its_worktree:  # once it has one, check its hosts in there
+                run = self._step_runner.run_step
+            self._running[pool.submit(run, id)] = id
         return bool(offer.size or offer.waits_for or moved_on)
 
     def _say_that_we_wait(self, dispatch: Dispatch) -> None:
@@ -186,7 +186,7 @@ class Run:
         checked: dict[tuple[str, str], Problem | None] = {}  # a backlog's tasks are mostly alike
         found = {}
         for each, map in in_use:
-            directory = self._stand_in_for(each) if _is_planned(each) else each.directory
+            directory = self._stand_in_for(each) if each.lacks_its_worktree else each.directory
             if (alike := (each.map_digest, directory)) not in checked:
                 checked[alike] = self._obstacle(map, directory)
             found[each.id] = checked[alike]
@@ -206,10 +206,3 @@ class Run:
         except Problem as problem:
             return problem
         return None
-
-
-def _is_planned(implementation: Implementation) -> bool:
-    """Whether its worktree has yet to be made."""
-    return (
-        bool(implementation.start_ref and implementation.branch) and not implementation.start_commit
-    )

@@ -50,11 +50,11 @@ class StepRunner:
     def run_steps(self, implementation_id: int) -> bool:
         """Return whether anything ran."""
         moved = False
-        while not self.interrupted.is_set() and self.visit(implementation_id):
+        while not self.interrupted.is_set() and self.run_step(implementation_id):
             moved = True
         return moved
 
-    def visit(self, implementation_id: int) -> bool:
+    def run_step(self, implementation_id: int) -> bool:
         """Run one step, with all its branches. Return whether anything ran."""
         with ExitStack() as held:
             jobs = self._take(implementation_id, held)
