@@ -5,8 +5,9 @@ from collections.abc import Callable
 from os_sdlc.api.context import Context
 from os_sdlc.ledger import dispatches, implementations, maps
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.ledger.searching import STATES
+from os_sdlc.ledger.searching import STATES, Search, matching
 from os_sdlc.model import ERROR, Worker
+from os_sdlc.workflow.reviewing import landing_of
 from os_sdlc.workflow.settling import node_of
 
 Choices = list[tuple[object, str]]  # each with a few words about it
@@ -19,6 +20,11 @@ def choices(context: Context, what: str, id: int) -> Choices:
         return [(name, "") for name in named_maps(context)]
     if what == "states":
         return [(name, "") for name in STATES]
+    if what == "branches":
+        from os_sdlc.system.git import git_or_nothing
+
+        listing = ("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
+        return [(name, "") for name in git_or_nothing(context.directory, *listing).splitlines()]
     with context.opened() as (ledger, _), ledger.reading() as tx:
         return _FROM_THE_LEDGER[what](tx, id)
 
@@ -34,6 +40,16 @@ def _implementations(tx: Transaction, id: int) -> Choices:
     return [(each.id, f"{each.state}: {each.task}") for each in shown]
 
 
+def _predecessors(tx: Transaction, id: int) -> Choices:
+    shown = [*implementations.active(tx), *implementations.finished(tx, 20)]
+    return [(name, each.task) for each in shown for name in (each.id, each.key) if name]
+
+
+def _ready_to_land(tx: Transaction, id: int) -> Choices:
+    unlanded = matching(tx, Search("unlanded"))
+    return [(each.id, each.task) for each in unlanded if landing_of(tx.location, each)]
+
+
 def _verdicts(tx: Transaction, id: int) -> Choices:
     node = node_of(tx, dispatch := dispatches.get(tx, id))
     names = node.verdicts if dispatch.worker == Worker.PERSON else [*node.verdicts, ERROR]
@@ -46,6 +62,8 @@ def _nodes(tx: Transaction, id: int) -> Choices:
 
 _FROM_THE_LEDGER = {
     "implementations": _implementations,
+    "predecessors": _predecessors,
+    "ready to land": _ready_to_land,
     "dispatches": _open_for(*Worker),
     "agent dispatches": _open_for(Worker.AGENT),
     "command dispatches": _open_for(Worker.COMMAND),

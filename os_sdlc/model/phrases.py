@@ -60,6 +60,11 @@ def change_in_words(diffstat: Diffstat) -> str:
     return f"It changes {size_of(diffstat)}: {listed(paths, diffstat['files_changed'])}."
 
 
+def not_landed_in_words(reason: str) -> str:
+    result, _, why = one_line(reason, 1000).partition(": ")
+    return f"It did not land ({result}): {why.rstrip('.')}."
+
+
 def landing_in_words(base: str | None, commit: str | None) -> str:
     """For a task whose landing is over. It has no commit if it changed nothing."""
     if not commit:

@@ -45,6 +45,7 @@ class Overview(Needs, Particulars):
     directory_planned: bool  # its worktree has yet to be made
     branch: str | None
     landing: str | None  # a `Landing`
+    not_landed: str | None  # why the last `land` did not land it
     diffstat: Diffstat | None
     last_failure: Failure | None
     why: list[Why]

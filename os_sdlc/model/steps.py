@@ -98,6 +98,7 @@ class Step(Particulars):
     diffstat: NotRequired[Diffstat | None]
     # For a finished implementation:
     branch: NotRequired[str | None]
+    not_landed: NotRequired[str | None]  # why the last `land` did not land it
     dependents: NotRequired[list[int]]  # the active ones that come after it
     machine: NotRequired[str | None]  # set if it is another machine
     uncommitted: NotRequired[bool | None]

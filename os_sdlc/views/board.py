@@ -35,7 +35,7 @@ from os_sdlc.workflow.accepting import acceptable
 from os_sdlc.workflow.choices import answer_commands, if_stranded
 from os_sdlc.workflow.explaining import logs_of, why
 from os_sdlc.workflow.kinds import kind_of, work_at
-from os_sdlc.workflow.reviewing import is_only_planned, landing_of, review_of
+from os_sdlc.workflow.reviewing import is_only_planned, landing_of, review_of, why_not_landed
 from os_sdlc.workflow.scheduler import waiting
 from os_sdlc.workflow.steps import action_of, particulars
 
@@ -121,6 +121,7 @@ def _rows(
             "branch": implementation.branch,
             **particulars(implementation, awaited),
             "landing": landing and str(landing),
+            "not_landed": why_not_landed(tx, implementation),
             "diffstat": None,
             "action": str(action),
             **needs,

@@ -31,6 +31,7 @@ def history(tx: Transaction, implementation_id: int, now: datetime) -> History:
         "landed_commit": row["landed_commit"],
         "waits_for": row["waits_for"],
         "landing": row["landing"],
+        "not_landed": row["not_landed"],
         "diffstat": row["diffstat"],
         "last_failure": row["last_failure"],
         "why": row["why"],

@@ -10,6 +10,7 @@ from os_sdlc.model.phrases import (
     MOST_WAITING,
     ids_in_words,
     landing_in_words,
+    not_landed_in_words,
 )
 from os_sdlc.model.phrases import counted as counted
 from os_sdlc.model.rows import (
@@ -47,7 +48,7 @@ def sections(rows: Iterable[Row]) -> dict[str, list[list[Row]]]:
 
 
 def _heading(row: Row) -> str:
-    if row["question"]:
+    if row["question"] or row["not_landed"]:
         return NEEDS_YOU
     if row["implementation_state"] == ImplementationState.ACTIVE:
         return WAITING if row["waits_for"] else ACTIVE
@@ -107,6 +108,8 @@ def landing_words(row: Overview) -> str:
     """Where its work landed, or could; empty if there is nothing to say of that."""
     if row["landing"] != Landing.READY:
         return landing_in_words(row["base"], row["landed_commit"]) if row["landing"] else ""
+    if row["not_landed"]:
+        return not_landed_in_words(row["not_landed"])
     if not row["base"]:
         return "It has no base branch, so `land` needs --base."
     lacks_a_check = len(row["commands"]) == 1  # only `diff`
@@ -168,6 +171,8 @@ def event_words(event: EventRow) -> str:
     kind, verdict, detail = event["kind"].replace("_", " "), event["verdict"], event["detail"]
     if kind == "settled":
         return f"FAILED {detail}" if verdict == "error" else f"{verdict} {detail}".rstrip()
+    if kind in ("landed", "not landed"):
+        return f"{kind}: {detail}"
     return " ".join(filter(None, (kind, detail, verdict and f"({verdict})")))
 
 

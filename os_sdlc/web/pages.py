@@ -11,6 +11,7 @@ from os_sdlc.api.client import Client
 from os_sdlc.api.context import Context
 from os_sdlc.api.pages import journey
 from os_sdlc.errors import Problem, as_problem
+from os_sdlc.model import ImplementationState
 from os_sdlc.model.phrases import size_of
 from os_sdlc.model.rows import RECENTLY_FINISHED
 from os_sdlc.text import duration, one_line, printable
@@ -40,15 +41,19 @@ def site(client: Client) -> Flask:
         if not any(found.values()):
             return render_template("empty.html")
         sections = wording.sections(found["implementations"])
-        finished = [*sections.get(wording.READY_TO_LAND, ()), *sections.get(wording.FINISHED, ())]
+        states = {
+            row["implementation_id"]: row["implementation_state"]
+            for row in found["implementations"]
+        }
+        ends = [state for state in states.values() if state != ImplementationState.ACTIVE]
         return render_template(
             "board.html",
             sections=sections,
-            ends=[group[0]["implementation_state"] for group in finished],
+            ends=ends,
             repositories=wording.repository_names(found["implementations"], context.location.home),
             gates=found["gates"],
             everything=everything,
-            more=not everything and len(finished) == RECENTLY_FINISHED,
+            more=not everything and len(ends) == RECENTLY_FINISHED,
             now=context.now,
         )
 

@@ -105,8 +105,11 @@ def _in_full(tx: Transaction, dispatch: Dispatch) -> Why:
 
 
 def _last_output(report: str) -> str:
-    """The last line that a command printed. Its report adds one more, with the exit status."""
-    return report.rpartition("\n")[0].rstrip().rpartition("\n")[2]
+    """The last line that a command printed; if none ran, the remedy in the report."""
+    output, _, last = report.rpartition("\n")
+    if last.startswith(("[Exit ", "[Stopped")):
+        return output.rstrip().rpartition("\n")[2]
+    return next((line for line in report.splitlines() if line.startswith("fix: ")), "")
 
 
 def logs_of(dispatch: Dispatch) -> Logs:

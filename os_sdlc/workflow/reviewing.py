@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple
 
 from os_sdlc.errors import UnreadableMap
-from os_sdlc.ledger import maps, neighbours
+from os_sdlc.ledger import landing_attempts, maps, neighbours
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Implementation, ImplementationState
@@ -21,6 +21,12 @@ def landing_of(location: Location, task: Implementation) -> Landing | None:
         return None
     is_gone = location.is_home_of(task) and not os.path.isdir(task.worktree)
     return None if is_gone else Landing.READY
+
+
+def why_not_landed(tx: Transaction, task: Implementation) -> str | None:
+    """For a task that is ready to land: what stopped the last attempt, if there was one."""
+    is_ready = landing_of(tx.location, task) == Landing.READY
+    return landing_attempts.last_refusal(tx, task) if is_ready else None
 
 
 def is_only_planned(location: Location, task: Implementation) -> bool:

@@ -23,7 +23,7 @@ from os_sdlc.model.steps import DispatchRef, Particulars, Step
 from os_sdlc.text import time_or_none
 from os_sdlc.workflow.choices import answer_commands, if_stranded
 from os_sdlc.workflow.explaining import why
-from os_sdlc.workflow.reviewing import Review, review_of
+from os_sdlc.workflow.reviewing import Review, review_of, why_not_landed
 from os_sdlc.workflow.scheduler import waiting
 
 FOR_THE_ORCHESTRATOR = (Action.DISPATCH, Action.RUN_GATE)
@@ -198,6 +198,7 @@ def _closing_step(tx: Transaction, implementation: Implementation) -> Step:
         "instruction": " ".join(filter(None, parts)),
         "why": deciding,
         "branch": implementation.branch,
+        "not_landed": why_not_landed(tx, implementation),
         "dependents": neighbours.active_dependents(tx, implementation.id),
         "machine": None if tx.location.is_home_of(implementation) else implementation.machine,
         "uncommitted": None,

@@ -3,7 +3,12 @@
 from collections.abc import Sequence
 
 from os_sdlc.model import ImplementationState
-from os_sdlc.model.phrases import change_in_words, implementations_in_words, landing_in_words
+from os_sdlc.model.phrases import (
+    change_in_words,
+    implementations_in_words,
+    landing_in_words,
+    not_landed_in_words,
+)
 from os_sdlc.model.steps import Step, WorkLocation
 from os_sdlc.workflow.reviewing import Review, diffstat_of
 from os_sdlc.workflow.work_location import locate_work, recorded_place
@@ -29,7 +34,9 @@ def add_reports(
         else:
             work = step["work_location"]
             step["commands"], offer = _offer(review, work)
-            more = [work["summary"], change, offer, _about_dependents(step, review, compare)]
+            refusal = step["not_landed"] and not_landed_in_words(step["not_landed"])
+            more = [work["summary"], change, refusal, offer]
+            more.append(_about_dependents(step, review) if compare else None)
         step["instruction"] = " ".join([step["instruction"], *filter(None, more)])
 
 
@@ -48,8 +55,8 @@ def _offer(review: Review, work: WorkLocation) -> tuple[list[str], str]:
     return [diff], f"`{diff}` shows its change."
 
 
-def _about_dependents(step: Step, review: Review, is_news: bool) -> str:
-    if not (is_news and step["dependents"]):
-        return ""
+def _about_dependents(step: Step, review: Review) -> str | None:
     ask = review.location.command("next-step")
+    if not step["dependents"] or f"`{ask}`" in step["instruction"]:
+        return None
     return f"It comes before {implementations_in_words(step['dependents'])}: run `{ask}` again."

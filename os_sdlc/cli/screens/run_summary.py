@@ -50,6 +50,8 @@ def _lines(row: RunRow, repository: str | None) -> Iterator[str]:
         yield f"  {row['work_location']['summary']}"
     if row["diffstat"]:
         yield f"  {change_in_words(row['diffstat'])}"
+    if row["not_landed"]:
+        yield f"  {landing_words(row)}"
     for why in row["why"]:
         yield f"  {with_excerpt(why)}"
         yield from (f"  {label}: {target}" for label, target in pointers(why))

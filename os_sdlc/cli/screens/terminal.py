@@ -154,7 +154,7 @@ def question_lines(row: Overview, columns: int) -> Iterator[Text]:
     if row["diffstat"]:
         yield from diffstat_lines(row["diffstat"], columns)
     if landing := wording.landing_words(row):
-        yield from note(landing, columns)
+        yield from note(landing, columns, "" if row["not_landed"] else "dim")
     if row["question"]:
         yield from note(row["question"], columns, "")
     for command in row["commands"]:
