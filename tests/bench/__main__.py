@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from tests.bench import report
-from tests.bench.cases import backlog, history, loop, peers, runner, watching
+from tests.bench.cases import backlog, history, landing, loop, peers, runner, watching
 from tests.bench.installing import Unavailable, install_product
 from tests.bench.lab import Lab
 
@@ -23,6 +23,7 @@ OURS = {
     "backlog": backlog.loading,
     "waiting": backlog.waiting,
     "dependents": backlog.running,
+    "land": landing.landing,
     "history": history.step_loop,
     "board": history.board,
     "stats": history.stats,

@@ -9,7 +9,7 @@ from glob import escape, glob
 from typing import NamedTuple
 
 from os_sdlc.model import Implementation
-from os_sdlc.system.checkouts import common_git_folder, git_folder, repository_of
+from os_sdlc.system.checkouts import common_git_folder, git_folder, is_checkout, repository_of
 from os_sdlc.system.git import Git
 from os_sdlc.system.locks import discard
 from os_sdlc.worktrees import byproducts, submodules
@@ -116,16 +116,27 @@ class Workbench:
 
     def update_submodules(self) -> None:
         """One left at its old commit would look like the task's change, and undo the base's."""
-        worktree = self._git.directory
-        if warnings := submodules.fill(worktree, repository_of(worktree), self._git.locks):
-            moved = self._git.entries(
-                "diff-files", "--name-only", "--ignore-submodules=dirty", "--diff-filter=M"
-            )
-            if any(os.path.isdir(os.path.join(worktree, path)) for path in moved):
-                raise Blocked("; ".join(warnings), "fetch that commit there, and land it again")
+        git, source = self._git, repository_of(self._git.directory)
+        if not submodules.fill(git.directory, source, git.locks):
+            return
+        for path in self._stale_submodules():  # the commit may be only in the user's checkout
+            fetch = ("fetch", "--quiet", "--no-tags", os.path.join(source, path))
+            # Under a ref, or git would not believe that it has the commit.
+            wanted = f"+{git('rev-parse', f':0:{path}')}:refs/os-sdlc/base"
+            git.at(os.path.join(git.directory, path)).answer(*fetch, wanted)
+        warnings = submodules.fill(git.directory, source, git.locks)
+        if self._stale_submodules():
+            raise Blocked("; ".join(warnings), "fetch that commit there, and land it again")
+
+    def _stale_submodules(self) -> list[str]:
+        changed = self._git.entries("diff-files", "--name-status", "--ignore-submodules=dirty")
+        states = list(zip(changed[::2], changed[1::2], strict=True))
+        unmerged = {path for state, path in states if state == "U"}
+        top = self._git.directory
+        return [path for _, path in states if path not in unmerged and is_checkout(f"{top}/{path}")]
 
     def _is_repository(self, change: Change) -> bool:
-        return os.path.lexists(os.path.join(self._git.directory, change.path, ".git"))
+        return is_checkout(os.path.join(self._git.directory, change.path))
 
     def _clear_up_merge(self, phase: Phase) -> None:
         git = self._git

@@ -1,0 +1,110 @@
+"""Landings that meet each other, commits made by hand, and deadlines."""
+
+import subprocess
+import time
+from contextlib import ExitStack
+
+from os_sdlc.gates.slots import Ticket
+from os_sdlc.worktrees.landing.base import Base
+from tests.support.landing import SHIP, put
+from tests.support.project import finish
+
+AGENT = "touch task-$OS_SDLC_IMPLEMENTATION; printf 'Done.\\nverdict: done\\n'"
+
+
+def until(condition):
+    give_up = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < give_up
+        time.sleep(0.02)
+
+
+def test_two_runners_and_a_person_land_while_someone_commits(
+    shop, project, tmp_path, each_database
+):
+    check = ("--set", f"check=git rev-parse HEAD^{{tree}} >> {tmp_path}/passed")
+    persons = [shop.task({f"task-{id}": ""}, *check) for id in (1, 2, 3)]
+    ids = persons + [project.start(SHIP, *check) for _ in range(4)]
+    start = shop.tip()
+    landers = [project.spawn("run", "--jobs", 2, "--agent-command", AGENT) for _ in range(2)]
+    landers += [project.spawn("land", *persons), project.spawn("land", "--all")]
+    by_hand = [f"hand-{number}" for number in range(4)]
+    for name in by_hand:
+        seen = shop.tip()  # each comes just after a landing, while the next is under way
+        until(
+            lambda seen=seen: shop.tip() != seen or all(each.poll() is not None for each in landers)
+        )
+        put(shop.root, {name: ""})
+        # As with any other git, theirs is refused while the index is locked.
+        commit = f"git add {name} && git commit -qm {name}"
+        until(
+            lambda line=commit: not subprocess.run(line, shell=True, capture_output=True).returncode
+        )
+    assert [(done.status, done.out) for done in map(finish, landers) if done.status] == []
+
+    assert shop.files() >= {*by_hand, *(f"task-{id}" for id in ids)}
+    assert shop.status() == ""
+    line = ("log", "--first-parent", "--merges", f"{start}..main")
+    landed = [project.history(id)["landed_commit"] for id in ids]
+    assert sorted(shop.git(*line, "--format=%H").split()) == sorted(landed)
+    assert set(shop.git(*line, "--format=%T").split()) <= set(
+        (tmp_path / "passed").read_text().split()
+    )
+    assert [len(shop.events(id, "landed")) for id in ids] == [1] * len(ids)
+    verdicts = {each["verdict"] for id in ids for each in project.history(id)["dispatches"]}
+    assert verdicts == {"done", "pass"}
+
+
+def test_waiting_for_the_turn_or_a_slot_is_not_charged(shop, project):
+    [step] = project.steps(id := shop.task({"a": ""}, map=SHIP))
+    dispatch = step["dispatch_id"]
+
+    def waits(times):
+        until(lambda: len(shop.events(id, "queued")) == times)
+        project.advance(hours=1)
+        assert project.dispatch(dispatch)["activity"] == "queued"
+        project.advance(hours=-1)
+
+    def deadline():
+        return project.sql("SELECT deadline_at FROM dispatches WHERE id = :id", id=dispatch)
+
+    with ExitStack() as held:
+        held.callback((slot := Ticket("busy")).release)
+        slot.try_for_slot()
+        with Base(str(shop.root / ".git"), "main").journal.held(until):
+            gate = project.spawn("gate", "--dispatch", dispatch, env={"OS_SDLC_GATE_SLOTS": "1"})
+            waits(1)
+            first = deadline()
+        waits(2)
+        second = deadline()
+    assert finish(gate).status == 0
+    assert first < second < deadline()
+
+
+def test_a_hook_that_hangs_ends_at_the_deadline(shop, project, tmp_path):
+    [step] = project.steps(id := shop.task({"a": ""}, map=SHIP))
+    hook = shop.hook("pre-commit", f"echo $$ > {tmp_path}/hook; exec sleep 100")
+    gate = project.spawn("gate", "--dispatch", step["dispatch_id"])
+    until((tmp_path / "hook").exists)
+    project.expire(step["dispatch_id"])
+    assert finish(gate).status == 1
+    assert project.ending(step["dispatch_id"]) == "deadline_exceeded"
+    state = subprocess.run(
+        ["ps", "-o", "stat=", "-p", (tmp_path / "hook").read_text().strip()],
+        capture_output=True,
+        text=True,
+    )
+    assert state.stdout.strip()[:1] in ("", "Z")
+    hook.unlink()
+    project.ok("answer", project.steps(id)[0]["dispatch_id"], "again")
+    assert shop.gate(id)["verdict"] == "pass"
+
+
+def test_an_interrupt_stops_this_landing_and_the_rest(shop, project, tmp_path):
+    ids, before = [shop.task({name: ""}) for name in "ab"], shop.tip()
+    lander = project.spawn("land", "--json", *ids, "--check", f"touch {tmp_path}/began; sleep 100")
+    until((tmp_path / "began").exists)
+    lander.terminate()
+    assert [each["result"] for each in finish(lander).json["implementations"]] == ["blocked"] * 2
+    assert shop.tip() == before
+    assert [each["result"] for each in shop.land_all("--all")] == ["landed"] * 2
