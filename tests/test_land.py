@@ -33,6 +33,32 @@ def test_a_task_that_changed_nothing(shop):
     assert shop.land_all("--all") == []
 
 
+def test_work_that_was_undone_after_a_merge_is_nothing(shop):
+    id = shop.task({"broken": ""})
+    shop.commit({"other.txt": ""})
+    shop.land(id, gives="check_failed")
+    put(shop.worktree(id), {"broken": None})
+    shop.land(id, gives="nothing")
+
+
+@pytest.mark.parametrize("layout", ["--bare", "--separate-git-dir=../store", "--sparse"])
+def test_other_layouts_of_a_repository(shop, project, tmp_path, monkeypatch, layout):
+    shop.commit({"far/away": ""})
+    (tmp_path / "other").mkdir()
+    clone = tmp_path / "other/clone"
+    shop.git("clone", layout.replace("..", str(tmp_path)), shop.root, clone)
+    if layout == "--bare":
+        shop.git("worktree", "add", "../checkout", "main", cwd=clone)
+        clone = clone.with_name("checkout")
+    monkeypatch.chdir(clone)
+    [step] = project.steps(project.start(WORK, "--worktree"))
+    put(step["directory"], {"a": "", os.fsdecode(b"caf\xe9\n"): ""})
+    project.stop(step["dispatch_id"])
+    assert project.ok("land", "--all")["implementations"][0]["result"] == "landed"
+    assert ((clone / "a").exists(), shop.status(clone)) == (True, "")
+    assert "far/away" in shop.git("ls-files", cwd=clone)
+
+
 def test_the_message_is_the_persons(shop):
     shop.land(shop.task({"a": ""}), "--message", "Ship it\n\n# Really")
     assert shop.git("log", "-1", "--format=%B") == "Ship it\n\n# Really"
@@ -296,6 +322,13 @@ class TestTheUsersGit:
         shop.land(id, gives="check_failed")
         shop.git("reset", "--hard", "HEAD~")
         assert "rewound" in shop.blocked(id, "--check", "true")
+
+    def test_and_one_rewound_past_a_predecessor(self, shop):
+        first = shop.task({"secret": ""})
+        second = shop.task({"a": ""}, "--after", first)
+        shop.land(first)
+        shop.git("reset", "--hard", "HEAD~")
+        assert "rewound" in shop.blocked(second)
 
 
 class TestWhichTasks:

@@ -7,7 +7,7 @@ from itertools import count
 
 import pytest
 
-from tests.support.landing import SHIP, put
+from tests.support.landing import SHIP, WORK, put, until
 from tests.support.project import run_here
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -160,3 +160,13 @@ def test_a_cancel_just_before_the_move_stops_it(shop, project, killed, each_data
     killed(at("*dry-run*", f"os-sdlc cancel {id} >&2"), "gate", "--dispatch", step["dispatch_id"])
     assert (project.ending(step["dispatch_id"]), shop.tip()) == ("cancelled", before)
     assert_no_locks(shop)
+
+
+def test_what_the_killed_check_of_another_node_made_is_a_byproduct(shop, project, killed):
+    map = WORK.replace("done: complete", "done: test")
+    map += "  test: {run: '${check}', edges: {pass: complete, error: complete}}\n"
+    id = shop.task({"a": ""}, "--set", f"check=touch junk; {DIE}", map=map)
+    assert killed("", "gate", "--dispatch", project.steps(id)[0]["dispatch_id"])
+    until(lambda: project.history(id)["implementation_state"] == "complete")
+    shop.land(id, "--check", "true")
+    assert shop.files() & {"a", "junk"} == {"a"}

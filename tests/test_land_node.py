@@ -84,3 +84,26 @@ def test_what_a_node_makes_by_running_the_check_is_a_byproduct(shop):
     put(shop.worktree(id), {"b": ""})
     assert "coverage" in shop.land(id, "--check", "true")["detail"]
     assert shop.files() & {"a", "b", "built", "coverage"} == {"a", "b", "built"}
+
+
+def test_accepting_a_late_handoff_approves_no_settings_and_resuming_there_does(shop, project):
+    id = project.start(SHIP)
+    [step] = project.steps(id)
+    put(shop.worktree(id), {".claude/settings.json": "{}"})
+    project.advance(hours=1)
+    project.run("subagent-stop", step["dispatch_id"], "--verdict", "done", "--content", "Late.")
+    project.ok("resume", id, "--accept", step["dispatch_id"])
+    assert shop.gate(id)["verdict"] == "error"
+    project.ok("resume", id, "--at", "land")
+    assert shop.gate(id)["verdict"] == "pass"
+
+
+def test_no_agent_of_the_task_runs_the_node(shop, project, tmp_path):
+    id = project.start(SHIP)
+    agent = f"""
+        touch a; os-sdlc subagent-stop $OS_SDLC_DISPATCH --verdict done --content Done.
+        os-sdlc next-step; os-sdlc gate --json --dispatch 2 > {tmp_path}/reply
+    """
+    project.ok("run", "--agent-command", agent)
+    assert "own_work" in (tmp_path / "reply").read_text()
+    assert [each["source"] for each in shop.events(id, "landed")] == ["runner"]

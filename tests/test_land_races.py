@@ -1,22 +1,14 @@
 """Landings that meet each other, commits made by hand, and deadlines."""
 
 import subprocess
-import time
 from contextlib import ExitStack
 
 from os_sdlc.gates.slots import Ticket
 from os_sdlc.worktrees.landing.base import Base
-from tests.support.landing import SHIP, put
+from tests.support.landing import SHIP, put, until
 from tests.support.project import finish
 
 AGENT = "touch task-$OS_SDLC_IMPLEMENTATION; printf 'Done.\\nverdict: done\\n'"
-
-
-def until(condition):
-    give_up = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < give_up
-        time.sleep(0.02)
 
 
 def test_two_runners_and_a_person_land_while_someone_commits(
@@ -108,3 +100,10 @@ def test_an_interrupt_stops_this_landing_and_the_rest(shop, project, tmp_path):
     assert [each["result"] for each in finish(lander).json["implementations"]] == ["blocked"] * 2
     assert shop.tip() == before
     assert [each["result"] for each in shop.land_all("--all")] == ["landed"] * 2
+
+
+def test_inside_a_gate_it_does_not_wait_for_a_landing_that_may_need_that_slot(shop, project):
+    id = shop.task({"a": ""})
+    with Base(str(shop.root / ".git"), "main").journal.held(until):
+        assert "another landing" in project.call("gate", "--", "os-sdlc", "land", id).out
+    assert project.call("gate", "--", "os-sdlc", "land", id).status == 0

@@ -7,13 +7,14 @@ from typing import TypeVar
 
 from os_sdlc.gates.command_nodes import outcome_of_status
 from os_sdlc.gates.running import Audience, Gate
+from os_sdlc.gates.slots import is_inside_a_gate
 from os_sdlc.gates.supervision import store_patiently, task_environment
 from os_sdlc.ledger import gates
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Implementation, Outcome
 from os_sdlc.system.processes import Command
 from os_sdlc.workflow import landing
-from os_sdlc.worktrees.landing.results import Landing, Result
+from os_sdlc.worktrees.landing.results import Blocked, Landing, Result
 
 T = TypeVar("T")
 
@@ -48,6 +49,9 @@ class LandingGate:
         return outcome_of_status(None if self.gate.signalled else result.status, result.tail)
 
     def queued(self, what_comes: str) -> AbstractContextManager[None]:
+        if is_inside_a_gate():
+            message = "another landing is under way, and may need the slot of the gate around this"
+            raise Blocked(message, "run `land` by itself: it is a gate already")
         return nullcontext()  # it has no deadline
 
     def should_stop(self) -> bool:

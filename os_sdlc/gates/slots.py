@@ -37,6 +37,11 @@ def gates_folder() -> str:
     return private_folder(tempfile.gettempdir())
 
 
+def is_inside_a_gate() -> bool:
+    parent = os.environ.get(PARENT_VARIABLE, "")
+    return bool(parent) and is_held(parent)
+
+
 class Ticket:
     """A place in line, and then a slot. Only `pause` ever waits.
 
@@ -46,7 +51,7 @@ class Ticket:
     def __init__(self, command: str) -> None:
         self.slots = slot_count()
         self.path = os.environ.get(PARENT_VARIABLE, "")  # what a gate inside this one is given
-        self.has_slot = bool(self.path) and is_held(self.path)
+        self.has_slot = is_inside_a_gate()
         self._folder = "" if self.has_slot else gates_folder()
         self._name = f"{_WAITING}{time.monotonic_ns():020}-{os.urandom(4).hex()}"
         self._command = one_line(command, 80).encode(errors="replace")

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from os_sdlc.ledger import implementations
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Implementation
+from os_sdlc.model import Implementation, Source
 
 
 def waiting_here(tx: Transaction) -> list[Implementation]:
@@ -23,10 +23,18 @@ def land_again(tx: Transaction, id: int, commit: str, now: datetime) -> None:
     tx.execute(update, id=id, commit=commit, now=now)
 
 
-def last_mover(tx: Transaction, implementation_id: int) -> str | None:
-    """The source of the event that sent the implementation to where it is."""
-    query = """
-        SELECT source FROM events
+def was_sent_by_a_person(tx: Transaction, task: Implementation) -> bool:
+    """Whether it came straight to its node from a person's `resume` or answer."""
+    moves = """
+        SELECT kind, source, from_node FROM events
         WHERE implementation_id = :id AND kind IN ('routed', 'resumed') ORDER BY id DESC LIMIT 1
     """
-    return next((source for (source,) in tx.rows(query, id=implementation_id)), None)
+    # A person also causes a route by accepting an agent's late handoff, which approves nothing.
+    asked = """
+        SELECT id FROM dispatches
+        WHERE implementation_id = :id AND node = :node AND worker = 'person' LIMIT 1
+    """
+    return any(
+        source == Source.PERSON and (event == "resumed" or tx.rows(asked, id=task.id, node=node))
+        for event, source, node in tx.rows(moves, id=task.id)
+    )

@@ -110,8 +110,14 @@ class Git(NamedTuple):
         )
         return printed.removesuffix("\n")
 
-    def at(self, directory: str) -> "Git":
-        return self._replace(directory=directory)
+    @classmethod
+    def in_git_folder(cls, folder: str) -> "Git":
+        # Named outright, since safe.bareRepository may forbid git to find it by itself.
+        return cls(folder, variables={"GIT_DIR": folder})
+
+    def at(self, checkout: str) -> "Git":
+        variables = {name: value for name, value in self.variables.items() if name not in REDIRECTS}
+        return self._replace(directory=checkout, variables=variables)
 
     def with_variables(self, **variables: str) -> "Git":
         return self._replace(variables={**self.variables, **variables})

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from datetime import datetime
 from functools import partial
 from graphlib import TopologicalSorter
@@ -101,17 +101,14 @@ def _land(request: Request, supervisor: Supervisor, held: ExitStack) -> Landing:
     ledger, location = supervisor.ledger, supervisor.ledger.location
     with ledger.reading() as tx:
         task = _landable(tx, request)
-    repository = Git(git_folder_of(task, location))
+    repository = Git.in_git_folder(git_folder_of(task, location))
     base = Base(repository.directory, _base_of(task, request, repository, supervisor))
     turn = held.enter_context(base.journal.held(partial(_wait, supervisor, base.branch)))
     base.finish_move(repository._replace(locks=[turn]))
     with ledger.reading() as tx:  # much may have happened while we waited
         task = _landable(tx, request)
-        prepare, predecessors = maps.of(tx, task).prepare, _unlanded_predecessors(tx, task)
-        began_on_base = task.start_ref == task.base and not dependencies.predecessors_of(
-            tx, task.id
-        )
-        is_approved = not request.dispatch or landings.last_mover(tx, task.id) == Source.PERSON
+        map, predecessors = maps.of(tx, task), _predecessors(tx, task)
+        is_approved = not request.dispatch or landings.was_sent_by_a_person(tx, task)
     if task.landed_commit and not request.dispatch:
         return _landed_before(repository, task, task.landed_commit)
     _refuse_unlanded(predecessors, task, repository, location)
@@ -125,11 +122,11 @@ def _land(request: Request, supervisor: Supervisor, held: ExitStack) -> Landing:
     order = Order(
         task,
         check,
-        prepare,
+        map.prepare,
         message=request.message or task.task.strip().splitlines()[0],
         main_checkout=location.root,
         fence=partial(_fence, ledger, request, task),
-        made_from=task.start_commit if began_on_base else None,
+        once_on_base=_once_on_base(task, predecessors),
         expect=request.expect,
         protected=() if is_approved else _settings_folders(),
         if_protected=_how_to_approve(request, location),
@@ -200,7 +197,7 @@ def _landed_before(git: Git, task: Implementation, commit: str) -> Landing:
     return landing
 
 
-def _unlanded_predecessors(tx: Transaction, task: Implementation) -> list[Implementation]:
+def _predecessors(tx: Transaction, task: Implementation) -> list[Implementation]:
     """It holds the work of those before them too. One that has landed took that work along."""
     found: dict[int, Implementation] = {}
     unseen = dependencies.predecessors_of(tx, task.id)
@@ -208,11 +205,17 @@ def _unlanded_predecessors(tx: Transaction, task: Implementation) -> list[Implem
         if (id := unseen.pop()) not in found:
             found[id] = implementations.get(tx, id)
             unseen += [] if found[id].landed_commit else dependencies.predecessors_of(tx, id)
-    return [
-        each
-        for _, each in sorted(found.items())
-        if not each.landed_commit and not (each.landed_at and not each.active)
-    ]
+    return [each for _, each in sorted(found.items()) if each.repository == task.repository]
+
+
+def _once_on_base(task: Implementation, predecessors: list[Implementation]) -> list[str]:
+    if predecessors:  # then its start may be a merge that never was on the base
+        return [
+            each.landed_commit
+            for each in predecessors
+            if each.landed_commit and each.base == task.base
+        ]
+    return [task.start_commit] if task.start_commit and task.start_ref == task.base else []
 
 
 def _refuse_unlanded(
@@ -221,7 +224,8 @@ def _refuse_unlanded(
     ids = [
         each.id
         for each in predecessors
-        if each.repository == task.repository
+        if not each.landed_commit
+        and (each.active or not each.landed_at)
         and history.has_unlanded_work(git, each._replace(base=each.base or task.base))
     ]
     if ids:
@@ -245,7 +249,11 @@ def _without_its_worktree(git: Git, task: Implementation, location: Location) ->
 
 
 def _settings_folders() -> list[str]:
-    return [FOLDER, *filter(None, (host.settings_folder for host in registry.built_in()))]
+    folders = [FOLDER]
+    for name in registry.names():
+        with suppress(Problem):  # a broken plug-in runs no agents
+            folders += filter(None, [registry.host_named(name).settings_folder])
+    return folders
 
 
 def _how_to_approve(request: Request, location: Location) -> str:

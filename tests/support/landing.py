@@ -1,6 +1,7 @@
 """A repository with tasks that are ready to land."""
 
 import os
+import time
 from pathlib import Path
 
 # The check fails if the tree has a file named `broken`, or has both `left` and `right`.
@@ -23,6 +24,13 @@ nodes:
 """
 
 LINES = "".join(f"line {number}\n" for number in range(12))
+
+
+def until(condition):
+    give_up = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < give_up
+        time.sleep(0.02)
 
 
 def put(folder, files):

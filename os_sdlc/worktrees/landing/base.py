@@ -42,10 +42,10 @@ class Base:
     def move(
         self, git: Git, move: Move, changes: Sequence[Difference], message: str, fence: Fence
     ) -> bool:
-        """Return False, changing nothing, if someone else has moved it or left its checkout."""
+        """Return False, changing nothing, if someone else has moved it."""
         self.journal.write(_MOVE, move)
         try:
-            moved = self._move(git, move, changes, message, fence)
+            self._move(git, move, changes, message, fence)
         except (Problem, OSError) as error:
             was_killed = isinstance(error, GitFailed) and error.was_killed
             if self.finish_move(git, was_killed=was_killed):
@@ -54,25 +54,23 @@ class Base:
                 return False
             raise
         self._end(move)
-        return moved
+        return True
 
     def _move(
         self, git: Git, move: Move, changes: Sequence[Difference], message: str, fence: Fence
-    ) -> bool:
+    ) -> None:
         drafts = []
         for lock in self._locks(move):
             lock.take()
-            base_checkouts.refuse_what_is_under_way(lock.checkout)
-            if not self._is_checked_out(git, lock.checkout):
-                return False
-            drafts.append((lock, draft := lock.draft(git)))
-            _refuse_to_overwrite(draft, move, changes)
+            if self._is_checked_out(git, lock.checkout):  # only now can that not change
+                base_checkouts.refuse_what_is_under_way(lock.checkout)
+                drafts.append((lock, draft := lock.draft(git)))
+                _refuse_to_overwrite(draft, move, changes)
         with fence():
             git("update-ref", "--create-reflog", "-m", message, self._ref, move.new, move.old)
         for lock, draft in drafts:
             draft(*_READ_TREE, move.old, move.new)
             lock.keep_draft()
-        return True
 
     def finish_move(self, git: Git, *, was_killed: bool = True) -> bool:
         """Finish or clear away a move that was cut short. Return whether the base had moved."""
@@ -109,7 +107,7 @@ class Base:
         return [IndexLock(each, self._name) for each in move.checkouts if is_checkout(each)]
 
     def _is_checked_out(self, git: Git, checkout: str) -> bool:
-        return git.at(checkout).answer("symbolic-ref", "--quiet", "HEAD") == self._ref
+        return git.at(checkout)("branch", "--show-current") == self.branch
 
     def _ref_locks(self, move: Move) -> list[str]:
         """Those that our `update-ref` may have left. One that names another commit is not ours."""
@@ -150,4 +148,4 @@ def finish_killed_moves(common_git_folder: str) -> None:
         if entry := Journal(os.path.join(journals, name)).read(_MOVE):
             base = Base(common_git_folder, Move(*entry).branch)
             with suppress(Stopped), base.journal.held(do_not_wait) as turn:
-                base.finish_move(Git(common_git_folder, [turn]))
+                base.finish_move(Git.in_git_folder(common_git_folder)._replace(locks=[turn]))

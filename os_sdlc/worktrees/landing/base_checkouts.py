@@ -30,21 +30,18 @@ def checkouts_of(git: Git, base: str, main_checkout: str) -> list[str]:
             continue
         path = first.removeprefix("worktree ")
         if place == 0:
-            known = (path, checkouts.repository_of(git.directory), main_checkout)
-            path = next(
-                (
-                    each
-                    for each in known
-                    if checkouts.git_folder(each) == common and checkouts.is_checkout(each)
-                ),
-                "",
-            )
-            if not path:
-                message = f"{base} is checked out, and git does not say where"
-                raise Blocked(message, "land it from that checkout")
-        if checkouts.is_checkout(path):  # git also lists one that was deleted by hand
+            candidates = (path, checkouts.repository_of(git.directory), main_checkout)
+            found.append(_main_checkout(base, common, candidates))
+        elif checkouts.common_git_folder(path) == common:  # it may have been deleted by hand
             found.append(path)
     return found
+
+
+def _main_checkout(base: str, common: str, candidates: Sequence[str]) -> str:
+    for path in candidates:
+        if checkouts.is_checkout(path) and checkouts.git_folder(path) == common:
+            return path
+    raise Blocked(f"{base} is checked out, and git does not say where", "land it from there")
 
 
 def _refuse_a_rebase_of(base: str, common: str) -> None:

@@ -1,6 +1,7 @@
 """What git's history says about a task and its base. Nothing here changes anything."""
 
 import os
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from os_sdlc.model import Implementation
@@ -10,6 +11,7 @@ from os_sdlc.worktrees.committing import work_tree
 from os_sdlc.worktrees.landing.results import Landing, Result
 
 SUBMODULE = "160000"
+NOTHING = Landing(Result.NOTHING, "it changed nothing")
 
 
 class Difference(NamedTuple):
@@ -59,10 +61,16 @@ def without_a_merge(git: Git, task: Implementation, tip: str, base: str) -> Land
     """How the landing ends if the task changed nothing, or the base has its commits already."""
     start = start_of(git, task)
     if start and not task.landed_commit and have_one_tree(git, start, tip):
-        return Landing(Result.NOTHING, "it changed nothing")
+        return NOTHING
     if git.is_ancestor(tip, base):
         return already_on(task, _commit_that_brought(git, tip, base))
     return None
+
+
+def with_no_difference(git: Git, task: Implementation, tip: str, base: str) -> Landing:
+    """Merging `tip` adds nothing to the base: the work was undone, or was squashed in by hand."""
+    was_undone = have_one_tree(git, git("merge-base", tip, base), tip)
+    return NOTHING if was_undone else already_on(task, base)
 
 
 def already_on(task: Implementation, commit: str) -> Landing:
@@ -96,13 +104,11 @@ def has_unlanded_work(git: Git, task: Implementation) -> bool:
     return not (base and without_a_merge(git, task, tip, base))
 
 
-def dropped_from_base(git: Git, task: Implementation, base: str, start: str | None) -> str | None:
+def dropped_from_base(git: Git, branch: str, base: str, once_on_it: Sequence[str]) -> str | None:
     """A commit that the task holds, which was on the base once and no longer is.
 
-    `start` is the base's commit that the task was made from, if that is known.
+    The base's reflog knows of most. `once_on_it` are those that the ledger knows of.
     """
-    remembered = git.answer("merge-base", "--fork-point", f"refs/heads/{task.base}", "HEAD")
-    for commit in dict.fromkeys((remembered, start)):
-        if commit and not git.is_ancestor(commit, base) and git.is_ancestor(commit, "HEAD"):
-            return commit
-    return None
+    held = [git.answer("merge-base", "--fork-point", f"refs/heads/{branch}", "HEAD")]
+    held += [git.answer("merge-base", each, "HEAD") for each in once_on_it if each not in held]
+    return next((each for each in held if each and not git.is_ancestor(each, base)), None)

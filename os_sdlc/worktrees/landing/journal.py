@@ -3,17 +3,16 @@
 import fcntl
 import json
 import os
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from os_sdlc.system.checkouts import git_folder
+from os_sdlc.system.heartbeat import keeping_fresh
 from os_sdlc.system.locks import discard
 
 PAUSE_SECONDS = 0.025
-_BEAT_SECONDS = 0.25
 _LIVE_LOCK_SECONDS = 1.0  # a git that is alive has let go of its lock by then
 
 # Given a function that tries for a lock, it calls that until it succeeds, or raises.
@@ -71,30 +70,10 @@ class Journal:
 
     def keeping_fresh(self, name: str) -> AbstractContextManager[None]:
         """While the block runs, the entry's time is now. After a kill, it is when we died."""
-        return _touching(self._path(name))
+        return keeping_fresh(self._path(name))
 
     def _path(self, name: str) -> str:
         return os.path.join(self.folder, name)
-
-
-@contextmanager
-def _touching(path: str) -> Iterator[None]:
-    done = threading.Event()
-
-    def touch() -> None:
-        with suppress(OSError):
-            os.utime(path)
-
-    def beat() -> None:
-        while not done.wait(_BEAT_SECONDS):
-            touch()
-
-    threading.Thread(target=beat, daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
-        touch()
 
 
 def remove_dead_locks(paths: Iterable[str]) -> None:

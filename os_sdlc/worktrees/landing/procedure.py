@@ -42,7 +42,7 @@ class Order(NamedTuple):
     message: str
     main_checkout: str
     fence: Fence
-    made_from: str | None = None  # the base's commit that the worktree was made from, if known
+    once_on_base: Sequence[str] = ()  # commits that the task may hold, and the base must still
     expect: str | None = None
     protected: Sequence[str] = ()  # the names of folders that the work may not change
     if_protected: str = ""  # the remedy
@@ -84,6 +84,7 @@ class Procedure:
         return landing._replace(set_aside=self._bench.refs_set_aside())
 
     def _land(self) -> Landing:
+        byproducts.record_after_kills(self._worktree)
         self._commit_work()
         while True:
             if self._supervisor.should_stop():
@@ -92,10 +93,10 @@ class Procedure:
             if ended := history.without_a_merge(self._git, self._task, tip, base):
                 return ended
             self._refuse_a_rewound_base(base)
-            tip = self._merge(tip, base)
-            if history.have_one_tree(self._git, tip, base):  # it was squashed or picked by hand
-                return history.already_on(self._task, base)
-            if landed := self._check_and_move(tip, base):
+            merged = self._merge(tip, base)
+            if history.have_one_tree(self._git, merged, base):
+                return history.with_no_difference(self._git, self._task, tip, base)
+            if landed := self._check_and_move(merged, base):
                 return landed
             self._bench.clear_up(was_killed=False)
             self._supervisor.say(
@@ -158,8 +159,8 @@ class Procedure:
     # Merging.
 
     def _refuse_a_rewound_base(self, base: str) -> None:
-        if dropped := history.dropped_from_base(self._git, self._task, base, self._order.made_from):
-            branch = self._base.branch
+        branch = self._base.branch
+        if dropped := history.dropped_from_base(self._git, branch, base, self._order.once_on_base):
             rebase = f"git -C {quoted(self._worktree)} rebase --onto {quoted(branch)} {dropped}"
             raise Blocked(
                 f"{branch} was rewound past {dropped[:12]}, and this task would bring that back",

@@ -21,7 +21,7 @@ from os_sdlc.worktrees.committing import (
     stage,
     with_identity,
 )
-from os_sdlc.worktrees.landing.history import differences, tip_of
+from os_sdlc.worktrees.landing.history import tip_of
 from os_sdlc.worktrees.landing.journal import PAUSE_SECONDS, Journal, remove_dead_locks
 from os_sdlc.worktrees.landing.results import Blocked
 
@@ -62,16 +62,20 @@ class Workbench:
         """Undo what is half done, so that the worktree holds only the task's work."""
         if not (entry := self.journal.read(_PHASE)):
             return
-        phase = Phase(*entry)
+        phase, worktree = Phase(*entry), self._git.directory
+        ended_at = self.journal.time_of(_PHASE) + _DYING_SECONDS
+
+        def is_leftover(path: str) -> bool:
+            return _changed_at(worktree, path) <= ended_at
+
         if was_killed:
-            remove_dead_locks(self._git_locks())
-        if phase.doing == Doing.MERGE:
-            self._clear_up_merge(phase)
-        elif phase.doing == Doing.COMMIT:
+            remove_dead_locks(filter(is_leftover, self._git_locks()))
             self._close_committed_merge()
-        elif phase.doing == Doing.CHECK:
-            ended_at = self.journal.time_of(_PHASE) + _DYING_SECONDS
-            self.set_aside(lambda path: _changed_at(self._git.directory, path) <= ended_at)
+        # A merge that got as far as MERGE_HEAD is whole, and stays open to be finished.
+        if phase.doing in (Doing.MERGE, Doing.CHECK) and not is_merging(worktree):
+            self.set_aside(is_leftover)
+        if phase.doing == Doing.MERGE:
+            self.update_submodules()
         if phase.doing in (Doing.CHECK, Doing.MOVE):
             self._take_back_landing_commit(phase)
         self.finish()
@@ -79,6 +83,8 @@ class Workbench:
     def set_aside(self, is_leftover: Callable[[str], bool] = lambda path: True) -> None:
         """Put these uncommitted changes under a ref, and take them out of the worktree."""
         git = self._git
+        if not any(is_leftover(each.path) for each in self.uncommitted()):
+            return
         git("reset", "--quiet")
         chosen = [each for each in self.uncommitted() if is_leftover(each.path)]
         files = [each for each in chosen if not self._is_repository(each)]
@@ -138,23 +144,6 @@ class Workbench:
     def _is_repository(self, change: Change) -> bool:
         return is_checkout(os.path.join(self._git.directory, change.path))
 
-    def _clear_up_merge(self, phase: Phase) -> None:
-        git = self._git
-        self._close_committed_merge()
-        if not is_merging(git.directory) and git("rev-parse", "HEAD") == phase.tip:
-            fork = git.answer("merge-base", phase.tip, phase.base) or phase.tip
-            incoming = {each.path for each in differences(git, fork, phase.base)}
-            # Where the task renamed a file, the base's change to it goes to the new name.
-            own = {each.path for each in differences(git, fork, phase.tip)}
-            ended_at = self.journal.time_of(_PHASE) + _DYING_SECONDS
-            self.set_aside(
-                lambda path: (
-                    path in incoming
-                    or (path in own and _changed_at(git.directory, path) <= ended_at)
-                )
-            )
-        self.update_submodules()
-
     def _close_committed_merge(self) -> None:
         """Git makes a merge's commit first, and forgets that it was merging second."""
         if is_merging(self._git.directory) and self._git.is_ancestor("MERGE_HEAD", "HEAD"):
@@ -169,8 +158,9 @@ class Workbench:
 
     def _git_locks(self) -> list[str]:
         worktree = self._git.directory
-        branch = os.path.join(common_git_folder(worktree), f"refs/heads/{self._task.branch}.lock")
-        return [branch, *glob(os.path.join(escape(git_folder(worktree)), "*.lock"))]
+        shared = (f"refs/heads/{self._task.branch}.lock", "packed-refs.lock")
+        own = glob(os.path.join(escape(git_folder(worktree)), "*.lock"))
+        return [*own, *(os.path.join(common_git_folder(worktree), name) for name in shared)]
 
 
 def _changed_at(worktree: str, path: str) -> float:

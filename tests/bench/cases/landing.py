@@ -39,7 +39,7 @@ status --ignored=matching
 g rev-parse HEAD
 g worktree list --porcelain
 cd "$root"
-g symbolic-ref --quiet HEAD
+g branch --show-current
 cp -p .git/index .git/draft; export GIT_INDEX_FILE=$root/.git/draft
 g update-index -q --unmerged --refresh
 g diff-index --name-only $base --
