@@ -31,6 +31,8 @@ def _find(context: Context, wanted: str) -> str:
 
 def load_map(context: Context, wanted: str, vars: Mapping[str, str]) -> Template:
     template = load(_find(context, wanted)).with_vars(vars)
+    if wanted in named_maps(context):
+        template = template.loaded_by(wanted)
     for warning in template.warnings:
         context.observer.warn(str(warning))
     return template
@@ -56,6 +58,7 @@ def validate(context: Context, wanted: str) -> Json:
         "valid": True,
         "path": _find(context, wanted),
         **template.map.as_json(),
+        "prepare": template.map.prepare,
         "vars": template.vars,
         "warnings": [each._asdict() for each in template.warnings],
     }

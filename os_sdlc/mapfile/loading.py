@@ -1,5 +1,6 @@
 """Loading a map: every problem is reported at once, or the map is ready to freeze."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,13 +13,13 @@ from os_sdlc.mapfile.mistakes import MapWarning, Mistakes
 from os_sdlc.mapfile.nodes import DEFAULT_KEYS, Defaults, Placed, Vocabulary, read_node
 from os_sdlc.mapfile.paths import check_paths
 from os_sdlc.mapfile.text_checks import TextChecker
-from os_sdlc.model import COMPLETE, FAILED, Map
+from os_sdlc.model import COMPLETE, FAILED, Map, Node
 from os_sdlc.system.inputs import read_bytes
 from os_sdlc.text import quoted
 
 VERSION = 1
 MAX_NODES = 1000
-MAP_KEYS = ("version", "name", "description", "start", "vars", "defaults", "nodes")
+MAP_KEYS = ("version", "name", "description", "start", "vars", "prepare", "defaults", "nodes")
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,11 @@ class Template:
             flags = " ".join(f"--set {quoted(name)}=VALUE" for name in empty)
             raise Problem("missing_var", message, f"add {flags}")
         nodes = {name: filled(node, values) for name, node in self.map.nodes.items()}
-        return self.map._replace(nodes=nodes, vars=values)
+        prepare = self.map.prepare and filled(_script(self.map.prepare), values).text
+        return self.map._replace(nodes=nodes, prepare=prepare, vars=values)
+
+    def loaded_by(self, source: str) -> "Template":
+        return replace(self, map=self.map._replace(source=source))
 
 
 def load(path: str, vocabulary: Vocabulary) -> Template:
@@ -75,11 +80,22 @@ def load(path: str, vocabulary: Vocabulary) -> Template:
         top.report("start", f"start is unknown node '{start}'", f"use {instead_of(start, stops)}")
         start = next(iter(stops))
     check_paths(stops, start, mistakes)
-    _check_texts(placed.values(), values, mistakes)
+    texts = [*placed.values(), *measured(path, _prepare(top), values)]
+    _check_texts(texts, values, mistakes)
     mistakes.raise_any()
     nodes = {name: each.node for name, each in placed.items()}
-    map = Map(name, description, start, nodes)
-    return Template(map, values, sorted(mistakes.warnings), path, list(placed.values()))
+    map = Map(name, description, start, nodes, top.word("prepare"), source=os.path.abspath(path))
+    return Template(map, values, sorted(mistakes.warnings), path, texts)
+
+
+def _prepare(top: Fields) -> Iterator[Placed]:
+    """The top-level command, in the shape of a node, to be checked as their scripts are."""
+    if command := top.word("prepare"):
+        yield Placed(_script(command), top.line_of("prepare"), {}, {}, "prepare", True)
+
+
+def _script(command: str) -> Node:
+    return Node("prepare", "", {}, command)
 
 
 def _nodes(top: Fields, vocabulary: Vocabulary) -> Iterator[Placed]:

@@ -43,7 +43,10 @@ class Launcher:
         host, launch = self._launch(node, directory, location)
         with blaming(host.name):
             self._remember(host.name, partial(_check_host, host, launch), passes_for=math.inf)
-            self._remember((host.name, node.agent, directory), partial(host.check_launch, launch))
+            # A worktree that is only planned has no files to judge by. It is checked once made.
+            if os.path.isdir(directory):
+                key = (host.name, node.agent, directory)
+                self._remember(key, partial(host.check_launch, launch))
 
     def prepare(
         self, node: Node, directory: str, location: Location, brief: str, base: Mapping[str, str]

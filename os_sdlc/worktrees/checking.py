@@ -20,6 +20,12 @@ def place_at(directory: str) -> Place:
     return Place(directory, None, checkout and checkouts.repository_of(checkout), None, checkout)
 
 
+def is_planned(implementation: Implementation) -> bool:
+    """Whether its worktree and branch have yet to be made. Any of those names are not its own."""
+    wanted = implementation.branch and implementation.start_ref
+    return bool(wanted) and not implementation.start_commit
+
+
 def place_after_move(implementation: Implementation, directory: str, location: Location) -> Place:
     """Where it works after `resume --dir`. Its worktree stays on record, for `release`."""
     worktree = implementation.worktree if location.is_home_of(implementation) else None
@@ -35,7 +41,7 @@ def place_after_move(implementation: Implementation, directory: str, location: L
 
 def trouble_with_place(implementation: Implementation, location: Location) -> Problem | None:
     """Why no step may run in the implementation's directory, if there is a reason."""
-    if not location.is_home_of(implementation):
+    if not location.is_home_of(implementation) or is_planned(implementation):
         return None
     directory, id = implementation.directory, implementation.id
     resume, move = location.command("resume", id), location.command("resume", id, "--dir", ".")

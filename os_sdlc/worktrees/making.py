@@ -1,24 +1,25 @@
 """Making a branch and a worktree for an implementation, so that a failure leaves nothing behind."""
 
-import json
 import os
 import re
-import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from os_sdlc.errors import Problem
-from os_sdlc.ledger import implementations
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.folders import WORKTREES
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Implementation, Place
-from os_sdlc.system.checkouts import is_within, repository_of
-from os_sdlc.system.git import git, git_or_nothing
-from os_sdlc.system.locks import Lock, discard, is_held
+from os_sdlc.system.checkouts import is_checkout, is_within, repository_of
+from os_sdlc.system.git import Git, git, git_or_nothing
 from os_sdlc.text import quoted
 from os_sdlc.worktrees import submodules
-from os_sdlc.worktrees.checking import is_connected
+from os_sdlc.worktrees.checking import is_planned
+from os_sdlc.worktrees.including import copy_included
+from os_sdlc.worktrees.provisional import clear_abandoned as clear_abandoned
+from os_sdlc.worktrees.provisional import provisional_worktree
+from os_sdlc.worktrees.registry import add_worktree, forget_deleted, listed
+from os_sdlc.worktrees.removing import remove
 
 Warn = Callable[[str], None]
 
@@ -96,79 +97,58 @@ def new_worktree(
     """
     commit = commit_at(checkout, start)
     planned = planned_place(ledger.location, id, task, checkout, subfolder, branch)
-    if branch:
-        require_free_branch(checkout, branch)
-    worktree = str(planned.worktree)
-    ledger.location.subfolder(WORKTREES)
+    place = free_place(ledger.location, id, task, planned)
+    with provisional_worktree(ledger, id, place, commit) as git:
+        for warning in furnish(git, checkout):
+            warn(warning)
+        os.makedirs(place.directory, exist_ok=True)
+        yield place
+
+
+def free_place(location: Location, id: int, task: str, planned: Place) -> Place:
+    """The plan, with our names replaced if they are taken. One that a person chose must be free."""
+    repository, branch = str(planned.repository), str(planned.branch)
+    if branch == _default_branch(id, task):
+        branch = _free_branch(repository, branch)
+    else:
+        require_free_branch(repository, branch)
+    worktree = os.path.join(location.subfolder(WORKTREES), str(id))
     if os.path.lexists(worktree):  # an earlier ledger used this id
         worktree += f"-{os.urandom(2).hex()}"
-    branch = branch or _free_branch(checkout, id, task)
+    subfolder = os.path.relpath(planned.directory, planned.worktree)
     directory = os.path.normpath(os.path.join(worktree, subfolder))
-    place = Place(directory, branch, planned.repository, worktree, worktree)
-    # If we are killed, this note tells the next command what to take away.
-    note = Lock(ledger.location.subfolder("starting"))
-    try:
-        os.write(note.fd, json.dumps([id, ledger.location.folder, place]).encode())
-        add = ("worktree", "add", "--quiet", "--no-track", "-b", branch, worktree, commit)
-        git(checkout, *add, locks=[note.fd])
-        for warning in submodules.fill(worktree, checkout, [note.fd]):
-            warn(warning)
-        os.makedirs(directory, exist_ok=True)
-        yield place
-    finally:
-        for descriptor in note.fds:  # not `close`, which would delete the note
-            os.close(descriptor)
-        _close_note(ledger, note.path)
+    return Place(directory, branch, repository, worktree, worktree)
 
 
-def _free_branch(checkout: str, id: int, task: str) -> str:
-    branch = _default_branch(id, task)
+def _free_branch(checkout: str, branch: str) -> str:
     if _branch_in_the_way(checkout, branch) == "os-sdlc":
         branch = branch.replace("/", "-")
     return f"{branch}-{os.urandom(2).hex()}" if _branch_in_the_way(checkout, branch) else branch
 
 
-def clear_abandoned(ledger: Ledger) -> None:
-    """Take away what each killed `start` had made."""
-    with suppress(OSError), os.scandir(ledger.location.path_of("starting")) as notes:
-        for note in notes:
-            if not is_held(note.path):
-                _close_note(ledger, note.path)
+def furnish(git: Git, checkout: str) -> list[str]:
+    """Add what git leaves out of a new worktree, and return warnings.
+
+    Included files come from the main checkout, or if there is none, from `checkout`.
+    """
+    main = repository_of(git.directory)
+    source = main if is_checkout(main) else checkout
+    warnings = submodules.fill(git.directory, checkout, git.locks)
+    return warnings + (copy_included(source, git.directory) if is_checkout(source) else [])
 
 
-def _close_note(ledger: Ledger, path: str) -> None:
-    """If anything fails here, the note stays for the next command."""
-    with suppress(OSError, ValueError, Problem):
-        with open(path, "rb") as file:
-            id, folder, fields = json.load(file)
-        with ledger.reading() as tx:
-            stored = implementations.find(tx, id)
-        # The repository may have been moved or copied since.
-        then, now = os.path.dirname(folder), os.path.dirname(ledger.location.folder)
-        fields = [
-            now + each[len(then) :] if each and is_within(each, then) else each for each in fields
-        ]
-        if not stored:
-            place = Place(*fields)
-            _remove(place._replace(directory=place.worktree or place.directory))
-        discard(path)
-
-
-def _remove(place: Place) -> None:
-    repository = place.repository or place.directory
-    if os.path.exists(place.directory):
-        is_connected(place.directory, repository)
-        shutil.rmtree(place.directory)
-    # Twice, because git locks a worktree while it makes it.
-    git_or_nothing(repository, "worktree", "remove", "--force", "--force", place.directory)
-    if git_or_nothing(repository, "show-ref", "--verify", f"refs/heads/{place.branch}"):
-        git(repository, "branch", "--delete", "--force", str(place.branch))
+def source_of(implementation: Implementation, repository: str) -> str:
+    """What to furnish its worktree from: the main checkout, or else one that has its base."""
+    if is_checkout(repository):
+        return repository
+    on_base = (each.path for each in listed(repository) if each.branch == implementation.base)
+    return next(filter(is_checkout, on_base), repository)
 
 
 def restore(implementation: Implementation, location: Location, warn: Warn) -> None:
     """Check its branch out again, if its worktree was released or deleted."""
     worktree, branch = implementation.worktree, implementation.branch
-    if not (worktree and branch) or os.path.exists(worktree):
+    if not (worktree and branch) or os.path.exists(worktree) or is_planned(implementation):
         return
     repository = implementation.repository
     if not repository and git_or_nothing(location.root, "show-ref", f"refs/heads/{branch}"):
@@ -178,17 +158,16 @@ def restore(implementation: Implementation, location: Location, warn: Warn) -> N
         message = f"its worktree is gone, and its repository is not at {repository or 'hand'}"
         remedy = f"check out the branch {branch}, and in that checkout run: {move}"
         raise Problem("no_directory", message, remedy)
-    _forget_deleted(repository, branch)
+    forget_deleted(repository, branch)
     location.subfolder(WORKTREES)
-    git(repository, "worktree", "add", "--quiet", worktree, branch)
-    for warning in submodules.fill(worktree, repository):
-        warn(warning)
-
-
-def _forget_deleted(repository: str, branch: str) -> None:
-    """Git still lists a worktree that was deleted by hand, and keeps its branch for it."""
-    for entry in git(repository, "worktree", "list", "--porcelain").split("\n\n"):
-        lines = entry.splitlines()
-        path = entry.partition("\n")[0].removeprefix("worktree ")
-        if f"branch refs/heads/{branch}" in lines and not os.path.exists(path):
-            git(repository, "worktree", "remove", path)
+    if implementation.landed_at and not _branch_in_the_way(repository, branch):
+        # It had changed nothing, and was pruned.
+        git(repository, "branch", "--no-track", branch, str(implementation.start_commit or "HEAD"))
+    there = add_worktree(Git(repository), worktree, branch)
+    try:
+        for warning in furnish(there, source_of(implementation, repository)):
+            warn(warning)
+        os.makedirs(implementation.directory, exist_ok=True)
+    except BaseException:  # or the next `resume` would take it for whole
+        remove(worktree, connected=True)
+        raise

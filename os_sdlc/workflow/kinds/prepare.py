@@ -1,7 +1,12 @@
 """Making a task's worktree ready. We put this node before the first one: no map can write it."""
 
-from os_sdlc.model import FAIL, PASS, Map, Node, Worker
+from typing import TYPE_CHECKING
+
+from os_sdlc.model import FAIL, PASS, Map, Node, Outcome, Worker
 from os_sdlc.workflow.kinds.kind import Kind
+
+if TYPE_CHECKING:
+    from os_sdlc.workflow.kinds.job import Job
 
 _MINUTES = 20  # for a map whose only nodes are questions
 
@@ -13,6 +18,12 @@ class Prepare(Kind):
     verdicts = (PASS, FAIL)
     label = "prepares the worktree"
     sign = "$"
+    makes_worktree = True
+
+    def carry_out(self, job: "Job") -> Outcome:
+        from os_sdlc.workflow.preparing import prepare
+
+        return prepare(job)
 
 
 def is_preparation(kind: str) -> bool:

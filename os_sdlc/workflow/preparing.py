@@ -1,0 +1,146 @@
+"""Making a task's worktree ready. One that does not get ready is taken away, to be made afresh."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import TYPE_CHECKING
+
+from os_sdlc.errors import Problem, as_problem
+from os_sdlc.ledger import dependencies, dispatches, implementations
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.model import (
+    FAIL,
+    PASS,
+    Implementation,
+    ImplementationState,
+    Outcome,
+    Place,
+    Reason,
+    failure,
+)
+from os_sdlc.system.git import Git
+from os_sdlc.text import one_line
+from os_sdlc.worktrees import making, predecessors, readiness
+from os_sdlc.worktrees.checking import is_planned
+from os_sdlc.worktrees.landing.journal import PAUSE_SECONDS
+from os_sdlc.worktrees.provisional import clear_abandoned, provisional_worktree
+
+if TYPE_CHECKING:
+    from os_sdlc.workflow.kinds.job import Job
+
+
+def prepare(job: "Job") -> Outcome:
+    preparation = _Preparation(job)
+    try:
+        outcome = preparation.make() if is_planned(job.implementation) else preparation.run()
+    except (Problem, OSError) as error:
+        problem = as_problem(error)
+        again = job.ledger.location.command("resume", job.implementation.id)
+        report = f"{problem.message}\n  fix: {problem.remedy}\n  then: {again}"
+        preparation.account.append(report)
+        outcome = failure(Reason.COMMAND_ERROR, one_line(problem.message), report)
+    preparation.write_log()
+    return outcome
+
+
+class _Preparation:
+    def __init__(self, job: "Job") -> None:
+        self._job, self._task = job, job.implementation
+        self._warnings: list[str] = []
+        self.account: list[str] = []
+
+    def make(self) -> Outcome:
+        job, task = self._job, self._task
+        clear_abandoned(job.ledger)
+        # The base is read after them, so it has whichever of them has landed meanwhile.
+        work = [(each, commit) for each in self._unlanded() if (commit := self._work_of(each))]
+        repository = str(task.repository)
+        base = making.commit_at(repository, str(task.start_ref))
+        planned = Place(task.directory, task.branch, repository, task.worktree, task.checkout)
+        place = making.free_place(job.ledger.location, task.id, task.task, planned)
+        with provisional_worktree(job.ledger, task.id, place, base) as git:
+            self.account.append(f"made {place.worktree} from {task.start_ref}, at {base[:12]}")
+            for each, commit in work:
+                predecessors.merge(git, each, commit)
+                self.account.append(f"merged implementation {each.id}, at {commit[:12]}")
+            start = git("rev-parse", "HEAD")
+            self._furnish(git, repository)
+            os.makedirs(place.directory, exist_ok=True)
+            job.implementation = task._replace(**place._asdict(), start_commit=start)
+            outcome = self.run()
+            if outcome.verdict == PASS:
+                job.store(partial(self._keep, place, start))
+        return outcome
+
+    def run(self) -> Outcome:
+        """Run the map's command. What a passed one printed is only in the log."""
+        job = self._job
+        if script := job.node.text:
+            outcome = job.run_script(script, makes_byproducts=True)
+            if outcome.verdict == FAIL:
+                return outcome._replace(detail=f"`{one_line(script, 80)}`: {outcome.detail}")
+            if outcome.verdict != PASS:
+                return outcome
+            if job.implementation.branch and job.implementation.worktree:
+                readiness.mark_prepared(job.implementation.worktree, script)
+        return Outcome(PASS, detail="; ".join(self._warnings) or None)
+
+    def _furnish(self, git: Git, repository: str) -> None:
+        for warning in making.furnish(git, making.source_of(self._task, repository)):
+            self._warn(warning)
+
+    def _unlanded(self) -> list[Implementation]:
+        with self._job.ledger.reading() as tx:
+            ids = dependencies.predecessors_of(tx, self._task.id)
+            earlier = [implementations.get(tx, id) for id in ids]
+        return [each for each in earlier if not each.landed_at]
+
+    def _work_of(self, predecessor: Implementation) -> str | None:
+        """The commit to merge, if it has a branch in this repository."""
+        location, id = self._job.ledger.location, predecessor.id
+        if predecessor.state != ImplementationState.COMPLETE:
+            without = location.command("resume", self._task.id, "--no-wait")
+            message = f"its predecessor, implementation {id}, was reopened and is not complete"
+            raise Problem("not_complete", message, f"wait for it, or go on without it: {without}")
+        if not predecessor.branch:
+            self.account.append(f"implementation {id} has no branch of its own to merge")
+            return None
+        if not location.is_home_of(predecessor):
+            self._warn(f"implementation {id} is on {predecessor.machine}, so it was not merged")
+            return None
+        if predecessor.repository not in (None, self._task.repository):
+            self.account.append(f"implementation {id} is in another repository")
+            return None
+        try:
+            predecessor = predecessor._replace(repository=self._task.repository)
+            return predecessors.committed_work(predecessor, self._wait)
+        except Problem as problem:
+            message = f"the work of implementation {id} can't be merged: {problem.message}"
+            raise Problem(problem.code, message, problem.remedy) from None
+
+    def _wait(self, take: Callable[[], bool]) -> None:
+        with self._job.queued("its turn in a predecessor's worktree"):
+            while not take():
+                if self._job.should_stop():
+                    raise Problem("interrupted", "it was stopped while it waited", "run it again")
+                time.sleep(PAUSE_SECONDS)
+
+    def _keep(self, place: Place, start: str, tx: Transaction, now: datetime) -> None:
+        if dispatches.lock(tx, self._job.dispatch.id).pending:
+            implementations.relocate(tx, self._task.id, place)
+            implementations.set_start_commit(tx, self._task.id, start)
+
+    def _warn(self, warning: str) -> None:
+        self._warnings.append(warning)
+        self.account.append(warning)
+        self._job.ledger.warn(f"implementation {self._task.id}: {warning}")
+
+    def write_log(self) -> None:
+        """After the command's output, since the command begins the log anew."""
+        with suppress(OSError):
+            self._job.ledger.location.subfolder("logs")
+            with open(str(self._job.dispatch.log_path), "ab") as log:
+                log.writelines(os.fsencode(f"os-sdlc: {line}\n") for line in self.account)

@@ -1,0 +1,103 @@
+"""A new worktree gets its included files, its predecessors' work, and `prepare`."""
+
+import os
+import signal
+
+from tests.support.programs import pid_in
+
+WORK = "nodes: {work: {run: 'echo $OS_SDLC_TASK > $OS_SDLC_TASK', edges: {pass: complete}}}"
+
+
+def run(project):
+    project.run("run", "--agent-command", "false", "--jobs", 4)
+
+
+def states(project):
+    return [state for (state,) in project.sql("SELECT state FROM implementations ORDER BY id")]
+
+
+def tree(project, id=1):
+    return project.root / f".os-sdlc/worktrees/{id}"
+
+
+def test_only_ignored_files_that_the_list_names_are_copied(project):
+    project.write(".gitignore", ".env\nkeys/\nlink\nother\n.venv/\n")
+    project.write(".worktreeinclude", "\ufeff*\r\n!other\r\n".encode())
+    project.commit()
+    for name in (".env", "keys/a b", "other", "untracked", ".venv/pyvenv.cfg"):
+        project.write(name, "x").chmod(0o600)
+    (project.root / "link").symlink_to(".env")
+    for _ in range(2):
+        started = project.run("start", "Task", "--worktree")
+    assert "virtual environment .venv" in started.err
+    copied = set(os.listdir(tree(project, 2))) - {".git", ".gitignore", ".worktreeinclude"}
+    assert copied == {".env", "keys", "link", ".venv"}
+    assert (tree(project, 2) / "keys/a b").stat().st_mode & 0o777 == 0o600
+    assert os.readlink(tree(project, 2) / "link") == ".env"
+
+
+def test_dependents_get_unlanded_work_and_no_byproducts(project, each_database):
+    prepared = "vars: {out: made}\nprepare: echo $OS_SDLC_BASE $OS_SDLC_ROOT > ${out}\n" + WORK
+    project.start(prepared, "--worktree", task="a")
+    for task in "bcd":
+        project.start(prepared, "--worktree", "--after", 1, task=task)
+    run(project)
+    assert states(project) == ["complete"] * 4
+    assert project.git("ls-files", cwd=tree(project, 3)) == "a"
+    assert (tree(project, 3) / "made").read_text() == f"main {project.root}\n"
+    assert [each["path"] for each in project.ok("diff", 3)["files"]] == ["c"]
+    assert project.history(3)["dispatches"][0]["content"] is None
+
+
+def test_predecessors_that_conflict_are_named(project):
+    for _ in range(2):
+        project.start(WORK.replace("echo $OS_SDLC_TASK", "pwd"), "--worktree", task="same")
+    project.start(WORK, "--worktree", "--after", "1,2")
+    run(project)
+    assert states(project)[2] == "failed"
+    assert "in same" in project.history(3)["dispatches"][0]["detail"]
+    assert not tree(project, 3).exists()
+
+
+def test_a_failed_preparation_is_made_afresh_from_the_base(project, each_database):
+    project.start(WORK, "--prepare", "mkdir left && test -f mended", task="a")
+    run(project)
+    assert states(project) == ["failed"]
+    project.write("mended", "")
+    project.commit()
+    project.ok("resume", 1)
+    run(project)
+    assert states(project) == ["complete"]
+
+
+def test_so_is_one_that_was_killed(project, tmp_path):
+    pid = tmp_path / "pid"
+    script = f"mkdir left && {{ test -f {pid} || {{ echo $$ > {pid}; sleep 60; }}; }}"
+    [step] = project.steps(project.start(WORK, "--prepare", script, task="a"))
+    gate = project.spawn("gate", "--dispatch", step["dispatch_id"])
+    pid_in(pid)
+    gate.send_signal(signal.SIGKILL)
+    gate.wait()
+    project.run("gate", "--wait", 1)
+    project.ok("resume", 1)
+    run(project)
+    assert states(project) == ["complete"]
+    assert project.rows()[0]["branch"] == "os-sdlc/1-a"
+
+
+def test_our_names_are_replaced_if_taken_and_a_persons_branch_is_left_alone(project):
+    project.start(WORK, "--prepare", "true", task="a")
+    project.start(WORK, "--prepare", "true", "--branch", "mine", task="b")
+    for branch in ("os-sdlc/1-a", "mine"):
+        project.git("branch", branch)
+    theirs = project.write(".os-sdlc/worktrees/1/theirs", "")
+    run(project)
+    assert states(project) == ["complete", "failed"]
+    assert project.history(1)["branch"].startswith("os-sdlc/1-a-")
+    assert os.listdir(theirs.parent) == ["theirs"]
+    project.git("rev-parse", "mine", "os-sdlc/1-a")
+
+
+def test_prepare_is_checked_as_other_scripts_are(project):
+    path = project.write("map.yaml", "vars: {sync: x}\nprepare: ${snyc}\n" + WORK)
+    assert "${snyc}" in project.error("validate", path)["message"]
