@@ -126,6 +126,15 @@ def test_the_orchestrator_hears_once_that_others_can_begin(project, session):
     assert "next-step" not in project.ok("next-step")["finished"][0]["instruction"]
 
 
+@pytest.mark.parametrize("has_a_dependent", [True, False])
+def test_a_stopping_orchestrator_goes_on_only_if_others_waited(project, session, has_a_dependent):
+    session.launch(project.begin(ONE_STEP), "a1")
+    if has_a_dependent:
+        project.start(ONE_STEP, "--after", 1)
+    project.stop(1)
+    assert ("os-sdlc next-step" in str(session.stop(None))) == has_a_dependent
+
+
 def test_views_name_the_repository_only_where_there_are_several(
     project, each_database, tmp_path, monkeypatch
 ):

@@ -1,19 +1,10 @@
 """The read models, as `--json` prints them. `status` imports this, so it must stay cheap."""
 
-from enum import StrEnum, auto
 from typing import TypedDict
 
 from os_sdlc.model.steps import Diffstat, Logs, Particulars, Why, WorkLocation
 
 RECENTLY_FINISHED = 50  # how many finished implementations a board has, without `--all`
-
-
-class Landing(StrEnum):
-    """How far a task's work has come towards its base."""
-
-    READY = auto()
-    LANDED = auto()
-    NOTHING = auto()
 
 
 class Failure(TypedDict):
@@ -44,7 +35,7 @@ class Overview(Needs, Particulars):
     directory: str
     directory_planned: bool  # its worktree has yet to be made
     branch: str | None
-    landing: str | None  # a `Landing`
+    landing: str | None  # a `LandingState`
     not_landed: str | None  # why the last `land` did not land it
     diffstat: Diffstat | None
     last_failure: Failure | None

@@ -25,11 +25,10 @@ from os_sdlc.model.rows import (
     DispatchStatus,
     Failure,
     GateRow,
-    Landing,
     Needs,
     Row,
 )
-from os_sdlc.model.steps import Why
+from os_sdlc.model.steps import LandingState, Why
 from os_sdlc.text import time_or_none
 from os_sdlc.workflow.accepting import acceptable
 from os_sdlc.workflow.choices import answer_commands, if_stranded
@@ -257,7 +256,7 @@ def _needs(
         }
     elif implementation.state == ImplementationState.FAILED:
         needs["commands"] = [command("resume", implementation.id)]
-    elif landing_of(tx.location, implementation) == Landing.READY:
+    elif landing_of(tx.location, implementation) == LandingState.READY:
         return {**needs, "commands": review_of(tx, implementation).commands()}
     if needs["commands"] and failure:
         for late in acceptable(tx, implementation):

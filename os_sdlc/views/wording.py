@@ -18,12 +18,11 @@ from os_sdlc.model.rows import (
     EventRow,
     Failure,
     GateRow,
-    Landing,
     Overview,
     Row,
     Spending,
 )
-from os_sdlc.model.steps import Logs, Why
+from os_sdlc.model.steps import LandingState, Logs, Why
 from os_sdlc.text import duration, one_line
 
 NEEDS_YOU, READY_TO_LAND = "Needs you", "Ready to land"
@@ -52,7 +51,7 @@ def _heading(row: Row) -> str:
         return NEEDS_YOU
     if row["implementation_state"] == ImplementationState.ACTIVE:
         return WAITING if row["waits_for"] else ACTIVE
-    return READY_TO_LAND if row["landing"] == Landing.READY else FINISHED
+    return READY_TO_LAND if row["landing"] == LandingState.READY else FINISHED
 
 
 def shortened(groups: Sequence[list[Row]]) -> tuple[list[list[Row]], int]:
@@ -95,7 +94,7 @@ def standing(row: Overview) -> str:
     """The implementation's state, or a word that says more."""
     if row["waits_for"]:
         return "waiting"
-    has_landed = row["landing"] == Landing.LANDED
+    has_landed = row["landing"] == LandingState.LANDED
     is_complete = row["implementation_state"] == ImplementationState.COMPLETE
     return "landed" if has_landed and is_complete else row["implementation_state"]
 
@@ -106,7 +105,7 @@ def waiting_words(row: Overview) -> str:
 
 def landing_words(row: Overview) -> str:
     """Where its work landed, or could; empty if there is nothing to say of that."""
-    if row["landing"] != Landing.READY:
+    if row["landing"] != LandingState.READY:
         return landing_in_words(row["base"], row["landed_commit"]) if row["landing"] else ""
     if row["not_landed"]:
         return not_landed_in_words(row["not_landed"])

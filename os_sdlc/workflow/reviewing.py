@@ -8,24 +8,23 @@ from os_sdlc.ledger import landing_attempts, maps, neighbours
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Implementation, ImplementationState
-from os_sdlc.model.rows import Landing
-from os_sdlc.model.steps import Diffstat, WorkLocation
+from os_sdlc.model.steps import Diffstat, LandingState, WorkLocation
 
 _MOST_TO_NAME = 12
 
 
-def landing_of(location: Location, task: Implementation) -> Landing | None:
+def landing_of(location: Location, task: Implementation) -> LandingState | None:
     if task.landed_at:
-        return Landing.LANDED if task.landed_commit else Landing.NOTHING
+        return LandingState.LANDED if task.landed_commit else LandingState.NOTHING
     if task.state != ImplementationState.COMPLETE or not task.worktree:
         return None
     is_gone = location.is_home_of(task) and not os.path.isdir(task.worktree)
-    return None if is_gone else Landing.READY
+    return None if is_gone else LandingState.READY
 
 
 def why_not_landed(tx: Transaction, task: Implementation) -> str | None:
     """For a task that is ready to land: what stopped the last attempt, if there was one."""
-    is_ready = landing_of(tx.location, task) == Landing.READY
+    is_ready = landing_of(tx.location, task) == LandingState.READY
     return landing_attempts.last_refusal(tx, task) if is_ready else None
 
 
@@ -72,7 +71,7 @@ class Review(NamedTuple):
 
 
 def review_of(tx: Transaction, task: Implementation) -> Review:
-    ready = landing_of(tx.location, task) == Landing.READY and tx.location.is_home_of(task)
+    ready = landing_of(tx.location, task) == LandingState.READY and tx.location.is_home_of(task)
     to_land = _with_predecessors(tx, task) if ready and _has_a_check(tx, task) else []
     return Review(tx.location, task, to_land)
 
@@ -89,7 +88,7 @@ def _with_predecessors(tx: Transaction, task: Implementation) -> list[str]:
     ids = [task.id]
     for id in ids:  # the list grows as we go
         for each in neighbours.predecessors(tx, id):
-            if each.id not in ids and landing_of(tx.location, each) == Landing.READY:
+            if each.id not in ids and landing_of(tx.location, each) == LandingState.READY:
                 ids.append(each.id)
             if len(ids) > _MOST_TO_NAME:
                 return ["--all"]

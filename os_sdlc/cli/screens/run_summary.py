@@ -8,7 +8,8 @@ from os_sdlc.model.phrases import (
     implementations_in_words,
     with_excerpt,
 )
-from os_sdlc.model.rows import Landing, RunRow, RunSummary
+from os_sdlc.model.rows import RunRow, RunSummary
+from os_sdlc.model.steps import LandingState
 from os_sdlc.text import one_line
 from os_sdlc.views.wording import (
     dollars,
@@ -44,7 +45,7 @@ def _lines(row: RunRow, repository: str | None) -> Iterator[str]:
     )
     cost = f" ({dollars(row['cost_usd'])})" if row["cost_usd"] else ""
     yield f"{name}, {state}{cost}: {one_line(row['task'], 50)}"
-    if row["landing"] in (Landing.LANDED, Landing.NOTHING):
+    if row["landing"] in (LandingState.LANDED, LandingState.NOTHING):
         yield f"  {landing_words(row)}"
     elif not row["waits_for"]:
         yield f"  {row['work_location']['summary']}"
