@@ -3,14 +3,15 @@
 import os
 from typing import NamedTuple
 
-from os_sdlc.errors import UnreadableMap
+from os_sdlc.errors import Problem, UnreadableMap
 from os_sdlc.ledger import landing_attempts, maps, neighbours
-from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.connection import Transaction, storable
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Implementation, ImplementationState
 from os_sdlc.model.steps import Diffstat, LandingState, WorkLocation
 
 _MOST_TO_NAME = 12
+_FILES_IN_A_DIFFSTAT = 5
 
 
 def landing_of(location: Location, task: Implementation) -> LandingState | None:
@@ -97,4 +98,22 @@ def _with_predecessors(tx: Transaction, task: Implementation) -> list[str]:
 
 def diffstat_of(location: Location, task: Implementation) -> Diffstat | None:
     """This runs git, so call it outside a transaction. None where git can't tell."""
-    return None
+    # Without a worktree of its own, the changes in its directory may be anyone's.
+    if not (task.branch and location.is_home_of(task)) or is_only_planned(location, task):
+        return None
+    from os_sdlc.worktrees.comparing import changed_files
+
+    try:
+        files = changed_files(task)
+    except (Problem, OSError):  # `diff` says what is wrong
+        return None
+    largest = sorted(files, key=lambda each: -(each.added or 0) - (each.removed or 0))
+    return {
+        "files_changed": len(files),
+        "added": sum(each.added or 0 for each in files),
+        "removed": sum(each.removed or 0 for each in files),
+        "files": [
+            {"path": storable(each.path), "added": each.added, "removed": each.removed}
+            for each in largest[:_FILES_IN_A_DIFFSTAT]
+        ],
+    }
