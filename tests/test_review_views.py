@@ -6,8 +6,11 @@ from rich.cells import cell_len
 from os_sdlc import Client
 from os_sdlc.api import status
 from os_sdlc.api.completion import choices
+from os_sdlc.model.rows import Board, History, RunSummary
+from os_sdlc.model.steps import NextSteps
 from os_sdlc.workflow import work_reports
 from tests.support.commands import DONE
+from tests.test_reply_types import mismatches
 from tests.test_waiting_views import every_view
 
 CHECKED = """
@@ -137,6 +140,17 @@ def test_a_landing_that_a_person_tried_says_why_until_it_lands(project, each_dat
     mine.unlink()
     project.ok("land", 1)
     assert project.rows()[0]["not_landed"] is None
+
+
+def test_the_replies_have_the_types_that_they_declare(project):
+    project.start(CHECKED, "--worktree")
+    project.start(ASKING, "--worktree")
+    project.start(CHECKED, "--worktree", "--after", 2)
+    client = Client()
+    assert mismatches(client.run(agent_command=f"{WRITE}; {DONE}"), RunSummary) == []
+    assert mismatches(client.next_step(1, 2, 3), NextSteps) == []
+    assert mismatches(client.status(), Board) == []
+    assert [mismatches(client.implementation_status(id), History) for id in (1, 2, 3)] == [[]] * 3
 
 
 def test_the_shell_completes_keys_and_branches(project):
