@@ -73,7 +73,7 @@ def test_work_that_was_merged_by_hand_has_landed(shop, project, how):
     if how == "--squash":
         shop.git("commit", "-m", "Squashed")
     merged = shop.tip()
-    later = merged if how == "--squash" else shop.commit({"b": ""})
+    later = shop.commit({"b": ""})
     assert (shop.land(id)["commit"], shop.tip()) == (merged, later)
 
 

@@ -69,8 +69,10 @@ def without_a_merge(git: Git, task: Implementation, tip: str, base: str) -> Land
 
 def with_no_difference(git: Git, task: Implementation, tip: str, base: str) -> Landing:
     """Merging `tip` adds nothing to the base: the work was undone, or was squashed in by hand."""
-    was_undone = have_one_tree(git, git("merge-base", tip, base), tip)
-    return NOTHING if was_undone else already_on(task, base)
+    if not (own := differences(git, git("merge-base", tip, base), tip)):
+        return NOTHING
+    last_to_touch = ("rev-list", "--first-parent", "--max-count=1", base)
+    return already_on(task, git(*last_to_touch, "--", f":(literal){own[0].path}") or base)
 
 
 def already_on(task: Implementation, commit: str) -> Landing:

@@ -1,7 +1,6 @@
 """A task's worktree while it lands: each phase is written down, and can be cleared up after."""
 
 import os
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum, auto
@@ -22,7 +21,7 @@ from os_sdlc.worktrees.committing import (
     with_identity,
 )
 from os_sdlc.worktrees.landing.history import tip_of
-from os_sdlc.worktrees.landing.journal import PAUSE_SECONDS, Journal, remove_dead_locks
+from os_sdlc.worktrees.landing.journal import Journal, remove_dead_locks
 from os_sdlc.worktrees.landing.results import Blocked
 
 _PHASE, _SET_ASIDE = "phase", "set-aside"
@@ -169,17 +168,3 @@ def _changed_at(worktree: str, path: str) -> float:
     while not os.path.lexists(path):
         path = os.path.dirname(path)
     return os.lstat(path).st_ctime
-
-
-@contextmanager
-def between_landings(task: Implementation, worktree: str) -> Iterator[None]:
-    """For others who commit a task's work: no landing is at work there, or has left anything."""
-
-    def wait(take: Callable[[], bool]) -> None:
-        while not take():
-            time.sleep(PAUSE_SECONDS)
-
-    journal = Journal.of_worktree(worktree)
-    with journal.held(wait) as lock:
-        Workbench(Git(worktree, [lock]), task, journal).clear_up(was_killed=True)
-        yield
