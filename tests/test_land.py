@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.landing import LINES, SHIP, WORK, put
 from tests.support.project import Project
+from tests.support.released import FORMATS, Release
 
 NO_CHECK = WORK.replace("check:", "other:")
 
@@ -368,9 +369,12 @@ class TestWhichTasks:
         assert [each["implementation_id"] for each in shop.land_all("--all")] == [3]
         assert "machine far" in shop.blocked(2)
 
-    def test_one_from_an_older_ledger(self, shop, project):
-        ids = [shop.task(files, map=NO_CHECK) for files in ({"a": ""}, {})]
-        project.sql("UPDATE implementations SET base = NULL, start_ref = NULL, start_commit = NULL")
+    def test_one_from_an_older_ledger(self, shop, project, tmp_path_factory):
+        release, ids = Release(FORMATS["0001"], tmp_path_factory.mktemp("release")), (1, 2)
+        for command in ("touch a", "test -e app.txt"):
+            map = f"nodes: {{work: {{run: {command}, edges: {{pass: complete}}}}}}"
+            release.ok("start", "Old", "--worktree", "--map", project.write("../map.yaml", map))
+        release.ok("run")
         assert "no base" in shop.blocked(ids[0], "--check", "true")
         assert "no branch mian" in shop.blocked(ids[0], "--check", "true", "--base", "mian")
         landings = shop.land_all("--all", "--check", "true", "--base", "main")

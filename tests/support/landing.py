@@ -65,7 +65,7 @@ class Shop:
     def work(self, id, files):
         [step] = self.project.steps(id)
         if step["action"] == "run_gate":  # it prepares the worktree
-            [step] = self.project.ok("gate", "--dispatch", step["dispatch_id"])["steps"]
+            [step] = self.project.ok("gate", "--dispatch", step["dispatch_id"])["next"]
         put(self.worktree(id), files)
         self.project.stop(step["dispatch_id"])
 
