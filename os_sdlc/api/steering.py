@@ -1,21 +1,17 @@
-"""What a person does to a task: `answer`, `extend`, `cancel`, `resume`, `release`."""
+"""What a person does to a task: `answer`, `extend`, `cancel`, `release`."""
 
 import os
 from collections.abc import Sequence
 
 from os_sdlc.api.context import Context
 from os_sdlc.api.describing import ending, standing
-from os_sdlc.api.directories import existing_directory
-from os_sdlc.api.replies import Answered, Cancelled, Released, Resumed
-from os_sdlc.api.requests import ResumeOptions
-from os_sdlc.errors import WrongUsage, refuse_together
+from os_sdlc.api.replies import Answered, Cancelled, Released
+from os_sdlc.api.resume import resume as resume
 from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model.steps import DispatchRef
 from os_sdlc.system.inputs import handed_in
-from os_sdlc.workflow import answering, callers, cancelling, extending, releasing, resuming, steps
-from os_sdlc.worktrees import making
-from os_sdlc.worktrees.checking import place_after_move, trouble_with_place
+from os_sdlc.workflow import answering, callers, cancelling, extending, releasing, steps
 
 
 def _caller(tx: Transaction, command: str) -> callers.Caller:
@@ -55,36 +51,6 @@ def cancel(context: Context, implementation_id: int) -> Cancelled:
         "stop_first": step["stop_first"],
         "instruction": step["instruction"],
     }
-
-
-def resume(context: Context, implementation_ids: Sequence[int], options: ResumeOptions) -> Resumed:
-    node, accept, directory = options[:3]
-    refuse_together(at=node, accept=accept)
-    ids = sorted(set(implementation_ids))
-    if accept and len(ids) > 1:
-        raise WrongUsage("--accept takes one IMPL.")
-    directory = directory and existing_directory(context.path(directory))
-    with context.opened() as (ledger, now):
-        location = ledger.location
-        with ledger.reading() as tx:
-            named, caller = [implementations.get(tx, id) for id in ids], _caller(tx, "resume")
-            for each in named:
-                resuming.check_resumable(tx, caller, each, node, accept)
-        for each in named:
-            if not directory and location.is_home_of(each):
-                making.restore(each, location, ledger.warn)
-                if trouble := trouble_with_place(each, location):
-                    raise trouble
-        with ledger.transaction() as tx:
-            for each in named:
-                place = place_after_move(each, directory, location) if directory else None
-                resuming.resume(tx, caller, each.id, now, node=node, accept=accept, place=place)
-            resumed = [implementations.get(tx, id) for id in ids]
-    for each in resumed:
-        if each.worktree and not each.branch and os.path.exists(each.worktree):
-            until = location.command("release", each.id)
-            ledger.warn(f"its worktree, {each.worktree}, stays as it is until: {until}")
-    return {"implementations": [standing(each) for each in resumed]}
 
 
 def release(context: Context, implementation_ids: Sequence[int], force: bool) -> Released:

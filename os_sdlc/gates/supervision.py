@@ -42,6 +42,9 @@ def task_environment(implementation: Implementation) -> dict[str, str]:
         "PWD": implementation.directory,
         "OS_SDLC_TASK": task,
         "OS_SDLC_IMPLEMENTATION": str(implementation.id),
+        "OS_SDLC_ROOT": implementation.repository or implementation.directory,
+        "OS_SDLC_BRANCH": implementation.branch or "",
+        "OS_SDLC_BASE": implementation.base or "",
     }
 
 

@@ -16,7 +16,7 @@ from os_sdlc.system.locks import is_held
 from os_sdlc.text import quoted
 from os_sdlc.workflow.machines import require_here
 from os_sdlc.workflow.steps import may_still_work
-from os_sdlc.worktrees.checking import is_connected
+from os_sdlc.worktrees.checking import is_connected, is_planned
 from os_sdlc.worktrees.removing import remove
 from os_sdlc.worktrees.unsaved import unsaved_work
 
@@ -58,7 +58,8 @@ def release(
     with ledger.reading() as tx:
         for each in named:
             require_here(tx, each)
-        present = [(each, top) for each in named if (top := each.worktree) and os.path.exists(top)]
+        made = (each for each in named if not is_planned(each))
+        present = [(each, top) for each in made if (top := each.worktree) and os.path.exists(top)]
         obstacles = [found for each, top in present for found in _in_use(tx, each, top, now)]
     unsaved = {each.id: list(_unsaved(each, top)) for each, top in present}
     if not force:
@@ -67,12 +68,26 @@ def release(
         ids = [each.id for each in named]
         raise NotReleased(obstacles, ledger.location.command("release", *ids, "--force"))
     discarded = {id: [each.message for each in own] for id, own in unsaved.items()}
-    for each, top in present:
-        remove(top, connected=is_connected(top, each.repository))
+    for each, _ in present:
         detail = "; ".join(f"discarded: {message}" for message in discarded[each.id])
-        with ledger.transaction() as tx:
-            events.append(tx, each, "released", source, now, detail)
+        take_away(ledger, each, source, now, detail)
     return discarded
+
+
+def obstacles_to(ledger: Ledger, implementation: Implementation, now: datetime) -> list[Obstacle]:
+    worktree = str(implementation.worktree)
+    with ledger.reading() as tx:
+        in_use = list(_in_use(tx, implementation, worktree, now))
+    return [*in_use, *_unsaved(implementation, worktree)]
+
+
+def take_away(
+    ledger: Ledger, implementation: Implementation, source: Source, now: datetime, detail: str = ""
+) -> None:
+    worktree = str(implementation.worktree)
+    remove(worktree, connected=is_connected(worktree, implementation.repository))
+    with ledger.transaction() as tx:
+        events.append(tx, implementation, "released", source, now, detail)
 
 
 def _unsaved(implementation: Implementation, worktree: str) -> Iterator[Obstacle]:

@@ -7,11 +7,12 @@ from os_sdlc.model import Implementation
 from os_sdlc.system import checkouts
 from os_sdlc.system.git import Git, GitFailed
 from os_sdlc.system.git import git as run_git
+from os_sdlc.worktrees.landing.history import start_of
 
 
 def baseline(git: Git, implementation: Implementation, heads: list[str]) -> str:
     """A commit or a tree. `heads` are the task's commit, and any that is being merged into it."""
-    start = implementation.start_commit or _first_commit_of(git, implementation.branch)
+    start = start_of(git, implementation)
     taken = _taken_from_base(git, implementation, heads)
     if not (start and taken):
         return start or taken or heads[0]
@@ -21,13 +22,6 @@ def baseline(git: Git, implementation: Implementation, heads: list[str]) -> str:
     if not git("rev-list", "--no-merges", "--max-count=1", start, f"^{taken}"):
         return taken
     return _merged_tree(git, start, taken)
-
-
-def _first_commit_of(git: Git, branch: str | None) -> str:
-    """For a task from before start commits were stored."""
-    log = git.answer("rev-list", "--walk-reflogs", "--format=%gs", f"refs/heads/{branch}", "--")
-    header, subject = ["", "", *log.splitlines()][-2:]
-    return header.removeprefix("commit ") if subject.startswith("branch: Created") else ""
 
 
 def _taken_from_base(git: Git, implementation: Implementation, heads: list[str]) -> str:

@@ -10,7 +10,7 @@ from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.folders import WORKTREES
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Implementation, Place
-from os_sdlc.system.checkouts import is_checkout, is_within, repository_of
+from os_sdlc.system.checkouts import checkout_of, is_checkout, is_within, repository_of
 from os_sdlc.system.git import Git, git, git_or_nothing
 from os_sdlc.text import quoted
 from os_sdlc.worktrees import submodules
@@ -70,6 +70,14 @@ def planned_place(
     directory = os.path.normpath(os.path.join(worktree, subfolder))
     branch = branch or _default_branch(id, task)
     return Place(directory, branch, repository_of(checkout), worktree, worktree)
+
+
+def replanned_place(implementation: Implementation, directory: str, location: Location) -> Place:
+    """A worktree that is still to be made will be one of the repository that `directory` is in."""
+    require_a_commit(directory)
+    checkout = str(checkout_of(directory))
+    id, task, branch = implementation.id, implementation.task, implementation.branch
+    return planned_place(location, id, task, checkout, os.path.relpath(directory, checkout), branch)
 
 
 def _default_branch(id: int, task: str) -> str:

@@ -76,6 +76,6 @@ def _remove(place: Place, signature: str) -> None:
     with one_at_a_time(repository):
         # Twice, because git locks a worktree while it makes it.
         git_or_nothing(repository, "worktree", "remove", "--force", "--force", worktree)
-        log = git_or_nothing(repository, "rev-list", "--walk-reflogs", "--format=%gs", ref, "--")
+        log = git_or_nothing(repository, "log", "--walk-reflogs", "--format=%gs", ref, "--")
         if log and signature in log:
             git(repository, "branch", "--delete", "--force", str(place.branch))

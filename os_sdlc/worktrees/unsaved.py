@@ -9,6 +9,8 @@ from typing import NamedTuple
 from os_sdlc.system import checkouts
 from os_sdlc.system.git import git, git_entries, git_or_nothing
 from os_sdlc.text import quoted
+from os_sdlc.worktrees import byproducts
+from os_sdlc.worktrees.committing import Change
 
 _SHARED_REFS = ("--branches", "--tags", "--remotes")
 _WORKTREES_OWN_REFS = ("refs/bisect", "refs/worktree", "refs/rewritten")
@@ -71,7 +73,10 @@ def _unsaved_files(checkout: str, implementation_id: int) -> Iterator[Unsaved]:
     commit, there = commit_command(implementation_id, checkout), f"git -C {quoted(checkout)}"
     # A submodule's own files are looked at in their turn.
     options = ("--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty")
-    if changed := [entry[3:] for entry in git_entries(checkout, "status", *options)]:
+    made = byproducts.listed(checkout)
+    changes = (Change(each[:2], each[3:]) for each in git_entries(checkout, "status", *options))
+    work = (each for each in changes if not (each.is_new and byproducts.includes(made, each.path)))
+    if changed := [each.path for each in work]:
         yield Unsaved(f"{checkout} has uncommitted work: {_listed(changed)}", commit)
     if hidden := _hidden_edits(checkout):
         paths = " ".join(map(quoted, hidden))

@@ -1,0 +1,38 @@
+"""What `prune` asks: which logs finished tasks have, and who still needs a branch."""
+
+import os
+
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.model import Implementation
+
+
+def logs(tx: Transaction) -> set[tuple[int, str, str | None]]:
+    """Each log: its implementation, its path, and the lock that its writer holds."""
+    of_dispatches = """
+        SELECT implementation_id, log_path, lock_path FROM dispatches WHERE log_path IS NOT NULL
+    """
+    of_gates = """
+        SELECT coalesce(
+                (SELECT implementation_id FROM dispatches WHERE id = dispatch_id),
+                (SELECT max(id) FROM implementations WHERE worktree = gates.checkout), 0),
+            id, log_folder, lock_path
+        FROM gates WHERE machine = :machine
+    """
+    rows = [tuple(row) for row in tx.rows(of_dispatches)]
+    for owner, id, folder, lock in tx.rows(of_gates, machine=tx.location.machine):
+        rows.append((owner, os.path.join(folder, f"gate-{id}.log"), lock))
+    current = tx.location.current_path
+    return {(owner, current(log), lock and current(lock)) for owner, log, lock in rows}
+
+
+def needing_branch_of(tx: Transaction, task: Implementation) -> list[int]:
+    """The unlanded tasks that start from the branch, land on it, or have since taken its name."""
+    query = """
+        SELECT id FROM implementations
+        WHERE landed_at IS NULL AND :branch IN (base, start_ref, branch)
+          AND machine = :machine
+          AND repository = (SELECT repository FROM implementations WHERE id = :id)
+        ORDER BY id
+    """
+    found = tx.rows(query, branch=task.branch, id=task.id, machine=task.machine)
+    return [id for (id,) in found]
