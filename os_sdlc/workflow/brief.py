@@ -8,12 +8,12 @@ from os_sdlc.hosts.marker import marker
 from os_sdlc.ledger import briefing, dispatches, handoffs, implementations, maps, neighbours
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import ERROR, PASS, Dispatch, Source, State, Worker
+from os_sdlc.model import ERROR, PASS, Dispatch, Node, Source, State, Worker
 from os_sdlc.text import duration, one_line, timestamp
 from os_sdlc.workflow.choices import how_to_settle
 from os_sdlc.workflow.explaining import outcome_line
 from os_sdlc.workflow.kinds import is_preparation
-from os_sdlc.workflow.settling import node_of, wrong_kind
+from os_sdlc.workflow.settling import wrong_kind
 
 BUDGET = 19_900
 _MAX_HANDOFFS = 24
@@ -57,7 +57,9 @@ def brief(
     if dispatch.worker != Worker.AGENT:
         raise wrong_kind(tx, dispatch)
     implementation = implementations.get(tx, dispatch.implementation_id)
-    node = node_of(tx, dispatch)
+    map = maps.of(tx, implementation)
+    # After `resume --map`, an earlier dispatch's node may be gone.
+    node = map.nodes.get(dispatch.node) or Node(dispatch.node, dispatch.kind, {})
     location = location or tx.location.seen_from(implementation.directory)
     whole = location.command("brief", dispatch.id, "--full")
     deadline = timestamp(dispatch.deadline_at) if dispatch.deadline_at else "none"
@@ -71,7 +73,7 @@ def brief(
         f"Deadline: {deadline} ({allowed} in all). Settle before then, or the dispatch fails.",
         f"Put `{gate}` before any long check, and see its result before you settle.",
     ]
-    if check := maps.of(tx, implementation).vars.get("check", "").strip():
+    if check := map.vars.get("check", "").strip():
         on_its_own_lines = "\n" if "\n" in check else " "
         parts.append(Passage(f"The project's check command is:{on_its_own_lines}{check}", whole))
     if implementation.worktree and implementation.branch:
