@@ -101,3 +101,53 @@ def test_our_names_are_replaced_if_taken_and_a_persons_branch_is_left_alone(proj
 def test_prepare_is_checked_as_other_scripts_are(project):
     path = project.write("map.yaml", "vars: {sync: x}\nprepare: ${snyc}\n" + WORK)
     assert "${snyc}" in project.error("validate", path)["message"]
+
+
+def test_a_released_predecessor_is_merged_from_its_branch(project):
+    project.start(WORK, "--worktree", task="a")
+    run(project)
+    project.git("add", "a", cwd=tree(project))
+    project.git("commit", "-m", "Work", cwd=tree(project))
+    project.ok("release", 1)
+    project.start(WORK, task="here")
+    project.start(WORK, "--worktree", "--after", "1,2", task="b")
+    run(project)
+    assert project.git("ls-files", cwd=tree(project, 3)) == "a"
+
+
+def test_a_predecessors_open_conflict_is_not_committed(project):
+    project.start(WORK, "--worktree", task="a")
+    run(project)
+    project.write("a", "base\n")
+    project.commit()
+    project.run("land", 1, "--check", "true")
+    project.start(WORK, "--worktree", "--after", 1, task="b")
+    run(project)
+    assert "open conflict" in project.history(2)["dispatches"][0]["detail"]
+    assert project.git("status", "--porcelain", cwd=tree(project)) == "AA a"
+
+
+def test_it_has_a_deadline(project):
+    project.start("defaults: {deadline_minutes: 0.01}\nprepare: sleep 60\n" + WORK, "--worktree")
+    run(project)
+    assert project.ending(1) == "deadline_exceeded"
+    assert not tree(project).exists()
+
+
+def test_an_agent_works_in_the_subfolder_that_was_prepared(project):
+    project.write("app/file", "")
+    project.commit()
+    prepare = "printf '#!/bin/sh\\npwd; echo verdict: done' > agent && chmod +x agent"
+    project.start("nodes: {a: {edges: {done: complete}}}", "--dir", "app", "--prepare", prepare)
+    project.ok("run", "--agent-command", "exec sh -c ./agent")
+    assert project.dispatch(2)["content"].strip() == str(tree(project) / "app")
+
+
+def test_resuming_at_a_node_prepares_first(project):
+    map = "nodes: {a: {run: 'false', edges: {pass: b}}, b: {run: ls x, edges: {pass: complete}}}"
+    project.start(map, "--prepare", "touch x")
+    project.ok("cancel", 1)
+    project.ok("resume", 1, "--at", "b")
+    run(project)
+    assert [each["node"] for each in project.history()["dispatches"]] == ["prepare", "b"]
+    assert states(project) == ["complete"]

@@ -62,7 +62,8 @@ def _close_note(ledger: Ledger, path: str) -> None:
                 for each in fields
             )
         )
-        if not stored or is_planned(stored) or stored.worktree != place.worktree:
+        made = stored and not is_planned(stored) and stored.worktree
+        if not made or os.path.basename(made) != os.path.basename(place.worktree or ""):
             _remove(place, "".join(signature))
         discard(path)
 
