@@ -68,7 +68,7 @@ class CommandJob:
         self._kind = kind_of(self.node)
         self._result: Result | None = None
         self._tested = git.Checkout()
-        self._environment = environment_for(implementation, dispatch)
+        self.dispatch = dispatch
         self._in_line = self._kind.only_runs_script
         script = self.node.text
         gate = Gate(self._command(script), script or self._kind.label, in_line=self._in_line)
@@ -137,7 +137,8 @@ class CommandJob:
         return outcome_of_status(status, self._report(self._result, self._tested))
 
     def _command(self, script: str) -> Command:
-        return Command(["/bin/sh", "-c", script], self.implementation.directory, self._environment)
+        environment = environment_for(self.implementation, self.dispatch)
+        return Command(["/bin/sh", "-c", script], self.implementation.directory, environment)
 
     def _wait_for_slot(self, script: str) -> bool:
         """Return False if it was stopped first."""

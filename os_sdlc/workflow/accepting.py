@@ -26,6 +26,9 @@ def late_outcome(
         return f"it belongs to implementation {failed.implementation_id}"
     if failed.state != State.FAILED or failed.worker != Worker.AGENT:
         return "it is not an agent's failed dispatch"
+    nodes = maps.of(tx, implementation).nodes
+    if failed.node not in nodes:
+        return f"the map no longer has its node, {failed.node}"
     node = node_of(tx, failed)
     content, given = late_handoff(node, handoffs.get(tx, failed.id))
     if not content:
@@ -34,7 +37,6 @@ def late_outcome(
     verdict = given and routing.declared(node, given)
     if not verdict or verdict == ERROR:
         return f"its late handoff has no verdict to route on ({given or 'none'})"
-    nodes = maps.of(tx, implementation).nodes
     for later in dispatches.history(tx, implementation.id):
         if later.id > failed.id and _supersedes(later, failed, nodes):
             return f"dispatch {later.id} came after it"
@@ -46,7 +48,7 @@ def _supersedes(later: Dispatch, failed: Dispatch, nodes: Mapping[str, Node]) ->
         return later.node == failed.node  # it was accepted already
     # If the node, or any of its branches, has completed since, the late verdict is out of date.
     if later.state == State.COMPLETE:
-        return nodes[later.node].stop == nodes[failed.node].stop
+        return later.node in nodes and nodes[later.node].stop == nodes[failed.node].stop
     untried = later.reason == Reason.CANCELLED and later.started_at is None
     attempted = later.deadline_at is not None and later.worker != Worker.PERSON and not untried
     return attempted and later.state == State.FAILED

@@ -40,7 +40,9 @@ def settle(
 
 
 def node_of(tx: Transaction, dispatch: Dispatch) -> Node:
-    return maps.of(tx, implementations.get(tx, dispatch.implementation_id)).nodes[dispatch.node]
+    """After `resume --map`, an ended dispatch's node may be gone. It then has no verdicts."""
+    nodes = maps.of(tx, implementations.get(tx, dispatch.implementation_id)).nodes
+    return nodes.get(dispatch.node) or Node(dispatch.node, dispatch.kind, {})
 
 
 def outcome_of(verdict: str, content: str | None) -> Outcome:

@@ -36,7 +36,8 @@ def edges_of(map: Map) -> list[Edge]:
 def reading_order(map: Map) -> list[str]:
     """The nodes and the ends, depth first from the start, so that the usual path runs straight."""
     seen: dict[str, None] = {}
-    waiting = [map.start]
+    # A resumed task's preparation may lead past the first nodes.
+    waiting = [*(node.name for node in reversed(map.stops)), map.start]
     while waiting:
         name = waiting.pop()
         if name not in seen:

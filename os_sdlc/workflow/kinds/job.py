@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 class Job(Protocol):
     ledger: Ledger
-    implementation: Implementation  # as it was when the dispatch was claimed
+    implementation: Implementation  # as it was claimed; a kind that changes its place sets this
     dispatch: Dispatch
     map: Map
     node: Node
