@@ -13,10 +13,16 @@ else:
 
     def __getattr__(name):
         """Every hook imports this package, so these are loaded only when they are wanted."""
-        modules = {"Client": "os_sdlc.api.client", "Report": "os_sdlc.hosts.session"}
-        if name not in modules:
+        if name == "Report":
+            from os_sdlc.hosts.session import Report
+
+            return Report
+        if name != "Client":
             raise AttributeError(f"module 'os_sdlc' has no attribute '{name}'")
-        return getattr(__import__(modules[name], fromlist=[name]), name)
+        from os_sdlc.api import client, replies
+
+        client.replies = replies  # so that `typing.get_type_hints` can read its annotations
+        return client.Client
 
 
 __all__ = ["Client", "Problem", "Report", "__version__"]

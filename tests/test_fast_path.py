@@ -54,8 +54,10 @@ def test_what_the_fast_path_reads_is_what_click_reads(name):
 
 def test_that_comparison_fails_when_one_of_clicks_defaults_differs(monkeypatch):
     def drifted(declared):
-        changed = declared.name == "timeout"
-        return original(declared._replace(default=5.0) if changed else declared)
+        parameter = original(declared)
+        if declared.name == "timeout":
+            parameter.default = 5.0
+        return parameter
 
     original = app._parameter
     monkeypatch.setattr(app, "_parameter", drifted)

@@ -1,33 +1,25 @@
 """The Client: a method for each command. Each loads its operation only when it is called."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
-from os_sdlc.api import replies
 from os_sdlc.api.context import Context
 from os_sdlc.errors import WrongUsage
 from os_sdlc.model import DEFAULT_MAP, WAIT_SECONDS
 from os_sdlc.model.observer import Observer
-from os_sdlc.model.rows import Board, History, RunSummary, Stats
-from os_sdlc.model.steps import DispatchRef, NextSteps
+
+# Building the types would cost each step a tenth of its time, so only `os_sdlc.Client` loads them.
+if TYPE_CHECKING:
+    from os_sdlc.api import replies
 
 Path = str | os.PathLike[str]
 
 
 def _text(path: Path | None) -> str | None:
     return None if path is None else os.fspath(path)
-
-
-class _StartFlags(TypedDict, total=False):
-    map: Path
-    vars: Mapping[str, str] | None
-    dir: Path | None
-    worktree: bool
-    after: str | int | Sequence[str | int]
-    priority: int
-    base: str | None
-    prepare: str | None
 
 
 class _Warned(Observer):
@@ -63,11 +55,11 @@ class Client:
         file: Path | None = None,
         key: str | None = None,
         branch: str | None = None,
-        **flags: Unpack[_StartFlags],
+        **flags: Unpack[replies.StartFlags],
     ) -> replies.Started: ...
     @overload
     def start(
-        self, *, backlog: Path | bytes, dry_run: bool = False, **flags: Unpack[_StartFlags]
+        self, *, backlog: Path | bytes, dry_run: bool = False, **flags: Unpack[replies.StartFlags]
     ) -> replies.Backlog: ...
     def start(
         self,
@@ -122,7 +114,7 @@ class Client:
 
         return answer(self.context, dispatch_id, verdict, note)
 
-    def extend(self, dispatch_id: int, minutes: float) -> DispatchRef:
+    def extend(self, dispatch_id: int, minutes: float) -> replies.DispatchRef:
         """Move a running dispatch's deadline later."""
         from os_sdlc.api.steering import extend
 
@@ -195,7 +187,7 @@ class Client:
         limit: int | None = None,
         wait: bool = False,
         timeout: float = WAIT_SECONDS,
-    ) -> NextSteps:
+    ) -> replies.NextSteps:
         """Say what to do now, and hand out the work that is due."""
         from os_sdlc.api.next_step import next_step
 
@@ -241,13 +233,13 @@ class Client:
         state: str | None = None,
         grep: str | None = None,
         since: str | None = None,
-    ) -> Board:
+    ) -> replies.Board:
         """Each implementation's latest dispatch, and the open gates."""
         from os_sdlc.api.status import status
 
         return status(self.context, all, state, grep, since)
 
-    def implementation_status(self, implementation_id: int) -> History:
+    def implementation_status(self, implementation_id: int) -> replies.History:
         """One implementation in full."""
         from os_sdlc.api.status import implementation_status
 
@@ -255,7 +247,7 @@ class Client:
 
     def stats(
         self, *, since: str | None = None, all: bool = False, map: str | None = None
-    ) -> Stats:
+    ) -> replies.Stats:
         """Each node's verdicts, failures, time and cost."""
         from os_sdlc.api.stats import stats
 
@@ -294,7 +286,7 @@ class Client:
         agent_command: str | None = None,
         host_args: Sequence[str] = (),
         **args_for_one_host: Any,
-    ) -> RunSummary: ...
+    ) -> replies.RunSummary: ...
     def run(
         self,
         *implementation_ids: int,
@@ -304,7 +296,7 @@ class Client:
         dispatch: int | None = None,
         host_args: Sequence[str] = (),
         **args_for_one_host: Any,
-    ) -> RunSummary | replies.Settled:
+    ) -> replies.RunSummary | replies.Settled:
         """Drive implementations until none can move; or run one dispatch, and say how it ended."""
         from os_sdlc.api.run import run
 

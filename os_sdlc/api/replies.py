@@ -1,9 +1,17 @@
-"""What the commands that steer and settle reply. Steps and rows are in `model`."""
+"""Each reply's type. The step commands use these only in annotations, and never load them."""
 
+import os
+from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
+from os_sdlc.model.rows import Board as Board
 from os_sdlc.model.rows import GateRow
-from os_sdlc.model.steps import DispatchRef, Step
+from os_sdlc.model.rows import History as History
+from os_sdlc.model.rows import RunSummary as RunSummary
+from os_sdlc.model.rows import Stats as Stats
+from os_sdlc.model.steps import ChangedFile, Step
+from os_sdlc.model.steps import DispatchRef as DispatchRef
+from os_sdlc.model.steps import NextSteps as NextSteps
 
 
 class Standing(TypedDict):
@@ -32,12 +40,6 @@ class Queued(TypedDict):
 class Backlog(TypedDict):
     implementations: list[Queued]
     dry_run: bool
-
-
-class ChangedFile(TypedDict):
-    path: str
-    added: int | None  # None for a binary file
-    removed: int | None
 
 
 class Diff(TypedDict):
@@ -170,3 +172,16 @@ class Diagnosis(TypedDict):
 class Health(TypedDict):
     ok: bool
     findings: list[Diagnosis]
+
+
+class StartFlags(TypedDict, total=False):
+    """Those that a task and a backlog share."""
+
+    map: str | os.PathLike[str]
+    vars: Mapping[str, str] | None
+    dir: str | os.PathLike[str] | None
+    worktree: bool
+    after: str | int | Sequence[str | int]
+    priority: int
+    base: str | None
+    prepare: str | None

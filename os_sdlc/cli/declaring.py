@@ -1,8 +1,10 @@
 """How a command is declared: once, for both click and the fast path. This imports no click."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
 
 from os_sdlc.cli.terminal_client import terminal_client
 
@@ -19,18 +21,25 @@ SECTIONS = {
 }
 
 
-class Parameter(NamedTuple):
+class Parameter:
     """An option, if it is `written` as `--name`; else an argument, as the help shows it."""
 
-    written: str
-    name: str  # of the function's parameter
-    help: str = ""
-    metavar: str | None = None  # an option that has none is a flag
-    convert: Callable[[str], Any] = str  # it raises ValueError, with words for the person
-    default: Any = None
-    required: bool = False
-    many: bool = False
-    completes: str | None = None  # a name from `api/completion.py`
+    def __init__(
+        self,
+        written: str,
+        name: str,  # of the function's parameter
+        help: str = "",
+        metavar: str | None = None,  # an option that has none is a flag
+        *,
+        convert: Callable[[str], Any] = str,  # it raises ValueError, with words for the person
+        default: Any = None,
+        required: bool = False,
+        many: bool = False,
+        completes: str | None = None,  # a name from `api/completion.py`
+    ) -> None:
+        self.written, self.name, self.help, self.metavar = written, name, help, metavar
+        self.convert, self.default, self.completes = convert, default, completes
+        self.required, self.many = required, many
 
     @property
     def is_option(self) -> bool:
@@ -53,11 +62,16 @@ JSON = flag("--json", "Print one JSON object.", name="as_json")
 DB = option("--db", "DB", "The ledger: a path or a database URL.  [env: OS_SDLC_DB]")
 
 
-class Command(NamedTuple):
-    function: Callable[..., int | None]  # it may return an exit status
-    parameters: tuple[Parameter, ...]
-    examples: tuple[str, ...]
-    after_dashes: str | None  # the function's parameter for what follows `--`, if that is apart
+class Command:
+    def __init__(
+        self,
+        function: Callable[..., int | None],  # it may return an exit status
+        parameters: tuple[Parameter, ...],
+        examples: tuple[str, ...],
+        after_dashes: str | None,  # the function's parameter for what follows `--`, if it is apart
+    ) -> None:
+        self.function, self.parameters = function, parameters
+        self.examples, self.after_dashes = examples, after_dashes
 
     def run(self, values: dict[str, Any]) -> int:
         db = values.pop("db", None)

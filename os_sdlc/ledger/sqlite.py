@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import errno
 import os
-import signal
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -23,7 +22,11 @@ from os_sdlc.system.locks import discard, exclusively
 from os_sdlc.text import quoted
 
 if TYPE_CHECKING:
+    import signal
+
     from sqlalchemy import Connection
+else:
+    import _signal as signal  # the same, without three enums that each step would have to build
 
 
 def _read_time(stored: bytes) -> datetime:
