@@ -44,21 +44,6 @@ def awaited(tx: Transaction, implementation_id: int | None = None) -> dict[int, 
     return found
 
 
-def frees_any(tx: Transaction, complete_id: int) -> bool:
-    """Whether one that comes after it has yet to begin, and has nothing else to wait for."""
-    query = """
-        SELECT waiting.id FROM dependencies AS link
-        JOIN implementations AS waiting ON waiting.id = link.implementation_id
-        WHERE link.predecessor_id = :id AND waiting.state = 'active' AND waiting.visit = 0
-          AND NOT EXISTS (
-            SELECT 1 FROM dependencies
-            JOIN implementations AS earlier ON earlier.id = predecessor_id
-            WHERE implementation_id = waiting.id AND earlier.state <> 'complete')
-        LIMIT 1
-    """
-    return bool(tx.rows(query, id=complete_id))
-
-
 def drop(tx: Transaction, implementation_id: int, predecessor_ids: Iterable[int]) -> None:
     for predecessor_id in predecessor_ids:
         tx.execute(

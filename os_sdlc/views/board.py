@@ -258,13 +258,7 @@ def _needs(
         needs["commands"] = [command("resume", implementation.id)]
     elif landing_of(tx.location, implementation) == LandingState.READY:
         return {**needs, "commands": review_of(tx, implementation).commands()}
-    if needs["commands"] and failure and _map_has_its_last_steps(tx, implementation):
+    if needs["commands"] and failure:
         for late in acceptable(tx, implementation):
             needs["commands"].append(command("resume", implementation.id, "--accept", late.id))
     return needs
-
-
-def _map_has_its_last_steps(tx: Transaction, implementation: Implementation) -> bool:
-    """After `resume --map` it may not, and then no late handoff of theirs can be routed on."""
-    nodes = maps.of(tx, implementation).nodes
-    return all(each.node in nodes for each in dispatches.leading_up_to(tx, implementation))

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from datetime import datetime
 
-from os_sdlc.ledger import dependencies, dispatches, implementations
+from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Action, Dispatch, ImplementationState, Source, Worker
+from os_sdlc.model import Action, Dispatch, Source, Worker
 from os_sdlc.model.steps import NextSteps, Step
 from os_sdlc.workflow import scheduler
-from os_sdlc.workflow.steps import FOR_THE_ORCHESTRATOR, steps_of, with_work_location
+from os_sdlc.workflow.steps import FOR_THE_ORCHESTRATOR, steps_of, waiting_step, with_work_location
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
 from os_sdlc.workflow.trouble import warn_and_go_on
 
@@ -29,13 +29,7 @@ def following(tx: Transaction, ids: Sequence[int], source: Source, now: datetime
     its `--limit`.
     """
     scheduler.hand_out(tx, ids, source, now)
-    steps = [step for id in ids for step in steps_of(tx, implementations.get(tx, id), now)]
-    for step in steps:
-        is_complete = step["implementation_state"] == ImplementationState.COMPLETE
-        if is_complete and dependencies.frees_any(tx, step["implementation_id"]):
-            ask = tx.location.command("next-step")
-            step["instruction"] += f" Work that waited for it can begin: run `{ask}`."
-    return steps
+    return [step for id in ids for step in steps_of(tx, implementations.get(tx, id), now)]
 
 
 def next_steps(
@@ -67,9 +61,14 @@ def _steps_now(ledger: Ledger, ids: Sequence[int], limit: int | None, now: datet
     with ledger.reading() as tx:
         named = [implementations.get(tx, id) for id in dict.fromkeys(ids)]
         found = {}
-        for each in scheduler.in_turn(tx, named or implementations.active(tx)):
+        tasks = scheduler.in_turn(tx, named or implementations.active(tx))
+        awaited = scheduler.waiting(tx, tasks)  # in one query, since thousands may wait
+        for each in tasks:
             with nullcontext() if len(named) == 1 else warn_and_go_on(ledger, each.id):
-                found[each.id] = steps_of(tx, each, now)
+                waits = awaited.get(each.id)
+                found[each.id] = (
+                    [waiting_step(tx, each, waits)] if waits else steps_of(tx, each, now)
+                )
         reply: NextSteps = {
             "steps": [step for steps in found.values() for step in steps],
             "held_back": [id for id, steps in found.items() if not steps],

@@ -4,14 +4,14 @@ from datetime import datetime
 from typing import NamedTuple
 
 from os_sdlc.hosts.events import ReadyForNews
-from os_sdlc.ledger import bindings, dispatches, implementations
+from os_sdlc.ledger import bindings, dispatches
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Action, Source
 from os_sdlc.model.phrases import describe
 from os_sdlc.model.steps import Step
 from os_sdlc.workflow import steps
 from os_sdlc.workflow.explaining import outcome_line
-from os_sdlc.workflow.scheduler import hand_out
+from os_sdlc.workflow.next_step import following
 
 
 class News(NamedTuple):
@@ -29,11 +29,10 @@ def news_of(tx: Transaction, dispatch_ids: list[int], now: datetime) -> News | N
     if not ended:
         return None
     ids = sorted({each.implementation_id for each in ended})
-    hand_out(tx, ids, Source.HOOK, now)
+    found = following(tx, ids, Source.HOOK, now)
     for dispatch in ended:
         if not (binding := bindings.get(tx, dispatch.id)).relayed:
             bindings.save(tx, binding._replace(relayed=True))
-    found = [step for id in ids for step in steps.steps_of(tx, implementations.get(tx, id), now)]
     return News([outcome_line(each) for each in ended], found)
 
 
