@@ -10,21 +10,15 @@ from tests.support.programs import CHECKOUT
 from tests.support.project import Project
 
 
-def test_the_demo_shows_each_ending_and_touches_nothing_of_the_persons(project, tmp_path):
+def test_the_demo_takes_a_backlog_to_a_green_main_and_touches_nothing_of_the_persons(
+    project, tmp_path
+):
     result = project.call("demo", "--json", env={"OS_SDLC_DB": str(tmp_path / "mine.db")})
-    rows = {row["implementation_id"]: row for row in result.json["implementations"]}
-    assert [rows[id]["action"] for id in (1, 2, 3, 4)] == [
-        "complete",
-        "failed",
-        "await_human",
-        "complete",
-    ]
-    assert [rows[id]["last_failure"]["reason"] for id in (2, 3)] == [
-        "stopped_without_settlement",
-        "deadline_exceeded",
-    ]
-    assert "This changed nothing" in result.err
-    assert result.err.index("check (dispatch 6) fail") < result.err.index("check (dispatch 8) pass")
+    rows = result.json["implementations"]
+    assert [bool(row["landed_commit"]) for row in rows] == [True] * 4
+    story = ("FAILED stopped_without_settlement", "Needs you", ") conflict", "resolve (", "green")
+    places = [result.err.rindex(words) for words in story[1:]]
+    assert (story[0] in result.err, places) == (True, sorted(places))
     assert [*tmp_path.glob("mine.db*"), *tmp_path.glob("tmp/*")] == []
 
 
