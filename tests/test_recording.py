@@ -91,17 +91,36 @@ implementation-status 2
 implementation-status 9
 stats --all
 probe nothing.jsonl
+start --backlog ../tasks.md --dry-run
+start --backlog ../tasks.md --map chore --worktree
+start 'Afterwards' --key later --after 4 --map chore
+start 'Afterwards' --key later
+next-step 6
+run 4 --agent-command 'echo MIT > LICENCE; echo Fine.; echo verdict: done'
+diff 4
+diff 4 --stat
+land 4 5 --check true
+status --state waiting
+prune --dry-run
+prune
 setup claude
 setup codex
 setup codex --remove
 """
 CHANGING = {
     r"\d{4}-\d\d-\d\d([T ][\d:]+Z?)?|\d\d:\d\d:\d\d": "TIME",
-    r"\b[0-9a-f]{40}\b": "COMMIT",
+    r"\b[0-9a-f]{12}([0-9a-f]{28})?\b": "COMMIT",
     r"(END_\d+)_\d+": r"\1",
     r'("(age|median|p95)_seconds": )[\d.]+': r"\g<1>0",
     r" +\b\d+[sm]\b": " SPAN",
 }
+
+
+def set_the_scene(project):
+    project.write(".os-sdlc/maps/tour.yaml", MAP)
+    project.write(".os-sdlc/maps/chore.yaml", "name: chore\nnodes: {do: {edges: {done: complete}}}")
+    project.write("../tasks.md", "- [ ] Add a licence\n- [ ] Add a logo\n")
+    project.commit()
 
 
 def steady(text, project):
@@ -119,8 +138,7 @@ def in_order(value):
 @pytest.mark.parametrize("form", ["text", "json"])
 def test_each_command_prints_what_was_recorded(project, monkeypatch, form):
     monkeypatch.setenv("COLUMNS", "400")  # so that no line wraps where a path happens to end
-    project.write(".os-sdlc/maps/tour.yaml", MAP)
-    project.commit()
+    set_the_scene(project)
     played = []
     for line in SCENARIO.strip().splitlines():
         command, *arguments = shlex.split(line)

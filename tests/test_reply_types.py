@@ -10,7 +10,7 @@ import pytest
 from os_sdlc import Client
 from os_sdlc.model import Action
 from os_sdlc.model.steps import Step
-from tests.test_recording import MAP, SCENARIO
+from tests.test_recording import SCENARIO, set_the_scene
 
 METHODS = {
     name: method
@@ -53,8 +53,7 @@ def test_each_reply_is_what_its_method_declares_and_what_json_prints(project, mo
 
     for name in METHODS:
         monkeypatch.setattr(Client, name, noting(name))
-    project.write(".os-sdlc/maps/tour.yaml", MAP)
-    project.commit()
+    set_the_scene(project)
     for line in SCENARIO.strip().splitlines():
         command, *arguments = shlex.split(line)
         before = len(replies)

@@ -39,9 +39,11 @@ IMPLEMENTATION = argument("IMPL", "implementation_id", convert=an_id, completes=
 SET = option("--set", "K=V", "Set a var of the map.", name="vars", convert=_pair, many=True)
 
 
-def implementations(written: str = "[IMPL]...") -> Parameter:
+def implementations(written: str = "[IMPL]...", completes: str = "implementations") -> Parameter:
     required = not written.startswith("[")
-    return IMPLEMENTATION._replace(written=written, name="ids", many=True, required=required)
+    return argument(
+        written, "ids", required=required, many=True, convert=an_id, completes=completes
+    )
 
 
 def dispatch(completes: str | None, *, required: bool = True) -> Parameter:

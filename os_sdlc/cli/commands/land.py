@@ -12,10 +12,10 @@ from os_sdlc.text import one_line
 
 
 @command(
-    parameters.implementations(),
+    parameters.implementations(completes="ready to land"),
     flag("--all", "Every complete task of this repository that has not landed."),
     option("--check", "CMD", "What the merged tree must pass.  [default: the task's check var]"),
-    option("--base", "BRANCH", "For a task that has none."),
+    option("--base", "BRANCH", "For a task that has none.", completes="branches"),
     option("--message", "TEXT", "For the commit.  [default: the task's first line]"),
     option("--expect", "TREE", "Land only if the work is still the tree that diff reported."),
     examples=("land 3", "land --all --check 'pytest -q'"),

@@ -33,7 +33,7 @@ _LISTED_TASKS = 50
         "A,B",
         "Wait until these ids or keys are complete.",
         many=True,
-        completes="implementations",
+        completes="predecessors",
     ),
     option(
         "--priority",
@@ -45,7 +45,12 @@ _LISTED_TASKS = 50
     option("--key", "K", "A name for it. Starting that again changes nothing."),
     option("--dir", "D", "Work there, and not in this checkout.", completes="files"),
     flag("--worktree", "Work on a new branch, in a worktree of its own."),
-    option("--base", "REF", "Where the worktree starts and lands.  [default: this branch]"),
+    option(
+        "--base",
+        "REF",
+        "Where the worktree starts and lands.  [default: this branch]",
+        completes="branches",
+    ),
     option("--branch", "NAME", "The worktree's branch."),
     option("--prepare", "CMD", "A command that makes the worktree ready, such as `uv sync`."),
     examples=(
