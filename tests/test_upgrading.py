@@ -80,7 +80,7 @@ def test_a_populated_ledger_opens_whole_and_its_work_goes_on(project, each_datab
     histories = populate(release, project)
     assert [finish(each).status for each in [project.spawn("status") for _ in range(3)]] == [0] * 3
     assert_holds([project.history(id) for id in (1, 2, 3, 4)], histories)
-    for table in schema.metadata.tables.keys() - {"dependencies"}:
+    for table in ("maps", "implementations", "dispatches", "events", "bindings", "gates"):
         assert project.sql(f"SELECT count(*) FROM {table}") != [(0,)]
     with pytest.raises((sqlite3.IntegrityError, exc.IntegrityError)):
         project.sql("DELETE FROM implementations WHERE id = 1")

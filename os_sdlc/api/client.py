@@ -120,6 +120,12 @@ class Client:
 
         return extend(self.context, dispatch_id, minutes)
 
+    def tell(self, implementation_id: int, text: str) -> replies.Told:
+        """Give a person's note to a task's running agents, and to all its later ones."""
+        from os_sdlc.api.tell import tell
+
+        return tell(self.context, implementation_id, text)
+
     def cancel(self, implementation_id: int) -> replies.Cancelled:
         """Stop an implementation. Its files stay as they are."""
         from os_sdlc.api.steering import cancel
@@ -245,6 +251,12 @@ class Client:
 
         return implementation_status(self.context, implementation_id)
 
+    def logs(self, implementation_id: int, *, raw: bool = False) -> replies.Logs:
+        """What a task's agents and checks have said and done so far."""
+        from os_sdlc.api.logs import logs
+
+        return logs(self.context, implementation_id, raw)
+
     def stats(
         self, *, since: str | None = None, all: bool = False, map: str | None = None
     ) -> replies.Stats:
@@ -272,6 +284,9 @@ class Client:
         self,
         *,
         dispatch: int,
+        wait_for_limit: bool = False,
+        max_wait: str | None = None,
+        max_cost: float | None = None,
         host: str | None = None,
         agent_command: str | None = None,
         host_args: Sequence[str] = (),
@@ -282,6 +297,10 @@ class Client:
         self,
         *implementation_ids: int,
         jobs: int = 1,
+        wait_for_limit: bool = False,
+        max_wait: str | None = None,
+        watch: bool = False,
+        max_cost: float | None = None,
         host: str | None = None,
         agent_command: str | None = None,
         host_args: Sequence[str] = (),
@@ -291,6 +310,10 @@ class Client:
         self,
         *implementation_ids: int,
         jobs: int = 1,
+        wait_for_limit: bool = False,
+        max_wait: str | None = None,
+        watch: bool = False,
+        max_cost: float | None = None,
         host: str | None = None,
         agent_command: str | None = None,
         dispatch: int | None = None,
@@ -298,18 +321,20 @@ class Client:
         **args_for_one_host: Any,
     ) -> replies.RunSummary | replies.Settled:
         """Drive implementations until none can move; or run one dispatch, and say how it ended."""
-        from os_sdlc.api.run import run
+        from os_sdlc.api.run import RunOptions, run
 
-        return run(
-            self.context,
-            implementation_ids,
-            jobs,
-            host,
-            agent_command,
-            dispatch,
-            host_args,
-            args_for_one_host,
+        options = RunOptions(
+            jobs=jobs,
+            wait_for_limit=wait_for_limit,
+            max_wait=max_wait,
+            watch=watch,
+            max_cost=max_cost,
+            host=host,
+            agent_command=agent_command,
+            host_args=host_args,
+            args_by_flag=args_for_one_host,
         )
+        return run(self.context, implementation_ids, dispatch, options)
 
     def init(self, *, map: str = DEFAULT_MAP) -> replies.Initialised:
         """Copy a bundled map into .os-sdlc/maps."""

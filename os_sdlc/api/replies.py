@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
+from os_sdlc.model.log_rows import Logs as Logs
 from os_sdlc.model.rows import Board as Board
 from os_sdlc.model.rows import GateRow
 from os_sdlc.model.rows import History as History
@@ -82,6 +83,11 @@ class Cancelled(Standing):
     changed: bool
     stop_first: list[int]
     instruction: str
+
+
+class Told(Standing):
+    running: list[int]  # the dispatches whose agents get the note when their tool call ends
+    advice: str | None  # why a running agent will not, if one will not
 
 
 class Resumed(TypedDict):

@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import closing, nullcontext
+from typing import NamedTuple
 
 from os_sdlc.api.context import Context
 from os_sdlc.api.describing import settled
@@ -28,16 +29,23 @@ from os_sdlc.workflow.settling import node_of
 MOST_JOBS = 256
 
 
+class RunOptions(NamedTuple):
+    jobs: int
+    wait_for_limit: bool
+    max_wait: str | None
+    watch: bool
+    max_cost: float | None
+    host: str | None
+    agent_command: str | None
+    host_args: Sequence[str]
+    args_by_flag: Mapping[str, str]
+
+
 def run(
-    context: Context,
-    ids: Sequence[int],
-    jobs: int,
-    host: str | None,
-    agent_command: str | None,
-    dispatch_id: int | None,
-    host_args: Sequence[str],
-    args_by_flag: Mapping[str, str],
+    context: Context, ids: Sequence[int], dispatch_id: int | None, options: RunOptions
 ) -> RunSummary | Settled:
+    jobs, host, agent_command = options.jobs, options.host, options.agent_command
+    host_args, args_by_flag = options.host_args, options.args_by_flag
     refuse_together(host=host, agent_command=agent_command)
     if dispatch_id and ids:
         raise WrongUsage("--dispatch takes no IMPL.")

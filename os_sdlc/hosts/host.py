@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from subprocess import CompletedProcess
 
     from os_sdlc.hosts.launch import Launch
+    from os_sdlc.hosts.narration import Narrator
     from os_sdlc.hosts.parts import Hooks, Setup, Transcripts
     from os_sdlc.hosts.session import Session
 
@@ -32,6 +33,7 @@ class Host(ABC):
 
     default_variables: Mapping[str, str] = {}  # what agents get, unless the person set it
     works_in_a_sandbox = False  # whether it can be run from inside another host's sandbox
+    reports_cost = False  # if so, it also keeps to a launch's `budget_usd`
 
     @abstractmethod
     def argv(self, launch: "Launch") -> list[str]:
@@ -51,6 +53,18 @@ class Host(ABC):
     def check_login(self, arguments: Sequence[str]) -> None:
         """Raise if the host is logged out."""
         return
+
+    # Reading what its agents did.
+
+    def narrator(self) -> "Narrator":
+        """What puts an agent's log or transcript into words, for `logs`."""
+        from os_sdlc.hosts.narration import Narrator
+
+        return Narrator()
+
+    def open_command(self, session_id: str) -> list[str] | None:
+        """The command with which a person opens a session, in the directory where it ran."""
+        return None
 
     # Recognising a command that one of its agents runs.
 

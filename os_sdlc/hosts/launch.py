@@ -16,6 +16,8 @@ class Launch(NamedTuple):
     location: Location
     arguments: Sequence[str]  # the person's own, for this host
     identity: Sequence[tuple[str, str]] = ()  # the variables by which its commands are known as its
+    session_id: str | None = None  # of the session to go on with, under the same restrictions
+    budget_usd: float | None = None  # the most that this process may spend
 
 
 def restriction_lost(message: str, remedy: str) -> Problem:

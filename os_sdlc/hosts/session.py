@@ -2,11 +2,12 @@
 
 import re
 from abc import ABC, abstractmethod
+from datetime import datetime
 from typing import NamedTuple, Protocol
 
 from os_sdlc.hosts.json_fields import json_lines
 from os_sdlc.ledger.handoffs import Usage
-from os_sdlc.model import MAX_TEXT_BYTES, Json
+from os_sdlc.model import MAX_TEXT_BYTES, Cause, Json
 from os_sdlc.system.logs import HEAD_BYTES, TAIL_BYTES, gap
 
 _EXHAUSTED = (
@@ -26,6 +27,10 @@ class Report(NamedTuple):
     conclusive: bool = False  # it did no more work after `message`, so a verdict there can count
     finished: bool = False  # the host has nothing left to do but exit
     earlier: tuple[str, ...] = ()  # messages before it that may be handoffs
+    session_id: str | None = None  # set if the session can be resumed; `usage` is all of it
+    cause: Cause | None = None  # of the error
+    can_be_waited_out: bool = False  # it is a usage limit that resets, unlike spent credits
+    resets_at: datetime | None = None
 
     @property
     def exhausted(self) -> bool:

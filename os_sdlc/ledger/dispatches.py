@@ -41,9 +41,10 @@ def add(
     id = tx.insert(
         """
         INSERT INTO dispatches (implementation_id, visit, node, accepted_late, kind, worker,
-                                state, activity, allowed_seconds, created_at, deadline_at)
+                                state, activity, allowed_seconds, idle_seconds, created_at,
+                                deadline_at)
         VALUES (:implementation, :visit, :node, :accepted_late, :kind, :worker,
-                'pending', :activity, :seconds, :now, :deadline)
+                'pending', :activity, :seconds, :idle_seconds, :now, :deadline)
         """,
         implementation=implementation_id,
         visit=visit,
@@ -53,6 +54,7 @@ def add(
         worker=worker,
         activity=Activity.NEEDS_RESPONSE if worker == Worker.PERSON else Activity.NOT_STARTED,
         seconds=minutes and minutes * 60,
+        idle_seconds=node.idle_minutes and node.idle_minutes * 60,
         now=now,
         deadline=minutes and now + timedelta(minutes=minutes),
     )
@@ -67,7 +69,8 @@ def settle_if_pending(
         """
         UPDATE dispatches
         SET state = :state, activity = NULL, verdict = :verdict, reason = :reason,
-            detail = :detail, content = :content, settled_at = :now, settled_by = :source
+            cause = :cause, detail = :detail, content = :content, resumes_at = NULL,
+            settled_at = :now, settled_by = :source
         WHERE id = :id AND state = 'pending'
         """,
         id=id,
@@ -86,11 +89,18 @@ def save_if_pending(tx: Transaction, dispatch: Dispatch) -> None:
         UPDATE dispatches
         SET activity = :activity, allowed_seconds = :allowed_seconds, deadline_at = :deadline_at,
             reserved_until = :reserved_until, started_at = :started_at, claimed_by = :claimed_by,
-            lock_path = :lock_path, log_path = :log_path
+            lock_path = :lock_path, log_path = :log_path, resumes_at = :resumes_at,
+            active_at = :active_at
         WHERE id = :id AND state = 'pending'
         """,
         **dispatch._asdict(),
     )
+
+
+def set_session(tx: Transaction, id: int, host: str, session_id: str | None) -> None:
+    """Record where its agent runs, or ran."""
+    update = "UPDATE dispatches SET host = :host, session_id = :session_id WHERE id = :id"
+    tx.execute(update, id=id, host=host, session_id=session_id)
 
 
 def find(tx: Transaction, id: int) -> Dispatch | None:

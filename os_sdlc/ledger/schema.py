@@ -23,7 +23,7 @@ from sqlalchemy import (
     text,
 )
 
-from os_sdlc.model import Activity, ImplementationState, Reason, Source, State
+from os_sdlc.model import Activity, Cause, ImplementationState, Reason, Source, State
 
 metadata = MetaData()
 
@@ -82,6 +82,7 @@ implementations = Table(
     Column("landed_commit", Text),
     _required("priority", BigInteger, server_default="0"),
     Column("landed_at", Time),
+    Column("paused_at", Time),
     _required("task", Text),
     Index("one_per_key", "key", "key_scope", unique=True),
     _one_of("state", ImplementationState),
@@ -130,11 +131,19 @@ dispatches = Table(
     Column("input_tokens", BigInteger),
     Column("output_tokens", BigInteger),
     Column("late_verdict", Text),
+    Column("cause", Text),
+    Column("resumes_at", Time),
+    Column("host", Text),
+    Column("session_id", Text),
+    Column("idle_seconds", Double),
+    Column("active_at", Time),
+    Column("last_note_id", BigInteger),  # the newest `told` event that its agent has been given
     Column("content", Text),
     Column("late_content", Text),
     _one_of("state", State),
     _one_of("activity", Activity),
     _one_of("reason", Reason),
+    _one_of("cause", Cause),
     _one_of("settled_by", Source),
     CheckConstraint("(state = 'pending') = (verdict IS NULL)", name="settled_has_a_verdict"),
     CheckConstraint("(state = 'pending') = (settled_at IS NULL)", name="settled_has_a_time"),
@@ -215,4 +224,12 @@ gates = Table(
     _partial("open_gates", "id", where="ended_at IS NULL"),
     _partial("gates_by_task", "task_id", where="task_id IS NOT NULL"),
     sqlite_autoincrement=True,
+)
+
+# It has one row while the whole ledger is paused.
+ledger_pause = Table(
+    "ledger_pause",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    _required("paused_at", Time),
 )

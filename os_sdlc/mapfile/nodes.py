@@ -6,7 +6,15 @@ from typing import NamedTuple, Protocol
 from os_sdlc.mapfile.fields import Fields
 from os_sdlc.model import ERROR, Node
 
-DEFAULT_KEYS = ("deadline_minutes", "max_visits", "remind", "host", "model")
+DEFAULT_KEYS = (
+    "deadline_minutes",
+    "max_visits",
+    "remind",
+    "host",
+    "model",
+    "effort",
+    "idle_minutes",
+)
 ROUTING_KEYS = ("edges", "max_visits")
 _MISSPELT_ERROR = ("eror", "erro", "errro", "erorr", "errror", "on_error", "onerror")
 
@@ -40,19 +48,23 @@ class Defaults(NamedTuple):
     remind: bool = False
     host: str | None = None
     model: str | None = None
+    effort: str | None = None
+    idle_minutes: float | None = None
 
     def under(self, fields: Fields, vocabulary: Vocabulary) -> "Defaults":
         """These defaults, overridden by what `fields` sets."""
         remind = fields.flag("remind")
         host = fields.choice("host", vocabulary.built_in_hosts, vocabulary.is_host) or self.host
-        # One host's model means nothing to another.
-        inherited_model = self.model if self.host in (None, host) else None
+        # One host's model and effort mean nothing to another.
+        inherited = self if self.host in (None, host) else Defaults()
         return Defaults(
             deadline_minutes=fields.minutes("deadline_minutes") or self.deadline_minutes,
             max_visits=fields.count("max_visits") or self.max_visits,
             remind=self.remind if remind is None else remind,
             host=host,
-            model=fields.word("model") or inherited_model,
+            model=fields.word("model") or inherited.model,
+            effort=fields.word("effort") or inherited.effort,
+            idle_minutes=fields.minutes("idle_minutes") or self.idle_minutes,
         )
 
 

@@ -49,6 +49,17 @@ class Reason(StrEnum):
     COMMAND_ERROR = auto()
     MAX_VISITS_EXCEEDED = auto()
     CANCELLED = auto()
+    STALLED = auto()
+
+
+class Cause(StrEnum):
+    """What lay behind a failure, by the word of the host or the runner, and never the agent's."""
+
+    USAGE_LIMIT = auto()
+    LOGGED_OUT = auto()
+    API_ERROR = auto()
+    BUDGET = auto()
+    INTERRUPTED = auto()  # its runner was
 
 
 class Source(StrEnum):
@@ -74,6 +85,7 @@ class Action(StrEnum):
     AWAIT_COMPLETION = auto()
     AWAIT_HUMAN = auto()
     AWAIT_DEPENDENCIES = auto()
+    PAUSED = auto()
     COMPLETE = auto()
     FAILED = auto()
     CANCELLED = auto()
@@ -93,6 +105,8 @@ class Node(NamedTuple):
     model: str | None = None
     remind: bool = False
     parent: str | None = None
+    effort: str | None = None
+    idle_minutes: float | None = None
 
     @property
     def stop(self) -> str:
@@ -161,6 +175,7 @@ class Implementation(NamedTuple):
     start_commit: str | None  # where its own change begins, once its worktree has been made
     landed_commit: str | None
     landed_at: datetime | None  # also set if it was found to change nothing
+    paused_at: datetime | None  # if it is paused by name; the whole ledger can be paused too
     task: str
 
     @property
@@ -202,6 +217,12 @@ class Dispatch(NamedTuple):
     log_path: str | None
     settled_at: datetime | None
     settled_by: str | None
+    cause: str | None  # a `Cause`, if it failed and one is known
+    resumes_at: datetime | None  # set while it is queued until a usage limit resets
+    host: str | None  # where its agent ran
+    session_id: str | None  # that host's name for the session
+    idle_seconds: float | None  # how long its agent may show no sign of life
+    active_at: datetime | None  # it does not count as idle before this time
 
     @property
     def pending(self) -> bool:
@@ -226,11 +247,14 @@ class Outcome(NamedTuple):
     content: str | None = None
     reason: Reason | None = None
     detail: str | None = None
+    cause: Cause | None = None
 
     @property
     def state(self) -> State:
         return State.FAILED if self.reason else State.COMPLETE
 
 
-def failure(reason: Reason, detail: str, content: str | None = None) -> Outcome:
-    return Outcome(ERROR, content, reason, detail)
+def failure(
+    reason: Reason, detail: str, content: str | None = None, *, cause: Cause | None = None
+) -> Outcome:
+    return Outcome(ERROR, content, reason, detail, cause)

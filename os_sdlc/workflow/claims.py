@@ -70,6 +70,8 @@ def bind(
         binding = binding._replace(misses=0, search_at=None, seen_state=None, seen_at=None)
     if binding != known:
         bindings.save(tx, binding)
+    if binding.host and binding.session_id != known.session_id:
+        dispatches.set_session(tx, dispatch.id, binding.host, binding.session_id)
     if dispatch.pending and binding.agent_id != known.agent_id:
         events.append(tx, dispatch, "bound", source, now, binding.agent_id or "")
     if dispatch.started_at is None:

@@ -7,7 +7,7 @@ from functools import partial
 
 from os_sdlc.ledger import dispatches, gates
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Dispatch, Outcome, Reason, Source, Worker, failure
+from os_sdlc.model import Cause, Dispatch, Outcome, Reason, Source, Worker, failure
 from os_sdlc.system.locks import discard, is_held
 from os_sdlc.text import duration
 from os_sdlc.workflow.settling import UNSETTLED, settle
@@ -78,4 +78,8 @@ def _overdue(dispatch: Dispatch) -> Outcome:
 def _lost(dispatch: Dispatch) -> Outcome:
     if dispatch.worker == Worker.COMMAND:
         return failure(Reason.COMMAND_ERROR, "its gate died before the command had ended")
-    return failure(Reason.STOPPED_WITHOUT_SETTLEMENT, f"{UNSETTLED}: its runner died")
+    if dispatch.resumes_at:
+        detail = f"{UNSETTLED}: its runner died while it waited for a usage limit to reset"
+        return failure(Reason.STOPPED_WITHOUT_SETTLEMENT, detail, cause=Cause.USAGE_LIMIT)
+    detail = f"{UNSETTLED}: its runner died"
+    return failure(Reason.STOPPED_WITHOUT_SETTLEMENT, detail, cause=Cause.INTERRUPTED)

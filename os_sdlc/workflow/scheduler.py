@@ -9,7 +9,7 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from os_sdlc.ledger import dependencies, dispatches, implementations, maps
+from os_sdlc.ledger import dependencies, dispatches, implementations, maps, pauses
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.dependencies import Predecessor
 from os_sdlc.model import PASS, Dispatch, Implementation, Map, Node, Source, Worker
@@ -65,9 +65,15 @@ def due(tx: Transaction, implementation: Implementation) -> list[Node]:
     """The nodes that routing has reached, and that this machine has yet to hand out."""
     if not _is_active_here(tx, implementation) or waits_for(tx, implementation):
         return []
+    if is_paused(tx, implementation) and not _has_a_first_question(tx, implementation):
+        return []
     given = dispatches.of_visit(tx, implementation.id, implementation.visit)
     work = work_at(maps.of(tx, implementation), implementation.node)
     return [node for node in work if node.name not in given]
+
+
+def is_paused(tx: Transaction, implementation: Implementation) -> bool:
+    return bool(implementation.paused_at) or pauses.ledger_is_paused(tx)
 
 
 def _is_active_here(tx: Transaction, implementation: Implementation) -> bool:

@@ -9,6 +9,7 @@ from os_sdlc.ledger.connection import Transaction, storable
 from os_sdlc.model import (
     ERROR,
     MAX_TEXT_BYTES,
+    Cause,
     Dispatch,
     Node,
     Outcome,
@@ -174,17 +175,20 @@ def agent_ended(
     tx: Transaction,
     dispatch: Dispatch,
     message: str,
-    cause: str | None,
+    error: str | None,
     source: Source,
     now: datetime,
+    cause: Cause | None = None,
 ) -> None:
-    """A locked dispatch's agent is known to have ended; `cause` says how, if not by choice."""
+    """A locked dispatch's agent is known to have ended; `error` says how, if not by choice."""
     if dispatch.pending and (outcome := handoff_in(tx, dispatch, message)):
         settle(tx, dispatch, outcome, source, now)
         return
     keep_final_message(tx, dispatch, message, source, now)
-    detail = f"{UNSETTLED}: {one_line(cause)}" if cause else UNSETTLED
-    settle(tx, dispatch, failure(Reason.STOPPED_WITHOUT_SETTLEMENT, detail), source, now)
+    detail = f"{UNSETTLED}: {one_line(error)}" if error else UNSETTLED
+    settle(
+        tx, dispatch, failure(Reason.STOPPED_WITHOUT_SETTLEMENT, detail, cause=cause), source, now
+    )
 
 
 def keep_final_message(

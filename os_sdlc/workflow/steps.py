@@ -74,7 +74,7 @@ def steps_of(tx: Transaction, implementation: Implementation, now: datetime) -> 
 
 
 def may_still_work(dispatch: Dispatch) -> bool:
-    cut_off = dispatch.reason in (Reason.DEADLINE_EXCEEDED, Reason.CANCELLED)
+    cut_off = dispatch.reason in (Reason.DEADLINE_EXCEEDED, Reason.STALLED, Reason.CANCELLED)
     return cut_off and dispatch.worker == Worker.AGENT
 
 

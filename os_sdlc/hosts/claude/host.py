@@ -10,6 +10,7 @@ from os_sdlc.hosts.host import Host, Identity
 
 if TYPE_CHECKING:
     from os_sdlc.hosts.launch import Launch
+    from os_sdlc.hosts.narration import Narrator
     from os_sdlc.hosts.parts import Hooks, Setup, Transcripts
     from os_sdlc.hosts.session import Session
 
@@ -40,6 +41,14 @@ class ClaudeCode(Host):
     def check_login(self, arguments: Sequence[str]) -> None:
         if '"loggedIn": false' in self.ask("auth", "status").stdout:
             raise Problem("host_logged_out", "Claude Code is not logged in", "claude auth login")
+
+    def narrator(self) -> "Narrator":
+        from os_sdlc.hosts.claude.narration import ClaudeNarrator
+
+        return ClaudeNarrator()
+
+    def open_command(self, session_id: str) -> list[str]:
+        return ["claude", "--resume", session_id]
 
     def identity(self, environment: Mapping[str, str]) -> Identity | None:
         session_id = environment.get("CLAUDE_CODE_SESSION_ID")  # its subagents have the same

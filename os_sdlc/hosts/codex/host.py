@@ -10,6 +10,7 @@ from os_sdlc.hosts.host import Host, Identity
 
 if TYPE_CHECKING:
     from os_sdlc.hosts.launch import Launch
+    from os_sdlc.hosts.narration import Narrator
     from os_sdlc.hosts.parts import Hooks, Setup, Transcripts
     from os_sdlc.hosts.session import Session
 
@@ -42,6 +43,14 @@ class Codex(Host):
         elsewhere = settings.get("model_provider", "openai") != "openai" or "--oss" in arguments
         if not elsewhere and not os.environ.get("CODEX_API_KEY"):
             raise Problem("host_logged_out", "Codex is not logged in", "codex login")
+
+    def narrator(self) -> "Narrator":
+        from os_sdlc.hosts.codex.narration import CodexNarrator
+
+        return CodexNarrator()
+
+    def open_command(self, session_id: str) -> list[str]:
+        return ["codex", "resume", session_id]
 
     def identity(self, environment: Mapping[str, str]) -> Identity | None:
         thread_id = environment.get("CODEX_THREAD_ID")

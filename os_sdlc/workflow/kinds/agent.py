@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 class Agent(Kind):
     name = label = "agent"
     worker = Worker.AGENT
-    keys = ("agent", "prompt", "prompt_file", "host", "model", "remind", "deadline_minutes")
+    keys = (
+        *("agent", "prompt", "prompt_file", "host", "model", "effort"),
+        *("remind", "deadline_minutes", "idle_minutes"),
+    )
     is_default = True
     may_be_branch = True
     shape = ("(", ")", "shape=box, style=rounded")
@@ -28,6 +31,8 @@ class Agent(Kind):
             agent=fields.word("agent"),
             host=defaults.host,
             model=defaults.model,
+            effort=defaults.effort,
+            idle_minutes=defaults.idle_minutes,
             remind=defaults.remind,
         )
 

@@ -1,0 +1,7 @@
+"""Claude's logs and transcripts, in words."""
+
+from os_sdlc.hosts.narration import Narrator
+
+
+class ClaudeNarrator(Narrator):
+    pass

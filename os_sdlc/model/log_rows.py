@@ -1,0 +1,7 @@
+"""What `logs --json` prints."""
+
+from typing import TypedDict
+
+
+class Logs(TypedDict):
+    implementation_id: int
