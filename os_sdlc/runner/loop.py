@@ -11,7 +11,7 @@ from os_sdlc.gates.supervision import OUTAGE_SECONDS
 from os_sdlc.ledger import dispatches, implementations, maps
 from os_sdlc.model import Dispatch, Implementation, Map, Worker
 from os_sdlc.runner.step_runner import StepRunner
-from os_sdlc.workflow import scheduler
+from os_sdlc.workflow import offers, scheduler
 from os_sdlc.workflow.machines import require_here
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
 from os_sdlc.workflow.trouble import concerns_all, in_words, may_pass
@@ -139,7 +139,7 @@ class Run:
         """Run its steps if it can move. Return whether it does, or could soon."""
         id = implementation.id
         with self._ledger.reading() as tx:
-            offer = scheduler.offer(tx, implementation, self._step_runner.workers, now)
+            offer = offers.offer(tx, implementation, self._step_runner.workers, now)
             moved_on = implementations.get(tx, id) != implementation
         if offer.waits_for:
             self._say_that_we_wait(offer.waits_for)

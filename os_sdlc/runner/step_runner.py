@@ -21,7 +21,7 @@ from os_sdlc.runner.room import Room
 from os_sdlc.runner.scribe import Scribe
 from os_sdlc.text import one_line
 from os_sdlc.workflow.machines import require_here
-from os_sdlc.workflow.scheduler import hand_out_to_runner
+from os_sdlc.workflow.offers import hand_out_to_runner
 from os_sdlc.workflow.settling import node_of
 
 Job = AgentJob | CommandJob

@@ -5,18 +5,16 @@
 """
 
 import sys
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import NamedTuple
 
 from os_sdlc.ledger import dependencies, dispatches, implementations, maps, pauses
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.dependencies import Predecessor
-from os_sdlc.model import PASS, Dispatch, Implementation, Map, Node, Source, Worker
-from os_sdlc.system.locks import is_held
+from os_sdlc.model import Dispatch, Implementation, Node, Source, Worker
 from os_sdlc.workflow import order
 from os_sdlc.workflow.advancing import begin, is_a_question, open_dispatch
-from os_sdlc.workflow.kinds import is_preparation, kind_of, work_at
+from os_sdlc.workflow.kinds import work_at
 from os_sdlc.workflow.trouble import warn_and_go_on
 
 
@@ -24,7 +22,7 @@ def queue(tx: Transaction, ids: Sequence[int]) -> list[Implementation]:
     """Those named, or else all, that are active on this machine, in turn. Some may be waiting."""
     named = [implementations.get(tx, id) for id in dict.fromkeys(ids)]
     found = named or implementations.active(tx)
-    return in_turn(tx, [each for each in found if _is_active_here(tx, each)])
+    return in_turn(tx, [each for each in found if is_active_here(tx, each)])
 
 
 def in_turn(tx: Transaction, found: Sequence[Implementation]) -> list[Implementation]:
@@ -63,9 +61,9 @@ def first_in_line(tx: Transaction, ids: Iterable[int]) -> set[int]:
 
 def due(tx: Transaction, implementation: Implementation) -> list[Node]:
     """The nodes that routing has reached, and that this machine has yet to hand out."""
-    if not _is_active_here(tx, implementation) or waits_for(tx, implementation):
+    if not is_active_here(tx, implementation) or waits_for(tx, implementation):
         return []
-    if is_paused(tx, implementation) and not _has_a_first_question(tx, implementation):
+    if is_paused(tx, implementation) and not has_a_first_question(tx, implementation):
         return []
     given = dispatches.of_visit(tx, implementation.id, implementation.visit)
     work = work_at(maps.of(tx, implementation), implementation.node)
@@ -76,7 +74,7 @@ def is_paused(tx: Transaction, implementation: Implementation) -> bool:
     return bool(implementation.paused_at) or pauses.ledger_is_paused(tx)
 
 
-def _is_active_here(tx: Transaction, implementation: Implementation) -> bool:
+def is_active_here(tx: Transaction, implementation: Implementation) -> bool:
     return implementation.active and tx.location.is_home_of(implementation)
 
 
@@ -91,14 +89,14 @@ def hand_out(
     given: list[Dispatch] = []
     for each in in_turn(tx, locked):
         nodes = due(tx, each)
-        if nodes and _has_a_first_question(tx, each):
+        if nodes and has_a_first_question(tx, each):
             begin(tx, each, source, now)
         else:
-            given += _give(tx, each, nodes[: room - len(given)], source, now)
+            given += give(tx, each, nodes[: room - len(given)], source, now)
     return given
 
 
-def _give(
+def give(
     tx: Transaction,
     implementation: Implementation,
     nodes: Sequence[Node],
@@ -110,7 +108,7 @@ def _give(
     return [open_dispatch(tx, implementation, node, source, now) for node in nodes]
 
 
-def _has_a_first_question(tx: Transaction, implementation: Implementation) -> bool:
+def has_a_first_question(tx: Transaction, implementation: Implementation) -> bool:
     """Beginning such a one puts its question, which needs no room and no worker."""
     return not implementation.begun and is_a_question(
         maps.of(tx, implementation), implementation.node
@@ -126,7 +124,7 @@ def hand_out_if_due(
         ready: list[int] = []
         for each in unblocked(tx, queue(tx, ids)):
             with warn_and_go_on(ledger, each.id):
-                if _has_a_first_question(tx, each):
+                if has_a_first_question(tx, each):
                     ready.append(each.id)
                 elif room > 0 and (nodes := due(tx, each)):
                     ready.append(each.id)
@@ -146,69 +144,3 @@ def _room(tx: Transaction, limit: int | None) -> int:
     if limit is None:
         return sys.maxsize
     return max(0, limit - sum(each.worker != Worker.PERSON for each in dispatches.pending(tx)))
-
-
-class Offer(NamedTuple):
-    """What a runner could start in one implementation."""
-
-    untaken: list[Dispatch]  # handed out, but nobody has started them
-    due: list[Node]
-    waits_for: Dispatch | None  # what somebody else has, if that is why nothing is offered
-
-    @property
-    def size(self) -> int:
-        return len(self.untaken) + len(self.due)
-
-
-def offer(
-    tx: Transaction, implementation: Implementation, workers: Container[str | None], now: datetime
-) -> Offer:
-    """The work there is for a runner that can start these workers."""
-    if not _is_active_here(tx, implementation):
-        return Offer([], [], None)
-    handed_out = dispatches.open_in(tx, implementation)
-    untaken = [each for each in handed_out if each.worker in workers and not each.taken(now)]
-    map = maps.of(tx, implementation)
-    nodes = [node for node in due(tx, implementation) if _is_for(workers, map, node)]
-    if not (untaken or nodes):
-        return Offer([], [], next((each for each in handed_out if each.taken(now)), None))
-    if earlier := _earlier_step_still_running(tx, implementation):
-        return Offer([], [], earlier)
-    return Offer(untaken, nodes, None)
-
-
-def _is_for(workers: Container[str | None], map: Map, node: Node) -> bool:
-    """Whether a runner of these workers takes the node. Any runner can put a first question."""
-    if is_preparation(node.kind):  # or a runner with no agents would prepare the whole backlog
-        return any(_is_for(workers, map, each) for each in work_at(map, node.target(PASS)))
-    worker = kind_of(node).worker
-    return worker in workers or worker == Worker.PERSON
-
-
-def hand_out_to_runner(
-    tx: Transaction,
-    implementation_id: int,
-    workers: Container[str | None],
-    make_room: Callable[[int], int],
-    now: datetime,
-) -> list[Dispatch]:
-    """The dispatches for the runner to claim in this transaction.
-
-    `make_room` is told how many there could be, and returns how many the runner can take.
-    """
-    implementation = implementations.get(tx, implementation_id, lock=True)
-    offered = offer(tx, implementation, workers, now)
-    if offered.due and _has_a_first_question(tx, implementation):
-        begin(tx, implementation, Source.RUNNER, now)
-        return []
-    room = make_room(offered.size)
-    untaken = offered.untaken[:room]
-    nodes = offered.due[: room - len(untaken)]
-    return untaken + _give(tx, implementation, nodes, Source.RUNNER, now)
-
-
-def _earlier_step_still_running(tx: Transaction, implementation: Implementation) -> Dispatch | None:
-    """A dispatch that has ended, but whose process may still change the directory."""
-    recent = dispatches.leading_up_to(tx, implementation)
-    earlier = (each for each in recent if each.visit < implementation.visit)
-    return next((each for each in earlier if each.lock_path and is_held(each.lock_path)), None)
