@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from os_sdlc.hosts.launch import Launch
     from os_sdlc.hosts.narration import Narrator
     from os_sdlc.hosts.parts import Hooks, Setup, Transcripts
-    from os_sdlc.hosts.session import Session
+    from os_sdlc.hosts.session import Report, Session
 
 
 class Identity(NamedTuple):
@@ -44,6 +44,15 @@ class Host(ABC):
         from os_sdlc.hosts.session import PlainSession
 
         return PlainSession(brief)
+
+    def explain_exit(self, report: "Report", status: int, stderr_tail: str) -> "Report":
+        """The session's own report, with the error and the cause that the agent's exit adds.
+
+        It is called once, after the agent has exited by itself, whatever the status.
+        """
+        from os_sdlc.hosts.exits import explain
+
+        return explain(report, status, stderr_tail)
 
     def check_launch(self, launch: "Launch") -> None:
         """Raise if the agent can't start, or would lose a restriction that the person set."""

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
+from os_sdlc.hosts.causes import Diagnosis
 from os_sdlc.hosts.json_fields import json_lines
 from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.model import MAX_TEXT_BYTES, Cause, Json
@@ -31,6 +32,9 @@ class Report(NamedTuple):
     cause: Cause | None = None  # of the error
     can_be_waited_out: bool = False  # it is a usage limit that resets, unlike spent credits
     resets_at: datetime | None = None
+
+    def explained_by(self, diagnosis: Diagnosis) -> "Report":
+        return self._replace(**diagnosis._asdict())
 
     @property
     def exhausted(self) -> bool:

@@ -1,0 +1,46 @@
+"""What a program's exit says, when all that we know of it is a status and plain text."""
+
+import os
+import re
+
+from os_sdlc.hosts import causes
+from os_sdlc.hosts.causes import Diagnosis
+from os_sdlc.hosts.session import Report
+
+_LIMIT = causes.whole(f"{causes.SPENT_WORDS}|{causes.LIMIT_WORDS}")
+# Stdout is also where an agent talks, so there the words must open a line, as an error's do.
+_OPENS_A_LINE = rf"(?m)^((API )?error: )?(you['\u2019]ve |you have |you |your )?{_LIMIT}"
+_RESET = r"resets_at: *([0-9]{1,12})(\.[0-9]+)?"
+
+
+def explain(report: Report, status: int, stderr_tail: str) -> Report:
+    if not report.cause:
+        report = report.explained_by(_diagnosis(report, status, stderr_tail))
+    return with_error(report, status, stderr_tail)
+
+
+def with_error(report: Report, status: int, stderr_tail: str) -> Report:
+    """The report, with its last line as the error if it failed without giving one."""
+    if not status or report.error:
+        return report
+    lines = [*_lines(report.message), *_lines(stderr_tail)]
+    last = next((line for line in reversed(lines) if not re.fullmatch(_RESET, line)), "")
+    return report._replace(error=f"exit {status}: {last}".rstrip(": "))
+
+
+def _diagnosis(report: Report, status: int, stderr_tail: str) -> Diagnosis:
+    if status == os.EX_TEMPFAIL:
+        last_lines = [*_lines(stderr_tail)[-1:], *_lines(report.message)[-1:]]
+        reset = next(filter(None, (re.fullmatch(_RESET, line) for line in last_lines)), None)
+        return causes.LIMIT_THAT_RESETS._replace(resets_at=causes.time_at(reset and int(reset[1])))
+    if report.error:
+        return causes.by_wording(report.error)
+    on_stderr = re.search(_LIMIT, stderr_tail, re.IGNORECASE)
+    if status and (on_stderr or re.search(_OPENS_A_LINE, report.message, re.IGNORECASE)):
+        # A guess is reason enough to start no more agents, but not to run this one again.
+        return causes.NOTHING_LEFT_TO_SPEND
+    return causes.UNEXPLAINED
+
+
+def _lines(text: str) -> list[str]:
+    return [line.strip() for line in text.split("\n") if line.strip()]
