@@ -1,7 +1,8 @@
 """A scripted model, served as the Anthropic Messages API and the OpenAI Responses API.
 
 Each conversation is played by a generator. It yields replies, and is sent what the host has said
-since its last one. `cast` picks the generator from the conversation's prompt.
+since its last one. `cast` picks the generator from the conversation's prompt. A reply is a `Say`, a
+`Call`, or one of `refusals`. A resumed session goes on with the generator that it had.
 """
 
 import json
@@ -11,7 +12,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
-ERRORS = {400: "invalid_request_error", 429: "rate_limit_error"}
+from tests.hosts.refusals import Fail, Refusal
 
 
 class Say(NamedTuple):
@@ -24,10 +25,6 @@ class Call(NamedTuple):
     input: dict | str
     input_tokens: int = 100  # a huge number makes the host compact
     remark: str = ""  # what the model says before it calls
-
-
-class Fail(NamedTuple):
-    status: int
 
 
 def text_of(value):
@@ -95,20 +92,21 @@ class Handler(BaseHTTPRequestHandler):
             elif path == "/v1/responses":
                 self._codex(body)
             else:
-                self._fail(404)
+                self._refuse(Fail(404), None)
 
     def _ask(self, conversation, host, items, is_ours):
         since = max((at + 1 for at, item in enumerate(items) if is_ours(item)), default=0)
         return self.server.model.reply(conversation, host, text_of(items[since:]))
 
-    def _fail(self, status):
-        error = {"type": ERRORS.get(status, "api_error"), "message": f"scripted error {status}"}
-        self._start(status, "application/json")
+    def _refuse(self, refusal, host):
+        status, error, headers = refusal.response(host)
+        self._start(status, "application/json", headers)
         self.wfile.write(json.dumps({"type": "error", "error": error}).encode())
 
-    def _start(self, status, content_type):
+    def _start(self, status, content_type, headers=None):
         self.send_response(status)
-        self.send_header("Content-Type", content_type)
+        for name, value in {"Content-Type": content_type, **(headers or {})}.items():
+            self.send_header(name, str(value))
         self.end_headers()
 
     def _stream(self, events):
@@ -125,8 +123,8 @@ class Handler(BaseHTTPRequestHandler):
             who = (self.headers.get(f"x-claude-code-{each}-id") for each in ("agent", "session"))
             conversation = next(filter(None, who))
             reply = self._ask(conversation, "claude", messages, lambda m: m["role"] == "assistant")
-        if isinstance(reply, Fail):
-            return self._fail(reply.status)
+        if isinstance(reply, Refusal):
+            return self._refuse(reply, "claude")
         blocks = []
         if isinstance(reply, Say) or reply.remark:
             text = reply.text if isinstance(reply, Say) else reply.remark
@@ -160,8 +158,8 @@ class Handler(BaseHTTPRequestHandler):
             return item.get("role") == "assistant" or item["type"].endswith("_call")
 
         reply = self._ask(self.headers["thread-id"], "codex", body["input"], is_ours)
-        if isinstance(reply, Fail):
-            return self._fail(reply.status)
+        if isinstance(reply, Refusal):
+            return self._refuse(reply, "codex")
         if isinstance(reply, Say):
             item = codex_message(reply.text, "final_answer")
         elif isinstance(reply.input, str):

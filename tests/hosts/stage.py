@@ -77,6 +77,10 @@ class Stage:
             "CLAUDE_CODE_MAX_RETRIES": "0",
         }
 
+    def use_a_plan(self):
+        """Log Claude Code in as a subscriber, since an API key has no plan limits."""
+        self.environment["CLAUDE_CODE_OAUTH_TOKEN"] = self.environment.pop("ANTHROPIC_API_KEY")
+
     def spawn(self, cast, *command):
         if command[0] == "codex":  # a person's own session, with the line that `setup` asks for
             (Path.home() / ".profile").write_text(f'export PATH="$PATH:{BIN}"\n')
