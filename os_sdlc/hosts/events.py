@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
+from os_sdlc.model import Cause
+
 
 class Agent(NamedTuple):
     host: str
@@ -84,8 +86,9 @@ class Ended(NamedTuple):
 
     agent: Agent
     message: str = ""
-    cause: str | None = None
+    cause: str | None = None  # in words
     orchestrator_hears: bool = True
+    diagnosis: Cause | None = None  # the cause as the ledger names it, if the host's fields tell
 
 
 class SessionOver(NamedTuple):

@@ -1,8 +1,7 @@
 """What a brief holds besides its own task's handoffs."""
 
-from typing import NamedTuple
-
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.notes import Note
 from os_sdlc.model import Dispatch
 
 _EARLIER_AGENTS_WORK = """
@@ -10,11 +9,6 @@ _EARLIER_AGENTS_WORK = """
     WHERE implementation_id = :implementation AND visit < :visit
       AND worker = 'agent' AND state = 'complete'
 """
-
-
-class Note(NamedTuple):
-    source: str
-    text: str
 
 
 def follows_an_agent(tx: Transaction, dispatch: Dispatch) -> bool:
@@ -28,7 +22,7 @@ def unheeded_notes(tx: Transaction, dispatch: Dispatch) -> list[Note]:
     query = f"""
         WITH own AS (
             SELECT id, kind, dispatch_id FROM events WHERE implementation_id = :implementation)
-        SELECT source, content FROM events
+        SELECT id, source, content FROM events
         WHERE implementation_id = :implementation AND kind = 'noted' AND NOT EXISTS (
             SELECT 1 FROM own WHERE own.kind = 'dispatched' AND (
                 (own.id < events.id AND own.dispatch_id = :id)
@@ -38,7 +32,7 @@ def unheeded_notes(tx: Transaction, dispatch: Dispatch) -> list[Note]:
     rows = tx.rows(
         query, implementation=dispatch.implementation_id, visit=dispatch.visit, id=dispatch.id
     )
-    return [Note(source, text) for source, text in rows if text]
+    return [Note(id, source, text) for id, source, text in rows if text]
 
 
 def last_handoff(tx: Transaction, implementation_id: int) -> int | None:

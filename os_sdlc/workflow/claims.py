@@ -7,7 +7,8 @@ from os_sdlc.errors import Problem
 from os_sdlc.ledger import bindings, dispatches, events
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Activity, Dispatch, Source
+from os_sdlc.model import Activity, Dispatch, Source, Worker
+from os_sdlc.workflow.telling import mark_delivered
 
 RUNNER = "runner"  # the identity that the runner shares with the agents that it launches
 
@@ -25,6 +26,8 @@ def claim(
     claimed = start_clock(dispatch, now)._replace(claimed_by=next(iter(identities), ""))
     dispatches.save_if_pending(tx, claimed)
     events.append(tx, dispatch, "claimed", source, now, claimed.claimed_by or "")
+    if dispatch.worker == Worker.AGENT:
+        mark_delivered(tx, dispatch, "in its brief", source, now)
     return claimed
 
 

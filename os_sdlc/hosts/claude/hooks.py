@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from os_sdlc.hosts import hook_format, records
 from os_sdlc.hosts.claude import transcripts
+from os_sdlc.hosts.claude.causes import cause_of
 from os_sdlc.hosts.claude.tasks import started, unfinished
 from os_sdlc.hosts.events import (
     Agent,
@@ -37,8 +38,7 @@ def events_in(name: str, payload: Payload) -> list[Event]:
     if name in ("Stop", "SubagentStop"):
         return _stop(payload, agent)
     if name == "StopFailure":
-        cause = f"{payload.text('error') or 'API error'}: {payload.text('last_assistant_message')}"
-        return [Ended(agent, cause=cause.rstrip(": "), orchestrator_hears=False)]
+        return [_failure(payload, agent)]
     found = hook_format.common_events(name, payload, agent)
     if name == "UserPromptSubmit":
         return found + _notices(payload)
@@ -67,6 +67,12 @@ def _subagent(payload: Payload, agent_id: str, launched_for: int | None = None) 
         transcript = f"{folder}/subagents/agent-{agent_id}.jsonl"
     launched_for = launched_for or marked_dispatch(transcripts.launch_prompt(transcript))
     return Agent("claude", payload.text("session_id"), agent_id, transcript or None, launched_for)
+
+
+def _failure(payload: Payload, agent: Agent) -> Ended:
+    error, words = payload.text("error"), payload.text("last_assistant_message")
+    cause = f"{error or 'API error'}: {words}".rstrip(": ")
+    return Ended(agent, cause=cause, orchestrator_hears=False, diagnosis=cause_of(error, words))
 
 
 def _stop(payload: Payload, agent: Agent) -> list[Event]:

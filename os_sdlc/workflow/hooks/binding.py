@@ -98,7 +98,8 @@ def note_background(tx: Transaction, event: Backgrounded, now: datetime) -> None
 
 
 def note_life(tx: Transaction, agent: Agent, now: datetime) -> None:
-    if dispatch := dispatch_of(tx, agent, now):
+    # Only the runner ends a wait for a usage limit: it has to restart the clock.
+    if (dispatch := dispatch_of(tx, agent, now)) and not dispatch.resumes_at:
         claims.set_activity(tx, dispatch, Activity.WORKING, Source.HOOK, now)
 
 

@@ -38,9 +38,15 @@ def stop(tx: Transaction, event: Stopping, now: datetime) -> Reply | None:
         return None
     if dispatch.pending and not open_gates and (reminder := _reminder(tx, dispatch, event, now)):
         return reminder
-    cause = "its gate was still running" if open_gates else None
-    agent_ended(tx, dispatch, event.message, cause, Source.HOOK, now)
+    if not _is_the_runners(dispatch):
+        cause = "its gate was still running" if open_gates else None
+        agent_ended(tx, dispatch, event.message, cause, Source.HOOK, now)
     return None
+
+
+def _is_the_runners(dispatch: Dispatch) -> bool:
+    """The runner sees its agent exit and knows why, and may wait a usage limit out."""
+    return dispatch.lock_path is not None
 
 
 def _reminder(tx: Transaction, dispatch: Dispatch, event: Stopping, now: datetime) -> Reply | None:
@@ -60,8 +66,9 @@ def _reminder(tx: Transaction, dispatch: Dispatch, event: Stopping, now: datetim
 
 def end(tx: Transaction, event: Ended, now: datetime) -> Dispatch | None:
     """Return the agent's dispatch, if it has one."""
-    if dispatch := dispatch_of(tx, event.agent, now):
-        agent_ended(tx, dispatch, event.message, event.cause, Source.HOOK, now)
+    dispatch = dispatch_of(tx, event.agent, now)
+    if dispatch and not _is_the_runners(dispatch):
+        agent_ended(tx, dispatch, event.message, event.cause, Source.HOOK, now, event.diagnosis)
     return dispatch
 
 

@@ -1,0 +1,50 @@
+"""Notes for a task's agents. Each agent gets each once: in its brief, or while it works."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from os_sdlc.ledger import dispatches, events, implementations, notes
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.notes import Note
+from os_sdlc.model import Dispatch, Source
+from os_sdlc.workflow.passages import WHO_WROTE, Passage, fit
+
+_BUDGET = 8_000  # the hosts show this much of a hook's words whole
+_MAX_NOTES = 20
+
+
+def undelivered(tx: Transaction, dispatch: Dispatch, source: Source, now: datetime) -> str:
+    """The words for the notes that its agent lacks, which then count as delivered; or nothing."""
+    dispatch = dispatches.lock(tx, dispatch.id)
+    if not (new := mark_delivered(tx, dispatch, "while it worked", source, now)):
+        return ""
+    directory = implementations.get(tx, dispatch.implementation_id).directory
+    whole = tx.location.seen_from(directory).command("brief", dispatch.id, "--full")
+    opening = (
+        f"os-sdlc: this was added to the brief of your dispatch, {dispatch.id}, with `os-sdlc tell`. "
+        f"Take it into account, and go on with your step. {WHO_WROTE}"
+    )
+    return fit([opening, *quoted_notes(new, whole)], _BUDGET)
+
+
+def mark_delivered(
+    tx: Transaction, dispatch: Dispatch, how: str, source: Source, now: datetime
+) -> list[Note]:
+    """Log that a locked dispatch's agent is being given the notes that it lacks. Return them."""
+    if new := notes.not_given(tx, dispatch) if dispatch.pending else []:
+        notes.set_last_given(tx, dispatch, new[-1])
+        count = "a note" if len(new) == 1 else f"{len(new)} notes"
+        events.append(tx, dispatch, "delivered", source, now, f"{count}, {how}")
+    return new
+
+
+def quoted_notes(given: Sequence[Note], whole: str, *, full: bool = False) -> list[str | Passage]:
+    """`whole` is the command that prints them all, uncut."""
+    parts: list[str | Passage] = []
+    if not full and len(given) > _MAX_NOTES:
+        parts.append(f"\n[{len(given) - _MAX_NOTES} more are left out. `{whole}` has all.]")
+        given = given[-_MAX_NOTES:]
+    for note in given:
+        author = "a person" if note.source == Source.PERSON else "an agent"
+        parts += [f'\n<handoff from="{author}">', Passage(note.text.strip(), whole), "</handoff>"]
+    return parts
