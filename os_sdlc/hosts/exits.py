@@ -16,10 +16,17 @@ _RESET = r"resets_at: *([0-9]{1,12})(\.[0-9]+)?"
 def explain(report: Report, status: int, stderr_tail: str) -> Report:
     if not report.cause:
         report = report.explained_by(_diagnosis(report, status, stderr_tail))
-    return with_error(report, status, stderr_tail)
+    return _with_error(report, status, stderr_tail)
 
 
-def with_error(report: Report, status: int, stderr_tail: str) -> Report:
+def explain_by_stderr(report: Report, status: int, stderr_tail: str) -> Report:
+    """For a host that reports its own errors, except those that keep it from beginning a turn."""
+    if status and not (report.error or report.message or report.session_id):
+        report = report.explained_by(causes.by_wording("".join(_lines(stderr_tail)[-1:])))
+    return _with_error(report, status, stderr_tail)
+
+
+def _with_error(report: Report, status: int, stderr_tail: str) -> Report:
     """The report, with its last line as the error if it failed without giving one."""
     if not status or report.error:
         return report

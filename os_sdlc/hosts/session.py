@@ -97,8 +97,9 @@ class PlainSession(OneWaySession):
 class JsonLinesSession(OneWaySession, ABC):
     """For a host that prints a JSON object on each line."""
 
-    def __init__(self, brief: str) -> None:
+    def __init__(self, brief: str, *, saved: bool = True) -> None:
         super().__init__(brief)
+        self._saved = saved  # whether the host keeps the session, so that it can be resumed
         self._report = Report()
         self._line = bytearray()
 
@@ -123,6 +124,11 @@ class JsonLinesSession(OneWaySession, ABC):
         for event in json_lines(self._line.decode(errors="replace")):
             self._line.clear()
             self._take(event)
+
+    def _began(self, session_id: str) -> None:
+        # It will be put on a command line, and in a pattern for a file's name.
+        if self._saved and re.fullmatch(r"\w[\w-]{0,127}", session_id):
+            self._report = self._report._replace(session_id=session_id)
 
     def _said(self, text: str, *, conclusive: bool) -> None:
         """Make `text` the last message, unless it is blank."""

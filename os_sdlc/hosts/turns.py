@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from os_sdlc.model import Json
+from os_sdlc.model import Cause, Json
 
 
 class TurnState(StrEnum):
@@ -22,6 +22,7 @@ class Turn(NamedTuple):
     calling: str | None = None  # the tool whose result it waits for
     handed_back: bool = False  # whether a tool call ended it
     host: str | None = None
+    cause: Cause | None = None  # of a failed one
 
     @property
     def ended(self) -> bool:

@@ -87,7 +87,7 @@ def _located(binding: Binding, dispatch: Dispatch, now: datetime, skew: timedelt
 
 
 def last_words(turn: Turn) -> tuple[str, str | None]:
-    """The agent's final message, and the cause if it did not end by choice."""
+    """The agent's final message, and the error if it did not end by choice."""
     if turn.state == TurnState.FAILED:
         return "", turn.message or "API error"
     return turn.message, "it was interrupted" if turn.state == TurnState.ABORTED else None

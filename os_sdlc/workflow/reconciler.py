@@ -44,8 +44,9 @@ def _apply(tx: Transaction, before: Binding, inspection: Inspection, now: dateti
     if inspection.answered:
         claims.set_activity(tx, dispatch, Activity.WORKING, Source.RECONCILER, now)
     elif inspection.ending:
-        message, cause = last_words(inspection.ending)
+        message, error = last_words(inspection.ending)
         if not inspection.in_time:
             keep_final_message(tx, dispatch, message, Source.RECONCILER, now)
         elif inspection.quiet:
-            agent_ended(tx, dispatch, message, cause, Source.RECONCILER, now)
+            cause = inspection.ending.cause
+            agent_ended(tx, dispatch, message, error, Source.RECONCILER, now, cause)

@@ -27,9 +27,12 @@ def of_result(result: Json, failed_reply: Json, limit: Json, text: str) -> Diagn
     failed_request = error or status or reason == "api_error"
     found = _of_request(error, status, text) if failed_request else causes.by_wording(text)
     limit = part(details, "rate_limit_info") or limit
-    if found.can_be_waited_out and limit.get("status") == "rejected":
-        return found._replace(resets_at=causes.time_at(limit.get("resetsAt")))
-    return found
+    if found.cause != Cause.USAGE_LIMIT or limit.get("status") != "rejected":
+        return found
+    if limit.get("rateLimitType") == "overage":  # what is paid for beyond the plan
+        return causes.NOTHING_LEFT_TO_SPEND
+    resets_at = causes.time_at(limit.get("resetsAt"))
+    return causes.LIMIT_THAT_RESETS._replace(resets_at=resets_at) if resets_at else found
 
 
 def _of_request(error: str, status: object, text: str) -> Diagnosis:

@@ -12,13 +12,14 @@ if TYPE_CHECKING:
     from os_sdlc.hosts.launch import Launch
     from os_sdlc.hosts.narration import Narrator
     from os_sdlc.hosts.parts import Hooks, Setup, Transcripts
-    from os_sdlc.hosts.session import Session
+    from os_sdlc.hosts.session import Report, Session
 
 
 class ClaudeCode(Host):
     title = "Claude Code"
     how_to_install = "npm install -g @anthropic-ai/claude-code"
     default_variables = BASH_TIMEOUTS
+    reports_cost = True
     identity_variables = ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID")
     settings_folder = ".claude"
     project_variable = "CLAUDE_PROJECT_DIR"
@@ -31,7 +32,12 @@ class ClaudeCode(Host):
     def session(self, launch: "Launch", brief: str) -> "Session":
         from os_sdlc.hosts.claude.session import ClaudeSession
 
-        return ClaudeSession(brief)
+        return ClaudeSession(brief, saved="--no-session-persistence" not in launch.arguments)
+
+    def explain_exit(self, report: "Report", status: int, stderr_tail: str) -> "Report":
+        from os_sdlc.hosts.exits import explain_by_stderr
+
+        return explain_by_stderr(report, status, stderr_tail)
 
     def check_launch(self, launch: "Launch") -> None:
         from os_sdlc.hosts.claude.launch import check

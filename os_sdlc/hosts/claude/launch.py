@@ -26,6 +26,8 @@ from os_sdlc.text import quoted
 _MAY_NAME_A_FILE = ("--settings", "--agents", "--append-system-prompt-file", "--system-prompt-file")
 _BRING_AGENTS = ("--agents", "--add-dir", "--plugin-dir", "--plugin-url", "--setting-sources")
 _HIDE_AGENTS = ("--bare", "--safe-mode", "--restricted")
+_BEGIN_A_SESSION = ("--continue", "-c", "--fork-session")
+_LEAST_BUDGET_USD = 0.000001  # the host refuses 0
 
 _writing = threading.Lock()  # the threads of one runner would share a draft file
 
@@ -47,7 +49,28 @@ def argv(launch: Launch) -> list[str]:
         ours.append(
             f"--permission-mode={'plan' if 'plan' in modes else definition.permission_mode}"
         )
-    return [*ours, *arguments, *([f"--model={launch.node.model}"] if launch.node.model else [])]
+    if launch.session_id:
+        arguments = _resuming(launch.session_id, arguments)
+    if launch.budget_usd is not None:
+        arguments = _capped(launch.budget_usd, arguments)
+    by_node = {"--model": launch.node.model, "--effort": launch.node.effort}
+    return [*ours, *arguments, *(f"{name}={value}" for name, value in by_node.items() if value)]
+
+
+def _resuming(session_id: str, arguments: list[str]) -> list[str]:
+    """All else is given again, since a resumed session would get every tool back."""
+    _, others = take(arguments, "--session-id", "--resume", "-r")
+    return [*(each for each in others if each not in _BEGIN_A_SESSION), f"--resume={session_id}"]
+
+
+def _capped(budget_usd: float, arguments: list[str]) -> list[str]:
+    theirs, others = take(arguments, "--max-budget-usd")
+    try:
+        if theirs and float(theirs[-1]) <= budget_usd:
+            return arguments
+    except ValueError:
+        return arguments  # for the host to refuse
+    return [*others, f"--max-budget-usd={max(budget_usd, _LEAST_BUDGET_USD):.6f}"]
 
 
 def check(launch: Launch) -> None:

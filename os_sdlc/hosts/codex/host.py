@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from os_sdlc.hosts.launch import Launch
     from os_sdlc.hosts.narration import Narrator
     from os_sdlc.hosts.parts import Hooks, Setup, Transcripts
-    from os_sdlc.hosts.session import Session
+    from os_sdlc.hosts.session import Report, Session
 
 
 class Codex(Host):
@@ -29,7 +29,14 @@ class Codex(Host):
     def session(self, launch: "Launch", brief: str) -> "Session":
         from os_sdlc.hosts.codex.session import CodexSession
 
-        return CodexSession(brief)
+        saved = "--ephemeral" not in launch.arguments
+        return CodexSession(brief, saved=saved, resumes=launch.session_id)
+
+    def explain_exit(self, report: "Report", status: int, stderr_tail: str) -> "Report":
+        from os_sdlc.hosts.codex.session import explained_by_rollout
+        from os_sdlc.hosts.exits import explain_by_stderr
+
+        return explain_by_stderr(explained_by_rollout(report), status, stderr_tail)
 
     def check_login(self, arguments: Sequence[str]) -> None:
         from pathlib import Path

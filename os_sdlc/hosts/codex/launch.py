@@ -55,8 +55,10 @@ def argv(launch: Launch) -> list[str]:
     ledger_folders = {location.folder, os.path.dirname(location.address)}
     for folder in [location.folder] if location.shared else sorted(ledger_folders):
         flags += ["--add-dir", folder]
+    # A thread forgets its sandbox, so it gets every option again. They must precede `resume`.
+    resume = ["resume", launch.session_id] if launch.session_id else []
     # Our settings come last, since they already take the person's into account.
-    return ["codex", "exec", *flags, *arguments, *toml.as_options(settings), "-"]
+    return ["codex", "exec", *flags, *arguments, *toml.as_options(settings), *resume, "-"]
 
 
 def _settings(seen: Sequence[Layer], carried: Json, agent: Layer, launch: Launch) -> Json:
@@ -65,6 +67,8 @@ def _settings(seen: Sequence[Layer], carried: Json, agent: Layer, launch: Launch
     settings = toml.overlaid(carried, narrowed(agent, persons))
     given = combined([each for each in seen if each.kind == ARGUMENTS])
     settings |= {key: given[key] for key in MANNER if key in given}
+    if launch.node.effort:
+        settings["model_reasoning_effort"] = launch.node.effort
     instructions = [text_at(each, "developer_instructions") for each in (persons, agent.settings)]
     if all(instructions):
         settings["developer_instructions"] = "\n\n".join(instructions)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from os_sdlc.hosts import records
+from os_sdlc.hosts.codex import causes
 from os_sdlc.hosts.json_fields import part, text_at
 from os_sdlc.hosts.turns import Turn, TurnState, time_of
 from os_sdlc.ledger.bindings import Binding
@@ -34,9 +35,8 @@ def _turn_at(record: Json) -> Turn | None:
     kind = payload.get("type")
     if kind in ("task_complete", "turn_complete"):
         if error := payload.get("error"):
-            return Turn(
-                TurnState.FAILED, at, text_at(part(payload, "error"), "message") or str(error)
-            )
+            error = error if text_at(part(payload, "error"), "message") else {"message": str(error)}
+            return Turn(TurnState.FAILED, at, error["message"], cause=causes.of_error(error).cause)
         return Turn(TurnState.COMPLETE, at, text_at(payload, "last_agent_message"))
     if kind == "turn_aborted":
         return Turn(TurnState.ABORTED, at)
@@ -55,11 +55,16 @@ def _inherited(record: Json, path: str) -> bool:
 
 
 def find(binding: Binding, home: str, since: float) -> tuple[str, str] | None:
-    if not re.fullmatch(_UUID, thread_id := binding.agent_id or ""):
+    thread_id = binding.agent_id or ""
+    return (path, thread_id) if (path := rollout_of(thread_id, home)) else None
+
+
+def rollout_of(thread_id: str, home: str) -> str | None:
+    if not re.fullmatch(_UUID, thread_id):
         return None
     name = f"rollout-*-{thread_id}.jsonl"
     found = records.matching(home, f"sessions/*/*/*/{name}", f"archived_sessions/{name}")
-    return (max(found, key=records.changed_at), thread_id) if found else None
+    return max(found, key=records.changed_at, default=None)
 
 
 def _never(path: str) -> bool:
