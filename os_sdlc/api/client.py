@@ -108,11 +108,35 @@ class Client:
         content = backlog if isinstance(backlog, bytes) else os.fspath(backlog)
         return start_backlog(self.context, content, options, dry_run)
 
-    def answer(self, dispatch_id: int, verdict: str, *, note: str = "") -> replies.Answered:
+    @overload
+    def answer(self, dispatch_id: int, verdict: str, *, note: str = "") -> replies.Answered: ...
+    @overload
+    def answer(self, verdict: str, *, task: int, note: str = "") -> replies.Answered: ...
+    def answer(  # type: ignore[misc]  # as on the command line, `task` leaves the id out
+        self,
+        dispatch_id: int | str | None = None,
+        verdict: str | None = None,
+        *,
+        task: int | None = None,
+        note: str = "",
+    ) -> replies.Answered:
         """Answer a question that the map puts to a person."""
-        from os_sdlc.api.steering import answer
+        from os_sdlc.api.answer import answer
 
-        return answer(self.context, dispatch_id, verdict, note)
+        words = [each for each in (dispatch_id, verdict) if each is not None]
+        return answer(self.context, words, task, note)
+
+    def pause(self, *implementation_ids: int) -> replies.Pauses:
+        """Hand out no more work in these; with none, in the whole ledger."""
+        from os_sdlc.api.pause import pause
+
+        return pause(self.context, implementation_ids)
+
+    def unpause(self, *implementation_ids: int) -> replies.Pauses:
+        """Lift these pauses; with none, every pause."""
+        from os_sdlc.api.pause import unpause
+
+        return unpause(self.context, implementation_ids)
 
     def extend(self, dispatch_id: int, minutes: float) -> replies.DispatchRef:
         """Move a running dispatch's deadline later."""

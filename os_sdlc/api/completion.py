@@ -7,6 +7,7 @@ from os_sdlc.ledger import dispatches, implementations, maps
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.searching import STATES, Search, matching
 from os_sdlc.model import ERROR, Worker
+from os_sdlc.workflow.answering import question_of
 from os_sdlc.workflow.reviewing import landing_of
 from os_sdlc.workflow.settling import node_of
 
@@ -56,6 +57,12 @@ def _verdicts(tx: Transaction, id: int) -> Choices:
     return [(name, node.edges.get(name, "")) for name in names]
 
 
+def _asking(tx: Transaction, id: int) -> Choices:
+    questions = (each for each in dispatches.pending(tx) if each.worker == Worker.PERSON)
+    tasks = (implementations.get(tx, each.implementation_id) for each in questions)
+    return [(each.id, each.task) for each in tasks]
+
+
 def _nodes(tx: Transaction, id: int) -> Choices:
     return [(node.name, node.kind) for node in maps.of(tx, implementations.get(tx, id)).stops]
 
@@ -69,6 +76,8 @@ _FROM_THE_LEDGER = {
     "command dispatches": _open_for(Worker.COMMAND),
     "runnable dispatches": _open_for(Worker.AGENT, Worker.COMMAND),
     "questions": _open_for(Worker.PERSON),
+    "asking": _asking,
     "verdicts": _verdicts,
+    "answers": lambda tx, id: _verdicts(tx, question_of(tx, id).id),
     "nodes": _nodes,
 }

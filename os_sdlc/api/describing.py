@@ -31,6 +31,7 @@ def ending(dispatch: Dispatch, accepted: bool) -> Ending:
         "state": dispatch.shown_state,
         "verdict": dispatch.verdict,
         "reason": dispatch.reason,
+        "cause": dispatch.cause,
         "detail": dispatch.detail,
     }
 

@@ -90,6 +90,17 @@ class Told(Standing):
     advice: str | None  # why a running agent will not, if one will not
 
 
+class Pause(Standing):
+    paused: bool  # by name, or with the whole ledger
+
+
+class Pauses(TypedDict):
+    changed: bool
+    ledger_paused: bool
+    implementations: list[Pause]  # those that were named
+    running: list[int]  # the dispatches that are handed out, and so go on
+
+
 class Resumed(TypedDict):
     implementations: list[Standing]
 
@@ -112,11 +123,12 @@ class Ending(TypedDict):
     state: str
     verdict: str | None
     reason: str | None
+    cause: str | None
     detail: str | None
 
 
 class Answered(Ending, Standing):
-    pass
+    advice: str | None  # set if the id could have meant another task
 
 
 class Settled(Ending):

@@ -19,7 +19,7 @@ def status(
 ) -> Board:
     search = _search(state, grep, since, context.now)
     if not context.location.exists():
-        return {"implementations": [], "gates": []}
+        return {"implementations": [], "gates": [], "ledger_paused": False}
     with context.opened(only_reads=True) as (ledger, now), ledger.reading() as tx:
         if search:  # read `since` again, by the ledger's clock
             found = board_matching(tx, search._replace(since=_start_of(since, now)), now)

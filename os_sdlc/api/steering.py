@@ -1,35 +1,20 @@
-"""What a person does to a task: `answer`, `extend`, `cancel`, `release`."""
+"""What a person does to a task: `extend`, `cancel`, `release`."""
 
 import os
 from collections.abc import Sequence
 
 from os_sdlc.api.context import Context
-from os_sdlc.api.describing import ending, standing
-from os_sdlc.api.replies import Answered, Cancelled, Released
+from os_sdlc.api.describing import standing
+from os_sdlc.api.replies import Cancelled, Released
 from os_sdlc.api.resume import resume as resume
-from os_sdlc.ledger import dispatches, implementations
+from os_sdlc.ledger import implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model.steps import DispatchRef
-from os_sdlc.system.inputs import handed_in
-from os_sdlc.workflow import answering, callers, cancelling, extending, releasing, steps
+from os_sdlc.workflow import callers, cancelling, extending, releasing, steps
 
 
 def _caller(tx: Transaction, command: str) -> callers.Caller:
     return callers.identify_steering(tx, os.environ, command)
-
-
-def answer(context: Context, dispatch_id: int, verdict: str, note: str) -> Answered:
-    note = handed_in("note", note, None)
-    with context.opened() as (ledger, now), ledger.transaction() as tx:
-        accepted = answering.answer(tx, _caller(tx, "answer"), dispatch_id, verdict, note, now)
-        dispatch = dispatches.get(tx, dispatch_id)
-        implementation = implementations.get(tx, dispatch.implementation_id)
-    if not accepted and verdict.strip().lower() != dispatch.verdict:
-        ended = dispatch.reason or f"the answer {dispatch.verdict}"
-        ledger.warn(
-            f"your answer {verdict} was not taken: question {dispatch_id} had ended with {ended}"
-        )
-    return {**ending(dispatch, accepted), **standing(implementation)}
 
 
 def extend(context: Context, dispatch_id: int, minutes: float) -> DispatchRef:

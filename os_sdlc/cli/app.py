@@ -30,8 +30,10 @@ def _complete(what: str, context: click.Context, _: object, typed: str) -> list[
     from os_sdlc.api.completion import choices
 
     # While an option lacks its value, click leaves the arguments unparsed.
-    ids = (int(word) for word in context.args if word.isdecimal())
-    id = context.params.get("dispatch_id") or next(ids, 0)
+    words = (str(context.params.get("dispatch_id")), *context.args)
+    id = next((int(word) for word in words if word.isdecimal()), 0)
+    if what == "questions" and context.params.get("task"):  # then the verdict comes first
+        what, id = "answers", context.params["task"]
     db = context.params.get("db") or context.find_root().params.get("db")
     try:
         found = [] if what == "files" else choices(terminal_client(db).context, what, id)

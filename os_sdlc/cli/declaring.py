@@ -10,7 +10,8 @@ from os_sdlc.cli.terminal_client import terminal_client
 
 # Each command is the module of its name in `commands/`. They are listed as the help page has them.
 SECTIONS = {
-    "Start and steer": ("start", "answer", "tell", "extend", "cancel", "resume", "run"),
+    "Start and run": ("start", "run"),
+    "Steer": ("answer", "tell", "pause", "unpause", "extend", "cancel", "resume"),
     "Review and land": ("diff", "land", "release", "prune"),
     "Look": ("status", "implementation-status", "logs", "stats", "web", "probe"),
     "For orchestrators, agents and hosts": (

@@ -96,6 +96,10 @@ def get(tx: Transaction, id: int, *, lock: bool = False) -> Implementation:
     raise Problem("unknown_implementation", message, remedy)
 
 
+def where(tx: Transaction, condition: str, **parameters: object) -> list[Implementation]:
+    return _read(tx, tx.rows(f"{_SELECT} WHERE {condition}", **parameters))
+
+
 def active(tx: Transaction) -> list[Implementation]:
     return _read(tx, tx.rows(f"{_SELECT} WHERE state = 'active' ORDER BY id"))
 
@@ -134,7 +138,7 @@ def finish_if_active(tx: Transaction, id: int, state: ImplementationState, now: 
     """Finish an implementation. Return False, changing nothing, unless it is active."""
     changed = tx.execute(
         """
-        UPDATE implementations SET state = :state, finished_at = :now
+        UPDATE implementations SET state = :state, finished_at = :now, paused_at = NULL
         WHERE id = :id AND state = 'active'
         """,
         id=id,

@@ -26,5 +26,5 @@ def set_paused_at(tx: Transaction, implementation_id: int, moment: datetime | No
 
 
 def paused_by_name(tx: Transaction) -> list[int]:
-    query = "SELECT id FROM implementations WHERE paused_at IS NOT NULL ORDER BY id"
+    query = "SELECT id FROM implementations WHERE state = 'active' AND paused_at IS NOT NULL"
     return [row[0] for row in tx.rows(query)]

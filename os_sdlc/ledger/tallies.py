@@ -20,6 +20,7 @@ class Tally(NamedTuple):
     kind: str
     verdict: str
     reason: str | None
+    cause: str | None
     settled_by: str
     accepted_late: bool
     taken_up: bool  # whether anything shows that somebody had the work
@@ -64,7 +65,7 @@ def _tallies(after: datetime, until: datetime | None) -> Executable:
     alike = (
         implementations.c.map_name,
         implementations.c.map_digest,
-        *column["node", "kind", "verdict", "reason", "settled_by", "accepted_late"],
+        *column["node", "kind", "verdict", "reason", "cause", "settled_by", "accepted_late"],
         taken_up.label("taken_up"),
         column.allowed_seconds,
         seconds.label("seconds"),

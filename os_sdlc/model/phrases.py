@@ -9,15 +9,18 @@ from os_sdlc.text import one_line
 MOST_WAITING = 10  # how many waiting tasks a view shows, before it only counts them
 SHORT_COMMIT = 12
 _MOST_IDS = 10
+_IDLE: dict[str, str] = {Action.AWAIT_DEPENDENCIES: "waiting for others", Action.PAUSED: "paused"}
 
 
 def describe(steps: Sequence[Step]) -> str:
     blocks = []
     several_repositories = len({step["repository"] for step in steps} - {None}) > 1
-    waiting = [step for step in steps if step["action"] == Action.AWAIT_DEPENDENCIES]
-    waiting.sort(key=lambda step: "question" not in step)
-    others = [step for step in steps if step["action"] != Action.AWAIT_DEPENDENCIES]
-    for step in others + waiting[:MOST_WAITING]:
+    idle: dict[str, list[Step]] = {action: [] for action in _IDLE}
+    others: list[Step] = []
+    for step in steps:
+        idle.get(step["action"], others).append(step)
+    idle[Action.AWAIT_DEPENDENCIES].sort(key=lambda step: "question" not in step)
+    for step in others + [step for group in idle.values() for step in group[:MOST_WAITING]]:
         heading = f"Implementation {step['implementation_id']}"
         if several_repositories and step["repository"]:
             heading += f" in {one_line(step['repository'])}"
@@ -25,8 +28,9 @@ def describe(steps: Sequence[Step]) -> str:
             heading += f", dispatch {step['dispatch_id']} ({one_line(step['node'])})"
         lines = [f"{heading}: {step['action']}", step["instruction"], step["prompt"]]
         blocks.append("\n".join(filter(None, lines)))
-    if more := [step["implementation_id"] for step in waiting[MOST_WAITING:]]:
-        blocks.append(f"Also waiting for others: {implementations_in_words(more)}.")
+    for action, group in idle.items():
+        if more := [step["implementation_id"] for step in group[MOST_WAITING:]]:
+            blocks.append(f"Also {_IDLE[action]}: {implementations_in_words(more)}.")
     return "\n\n".join(blocks)
 
 
@@ -72,12 +76,18 @@ def landing_in_words(base: str | None, commit: str | None) -> str:
     return f"It landed on {base or 'its base'} as {commit[:SHORT_COMMIT]}."
 
 
+def failure_in_words(reason: str | None, cause: str | None) -> str:
+    """The cause comes first: it says what a person can do about it."""
+    return f"{cause} ({reason})" if cause else str(reason)
+
+
 def outcome_line(ended: EndedDispatch) -> str:
     """Always one line, so that a name or a detail can't pass for the text around it."""
     subject = f"Dispatch {ended['dispatch_id']} ({one_line(ended['node'])})"
     detail = one_line(ended["detail"] or "", 1000)
     if ended["reason"]:
-        return f"{subject} failed with {ended['reason']}: {detail.rstrip('.')}."
+        how = failure_in_words(ended["reason"], ended["cause"])
+        return f"{subject} failed with {how}: {detail.rstrip('.')}."
     verdict = one_line(ended["verdict"] or "")
     return f"{subject} ended with the verdict {verdict}{detail and f' ({detail})'}."
 

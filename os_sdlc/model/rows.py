@@ -11,6 +11,7 @@ class Failure(TypedDict):
     dispatch_id: int
     node: str
     reason: str | None
+    cause: str | None
     detail: str | None
 
 
@@ -32,6 +33,7 @@ class Overview(Needs, Particulars):
     implementation_state: str
     current_node: str | None
     action: str
+    paused: bool  # by name, or with the whole ledger
     directory: str
     directory_planned: bool  # its worktree has yet to be made
     branch: str | None
@@ -48,11 +50,15 @@ class DispatchStatus(Logs):
     state: str
     verdict: str | None
     reason: str | None
+    cause: str | None
     detail: str | None
     activity: str | None
     age_seconds: int
     deadline_at: str | None
     last_heard_at: str | None
+    resumes_at: str | None  # set while it waits for a usage limit to reset
+    host: str | None
+    session_id: str | None
 
 
 class Row(Overview, DispatchStatus):
@@ -76,6 +82,7 @@ class GateRow(TypedDict):
 class Board(TypedDict):
     implementations: list[Row]
     gates: list[GateRow]
+    ledger_paused: bool
 
 
 class Spending(TypedDict):
@@ -101,6 +108,7 @@ class DispatchRow(DispatchStatus, Spending):
     late_verdict: str | None
     tested_commit: str | None
     tested_dirty: bool | None
+    open_command: str | None  # opens its agent's session in the host
 
 
 class EventRow(TypedDict):
@@ -144,6 +152,7 @@ class NodeStats(Totals):
     kind: str
     verdicts: dict[str, int]
     failures: dict[str, int]
+    causes: dict[str, int]
     noticed_by: dict[str, int]
     accepted_late: int
     overran: int

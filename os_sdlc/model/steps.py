@@ -18,6 +18,7 @@ class EndedDispatch(TypedDict):
     node: str
     verdict: str | None
     reason: str | None
+    cause: str | None
     detail: str | None
 
 

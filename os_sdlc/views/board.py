@@ -3,38 +3,32 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from os_sdlc.errors import Problem, UnreadableMap
+from os_sdlc.errors import UnreadableMap
 from os_sdlc.hosts.records import modified
-from os_sdlc.ledger import bindings, dispatches, gates, implementations, maps
+from os_sdlc.ledger import bindings, dispatches, gates, implementations, maps, pauses
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.dependencies import Predecessor
 from os_sdlc.ledger.gates import GateRecord
 from os_sdlc.ledger.searching import Search, matching
 from os_sdlc.model import (
     Action,
-    Activity,
     Dispatch,
     Implementation,
-    ImplementationState,
     Worker,
 )
-from os_sdlc.model.phrases import why_in_words
 from os_sdlc.model.rows import (
     RECENTLY_FINISHED,
     Board,
     DispatchStatus,
     Failure,
     GateRow,
-    Needs,
     Row,
 )
-from os_sdlc.model.steps import LandingState, Why
 from os_sdlc.text import time_or_none
-from os_sdlc.workflow.accepting import acceptable
-from os_sdlc.workflow.choices import answer_commands, if_stranded
+from os_sdlc.views.needs import needs_of, while_awaiting, while_stuck
 from os_sdlc.workflow.explaining import logs_of, why
 from os_sdlc.workflow.kinds import kind_of, work_at
-from os_sdlc.workflow.reviewing import is_only_planned, landing_of, review_of, why_not_landed
+from os_sdlc.workflow.reviewing import is_only_planned, landing_of, why_not_landed
 from os_sdlc.workflow.scheduler import waiting
 from os_sdlc.workflow.steps import action_of, particulars
 
@@ -42,23 +36,27 @@ from os_sdlc.workflow.steps import action_of, particulars
 def board(tx: Transaction, now: datetime, *, everything: bool = False) -> Board:
     finished = implementations.finished(tx, None if everything else RECENTLY_FINISHED)
     shown = [*implementations.active(tx), *finished]
-    return {
-        "implementations": rows_of(tx, shown, now),
-        "gates": [gate_fields(gate, now) for gate in gates.unended(tx)],
-    }
+    return _board(tx, rows_of(tx, shown, now), gates.unended(tx), now)
 
 
 def board_matching(tx: Transaction, search: Search, now: datetime) -> Board:
     rows = rows_of(tx, matching(tx, search), now)
     shown = {row["dispatch_id"] for row in rows} - {None}
-    theirs = [gate_fields(gate, now) for gate in gates.unended(tx) if gate.dispatch_id in shown]
-    return {"implementations": rows, "gates": theirs}
+    return _board(tx, rows, [each for each in gates.unended(tx) if each.dispatch_id in shown], now)
 
 
 def board_of_open_dispatches(tx: Transaction, now: datetime) -> Board:
     ids = sorted({each.implementation_id for each in dispatches.pending(tx)})
     rows = rows_of(tx, [implementations.get(tx, id) for id in ids], now)
-    return {"implementations": [row for row in rows if row["activity"]], "gates": []}
+    return _board(tx, [row for row in rows if row["activity"]], [], now)
+
+
+def _board(tx: Transaction, rows: list[Row], shown: Sequence[GateRecord], now: datetime) -> Board:
+    return {
+        "implementations": rows,
+        "gates": [gate_fields(gate, now) for gate in shown],
+        "ledger_paused": pauses.ledger_is_paused(tx),
+    }
 
 
 def rows_of(tx: Transaction, shown: Sequence[Implementation], now: datetime) -> list[Row]:
@@ -68,14 +66,13 @@ def rows_of(tx: Transaction, shown: Sequence[Implementation], now: datetime) -> 
     for dispatch in dispatches.of_latest_visits(tx, ids):
         latest[dispatch.implementation_id].append(dispatch)
     failures = {each.implementation_id: each for each in dispatches.last_failures(tx, ids)}
-    awaited = waiting(tx, shown)
-    return [
-        row
-        for each in shown
-        for row in _rows(
-            tx, each, latest[each.id], failures.get(each.id), awaited.get(each.id, ()), now
-        )
-    ]
+    awaited, all_paused = waiting(tx, shown), pauses.ledger_is_paused(tx)
+    rows = []
+    for each in shown:
+        paused = each.active and (all_paused or bool(each.paused_at))
+        own = latest[each.id], failures.get(each.id), awaited.get(each.id, ())
+        rows += _rows(tx, each, *own, paused, now)
+    return rows
 
 
 def _rows(
@@ -84,6 +81,7 @@ def _rows(
     latest: list[Dispatch],
     failure: Dispatch | None,
     awaited: Sequence[Predecessor],
+    paused: bool,
     now: datetime,
 ) -> list[Row]:
     landing = landing_of(tx.location, implementation)
@@ -95,12 +93,12 @@ def _rows(
             if implementation.active:
                 maps.of(tx, implementation)  # to learn whether it can be read
             if awaited:
-                action, needs = _awaiting(tx, implementation, awaited)
+                action, needs = while_awaiting(tx, implementation, awaited)
             else:
-                action = _action(tx, implementation, dispatch, latest, now)
-                needs = _needs(tx, implementation, dispatch, failure, deciding)
+                action = _action(tx, implementation, dispatch, latest, paused, now)
+                needs = needs_of(tx, implementation, dispatch, failure, deciding)
         except UnreadableMap as problem:
-            action, needs = _stuck(tx, implementation, problem)
+            action, needs = while_stuck(tx, implementation, problem)
         status = status_of(tx, dispatch, now) if dispatch else _ready(implementation, now)
         if awaited:
             status["state"] = "waiting"
@@ -123,6 +121,7 @@ def _rows(
             "not_landed": why_not_landed(tx, implementation),
             "diffstat": None,
             "action": str(action),
+            "paused": paused,
             **needs,
         }
         rows.append(row)
@@ -134,11 +133,15 @@ def status_of(tx: Transaction, dispatch: Dispatch, now: datetime) -> DispatchSta
         "state": dispatch.shown_state,
         "verdict": dispatch.verdict,
         "reason": dispatch.reason,
+        "cause": dispatch.cause,
         "detail": dispatch.detail,
         "activity": dispatch.activity,
         "age_seconds": _seconds_since(dispatch.created_at, now),
         "deadline_at": time_or_none(dispatch.deadline_at),
         "last_heard_at": time_or_none(_last_heard(tx, dispatch)),
+        "resumes_at": time_or_none(dispatch.resumes_at),
+        "host": dispatch.host,
+        "session_id": dispatch.session_id,
         **logs_of(dispatch),
     }
 
@@ -149,11 +152,15 @@ def _ready(implementation: Implementation, now: datetime) -> DispatchStatus:
         "state": "ready",
         "verdict": None,
         "reason": None,
+        "cause": None,
         "detail": None,
         "activity": None,
         "age_seconds": _seconds_since(implementation.created_at, now),
         "deadline_at": None,
         "last_heard_at": None,
+        "resumes_at": None,
+        "host": None,
+        "session_id": None,
         "log": None,
         "stderr_log": None,
     }
@@ -164,6 +171,7 @@ def _failure(dispatch: Dispatch) -> Failure:
         "dispatch_id": dispatch.id,
         "node": dispatch.node,
         "reason": dispatch.reason,
+        "cause": dispatch.cause,
         "detail": dispatch.detail,
     }
 
@@ -198,6 +206,7 @@ def _action(
     implementation: Implementation,
     dispatch: Dispatch | None,
     latest: list[Dispatch],
+    paused: bool,
     now: datetime,
 ) -> str:
     if not implementation.active:
@@ -206,59 +215,8 @@ def _action(
         return action_of(dispatch, now)
     if any(each.pending for each in latest):
         return Action.AWAIT_COMPLETION
+    if paused:
+        return Action.PAUSED
     work = work_at(maps.of(tx, implementation), implementation.node)
     workers = {kind_of(node).worker for node in work}
     return Action.DISPATCH if Worker.AGENT in workers else Action.RUN_GATE
-
-
-def _no_needs() -> Needs:
-    return {"question": None, "background": None, "verdicts": [], "commands": []}
-
-
-def _awaiting(
-    tx: Transaction, implementation: Implementation, awaited: Sequence[Predecessor]
-) -> tuple[str, Needs]:
-    needs = _no_needs()
-    if stranded := if_stranded(tx.location, implementation.id, awaited):
-        needs["question"], needs["commands"] = stranded
-    return Action.AWAIT_DEPENDENCIES, needs
-
-
-def _stuck(tx: Transaction, implementation: Implementation, problem: Problem) -> tuple[str, Needs]:
-    needs = _no_needs()
-    if not implementation.active:
-        return implementation.state, needs
-    cancel = tx.location.command("cancel", implementation.id)
-    question = f"It can't go on: {problem.message}. Upgrade os-sdlc, or cancel it."
-    return Action.AWAIT_HUMAN, {**needs, "question": question, "commands": [cancel]}
-
-
-def _needs(
-    tx: Transaction,
-    implementation: Implementation,
-    dispatch: Dispatch | None,
-    failure: Dispatch | None,
-    deciding: list[Why],
-) -> Needs:
-    """What a person is asked, and the commands that they might type."""
-    command = tx.location.command
-    needs = _no_needs()
-    if dispatch and dispatch.activity == Activity.NEEDS_RESPONSE:
-        if dispatch.worker != Worker.PERSON:
-            return {**needs, "question": "Its agent waits at a permission prompt in the host."}
-        node = maps.of(tx, implementation).nodes[dispatch.node]
-        others = [each for each in deciding if not failure or each["dispatch_id"] != failure.id]
-        needs = {
-            "question": node.text,
-            "background": why_in_words(others) or None,
-            "verdicts": node.verdicts,
-            "commands": answer_commands(tx.location, dispatch, node),
-        }
-    elif implementation.state == ImplementationState.FAILED:
-        needs["commands"] = [command("resume", implementation.id)]
-    elif landing_of(tx.location, implementation) == LandingState.READY:
-        return {**needs, "commands": review_of(tx, implementation).commands()}
-    if needs["commands"] and failure:
-        for late in acceptable(tx, implementation):
-            needs["commands"].append(command("resume", implementation.id, "--accept", late.id))
-    return needs

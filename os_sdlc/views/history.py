@@ -1,12 +1,16 @@
 """The read model of one implementation in full."""
 
+import os
+from contextlib import suppress
 from datetime import datetime
 
+from os_sdlc.errors import Problem
+from os_sdlc.hosts import registry
 from os_sdlc.ledger import dispatches, events, handoffs, implementations
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Dispatch
+from os_sdlc.model import Dispatch, Implementation
 from os_sdlc.model.rows import DispatchRow, History
-from os_sdlc.text import time_or_none, timestamp
+from os_sdlc.text import quoted, time_or_none, timestamp
 from os_sdlc.views.board import rows_of, status_of
 from os_sdlc.views.wording import leading_row
 
@@ -21,6 +25,7 @@ def history(tx: Transaction, implementation_id: int, now: datetime) -> History:
         "implementation_state": row["implementation_state"],
         "current_node": row["current_node"],
         "action": row["action"],
+        "paused": row["paused"],
         "directory": row["directory"],
         "directory_planned": row["directory_planned"],
         "branch": row["branch"],
@@ -43,13 +48,16 @@ def history(tx: Transaction, implementation_id: int, now: datetime) -> History:
         "created_at": timestamp(implementation.created_at),
         "finished_at": time_or_none(implementation.finished_at),
         "dispatches": [
-            _dispatch_row(tx, each, now) for each in dispatches.history(tx, implementation.id)
+            _dispatch_row(tx, implementation, each, now)
+            for each in dispatches.history(tx, implementation.id)
         ],
         "events": events.history(tx, implementation.id),
     }
 
 
-def _dispatch_row(tx: Transaction, dispatch: Dispatch, now: datetime) -> DispatchRow:
+def _dispatch_row(
+    tx: Transaction, task: Implementation, dispatch: Dispatch, now: datetime
+) -> DispatchRow:
     handoff = handoffs.get(tx, dispatch.id)
     return {
         "node": dispatch.node,
@@ -70,4 +78,16 @@ def _dispatch_row(tx: Transaction, dispatch: Dispatch, now: datetime) -> Dispatc
         "cost_usd": handoff.cost_usd,
         "input_tokens": handoff.input_tokens,
         "output_tokens": handoff.output_tokens,
+        "open_command": _open_command(dispatch, task) if tx.location.is_home_of(task) else None,
     }
+
+
+def _open_command(dispatch: Dispatch, task: Implementation) -> str | None:
+    words = None
+    with suppress(Problem):  # a plug-in host may be gone by now
+        if dispatch.host and dispatch.session_id:
+            words = registry.host_named(dispatch.host).open_command(dispatch.session_id)
+    if not words:
+        return None
+    go_there = f"cd {quoted(task.directory)} && " if os.path.isdir(task.directory) else ""
+    return go_there + " ".join(map(quoted, words))

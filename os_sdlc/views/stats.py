@@ -72,6 +72,7 @@ def _node(tallies: list[Tally]) -> NodeStats:
         **_totals(tallies),
         "verdicts": _count_by("verdict", (each for each in visits if not each.reason)),
         "failures": _count_by("reason", failed),
+        "causes": _count_by("cause", (each for each in failed if each.cause)),
         "noticed_by": _count_by("settled_by", failed),
         "accepted_late": _count(tallies) - _count(visits),
         "overran": _count(each for each in expired if each.taken_up),

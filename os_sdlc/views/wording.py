@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import groupby
 
-from os_sdlc.model import FAIL, Activity, ImplementationState, Reason, State
+from os_sdlc.model import FAIL, Action, Activity, ImplementationState, Reason, State
 from os_sdlc.model.phrases import (
     MOST_WAITING,
+    failure_in_words,
     ids_in_words,
     landing_in_words,
     not_landed_in_words,
@@ -26,7 +27,7 @@ from os_sdlc.model.steps import LandingState, Logs, Why
 from os_sdlc.text import duration, one_line
 
 NEEDS_YOU, READY_TO_LAND = "Needs you", "Ready to land"
-ACTIVE, WAITING, FINISHED = "Active", "Waiting", "Finished"
+ACTIVE, PAUSED, WAITING, FINISHED = "Active", "Paused", "Waiting", "Finished"
 _MOST_WHY_LINES = 8
 _ACTIVITIES: dict[str | None, str] = {
     Activity.NOT_STARTED: "not started",
@@ -38,7 +39,7 @@ _ACTIVITIES: dict[str | None, str] = {
 def sections(rows: Iterable[Row]) -> dict[str, list[list[Row]]]:
     """Each implementation's rows, under the heading that it belongs to; the urgent first."""
     found: dict[str, list[list[Row]]] = {
-        heading: [] for heading in (NEEDS_YOU, READY_TO_LAND, ACTIVE, WAITING, FINISHED)
+        heading: [] for heading in (NEEDS_YOU, READY_TO_LAND, ACTIVE, PAUSED, WAITING, FINISHED)
     }
     for _, group in groupby(rows, key=lambda row: row["implementation_id"]):
         own = list(group)
@@ -49,14 +50,17 @@ def sections(rows: Iterable[Row]) -> dict[str, list[list[Row]]]:
 def _heading(row: Row) -> str:
     if row["question"] or row["not_landed"]:
         return NEEDS_YOU
+    if row["action"] == Action.PAUSED:
+        return PAUSED
     if row["implementation_state"] == ImplementationState.ACTIVE:
         return WAITING if row["waits_for"] else ACTIVE
     return READY_TO_LAND if row["landing"] == LandingState.READY else FINISHED
 
 
 def shortened(groups: Sequence[list[Row]]) -> tuple[list[list[Row]], int]:
-    """A section with only its first few waiting tasks, and how many it leaves out."""
-    waiting = [group[0]["implementation_id"] for group in groups if group[0]["waits_for"]]
+    """A section with only its first few waiting or paused tasks, and how many it leaves out."""
+    idle = (Action.AWAIT_DEPENDENCIES, Action.PAUSED)
+    waiting = [group[0]["implementation_id"] for group in groups if group[0]["action"] in idle]
     left_out = set(waiting[MOST_WAITING:])
     shown = [group for group in groups if group[0]["implementation_id"] not in left_out]
     return shown, len(left_out)
@@ -92,6 +96,8 @@ def facts(row: Overview, here: str) -> list[str]:
 
 def standing(row: Overview) -> str:
     """The implementation's state, or a word that says more."""
+    if row["paused"]:
+        return "paused"
     if row["waits_for"]:
         return "waiting"
     has_landed = row["landing"] == LandingState.LANDED
@@ -129,7 +135,9 @@ def leading_row(rows: Sequence[Row]) -> Row:
 
 def state_words(dispatch: DispatchStatus, now: datetime) -> str:
     if dispatch["state"] == State.FAILED:
-        return f"FAILED {dispatch['reason']}"
+        return f"FAILED {dispatch['cause'] or dispatch['reason']}"
+    if dispatch["resumes_at"]:
+        return f"usage limit, resumes in {duration(seconds_until(dispatch['resumes_at'], now))}"
     if dispatch["state"] == State.COMPLETE:
         return f"complete: {dispatch['verdict']}"
     if activity := _ACTIVITIES.get(dispatch["activity"]):
@@ -163,13 +171,24 @@ def headline(task: str) -> str:
 
 
 def failure_words(failure: Failure) -> str:
-    return f"{failure['node']} (dispatch {failure['dispatch_id']}), {failure['reason']}"
+    how = failure_in_words(failure["reason"], failure["cause"])
+    return f"{failure['node']} (dispatch {failure['dispatch_id']}), {how}"
+
+
+def limit_words(dispatch: DispatchStatus) -> str:
+    """Until when it waits for a usage limit, by this machine's clock; empty if it doesn't."""
+    if not dispatch["resumes_at"]:
+        return ""
+    until = datetime.fromisoformat(dispatch["resumes_at"]).astimezone()
+    return f"waits for a usage limit of {dispatch['host']}, until {until:%a %H:%M %Z}"
 
 
 def event_words(event: EventRow) -> str:
     kind, verdict, detail = event["kind"].replace("_", " "), event["verdict"], event["detail"]
     if kind == "settled":
         return f"FAILED {detail}" if verdict == "error" else f"{verdict} {detail}".rstrip()
+    if kind == "told":
+        return "note for its agents"
     if kind in ("landed", "not landed"):
         return f"{kind}: {detail}"
     return " ".join(filter(None, (kind, detail, verdict and f"({verdict})")))
@@ -208,7 +227,12 @@ def why_on_board(row: Row) -> list[Why]:
 
 def pointers(dispatch: Logs) -> list[tuple[str, str]]:
     """Where to read more of a dispatch: labels, each with a command or a path to paste."""
-    fields = {"handoff": "handoff_command", "log": "log", "stderr": "stderr_log"}
+    fields = {
+        "handoff": "handoff_command",
+        "log": "log",
+        "stderr": "stderr_log",
+        "session": "open_command",
+    }
     return [(label, str(to)) for label, field in fields.items() if (to := dispatch.get(field))]
 
 
@@ -222,6 +246,7 @@ def remarks(group: list[Row]) -> list[str]:
         found.append(failure["detail"] or "")
     elif failure:
         found.append(f"last failure: {failure_words(failure)}")
+    found += filter(None, dict.fromkeys(map(limit_words, group)))
     if first["node"] and all(row["activity"] is None for row in group):
         found.append(f"next: {first['current_node']}, not yet handed out")
     return found

@@ -52,6 +52,7 @@ def site(client: Client) -> Flask:
             ends=ends,
             repositories=wording.repository_names(found["implementations"], context.location.home),
             gates=found["gates"],
+            ledger_paused=found["ledger_paused"],
             everything=everything,
             more=not everything and len(ends) == RECENTLY_FINISHED,
             now=context.now,

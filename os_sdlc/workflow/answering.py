@@ -2,11 +2,11 @@
 
 from datetime import datetime
 
-from os_sdlc.ledger import dispatches
+from os_sdlc.errors import Problem
+from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import (
-    Worker,
-)
+from os_sdlc.model import Dispatch, Worker
+from os_sdlc.text import one_line
 from os_sdlc.workflow import choices, routing
 from os_sdlc.workflow.callers import Caller
 from os_sdlc.workflow.settling import (
@@ -26,7 +26,7 @@ def answer(
     dispatch = dispatches.lock(tx, dispatch_id)
     caller.may_steer(dispatch.implementation_id, "answer")
     if dispatch.worker != Worker.PERSON:
-        raise wrong_kind(tx, dispatch)
+        raise _offering_the_task(tx, wrong_kind(tx, dispatch), dispatch_id)
     node = node_of(tx, dispatch)
     verdict = routing.declared(node, given)
     if not dispatch.pending:
@@ -34,7 +34,58 @@ def answer(
         return False
     if not verdict:
         commands = choices.answer_commands(tx.location, dispatch, node)
-        raise not_a_verdict(
-            dispatch, node, given, choices.offer("answer with one of these", commands)
-        )
+        remedy = choices.offer("answer with one of these", commands)
+        problem = not_a_verdict(dispatch, node, given, remedy)
+        is_its_own = dispatch.implementation_id == dispatch_id
+        raise problem if is_its_own else _offering_the_task(tx, problem, dispatch_id)
     return settle(tx, dispatch, outcome_of(verdict, note or None), caller.source, now)
+
+
+def question_of(tx: Transaction, implementation_id: int) -> Dispatch:
+    """The question that a task waits at."""
+    implementations.get(tx, implementation_id, lock=True)
+    if question := _open_question(tx, implementation_id):
+        return question
+    see = tx.location.command("implementation-status", implementation_id)
+    message = f"implementation {implementation_id} is not waiting for an answer"
+    raise Problem("no_question", message, f"see where it stands: {see}")
+
+
+def question_numbered(tx: Transaction, dispatch_id: int) -> Dispatch:
+    try:
+        return dispatches.get(tx, dispatch_id)
+    except Problem as problem:
+        raise _offering_the_task(tx, problem, dispatch_id) from None
+
+
+def if_mistaken(tx: Transaction, answered: Dispatch, accepted: bool) -> str | None:
+    """What to do, if the dispatch's id was meant as that of another task, which also waits."""
+    meant, task = answered.id, implementations.get(tx, answered.implementation_id)
+    if meant == task.id or not (commands := _commands_for_task(tx, meant)):
+        return None
+    whose = f'implementation {task.id} ("{one_line(task.task, 60)}")'
+    news = f"Dispatch {meant} is a question of {whose}. Implementation {meant} still waits."
+    if accepted:
+        undo = tx.location.command("resume", task.id, "--at", answered.node)
+        news += f"\nIf you meant that one, undo this before any work starts: {undo}"
+    return choices.offer(f"{news}\nTo answer implementation {meant}", commands)
+
+
+def _offering_the_task(tx: Transaction, problem: Problem, id: int) -> Problem:
+    """`status` shows both kinds of id, and people type the task's."""
+    if not (commands := _commands_for_task(tx, id)):
+        return problem
+    other = choices.offer(f"if you meant implementation {id}, answer with one of these", commands)
+    return Problem(problem.code, problem.message, f"{problem.remedy}\n  {other}")
+
+
+def _commands_for_task(tx: Transaction, id: int) -> list[str]:
+    question = _open_question(tx, id)
+    verdicts = node_of(tx, question).verdicts if question else []
+    return [tx.location.command("answer", "--task", id, verdict) for verdict in verdicts]
+
+
+def _open_question(tx: Transaction, implementation_id: int) -> Dispatch | None:
+    task = implementations.find(tx, implementation_id)
+    handed_out = dispatches.open_in(tx, task) if task else []
+    return next((each for each in handed_out if each.worker == Worker.PERSON), None)

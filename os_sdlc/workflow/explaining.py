@@ -26,6 +26,7 @@ def _ended(dispatch: Dispatch) -> EndedDispatch:
         "node": dispatch.node,
         "verdict": dispatch.verdict,
         "reason": dispatch.reason,
+        "cause": dispatch.cause,
         "detail": dispatch.detail,
     }
 

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Action, Dispatch, Source, Worker
+from os_sdlc.model import Action, Dispatch, Implementation, Source, Worker
 from os_sdlc.model.steps import NextSteps, Step
 from os_sdlc.workflow import scheduler
 from os_sdlc.workflow.steps import FOR_THE_ORCHESTRATOR, steps_of, waiting_step, with_work_location
@@ -88,8 +88,13 @@ def _only_waits(ledger: Ledger, reply: NextSteps) -> bool:
         return True
     with ledger.reading() as tx:
         ahead = scheduler.first_in_line(tx, (step["implementation_id"] for step in reply["steps"]))
-        asking = (each for each in dispatches.pending(tx) if each.worker == Worker.PERSON)
-        return bool(ahead - {each.implementation_id for each in asking})
+        return any(_moves_by_itself(tx, implementations.get(tx, id)) for id in ahead)
+
+
+def _moves_by_itself(tx: Transaction, implementation: Implementation) -> bool:
+    if handed_out := dispatches.open_in(tx, implementation):
+        return handed_out[0].worker != Worker.PERSON
+    return not scheduler.is_paused(tx, implementation)
 
 
 def _what_it_says(reply: NextSteps) -> list[tuple[object, ...]]:

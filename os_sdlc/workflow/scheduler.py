@@ -71,7 +71,7 @@ def due(tx: Transaction, implementation: Implementation) -> list[Node]:
 
 
 def is_paused(tx: Transaction, implementation: Implementation) -> bool:
-    return bool(implementation.paused_at) or pauses.ledger_is_paused(tx)
+    return implementation.active and (bool(implementation.paused_at) or pauses.ledger_is_paused(tx))
 
 
 def is_active_here(tx: Transaction, implementation: Implementation) -> bool:

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import cast
 
 from os_sdlc.hosts.marker import marker
-from os_sdlc.ledger import dispatches, maps, neighbours
+from os_sdlc.ledger import dispatches, maps, neighbours, pauses
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.dependencies import Predecessor
 from os_sdlc.model import (
@@ -20,11 +20,11 @@ from os_sdlc.model import (
 )
 from os_sdlc.model.phrases import implementations_in_words, why_in_words
 from os_sdlc.model.steps import DispatchRef, Particulars, Step
-from os_sdlc.text import time_or_none
+from os_sdlc.text import time_or_none, timestamp
 from os_sdlc.workflow.choices import answer_commands, if_stranded
 from os_sdlc.workflow.explaining import why
 from os_sdlc.workflow.reviewing import Review, review_of, why_not_landed
-from os_sdlc.workflow.scheduler import waiting
+from os_sdlc.workflow.scheduler import is_paused, waiting
 
 FOR_THE_ORCHESTRATOR = (Action.DISPATCH, Action.RUN_GATE)
 
@@ -61,6 +61,8 @@ def steps_of(tx: Transaction, implementation: Implementation, now: datetime) -> 
         nodes = maps.of(tx, implementation).nodes
         pending = (each for each in recent if each.pending)
         found = [_open_step(tx, implementation, each, nodes[each.node], now) for each in pending]
+        if not found and is_paused(tx, implementation):
+            found = [_paused_step(tx, implementation)]
     else:
         found = [_closing_step(tx, implementation)]
     if stop_first := [each.id for each in recent if may_still_work(each)]:
@@ -103,6 +105,18 @@ def waiting_step(
         f"They choose one of these: `{'`, `'.join(commands)}`."
     )
     return {**step, "instruction": instruction, "question": question, "commands": commands}
+
+
+def _paused_step(tx: Transaction, implementation: Implementation) -> Step:
+    unpause = unpause_command(tx, implementation)
+    instruction = f"It is paused. Do nothing for it: only a person goes on, with `{unpause}`."
+    step = _bare_step(implementation, Action.PAUSED)
+    return {**step, "instruction": instruction, "commands": [unpause]}
+
+
+def unpause_command(tx: Transaction, implementation: Implementation) -> str:
+    ids = [] if pauses.ledger_is_paused(tx) else [implementation.id]
+    return tx.location.command("unpause", *ids)
 
 
 def _bare_step(
@@ -180,6 +194,8 @@ def _open_step(
     wait = command("next-step", "--wait")
     prompted = dispatch.activity == Activity.NEEDS_RESPONSE
     doing = "It waits at a permission prompt: tell the person. " if prompted else ""
+    if dispatch.resumes_at:
+        doing = f"It waits for a usage limit to reset, until {timestamp(dispatch.resumes_at)}. "
     return {**step, "instruction": f"{doing}Its worker has started. To wait for it, run `{wait}`."}
 
 

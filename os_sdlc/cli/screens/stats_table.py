@@ -55,6 +55,8 @@ def _cells(node: NodeStats) -> Iterator[tuple[str, str]]:
 def _remarks(node: NodeStats) -> Iterator[tuple[str, str]]:
     if node["verdicts"]:
         yield f"verdicts: {_listed(node['verdicts'])}", "dim"
+    if node["causes"]:
+        yield f"causes: {_listed(node['causes'])}", "red"
     if node["failed"]:
         yield f"failures: {_listed(node['failures'])}", "red"
         yield f"noticed by: {_listed(node['noticed_by'])}", "dim"

@@ -26,6 +26,7 @@ STYLES = {
     "running": "cyan",
     "cancelled": "dim",
     "asking": "yellow",
+    "paused": "yellow",
     "rejected": "yellow",
 }
 _HEADINGS = {
@@ -69,6 +70,9 @@ def board_lines(
     longest = max((cell_len(name) for name in names), default=0)
     id_width = max([2, *(len(str(row["dispatch_id"] or "")) for row in rows)])
     node_width = max(4, min(longest, max(12, columns - id_width - _OTHER_COLUMNS)))
+    if board["ledger_paused"]:
+        lift = context.command("unpause")
+        yield Text(printable(f"The whole ledger is paused. To go on: {lift}"), "yellow")
     if rows:
         header = f"{'NODE':{node_width}} {'ID':>{id_width}} {'AGE':>6} {'DEADLINE':>8}  STATE"
         yield Text(f"IMPL  {header}", "dim")
@@ -85,8 +89,12 @@ def board_lines(
                 if (row["node"] or row["current_node"]) and not waits:
                     yield _dispatch_line(row, node_width, id_width, context.now)
             yield from _remarks(group, board["gates"], columns)
+        if heading == wording.PAUSED and not board["ledger_paused"]:
+            lift = context.command("unpause", *(group[0]["implementation_id"] for group in shown))
+            yield Text(printable(f"{_INDENT}{lift}"), "bold")
         if left_out:
-            see = context.command("status", "--state", "waiting")
+            state = "paused" if heading == wording.PAUSED else "waiting"
+            see = context.command("status", "--state", state)
             yield Text(printable(f"{_INDENT}and {left_out:,} more that wait: {see}"), "dim")
     if board["gates"]:
         yield Text(f"\nGates ({len(board['gates'])})", "bold")

@@ -51,6 +51,8 @@ def timeline_lines(history: History, columns: int, context: Context) -> Iterator
             )
             yield Text(f"{'now':10}{each['dispatch_id']} {one_line(each['node'])}: {words}", "cyan")
             yield from pointer_lines(wording.pointers(each), _UNDER_AN_EVENT)
+            if limit := wording.limit_words(each):
+                yield Text(printable(f"{_UNDER_AN_EVENT}{limit}"), "dim")
     if history["waits_for"]:
         yield Text(f"{'now':10}{wording.waiting_words(history)}", "cyan")
     yield from explanation(history["why"], columns)
@@ -66,6 +68,8 @@ def _event_lines(
     style = "" if dispatch else "bold"
     if dispatch and settled:
         style = STYLES[wording.tone(dispatch)]
+        if dispatch["cause"]:
+            words = f"FAILED {dispatch['cause']}, {event['detail']}"
     by = (f"  by {event['source']}", "dim")
     yield Text.assemble(
         (f"{event['time'][11:19]}  ", "dim"), (one_line(subject + words), style), by
