@@ -24,6 +24,7 @@ OVER_BUDGET = Diagnosis(Cause.BUDGET)
 
 SPENT_WORDS = (
     r"out of (extra usage|(usage )?credits)|credit balance|(insufficient_)?quota"
+    r"|exceeded your current quota"
     r"|(hit your (\w+ )?)?spend(ing)? (cap|limit)|specified (\w+ )?API usage limits?"
 )
 LIMIT_WORDS = (

@@ -9,7 +9,8 @@ from os_sdlc.hosts.session import Report
 
 _LIMIT = causes.whole(f"{causes.SPENT_WORDS}|{causes.LIMIT_WORDS}")
 # Stdout is also where an agent talks, so there the words must open a line, as an error's do.
-_OPENS_A_LINE = rf"(?m)^((API )?error: )?(you['\u2019]ve |you have |you |your )?{_LIMIT}"
+_LEAD_IN = r"(API error: .{0,200}|error: )?(you['\u2019]ve |you have |you |your )?"
+_OPENS_A_LINE = f"(?m)^{_LEAD_IN}{_LIMIT}"
 _RESET = r"resets_at: *([0-9]{1,12})(\.[0-9]+)?"
 
 

@@ -139,7 +139,6 @@ def test_a_session_that_was_refused_at_once_still_has_its_brief(stage, play):
 @each_host
 def test_an_unknown_session_is_named_and_nothing_runs(stage, play):
     report = play(None, session_id=UNKNOWN)
-    print(report)
     assert (report.session_id, report.cause, stage.model.requests) == (None, None, [])
     assert UNKNOWN in report.error
 

@@ -1,5 +1,7 @@
 """What a headless Codex prints: the items of one turn, and how that ended."""
 
+import re
+
 from os_sdlc.hosts import records
 from os_sdlc.hosts.causes import by_wording
 from os_sdlc.hosts.codex import causes, home
@@ -8,6 +10,9 @@ from os_sdlc.hosts.json_fields import part, text_at, total
 from os_sdlc.hosts.session import JsonLinesSession, Report
 from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.model import Json
+
+# A call has arguments. The rollout also holds the tool's definition, which has none.
+_SPAWN_CALL = rb'"name":"spawn_agent",("namespace":"\w+",)?"arguments"'
 
 
 class CodexSession(JsonLinesSession):
@@ -47,4 +52,4 @@ def explained_by_rollout(report: Report) -> Report:
 
 def _started_subagents(thread_id: str) -> bool:
     path = rollout_of(thread_id, home())
-    return bool(path and b'"name":"spawn_agent"' in (records.tail(path) or b""))
+    return bool(path and re.search(_SPAWN_CALL, records.tail(path) or b""))
