@@ -249,3 +249,16 @@ def test_the_session_is_known_from_the_first_event(named, kept):
     assert read(ClaudeSession(""), printed([init])).session_id == kept
     started = {"type": "thread.started", "thread_id": named}
     assert read(CodexSession(""), printed([started])).session_id == kept
+
+
+@pytest.mark.parametrize(
+    ("cause", "resets_at", "expected"),
+    [
+        ("usage_limit", datetime.fromtimestamp(SECONDS), UNTIL_RESET),
+        ("usage_limit", "soon", WAITABLE),
+        ("tired", RESET, NONE),
+    ],
+)
+def test_a_plug_ins_own_cause_is_kept_if_it_is_one(cause, resets_at, expected):
+    report = Report(error="No.", cause=cause, can_be_waited_out=True, resets_at=resets_at)
+    assert diagnosis(ShellCommand("true").explain_exit(report, 1, "")) == expected

@@ -46,16 +46,19 @@ def test_an_ended_turn_settles_only_once_the_file_is_quiet(project, each_databas
 
 
 @pytest.mark.parametrize(
-    ("record", "cause"),
+    ("record", "detail", "cause"),
     [
-        (t.assistant("API Error: 529", isApiErrorMessage=True), "529"),
-        (t.user("[Request interrupted by user]"), "interrupted"),
+        (t.assistant("API Error: 529", isApiErrorMessage=True), "529", "api_error"),
+        (t.assistant("Later.", isApiErrorMessage=True, error="rate_limit"), "Later", "usage_limit"),
+        (t.assistant("You've hit your usage limit."), "subagent-stop", None),
+        (t.user("[Request interrupted by user]"), "interrupted", None),
     ],
 )
-def test_a_file_untouched_for_a_minute_needs_one_look(project, transcript, record, cause):
+def test_a_file_untouched_for_a_minute_needs_one_look(project, transcript, record, detail, cause):
     t.append(transcript, record)
     project.advance(seconds=61)
-    assert cause in project.dispatch(1)["detail"]
+    failed = project.dispatch(1)
+    assert (detail in failed["detail"], failed["cause"]) == (True, cause)
 
 
 def test_a_turn_limit_shows_in_the_file_beside_the_transcript(project, transcript):

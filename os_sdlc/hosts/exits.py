@@ -2,10 +2,12 @@
 
 import os
 import re
+from datetime import UTC, datetime
 
 from os_sdlc.hosts import causes
 from os_sdlc.hosts.causes import Diagnosis
 from os_sdlc.hosts.session import Report
+from os_sdlc.model import Cause
 
 _LIMIT = causes.whole(f"{causes.SPENT_WORDS}|{causes.LIMIT_WORDS}")
 # Stdout is also where an agent talks, so there the words must open a line, as an error's do.
@@ -15,9 +17,8 @@ _RESET = r"resets_at: *([0-9]{1,12})(\.[0-9]+)?"
 
 
 def explain(report: Report, status: int, stderr_tail: str) -> Report:
-    if not report.cause:
-        report = report.explained_by(_diagnosis(report, status, stderr_tail))
-    return _with_error(report, status, stderr_tail)
+    diagnosis = _given_in(report) or _diagnosis(report, status, stderr_tail)
+    return _with_error(report.explained_by(diagnosis), status, stderr_tail)
 
 
 def explain_by_stderr(report: Report, status: int, stderr_tail: str) -> Report:
@@ -34,6 +35,14 @@ def _with_error(report: Report, status: int, stderr_tail: str) -> Report:
     lines = [*_lines(report.message), *_lines(stderr_tail)]
     last = next((line for line in reversed(lines) if not re.fullmatch(_RESET, line)), "")
     return report._replace(error=f"exit {status}: {last}".rstrip(": "))
+
+
+def _given_in(report: Report) -> Diagnosis | None:
+    """A plug-in's session names its cause in plain text, and may give a local time."""
+    if report.cause is None or report.cause not in list(Cause):
+        return None
+    reset = report.resets_at.astimezone(UTC) if isinstance(report.resets_at, datetime) else None
+    return Diagnosis(Cause(report.cause), report.can_be_waited_out, reset)
 
 
 def _diagnosis(report: Report, status: int, stderr_tail: str) -> Diagnosis:

@@ -2,9 +2,11 @@
 
 import json
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
+from os_sdlc.hosts import transcripts
 from os_sdlc.hosts.launch import Launch
 from os_sdlc.hosts.registry import host_named
 from os_sdlc.ledger.location import locate
@@ -12,7 +14,7 @@ from os_sdlc.model import Cause, Node
 from tests.hosts import refusals
 from tests.hosts.model import Call, Say
 from tests.hosts.parts import launch, shell, wait
-from tests.hosts.trying import was_made
+from tests.hosts.trying import refusal, was_made
 
 pytestmark = pytest.mark.host
 each_host = pytest.mark.parametrize("host", ["claude", "codex"])
@@ -52,7 +54,7 @@ def always(reply):
 
 @each_host
 @pytest.mark.parametrize(
-    ("refusal", "expected"),
+    ("reply", "expected"),
     [
         (LIMIT, (Cause.USAGE_LIMIT, True, RESET)),
         (refusals.Fail(429), (Cause.USAGE_LIMIT, True, None)),
@@ -65,9 +67,11 @@ def always(reply):
     ],
     ids=["plan", "429", "credits", "cap", "login", "overload", "400", "prose"],
 )
-def test_a_refusal_gives_its_cause(play, refusal, expected):
-    report = play(always(refusal))
+def test_a_refusal_gives_its_cause_in_the_report_and_the_transcript(play, reply, expected):
+    report = play(always(reply))
     assert (report.cause, report.can_be_waited_out, report.resets_at) == expected, report
+    [transcript] = Path.home().glob(f".c*/**/*{report.session_id}.jsonl")
+    assert transcripts.probe(str(transcript)).cause == report.cause
 
 
 def limited_then_editing(host, prompt):
@@ -185,3 +189,9 @@ def test_the_lower_budget_ends_the_session(play, ours, theirs, cause):
     report = play(agent, *theirs, budget_usd=ours)
     assert (report.cause, report.message) == (cause, "" if cause else "Over.")
     assert report.usage.cost_usd > 0
+
+
+def test_an_effort_that_claude_code_would_ignore_is_refused(project, stage):
+    project.start("nodes: {review: {agent: reviewer, effort: hihg, edges: {done: complete}}}")
+    error = refusal(stage, "claude")
+    assert (error["code"], "low, medium, high" in error["remedy"]) == ("host_unsupported", True)

@@ -43,6 +43,17 @@ class ClaudeCode(Host):
         from os_sdlc.hosts.claude.launch import check
 
         check(launch)
+        if launch.node.effort:
+            self._check_effort(launch.node.name, launch.node.effort)
+
+    def _check_effort(self, node: str, effort: str) -> None:
+        """The host would only warn of a level that it lacks, where nobody reads, and go on."""
+        warning = self.ask(f"--effort={effort}", "--version").stderr
+        if "Unknown --effort" in warning:
+            levels = warning.partition("Valid values: ")[2].partition(".")[0]
+            message = f"Claude Code has no effort {effort}, which node {node} names"
+            remedy = f"use one of {levels}" if levels else "see the levels in `claude --help`"
+            raise Problem("host_unsupported", message, remedy)
 
     def check_login(self, arguments: Sequence[str]) -> None:
         if '"loggedIn": false' in self.ask("auth", "status").stdout:
