@@ -49,6 +49,10 @@ subagent-start 1 --agent-id a1
 subagent-start 1
 brief 2 --full
 extend 1 10
+tell 1 'Use the csv module.'
+pause 3
+next-step 3
+unpause
 subagent-stop 1 --verdict dnoe --content 'Built it.'
 subagent-stop 1 --verdict done --content 'Built it.'
 subagent-stop 1 --verdict done --content 'Built it twice.'
@@ -89,6 +93,8 @@ status --all
 implementation-status 1
 implementation-status 2
 implementation-status 9
+logs 1
+answer --task 1 redo
 stats --all
 probe nothing.jsonl
 start --backlog ../tasks.md --dry-run

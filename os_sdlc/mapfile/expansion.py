@@ -14,7 +14,7 @@ MAX_COMMAND_BYTES = MIB  # no system starts a longer one
 
 def texts_of(node: Node) -> list[str]:
     """The texts in which vars are replaced."""
-    return [node.text, node.agent or "", node.model or ""]
+    return [node.text, node.agent or "", node.model or "", node.effort or ""]
 
 
 def filled(node: Node, values: Mapping[str, str]) -> Node:
@@ -22,7 +22,8 @@ def filled(node: Node, values: Mapping[str, str]) -> Node:
         return REFERENCE.sub(lambda found: values.get(found[1], found[0]), text)
 
     agent, model = node.agent and fill(node.agent), node.model and fill(node.model)
-    return node._replace(text=fill(node.text), agent=agent, model=model)
+    effort = node.effort and fill(node.effort)
+    return node._replace(text=fill(node.text), agent=agent, model=model, effort=effort)
 
 
 def measured(path: str, nodes: Iterable[Placed], values: Mapping[str, str]) -> Iterable[Placed]:

@@ -94,6 +94,7 @@ class Step(Particulars):
     agent: str | None
     host: str | None
     model: str | None
+    effort: str | None
     directory: str
     stop_first: list[int]
     deadline_at: str | None

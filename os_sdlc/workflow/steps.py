@@ -131,6 +131,7 @@ def _bare_step(
         "agent": None,
         "host": None,
         "model": None,
+        "effort": None,
         "directory": implementation.directory,
         "stop_first": [],
         "deadline_at": None,
@@ -157,13 +158,16 @@ def _open_step(
     command = tx.location.command
     action = action_of(dispatch, now)
     step: Step = {**_bare_step(implementation, action), **dispatch_ref(dispatch)}
-    step.update({"agent": node.agent, "host": node.host, "model": node.model})
+    step.update(
+        {"agent": node.agent, "host": node.host, "model": node.model, "effort": node.effort}
+    )
     if action == Action.DISPATCH:
         # The agent may begin in the work's own directory, which may have another ledger.
         start = tx.location.seen_from(implementation.directory).command(
             "subagent-start", dispatch.id
         )
         model = f" on the model {node.model}" if node.model else ""
+        model += f" with {node.effort} reasoning effort" if node.effort else ""
         instruction = f"Start a {node.agent or 'general-purpose'} subagent{model} with this prompt."
         if node.host:
             step["command"] = command("run", "--dispatch", dispatch.id)
