@@ -7,11 +7,10 @@ import yaml
 
 from os_sdlc.backlog.entries import MAX_BYTES
 from os_sdlc.backlog.tree import Tree
-from os_sdlc.mapfile.document import Value
+from os_sdlc.mapfile.document import Value, is_null, refuse_a_tag
 from os_sdlc.mapfile.mistakes import Mistakes
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _ISSUE_NUMBER = re.compile(r" #\d+")
 _LIKELY_CAUSES = {
     r"^```": "remove the Markdown fence",
@@ -54,10 +53,9 @@ def _build(text: str, mistakes: Mistakes) -> list[Value]:
     for event in iter(parser.get_event, None):
         kind, line = type(event), event.start_mark.line + 1
         if kind is yaml.ScalarEvent:
-            blank = not event.style and event.value in _NULLS
-            tree.add(value := Value(line, None if blank else event.value, 0, len(event.value) + 1))
-            if event.tag and not event.tag.startswith("tag:yaml.org"):
-                mistakes.add(line, "a value that starts with ! is a YAML tag", "quote it")
+            refuse_a_tag(event, mistakes)
+            data = None if is_null(event) else event.value
+            tree.add(value := Value(line, data, size=len(event.value) + 1))
             if lines and not event.style:
                 _warn_if_cut_short(lines, event.end_mark.line, event.end_mark.column, mistakes)
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:

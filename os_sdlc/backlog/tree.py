@@ -1,8 +1,10 @@
 """Building the tree of a YAML or JSON list: every value is text, and knows its line."""
 
 from os_sdlc.backlog.entries import MAX_TASKS, too_many
-from os_sdlc.mapfile.document import MAX_DEPTH, Value
+from os_sdlc.mapfile.document import MAX_DEPTH, Value, mapping_of
 from os_sdlc.mapfile.mistakes import Mistakes
+
+_IF_REPEATED = "remove one, or begin a new task with `- `"
 
 
 class Tree:
@@ -32,30 +34,5 @@ class Tree:
     def close(self, *, is_list: bool) -> None:
         items = self._items
         value, self._items = self._open.pop()
-        value.data = items if is_list else self._mapping(items)
+        value.data = items if is_list else mapping_of(items, self._mistakes, _IF_REPEATED)
         value.size = 1 + sum(each.size for each in items)
-
-    def _mapping(self, items: list[Value]) -> dict[str, Value]:
-        entries: dict[str, Value] = {}
-        merged: dict[str, Value] = {}
-        for key, value in zip(items[::2], items[1::2], strict=True):
-            if not isinstance(key.data, str):
-                self._mistakes.add(key.line, "a field must have a name", "write `name: value`")
-            elif key.data == "<<":
-                merged = self._merged(value)
-            elif key.data in entries:
-                message = f"'{key.data}' is repeated (first on line {entries[key.data].key_line})"
-                self._mistakes.add(key.line, message, "remove one, or begin a new task with `- `")
-            else:
-                value.key_line = key.line
-                entries[key.data] = value
-        return merged | entries
-
-    def _merged(self, sources: Value) -> dict[str, Value]:
-        merged: dict[str, Value] = {}
-        for source in sources.data if isinstance(sources.data, list) else [sources]:
-            if isinstance(source.data, dict):
-                merged = source.data | merged
-            else:
-                self._mistakes.add(source.line, "<< merges mappings only", "point it at a mapping")
-        return merged

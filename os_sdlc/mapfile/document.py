@@ -40,12 +40,11 @@ class _Builder:
             if event.anchor not in self.anchors:
                 message = f"the alias *{event.anchor} has no finished anchor above it"
                 self.mistakes.stop(line, message, f"define &{event.anchor} first, or quote it")
-            value = replace(self.anchors[event.anchor])
+            value = replace(self.anchors[event.anchor], key_line=0)
         elif isinstance(event, yaml.ScalarEvent):
-            if event.tag and not event.tag.startswith("tag:yaml.org"):
-                self.mistakes.add(line, "a value that starts with ! is a YAML tag", "quote it")
-            blank = not event.style and event.value in _NULLS
-            value = Value(line, None if blank else self._text(event), size=len(event.value) + 1)
+            refuse_a_tag(event, self.mistakes)
+            text = None if is_null(event) else self._text(event)
+            value = Value(line, text, size=len(event.value) + 1)
         else:
             self._check_limits(Value(line, height=1), depth)
             value = self._collection(event, depth + 1)
@@ -78,31 +77,43 @@ class _Builder:
         is_list = isinstance(start, yaml.SequenceStartEvent)
         return Value(
             _line(start),
-            items if is_list else self._mapping(items),
+            items if is_list else mapping_of(items, self.mistakes, "remove or rename one of them"),
             size=1 + sum(item.size for item in items),
             height=1 + max((item.height for item in items), default=0),
         )
 
-    def _mapping(self, items: list[Value]) -> dict[str, Value]:
-        entries: dict[str, Value] = {}
-        merged: list[Value] = []
-        for key, value in zip(items[::2], items[1::2], strict=True):
-            if not isinstance(key.data, str):
-                self.mistakes.add(key.line, "a key must be a name", "write `name: value`")
-            elif key.data == "<<":
-                merged += value.data if isinstance(value.data, list) else [value]
-            elif key.data in entries:
-                first = entries[key.data].key_line
-                message = f"the key '{key.data}' is repeated (first on line {first})"
-                self.mistakes.add(key.line, message, "remove or rename one of them")
-            else:
-                entries[key.data] = replace(value, key_line=key.line)
-        for source in merged:
-            if isinstance(source.data, dict):
-                entries |= {key: each for key, each in source.data.items() if key not in entries}
-            else:
-                self.mistakes.add(source.line, "<< merges mappings only", "point it at a mapping")
-        return entries
+
+def is_null(event: yaml.ScalarEvent) -> bool:
+    return not event.style and event.value in _NULLS
+
+
+def refuse_a_tag(event: yaml.ScalarEvent, mistakes: Mistakes) -> None:
+    if event.tag and not event.tag.startswith("tag:yaml.org"):
+        mistakes.add(_line(event), "a value that starts with ! is a YAML tag", "quote it")
+
+
+def mapping_of(items: list[Value], mistakes: Mistakes, if_repeated: str) -> dict[str, Value]:
+    """From keys and values in turn. `if_repeated` is the remedy for a key that comes twice."""
+    entries: dict[str, Value] = {}
+    merged: list[Value] = []
+    for key, value in zip(items[::2], items[1::2], strict=True):
+        if not isinstance(key.data, str):
+            mistakes.add(key.line, "a key must be a name", "write `name: value`")
+        elif key.data == "<<":
+            merged += value.data if isinstance(value.data, list) else [value]
+        elif key.data in entries:
+            first = entries[key.data].key_line
+            message = f"the key '{key.data}' is repeated (first on line {first})"
+            mistakes.add(key.line, message, if_repeated)
+        else:
+            value.key_line = key.line
+            entries[key.data] = value
+    for source in merged:
+        if isinstance(source.data, dict):
+            entries |= {key: each for key, each in source.data.items() if key not in entries}
+        else:
+            mistakes.add(source.line, "<< merges mappings only", "point it at a mapping")
+    return entries
 
 
 def parse(data: bytes, mistakes: Mistakes) -> Value:
