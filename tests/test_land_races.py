@@ -63,7 +63,7 @@ def test_waiting_for_the_turn_or_a_slot_is_not_charged(shop, project):
     with ExitStack() as held:
         held.callback((slot := Ticket("busy")).release)
         slot.try_for_slot()
-        with Base(str(shop.root / ".git"), "main").journal.held(until):
+        with Base(str(shop.root / ".git"), "main").journal.held(lambda _, take: until(take)):
             gate = project.spawn("gate", "--dispatch", dispatch, env={"OS_SDLC_GATE_SLOTS": "1"})
             waits(1)
             first = deadline()
@@ -104,6 +104,44 @@ def test_an_interrupt_stops_this_landing_and_the_rest(shop, project, tmp_path):
 
 def test_inside_a_gate_it_does_not_wait_for_a_landing_that_may_need_that_slot(shop, project):
     id = shop.task({"a": ""})
-    with Base(str(shop.root / ".git"), "main").journal.held(until):
+    with Base(str(shop.root / ".git"), "main").journal.held(lambda _, take: until(take)):
         assert "another landing" in project.call("gate", "--", "os-sdlc", "land", id).out
     assert project.call("gate", "--", "os-sdlc", "land", id).status == 0
+
+
+def test_nor_does_a_runner_inside_a_gate(shop, project):
+    outside, inside = shop.task({"a": ""}), shop.task({"b": ""}, map=SHIP)
+    journal, one_slot = Base(str(shop.root / ".git"), "main").journal, {"OS_SDLC_GATE_SLOTS": "1"}
+    began, go = project.root.parent / "began", project.root.parent / "go"
+    run = f"os-sdlc run {inside} --agent-command true"
+    script = f"touch {began}; until test -e {go}; do sleep 0.05; done; exec {run}"
+    gate = project.spawn("gate", "--", "sh", "-c", script, env=one_slot)
+    until(began.exists)
+    lander = project.spawn("land", outside, env=one_slot)
+    until(journal.holder_needs_a_slot)
+    go.touch()
+    assert "another landing" in finish(gate, timeout=30).out
+    assert finish(lander).status == 0
+    assert shop.files() & {"a", "b"} == {"a"}
+
+
+def test_two_landings_inside_one_gate_take_turns(shop, project):
+    ids = [shop.task({name: ""}, "--set", "check=sleep 0.3", map=SHIP) for name in "ab"]
+    run = ("os-sdlc", "run", "--jobs", 2, "--agent-command", "true")
+    assert project.call("gate", "--", *run).status == 0
+    assert all(project.history(id)["landed_commit"] for id in ids)
+
+
+def test_a_task_is_prepared_while_its_predecessor_lands(shop, project, tmp_path):
+    first = shop.task({"a": ""})
+    second = project.start(SHIP, "--after", first)
+    shop.commit({"by-hand": ""})
+    check = f"touch junk {tmp_path}/began; until test -e {tmp_path}/go; do sleep 0.05; done"
+    lander = project.spawn("land", first, "--check", check)
+    until((tmp_path / "began").exists)
+    gate = project.spawn("gate", "--dispatch", project.steps(second)[0]["dispatch_id"])
+    until(lambda: shop.events(second, "queued"))
+    (tmp_path / "go").touch()
+    assert (finish(lander).status, finish(gate).status) == (0, 0)
+    assert shop.git("rev-parse", "HEAD", cwd=shop.worktree(second)) == shop.tip()
+    assert shop.files() & {"a", "by-hand", "junk"} == {"a", "by-hand"}

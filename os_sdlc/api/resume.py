@@ -111,7 +111,7 @@ def _place_at(directory: str, task: Implementation, location: Location) -> Place
 def _keep_landings_out(task: Implementation, held: ExitStack) -> None:
     """A task that is reopened while it lands would have an agent edit what is being checked."""
 
-    def refuse(_: object) -> None:
+    def refuse(*_: object) -> None:
         message = f"the work of implementation {task.id} is being landed or committed"
         raise Problem("cannot_resume", message, "wait for that, and run this again")
 

@@ -13,7 +13,7 @@ from os_sdlc.api.replies import Started
 from os_sdlc.api.requests import StartOptions
 from os_sdlc.backlog.keys import trouble_with_key
 from os_sdlc.errors import Problem, WrongUsage
-from os_sdlc.ledger import implementations, keys
+from os_sdlc.ledger import dependencies, implementations, keys
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Implementation, Map
 from os_sdlc.model.starting import NewTask
@@ -41,6 +41,8 @@ def start(context: Context, task: str | None, file: str | None, options: StartOp
         started, created = _Start(ledger, planner, options, now).once(text, map)
         with ledger.reading() as tx:
             sharers = queueing.sharers(tx, started) if created else []
+            if created and options.after and not started.branch:
+                _warn_of_unseen_work(context, tx, started)
     if sharers:
         others = ", ".join(str(id) for id in sharers[:_SHARERS_NAMED])
         advice = "--worktree keeps tasks apart"
@@ -48,6 +50,16 @@ def start(context: Context, task: str | None, file: str | None, options: StartOp
             f"implementation {others} also works in {started.directory}; {advice}"
         )
     return {**standing(started), "created": created, "shares_with": sharers}
+
+
+def _warn_of_unseen_work(context: Context, tx: Transaction, task: Implementation) -> None:
+    earlier = (implementations.get(tx, id) for id in dependencies.predecessors_of(tx, task.id))
+    apart = [each for each in earlier if each.branch and each.repository == task.repository]
+    if ids := ", ".join(str(each.id) for each in apart if not each.landed_at):
+        context.observer.warn(
+            f"until implementation {ids} has landed, its work is not in {task.directory}; "
+            "a task that is started with --worktree gets it merged in"
+        )
 
 
 def _checked_key(given: str | None) -> str | None:

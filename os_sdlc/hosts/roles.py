@@ -14,6 +14,7 @@ see end. Then end your turn: the next step is someone else's."""
 class Role(NamedTuple):
     description: str
     character: str
+    edits: bool = True
 
     @property
     def instructions(self) -> str:
@@ -25,6 +26,7 @@ ROLES = {
         "Plans a change for an os-sdlc dispatch. Use only when a step names it.",
         "You plan changes to code. You read before you decide, name real files and functions, and\n"
         "prefer the smallest design that fits what is there. You leave the code as you found it.",
+        edits=False,
     ),
     "tester": Role(
         "Writes failing tests for an os-sdlc dispatch. Use only when a step names it.",
@@ -40,5 +42,6 @@ ROLES = {
         "Reviews a change for an os-sdlc dispatch. Use only when a step names it.",
         "You review changes that others wrote. You read the code itself, confirm each finding\n"
         "before you report it, and tell faults from matters of taste. You edit nothing.",
+        edits=False,
     ),
 }

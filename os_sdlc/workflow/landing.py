@@ -1,9 +1,8 @@
 """The rules of landing: what may land, in what order, and what the ledger keeps of it."""
 
 import os
-import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from datetime import datetime
 from functools import partial
 from graphlib import TopologicalSorter
@@ -17,13 +16,15 @@ from os_sdlc.ledger.folders import FOLDER
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Dispatch, Implementation, ImplementationState, Source
 from os_sdlc.system import checkouts
+from os_sdlc.system.enclosing_gate import is_inside_a_gate
 from os_sdlc.system.git import Git
 from os_sdlc.text import quoted
 from os_sdlc.workflow.machines import require_here
+from os_sdlc.workflow.turns import wait_for_turn
 from os_sdlc.worktrees.checking import is_connected, trouble_with_place
 from os_sdlc.worktrees.landing import history, procedure
 from os_sdlc.worktrees.landing.base import Base
-from os_sdlc.worktrees.landing.journal import PAUSE_SECONDS, Journal
+from os_sdlc.worktrees.landing.journal import Journal
 from os_sdlc.worktrees.landing.procedure import Order, Procedure
 from os_sdlc.worktrees.landing.results import Blocked, Landing, Result, Stopped
 from os_sdlc.worktrees.landing.workbench import Workbench
@@ -103,7 +104,7 @@ def _land(request: Request, supervisor: Supervisor, held: ExitStack) -> Landing:
         task = _landable(tx, request)
     repository = Git.in_git_folder(git_folder_of(task, location))
     base = Base(repository.directory, _base_of(task, request, repository, supervisor))
-    turn = held.enter_context(base.journal.held(partial(_wait, supervisor, base.branch)))
+    turn = held.enter_context(_turn(base.journal, supervisor, base.branch))
     base.finish_move(repository._replace(locks=[turn]))
     with ledger.reading() as tx:  # much may have happened while we waited
         task = _landable(tx, request)
@@ -132,7 +133,7 @@ def _land(request: Request, supervisor: Supervisor, held: ExitStack) -> Landing:
         if_protected=_how_to_approve(request, location),
     )
     journal = Journal.of_worktree(worktree)
-    lock = held.enter_context(journal.held(partial(_wait, supervisor, worktree)))
+    lock = held.enter_context(_turn(journal, supervisor, worktree))
     git = Git(worktree, [turn, lock, *supervisor.locks])
     bench = Workbench(git, task, journal)
     landing = Procedure(order, git, base, bench, supervisor).run()
@@ -170,19 +171,20 @@ def _base_of(task: Implementation, request: Request, git: Git, supervisor: Super
     if not (base and history.tip_of(git, base)) or base == task.branch:
         wanted = base or task.base
         message = f"there is no branch {wanted} to land on" if wanted else "it has no base branch"
-        remedy = f"name one, as in: {command('land', task.id, '--base', 'main')}"
+        likely = git.answer("branch", "--show-current") or "main"
+        remedy = f"name one, as in: {command('land', task.id, '--base', likely)}"
         raise Blocked(message, "make that branch, and resume it" if request.dispatch else remedy)
     supervisor.store(lambda tx, now: implementations.set_base(tx, task.id, base))
     return base
 
 
-def _wait(supervisor: Supervisor, place: str, take: Callable[[], bool]) -> None:
-    supervisor.say(f"waiting for its turn at {place}")
-    with supervisor.queued(f"its turn at {place}"):
-        while not take():
-            if supervisor.should_stop():
-                raise Stopped
-            time.sleep(PAUSE_SECONDS)
+@contextmanager
+def _turn(journal: Journal, supervisor: Supervisor, place: str) -> Iterator[int]:
+    with (
+        journal.held(wait_for_turn(supervisor, place, Stopped())) as descriptor,
+        nullcontext() if is_inside_a_gate() else journal.needing_a_slot(),
+    ):
+        yield descriptor
 
 
 def _landed_before(git: Git, task: Implementation, commit: str) -> Landing:

@@ -1,8 +1,6 @@
 """Making a task's worktree ready. One that does not get ready is taken away, to be made afresh."""
 
 import os
-import time
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -23,9 +21,9 @@ from os_sdlc.model import (
 )
 from os_sdlc.system.git import Git
 from os_sdlc.text import one_line
+from os_sdlc.workflow.turns import wait_for_turn
 from os_sdlc.worktrees import making, predecessors, readiness
 from os_sdlc.worktrees.checking import is_planned
-from os_sdlc.worktrees.landing.journal import PAUSE_SECONDS
 from os_sdlc.worktrees.provisional import clear_abandoned, provisional_worktree
 
 if TYPE_CHECKING:
@@ -56,17 +54,21 @@ class _Preparation:
         job, task = self._job, self._task
         clear_abandoned(job.ledger)
         # The base is read after them, so it has whichever of them has landed meanwhile.
-        work = [(each, commit) for each in self._unlanded() if (commit := self._work_of(each))]
+        earlier = self._predecessors()
+        unlanded = [each for each in earlier if not each.landed_at]
+        work = [(each, commit) for each in unlanded if (commit := self._work_of(each))]
         repository = str(task.repository)
         base = making.commit_at(repository, str(task.start_ref))
         planned = Place(task.directory, task.branch, repository, task.worktree, task.checkout)
         place = making.free_place(job.ledger.location, task.id, task.task, planned)
         with provisional_worktree(job.ledger, task.id, place, base) as git:
             self.account.append(f"made {place.worktree} from {task.start_ref}, at {base[:12]}")
+            land_them = job.ledger.location.command("land", *(each.id for each, _ in work))
             for each, commit in work:
-                predecessors.merge(git, each, commit)
+                predecessors.merge(git, each, commit, f"land the predecessors first: {land_them}")
                 self.account.append(f"merged implementation {each.id}, at {commit[:12]}")
             start = git("rev-parse", "HEAD")
+            self._warn_of_missing_work(git, earlier)
             self._furnish(git, repository)
             os.makedirs(place.directory, exist_ok=True)
             job.implementation = task._replace(**place._asdict(), start_commit=start)
@@ -92,11 +94,20 @@ class _Preparation:
         for warning in making.furnish(git, making.source_of(self._task, repository)):
             self._warn(warning)
 
-    def _unlanded(self) -> list[Implementation]:
+    def _predecessors(self) -> list[Implementation]:
         with self._job.ledger.reading() as tx:
             ids = dependencies.predecessors_of(tx, self._task.id)
-            earlier = [implementations.get(tx, id) for id in ids]
-        return [each for each in earlier if not each.landed_at]
+            return [implementations.get(tx, id) for id in ids]
+
+    def _warn_of_missing_work(self, git: Git, earlier: list[Implementation]) -> None:
+        """One may have landed on another base, or on this one before it was rewound."""
+        for each in earlier:
+            commit = each.repository == self._task.repository and each.landed_commit
+            if commit and git.answer("merge-base", commit, "HEAD") != commit:
+                self._warn(
+                    f"implementation {each.id} landed on {each.base} as {commit[:12]}, which "
+                    f"{self._task.start_ref} does not have, so this task begins without that work"
+                )
 
     def _work_of(self, predecessor: Implementation) -> str | None:
         """The commit to merge, if it has a branch in this repository."""
@@ -116,17 +127,12 @@ class _Preparation:
             return None
         try:
             predecessor = predecessor._replace(repository=self._task.repository)
-            return predecessors.committed_work(predecessor, self._wait)
+            stopped = Problem("interrupted", "it was stopped while it waited", "run it again")
+            wait = wait_for_turn(self._job, f"the worktree of implementation {id}", stopped)
+            return predecessors.committed_work(predecessor, wait)
         except Problem as problem:
             message = f"the work of implementation {id} can't be merged: {problem.message}"
             raise Problem(problem.code, message, problem.remedy) from None
-
-    def _wait(self, take: Callable[[], bool]) -> None:
-        with self._job.queued("its turn in a predecessor's worktree"):
-            while not take():
-                if self._job.should_stop():
-                    raise Problem("interrupted", "it was stopped while it waited", "run it again")
-                time.sleep(PAUSE_SECONDS)
 
     def _keep(self, place: Place, start: str, tx: Transaction, now: datetime) -> None:
         if dispatches.lock(tx, self._job.dispatch.id).pending:

@@ -99,7 +99,7 @@ class Pruner(NamedTuple):
             events.append(tx, task, "pruned", self.source, self.now, f"{branch}, at {tip}")
 
 
-def _busy(_: object) -> None:
+def _busy(*_: object) -> None:
     raise _Kept("a landing or a dependent is at work in its worktree")
 
 

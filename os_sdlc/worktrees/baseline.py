@@ -7,7 +7,7 @@ from os_sdlc.model import Implementation
 from os_sdlc.system import checkouts
 from os_sdlc.system.git import Git, GitFailed
 from os_sdlc.system.git import git as run_git
-from os_sdlc.worktrees.landing.history import start_of
+from os_sdlc.worktrees.landing.history import merge_subject, start_of
 
 
 def baseline(git: Git, implementation: Implementation, heads: list[str]) -> str:
@@ -34,8 +34,19 @@ def _taken_from_base(git: Git, implementation: Implementation, heads: list[str])
     if shared and shared == git("rev-parse", heads[0]):
         # The base holds the whole branch. If it was merged in, look at the base before that.
         since = git("rev-list", "--first-parent", "--parents", base, f"^{shared}").splitlines()
-        return [*since[-1].split(), shared][1] if since else shared
+        before = [*since[-1].split(), shared][1] if since else shared
+        return before if before != shared else _last_merged(git, implementation, shared)
     return shared
+
+
+def _last_merged(git: Git, implementation: Implementation, tip: str) -> str:
+    """After a fast-forward to `tip`, only a merge's subject tells which commits were the base's."""
+    if not (start := start_of(git, implementation)):
+        return tip
+    subject = merge_subject(implementation, implementation.base)
+    merges = git("rev-list", "--first-parent", "--merges", "--format=%P %s", tip, f"^{start}")
+    found = (line.split()[1] for line in merges.splitlines() if line.endswith(f" {subject}"))
+    return next(found, start)
 
 
 def _merged_tree(git: Git, start: str, taken: str) -> str:

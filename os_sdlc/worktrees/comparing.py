@@ -18,6 +18,7 @@ from os_sdlc.text import quoted
 from os_sdlc.worktrees import committing
 from os_sdlc.worktrees.baseline import baseline
 from os_sdlc.worktrees.checking import is_connected, is_planned
+from os_sdlc.worktrees.landing.history import merge_subject, tip_of
 
 _DIFF = (
     *("-c", "core.quotePath=false", "-c", "diff.suppressBlankEmpty=false"),
@@ -58,7 +59,8 @@ def _ends(git: Git, implementation: Implementation, *, has_files: bool) -> tuple
     """What the change is measured from, and the tree that holds it."""
     if landed := implementation.landed_commit:
         tree, *parents = git("rev-parse", f"{landed}^{{tree}}", f"{landed}^@").split()
-        return (parents[0] if len(parents) > 1 else baseline(git, implementation, [landed])), tree
+        is_own = _was_fast_forwarded(git, implementation, landed, parents)
+        return (baseline(git, implementation, [landed]) if is_own else parents[0]), tree
     if not has_files:
         tip = _branch_tip(git, implementation)
         return baseline(git, implementation, [tip]), git("rev-parse", f"{tip}^{{tree}}")
@@ -70,6 +72,16 @@ def _ends(git: Git, implementation: Implementation, *, has_files: bool) -> tuple
         return implementation.start_commit or head or git("mktree"), tree
     heads = ["HEAD", "MERGE_HEAD"] if committing.is_merging(git.directory) else ["HEAD"]
     return baseline(git, implementation, heads), tree
+
+
+def _was_fast_forwarded(git: Git, task: Implementation, landed: str, parents: list[str]) -> bool:
+    """Whether a person moved the base to the task's own commit. Else one commit brought it all."""
+    if len(parents) > 1:
+        subject = git("rev-list", "--max-count=1", "--format=%s", landed).partition("\n")[2]
+        return subject == merge_subject(task, task.base)
+    if not (parents and (tip := tip_of(git, str(task.branch)))):
+        return True  # `prune` keeps the branch of one that was squashed
+    return landed in git("rev-list", "--first-parent", tip, f"^{parents[0]}").split()
 
 
 def _checkout(implementation: Implementation) -> str | None:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 
 from os_sdlc.ledger.folders import FOLDER
 from os_sdlc.system.git import git_entries
@@ -40,9 +41,12 @@ def _included(source: str) -> list[str]:
     patterns = os.path.join(source, LIST)
     if not os.path.isfile(patterns):
         return []
-    read_text(patterns, _MAX_LIST_BYTES, "list")  # git would take UTF-16 for a list of nothing
+    text = read_text(patterns, _MAX_LIST_BYTES, "list")
     untracked = ("ls-files", "--others", "--ignored")
-    named = git_entries(source, *untracked, f"--exclude-from={patterns}")
+    # Git would take the file itself for a list of nothing, if its lines end in a lone CR.
+    with tempfile.NamedTemporaryFile(prefix="os-sdlc-", buffering=0) as lines:
+        lines.write(b"\n".join(text.encode().splitlines()) + b"\n")
+        named = git_entries(source, *untracked, f"--exclude-from={lines.name}")
     ignored = set(git_entries(source, *untracked, "--exclude-standard")) if named else set()
     # Git lists a nested repository or worktree as a folder, and does not look inside.
     files = (path for path in named if path in ignored and not path.endswith("/"))

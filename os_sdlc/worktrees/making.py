@@ -13,7 +13,7 @@ from os_sdlc.model import Implementation, Place
 from os_sdlc.system.checkouts import checkout_of, is_checkout, is_within, repository_of
 from os_sdlc.system.git import Git, git, git_or_nothing
 from os_sdlc.text import quoted
-from os_sdlc.worktrees import submodules
+from os_sdlc.worktrees import readiness, submodules
 from os_sdlc.worktrees.checking import is_planned
 from os_sdlc.worktrees.including import copy_included
 from os_sdlc.worktrees.provisional import clear_abandoned as clear_abandoned
@@ -30,12 +30,18 @@ def require_a_commit(checkout: str) -> None:
         raise Problem("no_commit", message, "commit something first, or leave out --worktree")
 
 
-def commit_at(checkout: str, ref: str) -> str:
-    """The commit that `ref` names now. Unlike git, this prefers a branch to a tag of its name."""
+def _commit_or_nothing(checkout: str, ref: str) -> str:
     for name in (f"refs/heads/{ref}", ref):
         query = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
         if commit := git_or_nothing(checkout, *query):
             return commit
+    return ""
+
+
+def commit_at(checkout: str, ref: str) -> str:
+    """The commit that `ref` names now. Unlike git, this prefers a branch to a tag of its name."""
+    if commit := _commit_or_nothing(checkout, ref):
+        return commit
     remedy = f"name one of these: git -C {quoted(checkout)} branch --all"
     raise Problem("unknown_base", f"{checkout} has no branch or commit '{ref}'", remedy)
 
@@ -76,6 +82,11 @@ def replanned_place(implementation: Implementation, directory: str, location: Lo
     """A worktree that is still to be made will be one of the repository that `directory` is in."""
     require_a_commit(directory)
     checkout = str(checkout_of(directory))
+    start = str(implementation.start_ref)
+    if not _commit_or_nothing(checkout, start):
+        message = f"its worktree starts from '{start}', which {checkout} does not have"
+        make = f"git -C {quoted(checkout)} branch -- {quoted(start)}"
+        raise Problem("unknown_base", message, f"start the task anew there, or make it: {make}")
     id, task, branch = implementation.id, implementation.task, implementation.branch
     return planned_place(location, id, task, checkout, os.path.relpath(directory, checkout), branch)
 
@@ -142,7 +153,9 @@ def furnish(git: Git, checkout: str) -> list[str]:
     main = repository_of(git.directory)
     source = main if is_checkout(main) else checkout
     warnings = submodules.fill(git.directory, checkout, git.locks)
-    return warnings + (copy_included(source, git.directory) if is_checkout(source) else [])
+    warnings += copy_included(source, git.directory) if is_checkout(source) else []
+    readiness.mark_furnished(git.directory)
+    return warnings
 
 
 def source_of(implementation: Implementation, repository: str) -> str:

@@ -34,7 +34,7 @@ def committed_work(task: Implementation, wait: Wait) -> str:
         return commit
 
 
-def merge(git: Git, predecessor: Implementation, commit: str) -> None:
+def merge(git: Git, predecessor: Implementation, commit: str, if_conflict: str) -> None:
     message = f"Merge the work of implementation {predecessor.id}"
     try:
         with_identity(git)("merge", "--quiet", "--ff", "--no-edit", "-m", message, commit)
@@ -46,4 +46,4 @@ def merge(git: Git, predecessor: Implementation, commit: str) -> None:
             f"the work of implementation {predecessor.id} conflicts with the base or with another "
             f"predecessor's, in {one_line(', '.join(paths), 2000)}"
         )
-        raise Problem("conflict", message, "land the predecessors first") from None
+        raise Problem("conflict", message, if_conflict) from None

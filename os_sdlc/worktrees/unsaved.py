@@ -78,15 +78,21 @@ def _unsaved_files(checkout: str, implementation_id: int) -> Iterator[Unsaved]:
     work = (each for each in changes if not (each.is_new and byproducts.includes(made, each.path)))
     if changed := [each.path for each in work]:
         yield Unsaved(f"{checkout} has uncommitted work: {_listed(changed)}", commit)
-    if hidden := _hidden_edits(checkout):
-        paths = " ".join(map(quoted, hidden))
-        flags = ("skip-worktree", "assume-unchanged")
-        reveal = " && ".join(f"{there} update-index --no-{flag} -- {paths}" for flag in flags)
-        message = f"{checkout} has edits that git was told to overlook: {_listed(hidden)}"
-        yield Unsaved(message, f"{reveal} && {commit}")
+    if hidden := overlooked_edits(checkout):
+        yield hidden._replace(remedy=f"{hidden.remedy} && {commit}")
     own = checkouts.git_folder(checkout)
     if any(os.path.isdir(f"{own}/{name}") for name in ("rebase-merge", "rebase-apply")):
         yield Unsaved(f"{checkout} is in the middle of a rebase", f"{there} rebase --continue")
+
+
+def overlooked_edits(checkout: str) -> Unsaved | None:
+    """Edits that no commit would take. The remedy makes git see them."""
+    if not (hidden := _hidden_edits(checkout)):
+        return None
+    paths, update = " ".join(map(quoted, hidden)), f"git -C {quoted(checkout)} update-index"
+    flags = ("skip-worktree", "assume-unchanged")
+    reveal = " && ".join(f"{update} --no-{flag} -- {paths}" for flag in flags)
+    return Unsaved(f"{checkout} has edits that git was told to overlook: {_listed(hidden)}", reveal)
 
 
 def _hidden_edits(checkout: str) -> list[str]:

@@ -27,4 +27,18 @@ class Run(Kind):
 
     def carry_out(self, job: "Job") -> Outcome:
         is_check = job.node.text.strip() == job.map.vars.get("check", "").strip()
-        return job.run_script(job.node.text, makes_byproducts=is_check)
+        makes_byproducts = is_check and not _is_beside_a_writer(job)
+        return job.run_script(job.node.text, makes_byproducts=makes_byproducts)
+
+
+def _is_beside_a_writer(job: "Job") -> bool:
+    """Whether an agent may write meanwhile. Its new files could not be told from the check's."""
+    from os_sdlc.hosts.roles import ROLES
+    from os_sdlc.ledger import dispatches
+
+    if not job.node.parent:
+        return False
+    with job.ledger.reading() as tx:
+        siblings = dispatches.open_in(tx, job.implementation)
+    agents = (job.map.nodes[each.node].agent for each in siblings if each.worker == Worker.AGENT)
+    return any(agent not in ROLES or ROLES[agent].edits for agent in agents)

@@ -140,7 +140,7 @@ def _refuse_to_overwrite(git: Git, move: Move, changes: Sequence[Difference]) ->
 def finish_killed_moves(common_git_folder: str) -> None:
     """For each base of the repository on which nobody is landing now."""
 
-    def do_not_wait(take: Callable[[], bool]) -> None:
+    def do_not_wait(*_: object) -> None:
         raise Stopped
 
     journals = os.path.join(common_git_folder, _JOURNALS)

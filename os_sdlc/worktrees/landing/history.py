@@ -48,6 +48,11 @@ def have_one_tree(git: Git, one: str, other: str) -> bool:
     )
 
 
+def merge_subject(task: Implementation, base: str | None) -> str:
+    """Of a merge of the base into the task. Git words it so too, when a person makes one."""
+    return f"Merge branch '{base}' into {task.branch}"
+
+
 def start_of(git: Git, task: Implementation) -> str | None:
     """Where its own work begins. An older ledger doesn't say, but the branch's reflog may."""
     if task.start_commit:

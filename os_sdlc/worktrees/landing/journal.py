@@ -10,13 +10,13 @@ from typing import Any
 
 from os_sdlc.system.checkouts import git_folder
 from os_sdlc.system.heartbeat import keeping_fresh
-from os_sdlc.system.locks import discard
+from os_sdlc.system.locks import discard, is_held
 
 PAUSE_SECONDS = 0.025
 _LIVE_LOCK_SECONDS = 1.0  # a git that is alive has let go of its lock by then
 
-# Given a function that tries for a lock, it calls that until it succeeds, or raises.
-Wait = Callable[[Callable[[], bool]], None]
+# Given a function that tries for the journal's lock, it calls that until it succeeds, or raises.
+Wait = Callable[["Journal", Callable[[], bool]], None]
 
 
 class Journal:
@@ -43,12 +43,22 @@ class Journal:
 
         try:
             if not take():
-                wait(take)
+                wait(self, take)
             yield descriptor
         finally:
             # Closing is not enough: a git hook may have left a process that has the descriptor.
             fcntl.flock(descriptor, fcntl.LOCK_UN)
             os.close(descriptor)
+
+    @contextmanager
+    def needing_a_slot(self) -> Iterator[None]:
+        """For the holder, if it may have to wait for a gate's slot before it lets go."""
+        with open(self._path("needs-a-slot"), "a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+    def holder_needs_a_slot(self) -> bool:
+        return is_held(self._path("needs-a-slot"))
 
     def read(self, name: str) -> Any:
         with suppress(FileNotFoundError), open(self._path(name)) as file:

@@ -11,7 +11,7 @@ from os_sdlc.system.checkouts import is_checkout
 from os_sdlc.system.git import Git, GitFailed
 from os_sdlc.system.locks import discard
 from os_sdlc.text import one_line, quoted
-from os_sdlc.worktrees import byproducts, committing
+from os_sdlc.worktrees import byproducts, committing, making, readiness, unsaved
 from os_sdlc.worktrees.committing import Change, changes_in, is_merging
 from os_sdlc.worktrees.landing import base_checkouts, conflicts, history
 from os_sdlc.worktrees.landing.base import Base, Fence, Move
@@ -65,7 +65,6 @@ class Procedure:
         self._hooked = self._git._replace(should_stop=supervisor.should_stop)
         self._base, self._bench, self._supervisor = base, bench, supervisor
         self._seen: list[Change] = []  # what was in the worktree after the latest script
-        self._left_out: list[str] = []  # the by-products that git does not ignore
 
     def run(self) -> Landing:
         self._bench.clear_up(was_killed=True)
@@ -117,6 +116,7 @@ class Procedure:
             )
             raise Blocked(message, "mend and stage them, and land it again")
         self._refuse_work_in_other_repositories(changes)
+        self._refuse_overlooked_edits()
         self._refuse_unexpected_work()
         with self._bench.phase(Phase(Doing.COMMIT)):
             committing.return_to_branch(self._hooked, str(self._task.branch))
@@ -144,6 +144,11 @@ class Procedure:
             if any(each.state != "??" for each in changes_in(self._git.at(path))):
                 remedy = "commit and push it there, and land it again"
                 raise Blocked(f"the submodule {path} has uncommitted work", remedy)
+
+    def _refuse_overlooked_edits(self) -> None:
+        """The check would see these too, and the commit would not have them."""
+        if hidden := unsaved.overlooked_edits(self._worktree):
+            raise Blocked(hidden.message, f"undo them, or let them land: {hidden.remedy}")
 
     def _refuse_unexpected_work(self) -> None:
         if not (expected := self._order.expect):
@@ -189,7 +194,7 @@ class Procedure:
         return tip
 
     def _merge_message(self) -> str:
-        return f"Merge branch '{self._base.branch}' into {self._task.branch}"
+        return history.merge_subject(self._task, self._base.branch)
 
     def _drop_byproducts_that_base_tracks(self, tip: str, base: str) -> None:
         """Git would refuse to overwrite them."""
@@ -225,8 +230,8 @@ class Procedure:
             if not self._base.move(git, move, changes, why, order.fence):
                 return None
         detail = f"it is on {branch}, as {commit[:12]}"
-        if self._left_out:
-            detail += f"; left out, as by-products: {some_of(self._left_out)}"
+        if left_out := [each.path for each in self._seen if each.state == "??"]:
+            detail += f"; left out, as by-products: {some_of(left_out)}"
         return Landing(Result.LANDED, detail, commit=commit, script=checked)
 
     def _make_landing_commit(self, tip: str, base: str) -> str:
@@ -245,17 +250,17 @@ class Procedure:
             raise Blocked(message, self._order.if_protected)
 
     def _check(self, commit: str) -> Outcome:
+        worktree, prepare = self._worktree, self._order.prepare
+        if not readiness.is_furnished(worktree):  # a person checked the branch out again
+            for warning in making.furnish(self._git, self._order.main_checkout):
+                self._supervisor.say(warning)
         self._seen = changes_in(self._git, ignored_too=True)
         if self._bench.uncommitted([each for each in self._seen if each.state != "!!"]):
             self._bench.set_aside()  # a git hook wrote it, and the check must see only the commit
-        listed = byproducts.listed(self._worktree)
-        self._left_out = [
-            each.path
-            for each in self._seen
-            if each.state == "??" and byproducts.includes(listed, each.path)
-        ]
-        if self._order.prepare and self._bench.journal.read(_UNPREPARED):
-            self._run("prepare", self._order.prepare, commit)
+        has_merged = self._bench.journal.read(_UNPREPARED)
+        if prepare and (has_merged or not readiness.is_prepared(worktree, prepare)):
+            self._run("prepare", prepare, commit)
+            readiness.mark_prepared(worktree, prepare)
         self._bench.journal.drop(_UNPREPARED)
         return self._run("the check", self._order.check, commit)
 
