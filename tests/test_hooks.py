@@ -1,11 +1,13 @@
 """What each hook event means. The real hosts are in tests/hosts."""
 
 import json
+from contextlib import closing
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from os_sdlc.system.locks import Lock
 from tests.support import transcripts as t
 from tests.support.maps import RESCUE, SIMPLE
 from tests.support.session import Session, agent_task, context, denial, shell_task
@@ -308,3 +310,21 @@ def test_switching_sessions_and_back_ends_nothing(project, launched):
     Session(project, "s2").fire("SessionEnd", reason="resume")
     launched.fire("SessionStart", source="resume")
     assert project.ending(1) == "running"
+
+
+def test_an_api_error_fails_a_subagent_with_its_cause(project, session):
+    session.launch(project.begin(), "a1")
+    session.fire("StopFailure", agent_id="a1", error="authentication_failed")
+    assert project.sql("SELECT state, cause FROM dispatches") == [("failed", "logged_out")]
+
+
+def test_no_hook_ends_an_agent_of_the_runners(project, session):
+    project.begin()
+    with closing(Lock(project.root / ".os-sdlc/state")) as lock:
+        project.sql("UPDATE dispatches SET lock_path = :path", path=lock.path)
+        session.fire("UserPromptSubmit", prompt="[os-sdlc dispatch 1]\nGo.")
+        assert project.sql("SELECT agent_id FROM bindings") == [(session.id,)]
+        session.fire("StopFailure", error="rate_limit")
+        session.stop(None)
+        session.fire("SessionEnd")
+        assert project.ending(1) == "running"

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.released import Release
+
 SETTINGS = ".claude/settings.local.json"
 THEIRS = {
     "model": "café",
@@ -140,6 +142,32 @@ def test_doctor_tells_configured_from_seen_firing(project, session, doctor):
     assert "never seen firing" in doctor()["claude hooks firing"]["message"]
     session.fire("SessionStart")
     assert "ago: SessionStart; not yet: " in doctor()["claude hooks firing"]["message"]
+
+
+@pytest.mark.parametrize("scope", [[], ["--user"]])
+def test_doctor_has_a_released_setup_brought_up_to_date(project, doctor, tmp_path, scope):
+    (tmp_path / "release").mkdir()
+    Release("7fd81ca", tmp_path / "release").ok("setup", "claude", *scope)
+    found = doctor()
+    assert [found[f"claude {each}"]["status"] for each in ("hooks", "files")] == ["warning"] * 2
+    assert found["claude hooks"]["remedy"] == " ".join(["os-sdlc setup claude", *scope])
+    project.paste(found["claude hooks"]["remedy"])
+    assert (doctor()["claude hooks"]["status"], "claude files" in doctor()) == ("ok", False)
+    settings = json.loads(
+        Path(Path.home() / ".claude/settings.json" if scope else SETTINGS).read_text()
+    )
+    assert {len(groups) for groups in settings["hooks"].values()} == {1}
+    approved = " ".join(settings["permissions"]["allow"])
+    assert [each for each in ("logs", "tell", "pause") if each in approved] == ["logs"]
+
+
+def test_an_upgrade_leaves_codexs_hooks_as_they_were_trusted(project, tmp_path):
+    (tmp_path / "release").mkdir()
+    Release("7fd81ca", tmp_path / "release").ok("setup", "codex")
+    trusted = (project.root / ".codex/hooks.json").read_text()
+    project.paste("os-sdlc setup codex")
+    assert "`paused`" in (project.root / ".agents/skills/os-sdlc/SKILL.md").read_text()
+    assert (project.root / ".codex/hooks.json").read_text() == trusted
 
 
 def test_doctor_finds_a_moved_executable_and_missing_agents(project, doctor):

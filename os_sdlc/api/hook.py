@@ -1,46 +1,49 @@
-"""`hook`. Where there is no ledger it loads next to nothing, since every session pays for it."""
+"""`hook`. With nothing to do it loads next to nothing, since every tool call pays for it."""
 
 import os
 from collections.abc import Callable
-from typing import NamedTuple
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.host import Host
+from os_sdlc.hosts import glance
+from os_sdlc.hosts.firings import note_firing
 from os_sdlc.hosts.payload import Payload
 from os_sdlc.hosts.registry import host_named
 from os_sdlc.ledger.location import Location, locate
-from os_sdlc.model import Json
-
-
-class HookReply(NamedTuple):
-    output: Json | None = None  # for the host
-    complaint: str | None = None  # for the person
+from os_sdlc.ledger.markers import is_marked
 
 
 def hook(
     name: str, db: str | None, read_payload: Callable[[], bytes], bare_event: str | None
-) -> HookReply:
-    host = host_named(name)
+) -> tuple[dict[str, object] | None, str | None]:
+    """Return what to print for the host, and a complaint for the person."""
+    # An agent may have left the project for an implementation's own directory.
+    project = os.environ.get(glance.project_variable(name) or "")
     try:
         payload = Payload.parse(read_payload())
-        location = _ledger_near(host, db, payload.text("cwd") or ".")
+        nearby = _ledgers_near(db, payload.text("cwd") or ".", project)
     except Problem:
-        if not _ledger_near(host, db, "."):
-            return HookReply()
+        if not _ledgers_near(db, ".", project):
+            return None, None
         if bare_event:
             usage = "this needs a dispatch id, or a hook payload on stdin"
             raise Problem("bad_payload", usage, "see the ids: os-sdlc status") from None
         raise
-    if not location:
-        return HookReply()
+    if not nearby:
+        return None, None
+    if (caller := glance.caller_of_plain_tool(name, payload)) and not _may_be_ours(caller, nearby):
+        note_firing(nearby[0], name, payload.text("hook_event_name"))
+        return None, None
     from os_sdlc.workflow.hooks.handling import handle
 
     payload.fields.setdefault("hook_event_name", bare_event)
-    output, warning = handle(host, payload, location)
-    return HookReply(output, None if bare_event else warning)
+    output, warning = handle(host_named(name), payload, nearby[0])
+    return output, None if bare_event else warning
 
 
-def _ledger_near(host: Host, db: str | None, directory: str) -> Location | None:
-    # An agent may have left the project for an implementation's own directory.
-    places = filter(None, (directory, os.environ.get(host.project_variable or "")))
-    return next((found for place in places if (found := locate(db, place)).exists()), None)
+def _ledgers_near(db: str | None, *places: str | None) -> list[Location]:
+    found = (locate(db, place) for place in dict.fromkeys(places) if place)
+    return [location for location in found if location.exists()]
+
+
+def _may_be_ours(agent_id: str, nearby: list[Location]) -> bool:
+    return "OS_SDLC_DISPATCH" in os.environ or any(is_marked(each, agent_id) for each in nearby)

@@ -6,11 +6,10 @@ from os_sdlc.api.hook import hook
 from os_sdlc.api.hosts import BARE_HOOKS, HOST_NAMES
 from os_sdlc.cli.output import print_json, warn
 from os_sdlc.errors import WrongUsage, as_problem
-from os_sdlc.model import MIB
 from os_sdlc.system.inputs import read_stdin
 from os_sdlc.text import one_line
 
-_MAX_PAYLOAD_BYTES = 32 * MIB
+_MAX_PAYLOAD_BYTES = 32 * 1024 * 1024
 
 
 def hook_from(arguments: list[str]) -> int:

@@ -16,9 +16,10 @@ from os_sdlc.hosts.own_program import own_executable
 from os_sdlc.hosts.parts import OK, PROBLEM, WARNING, Finding, Setup
 from os_sdlc.hosts.registry import blaming, built_in, host_named, names
 from os_sdlc.hosts.roles import ROLES
+from os_sdlc.hosts.seal import is_unedited, sealed
 from os_sdlc.hosts.settings_file import SettingsFile
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import Node
+from os_sdlc.model import Json, Node
 from os_sdlc.text import duration, one_line, quoted
 
 
@@ -26,6 +27,7 @@ class Hook(NamedTuple):
     file: Path
     event: str
     command: str
+    filtered: bool  # whether it runs only for some tools or commands
 
 
 def check_executable() -> Finding:
@@ -70,6 +72,7 @@ def _check_host(
         yield from setup.session_findings()
         yield _check_firing(host, hooks, location)
         yield _check_agents(host, setup, location, nodes)
+        yield from _check_files(host, setup, location)
 
 
 def _configured(setup: Setup, location: Location) -> Iterator[Hook]:
@@ -78,8 +81,20 @@ def _configured(setup: Setup, location: Location) -> Iterator[Hook]:
         (project.settings, *project.outranked, setup.installation(None).settings)
     ):
         for event, groups in SettingsFile(file).data.get("hooks", {}).items():
-            hooks = (hook for group in groups for hook in group.get("hooks", []))
-            yield from (Hook(file, event, hook["command"]) for hook in hooks if is_our_hook(hook))
+            yield from (
+                Hook(file, event, hook["command"], _is_filtered(group, hook))
+                for group in groups
+                for hook in filter(is_our_hook, group.get("hooks", []))
+            )
+
+
+def _is_filtered(group: Json, hook: Json) -> bool:
+    return group.get("matcher") not in (None, "", "*") or "if" in hook
+
+
+def _set_up_again(host: Host, setup: Setup, settings: Path) -> str:
+    scope = " --user" if settings == setup.installation(None).settings else ""
+    return f"os-sdlc setup {host.name}{scope}"
 
 
 def _check_hooks(host: Host, setup: Setup, hooks: list[Hook]) -> Finding:
@@ -88,11 +103,36 @@ def _check_hooks(host: Host, setup: Setup, hooks: list[Hook]) -> Finding:
         return Finding(check, WARNING, "not configured, so failures show later", remedy)
     for hook in hooks:
         if not shutil.which(program := shlex.split(hook.command)[0]):
-            scope = " --user" if hook.file == setup.installation(None).settings else ""
-            return Finding(check, PROBLEM, f"they run {program}, which is missing", remedy + scope)
-    if missing := sorted(setup.settings()["hooks"].keys() - {hook.event for hook in hooks}):
+            remedy = _set_up_again(host, setup, hook.file)
+            return Finding(check, PROBLEM, f"they run {program}, which is missing", remedy)
+    wanted = setup.settings()["hooks"]
+    if missing := sorted(wanted.keys() - {hook.event for hook in hooks}):
         return Finding(check, PROBLEM, f"not configured for {', '.join(missing)}", remedy)
+    unfiltered = {
+        event
+        for event, groups in wanted.items()
+        if any(not _is_filtered(group, hook) for group in groups for hook in group["hooks"])
+    }
+    if narrow := sorted(unfiltered - {hook.event for hook in hooks if not hook.filtered}):
+        message = (
+            f"they work, but miss most tools at {', '.join(narrow)}, as an earlier release's do: "
+            "a cancelled agent can go on editing, and notes come late"
+        )
+        return Finding(check, WARNING, message, _set_up_again(host, setup, hooks[0].file))
     return Finding(check, OK, f"configured in {hooks[0].file}")
+
+
+def _check_files(host: Host, setup: Setup, location: Location) -> Iterator[Finding]:
+    """The skill and the agents that `setup` wrote, and would now write otherwise."""
+    for place in (setup.installation(Path(location.root)), setup.installation(None)):
+        if outdated := [
+            str(path)
+            for path, text in setup.files(place).items()
+            if path.is_file() and is_unedited(path) and path.read_bytes() != sealed(path, text)
+        ]:
+            message = f"from another release: {', '.join(outdated)}"
+            remedy = _set_up_again(host, setup, place.settings)
+            yield Finding(f"{host.name} files", WARNING, message, remedy)
 
 
 def _check_firing(host: Host, hooks: list[Hook], location: Location) -> Finding:

@@ -50,6 +50,21 @@ class Alive(NamedTuple):
     agent: Agent
 
 
+class UsingTool(NamedTuple):
+    """An agent is about to use a tool, and can still be refused."""
+
+    agent: Agent
+    directory: str  # where relative paths begin
+    command: str = ""  # if the tool is a shell
+    files: Sequence[str] = ()  # if it is known to touch these and nothing else
+
+
+class UsedTool(NamedTuple):
+    """A tool call has ended, and its agent can be told something."""
+
+    agent: Agent
+
+
 class Calling(NamedTuple):
     """An agent is about to run `subagent-start` or `subagent-stop`."""
 
@@ -119,6 +134,8 @@ Event = (
     | LaunchRefused
     | Backgrounded
     | Alive
+    | UsingTool
+    | UsedTool
     | Calling
     | Steering
     | AwaitingPermission

@@ -1,5 +1,6 @@
 """The events and replies of the hook format that several hosts share."""
 
+from collections.abc import Sequence
 from itertools import takewhile
 
 from os_sdlc.hosts.events import (
@@ -12,19 +13,28 @@ from os_sdlc.hosts.events import (
     SessionLeft,
     SessionOver,
     Steering,
+    UsedTool,
+    UsingTool,
 )
+from os_sdlc.hosts.glance import may_run_us
 from os_sdlc.hosts.marker import marked_dispatch
 from os_sdlc.hosts.payload import Payload
 from os_sdlc.model import Json
 
 # Every other option takes a value.
-_FLAGS = ("--json", "--force", "--worktree", "--wait", "--all", "--no-wait", "--dry-run")
+_FLAGS = (
+    *("--json", "--force", "--worktree", "--wait", "--all", "--no-wait", "--dry-run"),
+    *("--watch", "--wait-for-limit"),
+)
 _ON_A_DISPATCH = ("answer", "extend")
-_ON_IMPLEMENTATIONS = ("resume", "cancel", "release", "run", "land")
+_ON_IMPLEMENTATIONS = ("resume", "cancel", "release", "run", "land", "pause", "unpause")
 _MAX_CONTEXT = 8_900
 
 
-def common_events(name: str, payload: Payload, agent: Agent) -> list[Event]:
+def common_events(
+    name: str, payload: Payload, agent: Agent, files: Sequence[str] = ()
+) -> list[Event]:
+    """`files` are all that the payload's tool call touches, if the host can tell."""
     if name == "SessionStart" and payload.text("source") == "resume":
         return [SessionOver(agent.session_id, "its session was resumed without it", resumed=True)]
     if name == "SessionEnd" and payload.text("reason") in ("clear", "resume"):
@@ -34,29 +44,37 @@ def common_events(name: str, payload: Payload, agent: Agent) -> list[Event]:
     if name == "Interrupt":
         return [SessionOver(agent.session_id, "it was interrupted", only_foreground=True)]
     if name == "UserPromptSubmit":
-        launched_for = agent.launched_for or marked_dispatch(payload.text("prompt"))
+        launched_for = marked_dispatch(payload.text("prompt")) or agent.launched_for
         return [Alive(agent._replace(launched_for=launched_for))]
     if name == "PermissionRequest":
         return [AwaitingPermission(agent)]
-    if name == "PreToolUse" and payload.text("tool_name") == "Bash":
-        return [Alive(agent), *_calls(agent, payload.part("tool_input").text("command"))]
-    if name in ("SubagentStart", "PreToolUse", "PostToolUse", "PostToolUseFailure"):
-        return [Alive(agent)]
-    return []
+    if name == "PreToolUse":
+        is_shell = payload.text("tool_name") == "Bash"
+        command = payload.part("tool_input").text("command") if is_shell else ""
+        using = UsingTool(agent, payload.text("cwd"), command, files)
+        return [Alive(agent), using, *_calls(agent, command)]
+    if name in ("PostToolUse", "PostToolUseFailure"):
+        return [Alive(agent), UsedTool(agent)]
+    return [Alive(agent)] if name == "SubagentStart" else []
 
 
 def _calls(agent: Agent, command: str) -> list[Event]:
-    if "os-sdlc" not in command.replace("_", "-"):
+    if not may_run_us(command):
         return []
     from os_sdlc.system.shell import invocations
 
     calls: list[Event] = []
     for verb, *arguments in invocations(command):
-        ids, by_option = _ids_in(arguments)
+        ids, after = _ids_in(arguments)
+        by_option = after.get("--dispatch", [])
         if verb in ("subagent-start", "subagent-stop") and ids:
             calls.append(Calling(agent, verb, ids[0]))
+        elif verb == "answer" and "--task" in after:
+            calls.append(Steering(agent, verb, implementation_ids=after["--task"]))
         elif verb in _ON_A_DISPATCH:
             calls.append(Steering(agent, verb, dispatch_ids=ids[:1]))
+        elif verb == "tell":  # its text may be a number too
+            calls.append(Steering(agent, verb, implementation_ids=ids[:1]))
         elif verb in _ON_IMPLEMENTATIONS:
             calls.append(Steering(agent, verb, by_option, implementation_ids=ids))
         elif verb == "start" or (verb == "gate" and by_option):
@@ -64,17 +82,17 @@ def _calls(agent: Agent, command: str) -> list[Event]:
     return calls
 
 
-def _ids_in(arguments: list[str]) -> tuple[list[int], list[int]]:
-    """The ids that stand alone, and those given with --dispatch."""
+def _ids_in(arguments: list[str]) -> tuple[list[int], dict[str, list[int]]]:
+    """The ids that stand alone, and those given with each option."""
     own = takewhile(lambda word: word != "--", arguments)
     words = [part for word in own for part in (word.split("=", 1) if word[:2] == "--" else [word])]
-    numbers = [
-        (before, int(word))
-        for before, word in zip(["", *words], words, strict=False)
-        if word.isdecimal() and len(word) < 19
-    ]
-    alone = [id for before, id in numbers if before[:2] != "--" or before in _FLAGS]
-    return alone, [id for before, id in numbers if before == "--dispatch"]
+    alone: list[int] = []
+    after: dict[str, list[int]] = {}
+    for before, word in zip(["", *words], words, strict=False):
+        if word.isdecimal() and len(word) < 19:
+            is_value = before[:2] == "--" and before not in _FLAGS
+            (after.setdefault(before, []) if is_value else alone).append(int(word))
+    return alone, after
 
 
 def output_for(name: str, reply: Reply) -> Json:

@@ -1,12 +1,18 @@
 """A hook's payload. Any field may be missing; one of the wrong type stops us before we act."""
 
+from __future__ import annotations
+
 import json
-from typing import Any, TypeVar
 
 from os_sdlc.errors import Problem
-from os_sdlc.model import Json
 
-T = TypeVar("T")
+TYPE_CHECKING = False  # a hook with nothing to do need not import `typing`
+if TYPE_CHECKING:
+    from typing import Any, TypeVar
+
+    from os_sdlc.model import Json
+
+    T = TypeVar("T")
 
 
 def _malformed(why: str) -> Problem:
@@ -20,7 +26,7 @@ class Payload:
         self.fields: Json = fields
 
     @classmethod
-    def parse(cls, data: bytes) -> "Payload":
+    def parse(cls, data: bytes) -> Payload:
         try:
             return cls(json.loads(data))
         except (ValueError, RecursionError):
@@ -35,8 +41,8 @@ class Payload:
     def text(self, key: str) -> str:
         return self.get(key, str) or ""
 
-    def part(self, key: str) -> "Payload":
+    def part(self, key: str) -> Payload:
         return Payload(self.get(key, dict) or {})
 
-    def parts(self, key: str) -> list["Payload"]:
+    def parts(self, key: str) -> list[Payload]:
         return [Payload(each) for each in self.get(key, list) or []]

@@ -1,12 +1,17 @@
 """The hosts, by name. This is the only file outside a host's own folder that names one."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 
 from os_sdlc.errors import Problem, instead_of
-from os_sdlc.hosts.host import Host
+
+TYPE_CHECKING = False  # a hook with nothing to do loads no host, nor `typing`
+if TYPE_CHECKING:
+    from os_sdlc.hosts.host import Host
 
 BUILT_IN = {
     "claude": "os_sdlc.hosts.claude.host:ClaudeCode",
@@ -36,6 +41,8 @@ def built_in() -> Iterator[Host]:
 
 @cache
 def host_named(name: str) -> Host:
+    from os_sdlc.hosts.host import Host
+
     if not is_known(name):
         raise unknown(name)
     with blaming(name):

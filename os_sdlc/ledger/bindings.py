@@ -42,8 +42,25 @@ def get(tx: Transaction, dispatch_id: int) -> Binding:
 
 
 def of_agent(tx: Transaction, agent_id: str) -> Binding | None:
-    found = _where(tx, "agent_id = :agent ORDER BY dispatch_id DESC LIMIT 1", agent=agent_id)
-    return found[0] if found else None
+    """The agent's binding to an open dispatch, or else to the one that ended last."""
+    condition = """
+        agent_id = :agent
+        ORDER BY watched DESC, (SELECT settled_at FROM dispatches WHERE id = dispatch_id) DESC,
+                 dispatch_id DESC
+        LIMIT 1
+    """
+    return next(iter(_where(tx, condition, agent=agent_id)), None)
+
+
+def known_to_hooks(tx: Transaction, dispatch: Dispatch) -> bool:
+    """Whether a hook saw the dispatch's agent launched, or bound it."""
+    query = """
+        SELECT id FROM events
+        WHERE implementation_id = :implementation AND dispatch_id = :id
+          AND kind = 'bound' AND source = 'hook'
+    """
+    bound = tx.rows(query, implementation=dispatch.implementation_id, id=dispatch.id)
+    return bool(bound or get(tx, dispatch.id).launch_id)
 
 
 def unrelayed(tx: Transaction, session_id: str) -> list[Binding]:

@@ -4,12 +4,15 @@ import os
 
 from os_sdlc.errors import Problem
 from os_sdlc.ledger.folders import FOLDER, LEDGER, STATE, WORKTREES, prepare
-from os_sdlc.model import Implementation
 from os_sdlc.system import checkouts
 from os_sdlc.text import quoted
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from os_sdlc.model import Implementation
+
 # What goes where `git clean` can't delete them.
-_KEPT_SAFE = ("last-seen-at", "locks", "starting", "unstored")
+_KEPT_SAFE = ("agents", "last-seen-at", "locks", "starting", "unstored")
 
 
 class Location:
@@ -55,7 +58,7 @@ class Location:
             return "local"
         return os.environ.get("OS_SDLC_MACHINE") or os.uname().nodename
 
-    def is_home_of(self, implementation: Implementation) -> bool:
+    def is_home_of(self, implementation: "Implementation") -> bool:
         return implementation.machine == self.machine
 
     def exists(self) -> bool:

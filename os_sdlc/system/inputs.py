@@ -4,7 +4,6 @@ import os
 import select
 
 from os_sdlc.errors import Problem
-from os_sdlc.model import MAX_TEXT_BYTES
 from os_sdlc.text import quoted
 
 SILENCE_SECONDS = 5.0
@@ -66,6 +65,8 @@ def _from_a_pipe(data: bytes) -> str:
 
 def handed_in(what: str, given: str | None, file: str | None) -> str:
     """Text from an argument or a file. Read it before the ledger is locked."""
+    from os_sdlc.model import MAX_TEXT_BYTES  # not for a hook with nothing to do
+
     if file is not None:
         return read_text(file, MAX_TEXT_BYTES, what)
     if given and not isinstance(given, _Piped):
@@ -75,6 +76,8 @@ def handed_in(what: str, given: str | None, file: str | None) -> str:
 
 def piped_in(what: str, *, patient: bool) -> str:
     """Text from stdin. Unless `patient`, a terminal gives none."""
+    from os_sdlc.model import MAX_TEXT_BYTES
+
     if not patient and os.isatty(0):
         return ""
     return _from_a_pipe(read_stdin(MAX_TEXT_BYTES, what, patient=patient))

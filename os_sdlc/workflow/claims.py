@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from os_sdlc.errors import Problem
-from os_sdlc.ledger import bindings, dispatches, events
+from os_sdlc.ledger import bindings, dispatches, events, markers
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Activity, Dispatch, Source, Worker
@@ -77,6 +77,8 @@ def bind(
         dispatches.set_session(tx, dispatch.id, binding.host, binding.session_id)
     if dispatch.pending and binding.agent_id != known.agent_id:
         events.append(tx, dispatch, "bound", source, now, binding.agent_id or "")
+    if dispatch.pending and binding.agent_id:
+        markers.mark(tx.location, binding.agent_id)
     if dispatch.started_at is None:
         dispatches.save_if_pending(tx, dispatch._replace(started_at=now, activity=Activity.WORKING))
     return binding

@@ -3,14 +3,31 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from os_sdlc.ledger import dispatches, events, implementations, notes
+from os_sdlc.errors import Problem
+from os_sdlc.ledger import bindings, dispatches, events, implementations, notes
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.notes import Note
-from os_sdlc.model import Dispatch, Source
+from os_sdlc.model import Dispatch, ImplementationState, Source
+from os_sdlc.workflow.callers import Caller
 from os_sdlc.workflow.passages import WHO_WROTE, Passage, fit
 
 _BUDGET = 8_000  # the hosts show this much of a hook's words whole
 _MAX_NOTES = 20
+
+
+def tell(tx: Transaction, caller: Caller, implementation_id: int, text: str, now: datetime) -> None:
+    implementation = implementations.get(tx, implementation_id, lock=True)
+    caller.may_steer(implementation_id, "tell")
+    if implementation.state == ImplementationState.COMPLETE:
+        message = f"implementation {implementation_id} is complete, so no agent would read the note"
+        remedy = "to reopen it with a note, see: os-sdlc resume --help"
+        raise Problem("already_complete", message, remedy)
+    events.append(tx, implementation, "told", caller.source, now, content=text)
+
+
+def can_be_reached(tx: Transaction, dispatch: Dispatch) -> bool:
+    """Whether a running agent will get a note: by a hook, or when the runner resumes it."""
+    return bool(dispatch.resumes_at) or bindings.known_to_hooks(tx, dispatch)
 
 
 def undelivered(tx: Transaction, dispatch: Dispatch, source: Source, now: datetime) -> str:
@@ -21,7 +38,7 @@ def undelivered(tx: Transaction, dispatch: Dispatch, source: Source, now: dateti
     directory = implementations.get(tx, dispatch.implementation_id).directory
     whole = tx.location.seen_from(directory).command("brief", dispatch.id, "--full")
     opening = (
-        f"os-sdlc: this was added to the brief of your dispatch, {dispatch.id}, with `os-sdlc tell`. "
+        f"os-sdlc: `os-sdlc tell` has added this to the brief of your dispatch, {dispatch.id}. "
         f"Take it into account, and go on with your step. {WHO_WROTE}"
     )
     return fit([opening, *quoted_notes(new, whole)], _BUDGET)

@@ -1,10 +1,11 @@
 """The guarded transitions. A dispatch or an implementation changes its state only through these."""
 
 from datetime import datetime
+from functools import partial
 
-from os_sdlc.ledger import bindings, dispatches, events, implementations
+from os_sdlc.ledger import bindings, dispatches, events, implementations, markers
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Dispatch, Implementation, ImplementationState, Outcome, Source
+from os_sdlc.model import Dispatch, Implementation, ImplementationState, Outcome, Reason, Source
 
 
 def end_if_pending(
@@ -14,9 +15,17 @@ def end_if_pending(
     if not dispatches.settle_if_pending(tx, dispatch.id, outcome, source, now):
         return False
     bindings.stop_watching(tx, dispatch.id)
+    _drop_marker(tx, dispatch, outcome)
     detail = ": ".join(filter(None, (outcome.reason, outcome.detail)))
     events.append(tx, dispatch, "settled", source, now, detail, verdict=outcome.verdict)
     return True
+
+
+def _drop_marker(tx: Transaction, dispatch: Dispatch, outcome: Outcome) -> None:
+    """One that was cut off keeps its marker, to be fenced. The runner's agent needs none."""
+    by_itself = outcome.reason in (None, Reason.AGENT_ERROR, Reason.STOPPED_WITHOUT_SETTLEMENT)
+    if (by_itself or dispatch.lock_path) and (agent_id := bindings.get(tx, dispatch.id).agent_id):
+        tx.after_commit.append(partial(markers.unmark, tx.location, agent_id))
 
 
 def finish_if_active(

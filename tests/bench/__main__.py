@@ -14,6 +14,7 @@ from tests.bench.lab import Lab
 OURS = {
     "step": loop.step,
     "hooks": loop.hooks,
+    "tool-hooks": loop.tool_hooks,
     "postgres": loop.postgres,
     "probe": watching.probe,
     "agents": watching.agents,

@@ -57,6 +57,19 @@ class Agent(NamedTuple):
         }
         return json.dumps(fields)
 
+    def tool_payload(self, event, directory):
+        fields = {
+            "session_id": self.session.name,
+            "transcript_path": f"{self.session}.jsonl",
+            "cwd": str(directory),
+            "agent_id": self.id,
+            "hook_event_name": event,
+            "tool_name": "Bash",
+            "tool_input": {"command": "cat export.py"},
+        }
+        response = {"tool_response": {"stdout": _SOURCE_LINE * 120}}
+        return json.dumps(fields | response if event == "PostToolUse" else fields)
+
     def _tool_call(self, lines):
         id = f"toolu_{uuid4().hex[:24]}"
         use = {"type": "tool_use", "id": id, "name": "Read", "input": {"file_path": "export.py"}}

@@ -54,6 +54,12 @@ class Session:
             "PreToolUse", agent_id=agent, tool_name="Bash", tool_input={"command": command}
         )
 
+    def before_tool(self, agent, tool="Write", **given):
+        return self.fire("PreToolUse", agent_id=agent, tool_name=tool, tool_input=given)
+
+    def after_tool(self, agent, event="PostToolUse"):
+        return self.fire(event, agent_id=agent, tool_name="Grep", tool_input={"pattern": "csv"})
+
     def stop(self, agent, message="Bye.", tasks=(), **fields):
         fields = {"last_assistant_message": message, "background_tasks": tasks, **fields}
         if not agent:

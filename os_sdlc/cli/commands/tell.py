@@ -13,4 +13,10 @@ from os_sdlc.cli.output import report
 )
 def tell(client: Client, implementation_id: int, text: str, as_json: bool) -> None:
     """Give a note to a task's agents, while they work."""
-    report(as_json, client.tell(implementation_id, text), "")
+    told = client.tell(implementation_id, text)
+    lines = [f"The note will be in every later brief of implementation {implementation_id}."]
+    lines += [
+        f"The agent of dispatch {id} gets it when a tool call of its own next ends."
+        for id in told["running"]
+    ]
+    report(as_json, told, "\n".join(filter(None, [*lines, told["advice"]])))

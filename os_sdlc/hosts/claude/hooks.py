@@ -9,6 +9,7 @@ from os_sdlc.hosts.claude.causes import cause_of
 from os_sdlc.hosts.claude.tasks import started, unfinished
 from os_sdlc.hosts.events import (
     Agent,
+    Alive,
     Backgrounded,
     Ended,
     Event,
@@ -39,7 +40,9 @@ def events_in(name: str, payload: Payload) -> list[Event]:
         return _stop(payload, agent)
     if name == "StopFailure":
         return [_failure(payload, agent)]
-    found = hook_format.common_events(name, payload, agent)
+    if name == "PreToolUse" and payload.text("tool_name") == transcripts.HANDBACK:
+        return [Alive(agent)]  # that is how it ends its turn, so no fence may stop it
+    found = hook_format.common_events(name, payload, agent, _files(payload))
     if name == "UserPromptSubmit":
         return found + _notices(payload)
     if payload.text("tool_name") in ("Agent", "Task"):
@@ -67,6 +70,11 @@ def _subagent(payload: Payload, agent_id: str, launched_for: int | None = None) 
         transcript = f"{folder}/subagents/agent-{agent_id}.jsonl"
     launched_for = launched_for or marked_dispatch(transcripts.launch_prompt(transcript))
     return Agent("claude", payload.text("session_id"), agent_id, transcript or None, launched_for)
+
+
+def _files(payload: Payload) -> list[str]:
+    on_one_file = payload.text("tool_name") in ("Read", "Write", "Edit")
+    return [payload.part("tool_input").text("file_path")] if on_one_file else []
 
 
 def _failure(payload: Payload, agent: Agent) -> Ended:

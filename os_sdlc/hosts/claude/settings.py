@@ -15,15 +15,16 @@ from os_sdlc.model import Json
 
 MANAGED_FOLDERS = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
 
-# Never `start`, `answer`, `resume`, `run`, `land` or `gate --`: with those, an agent could run any
-# command or approve its own work.
+# Never `start`, `answer`, `resume`, `run`, `land`, `tell`, `pause`, `unpause` or `gate --`: with
+# those, an agent could run any command, approve its own work, or speak for a person.
 FOR_AGENTS = ("subagent-start", "subagent-stop", "brief", "handoff", "diff", "gate --wait")
-FOR_THE_ORCHESTRATOR = ("next-step", "status", "implementation-status", "gate --dispatch")
+FOR_THE_ORCHESTRATOR = ("next-step", "status", "implementation-status", "logs", "gate --dispatch")
 _HANDOFF_FILES = "Edit(//**/.os-sdlc/handoffs/**)"
 
 _EVENTS = (
-    *("SessionStart", "UserPromptSubmit", "PostToolUse", "PermissionRequest", "SubagentStart"),
-    *("SubagentStop", "Stop", "StopFailure", "Interrupt", "SessionEnd"),
+    *("SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse"),
+    *("PostToolUseFailure", "SubagentStart", "SubagentStop", "Stop", "StopFailure", "Interrupt"),
+    "SessionEnd",
 )
 # Modes in which an agent may do only what a rule allows, or less.
 STRICT_MODES = ("plan", "dontAsk")
@@ -41,13 +42,9 @@ def _with_underscores(command: str) -> str:
 
 
 def hooks() -> Json:
-    launches = hook_group("claude", "Agent")
-    our_commands = hook_group("claude", "Bash", **{"if": "Bash(os-sdlc *)"})
     return {
         **{event: [hook_group("claude")] for event in _EVENTS},
-        "PreToolUse": [launches, our_commands],
-        "PostToolUseFailure": [launches],
-        "PermissionDenied": [launches],
+        "PermissionDenied": [hook_group("claude", "Agent")],
     }
 
 

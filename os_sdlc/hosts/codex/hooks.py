@@ -22,6 +22,7 @@ from os_sdlc.hosts.payload import Payload
 from os_sdlc.model import Json
 
 _LAUNCH_TIME = timedelta(seconds=10)  # a spawn returns at once, or hits the limit on threads
+_PATCH_HEADERS = ("*** Add File", "*** Update File", "*** Delete File", "*** Move to")
 
 
 def events_in(name: str, payload: Payload) -> list[Event]:
@@ -32,7 +33,7 @@ def events_in(name: str, payload: Payload) -> list[Event]:
         return (
             [stopping] if agent.is_subagent else [stopping, ReadyForNews(agent.id, stopping=True)]
         )
-    found = hook_format.common_events(name, payload, agent)
+    found = hook_format.common_events(name, payload, agent, _files(payload))
     tool = payload.text("tool_name")
     if tool.endswith("spawn_agent"):
         return found + _launch(name, payload, agent)
@@ -61,6 +62,13 @@ def _agent(name: str, payload: Payload) -> Agent:
     # The prompt is encrypted on current models, but the task's name is on the rollout's first line.
     launched_for = _named_dispatch(text_at(header(transcript), "agent_path"))
     return Agent("codex", session, payload.text("agent_id"), transcript or None, launched_for)
+
+
+def _files(payload: Payload) -> list[str]:
+    if payload.text("tool_name") != "apply_patch":
+        return []
+    lines = (line.strip() for line in payload.part("tool_input").text("command").split("\n"))
+    return [line.partition(": ")[2] for line in lines if line.startswith(_PATCH_HEADERS)]
 
 
 def _named_dispatch(task_path: str) -> int | None:

@@ -21,14 +21,15 @@ from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Activity, Dispatch, Source, Worker
 from os_sdlc.workflow import callers, claims
 from os_sdlc.workflow.alerts import alert
+from os_sdlc.workflow.hooks import following
 from os_sdlc.workflow.settling import wrong_kind
+from os_sdlc.workflow.steps import may_still_work
 
 
 def dispatch_of(tx: Transaction, agent: Agent, now: datetime) -> Dispatch | None:
     """The agent's dispatch, locked. The agent is bound on the way, if there is evidence."""
     known = bindings.of_agent(tx, agent.id) if agent.id else None
-    dispatch_id = max(known.dispatch_id if known else 0, _evidence(tx, agent) or 0)
-    if not dispatch_id:
+    if not (dispatch_id := _current(tx, known, _evidence(tx, agent))):
         return None
     dispatch = dispatches.lock(tx, dispatch_id)
     if dispatch.pending or not known or known.dispatch_id != dispatch_id:
@@ -42,6 +43,16 @@ def dispatch_of(tx: Transaction, agent: Agent, now: datetime) -> Dispatch | None
         )
         claims.bind(tx, dispatch, seen, Source.HOOK, now)
     return dispatches.get(tx, dispatch_id)
+
+
+def _current(tx: Transaction, known: Binding | None, named: int | None) -> int | None:
+    """An agent may be reused for another dispatch, while its transcript still names its first."""
+    if not known:
+        return named
+    if not named or named == known.dispatch_id or not dispatches.get(tx, named).pending:
+        return known.dispatch_id
+    is_free = not dispatches.get(tx, known.dispatch_id).pending
+    return named if is_free or named > known.dispatch_id else known.dispatch_id
 
 
 def _evidence(tx: Transaction, agent: Agent) -> int | None:
@@ -98,8 +109,11 @@ def note_background(tx: Transaction, event: Backgrounded, now: datetime) -> None
 
 
 def note_life(tx: Transaction, agent: Agent, now: datetime) -> None:
-    # Only the runner ends a wait for a usage limit: it has to restart the clock.
-    if (dispatch := dispatch_of(tx, agent, now)) and not dispatch.resumes_at:
+    if not (dispatch := dispatch_of(tx, agent, now)):
+        following.follow_if_launched(tx, agent)
+    elif may_still_work(dispatch):
+        following.follow_if_ours(tx, agent)
+    elif not dispatch.resumes_at:  # only the runner ends a wait for a usage limit
         claims.set_activity(tx, dispatch, Activity.WORKING, Source.HOOK, now)
 
 
@@ -140,7 +154,7 @@ def check_steering(tx: Transaction, event: Steering) -> Reply | None:
     ]
     if (
         caller.own
-        and event.command == "run"
+        and event.command in ("run", "pause", "unpause")
         and not (event.dispatch_ids or event.implementation_ids)
     ):
         targets.append(caller.own.implementation_id)  # it takes every task

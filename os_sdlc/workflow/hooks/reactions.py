@@ -7,7 +7,7 @@ from typing import assert_never
 from os_sdlc.hosts import events
 from os_sdlc.hosts.events import Event, Reply
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.workflow.hooks import binding, endings, relay
+from os_sdlc.workflow.hooks import binding, endings, fencing, following, relay
 
 
 def react(ledger: Ledger, happened: Sequence[Event], now: datetime) -> Reply | None:
@@ -21,10 +21,12 @@ def react(ledger: Ledger, happened: Sequence[Event], now: datetime) -> Reply | N
                 endings.end_broken_turns(tx, event.session_id, now)
         with ledger.transaction() as tx:
             result = _apply(tx, event, now)
-        if isinstance(result, Reply):
-            return result
-        if result:
+        if isinstance(result, relay.News):
             context.append(result.text())
+        elif result and result.refuses:
+            return result
+        elif result:
+            context.append(result.text)
     return Reply("\n\n".join(context)) if context else None
 
 
@@ -38,6 +40,10 @@ def _apply(tx: Transaction, event: Event, now: datetime) -> Reply | relay.News |
             binding.note_background(tx, event, now)
         case events.Alive():
             binding.note_life(tx, event.agent, now)
+        case events.UsingTool():
+            return fencing.check_tool(tx, event)
+        case events.UsedTool():
+            return following.give_notes(tx, event.agent, now)
         case events.Calling():
             return binding.check_call(tx, event, now)
         case events.Steering():

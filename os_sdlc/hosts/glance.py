@@ -1,0 +1,36 @@
+"""What a hook can tell without loading its host, which would cost every tool call of every agent.
+
+A built-in host's package has `PROJECT_VARIABLE`, and `AGENT_TOOLS`: how the names end of the tools
+that start, stop or wait for agents.
+"""
+
+from importlib import import_module
+
+from os_sdlc.hosts.payload import Payload
+from os_sdlc.hosts.registry import BUILT_IN, host_named
+
+_AROUND_A_TOOL_CALL = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
+
+
+def project_variable(host: str) -> str | None:
+    if host not in BUILT_IN:
+        return host_named(host).project_variable
+    variable: str | None = import_module(f"os_sdlc.hosts.{host}").PROJECT_VARIABLE
+    return variable
+
+
+def caller_of_plain_tool(host: str, payload: Payload) -> str | None:
+    """Who makes the payload's tool call, if that call can matter only when the agent is ours."""
+    if host not in BUILT_IN or payload.text("hook_event_name") not in _AROUND_A_TOOL_CALL:
+        return None
+    tool = payload.text("tool_name")
+    if tool.endswith(import_module(f"os_sdlc.hosts.{host}").AGENT_TOOLS):
+        return None
+    if tool == "Bash" and may_run_us(payload.part("tool_input").text("command")):
+        return None
+    return payload.text("agent_id") or payload.text("session_id")
+
+
+def may_run_us(command: str) -> bool:
+    """The folder `.os-sdlc` is not us: every command in a worktree of ours may name it."""
+    return "os-sdlc" in command.replace("_", "-").replace(".os-sdlc/", "")
