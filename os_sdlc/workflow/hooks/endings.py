@@ -70,7 +70,10 @@ def end(tx: Transaction, event: Ended, now: datetime) -> Dispatch | None:
     """Return the agent's dispatch, if it has one."""
     dispatch = dispatch_of(tx, event.agent, now)
     if dispatch and not _is_the_runners(dispatch):
-        agent_ended(tx, dispatch, event.message, event.cause, Source.HOOK, now, event.diagnosis)
+        cause = event.diagnosis
+        if event.cause and not cause:  # its parent may hear of a failure first, and not why
+            cause = _own_turn(tx, bindings.get(tx, dispatch.id), dispatch).cause
+        agent_ended(tx, dispatch, event.message, event.cause, Source.HOOK, now, cause)
     return dispatch
 
 
@@ -101,11 +104,12 @@ def end_session(tx: Transaction, event: SessionOver, now: datetime) -> None:
         if dispatch.started_at is None:
             give_back(tx, LaunchRefused(binding.launch_id or "", dispatch.id), now)
             continue
-        message, cause = last_words(_own_turn(tx, binding, dispatch))
+        turn = _own_turn(tx, binding, dispatch)
+        message, error = last_words(turn)
         if will_be_woken(binding.transcript or "", binding.host):
             keep_final_message(tx, dispatch, message, Source.HOOK, now)
             message = ""  # it spoke before its own work had ended
-        agent_ended(tx, dispatch, message, cause or event.cause, Source.HOOK, now)
+        agent_ended(tx, dispatch, message, error or event.cause, Source.HOOK, now, turn.cause)
 
 
 def leave_session(tx: Transaction, session_id: str) -> None:
@@ -120,4 +124,4 @@ def end_broken_turns(tx: Transaction, session_id: str, now: datetime) -> None:
     for binding, dispatch in _at_work_in(tx, session_id):
         turn = _own_turn(tx, binding, dispatch)
         if turn.state in (TurnState.FAILED, TurnState.ABORTED):
-            agent_ended(tx, dispatch, *last_words(turn), Source.HOOK, now)
+            agent_ended(tx, dispatch, *last_words(turn), Source.HOOK, now, turn.cause)
