@@ -24,6 +24,17 @@ def one_line(text: str, width: int = 300) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
+def excerpt(text: str, first: int = 4, last: int = 8, width: int = 500) -> str:
+    """The first and the last lines, with a count of those between."""
+    text = text.rstrip().lstrip("\r\n")
+    if (between := text.count("\n") + 1 - first - last) > 1:
+        head, tail = text.split("\n", first)[:first], text.rsplit("\n", last)[1:]
+        lines = [*head, f"… {between:,} more lines", *tail]
+    else:
+        lines = text.split("\n")
+    return "\n".join(line if len(line) <= width else line[: width - 1] + "…" for line in lines)
+
+
 def timestamp(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
 

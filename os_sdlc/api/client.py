@@ -275,11 +275,13 @@ class Client:
 
         return implementation_status(self.context, implementation_id)
 
-    def logs(self, implementation_id: int, *, raw: bool = False) -> replies.Logs:
-        """What a task's agents and checks have said and done so far."""
+    def logs(
+        self, implementation_id: int, *, raw: bool = False, after: str | None = None
+    ) -> replies.Logs:
+        """What a task's agents and checks have said and done, `after` a reply's `position`."""
         from os_sdlc.api.logs import logs
 
-        return logs(self.context, implementation_id, raw)
+        return logs(self.context, implementation_id, raw, after)
 
     def stats(
         self, *, since: str | None = None, all: bool = False, map: str | None = None

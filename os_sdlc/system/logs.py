@@ -13,10 +13,14 @@ _TERMINAL_CODES = r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))"
 
 
 class Log(FileIO):
-    def __init__(self, path: str) -> None:
-        self._size = 0
+    def __init__(self, path: str, *, append: bool = False) -> None:
+        """To `append` is to go on, from a new line, in what room the log has left."""
         self._tail = bytearray()
-        super().__init__(path, "w")
+        super().__init__(path, "a+" if append else "w")
+        earlier = os.fstat(self.fileno()).st_size if append else 0
+        if earlier and os.pread(self.fileno(), 1, earlier - 1) != b"\n":
+            self._store(b"\n")
+        self._size = min(earlier, HEAD_BYTES)
 
     def add(self, data: bytes) -> None:
         self._store(data[: max(0, HEAD_BYTES - self._size)])
@@ -44,6 +48,10 @@ class Log(FileIO):
 
 def gap(size: int) -> bytes:
     return b"\n[os-sdlc left out %d bytes here]\n" % size
+
+
+def is_gap(line: bytes) -> bool:
+    return bool(re.fullmatch(rb"\[os-sdlc left out \d+ bytes here]\n", line))
 
 
 def tail_of(path: str, size: int = TAIL_BYTES) -> str:
