@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from os_sdlc.ledger.markers import KEPT_SECONDS
+from os_sdlc.system.locks import Lock
 from tests.support import transcripts
 from tests.support.programs import EXECUTABLE
 from tests.support.session import denial, shell_task
@@ -112,6 +113,20 @@ def test_a_fenced_agent_is_not_made_to_wait_for_its_gate(project, session):
     assert session.stop("a1", tasks=gate)["decision"] == "block"
     project.ok("cancel", 1)
     assert session.stop("a1", tasks=gate) is None
+
+
+def test_the_runners_agent_is_fenced_with_its_subagents_but_not_a_person_in_its_session(
+    project, session, monkeypatch
+):
+    project.begin()
+    with closing(Lock(project.root / ".os-sdlc/state")) as lock:
+        project.sql("UPDATE dispatches SET lock_path = :path", path=lock.path)
+        session.fire("UserPromptSubmit", prompt="[os-sdlc dispatch 1]\nGo.")
+        project.ok("cancel", 1)
+    assert markers(project) == []
+    assert session.before_tool(None) is None
+    monkeypatch.setenv("OS_SDLC_DISPATCH", "1")
+    assert all("(cancelled)" in denial(session.before_tool(each)) for each in (None, "helper"))
 
 
 def test_a_persons_own_session_is_never_fenced(project, session):

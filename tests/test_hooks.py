@@ -315,7 +315,9 @@ def test_switching_sessions_and_back_ends_nothing(project, launched):
 def test_an_api_error_fails_a_subagent_with_its_cause(project, session):
     session.launch(project.begin(), "a1")
     session.fire("StopFailure", agent_id="a1", error="authentication_failed")
-    assert project.sql("SELECT state, cause FROM dispatches") == [("failed", "logged_out")]
+    assert project.sql("SELECT state, cause FROM dispatches WHERE id = 1") == [
+        ("failed", "logged_out")
+    ]
 
 
 def test_no_hook_ends_an_agent_of_the_runners(project, session):

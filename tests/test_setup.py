@@ -144,10 +144,14 @@ def test_doctor_tells_configured_from_seen_firing(project, session, doctor):
     assert "ago: SessionStart; not yet: " in doctor()["claude hooks firing"]["message"]
 
 
+@pytest.fixture
+def release(tmp_path_factory):
+    return Release("7fd81ca", tmp_path_factory.mktemp("release"))
+
+
 @pytest.mark.parametrize("scope", [[], ["--user"]])
-def test_doctor_has_a_released_setup_brought_up_to_date(project, doctor, tmp_path, scope):
-    (tmp_path / "release").mkdir()
-    Release("7fd81ca", tmp_path / "release").ok("setup", "claude", *scope)
+def test_doctor_has_a_released_setup_brought_up_to_date(project, release, doctor, scope):
+    release.ok("setup", "claude", *scope)
     found = doctor()
     assert [found[f"claude {each}"]["status"] for each in ("hooks", "files")] == ["warning"] * 2
     assert found["claude hooks"]["remedy"] == " ".join(["os-sdlc setup claude", *scope])
@@ -161,9 +165,8 @@ def test_doctor_has_a_released_setup_brought_up_to_date(project, doctor, tmp_pat
     assert [each for each in ("logs", "tell", "pause") if each in approved] == ["logs"]
 
 
-def test_an_upgrade_leaves_codexs_hooks_as_they_were_trusted(project, tmp_path):
-    (tmp_path / "release").mkdir()
-    Release("7fd81ca", tmp_path / "release").ok("setup", "codex")
+def test_an_upgrade_leaves_codexs_hooks_as_they_were_trusted(project, release):
+    release.ok("setup", "codex")
     trusted = (project.root / ".codex/hooks.json").read_text()
     project.paste("os-sdlc setup codex")
     assert "`paused`" in (project.root / ".agents/skills/os-sdlc/SKILL.md").read_text()

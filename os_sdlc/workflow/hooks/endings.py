@@ -11,7 +11,7 @@ from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Activity, Dispatch, Source
 from os_sdlc.workflow import claims
 from os_sdlc.workflow.choices import how_to_settle
-from os_sdlc.workflow.hooks import fencing, following, stop_guard
+from os_sdlc.workflow.hooks import fencing, stop_guard, tool_calls
 from os_sdlc.workflow.hooks.binding import dispatch_of, give_back
 from os_sdlc.workflow.inspection import last_words
 from os_sdlc.workflow.settling import agent_ended, handoff_in, keep_final_message, node_of
@@ -26,7 +26,7 @@ def stop(tx: Transaction, event: Stopping, now: datetime) -> Reply | None:
         binding = bindings.get(tx, dispatch.id)
         if binding.refused != bool(open_gates):
             bindings.save(tx, binding._replace(refused=bool(open_gates)))
-    following.follow_if_ours(tx, agent)
+    tool_calls.mark_if_ours(tx, agent)
     # A fenced agent could not wait for its gate, so it must be let go.
     if not fencing.cut_off_from(tx, agent) and (refusal := stop_guard.refuse(tx, open_gates)):
         return Reply(refusal, refuses=True)

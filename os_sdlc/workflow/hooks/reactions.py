@@ -7,7 +7,7 @@ from typing import assert_never
 from os_sdlc.hosts import events
 from os_sdlc.hosts.events import Event, Reply
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.workflow.hooks import binding, endings, fencing, following, relay
+from os_sdlc.workflow.hooks import binding, endings, fencing, relay, tool_calls
 
 
 def react(ledger: Ledger, happened: Sequence[Event], now: datetime) -> Reply | None:
@@ -43,7 +43,7 @@ def _apply(tx: Transaction, event: Event, now: datetime) -> Reply | relay.News |
         case events.UsingTool():
             return fencing.check_tool(tx, event)
         case events.UsedTool():
-            return following.give_notes(tx, event.agent, now)
+            return tool_calls.give_notes(tx, event.agent, now)
         case events.Calling():
             return binding.check_call(tx, event, now)
         case events.Steering():

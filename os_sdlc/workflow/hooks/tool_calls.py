@@ -1,4 +1,4 @@
-"""Following an agent from one tool call to the next: whether to, and giving it its notes."""
+"""Marking the agents whose tool calls concern us, and giving them their notes after a call."""
 
 from datetime import datetime
 
@@ -10,14 +10,14 @@ from os_sdlc.workflow import callers, telling
 from os_sdlc.workflow.steps import may_still_work
 
 
-def follow_if_launched(tx: Transaction, agent: Agent) -> None:
+def mark_if_launched(tx: Transaction, agent: Agent) -> None:
     """A new subagent may not show whose it is until its first tool call, so look at that call."""
     launches = bindings.unrelayed(tx, agent.session_id) if agent.is_subagent else []
     if any(each.launch_id and not each.agent_id for each in launches):
         markers.mark(tx.location, agent.id)
 
 
-def follow_if_ours(tx: Transaction, agent: Agent) -> Dispatch | None:
+def mark_if_ours(tx: Transaction, agent: Agent) -> Dispatch | None:
     """Mark the agent if it works or is fenced, and return its dispatch. Otherwise unmark it."""
     own = callers.bound_to(tx, agent.id)
     if own and (own.pending or may_still_work(own)):
@@ -28,6 +28,6 @@ def follow_if_ours(tx: Transaction, agent: Agent) -> Dispatch | None:
 
 
 def give_notes(tx: Transaction, agent: Agent, now: datetime) -> Reply | None:
-    own = follow_if_ours(tx, agent)
+    own = mark_if_ours(tx, agent)
     text = telling.undelivered(tx, own, Source.HOOK, now) if own else ""
     return Reply(text) if text else None
