@@ -1,10 +1,11 @@
 """What is checked, shown and landed is the task's whole work, and what is missing is said."""
 
 import re
+from pathlib import Path
 
 import pytest
 
-from tests.support.landing import WORK, put
+from tests.support.landing import SHIP, WORK, put
 from tests.support.project import Project
 
 
@@ -30,6 +31,28 @@ def test_an_edit_that_git_overlooks_gives_no_false_green(shop, project, mark):
 def test_what_appears_during_the_landings_check_is_named(shop):
     detail = shop.land(shop.task({"a": ""}), "--check", "touch new.txt ignored.log")["detail"]
     assert detail.endswith("left out, as by-products: new.txt")
+
+
+def test_so_is_a_byproduct_of_a_task_that_changed_nothing_else(shop):
+    id = shop.task({"made": "by hand"}, "--prepare", "touch made")
+    assert shop.land(id, gives="nothing")["detail"].endswith("left out, as by-products: made")
+
+
+def test_a_merge_strategy_in_the_settings_drops_nothing(shop):
+    shop.git("config", "pull.twohead", "ours")
+    first = shop.task({"a": ""})
+    shop.commit({"by-hand": ""})
+    second = shop.task({"b": ""}, "--after", first)
+    assert (shop.worktree(second) / "a").exists()
+    shop.land_all(first, second)
+    assert shop.files() >= {"a", "b", "by-hand"}
+
+
+def test_the_remedy_for_a_reopened_predecessor_is_not_to_land_it(shop, project):
+    first = shop.task({"a": ""})
+    second = shop.task({"b": ""}, "--after", first)
+    project.ok("resume", first, "--at", "work")
+    assert project.paste(command_in(shop.land(second, gives="blocked")["remedy"])).status == 0
 
 
 @pytest.mark.parametrize(("agent", "lands"), [("programmer", True), ("reviewer", False)])
@@ -144,3 +167,10 @@ def test_prune_keeps_a_branch_that_is_checked_out_elsewhere(shop, project):
     [pruned] = project.ok("prune")["implementations"]
     assert (pruned["branch"], pruned["kept"]) == (None, f"{branch} is checked out in {shop.root}")
     assert shop.tip(branch) == shop.tip()
+
+
+def test_a_landing_that_ran_no_check_has_a_log_that_says_why(shop, project):
+    shop.gate(id := shop.task({".claude/settings.json": "{}"}, map=SHIP))
+    [(log,)] = project.sql("SELECT log_path FROM dispatches WHERE node = 'land'")
+    assert "blocked: it changes settings" in Path(log).read_text()
+    assert project.history(id)["landed_commit"] is None

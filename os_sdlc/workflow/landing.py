@@ -234,6 +234,10 @@ def _refuse_unlanded(
         message = (
             f"it comes after work that has not landed: implementation {', '.join(map(str, ids))}"
         )
+        for each in predecessors:
+            if each.id in ids and each.state != ImplementationState.COMPLETE:
+                status = location.command("implementation-status", each.id)
+                raise Blocked(message, f"that must complete first; see what it needs: {status}")
         raise Blocked(message, f"land that first: {location.command('land', *ids)}")
 
 

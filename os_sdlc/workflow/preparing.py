@@ -1,10 +1,8 @@
 """Making a task's worktree ready. One that does not get ready is taken away, to be made afresh."""
 
 import os
-from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING
 
 from os_sdlc.errors import Problem, as_problem
 from os_sdlc.ledger import dependencies, dispatches, implementations
@@ -21,16 +19,14 @@ from os_sdlc.model import (
 )
 from os_sdlc.system.git import Git
 from os_sdlc.text import one_line
+from os_sdlc.workflow.kinds.job import Job, add_to_log
 from os_sdlc.workflow.turns import wait_for_turn
 from os_sdlc.worktrees import making, predecessors, readiness
 from os_sdlc.worktrees.checking import is_planned
 from os_sdlc.worktrees.provisional import clear_abandoned, provisional_worktree
 
-if TYPE_CHECKING:
-    from os_sdlc.workflow.kinds.job import Job
 
-
-def prepare(job: "Job") -> Outcome:
+def prepare(job: Job) -> Outcome:
     preparation = _Preparation(job)
     try:
         outcome = preparation.make() if is_planned(job.implementation) else preparation.run()
@@ -40,12 +36,12 @@ def prepare(job: "Job") -> Outcome:
         report = f"{problem.message}\n  fix: {problem.remedy}\n  then: {again}"
         preparation.account.append(report)
         outcome = failure(Reason.COMMAND_ERROR, one_line(problem.message), report)
-    preparation.write_log()
+    add_to_log(job, preparation.account)
     return outcome
 
 
 class _Preparation:
-    def __init__(self, job: "Job") -> None:
+    def __init__(self, job: Job) -> None:
         self._job, self._task = job, job.implementation
         self._warnings: list[str] = []
         self.account: list[str] = []
@@ -143,10 +139,3 @@ class _Preparation:
         self._warnings.append(warning)
         self.account.append(warning)
         self._job.ledger.warn(f"implementation {self._task.id}: {warning}")
-
-    def write_log(self) -> None:
-        """After the command's output, since the command begins the log anew."""
-        with suppress(OSError):
-            self._job.ledger.location.subfolder("logs")
-            with open(str(self._job.dispatch.log_path), "ab") as log:
-                log.writelines(os.fsencode(f"os-sdlc: {line}\n") for line in self.account)

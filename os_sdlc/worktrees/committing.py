@@ -14,6 +14,8 @@ from os_sdlc.text import quoted
 from os_sdlc.worktrees import byproducts
 
 _STATUS = ("--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=untracked")
+# Git's default. With `pull.twohead = ours`, a merge would drop all that the other side has.
+STRATEGY = "--strategy=ort"
 
 
 class Change(NamedTuple):

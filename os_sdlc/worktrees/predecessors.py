@@ -7,7 +7,7 @@ from os_sdlc.model import Implementation
 from os_sdlc.system.git import Git, GitFailed
 from os_sdlc.text import one_line, quoted
 from os_sdlc.worktrees.checking import is_connected
-from os_sdlc.worktrees.committing import commit_work, with_identity
+from os_sdlc.worktrees.committing import STRATEGY, commit_work, with_identity
 from os_sdlc.worktrees.landing.history import tip_of
 from os_sdlc.worktrees.landing.journal import Journal, Wait
 from os_sdlc.worktrees.landing.workbench import Doing, Phase, Workbench
@@ -37,7 +37,7 @@ def committed_work(task: Implementation, wait: Wait) -> str:
 def merge(git: Git, predecessor: Implementation, commit: str, if_conflict: str) -> None:
     message = f"Merge the work of implementation {predecessor.id}"
     try:
-        with_identity(git)("merge", "--quiet", "--ff", "--no-edit", "-m", message, commit)
+        with_identity(git)("merge", "--quiet", "--ff", STRATEGY, "--no-edit", "-m", message, commit)
     except GitFailed:
         unmerged = git.entries("ls-files", "--unmerged")
         if not (paths := sorted({entry.partition("\t")[2] for entry in unmerged})):

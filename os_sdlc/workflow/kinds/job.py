@@ -1,7 +1,8 @@
 """What a kind of node can use while it carries out a command's dispatch."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, suppress
 from datetime import datetime
 from typing import Protocol, TypeVar
 
@@ -43,3 +44,11 @@ class Job(Protocol):
 
     def say(self, news: str) -> None:
         """Tell whoever is watching."""
+
+
+def add_to_log(job: Job, lines: Iterable[str]) -> None:
+    """Do this after the last script, since each begins the log anew."""
+    with suppress(OSError):
+        job.ledger.location.subfolder("logs")
+        with open(str(job.dispatch.log_path), "ab") as log:
+            log.writelines(os.fsencode(f"os-sdlc: {line}\n") for line in lines)

@@ -39,10 +39,12 @@ class Land(Kind):
         return node._replace(text=fields.required("land", "check"))
 
     def carry_out(self, job: "Job") -> Outcome:
+        from os_sdlc.workflow.kinds.job import add_to_log
         from os_sdlc.workflow.landing import Request, land
 
         task = job.implementation
         landing = land(Request(task.id, job.source, job.node.text, job.dispatch), job)
+        add_to_log(job, [f"{landing.result}: {landing.detail}"])
         return _outcome(landing, str(task.worktree))
 
 

@@ -70,7 +70,7 @@ class Procedure:
         self._bench.clear_up(was_killed=True)
         was_killed = False
         try:
-            landing = self._land()
+            landing = self._naming_byproducts(self._land())
             self._bench.finish()
         except _Ended as ended:
             landing = ended.landing
@@ -101,6 +101,14 @@ class Procedure:
             self._supervisor.say(
                 f"{self._base.branch} has moved, so it is merged and checked again"
             )
+
+    def _naming_byproducts(self, landing: Landing) -> Landing:
+        """Someone may have written work into one, and it goes when the worktree does."""
+        seen = self._seen if landing.script else changes_in(self._git)
+        if not (left_out := [each.path for each in seen if each.state == "??"]):
+            return landing
+        detail = f"{landing.detail}; left out, as by-products: {some_of(left_out)}"
+        return landing._replace(detail=detail)
 
     # Committing.
 
@@ -181,7 +189,7 @@ class Procedure:
         with self._bench.phase(Phase(Doing.MERGE, tip, base)):
             self._drop_byproducts_that_base_tracks(tip, base)
             try:
-                self._hooked(*_MERGE, "-m", self._merge_message(), base)
+                self._hooked(*_MERGE, committing.STRATEGY, "-m", self._merge_message(), base)
             except GitFailed as failure:
                 if is_merging(self._worktree) and not failure.was_killed:
                     self._stop_at(conflicts.just_made(git, changes_in(git)))
@@ -230,8 +238,6 @@ class Procedure:
             if not self._base.move(git, move, changes, why, order.fence):
                 return None
         detail = f"it is on {branch}, as {commit[:12]}"
-        if left_out := [each.path for each in self._seen if each.state == "??"]:
-            detail += f"; left out, as by-products: {some_of(left_out)}"
         return Landing(Result.LANDED, detail, commit=commit, script=checked)
 
     def _make_landing_commit(self, tip: str, base: str) -> str:
