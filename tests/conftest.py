@@ -7,6 +7,7 @@ from hypothesis.configuration import set_hypothesis_home_dir
 
 from os_sdlc.ledger.connection import Ledger
 from tests.support import postgres
+from tests.support.clocks import Machine
 from tests.support.landing import Shop
 from tests.support.programs import BIN, missing
 from tests.support.project import Project
@@ -85,3 +86,8 @@ def session(project):
 @pytest.fixture
 def shop(project):
     return Shop(project)
+
+
+@pytest.fixture
+def machine(project, monkeypatch):
+    return Machine(project, monkeypatch)

@@ -1,4 +1,4 @@
-"""Causes, host sessions, waits for a limit, stalls and pauses."""
+"""Causes, host sessions, waits for a limit, stalls, pauses, sleep and notifications."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from alembic import op
 revision = "0006"
 down_revision = "0005"
 
+ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 TIME = sa.DateTime(timezone=True)
 REASONS = (
     "reason IN ('stopped_without_settlement', 'deadline_exceeded', 'agent_error', "
@@ -42,6 +43,50 @@ def upgrade() -> None:
         "ledger_pause",
         sa.Column("id", sa.Integer(), primary_key=True, autoincrement=False),
         sa.Column("paused_at", TIME, nullable=False),
+    )
+    _for_sleep_and_stalls()
+    _for_notifications()
+
+
+def _for_sleep_and_stalls() -> None:
+    op.create_table(
+        "clocks",
+        sa.Column("machine", sa.Text(), primary_key=True),
+        sa.Column("boot", sa.Text(), primary_key=True),
+        sa.Column("lead_seconds", sa.Double(), nullable=False),
+        sa.Column("read_at", TIME, nullable=False),
+        sa.Column("woke_at", TIME),
+        sa.Column("slept_seconds", sa.Double(), nullable=False),
+    )
+    with _changing("gates") as table:
+        _add(table, "command", sa.Column("agent_dispatch_id", sa.BigInteger()))
+    _index("ended_gates", "gates", "ended_at", "ended_at IS NOT NULL")
+    _index(
+        "idling_dispatches", "dispatches", "id", "state = 'pending' AND idle_seconds IS NOT NULL"
+    )
+
+
+def _for_notifications() -> None:
+    op.create_table(
+        "listener",
+        sa.Column("id", sa.Integer(), primary_key=True, autoincrement=False),
+        sa.Column("seen_at", TIME, nullable=False),
+    )
+    op.create_table(
+        "notifications",
+        sa.Column("id", ID, primary_key=True),
+        sa.Column("implementation_id", ID, sa.ForeignKey("implementations.id"), nullable=False),
+        sa.Column("dispatch_id", ID, sa.ForeignKey("dispatches.id")),
+        sa.Column("event", sa.Text(), nullable=False),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.Column("detail", sa.Text()),
+        sqlite_autoincrement=True,
+    )
+
+
+def _index(name: str, table: str, column: str, where: str) -> None:
+    op.create_index(
+        name, table, [column], sqlite_where=sa.text(where), postgresql_where=sa.text(where)
     )
 
 

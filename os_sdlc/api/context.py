@@ -10,6 +10,7 @@ from os_sdlc.ledger.connection import Ledger, connect
 from os_sdlc.ledger.folders import WORKTREES
 from os_sdlc.ledger.location import Location, locate, workplace
 from os_sdlc.model.observer import Observer
+from os_sdlc.workflow import alerts
 from os_sdlc.workflow.submissions import Submission
 from os_sdlc.workflow.sweep import sweep
 
@@ -43,6 +44,7 @@ class Context:
         *,
         create: bool = False,
         only_reads: bool = False,
+        stalls: bool = True,
         recovered: Callable[[list[Submission]], None] = lambda submissions: None,
     ) -> Iterator[tuple[Ledger, datetime]]:
         """Open the ledger and sweep it. `recovered` hears which saved handoffs that settled."""
@@ -50,7 +52,7 @@ class Context:
             with connect(self.location, create=create, warn=self.observer.warn) as ledger:
                 now = self.now = ledger.now()
                 try:
-                    recovered(sweep(ledger, now))
+                    recovered(sweep(ledger, now, stalls=stalls))
                 except LedgerReadOnly:
                     if not only_reads:
                         raise
@@ -66,5 +68,7 @@ class Context:
 
                     clear_abandoned(ledger)
                 yield ledger, now
+                # Last, so that `answer` does not announce the question that it answers.
+                alerts.deliver_waiting(ledger, now)
         except OSError as error:
             raise as_problem(error) from error

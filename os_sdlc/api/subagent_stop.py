@@ -38,7 +38,7 @@ def _store(context: Context, submission: Submission) -> Settled:
     recovered: list[Submission] = []
     created_at = None
     try:
-        with context.opened(recovered=recovered.extend) as (ledger, now):
+        with context.opened(stalls=False, recovered=recovered.extend) as (ledger, now):
             with ledger.reading() as tx:  # a ledger that can't be written can often be read
                 created_at = dispatches.get(tx, submission.dispatch_id).created_at
             with ledger.transaction() as tx:

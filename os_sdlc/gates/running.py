@@ -15,6 +15,7 @@ from os_sdlc.ledger.location import Location, workplace
 from os_sdlc.system.locks import Lock
 from os_sdlc.system.logs import Log
 from os_sdlc.system.processes import STDERR, Command, Group, shell_status
+from os_sdlc.workflow import callers
 
 TAIL_CHARACTERS = 8000
 _NAMED_AHEAD = 5
@@ -74,6 +75,7 @@ class Gate:
         """`task_id` is `identity.current_task()`, which is too slow to ask in a transaction."""
         self._location = tx.location
         self._lock = self._lock or Lock(tx.location.subfolder("locks"))
+        agents_own = callers.identify(tx, os.environ).own
         record = GateRecord(
             id=0,
             dispatch_id=dispatch_id,
@@ -86,6 +88,7 @@ class Gate:
             created_at=now,
             command=self.text,
             started_at=now if self._ticket.has_slot or not self._in_line else None,
+            agent_dispatch_id=agents_own.id if agents_own else None,
         )
         return gates.add(tx, record)
 

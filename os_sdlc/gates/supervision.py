@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TypeVar
 
 from os_sdlc.errors import Problem
@@ -12,8 +12,11 @@ from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Implementation, Source
 from os_sdlc.model.steps import Step
+from os_sdlc.system import clock
 from os_sdlc.system.git import REDIRECTS
 from os_sdlc.workflow import callers, next_step
+from os_sdlc.workflow.reaper import runner_has_its_verdict
+from os_sdlc.workflow.sleep import allow_for_sleep
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
 from os_sdlc.workflow.trouble import may_pass
 
@@ -56,7 +59,8 @@ class Watch:
         self._sweeps = sweeps
         self._looked = self._swept = time.monotonic()
         self.dispatch = dispatch
-        self.past_deadline = False
+        self.past_deadline = False  # or stalled, which ends an agent's time as well
+        self._clock = clock.read()  # when the dispatch was last seen running
 
     def ended(self) -> bool:
         """Whether the dispatch has been settled: by its deadline, say, or by `cancel`."""
@@ -69,13 +73,31 @@ class Watch:
     def _look(self) -> None:
         now = self._ledger.now()
         overdue = self.dispatch and self.dispatch.overdue(now)
-        if overdue or (self._sweeps and time.monotonic() - self._swept >= _SWEEP_SECONDS):
+        # `run --dispatch` has no loop that would find a stall.
+        sweeps = self._sweeps or (self.dispatch and self.dispatch.idle_seconds)
+        if overdue or (sweeps and time.monotonic() - self._swept >= _SWEEP_SECONDS):
             swept(self._ledger)
             self._swept = time.monotonic()
         if self.dispatch:
             with self._ledger.reading() as tx:
                 self.dispatch = dispatches.get(tx, self.dispatch.id)
-            self.past_deadline = now > (self.dispatch.deadline_at or now)
+            self.past_deadline = self._is_out_of_time(self.dispatch, now)
+
+    def _is_out_of_time(self, dispatch: Dispatch, now: datetime) -> bool:
+        if not dispatch.pending:  # its agent may linger, and no sweep moves this deadline any more
+            slept = timedelta(seconds=clock.read().sleep_since(self._clock))
+            return now - slept > (dispatch.deadline_at or now)
+        self._clock = clock.read()
+        return dispatch.overdue(now) or self._hangs_after_its_verdict(dispatch, now)
+
+    def _hangs_after_its_verdict(self, dispatch: Dispatch, now: datetime) -> bool:
+        """A sweep fails any other stalled agent."""
+        if not (dispatch.idle_seconds and runner_has_its_verdict(dispatch)):
+            return False
+        from os_sdlc.workflow.stalls import is_stalled
+
+        allow_for_sleep(self._ledger, now)
+        return is_stalled(self._ledger, dispatch, now)
 
 
 def store_patiently(
@@ -90,7 +112,7 @@ def store_patiently(
     give_up = time.monotonic() + OUTAGE_SECONDS
     while True:
         try:
-            now = swept(ledger)
+            now = swept(ledger, stalls=False)
             with ledger.transaction() as tx:
                 return write(tx, now)
         except (Problem, OSError) as error:

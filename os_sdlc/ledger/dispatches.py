@@ -140,6 +140,39 @@ def supervised_here(tx: Transaction) -> list[Dispatch]:
     )
 
 
+def may_stall_here(tx: Transaction) -> list[Dispatch]:
+    """This machine's dispatches that are at work, and have a limit on idleness."""
+    return _where(
+        tx,
+        """
+        state = 'pending' AND idle_seconds IS NOT NULL AND activity = 'working'
+        AND (SELECT machine FROM implementations WHERE id = implementation_id) = :machine
+        """,
+        machine=tx.location.machine,
+    )
+
+
+def deadline_set_at(tx: Transaction, dispatch: Dispatch) -> datetime:
+    """The `now` of the last writer that started its clock, or allowed for a wait or a sleep."""
+    ended_a_wait = "kind = 'working' AND source = 'runner'"
+    return _last_event_at(tx, dispatch, f"kind IN ('claimed', 'slept') OR ({ended_a_wait})")
+
+
+def working_since(tx: Transaction, dispatch: Dispatch) -> datetime:
+    """When it got its agent, or last came back from a queue or a permission prompt."""
+    return _last_event_at(tx, dispatch, "kind IN ('claimed', 'bound', 'working')")
+
+
+def _last_event_at(tx: Transaction, dispatch: Dispatch, condition: str) -> datetime:
+    query = f"""
+        SELECT time FROM events
+        WHERE implementation_id = :implementation AND dispatch_id = :id AND ({condition})
+        ORDER BY id DESC LIMIT 1
+    """
+    rows = tx.rows(query, implementation=dispatch.implementation_id, id=dispatch.id)
+    return rows[0][0] if rows else dispatch.created_at
+
+
 def history(tx: Transaction, implementation_id: int) -> list[Dispatch]:
     return _where(tx, "implementation_id = :id", id=implementation_id)
 

@@ -23,6 +23,7 @@ class GateRecord(NamedTuple):
     ended_at: datetime | None = None
     exit_status: int | None = None  # none if it was stopped, or died
     refusals: int = 0
+    agent_dispatch_id: int | None = None  # of the agent that started it, if that is known
 
     @property
     def log_path(self) -> str:
@@ -64,6 +65,11 @@ def unended(tx: Transaction) -> list[GateRecord]:
 
 def unended_here(tx: Transaction) -> list[GateRecord]:
     return [gate for gate in unended(tx) if gate.machine == tx.location.machine]
+
+
+def open_here_since(tx: Transaction, since: datetime) -> list[GateRecord]:
+    ended = _where(tx, "ended_at > :since", since=since)
+    return [gate for gate in (*unended(tx), *ended) if gate.machine == tx.location.machine]
 
 
 def of_task(tx: Transaction, task_id: str) -> list[GateRecord]:

@@ -155,6 +155,7 @@ dispatches = Table(
     Index("dispatch_history", "implementation_id", "id"),
     _partial("pending_dispatches", "deadline_at", where="state = 'pending'"),
     _partial("supervised_dispatches", "id", where="state = 'pending' AND lock_path IS NOT NULL"),
+    _partial("idling_dispatches", "id", where="state = 'pending' AND idle_seconds IS NOT NULL"),
     _partial("failed_dispatches", "implementation_id", "id", where="state = 'failed'"),
     _partial("settled_dispatches", "settled_at", where="settled_at IS NOT NULL"),
     sqlite_autoincrement=True,
@@ -220,7 +221,9 @@ gates = Table(
     Column("started_at", Time),
     Column("ended_at", Time),
     Column("exit_status", Integer),
+    Column("agent_dispatch_id", BigInteger),  # of the agent that started it, if that is known
     _required("command", Text),
+    _partial("ended_gates", "ended_at", where="ended_at IS NOT NULL"),
     _partial("open_gates", "id", where="ended_at IS NULL"),
     _partial("gates_by_task", "task_id", where="task_id IS NOT NULL"),
     sqlite_autoincrement=True,
@@ -232,4 +235,37 @@ ledger_pause = Table(
     metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),
     _required("paused_at", Time),
+)
+
+# One row for each clock that has opened the ledger: a machine in one boot, or a container.
+clocks = Table(
+    "clocks",
+    metadata,
+    Column("machine", Text, primary_key=True),
+    Column("boot", Text, primary_key=True),
+    _required("lead_seconds", Double),  # how far the wall clock is ahead of the monotonic one
+    _required("read_at", Time),
+    Column("woke_at", Time),  # when it was last found to have slept
+    _required("slept_seconds", Double),  # and for how long
+)
+
+# It has one row once a process has had OS_SDLC_NOTIFY.
+listener = Table(
+    "listener",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    _required("seen_at", Time),
+)
+
+# Those that wait for a process that can deliver them.
+notifications = Table(
+    "notifications",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("implementation_id", Id, ForeignKey("implementations.id")),
+    Column("dispatch_id", Id, ForeignKey("dispatches.id")),  # the one that needs a person
+    _required("event", Text),
+    _required("created_at", Time),
+    Column("detail", Text),
+    sqlite_autoincrement=True,
 )

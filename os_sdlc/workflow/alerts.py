@@ -1,12 +1,25 @@
-"""Telling a person, through their own OS_SDLC_NOTIFY command."""
+"""Telling a person, through their own OS_SDLC_NOTIFY command.
+
+A process that lacks the command, or is in a sandbox, leaves the news for the next that can tell it.
+"""
 
 import json
 import os
+from contextlib import suppress
+from datetime import datetime, timedelta
 
-from os_sdlc.ledger import dispatches, implementations
-from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import PASS, Dispatch, State
+from os_sdlc.errors import Problem
+from os_sdlc.hosts.registry import built_in
+from os_sdlc.ledger import dispatches, implementations, notifications
+from os_sdlc.ledger.connection import Ledger, Transaction
+from os_sdlc.ledger.notifications import Notification
+from os_sdlc.model import PASS, Activity, Dispatch, State
 from os_sdlc.workflow.explaining import why
+from os_sdlc.workflow.trouble import warn_and_go_on
+
+_VARIABLE = "OS_SDLC_NOTIFY"
+_KEPT_FOR = timedelta(days=7)  # older news is dropped, and a listener not seen since has gone
+_LISTENER_NOTED_EVERY = timedelta(days=1)
 
 
 def alert(
@@ -16,14 +29,62 @@ def alert(
     waiting: Dispatch | None = None,
     detail: str | None = None,
 ) -> None:
-    """Run the command once this transaction commits; so only the winner of a race runs it."""
-    if not (command := os.environ.get("OS_SDLC_NOTIFY")):
+    """Announce that it has finished, or that `waiting` needs a person."""
+    task = implementations.get(tx, implementation_id)
+    at = waiting.created_at if waiting else task.finished_at or task.created_at
+    news = Notification(task.id, event, waiting.id if waiting else None, detail, at)
+    if command := _usable_command():
+        _announce(tx, command, news)
+    elif os.environ.get(_VARIABLE) or _had_a_listener(tx, at - _KEPT_FOR):
+        notifications.add(tx, news)
+
+
+def deliver_waiting(ledger: Ledger, now: datetime) -> None:
+    """Announce what others have left. With no command to do that, it costs nothing."""
+    if not (command := _usable_command()):
         return
-    implementation = implementations.get(tx, implementation_id)
-    latest = dispatches.of_latest_visits(tx, [implementation_id])
+    with suppress(Problem):  # the news stays in the ledger, and our caller's work is done
+        with ledger.reading() as tx:
+            is_noted = _had_a_listener(tx, now - _LISTENER_NOTED_EVERY)
+            if is_noted and not notifications.any_wait(tx):
+                return
+        with ledger.transaction() as tx:
+            notifications.note_listener(tx, now)
+            taken = notifications.take_all(tx)
+            # A task that failed, was resumed and failed again is one piece of news.
+            latest = {(each.implementation_id, each.dispatch_id): each for each in taken}
+            for news in latest.values():
+                with warn_and_go_on(ledger, news.implementation_id):
+                    if _still_holds(tx, news, now):
+                        _announce(tx, command, news)
+
+
+def _usable_command() -> str | None:
+    command = os.environ.get(_VARIABLE)
+    return command if command and not any(host.is_sandboxing_us() for host in built_in()) else None
+
+
+def _had_a_listener(tx: Transaction, since: datetime) -> bool:
+    seen_at = notifications.listener_seen_at(tx)
+    return seen_at is not None and seen_at > since
+
+
+def _still_holds(tx: Transaction, news: Notification, now: datetime) -> bool:
+    if news.created_at < now - _KEPT_FOR:
+        return False
+    if news.dispatch_id:
+        return dispatches.get(tx, news.dispatch_id).activity == Activity.NEEDS_RESPONSE
+    return implementations.get(tx, news.implementation_id).finished_at == news.created_at
+
+
+def _announce(tx: Transaction, command: str, news: Notification) -> None:
+    """Run the command once this transaction commits; so only the winner of a race runs it."""
+    implementation = implementations.get(tx, news.implementation_id)
+    latest = dispatches.of_latest_visits(tx, [implementation.id])
+    waiting = news.dispatch_id and dispatches.get(tx, news.dispatch_id)
     dispatch = waiting or max(latest, key=_severity)
     payload = {
-        "event": event,
+        "event": news.event,
         "implementation_id": implementation.id,
         "implementation_state": implementation.state,
         "task": implementation.task,
@@ -37,7 +98,8 @@ def alert(
         "dispatch_id": dispatch.id,
         "verdict": dispatch.verdict,
         "reason": dispatch.reason,
-        "detail": detail or dispatch.detail,
+        "cause": dispatch.cause,
+        "detail": news.detail or dispatch.detail,
         "why": why(tx, implementation, latest),
     }
     tx.after_commit.append(lambda: _launch(command, json.dumps(payload), tx))

@@ -25,7 +25,7 @@ def reap(ledger: Ledger, now: datetime, spared: Container[int] = ()) -> None:
     writes: list[Write] = [
         (each.implementation_id, partial(_reap_one, suspect=each, lost=each in lost, now=now))
         for each in sorted(lost | overdue)
-        if each in lost or not _runner_has_its_verdict(each)
+        if each in lost or not runner_has_its_verdict(each)
     ]
     write_each(ledger, writes)
     if dead_gates:
@@ -49,7 +49,7 @@ def verdict_lock(lock_path: str) -> str:
     return f"{lock_path}-verdict"
 
 
-def _runner_has_its_verdict(dispatch: Dispatch) -> bool:
+def runner_has_its_verdict(dispatch: Dispatch) -> bool:
     with suppress(OSError):
         return bool(dispatch.lock_path and is_held(verdict_lock(dispatch.lock_path)))
     return False

@@ -9,6 +9,7 @@ from os_sdlc.ledger import dispatches, events
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Source
 from os_sdlc.system.locks import discard
+from os_sdlc.workflow.sleep import moves_deadlines
 from os_sdlc.workflow.submissions import Submission, submit
 from os_sdlc.workflow.unstored import Saved, set_aside
 
@@ -29,9 +30,11 @@ class SavedHandoffs:
         for saved in sorted(readable, key=lambda each: each.earliest):
             with ledger.reading() as tx:
                 dispatch, skew = dispatches.find(tx, saved.submission.dispatch_id), tx.skew()
+                # A sleep that has moved the deadline since must not put a late handoff in time.
+                slept = saved.slept_since if moves_deadlines(tx) else 0
             if not dispatch or not _is_for(saved, dispatch, skew):
                 _reject(ledger, saved.path, "its dispatch is not in this ledger")
-            elif dispatch.overdue(_moment(saved.latest, skew)):
+            elif dispatch.overdue(_moment(saved.latest + slept, skew)):
                 self.late.append(saved)
             else:
                 self.in_time.append(saved)

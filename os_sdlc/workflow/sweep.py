@@ -3,43 +3,57 @@
 from collections.abc import Set
 from datetime import datetime
 
-from os_sdlc.ledger import bindings
+from os_sdlc.ledger import bindings, dispatches
 from os_sdlc.ledger.connection import Ledger
-from os_sdlc.workflow import unstored
+from os_sdlc.workflow import alerts, unstored
 from os_sdlc.workflow.reaper import reap
+from os_sdlc.workflow.sleep import allow_for_sleep
 from os_sdlc.workflow.submissions import Submission
 
 # How often commands that wait look at the ledger.
 TICK_SECONDS = 0.5
 
 
-def sweep(ledger: Ledger, now: datetime) -> list[Submission]:
-    """Store saved handoffs, reconcile and reap. Return the handoffs that settled a dispatch."""
+def sweep(ledger: Ledger, now: datetime, *, stalls: bool = True) -> list[Submission]:
+    """Allow for sleep, store saved handoffs, reconcile and reap.
+
+    Return the handoffs that settled a dispatch. A caller that brings word from an agent looks for
+    no `stalls`: the host may not have written that word to the transcript yet.
+    """
+    allow_for_sleep(ledger, now)
     if not (paths := unstored.find(ledger.location)):
-        _reconcile_and_reap(ledger, now)
+        _reconcile_and_reap(ledger, now, stalls)
         return []
     from os_sdlc.workflow.saved_handoffs import SavedHandoffs
 
     # Each is stored as it would have been when it was saved: before its deadline, or after.
     saved = SavedHandoffs(ledger, paths, now)
     saved.store(saved.in_time)
-    _reconcile_and_reap(ledger, now, saved.owed)
+    _reconcile_and_reap(ledger, now, stalls, saved.owed)
     saved.store(saved.late)
     return saved.settled
 
 
-def _reconcile_and_reap(ledger: Ledger, now: datetime, spared: Set[int] = frozenset()) -> None:
+def _reconcile_and_reap(
+    ledger: Ledger, now: datetime, stalls: bool, spared: Set[int] = frozenset()
+) -> None:
     with ledger.reading() as tx:
         watched = bindings.watched_here(tx)
+        may_stall = dispatches.may_stall_here(tx) if stalls else []
     if watched:
         from os_sdlc.workflow.reconciler import reconcile
 
         spared = spared | reconcile(ledger, watched, now)
     reap(ledger, now, spared)
+    if may_stall:
+        from os_sdlc.workflow.stalls import fail_stalled
+
+        fail_stalled(ledger, [each for each in may_stall if each.id not in spared], now)
 
 
-def swept(ledger: Ledger) -> datetime:
+def swept(ledger: Ledger, *, stalls: bool = True) -> datetime:
     """Begin an operation: take its one `now`, and sweep."""
     now = ledger.now()
-    sweep(ledger, now)
+    sweep(ledger, now, stalls=stalls)
+    alerts.deliver_waiting(ledger, now)
     return now

@@ -15,6 +15,7 @@ from os_sdlc.errors import Problem
 from os_sdlc.ledger.connection import storable
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import MAX_TEXT_BYTES
+from os_sdlc.system import clock
 from os_sdlc.system.locks import discard
 from os_sdlc.system.private import is_private, private_folder, private_path
 from os_sdlc.workflow.submissions import Submission
@@ -50,6 +51,7 @@ def save(location: Location, submission: Submission, created_at: datetime | None
         "content": len(content),
         "dispatch_created_at": created_at and created_at.isoformat(),
         "saved_at": time.time(),
+        "clock": clock.read(),
     }
     data = b"%b\n%b" % (json.dumps(header).encode(), content)
     with suppress(OSError):
@@ -114,6 +116,11 @@ class Saved:
             case _:
                 raise ValueError
         self.path = path
+        self.slept_since = 0.0  # seconds
+        match header.get("clock"):
+            case [str(boot), float(lead)]:
+                age = max(0, time.time() - status.st_ctime)
+                self.slept_since = min(age, clock.read().sleep_since(clock.Reading(boot, lead)))
         # A file can say anything of itself, but nobody can set its change time. Copying it makes
         # that later, so each question is put to the time that gives the file the least.
         self.earliest = min(saved_at, status.st_ctime)
