@@ -38,7 +38,7 @@ class TextChecker:
             remedy = "make `set -e` the script's first line, or end that line with `|| exit`"
             self._mistakes.warn(placed.line_of(placed.text_key), message, remedy)
         known = {*script.unset_commands, *script.set_names, *script.local_names}
-        keys = (placed.text_key, "agent", "model")
+        keys = (placed.text_key, "agent", "model", "effort")
         for key, text in zip(keys, texts_of(node), strict=True):
             for name in set(REFERENCE.findall(text)):
                 if _SHELL_MODIFIER.sub("", name) not in known:
