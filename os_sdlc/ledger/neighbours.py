@@ -1,7 +1,7 @@
 """What the views say of the implementations just before and after one."""
 
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.ledger.searching import where
+from os_sdlc.ledger.implementations import where
 from os_sdlc.model import Implementation
 
 

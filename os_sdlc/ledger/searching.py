@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from os_sdlc.ledger.connection import Transaction, storable
-from os_sdlc.ledger.implementations import _SELECT, _read
+from os_sdlc.ledger.implementations import where
 from os_sdlc.model import Implementation, ImplementationState
 
 # What `status --state` takes: each state, and then some parts of them.
@@ -17,6 +17,7 @@ STATES = {
             JOIN implementations AS earlier ON earlier.id = predecessor_id
             WHERE implementation_id = implementations.id AND earlier.state <> 'complete')
     """,
+    "paused": "state = 'active' AND (paused_at IS NOT NULL OR EXISTS (SELECT 1 FROM ledger_pause))",
     "unlanded": "state = 'complete' AND worktree IS NOT NULL AND landed_at IS NULL",
     "landed": "landed_commit IS NOT NULL",
 }
@@ -43,10 +44,6 @@ def matching(tx: Transaction, search: Search) -> list[Implementation]:
     found = where(tx, condition, since=search.since, pattern=pattern)
     finished = sorted((each.finished_at, each) for each in found if each.finished_at)
     return [*sorted(each for each in found if each.active), *(each for _, each in finished[::-1])]
-
-
-def where(tx: Transaction, condition: str, **parameters: object) -> list[Implementation]:
-    return _read(tx, tx.rows(f"{_SELECT} WHERE {condition}", **parameters))
 
 
 def _cases(character: str) -> str:
