@@ -1,4 +1,4 @@
-"""The start of a period, as a person types it."""
+"""A period, as a person types it."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -19,3 +19,10 @@ def start_of(typed: str, now: datetime, flag: str = "--since") -> datetime:
         raise WrongUsage(
             f"{flag} {typed!r} is no period. Write 7d, 12h, 30m or 2026-12-01."
         ) from None
+
+
+def length_of(typed: str, flag: str) -> timedelta:
+    length = re.fullmatch(r"([0-9]{1,5})([smhdw])", typed)
+    if not (length and int(length[1])):
+        raise WrongUsage(f"{flag} {typed!r} is no length of time. Write 12h, 30m or 2d.")
+    return timedelta(**{_UNITS.get(length[2], "seconds"): int(length[1])})

@@ -1,7 +1,9 @@
 """`run`."""
 
+import math
 import os
 import shlex
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import closing, nullcontext
 from typing import NamedTuple
@@ -10,6 +12,7 @@ from os_sdlc.api.context import Context
 from os_sdlc.api.describing import settled
 from os_sdlc.api.gate import signals_go_to
 from os_sdlc.api.hosts import require_known
+from os_sdlc.api.periods import length_of
 from os_sdlc.api.replies import Settled
 from os_sdlc.errors import WrongUsage, refuse_together
 from os_sdlc.gates.supervision import steps_after
@@ -17,16 +20,21 @@ from os_sdlc.hosts import registry
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.model.rows import RunSummary
-from os_sdlc.runner.launchers import Launcher
-from os_sdlc.runner.loop import Run
+from os_sdlc.runner.agents import Services
+from os_sdlc.runner.budget import Budget
+from os_sdlc.runner.holds import Holds, Patience
+from os_sdlc.runner.launchers import Launcher, require_cost
+from os_sdlc.runner.loop import Run, run_alone
 from os_sdlc.runner.scribe import Scribe
 from os_sdlc.runner.step_runner import StepRunner
 from os_sdlc.runner.summary import summarise
 from os_sdlc.runner.suspending import suspendable
 from os_sdlc.workflow import callers
 from os_sdlc.workflow.settling import node_of
+from os_sdlc.workflow.sweep import TICK_SECONDS
 
 MOST_JOBS = 256
+MAX_WAIT = "12h"
 
 
 class RunOptions(NamedTuple):
@@ -44,39 +52,89 @@ class RunOptions(NamedTuple):
 def run(
     context: Context, ids: Sequence[int], dispatch_id: int | None, options: RunOptions
 ) -> RunSummary | Settled:
-    jobs, host, agent_command = options.jobs, options.host, options.agent_command
-    host_args, args_by_flag = options.host_args, options.args_by_flag
+    _check(ids, dispatch_id, options)
+    patience = _patience(options)
+    arguments = dict(_host_and_words(flag, text) for flag, text in options.args_by_flag.items())
+    if not (dispatch_id or ids or options.watch or context.location.exists()):
+        return _nothing()
+    observer, interrupted = context.observer, threading.Event()
+    with closing(Scribe()) as scribe, signals_go_to(context, lambda _: interrupted.set()):
+        if options.watch and not (ids or _wait_for_a_ledger(context, interrupted)):
+            observer.interrupted = True
+            return _nothing()
+        with context.opened() as (ledger, _):
+            _refuse_own_work(ledger, ids, dispatch_id)
+            host = _host_of(ledger, dispatch_id) or options.host or registry.DEFAULT
+            arguments[host] = [*arguments.get(host, ()), *options.host_args]
+            choose = registry.chooser(host, options.agent_command)
+            launcher = Launcher(choose, arguments, needs_cost=options.max_cost is not None)
+            services = Services(launcher, scribe, Holds(patience), Budget(options.max_cost))
+            step_runner = StepRunner(ledger, services, observer, interrupted)
+            with suspendable(ledger) if observer.lends_signals else nullcontext():
+                if dispatch_id:
+                    return _run_one(context, step_runner, dispatch_id)
+                return _run_all(context, step_runner, ids, options.jobs)
+
+
+def _run_one(context: Context, step_runner: StepRunner, dispatch_id: int) -> Settled:
+    with closing(step_runner.waiting):
+        run_alone(step_runner, dispatch_id)
+    with step_runner.ledger.reading() as tx:
+        dispatch = dispatches.get(tx, dispatch_id)
+    return settled(context, dispatch, True, steps_after(step_runner.ledger, dispatch))
+
+
+def _run_all(
+    context: Context, step_runner: StepRunner, ids: Sequence[int], jobs: int
+) -> RunSummary:
+    ledger, running = step_runner.ledger, Run(step_runner, ids, jobs)
+    with closing(step_runner.waiting):
+        running.until_none_can_move()
+    context.observer.interrupted = step_runner.interrupted.is_set()
+    seen = running.candidates.seen
+    return summarise(ledger, seen, running.why_stopped(), ledger.now(), context.directory)
+
+
+def _nothing() -> RunSummary:
+    return {"implementations": [], "stopped": None, "resume": None}
+
+
+def _check(ids: Sequence[int], dispatch_id: int | None, options: RunOptions) -> None:
+    host, agent_command = options.host, options.agent_command
     refuse_together(host=host, agent_command=agent_command)
     if dispatch_id and ids:
         raise WrongUsage("--dispatch takes no IMPL.")
-    if agent_command is not None and (host_args or not agent_command.strip()):
+    if dispatch_id and options.watch:
+        raise WrongUsage("--dispatch ends with its dispatch, so it takes no --watch.")
+    if agent_command is not None and (options.host_args or not agent_command.strip()):
         raise WrongUsage("--agent-command takes one whole command, in quotes.")
-    if not 1 <= jobs <= MOST_JOBS:
+    if not 1 <= options.jobs <= MOST_JOBS:
         raise WrongUsage(f"--jobs takes a number from 1 to {MOST_JOBS}.")
     if host:
         require_known(host)
-    arguments = dict(_host_and_words(flag, text) for flag, text in args_by_flag.items())
-    if not (dispatch_id or ids or context.location.exists()):
-        return {"implementations": [], "stopped": None, "resume": None}
-    observer = context.observer
-    with closing(Scribe()) as scribe, context.opened() as (ledger, _):
-        _refuse_own_work(ledger, ids, dispatch_id)
-        host = _host_of(ledger, dispatch_id) or host or registry.DEFAULT
-        arguments[host] = [*arguments.get(host, ()), *host_args]
-        launcher = Launcher(registry.chooser(host, agent_command), arguments)
-        step_runner = StepRunner(ledger, launcher, scribe, observer)
-        with (
-            signals_go_to(context, lambda _: step_runner.interrupted.set()),
-            suspendable(ledger) if observer.lends_signals else nullcontext(),
-        ):
-            if dispatch_id:
-                dispatch = step_runner.run_one(dispatch_id)
-                return settled(context, dispatch, True, steps_after(ledger, dispatch))
-            running = Run(step_runner, ids, jobs)
-            running.until_none_can_move(observer.tick)
-            observer.interrupted = step_runner.interrupted.is_set()
-            stopped = step_runner.why_stopped() or running.passed_over
-            return summarise(ledger, running.seen, stopped, ledger.now(), context.directory)
+    if options.max_cost is not None:
+        if not 0 < options.max_cost < math.inf:
+            raise WrongUsage("--max-cost takes a number of dollars above 0.")
+        if host or agent_command:  # the hosts that nodes name are checked with their maps
+            require_cost(registry.chooser(host or registry.DEFAULT, agent_command)(None))
+
+
+def _patience(options: RunOptions) -> Patience:
+    if options.wait_for_limit or options.watch:
+        typed = MAX_WAIT if options.max_wait is None else options.max_wait
+        return Patience(length_of(typed, "--max-wait"), options.watch)
+    if options.max_wait is not None:
+        raise WrongUsage("--max-wait needs --wait-for-limit or --watch.")
+    return Patience()
+
+
+def _wait_for_a_ledger(context: Context, interrupted: threading.Event) -> bool:
+    """Return False if the run was interrupted first."""
+    while not context.location.exists():
+        context.observer.note(None, "there is no ledger yet; watching for the first task")
+        if interrupted.wait(TICK_SECONDS):
+            return False
+    return True
 
 
 def _host_and_words(flag: str, text: str) -> tuple[str, list[str]]:

@@ -21,6 +21,11 @@ class Usage(NamedTuple):
     input_tokens: int | None = None
     output_tokens: int | None = None
 
+    def plus(self, other: "Usage") -> "Usage":
+        """A sum is unknown if either part is."""
+        pairs = zip(self, other, strict=True)
+        return Usage._make(None if a is None or b is None else a + b for a, b in pairs)
+
 
 _SELECT = f"SELECT {', '.join(Handoff._fields)} FROM dispatches WHERE id = :id"
 

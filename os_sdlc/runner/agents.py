@@ -1,105 +1,179 @@
-"""One agent, run as a child process from its brief to its exit."""
+"""One agent, run as a child process from its brief, or from a wait for a limit, to its exit."""
 
 import os
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
-from datetime import UTC, datetime
+from contextlib import ExitStack, closing, suppress
+from datetime import UTC, datetime, timedelta
 from functools import partial
+from typing import NamedTuple
 
+from os_sdlc.errors import Problem
 from os_sdlc.gates.supervision import Watch, environment_for, store_patiently
 from os_sdlc.hosts.session import Report
 from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Dispatch, Source
-from os_sdlc.runner.endings import AgentOutput, store_ending
+from os_sdlc.model import Cause, Dispatch, Source
+from os_sdlc.runner.budget import Budget
+from os_sdlc.runner.endings import AgentOutput, store_ending, store_session, store_wait
+from os_sdlc.runner.holds import Exit, Holds
 from os_sdlc.runner.launchers import Launcher
 from os_sdlc.runner.recorder import RecordingRequest
 from os_sdlc.runner.scribe import RecorderLink, Scribe
+from os_sdlc.runner.waiting_room import Waiting
 from os_sdlc.system.locks import Lock
 from os_sdlc.system.processes import Group, shell_status
 from os_sdlc.text import printable
-from os_sdlc.workflow import claims
+from os_sdlc.workflow import claims, limit_waits
 from os_sdlc.workflow.brief import brief
+from os_sdlc.workflow.routing import split_verdict_line
 from os_sdlc.workflow.settling import fail_unstarted, node_of
 from os_sdlc.workflow.steps import may_still_work
 from os_sdlc.worktrees.checking import trouble_with_place
 
 # After it has settled, an agent needs one more reply to end its turn and report its cost.
 LINGER_SECONDS = 60
+_KILLED = 128  # a higher status means a signal
+
+
+class Services(NamedTuple):
+    """What the agents of one run share."""
+
+    launcher: Launcher
+    scribe: Scribe
+    holds: Holds
+    budget: Budget
 
 
 class AgentJob:
-    """Claims a locked dispatch. It counts as alive until `held` closes."""
+    """Claims a locked dispatch, or ends its wait. It counts as alive until `keeping` closes."""
 
     def __init__(
         self,
         tx: Transaction,
         dispatch: Dispatch,
-        launcher: Launcher,
-        scribe: Scribe,
-        held: ExitStack,
+        services: Services,
+        keeping: ExitStack,
         now: datetime,
+        budget_usd: float | None,
+        waited: Waiting | None = None,
     ) -> None:
-        scribe.require_alive()
-        location = tx.location
-        implementation = implementations.get(tx, dispatch.implementation_id)
-        dispatch = claims.claim(tx, dispatch, [claims.RUNNER], Source.RUNNER, now)
-        node = node_of(tx, dispatch)
-        # The agent has OS_SDLC_DB, so its commands need no --db.
-        text = printable(brief(tx, dispatch, location=location.inherited()))
-        variables = environment_for(implementation, dispatch)
-        self._command, session = launcher.prepare(
-            node, implementation.directory, location, text, variables
-        )
-        self._scribe = scribe
-        self._trouble = trouble_with_place(implementation, location)
+        services.scribe.require_alive()
+        self._services, self._keeping, self._budget_usd = services, keeping, budget_usd
+        self._launched_at = now
+        self._waited = waited.waited(now) if waited else timedelta()
         self._settled_since: float | None = None
-        self._lock = held.enter_context(closing(Lock(location.subfolder("locks"))))
-        log_path = os.path.join(location.path_of("logs"), f"dispatch-{dispatch.id}.log")
-        self._request = RecordingRequest(
-            location, dispatch.id, node, session, self._lock.path, log_path
+        self._exited_at: datetime | None = None
+        self._waits_until: datetime | None = None
+        self._node = node_of(tx, dispatch)
+        self._host = services.launcher.host_name(self._node) or ""
+        self._lock = waited.lock if waited else self._new_lock(tx)
+        self.dispatch = (
+            limit_waits.go_on(tx, dispatch, now) if waited else self._claim(tx, dispatch)
         )
-        self.dispatch = dispatch._replace(lock_path=self._lock.path, log_path=log_path)
-        dispatches.save_if_pending(tx, self.dispatch)
+        self._prepare(tx, waited.report if waited else None)
+
+    def _new_lock(self, tx: Transaction) -> Lock:
+        return self._keeping.enter_context(closing(Lock(tx.location.subfolder("locks"))))
+
+    def _claim(self, tx: Transaction, dispatch: Dispatch) -> Dispatch:
+        dispatch = claims.claim(tx, dispatch, [claims.RUNNER], Source.RUNNER, self._launched_at)
+        if dispatch.lock_path:  # all runners claim by one name
+            raise claims.already_claimed(tx, dispatch)
+        log_path = os.path.join(tx.location.path_of("logs"), f"dispatch-{dispatch.id}.log")
+        dispatch = dispatch._replace(lock_path=self._lock.path, log_path=log_path, host=self._host)
+        dispatches.save_if_pending(tx, dispatch)
+        dispatches.set_session(tx, dispatch.id, self._host, None)
+        return dispatch
+
+    def _prepare(self, tx: Transaction, before: Report | None) -> None:
+        dispatch, location = self.dispatch, tx.location
+        implementation = implementations.get(tx, dispatch.implementation_id)
+        session_id = dispatch.session_id if before else None
+        # The agent has OS_SDLC_DB, so its commands need no --db.
+        if session_id:
+            text = limit_waits.prompt_to_go_on(tx, dispatch, self._launched_at)
+        else:
+            text = brief(tx, dispatch, location=location.inherited())
+        self._command, session = self._services.launcher.prepare(
+            self._node,
+            implementation.directory,
+            location,
+            printable(text),
+            environment_for(implementation, dispatch),
+            session_id=session_id,
+            budget_usd=self._budget_usd,
+        )
+        self._trouble = trouble_with_place(implementation, location)
+        self._request = RecordingRequest(
+            location,
+            dispatch.id,
+            self._node,
+            session,
+            self._lock.path,
+            dispatch.log_path or os.devnull,
+            goes_on=before is not None,
+            used_before=before.usage if before and not session_id else None,
+        )
 
     def run(
         self,
         ledger: Ledger,
         interrupted: Callable[[], bool],
-        exhausted: Callable[[str], None],
         keep_trying: Callable[[Exception], bool],
-    ) -> Dispatch:
-        """Run the agent, and return the dispatch as it ended."""
+    ) -> Dispatch | Waiting:
+        """Run the agent. Return the dispatch as it ended, or its wait, which takes the lock."""
         if self._trouble:
             return store_patiently(ledger, partial(fail_unstarted, self.dispatch.id, self._trouble))
-        watch = Watch(ledger, self.dispatch, sweeps=False)
-        with closing(RecorderLink(self._scribe, self._request, self._lock.fds)) as link:
-            output = self._follow(link, interrupted, watch)
-            if output.report.exhausted:
-                exhausted(output.report.error or "")
-            store = partial(store_ending, self.dispatch.id, output)
-            ended = store_patiently(ledger, store, keep_trying)
+        scribe = self._services.scribe
+        with closing(RecorderLink(scribe, self._request, self._lock.fds)) as link:
+            output, status = self._follow(ledger, link, interrupted)
+            self._charge(output.report, status)
+            stored = store_patiently(ledger, partial(self._store, output, status), keep_trying)
             link.stored()
-        return ended
+        if not (stored.resumes_at and self._exited_at):
+            return stored
+        kept, since = self._keeping.pop_all(), self._exited_at
+        return Waiting(stored, self._host, output.report, self._lock, kept, since, self._waited)
 
     def _follow(
-        self, link: RecorderLink, interrupted: Callable[[], bool], watch: Watch
-    ) -> AgentOutput:
+        self, ledger: Ledger, link: RecorderLink, interrupted: Callable[[], bool]
+    ) -> tuple[AgentOutput, int | None]:
+        """What it said, and its exit status, unless we ended it."""
+        watch = Watch(ledger, self.dispatch, sweeps=False)
         command = self._command._replace(stdin=link.stdin)
         try:
             with link.agents_ends:
                 group = Group(command, locks=self._lock.fds, gently=True, pipes=link.pipes)
         except OSError as error:
-            return _collect(link)._replace(stderr_tail=f"can't start it: {error}").exited(126)
-        with group:
-            returncode = group.wait(
-                link.wait_for_output, lambda: interrupted() or self._must_be_ended(watch)
+            return self._exited(
+                _collect(link)._replace(stderr_tail=f"can't start it: {error}"), 126
             )
+
+        def should_stop() -> bool:
+            self._store_session(ledger, link.session_id)
+            return interrupted() or self._must_be_ended(watch)
+
+        with group:
+            returncode = group.wait(link.wait_for_output, should_stop)
         output = _collect(link)
         if returncode is not None:
-            return output.exited(shell_status(returncode))
-        return output if watch.past_deadline else output.cut_short("its runner was interrupted")
+            return self._exited(output, shell_status(returncode))
+        if not watch.past_deadline:
+            output = output.cut_short("its runner was interrupted")
+        return output, None
+
+    def _exited(self, output: AgentOutput, status: int) -> tuple[AgentOutput, int]:
+        explain = self._services.launcher.explain_exit
+        report = explain(self._node, output.report, status, output.stderr_tail)
+        return output._replace(report=report), status
+
+    def _store_session(self, ledger: Ledger, session_id: str | None) -> None:
+        """At once, so that a person can open the session of an agent that runs."""
+        if session_id not in (None, self.dispatch.session_id):
+            self.dispatch = self.dispatch._replace(session_id=session_id)
+            with suppress(Problem, OSError), ledger.transaction() as tx:  # its ending has it too
+                store_session(tx, dispatches.lock(tx, self.dispatch.id), session_id)
 
     def _must_be_ended(self, watch: Watch) -> bool:
         if not (watch.ended() and watch.dispatch):
@@ -108,6 +182,34 @@ class AgentJob:
         lingers = time.monotonic() - self._settled_since > LINGER_SECONDS
         hangs = watch.dispatch.settled_by == Source.RUNNER  # it gave a verdict, but never exited
         return may_still_work(watch.dispatch) or watch.past_deadline or lingers or hangs
+
+    def _charge(self, report: Report, status: int | None) -> None:
+        budget = self._services.budget
+        budget.stopped_an_agent |= report.cause == Cause.BUDGET
+        if report.usage.cost_usd is not None:
+            budget.charge(self.dispatch.id, report.usage.cost_usd)
+        elif status is None or status > _KILLED:
+            budget.assume_spent(self._budget_usd or 0)
+
+    def _store(
+        self, output: AgentOutput, status: int | None, tx: Transaction, now: datetime
+    ) -> Dispatch:
+        # The hold comes first: once this commits, the next step may be handed out.
+        if status is not None and not self._exited_at:  # in an outage this is tried many times
+            self._waits_until, self._exited_at = self._learn(tx, output.report, status, now), now
+        if self._waits_until:
+            return store_wait(self.dispatch.id, output, self._waits_until, tx, now)
+        return store_ending(self.dispatch.id, output, tx, now)
+
+    def _learn(
+        self, tx: Transaction, report: Report, status: int, now: datetime
+    ) -> datetime | None:
+        """Tell the holds how it exited. Return until when its dispatch waits, if it does."""
+        settled = dispatches.get(tx, self.dispatch.id).settled_by == Source.AGENT
+        settled |= report.conclusive and split_verdict_line(self._node, report.message) is not None
+        exit = Exit(report, status, settled, self._launched_at)
+        hold = self._services.holds.learn(self._host, exit, now)
+        return hold.until if hold and report.can_be_waited_out else None
 
 
 def _collect(link: RecorderLink) -> AgentOutput:

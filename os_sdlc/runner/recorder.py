@@ -7,18 +7,20 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from enum import Enum, auto
 from functools import partial
+from io import FileIO
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
 from os_sdlc.gates.supervision import store_patiently
 from os_sdlc.hosts.session import Report, Session, Stdin
 from os_sdlc.ledger.connection import connect
+from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Node
 from os_sdlc.runner.endings import AgentOutput, store_ending
 from os_sdlc.system.channels import Channel
 from os_sdlc.system.locks import Lock
-from os_sdlc.system.logs import Log
+from os_sdlc.system.logs import HEAD_BYTES, Log
 from os_sdlc.system.processes import GRACE_SECONDS, POLL_SECONDS, STDOUT, Output
 from os_sdlc.workflow.reaper import verdict_lock
 from os_sdlc.workflow.routing import split_verdict_line
@@ -36,6 +38,14 @@ class RecordingRequest(NamedTuple):
     session: Session
     lock_path: str
     log_path: str
+    goes_on: bool  # after a wait for a limit, so its logs have begun
+    used_before: Usage | None  # by its earlier processes, where the session won't count that
+
+
+class SessionBegan(NamedTuple):
+    """To the runner: the host has named the agent's session."""
+
+    session_id: str
 
 
 class Signal(Enum):
@@ -80,7 +90,10 @@ class Recorder:
             # Don't ask for a report after every piece: each can take megabytes of copying.
             rested = time.monotonic() - self._reviewed_at > POLL_SECONDS
             if rested and self._printed_at > self._reviewed_at:
+                known = self._latest.report.session_id
                 self._review()
+                if (session_id := self._latest.report.session_id) and session_id != known:
+                    runner.send(SessionBegan(session_id))
             if self._is_left_waiting():
                 self._stored = True
                 with suppress(Problem, OSError):  # the runner will try too
@@ -107,6 +120,8 @@ class Recorder:
         before = report = self._latest.report
         with self._catching_session_errors():
             report = self._request.session.report()
+            if used_before := self._request.used_before:
+                report = report._replace(usage=report.usage.plus(used_before))
         report = report._replace(error=self._session_error or report.error)
         same = (report.message, report.conclusive) == (before.message, before.conclusive)
         self._latest = AgentOutput(report, self._latest.at if same else datetime.now(UTC))
@@ -150,9 +165,17 @@ class Recorder:
             store_patiently(ledger, partial(store_ending, self._request.dispatch_id, output))
 
 
+class _ContinuedLog(Log):
+    def __init__(self, path: str) -> None:
+        self._tail = bytearray()
+        self._size = 0
+        FileIO.__init__(self, path, "a")
+        self._size = min(self.tell(), HEAD_BYTES)
+
+
 def _open_log(request: RecordingRequest, path: str) -> Log:
     try:
         request.location.subfolder("logs")
-        return Log(path)
+        return _ContinuedLog(path) if request.goes_on else Log(path)
     except OSError:  # nothing depends on a log
         return Log(os.devnull)

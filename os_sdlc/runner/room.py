@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from os_sdlc.errors import Problem
 
 _FILES_FOR_A_JOB = 16  # at its peak, which is while it starts
+_FILES_FOR_A_WAIT = 2  # the lock of a dispatch that waits for a limit
 _FILES_FOR_THE_REST = 12  # the ledger, a notification, a module that is being imported
 _MOST_FILES = 10_240  # macOS refuses more, whatever its hard limit says
 
@@ -29,6 +30,7 @@ class Room:
 
     def __init__(self) -> None:
         self._turn = threading.Lock()
+        self._jobs = 0
         self._in_use = len(os.listdir("/dev/fd")) + _FILES_FOR_THE_REST
         needed = self._in_use + _FILES_FOR_A_JOB
         if (limit := allow_open_files(needed)) < needed:
@@ -36,14 +38,17 @@ class Room:
             raise Problem("system_error", message, "run it where `ulimit -Hn` is higher")
 
     @contextmanager
-    def for_up_to(self, jobs: int) -> Iterator[int]:
-        """Yields how many of them may start."""
+    def for_up_to(self, jobs: int, waiting: int) -> Iterator[int]:
+        """Yields how many of them may start, beside the dispatches that wait for a limit."""
         with self._turn:
-            limit = allow_open_files(self._in_use + jobs * _FILES_FOR_A_JOB)
-            granted = min(jobs, (limit - self._in_use) // _FILES_FOR_A_JOB)
-            self._in_use += granted * _FILES_FOR_A_JOB
+            taken = self._in_use + self._jobs * _FILES_FOR_A_JOB + waiting * _FILES_FOR_A_WAIT
+            limit = allow_open_files(taken + jobs * _FILES_FOR_A_JOB)
+            # One always may, or those that wait could never go on.
+            fit = max((limit - taken) // _FILES_FOR_A_JOB, 0 if self._jobs else 1)
+            granted = min(jobs, fit)
+            self._jobs += granted
         try:
             yield granted
         finally:
             with self._turn:
-                self._in_use -= granted * _FILES_FOR_A_JOB
+                self._jobs -= granted

@@ -15,7 +15,7 @@ from queue import SimpleQueue
 
 from os_sdlc.errors import Problem
 from os_sdlc.runner.endings import AgentOutput
-from os_sdlc.runner.recorder import Recorder, RecordingRequest, Signal
+from os_sdlc.runner.recorder import Recorder, RecordingRequest, SessionBegan, Signal
 from os_sdlc.runner.room import allow_open_files
 from os_sdlc.system.channels import Channel
 from os_sdlc.system.processes import POLL_SECONDS, on_signals, pipe
@@ -60,6 +60,7 @@ class RecorderLink:
     def __init__(self, scribe: Scribe, request: RecordingRequest, locks: Sequence[int]) -> None:
         self._scribe = scribe
         self._silent = self._stored = False
+        self.session_id: str | None = None
         with ExitStack() as sent, ExitStack() as kept:
             # The ends of the pipes that the agent gets. Close them once it has started.
             self.agents_ends = kept.enter_context(ExitStack())
@@ -75,7 +76,11 @@ class RecorderLink:
 
     def wait_for_output(self) -> bool:
         """Wait a moment for the agent's output to end. Return whether it goes on."""
-        self._silent = self._silent or self._channel.has_news(POLL_SECONDS)
+        if not self._silent and self._channel.has_news(POLL_SECONDS):
+            self._silent = True
+            with suppress(ConnectionError):
+                if isinstance(news := self._channel.receive(), SessionBegan):
+                    self.session_id, self._silent = news.session_id, False
         return not self._silent
 
     def collect(self) -> AgentOutput:

@@ -1,6 +1,7 @@
 """Running the steps of one implementation: claim what is due, run it, and go on."""
 
 import threading
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import datetime
@@ -13,13 +14,12 @@ from os_sdlc.gates.supervision import store_patiently
 from os_sdlc.hosts import identity
 from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Dispatch, Worker
+from os_sdlc.model import Dispatch, Node, Worker
 from os_sdlc.model.observer import Observer
-from os_sdlc.runner.agents import AgentJob
-from os_sdlc.runner.launchers import Launcher
+from os_sdlc.runner.agents import AgentJob, Services
 from os_sdlc.runner.room import Room
-from os_sdlc.runner.scribe import Scribe
-from os_sdlc.text import one_line
+from os_sdlc.runner.waiting_room import Waiting, WaitingRoom
+from os_sdlc.workflow import scheduler
 from os_sdlc.workflow.machines import require_here
 from os_sdlc.workflow.offers import hand_out_to_runner
 from os_sdlc.workflow.settling import node_of
@@ -31,33 +31,39 @@ class StepRunner:
     """One for each `run`. Its threads share it."""
 
     def __init__(
-        self, ledger: Ledger, launcher: Launcher, scribe: Scribe, progress: Observer
+        self, ledger: Ledger, services: Services, progress: Observer, interrupted: threading.Event
     ) -> None:
         self.ledger = ledger
-        self.launcher = launcher
-        self.interrupted = threading.Event()
-        self.exhausted: str | None = None  # the host's words for its rate limit or quota
+        self.launcher, self.holds, self.budget = services.launcher, services.holds, services.budget
+        self.waiting = WaitingRoom(ledger, self.holds, self.budget, progress)
         self.progress = progress
-        self._scribe = scribe
+        self.interrupted = interrupted
+        self._services = services
         self._room = Room()
         self._host_task = identity.current_task()
 
-    @property
-    def workers(self) -> tuple[Worker, ...]:
-        """Those that we may start."""
-        return (Worker.COMMAND,) if self.exhausted else (Worker.COMMAND, Worker.AGENT)
+    def takes(self, node: Node) -> bool:
+        """Whether we would start this agent or command now."""
+        if not (host := self.launcher.host_name(node)):
+            return True
+        is_free = self.holds.lets_one_start(host) and not self.waiting.goes_first_on(host)
+        return is_free and self.budget.has_a_share_left
 
     def run_steps(self, implementation_id: int) -> bool:
         """Return whether anything ran."""
         moved = False
         while not self.interrupted.is_set() and self.run_step(implementation_id):
             moved = True
+            if self.waiting.due():  # give the job back, since those go first
+                break
         return moved
 
     def run_step(self, implementation_id: int) -> bool:
         """Run one step, with all its branches. Return whether anything ran."""
         with ExitStack() as held:
-            jobs = self._take(implementation_id, held)
+            jobs = self._take_waiting(implementation_id, held) or self._take(
+                implementation_id, held
+            )
             if not jobs:
                 return False
             with ThreadPoolExecutor(len(jobs)) as pool:
@@ -66,26 +72,8 @@ class StepRunner:
                 branch.result()  # raises what it raised
             return True
 
-    def _take(self, implementation_id: int, held: ExitStack) -> list[Job]:
-        now = self.ledger.now()
-        jobs: list[Job] = []
-
-        def make_room(wanted: int) -> int:
-            return held.enter_context(self._room.for_up_to(wanted))
-
-        try:
-            # Handing out and claiming are one commit, so two runners can't both start a dispatch.
-            with self.ledger.transaction() as tx:
-                work = hand_out_to_runner(tx, implementation_id, self.workers, make_room, now)
-                jobs = [self._claim(tx, each, held, now) for each in work]
-        except LedgerAway:
-            # The commit may have been stored even so. If it was, keep the jobs: dropping their
-            # locks would fail work that never ran.
-            if not jobs or not store_patiently(self.ledger, partial(_still_ours, jobs[0].dispatch)):
-                raise
-        return jobs
-
-    def run_one(self, dispatch_id: int) -> Dispatch:
+    def start_one(self, dispatch_id: int) -> None:
+        """Run that dispatch alone, until it ends or waits."""
         with self.ledger.reading() as tx:
             wanted = dispatches.get(tx, dispatch_id)
             node, work = node_of(tx, wanted), implementations.get(tx, wanted.implementation_id)
@@ -95,42 +83,118 @@ class StepRunner:
             with self.ledger.transaction() as tx:
                 dispatch = dispatches.lock(tx, dispatch_id)
                 require_here(tx, implementations.get(tx, dispatch.implementation_id))
-                job = self._claim(tx, dispatch, held, now)
-            return self._run(job)
+                [job] = self._claim(tx, [dispatch], held, now)
+            self._run(job)
 
-    def why_stopped(self) -> str | None:
-        if self.interrupted.is_set():
-            return "the run was interrupted"
-        limit = "a rate limit or quota was hit, so no more agents were started"
-        return self.exhausted and f"{limit} ({one_line(self.exhausted)})"
+    def resume_one(self, implementation_id: int) -> None:
+        """Go on with its one dispatch that waits, if that may."""
+        with ExitStack() as held:
+            for job in self._take_waiting(implementation_id, held):
+                self._run(job)
 
-    def _claim(self, tx: Transaction, dispatch: Dispatch, held: ExitStack, now: datetime) -> Job:
-        if dispatch.worker == Worker.AGENT:
-            return AgentJob(tx, dispatch, self.launcher, self._scribe, held, now)
-        return CommandJob(tx, dispatch, held, now, self._host_task)
+    def _take(self, implementation_id: int, held: ExitStack) -> Sequence[Job]:
+        now = self.ledger.now()
+        admit = partial(self._admit, held=held, now=now)
+        jobs: list[Job] = []
+        try:
+            # Handing out and claiming are one commit, so two runners can't both start a dispatch.
+            with self.ledger.transaction() as tx:
+                work = hand_out_to_runner(tx, implementation_id, self.takes, admit, now)
+                jobs = self._claim(tx, work, held, now)
+        except LedgerAway:
+            if not self._was_committed(jobs):
+                raise
+        return jobs
 
-    def _run(self, job: Job) -> Dispatch:
+    def _take_waiting(self, implementation_id: int, held: ExitStack) -> Sequence[Job]:
+        due = [w for w in self.waiting.due() if w.dispatch.implementation_id == implementation_id]
+        if not due:
+            return []
+        now = self.ledger.now()
+        jobs: list[Job] = []
+        with ExitStack() as undo:  # if nothing is stored, they wait on
+            try:
+                with self.ledger.transaction() as tx:
+                    taken = self._admit_waiting(tx, due, held, now)
+                    for each in taken:
+                        undo.callback(self.waiting.add, each)
+                    jobs = self._go_on(tx, taken, held, now)
+            except LedgerAway:
+                if not self._was_committed(jobs):
+                    raise
+            undo.pop_all()
+        for each in taken:
+            held.enter_context(each.keeping)
+        return jobs
+
+    def _was_committed(self, jobs: Sequence[Job]) -> bool:
+        """A commit may be stored though its reply is lost. Dropping the jobs would fail them."""
+        return bool(jobs) and store_patiently(self.ledger, partial(_is_ours, jobs[0].dispatch))
+
+    def _admit(self, nodes: Sequence[Node], held: ExitStack, now: datetime) -> list[Node]:
+        room = held.enter_context(self._room.for_up_to(len(nodes), len(self.waiting)))
+        admitted: list[Node] = []
+        for node in nodes:
+            host = self.launcher.host_name(node)
+            if len(admitted) < room and (not host or self.holds.admit(host, held, now)):
+                admitted.append(node)
+        return admitted
+
+    def _admit_waiting(
+        self, tx: Transaction, due: Sequence[Waiting], held: ExitStack, now: datetime
+    ) -> list[Waiting]:
+        task = implementations.get(tx, due[0].dispatch.implementation_id, lock=True)
+        if scheduler.is_paused(tx, task) or not self.budget.has_a_share_left:
+            return []
+        still = {each.id for each in dispatches.open_in(tx, task) if each.resumes_at}
+        by_node = {each.dispatch.node: each for each in due if each.dispatch.id in still}
+        nodes = self._admit([node_of(tx, each.dispatch) for each in by_node.values()], held, now)
+        return [by_node[node.name] for node in nodes if self.waiting.take(by_node[node.name])]
+
+    def _claim(
+        self, tx: Transaction, work: Sequence[Dispatch], held: ExitStack, now: datetime
+    ) -> list[Job]:
+        agents = sum(each.worker == Worker.AGENT for each in work)
+        share = held.enter_context(self.budget.share(agents))
+        return [
+            AgentJob(tx, each, self._services, held.enter_context(ExitStack()), now, share)
+            if each.worker == Worker.AGENT
+            else CommandJob(tx, each, held, now, self._host_task)
+            for each in work
+        ]
+
+    def _go_on(
+        self, tx: Transaction, taken: Sequence[Waiting], held: ExitStack, now: datetime
+    ) -> list[Job]:
+        share = held.enter_context(self.budget.share(len(taken)))
+        stored = [(dispatches.get(tx, each.dispatch.id), each) for each in taken]
+        return [
+            AgentJob(tx, dispatch, self._services, waited.keeping, now, share, waited)
+            for dispatch, waited in stored
+        ]
+
+    def _run(self, job: Job) -> None:
         self.progress.tell(job.dispatch)
+        stop = self.interrupted.is_set
         if isinstance(job, AgentJob):
-            keep_trying = partial(self._keep_trying, job.dispatch)
-            ended = job.run(
-                self.ledger, self.interrupted.is_set, self._note_exhaustion, keep_trying
-            )
+            ended = job.run(self.ledger, stop, partial(self._keep_trying, job.dispatch))
         else:
-            ended = job.run(self.ledger, Audience(), self.interrupted.is_set, sweeps=False)
-        self.progress.tell(ended)
-        return ended
+            ended = job.run(self.ledger, Audience(), stop, sweeps=False)
+        if isinstance(ended, Waiting):
+            self.waiting.add(ended)
+            self.waiting.announce(ended)
+        else:
+            self.progress.tell(ended)
 
     def _keep_trying(self, dispatch: Dispatch, error: Exception) -> bool:
         news = f"waits to store how dispatch {dispatch.id} ended: {error}"
         self.progress.note(dispatch.implementation_id, news)
         return not self.interrupted.is_set()
 
-    def _note_exhaustion(self, error: str) -> None:
-        self.exhausted = error
 
-
-def _still_ours(claimed: Dispatch, tx: Transaction, now: datetime) -> bool:
+def _is_ours(claimed: Dispatch, tx: Transaction, now: datetime) -> bool:
     implementations.get(tx, claimed.implementation_id, lock=True)  # waits for a commit under way
     stored = dispatches.find(tx, claimed.id)
-    return stored is not None and stored.pending and stored.lock_path == claimed.lock_path
+    if not stored or stored.resumes_at:
+        return False
+    return stored.pending and stored.lock_path == claimed.lock_path

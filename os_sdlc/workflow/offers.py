@@ -1,16 +1,18 @@
 """The scheduler's work as a runner sees it: what it could start, and taking that."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from os_sdlc.ledger import dispatches, implementations, maps
+from os_sdlc.ledger import dispatches, implementations, maps, pauses
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import PASS, Dispatch, Implementation, Map, Node, Source, Worker
 from os_sdlc.system.locks import is_held
 from os_sdlc.workflow.advancing import begin
 from os_sdlc.workflow.kinds import is_preparation, kind_of, work_at
 from os_sdlc.workflow.scheduler import due, give, has_a_first_question, is_active_here
+
+Takes = Callable[[Node], bool]  # whether the runner would start this agent or command now
 
 
 class Offer(NamedTuple):
@@ -25,16 +27,14 @@ class Offer(NamedTuple):
         return len(self.untaken) + len(self.due)
 
 
-def offer(
-    tx: Transaction, implementation: Implementation, workers: Container[str | None], now: datetime
-) -> Offer:
-    """The work there is for a runner that can start these workers."""
+def offer(tx: Transaction, implementation: Implementation, takes: Takes, now: datetime) -> Offer:
     if not is_active_here(tx, implementation):
         return Offer([], [], None)
-    handed_out = dispatches.open_in(tx, implementation)
-    untaken = [each for each in handed_out if each.worker in workers and not each.taken(now)]
     map = maps.of(tx, implementation)
-    nodes = [node for node in due(tx, implementation) if _is_for(workers, map, node)]
+    handed_out = dispatches.open_in(tx, implementation)
+    idle = (each for each in handed_out if each.worker != Worker.PERSON and not each.taken(now))
+    untaken = [each for each in idle if takes(map.nodes[each.node])]
+    nodes = [node for node in due(tx, implementation) if _is_for(takes, map, node)]
     if not (untaken or nodes):
         return Offer([], [], next((each for each in handed_out if each.taken(now)), None))
     if earlier := _earlier_step_still_running(tx, implementation):
@@ -42,34 +42,56 @@ def offer(
     return Offer(untaken, nodes, None)
 
 
-def _is_for(workers: Container[str | None], map: Map, node: Node) -> bool:
-    """Whether a runner of these workers takes the node. Any runner can put a first question."""
+def _is_for(takes: Takes, map: Map, node: Node) -> bool:
+    """Whether the runner takes the node. Any runner can put a first question."""
     if is_preparation(node.kind):  # or a runner with no agents would prepare the whole backlog
-        return any(_is_for(workers, map, each) for each in work_at(map, node.target(PASS)))
-    worker = kind_of(node).worker
-    return worker in workers or worker == Worker.PERSON
+        return any(_is_for(takes, map, each) for each in work_at(map, node.target(PASS)))
+    return kind_of(node).worker == Worker.PERSON or takes(node)
+
+
+def worth_asking(
+    tx: Transaction, found: Sequence[Implementation], takes: Takes
+) -> list[Implementation]:
+    """Without those that plainly have no offer. It makes two queries, and `offer` five for each."""
+    all_paused = pauses.ledger_is_paused(tx)
+    pending = dispatches.pending(tx)
+    at_work = {each.implementation_id for each in pending if each.worker != Worker.PERSON}
+    asked = {(each.implementation_id, each.node) for each in pending}
+
+    def may_be_due(task: Implementation) -> bool:
+        if all_paused or task.paused_at:
+            return has_a_first_question(tx, task)
+        map = maps.of(tx, task)
+        work = (node for node in work_at(map, task.node) if (task.id, node.name) not in asked)
+        return any(_is_for(takes, map, node) for node in work)
+
+    return [each for each in found if each.id in at_work or may_be_due(each)]
 
 
 def hand_out_to_runner(
     tx: Transaction,
     implementation_id: int,
-    workers: Container[str | None],
-    make_room: Callable[[int], int],
+    takes: Takes,
+    admit: Callable[[Sequence[Node]], Sequence[Node]],
     now: datetime,
 ) -> list[Dispatch]:
     """The dispatches for the runner to claim in this transaction.
 
-    `make_room` is told how many there could be, and returns how many the runner can take.
+    `admit` is given the nodes that could start, and returns those that the runner has room for.
     """
     implementation = implementations.get(tx, implementation_id, lock=True)
-    offered = offer(tx, implementation, workers, now)
+    offered = offer(tx, implementation, takes, now)
+    if not offered.size:
+        return []
     if offered.due and has_a_first_question(tx, implementation):
         begin(tx, implementation, Source.RUNNER, now)
         return []
-    room = make_room(offered.size)
-    untaken = offered.untaken[:room]
-    nodes = offered.due[: room - len(untaken)]
-    return untaken + give(tx, implementation, nodes, Source.RUNNER, now)
+    nodes = maps.of(tx, implementation).nodes
+    wanted = [*(nodes[each.node] for each in offered.untaken), *offered.due]
+    admitted = {node.name for node in admit(wanted)}
+    untaken = [each for each in offered.untaken if each.node in admitted]
+    new = [node for node in offered.due if node.name in admitted]
+    return untaken + give(tx, implementation, new, Source.RUNNER, now)
 
 
 def _earlier_step_still_running(tx: Transaction, implementation: Implementation) -> Dispatch | None:

@@ -8,7 +8,7 @@ from typing import Any
 from os_sdlc.api.client import Client
 from os_sdlc.api.hosts import DEFAULT_HOST, HOST_NAMES
 from os_sdlc.cli import parameters, wording
-from os_sdlc.cli.declaring import command, option
+from os_sdlc.cli.declaring import command, flag, option
 from os_sdlc.cli.output import report, say, warn
 from os_sdlc.cli.screens.progress import Progress
 from os_sdlc.cli.screens.run_summary import summary_text
@@ -28,6 +28,15 @@ ALL_COMPLETE, SOME_FAILED, SOME_WAIT, INTERRUPTED = 0, 1, 3, 130
         convert=parameters.whole_number(1),
         default=1,
     ),
+    flag("--wait-for-limit", "Wait for a usage limit to reset, and go on in the same sessions."),
+    option("--max-wait", "PERIOD", "The longest that a dispatch waits for that.  [default: 12h]"),
+    flag("--watch", "Stay, and take new tasks and answers as they come. It waits for limits too."),
+    option(
+        "--max-cost",
+        "USD",
+        "Start no more agents once this run has spent that much.",
+        convert=parameters.number,
+    ),
     option("--host", "|".join(HOST_NAMES), f"For nodes that name none.  [default: {DEFAULT_HOST}]"),
     option("--agent-command", "CMD", "A shell command to play every agent."),
     *(option(f"--{name}-args", "ARGS", f"For {name} only.", default="") for name in HOST_NAMES),
@@ -40,6 +49,7 @@ ALL_COMPLETE, SOME_FAILED, SOME_WAIT, INTERRUPTED = 0, 1, 3, 130
     ),
     examples=(
         "run --jobs 4 -- --permission-mode acceptEdits",
+        "run --jobs 4 --wait-for-limit --max-cost 20",
         f"run 3 --host {HOST_NAMES[-1]}",
         "run --agent-command ./my-agent.sh",
     ),
@@ -51,22 +61,23 @@ def run(
     jobs: int,
     dispatch: int | None,
     as_json: bool,
-    **for_agents: Any,
+    **options: Any,
 ) -> int:
     """Drive implementations with headless agents, until none can move.
 
     HOST_ARGS go to the host that --host names; with --dispatch, to that dispatch's host.
-    Exit 0: all are complete. 1: some failed. 3: none failed, and some wait for a person.
+    Exit 0: all are complete. 1: some failed, or a limit stopped the run. 3: none failed, and some
+    are paused or wait for a person.
     """
     progress = client.context.observer = Progress(warn if as_json else say)
     if dispatch:
         if ids:
             raise WrongUsage("--dispatch takes no IMPL.")
-        reply = client.run(dispatch=dispatch, **for_agents)
+        reply = client.run(dispatch=dispatch, **options)
         report(as_json, reply, wording.outcome_and_next(reply))
         return 0 if reply["state"] == State.COMPLETE else 1
     with progress.live(client) if sys.stdout.isatty() and not as_json else nullcontext():
-        summary = client.run(*ids, jobs=jobs, **for_agents)
+        summary = client.run(*ids, jobs=jobs, **options)
     text = summary_text(summary, client.context.command("run"))
     report(as_json, summary, text if client.context.location.exists() else wording.NOTHING_YET)
     return INTERRUPTED if progress.interrupted else _exit_status(summary)

@@ -13,12 +13,14 @@ from os_sdlc.text import duration, one_line
 
 
 def line_for(dispatch: Dispatch) -> str:
-    news = "started"
+    has_waited = dispatch.active_at and dispatch.active_at != dispatch.started_at
+    news = "goes on" if has_waited else "started"
     if dispatch.settled_at:
         took = dispatch.settled_at - (dispatch.started_at or dispatch.created_at)
-        outcome = f"FAILED {dispatch.reason}" if dispatch.reason else dispatch.verdict
-        cause = f": {dispatch.detail}" if dispatch.reason else ""
-        news = f"{outcome} after {duration(took.total_seconds())}{cause}"
+        why = f"{dispatch.cause} ({dispatch.reason})" if dispatch.cause else dispatch.reason
+        outcome = f"FAILED {why}" if dispatch.reason else dispatch.verdict
+        detail = f": {dispatch.detail}" if dispatch.reason else ""
+        news = f"{outcome} after {duration(took.total_seconds())}{detail}"
     return _line(dispatch.implementation_id, f"{dispatch.node} (dispatch {dispatch.id}) {news}")
 
 

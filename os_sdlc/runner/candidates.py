@@ -1,0 +1,123 @@
+"""Which implementations a run may take, and which it must pass over."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+
+from os_sdlc.errors import Problem
+from os_sdlc.ledger import changes, implementations, maps
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.model import Implementation, ImplementationState, Map, Node
+from os_sdlc.runner.step_runner import StepRunner
+from os_sdlc.workflow import offers, scheduler
+from os_sdlc.workflow.trouble import concerns_all, in_words
+
+_HOST_PROBLEMS = ("host_missing", "host_logged_out", "host_reports_no_cost")
+
+
+class Candidates:
+    def __init__(self, step_runner: StepRunner, ids: Sequence[int]) -> None:
+        """With no ids it takes all that are active here, those started while it runs too."""
+        self._step_runner = step_runner
+        self._ledger = step_runner.ledger
+        self._begun = False
+        self._able: list[Implementation] = []
+        # Those whose own trouble we can't get past, with the mark of their latest change.
+        self._set_aside: dict[int, int | None] = {}
+        self.named = ids
+        self.seen: set[int] = set(ids)
+        self.blocked: set[int] = set()  # by their predecessors
+        self.passed_over: dict[int, str] = {}
+
+    def runnable(self) -> list[Implementation]:
+        """In turn, those that may have work for us now."""
+        with self._ledger.reading() as tx:
+            self._take_back_what_changed(tx)
+            queue = scheduler.queue(tx, self.named)
+            active = [each for each in queue if each.id not in self._set_aside]
+            self.blocked = set(scheduler.waiting(tx, active))
+            in_use = []
+            for each in active:
+                with self.set_aside_on_error(each.id):
+                    in_use.append((each, maps.of(tx, each)))
+        self.seen.update(each.id for each in active)
+        self._able = [each for each in self._able_among(in_use) if each.id not in self.blocked]
+        with self._ledger.reading() as tx:
+            return offers.worth_asking(tx, self._able, self._step_runner.takes)
+
+    def any_waits_for_a_host(self, now: datetime) -> bool:
+        """Whether one of them has work for a host whose hold will end."""
+        hosts = {hold.host for hold in self._step_runner.holds.all() if hold.until}
+        if not hosts:
+            return False
+
+        def takes(node: Node) -> bool:
+            return self._step_runner.launcher.host_name(node) in hosts
+
+        with self._ledger.reading() as tx:
+            found = offers.worth_asking(tx, self._able, takes)
+            return any(offers.offer(tx, each, takes, now).size for each in found)
+
+    def any_is_unfinished(self) -> bool:
+        with self._ledger.reading() as tx:
+            states = (implementations.get(tx, id).state for id in self.seen)
+            return any(state != ImplementationState.COMPLETE for state in states)
+
+    @contextmanager
+    def set_aside_on_error(self, id: int) -> Iterator[None]:
+        """Set an implementation aside if it raises, so that the others go on."""
+        try:
+            yield
+        except Exception as error:
+            if concerns_all(error):
+                raise
+            self._set_aside[id] = None
+            self._pass_over(id, f"implementation {id} was set aside: {in_words(error)}")
+
+    def _take_back_what_changed(self, tx: Transaction) -> None:
+        for id, before in list(self._set_aside.items()):
+            mark = self._set_aside[id] = changes.mark_of(tx, id)
+            if before not in (None, mark):
+                del self._set_aside[id]
+
+    def _pass_over(self, id: int, why: str) -> None:
+        self.passed_over[id] = why
+        self._step_runner.progress.note(id, why)
+
+    def _able_among(self, in_use: Sequence[tuple[Implementation, Map]]) -> list[Implementation]:
+        obstacles = self._obstacles(in_use)
+        able = [each for each, _ in in_use if not obstacles[each.id]]
+        for id, problem in obstacles.items():
+            if problem and not self._begun and (problem.code in _HOST_PROBLEMS or not able):
+                raise problem  # at the start, a person is still there to mend it
+            if problem:
+                self._pass_over(id, str(problem))
+            else:
+                self.passed_over.pop(id, None)
+        self._begun = True
+        return able
+
+    def _obstacles(self, in_use: Sequence[tuple[Implementation, Map]]) -> dict[int, Problem | None]:
+        checked: dict[tuple[str, str], Problem | None] = {}  # a backlog's tasks are mostly alike
+        found = {}
+        for each, map in in_use:
+            directory = self._stand_in_for(each) if each.lacks_its_worktree else each.directory
+            if (alike := (each.map_digest, directory)) not in checked:
+                checked[alike] = self._obstacle(map, directory)
+            found[each.id] = checked[alike]
+        return found
+
+    def _stand_in_for(self, planned: Implementation) -> str:
+        """The checkout that is most like the worktree that it will get."""
+        location = self._ledger.location
+        is_ours = planned.repository in (None, location.home)
+        return location.root if is_ours else str(planned.repository)
+
+    def _obstacle(self, map: Map, directory: str) -> Problem | None:
+        """Why a host of this map can't work, found out before a dispatch fails on it."""
+        try:
+            for node in map.nodes.values():
+                self._step_runner.launcher.check(node, directory, self._ledger.location)
+        except Problem as problem:
+            return problem
+        return None
