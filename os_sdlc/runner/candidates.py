@@ -40,6 +40,7 @@ class Candidates:
             for each in active:
                 with self.set_aside_on_error(each.id):
                     in_use.append((each, maps.of(tx, each)))
+            self._take_back_what_changed(tx)  # which also marks those just set aside
         self.seen.update(each.id for each in active)
         self._able = [each for each in self._able_among(in_use) if each.id not in self.blocked]
         with self._ledger.reading() as tx:

@@ -78,7 +78,7 @@ def run(
         return 0 if reply["state"] == State.COMPLETE else 1
     with progress.live(client) if sys.stdout.isatty() and not as_json else nullcontext():
         summary = client.run(*ids, jobs=jobs, **options)
-    text = summary_text(summary, client.context.command("run"))
+    text = summary_text(summary, client.context.command)
     report(as_json, summary, text if client.context.location.exists() else wording.NOTHING_YET)
     return INTERRUPTED if progress.interrupted else _exit_status(summary)
 

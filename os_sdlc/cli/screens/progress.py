@@ -9,6 +9,7 @@ from os_sdlc.api.client import Client
 from os_sdlc.api.status import under_way
 from os_sdlc.cli.terminal_client import Terminal
 from os_sdlc.model import Dispatch
+from os_sdlc.model.phrases import failure_in_words
 from os_sdlc.text import duration, one_line
 
 
@@ -17,7 +18,7 @@ def line_for(dispatch: Dispatch) -> str:
     news = "goes on" if has_waited else "started"
     if dispatch.settled_at:
         took = dispatch.settled_at - (dispatch.started_at or dispatch.created_at)
-        why = f"{dispatch.cause} ({dispatch.reason})" if dispatch.cause else dispatch.reason
+        why = failure_in_words(dispatch.reason, dispatch.cause)
         outcome = f"FAILED {why}" if dispatch.reason else dispatch.verdict
         detail = f": {dispatch.detail}" if dispatch.reason else ""
         news = f"{outcome} after {duration(took.total_seconds())}{detail}"

@@ -1,7 +1,8 @@
 """How a run ended, and what to type next."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+from os_sdlc.model import Action
 from os_sdlc.model.phrases import (
     MOST_WAITING,
     change_in_words,
@@ -22,19 +23,27 @@ from os_sdlc.views.wording import (
 )
 
 
-def summary_text(summary: RunSummary, run_command: str) -> str:
+def summary_text(summary: RunSummary, command: Callable[[str], str]) -> str:
     rows = summary["implementations"]
     several = len({row["repository"] for row in rows} - {None}) > 1
     repositories = repository_names(rows, "") if several else {}
-    waiting = sorted((row for row in rows if row["waits_for"]), key=lambda row: not row["question"])
-    shown = [row for row in rows if not row["waits_for"]] + waiting[:MOST_WAITING]
+    waiting = sorted(filter(_is_idle, rows), key=lambda row: not row["question"])
+    shown = [row for row in rows if not _is_idle(row)] + waiting[:MOST_WAITING]
     blocks = ["\n".join(_lines(row, repositories.get(row["repository"]))) for row in shown]
-    if more := [row["implementation_id"] for row in waiting[MOST_WAITING:]]:
-        blocks.append(f"Also waiting for others: {implementations_in_words(more)}.")
+    for label, paused in (("waiting for others", False), ("paused", True)):
+        rest = (row for row in waiting[MOST_WAITING:] if row["paused"] == paused)
+        if more := [row["implementation_id"] for row in rest]:
+            blocks.append(f"Also {label}: {implementations_in_words(more)}.")
+    if any(row["action"] == Action.PAUSED for row in rows):
+        blocks.append(f"To lift every pause: {command('unpause')}")
     if stopped := summary["stopped"]:
-        go_on = " && ".join(filter(None, (summary["resume"], run_command)))
+        go_on = " && ".join(filter(None, (summary["resume"], command("run"))))
         blocks.append(f"Stopped early: {stopped}\nTo go on, with the same flags: {go_on}")
     return "\n" + "\n\n".join(blocks) if blocks else "No implementation is active."
+
+
+def _is_idle(row: RunRow) -> bool:
+    return bool(row["waits_for"]) or row["action"] == Action.PAUSED
 
 
 def _lines(row: RunRow, repository: str | None) -> Iterator[str]:
