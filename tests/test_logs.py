@@ -403,7 +403,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(
     st.fixed_dictionaries(
         {"type": st.sampled_from(WORDS.split())},

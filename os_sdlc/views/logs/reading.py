@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, partial
 
 from os_sdlc.errors import UnreadableMap
 from os_sdlc.hosts.records import modified
@@ -42,7 +42,7 @@ class Reading:
     ) -> None:
         self._ledger, self._at, self._now, self._following = ledger, at, now, following
         self._nodes: dict[str, Node] = {}
-        self._dispatch = cache(self._find_dispatch)
+        self._dispatch = cache(partial(_dispatch_of, ledger, id))
         with ledger.reading() as tx:
             # In this order, so that a finished task has all its events.
             self._task = implementations.get(tx, id)
@@ -77,11 +77,6 @@ class Reading:
             "position": self._at.saved(),
             "more": more,
         }
-
-    def _find_dispatch(self, id: int) -> Dispatch | None:
-        with self._ledger.reading() as tx:
-            found = dispatches.find(tx, id)
-        return found if found and found.implementation_id == self._task.id else None
 
     def _open_steps(self) -> list[Dispatch]:
         return list(filter(None, map(self._dispatch, self._at.steps)))
@@ -210,6 +205,12 @@ class Reading:
                     resumes_at=time_or_none(wait.dispatch and wait.dispatch.resumes_at),
                 )
         self._at.waits = [wait.key for wait in waits]
+
+
+def _dispatch_of(ledger: Ledger, implementation_id: int, id: int) -> Dispatch | None:
+    with ledger.reading() as tx:
+        found = dispatches.find(tx, id)
+    return found if found and found.implementation_id == implementation_id else None
 
 
 def _is_a_script(dispatch: Dispatch) -> bool:

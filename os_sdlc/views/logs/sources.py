@@ -50,7 +50,7 @@ def source_of(tx: Transaction, dispatch: Dispatch, now: datetime) -> Source:
 
 
 def is_being_written(source: Source, dispatch: Dispatch) -> bool:
-    if dispatch.lock_path:
+    if dispatch.worker == Worker.AGENT and dispatch.lock_path:
         return is_held(dispatch.lock_path)
     if not (source.is_transcript and source.path) or source.until == dispatch.settled_at:
         return False

@@ -4,7 +4,7 @@ import json
 import re
 from contextlib import suppress
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 
 from os_sdlc.hosts.narration import Deed, Narrator, deed
 from os_sdlc.hosts.records import modified
@@ -38,10 +38,12 @@ class StepLog:
         checkout: str,
         at: StepPosition,
     ) -> None:
-        self._ledger, self._page, self._dispatch = ledger, page, dispatch
+        self._page, self._dispatch = page, dispatch
         self._source, self._checkout, self._at = source, checkout, at
         self._narrator = narrator_of(at.format)
-        self._gates = AgentGates(page, dispatch, at, cache(self._possible_gates))
+        # No bound method: a cycle would keep each page in memory until the collector next ran.
+        candidates = partial(_possible_gates, ledger, dispatch, checkout, source.agent_id)
+        self._gates = AgentGates(page, dispatch, at, cache(candidates))
 
     def read(self, *, finished: bool, until: datetime | None = None) -> None:
         """With `until`, stop before the first record that is dated later."""
@@ -137,11 +139,13 @@ class StepLog:
             self._at.notices.append(text)
             self._page.add(EntryKind.NOTICE, text, self._dispatch)
 
-    def _possible_gates(self) -> list[GateRecord]:
-        with self._ledger.reading() as tx:
-            found = happenings.gates_beside(tx, self._dispatch, self._checkout)
-        ours = self._source.agent_id
-        return [gate for gate in found if not (ours and gate.thread_id) or gate.thread_id == ours]
+
+def _possible_gates(
+    ledger: Ledger, dispatch: Dispatch, checkout: str, agent_id: str | None
+) -> list[GateRecord]:
+    with ledger.reading() as tx:
+        found = happenings.gates_beside(tx, dispatch, checkout)
+    return [gate for gate in found if not agent_id or gate.thread_id in (None, agent_id)]
 
 
 def _record_in(line: Line) -> Json | None:
