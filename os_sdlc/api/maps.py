@@ -30,7 +30,7 @@ def _find(context: Context, wanted: str) -> str:
 
 
 def load_map(context: Context, wanted: str, vars: Mapping[str, str]) -> Template:
-    template = load(_find(context, wanted)).with_vars(vars)
+    template = load(_find(context, wanted), _folders(context)).with_vars(vars)
     if wanted in named_maps(context):
         template = template.loaded_by(wanted)
     for warning in template.warnings:
@@ -67,7 +67,7 @@ def validate(context: Context, wanted: str) -> Json:
 def graph(context: Context, wanted: str, language: str) -> Json:
     from os_sdlc.views.drawings import diagrams, outline, text_drawing
 
-    map = load(_find(context, wanted)).map
+    map = load(_find(context, wanted), _folders(context)).map
     draw = {"text": text_drawing.draw, "mermaid": diagrams.mermaid, "dot": diagrams.dot}[language]
     return {**outline.as_json(map), "format": language, "drawing": draw(map)}
 

@@ -10,7 +10,7 @@ from os_sdlc.ledger import keys
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Map
 from os_sdlc.model.starting import NewTask
-from os_sdlc.workflow.kinds import kind_of, with_preparation
+from os_sdlc.workflow.kinds import kind_of, needs_worktree, with_preparation
 from os_sdlc.worktrees import making
 from os_sdlc.worktrees.checking import place_at
 from os_sdlc.worktrees.origin import Origin, origin_of
@@ -43,7 +43,7 @@ class Planner:
     def needs_worktree(self, map: Map) -> bool:
         options = self._options
         implied = (options.base, options.branch, options.prepare) != (None, None, None)
-        return options.worktree or implied or _lands(map)
+        return options.worktree or implied or needs_worktree(map)
 
     def map_to_freeze(self, map: Map, *, made_later: bool) -> Map:
         """With `made_later`, or a command to prepare with, making a worktree is its first step."""
@@ -70,4 +70,4 @@ class Planner:
 
 
 def _lands(map: Map) -> bool:
-    return any(kind_of(node).needs_worktree for node in map.nodes.values())
+    return any(kind_of(node).lands for node in map.nodes.values())

@@ -17,7 +17,7 @@ from os_sdlc.model import Implementation, Map, Place
 from os_sdlc.system.inputs import handed_in
 from os_sdlc.text import one_line, quoted
 from os_sdlc.workflow import callers, resuming
-from os_sdlc.workflow.kinds import kind_of
+from os_sdlc.workflow.kinds import needs_worktree
 from os_sdlc.worktrees import making
 from os_sdlc.worktrees.checking import is_planned, place_after_move, trouble_with_place
 from os_sdlc.worktrees.landing.journal import Journal
@@ -96,7 +96,7 @@ def _fresh_map(
         if template.fill(declared).prepare != frozen.prepare:  # it came from `start --prepare`
             map = map._replace(prepare=frozen.prepare)
             ledger.warn(f"implementation {task.id} still prepares with: {one_line(frozen.prepare)}")
-    if not task.branch and any(kind_of(node).needs_worktree for node in map.nodes.values()):
+    if not task.branch and needs_worktree(map):
         message = f"the map '{map.name}' lands a worktree, and implementation {task.id} has none"
         raise Problem("no_worktree", message, "choose another map, or start the task again")
     return map

@@ -207,7 +207,7 @@ def since_work_before(tx: Transaction, implementation_id: int, visit: int) -> li
         implementation_id = :id AND visit >= coalesce((
             SELECT visit FROM dispatches
             WHERE implementation_id = :id AND visit < :visit
-              AND worker <> 'person' AND deadline_at IS NOT NULL
+              AND worker <> 'person' AND coalesce(deadline_at, started_at) IS NOT NULL
             ORDER BY visit DESC LIMIT 1), 0)
         """,
         id=implementation_id,

@@ -50,10 +50,12 @@ def add(
         """
         INSERT INTO implementations (id, state, map_name, map_digest, node, visit, visit_counts,
             directory, branch, repository, worktree, checkout, ledger_owner, machine, created_at,
-            key, key_scope, priority, base, start_ref, start_commit, task)
+            key, key_scope, priority, base, start_ref, start_commit, parent_id, parent_dispatch_id,
+            task)
         VALUES (:id, 'active', :name, :digest, :node, 0, '{}',
             :directory, :branch, :repository, :worktree, :checkout, :owner, :machine, :now,
-            :key, :key_scope, :priority, :base, :start_ref, :start_commit, :text)
+            :key, :key_scope, :priority, :base, :start_ref, :start_commit, :parent, :dispatch,
+            :text)
         """,
         [
             {
@@ -63,6 +65,8 @@ def add(
                 "base": each.base,
                 "start_ref": each.start_ref,
                 "start_commit": each.start_commit,
+                "parent": each.parent_id,
+                "dispatch": each.parent_dispatch_id,
                 "text": each.text,
                 **each.place._asdict(),
             }

@@ -4,7 +4,7 @@ import json
 
 from os_sdlc.errors import UnreadableMap
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Implementation, Map, Node
+from os_sdlc.model import Implementation, Json, Map, Node
 
 # Raise it when a frozen map gains a field or a kind of node that an earlier release lacks.
 VERSION = 2
@@ -16,7 +16,7 @@ _thawed: dict[str, Map] = {}
 def freeze(tx: Transaction, map: Map) -> str:
     from hashlib import sha256
 
-    definition = json.dumps({"version": VERSION, **map._asdict(), **map.as_json()})
+    definition = json.dumps({"version": VERSION, **_as_json(map)})
     digest = sha256(definition.encode()).hexdigest()
     tx.execute(
         "INSERT INTO maps VALUES (:digest, :definition) ON CONFLICT DO NOTHING",
@@ -24,6 +24,11 @@ def freeze(tx: Transaction, map: Map) -> str:
         definition=definition,
     )
     return digest
+
+
+def _as_json(map: Map) -> Json:
+    submaps = {node: _as_json(each) for node, each in map.submaps.items()}
+    return {**map._asdict(), **map.as_json(), "submaps": submaps}
 
 
 def of(tx: Transaction, implementation: Implementation) -> Map:
@@ -44,9 +49,14 @@ def _thaw(definition: str) -> Map:
     fields = json.loads(definition)
     if (version := fields.pop("version", 1)) > VERSION:
         raise ValueError(f"it has version {version}, and this release reads up to {VERSION}")
+    return _from_json(fields)
+
+
+def _from_json(fields: Json) -> Map:
     nodes = fields.pop("nodes")
+    submaps = {node: _from_json(each) for node, each in fields.pop("submaps", {}).items()}
     known = {*Map._fields, *Node._fields}
     # Ignoring a key could change what the map means.
     if unknown := {key for each in (fields, *nodes) for key in each} - known:
         raise ValueError(f"it has the unknown key '{min(unknown)}'")
-    return Map(**fields, nodes={node["name"]: Node(**node) for node in nodes})
+    return Map(**fields, nodes={node["name"]: Node(**node) for node in nodes}, submaps=submaps)

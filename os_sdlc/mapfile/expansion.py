@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import partial
 
 from os_sdlc.errors import Problem
 from os_sdlc.mapfile.nodes import Placed
@@ -17,10 +18,12 @@ def texts_of(node: Node) -> list[str]:
     return [node.text, node.agent or "", node.model or "", node.effort or ""]
 
 
-def filled(node: Node, values: Mapping[str, str]) -> Node:
-    def fill(text: str) -> str:
-        return REFERENCE.sub(lambda found: values.get(found[1], found[0]), text)
+def replaced(text: str, values: Mapping[str, str]) -> str:
+    return REFERENCE.sub(lambda found: values.get(found[1], found[0]), text)
 
+
+def filled(node: Node, values: Mapping[str, str]) -> Node:
+    fill = partial(replaced, values=values)
     agent, model = node.agent and fill(node.agent), node.model and fill(node.model)
     effort = node.effort and fill(node.effort)
     return node._replace(text=fill(node.text), agent=agent, model=model, effort=effort)

@@ -1,13 +1,15 @@
 """Loading a map: every problem is reported at once, or the map is ready to freeze."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from os_sdlc.errors import Problem, instead_of
-from os_sdlc.mapfile import document
-from os_sdlc.mapfile.expansion import filled, measured
+from os_sdlc.mapfile import document, library
+from os_sdlc.mapfile.expansion import filled, measured, replaced
 from os_sdlc.mapfile.fields import Fields
 from os_sdlc.mapfile.mistakes import MapWarning, Mistakes
 from os_sdlc.mapfile.nodes import DEFAULT_KEYS, Defaults, Placed, Vocabulary, read_node
@@ -19,6 +21,7 @@ from os_sdlc.text import quoted
 
 VERSION = 1
 MAX_NODES = 1000
+MAX_DEPTH = 5
 MAP_KEYS = ("version", "name", "description", "start", "vars", "prepare", "defaults", "nodes")
 
 
@@ -31,6 +34,7 @@ class Template:
     warnings: list[MapWarning] = field(compare=False)
     _path: str = field(compare=False)
     _placed: list[Placed] = field(compare=False)
+    _submaps: dict[str, "_Submap"] = field(compare=False)
 
     def with_vars(self, settings: Mapping[str, str]) -> "Template":
         """The same map with these values, checked again: a value can add or mend a mistake."""
@@ -52,13 +56,25 @@ class Template:
             raise Problem("missing_var", message, f"add {flags}")
         nodes = {name: filled(node, values) for name, node in self.map.nodes.items()}
         prepare = self.map.prepare and filled(_script(self.map.prepare), values).text
-        return self.map._replace(nodes=nodes, prepare=prepare, vars=values)
+        submaps = {
+            name: each.template.fill(each.settings(values)) for name, each in self._submaps.items()
+        }
+        return self.map._replace(nodes=nodes, prepare=prepare, vars=values, submaps=submaps)
 
     def loaded_by(self, source: str) -> "Template":
         return replace(self, map=self.map._replace(source=source))
 
 
-def load(path: str, vocabulary: Vocabulary) -> Template:
+class _Submap(NamedTuple):
+    template: Template
+    written: Mapping[str, str]  # the vars that the outer map sets, which may name its own
+
+    def settings(self, outer: Mapping[str, str]) -> dict[str, str]:
+        return {name: replaced(value, outer) for name, value in self.written.items()}
+
+
+def load(path: str, vocabulary: Vocabulary, within: Sequence[str] = ()) -> Template:
+    """`within` holds the maps that it is inside, the outermost first."""
     mistakes = Mistakes(path)
     root = document.parse(read_bytes(path, document.MAX_BYTES, "map"), mistakes)
     top = Fields(root, "the map", mistakes)
@@ -82,10 +98,36 @@ def load(path: str, vocabulary: Vocabulary) -> Template:
     check_paths(stops, start, mistakes)
     texts = [*placed.values(), *measured(path, _prepare(top), values)]
     _check_texts(texts, values, mistakes)
-    mistakes.raise_any()
+    submaps = _submaps(placed.values(), vocabulary, [*within, os.path.realpath(path)], mistakes)
     nodes = {name: each.node for name, each in placed.items()}
     map = Map(name, description, start, nodes, top.word("prepare"), source=os.path.abspath(path))
-    return Template(map, values, sorted(mistakes.warnings), path, texts)
+    map = map._replace(submaps={name: each.template.map for name, each in submaps.items()})
+    kinds = {kind.name: kind for kind in vocabulary.kinds}
+    for each in placed.values():
+        kinds[each.node.kind].check(each.node, map, partial(_report, each, mistakes))
+    mistakes.raise_any()
+    return Template(map, values, sorted(mistakes.warnings), path, texts, submaps)
+
+
+def _report(placed: Placed, mistakes: Mistakes, key: str, message: str, remedy: str) -> None:
+    mistakes.add(placed.line_of(key), message, remedy)
+
+
+def _submaps(
+    placed: Iterable[Placed], vocabulary: Vocabulary, within: Sequence[str], mistakes: Mistakes
+) -> dict[str, _Submap]:
+    kinds, found = {kind.name: kind for kind in vocabulary.kinds}, {}
+    for each in placed:
+        wanted, settings = kinds[each.node.kind].submap(each.node) or ("", {})
+        if not wanted:
+            continue
+        beside = os.path.join(os.path.dirname(mistakes.path), wanted)
+        path = library.find(wanted, vocabulary.map_folders, beside)
+        if os.path.realpath(path) in within or len(within) >= MAX_DEPTH:
+            mistakes.add(each.line, f"the map '{wanted}' is inside itself, or too deep", "flatten")
+        else:
+            found[each.node.name] = _Submap(load(path, vocabulary, within), settings)
+    return found
 
 
 def _prepare(top: Fields) -> Iterator[Placed]:

@@ -1,10 +1,11 @@
 """Reading one node, with its branches and its edges."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from os_sdlc.mapfile.fields import Fields
-from os_sdlc.model import ERROR, Node
+from os_sdlc.model import ERROR, Map, Node
 
 DEFAULT_KEYS = (
     "deadline_minutes",
@@ -17,6 +18,8 @@ DEFAULT_KEYS = (
 )
 ROUTING_KEYS = ("edges", "max_visits")
 _MISSPELT_ERROR = ("eror", "erro", "errro", "erorr", "errror", "on_error", "onerror")
+
+Report = Callable[[str, str, str], None]  # a mistake in a node: its key, a message and a remedy
 
 
 class Syntax(Protocol):
@@ -32,6 +35,8 @@ class Syntax(Protocol):
     def read(self, node: Node, fields: Fields, defaults: "Defaults") -> Node: ...
     def text_key(self, fields: Fields) -> str: ...
     def branches(self, node: Node, fields: Fields) -> Iterable[tuple[str, Fields]]: ...
+    def submap(self, node: Node) -> tuple[str, Mapping[str, str]] | None: ...
+    def check(self, node: Node, map: Map, report: Report) -> None: ...
 
 
 class Vocabulary(NamedTuple):
@@ -40,6 +45,7 @@ class Vocabulary(NamedTuple):
     kinds: Collection[Syntax]
     built_in_hosts: Collection[str]
     is_host: Callable[[str], bool]
+    map_folders: Collection[Path] = ()
 
 
 class Defaults(NamedTuple):

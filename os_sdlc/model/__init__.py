@@ -77,6 +77,7 @@ class Worker(StrEnum):
     AGENT = auto()
     COMMAND = auto()
     PERSON = auto()
+    CHILDREN = auto()
 
 
 class Action(StrEnum):
@@ -85,6 +86,7 @@ class Action(StrEnum):
     AWAIT_COMPLETION = auto()
     AWAIT_HUMAN = auto()
     AWAIT_DEPENDENCIES = auto()
+    AWAIT_CHILDREN = auto()
     PAUSED = auto()
     COMPLETE = auto()
     FAILED = auto()
@@ -107,6 +109,7 @@ class Node(NamedTuple):
     parent: str | None = None
     effort: str | None = None
     idle_minutes: float | None = None
+    options: Json = {}  # noqa: RUF012  # keys that only its own kind understands
 
     @property
     def stop(self) -> str:
@@ -131,6 +134,7 @@ class Map(NamedTuple):
     prepare: str | None = None  # the command that makes a worktree ready
     vars: dict[str, str] = {}  # noqa: RUF012  # the values that were filled in
     source: str | None = None  # the name or the whole path that it was loaded by
+    submaps: dict[str, "Map"] = {}  # noqa: RUF012  # what the children of each node follow
 
     @property
     def stops(self) -> list[Node]:
@@ -175,6 +179,8 @@ class Implementation(NamedTuple):
     start_commit: str | None  # where its own change begins, once its worktree has been made
     landed_commit: str | None
     landed_at: datetime | None  # also set if it was found to change nothing
+    parent_id: int | None
+    parent_dispatch_id: int | None  # the parent's latest dispatch that waited for it
     paused_at: datetime | None  # if it is paused by name; the whole ledger can be paused too
     task: str
 

@@ -19,3 +19,5 @@ class NewTask(NamedTuple):
     base: str | None = None
     start_ref: str | None = None
     start_commit: str | None = None
+    parent_id: int | None = None
+    parent_dispatch_id: int | None = None

@@ -80,6 +80,7 @@ class Particulars(TypedDict):
     base: str | None
     landed_commit: str | None
     waits_for: list[int]
+    parent_id: int | None
 
 
 class Step(Particulars):
@@ -100,6 +101,7 @@ class Step(Particulars):
     deadline_at: str | None
     prompt: str | None
     command: str | None
+    children: NotRequired[list[int]]  # for one that waits for them
     # For a question, and for a task that waits for one that failed or was cancelled:
     question: NotRequired[str]
     verdicts: NotRequired[list[str]]

@@ -219,4 +219,6 @@ def _action(
         return Action.PAUSED
     work = work_at(maps.of(tx, implementation), implementation.node)
     workers = {kind_of(node).worker for node in work}
+    if Worker.CHILDREN in workers:
+        return Action.AWAIT_CHILDREN
     return Action.DISPATCH if Worker.AGENT in workers else Action.RUN_GATE

@@ -35,6 +35,7 @@ def history(tx: Transaction, implementation_id: int, now: datetime) -> History:
         "base": row["base"],
         "landed_commit": row["landed_commit"],
         "waits_for": row["waits_for"],
+        "parent_id": row["parent_id"],
         "landing": row["landing"],
         "not_landed": row["not_landed"],
         "diffstat": row["diffstat"],

@@ -5,13 +5,13 @@ This guards against agents that overreach, not hostile ones: those could clear t
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from contextlib import suppress
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
 from os_sdlc.hosts import identity
-from os_sdlc.ledger import bindings, dispatches
+from os_sdlc.ledger import bindings, dispatches, families
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Dispatch, Source, Worker
@@ -26,13 +26,14 @@ _NOTE_SECONDS = 600  # a person may be asked to approve the command
 class Caller(NamedTuple):
     source: Source = Source.PERSON
     own: Dispatch | None = None  # the calling agent's dispatch, if we know it
+    tasks: Set[int] = frozenset()  # that dispatch's task, with its parents and their children
 
     @property
     def title(self) -> str:
         return "a person" if self.source == Source.PERSON else "an agent"
 
     def is_at_work_on(self, implementation_id: int) -> bool:
-        return self.own is not None and self.own.implementation_id == implementation_id
+        return implementation_id in self.tasks
 
     def may_steer(self, implementation_id: int, command: str) -> None:
         """Raise if this is an agent of that very task."""
@@ -61,8 +62,13 @@ def identifying_variables() -> list[str]:
 
 def identify(tx: Transaction, environment: Mapping[str, str]) -> Caller:
     if own := launched_for(tx, environment) or bound_to(tx, identity.agent_id(environment)):
-        return Caller(Source.AGENT, own)
+        return agent_of(tx, own)
     return Caller()
+
+
+def agent_of(tx: Transaction, own: Dispatch | None) -> Caller:
+    tasks = families.family_of(tx, own.implementation_id) if own else frozenset()
+    return Caller(Source.AGENT, own, tasks)
 
 
 def identify_steering(tx: Transaction, environment: Mapping[str, str], command: str) -> Caller:

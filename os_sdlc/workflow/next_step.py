@@ -59,7 +59,7 @@ def next_steps(
 def _steps_now(ledger: Ledger, ids: Sequence[int], limit: int | None, now: datetime) -> NextSteps:
     scheduler.hand_out_if_due(ledger, ids, limit, Source.AGENT, now)
     with ledger.reading() as tx:
-        named = [implementations.get(tx, id) for id in dict.fromkeys(ids)]
+        named = scheduler.with_descendants(tx, ids)
         found = {}
         tasks = scheduler.in_turn(tx, named or implementations.active(tx))
         awaited = scheduler.waiting(tx, tasks)  # in one query, since thousands may wait

@@ -1,4 +1,4 @@
-"""Who goes first, and who stands behind whom. Nothing here recurses: a chain can be 10,000 long."""
+"""Who goes first, and who stands behind whom. Chains can be 10,000 long: none is recursed on."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -32,6 +32,20 @@ def urgencies(priorities: Mapping[int, int], awaited: Awaited) -> dict[int, Urge
                 if not dependents_left[earlier]:
                     final.append(earlier)
     return found
+
+
+def in_turn(
+    ids: Sequence[int], urgency: Mapping[int, Urgency], parents: Mapping[int, int]
+) -> list[int]:
+    """A child has its parent's turn. Its own urgency counts only among its siblings."""
+    seen: dict[int, int] = {}
+
+    def turn(id: int) -> list[tuple[int, int, int]]:
+        priority, chain = urgency.get(id, (0, 0))
+        above = turn(parents[id]) if id in parents else []
+        return [*above, (-priority, -chain, seen.setdefault(id, len(seen)))]
+
+    return sorted(ids, key=turn)
 
 
 def ahead_of(ids: Iterable[int], awaited: Awaited) -> set[int]:

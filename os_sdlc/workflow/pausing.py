@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from os_sdlc.ledger import events, implementations, pauses
+from os_sdlc.ledger import events, families, implementations, pauses
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.workflow.callers import Caller
 
@@ -50,6 +50,8 @@ def _set_each(
     tx: Transaction, caller: Caller, ids: Sequence[int], now: datetime, *, paused: bool
 ) -> bool:
     locked = [implementations.get(tx, id, lock=True) for id in sorted(set(ids))]
+    below = (id for id in families.descendants(tx, ids) if id not in ids)
+    locked += [implementations.get(tx, id, lock=True) for id in below]
     changing = [each for each in locked if each.active and bool(each.paused_at) != paused]
     for each in changing:
         pauses.set_paused_at(tx, each.id, now if paused else None)

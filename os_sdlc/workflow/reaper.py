@@ -5,16 +5,18 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
-from os_sdlc.ledger import dispatches, gates
+from os_sdlc.ledger import dispatches, families, gates
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Cause, Dispatch, Outcome, Reason, Source, Worker, failure
 from os_sdlc.system.locks import discard, is_held
 from os_sdlc.text import duration
+from os_sdlc.workflow.cancelling import cancel_each
 from os_sdlc.workflow.settling import UNSETTLED, settle
 from os_sdlc.workflow.trouble import Write, write_each
 
 
-def reap(ledger: Ledger, now: datetime, spared: Container[int] = ()) -> None:
+def reap(ledger: Ledger, now: datetime, spared: Container[int] = ()) -> bool:
+    """Return whether it found a dispatch to fail."""
     # Read first, so that the usual case, with nothing to reap, takes no write lock.
     with ledger.reading() as tx:
         late = dispatches.past_deadline(tx, now)
@@ -34,6 +36,7 @@ def reap(ledger: Ledger, now: datetime, spared: Container[int] = ()) -> None:
                 gates.end_if_open(tx, gate.id, None, now)
     for path in [each.lock_path for each in lost] + [gate.lock_path for gate in dead_gates]:
         discard(path or "")
+    return bool(writes)
 
 
 def has_died(lock_path: str) -> bool:
@@ -65,6 +68,9 @@ def _reap_one(tx: Transaction, suspect: Dispatch, lost: bool, now: datetime) -> 
 
 def fail_if_overdue(tx: Transaction, dispatch: Dispatch, now: datetime) -> None:
     if dispatch.overdue(now):
+        if dispatch.worker == Worker.CHILDREN:
+            ids = [each.id for each in families.children_of(tx, dispatch)]
+            cancel_each(tx, ids, "its parent ran out of time", Source.REAPER, now)
         settle(tx, dispatch, _overdue(dispatch), Source.REAPER, now)
 
 

@@ -4,7 +4,15 @@ from datetime import datetime
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem, nearest
-from os_sdlc.ledger import dependencies, dispatches, events, implementations, maps, resumptions
+from os_sdlc.ledger import (
+    dependencies,
+    dispatches,
+    events,
+    families,
+    implementations,
+    maps,
+    resumptions,
+)
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import (
     PASS,
@@ -22,11 +30,13 @@ from os_sdlc.workflow.accepting import late_outcome
 from os_sdlc.workflow.advancing import enter, is_a_question, route_on
 from os_sdlc.workflow.callers import Caller
 from os_sdlc.workflow.cancelling import cancel_open_dispatches
-from os_sdlc.workflow.kinds import is_preparation, with_preparation
+from os_sdlc.workflow.kinds import is_preparation, kind_of, with_preparation
 from os_sdlc.workflow.settling import node_of
 from os_sdlc.workflow.transition import end_if_pending, reopen_unless_complete
 from os_sdlc.worktrees.checking import is_planned
 from os_sdlc.worktrees.readiness import is_prepared
+
+_BEGIN_ANOTHER = "begin a new one; see how: os-sdlc start --help"
 
 
 class Request(NamedTuple):
@@ -47,6 +57,14 @@ def check_resumable(
     is_complete = implementation.state == ImplementationState.COMPLETE
     if implementation.landed_commit or (is_complete and not request.at):
         raise _already_complete(tx, implementation)
+    for parent in families.ancestors(tx, implementation):
+        if parent.state == ImplementationState.COMPLETE:
+            message = (
+                f"implementation {id} is a part of implementation {parent.id}, which is complete"
+            )
+            raise Problem(
+                "cannot_resume", message, "begin a new one; see how: os-sdlc start --help"
+            )
     for dispatch in dispatches.open_in(tx, implementation):
         if dispatch.started_at:
             message = f"implementation {id} is at work on dispatch {dispatch.id}"
@@ -196,7 +214,11 @@ def _failed_node(tx: Transaction, implementation: Implementation) -> str:
     # Prefer the failure that began it to a node that it then reached with no visits left.
     causes = [each for each in failures if each.reason != Reason.MAX_VISITS_EXCEEDED] or failures
     nodes = maps.of(tx, implementation).nodes  # a fresh map may lack the nodes of older dispatches
-    return nodes[causes[0].node].stop if causes and causes[0].node in nodes else implementation.node
+    if not (causes and (node := nodes.get(causes[0].node))):
+        return implementation.node
+    # If a list of tasks was missing or bad, only the node that writes it can mend that.
+    source = causes[0].reason == Reason.AGENT_ERROR and kind_of(node).source(node)
+    return nodes[source or node.name].stop
 
 
 def _reopen(
@@ -220,8 +242,7 @@ def _reopen(
 def _already_complete(tx: Transaction, implementation: Implementation) -> Problem:
     id = implementation.id
     if implementation.landed_commit:
-        remedy = "begin a new one; see how: os-sdlc start --help"
-        return Problem("cannot_resume", f"implementation {id} has landed", remedy)
+        return Problem("cannot_resume", f"implementation {id} has landed", _BEGIN_ANOTHER)
     stops = (each for each in maps.of(tx, implementation).stops if not is_preparation(each.kind))
     commands = [tx.location.command("resume", id, "--at", each.name) for each in stops]
     remedy = choices.offer("to reopen it, name a node", commands[:12])

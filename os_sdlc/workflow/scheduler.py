@@ -8,32 +8,40 @@ import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from os_sdlc.ledger import dependencies, dispatches, implementations, maps, pauses
+from os_sdlc.ledger import dependencies, dispatches, families, implementations, maps, pauses
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.dependencies import Predecessor
 from os_sdlc.model import Dispatch, Implementation, Node, Source, Worker
 from os_sdlc.workflow import order
 from os_sdlc.workflow.advancing import begin, is_a_question, open_dispatch
-from os_sdlc.workflow.kinds import work_at
+from os_sdlc.workflow.kinds import kind_of, work_at
 from os_sdlc.workflow.trouble import warn_and_go_on
 
 
 def queue(tx: Transaction, ids: Sequence[int]) -> list[Implementation]:
     """Those named, or else all, that are active on this machine, in turn. Some may be waiting."""
-    named = [implementations.get(tx, id) for id in dict.fromkeys(ids)]
-    found = named or implementations.active(tx)
+    found = with_descendants(tx, ids) or implementations.active(tx)
     return in_turn(tx, [each for each in found if is_active_here(tx, each)])
 
 
+def with_descendants(tx: Transaction, ids: Sequence[int]) -> list[Implementation]:
+    """Those named, and what is active under them."""
+    named = [implementations.get(tx, id) for id in dict.fromkeys(ids)]
+    below = (implementations.get(tx, id) for id in families.descendants(tx, ids) if id not in ids)
+    return named + [each for each in below if each.active]
+
+
 def in_turn(tx: Transaction, found: Sequence[Implementation]) -> list[Implementation]:
-    """The most urgent first, and equals as they were given."""
+    """The most urgent first, and equals as they were given. Children follow their parent."""
     if len(found) < 2:  # a reply's cost must not grow with the backlog
         return list(found)
     awaited = dependencies.awaited(tx)
-    priorities = implementations.priorities(tx) if awaited else {}
+    parents = families.parents(tx) if any(each.parent_id for each in found) else {}
+    priorities = implementations.priorities(tx) if awaited or parents else {}
     priorities |= {each.id: each.priority for each in found}
+    by_id = {each.id: each for each in found}
     urgency = order.urgencies(priorities, awaited)
-    return sorted(found, key=lambda each: urgency[each.id], reverse=True)
+    return [by_id[id] for id in order.in_turn(list(by_id), urgency, parents)]
 
 
 def waits_for(tx: Transaction, implementation: Implementation) -> list[int]:
@@ -88,12 +96,32 @@ def hand_out(
     room = _room(tx, limit)
     given: list[Dispatch] = []
     for each in in_turn(tx, locked):
-        nodes = due(tx, each)
-        if nodes and has_a_first_question(tx, each):
-            begin(tx, each, source, now)
-        else:
-            given += give(tx, each, nodes[: room - len(given)], source, now)
+        each = start_what_needs_no_worker(tx, each, source, now)
+        given += give(tx, each, due(tx, each)[: room - len(given)], source, now)
     return given
+
+
+def start_what_needs_no_worker(
+    tx: Transaction, implementation: Implementation, source: Source, now: datetime
+) -> Implementation:
+    """Put a first question, and start children. Return the implementation as it then stands."""
+    while needs_no_worker(tx, implementation) and (nodes := due(tx, implementation)):
+        if has_a_first_question(tx, implementation):
+            return begin(tx, implementation, source, now)
+        from os_sdlc.workflow.children import start_children
+
+        [dispatch] = give(tx, implementation, nodes, source, now)
+        start_children(tx, dispatch, source, now)
+        implementation = implementations.get(tx, implementation.id)
+    return implementation
+
+
+def needs_no_worker(tx: Transaction, implementation: Implementation) -> bool:
+    """Whether it stands where it can be moved on with no room, and by anyone."""
+    if not implementation.active:
+        return False
+    worker = kind_of(maps.of(tx, implementation).nodes[implementation.node]).worker
+    return worker == Worker.CHILDREN or has_a_first_question(tx, implementation)
 
 
 def give(
@@ -119,19 +147,31 @@ def hand_out_if_due(
     ledger: Ledger, ids: Sequence[int], limit: int | None, source: Source, now: datetime
 ) -> None:
     """For the named implementations, or all. It reads first, so asking again writes nothing."""
-    with ledger.reading() as tx:
-        room = _room(tx, limit)
-        ready: list[int] = []
-        for each in unblocked(tx, queue(tx, ids)):
-            with warn_and_go_on(ledger, each.id):
-                if has_a_first_question(tx, each):
-                    ready.append(each.id)
-                elif room > 0 and (nodes := due(tx, each)):
-                    ready.append(each.id)
-                    room -= len(nodes)
+    ready, needing_no_worker = _ready(ledger, ids, limit)
+    while needing_no_worker:  # first, so that new children have their turn among the others
+        with ledger.transaction() as tx:
+            for id in sorted(needing_no_worker):
+                start_what_needs_no_worker(tx, implementations.get(tx, id, lock=True), source, now)
+        ready, needing_no_worker = _ready(ledger, ids, limit)
     if ready:
         with ledger.transaction() as tx:
             hand_out(tx, ready, source, now, limit)
+
+
+def _ready(ledger: Ledger, ids: Sequence[int], limit: int | None) -> tuple[list[int], list[int]]:
+    """Those with work for which there is room, and those that need no worker to move on."""
+    with_work: list[int] = []
+    without: list[int] = []
+    with ledger.reading() as tx:
+        room = _room(tx, limit)
+        for each in unblocked(tx, queue(tx, ids)):
+            with warn_and_go_on(ledger, each.id):
+                if needs_no_worker(tx, each):
+                    without += [each.id] if due(tx, each) else []
+                elif room > 0 and (nodes := due(tx, each)):
+                    with_work.append(each.id)
+                    room -= len(nodes)
+    return with_work, without
 
 
 def unblocked(tx: Transaction, found: Sequence[Implementation]) -> list[Implementation]:
@@ -140,7 +180,11 @@ def unblocked(tx: Transaction, found: Sequence[Implementation]) -> list[Implemen
 
 
 def _room(tx: Transaction, limit: int | None) -> int:
-    """How many more dispatches may run. A question takes no room: nothing is working on it."""
+    """How many more dispatches may run. A question or a parent takes no room: it only waits."""
     if limit is None:
         return sys.maxsize
-    return max(0, limit - sum(each.worker != Worker.PERSON for each in dispatches.pending(tx)))
+    return max(
+        0,
+        limit
+        - sum(each.worker in (Worker.AGENT, Worker.COMMAND) for each in dispatches.pending(tx)),
+    )

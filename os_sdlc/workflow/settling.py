@@ -120,6 +120,9 @@ def wrong_kind(tx: Transaction, dispatch: Dispatch) -> Problem:
     command = tx.location.command
     if dispatch.worker == Worker.PERSON:
         what, remedy = "a question for a person", f"they can see it with: {command('status')}"
+    elif dispatch.worker == Worker.CHILDREN:
+        steps = command("next-step", dispatch.implementation_id)
+        what, remedy = "work for children", f"see their steps: {steps}"
     elif dispatch.worker == Worker.COMMAND:
         what, remedy = "a command", f"run it: {command('gate', '--dispatch', dispatch.id)}"
     else:

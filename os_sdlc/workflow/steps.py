@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import cast
 
 from os_sdlc.hosts.marker import marker
-from os_sdlc.ledger import dispatches, maps, neighbours, pauses
+from os_sdlc.ledger import dispatches, families, maps, neighbours, pauses
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.dependencies import Predecessor
 from os_sdlc.model import (
@@ -44,6 +44,8 @@ def _draft(tx: Transaction, implementation: Implementation, step: Step) -> Step:
 def action_of(dispatch: Dispatch, now: datetime) -> Action:
     if dispatch.worker == Worker.PERSON:
         return Action.AWAIT_HUMAN
+    if dispatch.worker == Worker.CHILDREN:
+        return Action.AWAIT_CHILDREN
     if dispatch.taken(now):
         return Action.AWAIT_COMPLETION
     return Action.RUN_GATE if dispatch.worker == Worker.COMMAND else Action.DISPATCH
@@ -88,6 +90,7 @@ def particulars(implementation: Implementation, awaited: Sequence[Predecessor]) 
         "base": implementation.base,
         "landed_commit": implementation.landed_commit,
         "waits_for": [each.id for each in awaited],
+        "parent_id": implementation.parent_id,
     }
 
 
@@ -145,6 +148,7 @@ def _bare_step(
         "base": about["base"],
         "landed_commit": about["landed_commit"],
         "waits_for": about["waits_for"],
+        "parent_id": about["parent_id"],
     }
 
 
@@ -195,6 +199,13 @@ def _open_step(
             "diffstat": None,
         }
         return _draft(tx, implementation, asking)
+    if action == Action.AWAIT_CHILDREN:
+        children = [each.id for each in families.children_of(tx, dispatch)]
+        instruction = (
+            f"It waits for its children, {implementations_in_words(children)}. "
+            f"`{command('next-step', implementation.id)}` has their steps."
+        )
+        return {**step, "instruction": instruction, "children": children}
     wait = command("next-step", "--wait")
     prompted = dispatch.activity == Activity.NEEDS_RESPONSE
     doing = "It waits at a permission prompt: tell the person. " if prompted else ""
@@ -213,6 +224,10 @@ def _closing_step(tx: Transaction, implementation: Implementation) -> Step:
     if implementation.state != ImplementationState.COMPLETE:
         resume = tx.location.command("resume", implementation.id)
         parts.append(f"A person can go on with `{resume}`.")
+    if implementation.parent_id:
+        top = [*families.ancestors(tx, implementation)][-1].id
+        ask = tx.location.command("next-step", top)
+        parts.append(f"It is a part of implementation {top}: `{ask}` says what comes next.")
     step: Step = {
         **_bare_step(implementation, implementation.state),
         "instruction": " ".join(filter(None, parts)),

@@ -6,6 +6,7 @@ from datetime import datetime
 from os_sdlc.ledger import bindings, dispatches
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.workflow import alerts, unstored
+from os_sdlc.workflow.joining import join_all
 from os_sdlc.workflow.reaper import reap
 from os_sdlc.workflow.sleep import allow_for_sleep
 from os_sdlc.workflow.submissions import Submission
@@ -44,11 +45,14 @@ def _reconcile_and_reap(
         from os_sdlc.workflow.reconciler import reconcile
 
         spared = spared | reconcile(ledger, watched, now)
-    reap(ledger, now, spared)
+    join_all(ledger, now)  # before the reaper too: children that ended in time did not overrun
+    reaped = reap(ledger, now, spared)
     if may_stall:
         from os_sdlc.workflow.stalls import fail_stalled
 
         fail_stalled(ledger, [each for each in may_stall if each.id not in spared], now)
+    if reaped or may_stall:
+        join_all(ledger, now)
 
 
 def swept(ledger: Ledger, *, stalls: bool = True) -> datetime:

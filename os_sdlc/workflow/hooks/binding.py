@@ -171,7 +171,7 @@ def check_steering(tx: Transaction, event: Steering) -> Reply | None:
 def _caller(tx: Transaction, agent: Agent) -> callers.Caller:
     # A hook has its host's environment, so it shows whether the runner started that host.
     own = callers.launched_for(tx, os.environ) or callers.bound_to(tx, agent.id)
-    return callers.Caller(Source.AGENT, own)
+    return callers.agent_of(tx, own)
 
 
 def _denial(problem: Problem) -> Reply:

@@ -4,23 +4,25 @@ Every step imports this package, so a kind imports what is slow only where it us
 """
 
 from os_sdlc.model import Map, Node
-from os_sdlc.workflow.kinds import agent, ask, land, parallel, prepare, run
+from os_sdlc.workflow.kinds import agent, ask, land, parallel, prepare, run, submap
+from os_sdlc.workflow.kinds.kind import KINDS as KINDS
 from os_sdlc.workflow.kinds.kind import Kind
 from os_sdlc.workflow.kinds.prepare import is_preparation as is_preparation
 from os_sdlc.workflow.kinds.prepare import with_preparation as with_preparation
 
 # A node that has the keys of two kinds is read as the earlier one.
-KINDS: dict[str, Kind] = {
-    kind.name: kind
+KINDS.update(
+    (kind.name, kind)
     for kind in (
         agent.Agent(),
         run.Run(),
         ask.Ask(),
         parallel.Parallel(),
         land.Land(),
+        submap.Submap(),
         prepare.Prepare(),
     )
-}
+)
 
 
 def kind_of(node: Node) -> Kind:
@@ -31,3 +33,12 @@ def work_at(map: Map, name: str) -> list[Node]:
     """The nodes that get a dispatch when routing reaches `name`."""
     node = map.nodes[name]
     return kind_of(node).work(map, node)
+
+
+def needs_worktree(map: Map) -> bool:
+    return any(kind_of(node).needs_worktree(node, map) for node in map.nodes.values())
+
+
+def readers_of(map: Map, name: str) -> list[Node]:
+    """The nodes that take their children's tasks from this node's handoff."""
+    return [node for node in map.nodes.values() if kind_of(node).source(node) == name]

@@ -1,13 +1,14 @@
 """What a kind of node says about itself. A kind overrides only what differs from this."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from os_sdlc.model import ERROR, Map, Node, Outcome, Worker
 
 if TYPE_CHECKING:
+    from os_sdlc.backlog.entries import Entry
     from os_sdlc.mapfile.fields import Fields
-    from os_sdlc.mapfile.nodes import Defaults
+    from os_sdlc.mapfile.nodes import Defaults, Report
     from os_sdlc.workflow.kinds.job import Job
 
 
@@ -35,11 +36,23 @@ class Kind:
         """The full name of each node that is written inside this one, and its fields."""
         return ()
 
+    def submap(self, node: Node) -> tuple[str, Mapping[str, str]] | None:
+        """The map that its children follow, as it is written, and the vars that it sets there."""
+        return None
+
+    def check(self, node: Node, map: Map, report: "Report") -> None:
+        """Report the mistakes that show only in the whole map."""
+        return
+
     # What it does.
 
-    needs_worktree = False  # if so, a map that has such a node implies `--worktree`
+    lands = False  # if so, `pass` means that the task's work is on its base
     makes_worktree = False  # if so, its directory need not be there when it starts
     only_runs_script = False  # if so, it takes its place in line for a slot when it is claimed
+
+    def needs_worktree(self, node: Node, map: Map) -> bool:
+        """If so, the map implies `--worktree`."""
+        return self.lands
 
     def work(self, map: Map, node: Node) -> list[Node]:
         """The nodes that get a dispatch when routing reaches this one."""
@@ -56,6 +69,20 @@ class Kind:
         """
         return job.run_script(job.node.text)
 
+    def source(self, node: Node) -> str | None:
+        """The node whose handoff lists the tasks of this one's children."""
+        return None
+
+    asks_of_source = ""  # what that node's brief says about the list
+
+    def tasks_in(self, handoff: str) -> "list[Entry] | None":
+        """None if the handoff has no list. It raises a `Problem` if the list is bad."""
+        return None
+
+    def gives_worktrees(self, node: Node) -> bool:
+        """Whether each of its children has a worktree, and lands on its parent's branch."""
+        return False
+
     # How it is drawn.
 
     label: str  # who or what does the work
@@ -64,3 +91,7 @@ class Kind:
 
     def caption(self, node: Node) -> str:
         return self.label
+
+
+# The package fills this in. It is here so that a kind can ask about the nodes around it.
+KINDS: dict[str, Kind] = {}

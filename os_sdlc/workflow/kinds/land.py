@@ -30,7 +30,7 @@ class Land(Kind):
     keys = ("land", "deadline_minutes")
     verdicts = (PASS, CONFLICT, FAIL)
     text_is_script = True
-    needs_worktree = True
+    lands = True
     label = "lands"
     sign = "$"
     shape = ("[(", ")]", "shape=cylinder")

@@ -1,0 +1,68 @@
+"""Settling a dispatch once none of its children can move.
+
+A child that ends can't do this itself, since it holds its own lock, and its parent's comes first.
+So the sweep does, which also makes it safe against a kill in between.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+
+from os_sdlc.ledger import dispatches, families
+from os_sdlc.ledger.connection import Ledger, Transaction
+from os_sdlc.model import FAIL, PASS, Dispatch, Implementation, ImplementationState, Outcome, Source
+from os_sdlc.model.phrases import ids_in_words
+from os_sdlc.text import one_line
+from os_sdlc.workflow.kinds import kind_of
+from os_sdlc.workflow.settling import node_of, settle
+from os_sdlc.workflow.trouble import write_each
+
+_ENDINGS: dict[str, str] = {
+    ImplementationState.FAILED: "failed",
+    ImplementationState.CANCELLED: "cancelled",
+    ImplementationState.ACTIVE: "left waiting",
+}
+
+
+def join_all(ledger: Ledger, now: datetime) -> None:
+    tried: set[tuple[int, int]] = set()
+    while True:  # a parent that ends may be the last child of its own parent
+        with ledger.reading() as tx:
+            ready = set(families.ready_to_join(tx)) - tried
+        if not ready:
+            return
+        join = partial(join_if_ready, source=Source.RUNNER, now=now)
+        write_each(ledger, [(parent, partial(join, dispatch_id=id)) for id, parent in ready])
+        tried |= ready
+
+
+def join_if_ready(tx: Transaction, dispatch_id: int, source: Source, now: datetime) -> None:
+    dispatch = dispatches.lock(tx, dispatch_id)
+    if families.ready_to_join(tx, dispatch_id):
+        children = families.children_of(tx, dispatch)
+        outcome = _outcome(tx, dispatch, children) if children else _no_children(tx, dispatch)
+        settle(tx, dispatch, outcome, source, now)
+
+
+def _outcome(tx: Transaction, dispatch: Dispatch, children: Sequence[Implementation]) -> Outcome:
+    lines = [
+        f"- {each.id}, {_ENDINGS.get(each.state, each.state)}: {one_line(each.task, 100)}"
+        for each in children
+    ]
+    ids = {state: [each.id for each in children if each.state == state] for state in _ENDINGS}
+    short = [f"{_ENDINGS[state]}: {ids_in_words(ids[state])}" for state in ids if ids[state]]
+    if not short:
+        whole = f"all {len(children)} children are" if children[1:] else "its child is"
+        return Outcome(PASS, "\n".join(lines), detail=f"{whole} complete")
+    again = tx.location.command("resume", dispatch.implementation_id, "--at", dispatch.node)
+    remedy = f"To go on with the children that are not complete: {again}"
+    detail = f"not every child is complete; {'; '.join(short)}"
+    return Outcome(FAIL, "\n".join([remedy, "", *lines]), detail=detail)
+
+
+def _no_children(tx: Transaction, dispatch: Dispatch) -> Outcome:
+    node = node_of(tx, dispatch)
+    source = kind_of(node).source(node)
+    again = tx.location.command("resume", dispatch.implementation_id, "--at", source)
+    detail = f"{source} listed no tasks, so nothing was done"
+    return Outcome(PASS, f"To have the list written again: {again}", detail=detail)

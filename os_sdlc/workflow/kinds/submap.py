@@ -1,0 +1,103 @@
+"""Work that children do on a map of their own: one child, or one for each task in a list."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from os_sdlc.errors import instead_of
+from os_sdlc.model import COMPLETE, FAIL, PASS, Map, Node, Worker
+from os_sdlc.workflow.kinds.kind import KINDS, Kind
+
+if TYPE_CHECKING:
+    from os_sdlc.backlog.entries import Entry
+    from os_sdlc.mapfile.fields import Fields
+    from os_sdlc.mapfile.nodes import Defaults, Report
+
+_ABOUT_THE_LIST = """\
+A later step starts a task for each item in your handoff's last fenced block marked `tasks`:
+
+```tasks
+- key: model
+  task: Add the Order model, with tests.
+- task: |
+    Export orders as CSV: one row for each order.
+  after: [model]
+  priority: 1
+```
+
+It is a YAML list of up to 200 items. An item is a text, or has `task` and any of `key` (a name), \
+`after` (the keys of the items that must be complete first) and `priority` (higher goes first). \
+It can have nothing else. Items run at the same time unless `after` orders them. If there is \
+nothing to do, the list is `[]`."""
+
+
+class Submap(Kind):
+    name = label = "map"
+    worker = Worker.CHILDREN
+    keys = ("map", "each", "worktree", "set", "deadline_minutes")
+    verdicts = (PASS, FAIL)
+    asks_of_source = _ABOUT_THE_LIST
+    shape = ("[/", "/]", "shape=box3d")
+
+    def read(self, node: Node, fields: "Fields", defaults: "Defaults") -> Node:
+        written = fields.mapping("set", f"the set of {fields.what}")
+        options = {
+            "each": fields.required("each", "node for each") if "each" in fields else None,
+            "worktree": bool(fields.flag("worktree")),
+            "set": {name: written.text(name) or "" for name in written.entries},
+        }
+        # The map's default deadline is meant for one step, and children take many.
+        minutes = node.deadline_minutes if fields.word("deadline_minutes") else None
+        name = fields.required("map", "map")
+        return node._replace(text=name, options=options, deadline_minutes=minutes)
+
+    def submap(self, node: Node) -> tuple[str, Mapping[str, str]]:
+        return node.text, node.options["set"]
+
+    def check(self, node: Node, map: Map, report: "Report") -> None:
+        others = [each.name for each in map.nodes.values() if each is not node]
+        writers = [name for name in others if KINDS[map.nodes[name].kind].worker]
+        if (source := self.source(node)) and source not in writers:
+            message = f"each is '{source}', which is no other node that hands work off"
+            report("each", message, f"use {instead_of(source, writers)}")
+        if not (inner := map.submaps.get(node.name)):
+            return
+        if self.gives_worktrees(node) and self._completes_without_landing(inner):
+            message = f"the map '{inner.name}' can complete without landing a child's worktree"
+            remedy = "let only the pass edge of a `land` node lead to complete, as in ship"
+            report("worktree", message, remedy)
+        lands = any(KINDS[each.kind].lands for each in inner.nodes.values())
+        if lands and not self.gives_worktrees(node):
+            message = f"the map '{inner.name}' lands a worktree, and these children have none"
+            report("map", message, "add `worktree: true`")
+
+    def _completes_without_landing(self, map: Map) -> bool:
+        reached = [map.start]
+        for name in reached:  # it grows as we go
+            if node := map.nodes.get(name):
+                landed = PASS if KINDS[node.kind].lands else None
+                targets = {target for verdict, target in node.edges.items() if verdict != landed}
+                reached += targets.difference(reached)
+        return COMPLETE in reached
+
+    def needs_worktree(self, node: Node, map: Map) -> bool:
+        inner = map.submaps[node.name]
+        within = (KINDS[each.kind].needs_worktree(each, inner) for each in inner.stops)
+        return self.gives_worktrees(node) or any(within)
+
+    def source(self, node: Node) -> str | None:
+        name: str | None = node.options["each"]
+        return name
+
+    def tasks_in(self, handoff: str) -> "list[Entry] | None":
+        from os_sdlc.backlog.task_list import tasks_in
+
+        return tasks_in(handoff)
+
+    def gives_worktrees(self, node: Node) -> bool:
+        return bool(node.options["worktree"])
+
+    def caption(self, node: Node) -> str:
+        source = self.source(node)
+        each = source and f"for each task of {source}"
+        own = self.gives_worktrees(node) and "in a worktree"
+        return " ".join(str(part) for part in (self.label, node.text, each, own) if part)
