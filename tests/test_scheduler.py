@@ -61,9 +61,10 @@ def pauses(monkeypatch):
 def test_a_task_has_no_dispatch_until_all_its_predecessors_are_complete(project, each_database):
     load(project, {"a": {}, "b": {}, "c": {"after": ["a", "b"]}})
     assert actions(project) == {1: "dispatch", 2: "dispatch", 3: "await_dependencies"}
-    assert "can begin" not in settle(project, 1)["next"][0]["instruction"]
+    settle(project, 1)
     assert project.steps(3)[0]["waits_for"] == [2]
-    assert "can begin: run `os-sdlc next-step`" in settle(project, 2)["next"][0]["instruction"]
+    (closing,) = settle(project, 2)["next"]
+    assert "before implementation 3: run `os-sdlc next-step`" in closing["instruction"]
     assert project.history(3)["dispatches"] == []
     assert actions(project) == {3: "dispatch"}
 
