@@ -247,3 +247,10 @@ def test_racing_callers_start_and_join_the_children_once(project, each_database)
         "build",
         "review",
     ]
+
+
+def test_the_runner_starts_children_and_joins_them_with_one_job(project):
+    start_parent(project)
+    split(project, *CHAIN)
+    summary = project.ok("run", 1, "--jobs", 1, "--agent-command", DONE)
+    assert states(project) == ["complete"] * 4, summary

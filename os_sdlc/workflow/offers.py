@@ -8,9 +8,15 @@ from os_sdlc.ledger import dispatches, implementations, maps, pauses
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import PASS, Dispatch, Implementation, Map, Node, Source, Worker
 from os_sdlc.system.locks import is_held
-from os_sdlc.workflow.advancing import begin
 from os_sdlc.workflow.kinds import is_preparation, kind_of, work_at
-from os_sdlc.workflow.scheduler import due, give, has_a_first_question, is_active_here
+from os_sdlc.workflow.scheduler import (
+    due,
+    give,
+    has_a_first_question,
+    is_active_here,
+    needs_no_worker,
+    start_what_needs_no_worker,
+)
 
 Takes = Callable[[Node], bool]  # whether the runner would start this agent or command now
 
@@ -31,7 +37,8 @@ def offer(tx: Transaction, implementation: Implementation, takes: Takes, now: da
     if not is_active_here(tx, implementation):
         return Offer([], [], None)
     map = maps.of(tx, implementation)
-    handed_out = dispatches.open_in(tx, implementation)
+    pending = dispatches.open_in(tx, implementation)
+    handed_out = [each for each in pending if each.worker != Worker.CHILDREN]
     idle = (each for each in handed_out if each.worker != Worker.PERSON and not each.taken(now))
     untaken = [each for each in idle if takes(map.nodes[each.node])]
     nodes = [node for node in due(tx, implementation) if _is_for(takes, map, node)]
@@ -43,10 +50,10 @@ def offer(tx: Transaction, implementation: Implementation, takes: Takes, now: da
 
 
 def _is_for(takes: Takes, map: Map, node: Node) -> bool:
-    """Whether the runner takes the node. Any runner can put a first question."""
+    """Whether the runner takes the node. Any runner can put a question, or start children."""
     if is_preparation(node.kind):  # or a runner with no agents would prepare the whole backlog
         return any(_is_for(takes, map, each) for each in work_at(map, node.target(PASS)))
-    return kind_of(node).worker == Worker.PERSON or takes(node)
+    return kind_of(node).worker in (Worker.PERSON, Worker.CHILDREN) or takes(node)
 
 
 def worth_asking(
@@ -55,7 +62,8 @@ def worth_asking(
     """Without those that plainly have no offer. It makes two queries, and `offer` five for each."""
     all_paused = pauses.ledger_is_paused(tx)
     pending = dispatches.pending(tx)
-    at_work = {each.implementation_id for each in pending if each.worker != Worker.PERSON}
+    workers = (Worker.AGENT, Worker.COMMAND)
+    at_work = {each.implementation_id for each in pending if each.worker in workers}
     asked = {(each.implementation_id, each.node) for each in pending}
 
     def may_be_due(task: Implementation) -> bool:
@@ -83,8 +91,8 @@ def hand_out_to_runner(
     offered = offer(tx, implementation, takes, now)
     if not offered.size:
         return []
-    if offered.due and has_a_first_question(tx, implementation):
-        begin(tx, implementation, Source.RUNNER, now)
+    if offered.due and needs_no_worker(tx, implementation):
+        start_what_needs_no_worker(tx, implementation, Source.RUNNER, now)
         return []
     nodes = maps.of(tx, implementation).nodes
     wanted = [*(nodes[each.node] for each in offered.untaken), *offered.due]
