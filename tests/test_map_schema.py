@@ -42,6 +42,8 @@ GOOD = [
     node("run: true", "PASS: complete, fail: a, error: failed"),
     node("ask: Well, deadline_minutes: 60", "go on: complete"),
     node("parallel: {x: , y: {run: make}, z: {prompt: Look., host: codex}}, max_visits: 2"),
+    node("map: bugfix, set: {check: make}, worktree: 'No', deadline_minutes: 90"),
+    "nodes: {a: {edges: {done: b}}, b: {map: bugfix, each: a, edges: {pass: complete}}}",
     "nodes: {a: &a {edges: {done: b}}, b: {<<: *a, edges: {done: complete}}}",
 ]
 BAD = [
@@ -56,7 +58,7 @@ BAD = [
     *(top(each) for each in ("vars: {x: {y: z}}", "defaults: {agent: x}", "defaults: 5")),
     *(agent(f"deadline_minutes: {x}") for x in (0, -1, "'0'", "soon", "true", MAX_MINUTES + 1)),
     *(agent(f"max_visits: {each}") for each in (0, 1.5, "'0'", "many")),
-    *(agent(each) for each in ("promt: Hi", "host: gemini", "remind: maybe", "remind: 1")),
+    *(agent(each) for each in ("promt: Hi", "host: [codex]", "remind: maybe", "remind: 1")),
     agent("prompt: Hi, prompt_file: m.yaml"),
     *(node("agent: x", edges) for edges in ("", "Error: complete", "done: complete, other: ")),
     *(node(each) for each in ("run: ", "run: ' '", "ask: ", "run: x, ask: y", "run: x, agent: y")),
@@ -65,6 +67,9 @@ BAD = [
     *(node(f"parallel: {{{each}}}") for each in ("", "x: {ask: Well}", "x: {max_visits: 2}")),
     *(node(f"parallel: {{x: {{{each}}}}}") for each in ("edges: {pass: a}", "parallel: {y: }")),
     node("parallel: {x: {run: make, model: m}}"),
+    *(node(f"map: bugfix, {each}") for each in ("each: ", "worktree: 2", "set: [x]", "agent: x")),
+    *(node(each) for each in ("map: ", "each: a", "map: x, run: x", "parallel: {x: {map: x}}")),
+    node("map: bugfix", "done: complete"),
 ]
 
 
@@ -76,6 +81,10 @@ def test_the_schema_and_the_validator_agree(tmp_path, text):
     except InvalidMap:
         valid = False
     assert Draft7Validator(SCHEMA).is_valid(yaml.safe_load(text)) == valid == (text in GOOD)
+
+
+def test_the_schema_allows_any_host_since_it_cant_know_the_plug_ins():
+    assert Draft7Validator(SCHEMA).is_valid(yaml.safe_load(agent("host: gemini")))
 
 
 @pytest.mark.parametrize("name", library.named_maps([]))
