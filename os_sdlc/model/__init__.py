@@ -245,7 +245,12 @@ class Dispatch(NamedTuple):
     def taken(self, now: datetime) -> bool:
         """Whether a worker has started, or a host is starting one."""
         reserved = self.reserved_until is not None and now < self.reserved_until
-        return reserved or self.started_at is not None
+        return reserved or (self.started_at is not None and not self.unattended)
+
+    @property
+    def unattended(self) -> bool:
+        """Whether it is a wait whose clock runs, and at which nobody looks any more."""
+        return self.started_at is not None and self.activity == Activity.NOT_STARTED
 
 
 class Outcome(NamedTuple):

@@ -88,7 +88,9 @@ def outcome_line(ended: EndedDispatch) -> str:
     if ended["reason"]:
         how = failure_in_words(ended["reason"], ended["cause"])
         return f"{subject} failed with {how}: {detail.rstrip('.')}."
-    verdict = one_line(ended["verdict"] or "")
+    if not ended["verdict"]:
+        return f"{subject} has not ended."
+    verdict = one_line(ended["verdict"])
     return f"{subject} ended with the verdict {verdict}{detail and f' ({detail})'}."
 
 

@@ -23,6 +23,7 @@ from os_sdlc.model.steps import DispatchRef, Particulars, Step
 from os_sdlc.text import time_or_none, timestamp
 from os_sdlc.workflow.choices import answer_commands, if_stranded
 from os_sdlc.workflow.explaining import why
+from os_sdlc.workflow.kinds import only_waits
 from os_sdlc.workflow.reviewing import Review, review_of, why_not_landed
 from os_sdlc.workflow.scheduler import is_paused, waiting
 
@@ -181,6 +182,13 @@ def _open_step(
     if action == Action.RUN_GATE:
         gate = command("gate", "--dispatch", dispatch.id)
         instruction = f"Run `{gate}` and wait for it to end. It prints the next step."
+        if only_waits(node):
+            instruction = (
+                f"{'Nobody is looking at this wait any more. ' if dispatch.unattended else ''}"
+                f"Run `{gate}`, in the background if you can, and keep other work moving: it only "
+                "waits, maybe for long, and then prints the next step. If it is cut off, run it "
+                "again."
+            )
         return {**step, "instruction": instruction, "command": gate}
     if action == Action.AWAIT_HUMAN:
         answers = answer_commands(tx.location, dispatch, node)

@@ -3,7 +3,7 @@
 Every step imports this package, so a kind imports what is slow only where it uses it.
 """
 
-from os_sdlc.model import Map, Node
+from os_sdlc.model import Dispatch, Map, Node
 from os_sdlc.workflow.kinds import agent, ask, land, parallel, prepare, run, submap
 from os_sdlc.workflow.kinds.kind import KINDS as KINDS
 from os_sdlc.workflow.kinds.kind import Kind
@@ -42,3 +42,8 @@ def needs_worktree(map: Map) -> bool:
 def readers_of(map: Map, name: str) -> list[Node]:
     """The nodes that take their children's tasks from this node's handoff."""
     return [node for node in map.nodes.values() if kind_of(node).source(node) == name]
+
+
+def only_waits(work: Node | Dispatch) -> bool:
+    kind = KINDS.get(work.kind)  # a later release may have stored one that we lack
+    return bool(kind and kind.only_waits)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from os_sdlc.model import ERROR, Map, Node, Outcome, Worker
+from os_sdlc.model import ERROR, Dispatch, Map, Node, Outcome, Worker
 
 if TYPE_CHECKING:
     from os_sdlc.backlog.entries import Entry
@@ -49,6 +49,15 @@ class Kind:
     lands = False  # if so, `pass` means that the task's work is on its base
     makes_worktree = False  # if so, its directory need not be there when it starts
     only_runs_script = False  # if so, it takes its place in line for a slot when it is claimed
+    # If so, it only looks at something, so it holds no job, and outlives whoever does the looking.
+    only_waits = False
+
+    def needs_slot(self, node: Node) -> bool:
+        return True
+
+    def last_seen(self, dispatch: Dispatch) -> str | None:
+        """The handoff of a dispatch that only waited, and ran out of time."""
+        return None
 
     def needs_worktree(self, node: Node, map: Map) -> bool:
         """If so, the map implies `--worktree`."""
