@@ -9,21 +9,22 @@ from os_sdlc.backlog.entries import MAX_BYTES
 from os_sdlc.backlog.tree import Tree
 from os_sdlc.mapfile.document import Value, is_null, refuse_a_tag
 from os_sdlc.mapfile.mistakes import Mistakes
+from os_sdlc.model import MIB
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _ISSUE_NUMBER = re.compile(r" #\d+")
 _LIKELY_CAUSES = {
     r"^```": "remove the Markdown fence",
-    r"^- \[[ xX]\]": "a checklist is Markdown: name the file .md",
+    r"^- \[[ xX]\]": "a checklist is Markdown: name the file .md, or remove the boxes",
     r"^\s*(//|/\*)": "remove the comment, or begin it with #",
     r"^ *\t": "indent with spaces: there is a tab here",
     "\N{NO-BREAK SPACE}": "retype the spaces: there is a no-break space here",
 }
 
 
-def documents_in(text: str, mistakes: Mistakes) -> list[Value]:
+def documents_in(text: str, mistakes: Mistakes, max_bytes: int = MAX_BYTES) -> list[Value]:
     try:
-        return _build(text, mistakes)
+        return _build(text, mistakes, max_bytes)
     except yaml.MarkedYAMLError as error:
         marks = [mark for mark in (error.context_mark, error.problem_mark) if mark]
         lines = text.rstrip().split("\n")
@@ -44,7 +45,7 @@ def _remedy(nearby_lines: list[str]) -> str:
     return "check the indentation, and quote a value that holds any of : ? , { } [ ] `"
 
 
-def _build(text: str, mistakes: Mistakes) -> list[Value]:
+def _build(text: str, mistakes: Mistakes, max_bytes: int) -> list[Value]:
     tree, parser = Tree(mistakes), _LOADER(text)
     anchors: dict[str, Value] = {}
     size = len(text)  # with aliases expanded
@@ -62,8 +63,9 @@ def _build(text: str, mistakes: Mistakes) -> list[Value]:
             value = tree.open(line)
         elif kind is yaml.AliasEvent:
             size += _add_alias(tree, anchors, event.anchor, line, mistakes)
-            if size > MAX_BYTES:
-                message = "with its aliases expanded, the backlog is over the limit of 64 MiB"
+            if size > max_bytes:
+                limit = f"{max_bytes // MIB} MiB"
+                message = f"with its aliases expanded, the list is over the limit of {limit}"
                 mistakes.stop(line, message, "use fewer aliases, or split it")
             continue
         else:

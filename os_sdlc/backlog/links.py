@@ -11,21 +11,29 @@ _MOST_SUGGESTIONS = 10  # each one is compared with every key
 _LONGEST_SHOWN = 20
 
 
-def check_links(entries: Sequence[Entry], stored: Container[str], mistakes: Mistakes) -> None:
-    """`stored` holds the ids and keys that the ledger knows."""
+def check_links(
+    entries: Sequence[Entry], stored: Container[str] | None, mistakes: Mistakes
+) -> None:
+    """`stored` holds the ids and keys that the ledger knows; None if only the list counts."""
     by_key = {each.key: each for each in entries}
     spellings = {key.lower(): key for key in by_key}
     named = (link for each in entries for link in each.after or ())
-    unknown = [(name, line) for name, line in named if name not in by_key and name not in stored]
+    unknown = [
+        (name, line) for name, line in named if name not in by_key and name not in (stored or ())
+    ]
+    nowhere = "neither in this backlog nor in the ledger"
+    if stored is None:
+        nowhere = "the key of no task in this list"
     for count, (name, line) in enumerate(unknown):
-        if is_an_id(name):
+        if is_an_id(name) and stored is None:
+            remedy = "give that task a `key` such as csv-2, and name it by that"
+        elif is_an_id(name):
             remedy = "name a task of this backlog by its `key`; a number is an id in the ledger"
         elif count < _MOST_SUGGESTIONS and (meant := nearest(name, spellings)):
             remedy = f"use '{spellings[meant]}'"
         else:
             remedy = f"give a task `key: {name}`, or remove it here"
-        message = f"after names '{name}', which is neither in this backlog nor in the ledger"
-        mistakes.add(line, message, remedy)
+        mistakes.add(line, f"after names '{name}', which is {nowhere}", remedy)
     links = {each.key: [name for name, _ in each.after] for each in entries if each.after}
     for cycle in _cycles(links):
         shown = [*cycle, cycle[0]]

@@ -1,6 +1,7 @@
 """The tasks of a YAML or JSON list: texts, objects, or the issues that `gh` prints."""
 
 import re
+from collections.abc import Sequence
 
 from os_sdlc.backlog.entries import Entry
 from os_sdlc.backlog.keys import trouble_with_key
@@ -14,19 +15,23 @@ FIELDS = ("task", "key", "after", "priority", "map", "set")
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,18})(\.0*)?")
 
 
-def entries_in(documents: list[Value], mistakes: Mistakes) -> list[Entry]:
+def entries_in(
+    documents: list[Value], mistakes: Mistakes, allowed: Sequence[str] = FIELDS
+) -> list[Entry]:
+    """With fewer than all the fields `allowed`, an issue is refused too."""
     documents = [each for each in documents if each.data is not None]
     if not documents:
         mistakes.stop(1, "the backlog is empty", "write each task as `- Add CSV export`")
     if len(documents) > 1:
         mistakes.stop(documents[1].line, "a second YAML document starts here", "remove the ---")
     if not isinstance(items := documents[0].data, list):
-        remedy = "begin each task with `- `, with no key above them; in Markdown, with `- [ ] `"
-        mistakes.stop(documents[0].line, "a backlog must be a list of tasks", remedy)
-    return [entry for item in items if (entry := _entry(item, mistakes))]
+        remedy = "begin each task with `- `, with no key above them"
+        remedy += "; in Markdown, with `- [ ] `" if allowed == FIELDS else ""
+        mistakes.stop(documents[0].line, "this must be a list of tasks", remedy)
+    return [entry for item in items if (entry := _entry(item, mistakes, allowed))]
 
 
-def _entry(item: Value, mistakes: Mistakes) -> Entry | None:
+def _entry(item: Value, mistakes: Mistakes, allowed: Sequence[str]) -> Entry | None:
     if isinstance(item.data, list):
         remedy = "remove the extra dash, or quote a text that begins with ["
         mistakes.add(item.line, "a task must be a text or a mapping, not a list", remedy)
@@ -34,13 +39,13 @@ def _entry(item: Value, mistakes: Mistakes) -> Entry | None:
     if not isinstance(item.data, dict):
         return Entry(item.line, (item.data or "").strip())
     fields = Fields(item, "a task", mistakes)
-    if "task" not in fields and ("number" in fields or "title" in fields):
+    if allowed == FIELDS and "task" not in fields and ("number" in fields or "title" in fields):
         return _issue(fields)
     if len(fields.entries) == 1 and (name := next(iter(fields.entries))) not in FIELDS:
-        remedy = f"quote a text that holds a colon; for a field, use {instead_of(name, FIELDS)}"
+        remedy = f"quote a text that holds a colon; for a field, use {instead_of(name, allowed)}"
         fields.report(name, f"unknown key '{one_line(name, 60)}' in a task", remedy)
         return None
-    fields.allow(FIELDS)
+    fields.allow(allowed, elsewhere=FIELDS)
     variables = fields.mapping("set", "set").entries if "set" in fields else {}
     return Entry(
         item.line,

@@ -22,6 +22,11 @@ def read(data: bytes, mistakes: Mistakes) -> list[Entry]:
     else:
         parser = from_json if from_json.is_json(text) else from_yaml
         entries = listed.entries_in(parser.documents_in(text, mistakes), mistakes)
+    return with_keys(entries, mistakes)
+
+
+def with_keys(entries: list[Entry], mistakes: Mistakes) -> list[Entry]:
+    """Give a key to each that has none, and report those that are blank or repeated."""
     keyed: dict[str, Entry] = {}
     for each in entries:
         _check_text(each, mistakes)

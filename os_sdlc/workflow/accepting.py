@@ -6,7 +6,7 @@ from os_sdlc.ledger import dispatches, handoffs, maps
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import ERROR, Dispatch, Implementation, Node, Outcome, Reason, State, Worker
 from os_sdlc.workflow import routing
-from os_sdlc.workflow.settling import late_handoff, node_of
+from os_sdlc.workflow.settling import late_handoff, node_of, trouble_with_list
 
 
 def acceptable(tx: Transaction, implementation: Implementation) -> list[Dispatch]:
@@ -37,6 +37,8 @@ def late_outcome(
     verdict = given and routing.declared(node, given)
     if not verdict or verdict == ERROR:
         return f"its late handoff has no verdict to route on ({given or 'none'})"
+    if trouble := trouble_with_list(tx, failed, content, verdict):
+        return trouble.message
     for later in dispatches.history(tx, implementation.id):
         if later.id > failed.id and _supersedes(later, failed, nodes):
             return f"dispatch {later.id} came after it"

@@ -15,6 +15,7 @@ from os_sdlc.workflow.settling import (
     not_a_verdict,
     outcome_of,
     settle,
+    trouble_with_list,
     wrong_kind,
 )
 
@@ -38,6 +39,9 @@ def answer(
         problem = not_a_verdict(dispatch, node, given, remedy)
         is_its_own = dispatch.implementation_id == dispatch_id
         raise problem if is_its_own else _offering_the_task(tx, problem, dispatch_id)
+    if trouble := trouble_with_list(tx, dispatch, note, verdict):
+        message = f"the note is refused, since {trouble.message}"
+        raise Problem(trouble.code, message, f"{trouble.remedy}; then answer again")
     return settle(tx, dispatch, outcome_of(verdict, note or None), caller.source, now)
 
 

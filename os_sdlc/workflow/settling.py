@@ -22,6 +22,7 @@ from os_sdlc.model import (
 from os_sdlc.text import one_line
 from os_sdlc.workflow import choices, routing
 from os_sdlc.workflow.advancing import route_on
+from os_sdlc.workflow.kinds import kind_of, readers_of
 from os_sdlc.workflow.transition import end_if_pending
 
 UNSETTLED = "agent stopped without running subagent-stop"
@@ -44,6 +45,20 @@ def node_of(tx: Transaction, dispatch: Dispatch) -> Node:
     """After `resume --map`, an ended dispatch's node may be gone. It then has no verdicts."""
     nodes = maps.of(tx, implementations.get(tx, dispatch.implementation_id)).nodes
     return nodes.get(dispatch.node) or Node(dispatch.node, dispatch.kind, {})
+
+
+def trouble_with_list(
+    tx: Transaction, dispatch: Dispatch, content: str | None, verdict: str | None
+) -> Problem | None:
+    """Why a later node could not start children from this handoff. One with no list is let by."""
+    map = maps.of(tx, implementations.get(tx, dispatch.implementation_id))
+    try:
+        for reader in readers_of(map, dispatch.node) if content and verdict != ERROR else ():
+            kind_of(reader).tasks_in(storable(content or ""))
+    except Problem as problem:
+        message = f"its `tasks` block can't be used: {problem.message}"
+        return Problem(problem.code, message, problem.remedy)
+    return None
 
 
 def outcome_of(verdict: str, content: str | None) -> Outcome:
@@ -86,6 +101,8 @@ def hand_in(
     elif not content.strip():
         outcome = failure(Reason.STOPPED_WITHOUT_SETTLEMENT, UNSETTLED)
         return Receipt(settle(tx, dispatch, outcome, Source.AGENT, now))
+    elif verdict and (trouble := trouble_with_list(tx, dispatch, content, verdict)):
+        refusal = _bad_list(tx, dispatch, verdict, trouble)
     elif verdict:
         return Receipt(settle(tx, dispatch, outcome_of(verdict, content), Source.AGENT, now))
     else:
@@ -94,6 +111,16 @@ def hand_in(
         return Receipt(False, not_a_verdict(dispatch, node, given, remedy))
     keep_late(tx, dispatch, content, verdict or given, Source.AGENT, now)
     return Receipt(False, refusal)
+
+
+def _bad_list(tx: Transaction, dispatch: Dispatch, verdict: str, trouble: Problem) -> Problem:
+    command, file = tx.location.command, choices.handoff_file(tx.location, dispatch)
+    message = f"the handoff is kept, but {trouble.message}; dispatch {dispatch.id} is still open"
+    advice = f"{trouble.remedy}. Hand it in again whole, or mend it in a file, between these"
+    fetch = f"{command('handoff', dispatch.id, '--late')} > {file}"
+    again = f"{command('subagent-stop', dispatch.id, '--verdict', verdict)} --file {file}"
+    tx.location.subfolder("handoffs")
+    return Problem(trouble.code, message, choices.offer(advice, [fetch, again]))
 
 
 def _how_to_hand_in_again(tx: Transaction, dispatch: Dispatch, node: Node, content: str) -> str:
@@ -171,7 +198,9 @@ def handoff_in(tx: Transaction, dispatch: Dispatch, message: str) -> Outcome | N
     if len(message) > MAX_TEXT_BYTES or bindings.get(tx, dispatch.id).refused:
         return None
     found = routing.split_verdict_line(node_of(tx, dispatch), message)
-    return outcome_of(found[1], found[0]) if found else None
+    if not found or trouble_with_list(tx, dispatch, *found):
+        return None
+    return outcome_of(found[1], found[0])
 
 
 def agent_ended(
@@ -189,6 +218,9 @@ def agent_ended(
         return
     keep_final_message(tx, dispatch, message, source, now)
     detail = f"{UNSETTLED}: {one_line(error)}" if error else UNSETTLED
+    kept = late_handoff(node_of(tx, dispatch), handoffs.get(tx, dispatch.id))
+    if not error and (trouble := trouble_with_list(tx, dispatch, *kept)):
+        detail = one_line(f"the handoff was refused, since {trouble.message}", 1000)
     settle(
         tx, dispatch, failure(Reason.STOPPED_WITHOUT_SETTLEMENT, detail, cause=cause), source, now
     )
