@@ -13,9 +13,16 @@ class Note(NamedTuple):
 
 
 def of_task(tx: Transaction, implementation_id: int, after: int = 0) -> list[Note]:
+    """A note to a parent is for its descendants too, even those that start later."""
     query = """
+        WITH RECURSIVE line (id, parent_id) AS (
+            SELECT id, parent_id FROM implementations WHERE id = :id
+            UNION ALL
+            SELECT above.id, above.parent_id
+            FROM implementations AS above JOIN line ON above.id = line.parent_id)
         SELECT id, source, content FROM events
-        WHERE implementation_id = :id AND kind = 'told' AND id > :after ORDER BY id
+        WHERE implementation_id IN (SELECT id FROM line) AND kind = 'told' AND id > :after
+        ORDER BY id
     """
     return list(map(Note._make, tx.rows(query, id=implementation_id, after=after)))
 

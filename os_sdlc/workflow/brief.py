@@ -3,25 +3,23 @@
 from collections.abc import Sequence
 
 from os_sdlc.hosts.marker import marker
-from os_sdlc.ledger import briefing, dispatches, handoffs, implementations, maps, neighbours, notes
+from os_sdlc.ledger import briefing, dispatches, families, implementations, maps, neighbours, notes
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import ERROR, PASS, Dispatch, Node, Source, State, Worker
+from os_sdlc.model import ERROR, Dispatch, Node, Worker
 from os_sdlc.text import duration, one_line, timestamp
+from os_sdlc.workflow import family_briefs
 from os_sdlc.workflow.choices import how_to_settle
 from os_sdlc.workflow.explaining import outcome_line
 from os_sdlc.workflow.kinds import is_preparation
 from os_sdlc.workflow.passages import WHO_WROTE, Passage, escaped, fit
+from os_sdlc.workflow.quoting import Parts, Quoter, latest_handoffs
 from os_sdlc.workflow.settling import wrong_kind
 from os_sdlc.workflow.telling import quoted_notes
 
 BUDGET = 19_900
 _MAX_HANDOFFS = 24
 _MAX_PREDECESSORS = 10
-
-
-def _attribute(text: str) -> str:
-    return one_line(text, 60).translate(str.maketrans('"<>', "'[]"))
 
 
 def brief(
@@ -35,11 +33,12 @@ def brief(
     # After `resume --map`, an earlier dispatch's node may be gone.
     node = map.nodes.get(dispatch.node) or Node(dispatch.node, dispatch.kind, {})
     location = location or tx.location.seen_from(implementation.directory)
-    whole = location.command("brief", dispatch.id, "--full")
+    quoter = Quoter(tx, dispatch, location, full)
+    whole = quoter.whole
     deadline = timestamp(dispatch.deadline_at) if dispatch.deadline_at else "none"
     allowed = duration(dispatch.allowed_seconds or 0)
     gate = f"{location.command('gate')} --"
-    parts: list[str | Passage] = [
+    parts: Parts = [
         marker(dispatch.id),
         f"# Dispatch {dispatch.id}: {escaped(one_line(node.name, 80))}\n",
         "You do one step of a larger task. Other agents do the steps before and after yours.",
@@ -50,9 +49,10 @@ def brief(
     if check := map.vars.get("check", "").strip():
         on_its_own_lines = "\n" if "\n" in check else " "
         parts.append(Passage(f"The project's check command is:{on_its_own_lines}{check}", whole))
-    if implementation.worktree and implementation.branch:
-        diff = location.command("diff", implementation.id)
-        parts.append(f"`{diff}` shows this task's own change so far, committed or not.")
+    if (owner := families.worktree_owner(tx, implementation)) and owner.worktree:
+        diff = location.command("diff", owner.id)
+        whose = "this task's own" if owner.id == implementation.id else "this worktree's whole"
+        parts.append(f"`{diff}` shows {whose} change so far, committed or not.")
     if not dispatch.pending:
         parts.append(f"\n{escaped(outcome_line(dispatch))} Do no more work on it.")
     task = Passage(implementation.task.strip(), whole)
@@ -63,12 +63,16 @@ def brief(
     steps = (each for each in recent if not is_preparation(each.kind))
     if before := [outcome_line(each) for each in steps if each.visit < dispatch.visit]:
         parts += ["\n## Why you are here\n", Passage("\n".join(before), whole, keep_end=True)]
-    parts += _predecessors(tx, dispatch, location, full)
-    parts += _handoffs(tx, dispatch, location, full)
-    at_resuming = briefing.unheeded_notes(tx, dispatch)
-    parts += _notes("Notes from when the task was resumed", at_resuming, whole, full)
+    parts += family_briefs.from_above(quoter, implementation)
+    parts += _predecessors(quoter)
+    parts += _handoffs(quoter)
+    parts += family_briefs.from_children(quoter, implementation) if map.submaps else []
+    at_resuming = family_briefs.notes_from_above(tx, implementation)
+    at_resuming += briefing.unheeded_notes(tx, dispatch)
+    parts += _notes(quoter, "Notes from when the task was resumed", at_resuming)
     told = notes.of_task(tx, implementation.id)
-    parts += _notes("Notes for all who work on this task, oldest first", told, whole, full)
+    parts += _notes(quoter, "Notes for all who work on this task, oldest first", told)
+    parts += family_briefs.about_the_list(map, node.name)
     parts += [
         "\n## When you are done\n",
         "Choose a verdict:",
@@ -82,78 +86,34 @@ def brief(
     return fit(parts, None if full else BUDGET)
 
 
-def _handoffs(
-    tx: Transaction, dispatch: Dispatch, location: Location, full: bool
-) -> list[str | Passage]:
-    ids = handoffs.latest_of_each_node(tx, dispatch.implementation_id, dispatch.visit)
-    earlier = [dispatches.get(tx, id) for id in ids]
-    # Leave out what a failed dispatch wrote, if its node has completed since.
-    latest = {each.node: each for each in earlier}
-    earlier = [
-        each
-        for each in earlier
-        if (each.state == State.COMPLETE or latest[each.node] is each)
-        and not is_preparation(each.kind)
-    ]
+def _handoffs(quoter: Quoter) -> Parts:
+    earlier = latest_handoffs(quoter.tx, quoter.reader.implementation_id, quoter.reader.visit)
     if not earlier:
         return []
-    parts: list[str | Passage] = [
-        "\n## Handoffs so far, oldest first\n",
-        WHO_WROTE,
-    ]
-    if not full and len(earlier) > _MAX_HANDOFFS:
-        parts.append(_left_out(len(earlier) - _MAX_HANDOFFS, location, dispatch))
-        by_worth = sorted(earlier, key=lambda each: (each.visit, each.verdict != PASS, each.id))
-        earlier = sorted(by_worth[-_MAX_HANDOFFS:])
-    return parts + [part for each in earlier for part in _handoff(tx, each, location)]
+    heading = "\n## Handoffs so far, oldest first\n"
+    return [heading, WHO_WROTE, *quoter.handoffs(earlier, _MAX_HANDOFFS)]
 
 
-def _handoff(tx: Transaction, of: Dispatch, location: Location) -> list[str | Passage]:
-    kept = handoffs.get(tx, of.id)
-    label, ending = ("failed", of.reason) if of.reason else ("verdict", of.verdict or "")
-    about = f'node="{_attribute(of.node)}" from="{_author(of)}" {label}="{_attribute(ending)}"'
-    text = (kept.content or kept.late_content or "").strip()
-    passage = Passage(text, location.command("handoff", of.id), of.worker == Worker.COMMAND)
-    return [f'\n<handoff dispatch="{of.id}" {about}>', passage, "</handoff>"]
-
-
-def _predecessors(
-    tx: Transaction, dispatch: Dispatch, location: Location, full: bool
-) -> list[str | Passage]:
+def _predecessors(quoter: Quoter) -> Parts:
     """For the task's first agent, and for one that takes its place if it fails."""
-    earlier = neighbours.predecessors(tx, dispatch.implementation_id)
-    if not earlier or briefing.follows_an_agent(tx, dispatch):
+    tx = quoter.tx
+    earlier = neighbours.predecessors(tx, quoter.reader.implementation_id)
+    if not earlier or briefing.follows_an_agent(tx, quoter.reader):
         return []
-    parts: list[str | Passage] = [
+    shown = earlier if quoter.full else earlier[-_MAX_PREDECESSORS:]
+    parts: Parts = [
         "\n## The tasks that came before this one\n",
         f"They are background: don't do them again. {WHO_WROTE}",
+        *quoter.left_out(len(earlier) - len(shown)),
     ]
-    if not full and len(earlier) > _MAX_PREDECESSORS:
-        parts.append(_left_out(len(earlier) - _MAX_PREDECESSORS, location, dispatch))
-        earlier = earlier[-_MAX_PREDECESSORS:]
-    whole = location.command("brief", dispatch.id, "--full")
-    for each in earlier:
-        task = Passage(each.task.strip(), whole)
-        parts += [f'\n<task-text implementation="{each.id}">', task, "</task-text>"]
+    for each in shown:
+        parts += quoter.task(each)
         if last := briefing.last_handoff(tx, each.id):
-            parts += _handoff(tx, dispatches.get(tx, last), location)
+            parts += quoter.handoff(dispatches.get(tx, last))
     return parts
 
 
-def _notes(
-    heading: str, given: Sequence[notes.Note], whole: str, full: bool
-) -> list[str | Passage]:
+def _notes(quoter: Quoter, heading: str, given: Sequence[notes.Note]) -> Parts:
     if not given:
         return []
-    return [f"\n## {heading}\n", WHO_WROTE, *quoted_notes(given, whole, full=full)]
-
-
-def _left_out(count: int, location: Location, dispatch: Dispatch) -> str:
-    whole = location.command("brief", dispatch.id, "--full")
-    return f"\n[{count} more are left out. `{whole}` has all.]"
-
-
-def _author(dispatch: Dispatch) -> str:
-    if dispatch.worker == Worker.PERSON and dispatch.settled_by == Source.PERSON:
-        return "a person"
-    return "a command" if dispatch.worker == Worker.COMMAND else "an agent"
+    return [f"\n## {heading}\n", WHO_WROTE, *quoted_notes(given, quoter.whole, full=quoter.full)]
