@@ -10,7 +10,7 @@ from os_sdlc.api.directories import existing_directory
 from os_sdlc.api.replies import Resumed
 from os_sdlc.api.requests import ResumeOptions
 from os_sdlc.errors import Problem, WrongUsage, refuse_together
-from os_sdlc.ledger import implementations, maps
+from os_sdlc.ledger import families, implementations, maps
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Implementation, Map, Place
@@ -37,6 +37,7 @@ def resume(context: Context, implementation_ids: Sequence[int], options: ResumeO
         location = ledger.location
         with ledger.reading() as tx:
             named = [implementations.get(tx, id) for id in ids]
+            owners = {task.id: families.worktree_owner(tx, task) for task in named}
             caller = callers.identify_steering(tx, os.environ, "resume")
         requests = {
             each: asked._replace(map=_fresh_map(context, ledger, task, options))
@@ -50,7 +51,7 @@ def resume(context: Context, implementation_ids: Sequence[int], options: ResumeO
                 place = _place_at(directory, task, location)
                 requests[task.id] = requests[task.id]._replace(place=place)
             elif location.is_home_of(task):
-                making.restore(task, location, ledger.warn)
+                making.restore(owners[task.id] or task, location, ledger.warn)
                 if trouble := trouble_with_place(task, location):
                     raise trouble
                 _keep_landings_out(task, held)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from os_sdlc.ledger import implementations
 from os_sdlc.ledger.connection import MAX_ID, Transaction
 from os_sdlc.model import Dispatch, Implementation
+from os_sdlc.system.checkouts import is_within
 
 
 def children_of(tx: Transaction, dispatch: Dispatch) -> list[Implementation]:
@@ -59,7 +60,24 @@ def worktree_owner(tx: Transaction, implementation: Implementation) -> Implement
         return implementation
     above = ancestors(tx, implementation)
     owner = next((each for each in above if each.branch), None)
-    return owner if owner and owner.directory == implementation.directory else None
+    is_inside = owner and owner.worktree and is_within(implementation.directory, owner.worktree)
+    return owner if is_inside else None
+
+
+def as_placed(tx: Transaction, implementation_id: int) -> Implementation:
+    """The task as its steps see it: with the branch, base and worktree that it works in.
+
+    Only their owner may land or release those, so they are not in a sharing child's own row.
+    """
+    task = implementations.get(tx, implementation_id)
+    owner = worktree_owner(tx, task) or task
+    return task._replace(branch=owner.branch, base=owner.base, worktree=owner.worktree)
+
+
+def base_owner(tx: Transaction, implementation: Implementation) -> Implementation | None:
+    """The ancestor whose branch is this child's base."""
+    base = implementation.base
+    return next((e for e in ancestors(tx, implementation) if base and e.branch == base), None)
 
 
 def parents(tx: Transaction) -> dict[int, int]:

@@ -15,7 +15,7 @@ from os_sdlc.ledger import (
     implementations,
     maps,
 )
-from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.connection import Transaction, storable
 from os_sdlc.model import (
     PASS,
     Activity,
@@ -91,7 +91,8 @@ class _Round:
         message = f"the handoff of {source} has no block marked `tasks`"
         try:
             if (entries := self._kind.tasks_in(handoff or "")) is not None:
-                return entries
+                # As they will be stored, so that a later visit knows them again.
+                return [each._replace(task=storable(each.task)) for each in entries]
         except Problem as problem:
             message = f"the tasks that {source} handed off can't be read: {problem.message}"
         stop = self._map.nodes[source].stop
@@ -101,7 +102,9 @@ class _Round:
     def require_a_branch(self) -> None:
         if self._kind.gives_worktrees(self._node) and not self._owner:
             message = "its children land on its branch, and it has left its worktree"
-            raise Problem("no_worktree", message, "start the task again")
+            where = self._parent.worktree
+            back = where and self._tx.location.command("resume", self._parent.id, "--dir", where)
+            raise Problem("no_worktree", message, back or "start the task again")
 
     def start(self, entries: Sequence[Entry]) -> list[int]:
         """Return the children's ids."""

@@ -8,19 +8,22 @@ from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 
-from os_sdlc.ledger import dispatches, families
+from os_sdlc.ledger import dispatches, families, implementations, maps, resumptions
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import FAIL, PASS, Dispatch, Implementation, ImplementationState, Outcome, Source
 from os_sdlc.model.phrases import ids_in_words
 from os_sdlc.text import one_line
-from os_sdlc.workflow.kinds import kind_of
+from os_sdlc.workflow.advancing import is_a_question
+from os_sdlc.workflow.kinds import kind_of, with_preparation
 from os_sdlc.workflow.settling import node_of, settle
 from os_sdlc.workflow.trouble import write_each
 
+_UNLANDED = "unlanded"  # a person sent it past its landing
 _ENDINGS: dict[str, str] = {
     ImplementationState.FAILED: "failed",
     ImplementationState.CANCELLED: "cancelled",
     ImplementationState.ACTIVE: "left waiting",
+    _UNLANDED: "not landed",
 }
 
 
@@ -41,20 +44,41 @@ def join_if_ready(tx: Transaction, dispatch_id: int, source: Source, now: dateti
     if families.ready_to_join(tx, dispatch_id):
         children = families.children_of(tx, dispatch)
         outcome = _outcome(tx, dispatch, children) if children else _no_children(tx, dispatch)
-        settle(tx, dispatch, outcome, source, now)
+        if settle(tx, dispatch, outcome, source, now) and children:
+            _prepare_again(tx, dispatch)
+
+
+def _prepare_again(tx: Transaction, joined: Dispatch) -> None:
+    """What children landed may need more than `prepare` installed, so it runs before going on."""
+    parent = implementations.get(tx, joined.implementation_id)
+    map, owner = maps.of(tx, parent), families.worktree_owner(tx, parent)
+    node, script = map.nodes[joined.node], owner and maps.of(tx, owner).prepare
+    has_a_step = parent.active and not is_a_question(map, parent.node)
+    if script and has_a_step and kind_of(node).needs_worktree(node, map):
+        map = with_preparation(map._replace(prepare=script), then=parent.node)
+        resumptions.refreeze(tx, parent.id, map)
+        counts = {**parent.visit_counts, parent.node: parent.visit_counts[parent.node] - 1}
+        implementations.save_if_active(tx, parent._replace(node=map.start, visit_counts=counts))
+
+
+def _standing(child: Implementation) -> str:
+    is_complete = child.state == ImplementationState.COMPLETE
+    return _UNLANDED if is_complete and child.branch and not child.landed_at else child.state
 
 
 def _outcome(tx: Transaction, dispatch: Dispatch, children: Sequence[Implementation]) -> Outcome:
     lines = [
-        f"- {each.id}, {_ENDINGS.get(each.state, each.state)}: {one_line(each.task, 100)}"
+        f"- {each.id}, {_ENDINGS.get(_standing(each), each.state)}: {one_line(each.task, 100)}"
         for each in children
     ]
-    ids = {state: [each.id for each in children if each.state == state] for state in _ENDINGS}
-    short = [f"{_ENDINGS[state]}: {ids_in_words(ids[state])}" for state in ids if ids[state]]
+    ids = {how: [each.id for each in children if _standing(each) == how] for how in _ENDINGS}
+    short = [f"{_ENDINGS[how]}: {ids_in_words(ids[how])}" for how in ids if ids[how]]
     if not short:
         whole = f"all {len(children)} children are" if children[1:] else "its child is"
         return Outcome(PASS, "\n".join(lines), detail=f"{whole} complete")
     again = tx.location.command("resume", dispatch.implementation_id, "--at", dispatch.node)
+    if ids[_UNLANDED]:
+        again = f"{tx.location.command('land', *ids[_UNLANDED])} && {again}"
     remedy = f"To go on with the children that are not complete: {again}"
     detail = f"not every child is complete; {'; '.join(short)}"
     return Outcome(FAIL, "\n".join([remedy, "", *lines]), detail=detail)
@@ -62,7 +86,11 @@ def _outcome(tx: Transaction, dispatch: Dispatch, children: Sequence[Implementat
 
 def _no_children(tx: Transaction, dispatch: Dispatch) -> Outcome:
     node = node_of(tx, dispatch)
-    source = kind_of(node).source(node)
-    again = tx.location.command("resume", dispatch.implementation_id, "--at", source)
+    source = str(kind_of(node).source(node))
+    stop = maps.of(tx, implementations.get(tx, dispatch.implementation_id)).nodes[source].stop
+    again = tx.location.command("resume", dispatch.implementation_id, "--at", stop)
     detail = f"{source} listed no tasks, so nothing was done"
-    return Outcome(PASS, f"To have the list written again: {again}", detail=detail)
+    remedy = f"To have the list written again: {again}"
+    # It passes, so the map may well go on to its end with no other word of this.
+    tx.warn(f"implementation {dispatch.implementation_id}: {detail}. {remedy}")
+    return Outcome(PASS, remedy, detail=detail)

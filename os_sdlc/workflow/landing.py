@@ -10,7 +10,15 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from os_sdlc.errors import Problem, as_problem
 from os_sdlc.hosts import registry
-from os_sdlc.ledger import dependencies, dispatches, events, implementations, landings, maps
+from os_sdlc.ledger import (
+    dependencies,
+    dispatches,
+    events,
+    families,
+    implementations,
+    landings,
+    maps,
+)
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.folders import FOLDER
 from os_sdlc.ledger.location import Location
@@ -21,6 +29,7 @@ from os_sdlc.system.git import Git
 from os_sdlc.text import quoted
 from os_sdlc.workflow.machines import require_here
 from os_sdlc.workflow.turns import wait_for_turn
+from os_sdlc.worktrees import parents
 from os_sdlc.worktrees.checking import is_connected, trouble_with_place
 from os_sdlc.worktrees.landing import history, procedure
 from os_sdlc.worktrees.landing.base import Base
@@ -30,6 +39,8 @@ from os_sdlc.worktrees.landing.results import Blocked, Landing, Result, Stopped
 from os_sdlc.worktrees.landing.workbench import Workbench
 
 T = TypeVar("T")
+
+_MERGE_IT_YOURSELF = "a child lands only on its parent's branch; merge its work yourself"
 
 
 class Supervisor(procedure.Supervisor, Protocol):
@@ -67,7 +78,7 @@ def land(request: Request, supervisor: Supervisor) -> Landing:
 
 
 def in_order(tx: Transaction, tasks: Sequence[Implementation]) -> list[Implementation]:
-    """Predecessors first, and otherwise as they are given."""
+    """Predecessors and children first, and otherwise as they are given."""
     given = {task.id: task for task in tasks}
     ordered: dict[int, None] = {}
     for task in tasks:
@@ -81,7 +92,7 @@ def _with_predecessors(tx: Transaction, id: int, known: dict[int, None]) -> list
     unseen = [id]
     while unseen:
         if (each := unseen.pop()) not in graph and each not in known:
-            graph[each] = dependencies.predecessors_of(tx, each)
+            graph[each] = dependencies.predecessors_of(tx, each) + families.children_ids(tx, [each])
             unseen += graph[each]
     return [each for each in TopologicalSorter(graph).static_order() if each not in known]
 
@@ -103,12 +114,16 @@ def _land(request: Request, supervisor: Supervisor, held: ExitStack) -> Landing:
     with ledger.reading() as tx:
         task = _landable(tx, request)
     repository = Git.in_git_folder(git_folder_of(task, location))
+    if task.parent_id and task.landed_at and not request.dispatch:  # its base may be pruned
+        commit = task.landed_commit
+        return history.already_on(task, commit) if commit else history.NOTHING
     base = Base(repository.directory, _base_of(task, request, repository, supervisor))
     turn = held.enter_context(_turn(base.journal, supervisor, base.branch))
     base.finish_move(repository._replace(locks=[turn]))
     with ledger.reading() as tx:  # much may have happened while we waited
         task = _landable(tx, request)
         map, predecessors = maps.of(tx, task), _predecessors(tx, task)
+        parent = families.base_owner(tx, task)
         is_approved = not request.dispatch or landings.was_sent_by_a_person(tx, task)
     if task.landed_commit and not request.dispatch:
         return _landed_before(repository, task, task.landed_commit)
@@ -132,13 +147,29 @@ def _land(request: Request, supervisor: Supervisor, held: ExitStack) -> Landing:
         protected=() if is_approved else _settings_folders(),
         if_protected=_how_to_approve(request, location),
     )
+    if parent:
+        _let_parent_follow(parent, turn, supervisor, held)
     journal = Journal.of_worktree(worktree)
     lock = held.enter_context(_turn(journal, supervisor, worktree))
+    Base(repository.directory, str(task.branch)).finish_killed_move()  # of a child of its own
     git = Git(worktree, [turn, lock, *supervisor.locks])
     bench = Workbench(git, task, journal)
     landing = Procedure(order, git, base, bench, supervisor).run()
     held.callback(bench.mark_reported)
     return landing
+
+
+def _let_parent_follow(
+    parent: Implementation, turn: int, supervisor: Supervisor, held: ExitStack
+) -> None:
+    if parent.landed_at and not parent.active:
+        message = f"its parent, implementation {parent.id}, has landed without it"
+        raise Blocked(message, _MERGE_IT_YOURSELF)
+    if parents.has_a_worktree(parent):
+        worktree = str(parent.worktree)
+        journal = Journal.of_worktree(worktree)
+        lock = held.enter_context(_turn(journal, supervisor, worktree))
+        held.enter_context(parents.following(Git(worktree, [turn, lock]), parent, journal))
 
 
 def no_check(ids: Sequence[int], location: Location) -> Problem:
@@ -167,6 +198,8 @@ def _base_of(task: Implementation, request: Request, git: Git, supervisor: Super
             remedy = f"leave --base out: {command('land', task.id)}"
             raise Blocked(f"its base is {task.base}, not {request.base}", remedy)
         return task.base
+    if task.parent_id:
+        raise Blocked(f"its parent's branch, {task.base}, is gone", _MERGE_IT_YOURSELF)
     base = request.base
     if not (base and history.tip_of(git, base)) or base == task.branch:
         wanted = base or task.base

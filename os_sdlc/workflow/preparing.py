@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import partial
 
 from os_sdlc.errors import Problem, as_problem
-from os_sdlc.ledger import dependencies, dispatches, implementations
+from os_sdlc.ledger import dependencies, dispatches, families, implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import (
     FAIL,
@@ -21,15 +21,17 @@ from os_sdlc.system.git import Git
 from os_sdlc.text import one_line
 from os_sdlc.workflow.kinds.job import Job, add_to_log
 from os_sdlc.workflow.turns import wait_for_turn
-from os_sdlc.worktrees import making, predecessors, readiness
+from os_sdlc.worktrees import making, parents, predecessors, readiness
 from os_sdlc.worktrees.checking import is_planned
+from os_sdlc.worktrees.landing.journal import Wait
 from os_sdlc.worktrees.provisional import clear_abandoned, provisional_worktree
 
 
 def prepare(job: Job) -> Outcome:
     preparation = _Preparation(job)
     try:
-        outcome = preparation.make() if is_planned(job.implementation) else preparation.run()
+        is_new = is_planned(job.implementation)
+        outcome = preparation.make() if is_new else preparation.renew()
     except (Problem, OSError) as error:
         problem = as_problem(error)
         again = job.ledger.location.command("resume", job.implementation.id)
@@ -53,6 +55,7 @@ class _Preparation:
         earlier = self._predecessors()
         unlanded = [each for each in earlier if not each.landed_at]
         work = [(each, commit) for each in unlanded if (commit := self._work_of(each))]
+        self._commit_parents_work()
         repository = str(task.repository)
         base = making.commit_at(repository, str(task.start_ref))
         planned = Place(task.directory, task.branch, repository, task.worktree, task.checkout)
@@ -73,6 +76,11 @@ class _Preparation:
                 job.store(partial(self._keep, place, start))
         return outcome
 
+    def renew(self) -> Outcome:
+        """A child that its parent takes up again may have lost its worktree to `release`."""
+        making.restore(self._task, self._job.ledger.location, self._warn)
+        return self.run()
+
     def run(self) -> Outcome:
         """Run the map's command. What a passed one printed is only in the log."""
         job = self._job
@@ -85,6 +93,16 @@ class _Preparation:
             if job.implementation.branch and job.implementation.worktree:
                 readiness.mark_prepared(job.implementation.worktree, script)
         return Outcome(PASS, detail="; ".join(self._warnings) or None)
+
+    def _commit_parents_work(self) -> None:
+        with self._job.ledger.reading() as tx:
+            parent = families.base_owner(tx, self._task)
+        if parent:
+            parents.commit_work_so_far(parent, self._wait_at(str(parent.branch)))
+
+    def _wait_at(self, place: str) -> Wait:
+        stopped = Problem("interrupted", "it was stopped while it waited", "run it again")
+        return wait_for_turn(self._job, place, stopped)
 
     def _furnish(self, git: Git, repository: str) -> None:
         for warning in making.furnish(git, making.source_of(self._task, repository)):
@@ -123,8 +141,7 @@ class _Preparation:
             return None
         try:
             predecessor = predecessor._replace(repository=self._task.repository)
-            stopped = Problem("interrupted", "it was stopped while it waited", "run it again")
-            wait = wait_for_turn(self._job, f"the worktree of implementation {id}", stopped)
+            wait = self._wait_at(f"the worktree of implementation {id}")
             return predecessors.committed_work(predecessor, wait)
         except Problem as problem:
             message = f"the work of implementation {id} can't be merged: {problem.message}"

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem, as_problem
-from os_sdlc.ledger import events, implementations, leftovers
+from os_sdlc.ledger import events, families, implementations, leftovers
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Implementation, Source
 from os_sdlc.system.git import Git
@@ -44,12 +44,13 @@ class Pruner(NamedTuple):
             old = [each for each in finished if (each.finished_at or self.now) <= logs_before]
             logs = _logs(tx, {each.id for each in old})
         results = []
-        for task in finished:
+        # Children go first, since their parent's branch is what shows that they have landed.
+        for task in sorted(finished, key=lambda each: -each.id if each.parent_id else 0):
             pruned = self._prune_work(task)._replace(logs=tuple(logs.get(task.id, ())))
             for log in () if self.dry_run else pruned.logs:
                 discard(log)
             results += [pruned] if pruned != Pruned(task.id) else []
-        return results
+        return sorted(results)
 
     def _prune_work(self, task: Implementation) -> Pruned:
         pruned, git = Pruned(task.id), Git(task.repository or self.ledger.location.root)
@@ -61,7 +62,7 @@ class Pruner(NamedTuple):
             with Journal.of_worktree(task.worktree).held(_busy) if has_journal else nullcontext():
                 tip = history.tip_of(git, task.branch)
                 if tip or present:
-                    _require_landed(git, task, tip)
+                    _require_landed(git, self._with_its_base_today(git, task), tip)
                 if present:
                     self._release(task)
                     pruned = pruned._replace(worktree=task.worktree)
@@ -73,6 +74,13 @@ class Pruner(NamedTuple):
         except (Problem, OSError) as error:
             return pruned._replace(kept=as_problem(error).message)
         return pruned
+
+    def _with_its_base_today(self, git: Git, task: Implementation) -> Implementation:
+        """Once its parent's branch is pruned, a child's work is on the parent's base."""
+        with self.ledger.reading() as tx:
+            bases = [each.base for each in (task, *families.ancestors(tx, task)) if each.base]
+        left = (base for base in bases if history.tip_of(git, base))
+        return task._replace(base=next(left, task.base)) if task.parent_id else task
 
     def _release(self, task: Implementation) -> None:
         if obstacles := releasing.obstacles_to(self.ledger, task, self.now):
@@ -87,7 +95,9 @@ class Pruner(NamedTuple):
             if each.branch == branch and not is_its_own:
                 raise _Kept(f"{branch} is checked out in {each.path}")
         with self.ledger.reading() as tx:
-            if needing := leftovers.needing_branch_of(tx, task):
+            # A child that has not landed by now never will.
+            below = families.descendants(tx, [task.id])
+            if needing := [id for id in leftovers.needing_branch_of(tx, task) if id not in below]:
                 raise _Kept(f"implementation {needing[0]} has not landed, and needs {branch}")
         if self.dry_run:
             return

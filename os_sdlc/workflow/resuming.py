@@ -1,5 +1,6 @@
 """Taking an implementation up again: at a node, or from a late handoff."""
 
+import os
 from datetime import datetime
 from typing import NamedTuple
 
@@ -55,16 +56,16 @@ def check_resumable(
     command, id = tx.location.command, implementation.id
     caller.may_steer(id, "resume")
     is_complete = implementation.state == ImplementationState.COMPLETE
-    if implementation.landed_commit or (is_complete and not request.at):
+    # A child that was stopped just after its landing must still complete, for its parent's sake.
+    is_over = implementation.landed_commit and (is_complete or not implementation.parent_id)
+    if is_over or (is_complete and not request.at):
         raise _already_complete(tx, implementation)
     for parent in families.ancestors(tx, implementation):
         if parent.state == ImplementationState.COMPLETE:
             message = (
                 f"implementation {id} is a part of implementation {parent.id}, which is complete"
             )
-            raise Problem(
-                "cannot_resume", message, "begin a new one; see how: os-sdlc start --help"
-            )
+            raise Problem("cannot_resume", message, _BEGIN_ANOTHER)
     for dispatch in dispatches.open_in(tx, implementation):
         if dispatch.started_at:
             message = f"implementation {id} is at work on dispatch {dispatch.id}"
@@ -151,9 +152,11 @@ def _needs_preparing(tx: Transaction, implementation: Implementation, map: Map) 
     if is_planned(implementation):
         return True
     worktree = tx.location.is_home_of(implementation) and implementation.worktree
-    if not (map.prepare and implementation.branch and worktree):
+    if not (implementation.branch and worktree):
         return False
-    return not is_prepared(worktree, map.prepare)
+    if not os.path.exists(worktree):
+        return True
+    return bool(map.prepare and not is_prepared(worktree, map.prepare))
 
 
 def _prepare_before_going_on(

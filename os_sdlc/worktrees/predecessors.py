@@ -7,10 +7,10 @@ from os_sdlc.model import Implementation
 from os_sdlc.system.git import Git, GitFailed
 from os_sdlc.text import one_line, quoted
 from os_sdlc.worktrees.checking import is_connected
-from os_sdlc.worktrees.committing import STRATEGY, commit_work, with_identity
+from os_sdlc.worktrees.committing import STRATEGY, with_identity
 from os_sdlc.worktrees.landing.history import tip_of
 from os_sdlc.worktrees.landing.journal import Journal, Wait
-from os_sdlc.worktrees.landing.workbench import Doing, Phase, Workbench
+from os_sdlc.worktrees.landing.workbench import Workbench
 
 
 def committed_work(task: Implementation, wait: Wait) -> str:
@@ -26,12 +26,7 @@ def committed_work(task: Implementation, wait: Wait) -> str:
         raise Problem("no_directory", f"{worktree} is no longer a git worktree", aside)
     journal = Journal.of_worktree(worktree)
     with journal.held(wait) as lock:
-        workbench = Workbench(Git(worktree, [lock]), task, journal)
-        workbench.clear_up(was_killed=True)
-        with workbench.phase(Phase(Doing.COMMIT)):
-            commit = commit_work(worktree, task.task.strip().splitlines()[0], branch)
-        workbench.finish()
-        return commit
+        return Workbench(Git(worktree, [lock]), task, journal).commit_work()
 
 
 def merge(git: Git, predecessor: Implementation, commit: str, if_conflict: str) -> None:

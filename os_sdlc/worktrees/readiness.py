@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 
 from os_sdlc.system.checkouts import git_folder
+from os_sdlc.system.locks import discard
 
 
 def mark_furnished(worktree: str) -> None:
@@ -17,6 +18,10 @@ def is_furnished(worktree: str) -> bool:
 def mark_prepared(worktree: str, command: str) -> None:
     with open(_record(worktree, "prepared"), "wb") as file:
         file.write(os.fsencode(command))
+
+
+def mark_unprepared(worktree: str) -> None:
+    discard(_record(worktree, "prepared"))
 
 
 def is_prepared(worktree: str, command: str) -> bool:

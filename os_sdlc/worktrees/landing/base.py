@@ -87,6 +87,16 @@ class Base:
         self._end(move)
         return has_moved
 
+    def finish_killed_move(self) -> None:
+        """Unless someone has the turn, who then does it."""
+
+        def do_not_wait(*_: object) -> None:
+            raise Stopped
+
+        if self.journal.read(_MOVE):
+            with suppress(Stopped), self.journal.held(do_not_wait) as turn:
+                self.finish_move(Git.in_git_folder(self._common)._replace(locks=[turn]))
+
     def _catch_up(self, git: Git, move: Move, lock: IndexLock) -> None:
         # If this fails, the lock stays: a commit from the old index would undo the landing.
         try:
@@ -139,13 +149,7 @@ def _refuse_to_overwrite(git: Git, move: Move, changes: Sequence[Difference]) ->
 
 def finish_killed_moves(common_git_folder: str) -> None:
     """For each base of the repository on which nobody is landing now."""
-
-    def do_not_wait(*_: object) -> None:
-        raise Stopped
-
     journals = os.path.join(common_git_folder, _JOURNALS)
     for name in os.listdir(journals) if os.path.isdir(journals) else ():
         if entry := Journal(os.path.join(journals, name)).read(_MOVE):
-            base = Base(common_git_folder, Move(*entry).branch)
-            with suppress(Stopped), base.journal.held(do_not_wait) as turn:
-                base.finish_move(Git.in_git_folder(common_git_folder)._replace(locks=[turn]))
+            Base(common_git_folder, Move(*entry).branch).finish_killed_move()

@@ -15,6 +15,7 @@ from os_sdlc.worktrees import byproducts, submodules
 from os_sdlc.worktrees.committing import (
     Change,
     changes_in,
+    commit_work,
     is_merging,
     on_a_copy_of_the_index,
     stage,
@@ -33,6 +34,7 @@ class Doing(StrEnum):
     MERGE = auto()
     CHECK = auto()  # from here on, the branch is at the commit that would land
     MOVE = auto()
+    FOLLOW = auto()  # a child is landing on its branch
 
 
 class Phase(NamedTuple):
@@ -57,6 +59,15 @@ class Workbench:
     def finish(self) -> None:
         self.journal.drop(_PHASE)
 
+    def commit_work(self) -> str:
+        """For others to build on. Return the commit that holds all the work."""
+        self.clear_up(was_killed=True)
+        subject = self._task.task.strip().splitlines()[0]
+        with self.phase(Phase(Doing.COMMIT)):
+            commit = commit_work(self._git.directory, subject, self._task.branch)
+        self.finish()
+        return commit
+
     def clear_up(self, *, was_killed: bool) -> None:
         """Undo what is half done, so that the worktree holds only the task's work."""
         if not (entry := self.journal.read(_PHASE)):
@@ -67,13 +78,13 @@ class Workbench:
         def is_leftover(path: str) -> bool:
             return _changed_at(worktree, path) <= ended_at
 
-        if was_killed:
+        if was_killed and phase.doing != Doing.FOLLOW:  # then the locks are the base's to lift
             remove_dead_locks(filter(is_leftover, self._git_locks()))
             self._close_committed_merge()
         # A merge that got as far as MERGE_HEAD is whole, and stays open to be finished.
         if phase.doing in (Doing.MERGE, Doing.CHECK) and not is_merging(worktree):
             self.set_aside(is_leftover)
-        if phase.doing == Doing.MERGE:
+        if phase.doing in (Doing.MERGE, Doing.FOLLOW):
             self.update_submodules()
         if phase.doing in (Doing.CHECK, Doing.MOVE):
             self._take_back_landing_commit(phase)

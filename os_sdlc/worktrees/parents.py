@@ -1,0 +1,69 @@
+"""A parent's worktree, while children start from its branch and land on it.
+
+Locks are taken in one order: the turn at the branch, the parent's worktree, then the child's.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from os_sdlc.errors import Problem
+from os_sdlc.model import Implementation
+from os_sdlc.system import checkouts
+from os_sdlc.system.git import Git, GitFailed
+from os_sdlc.worktrees import readiness
+from os_sdlc.worktrees.checking import is_connected
+from os_sdlc.worktrees.landing import history
+from os_sdlc.worktrees.landing.base import Base
+from os_sdlc.worktrees.landing.journal import Journal, Wait
+from os_sdlc.worktrees.landing.workbench import Doing, Phase, Workbench
+
+
+def has_a_worktree(parent: Implementation) -> bool:
+    """If it was released, the branch holds all that there is."""
+    top = parent.worktree
+    return bool(top and os.path.isdir(top) and is_connected(top, parent.repository))
+
+
+def commit_work_so_far(parent: Implementation, wait: Wait) -> None:
+    """In the branch's turn: while a landing moves it, its worktree looks like the undoing of that.
+
+    A turn can be as long as a check, so it is not waited for if there is nothing to commit.
+    """
+    worktree, branch = str(parent.worktree), str(parent.branch)
+    if not has_a_worktree(parent):
+        return
+    git = Git(worktree)
+    with suppress(GitFailed):  # a landing may be writing the files that it reads
+        if not history.has_uncommitted_work(git, parent, f"refs/heads/{branch}"):
+            return
+    base, journal = (
+        Base(checkouts.common_git_folder(worktree), branch),
+        Journal.of_worktree(worktree),
+    )
+    with base.journal.held(wait) as turn, journal.held(wait) as lock:
+        git = git._replace(locks=[turn, lock])
+        base.finish_move(git)
+        _commit(Workbench(git, parent, journal), parent)
+
+
+@contextmanager
+def following(git: Git, parent: Implementation, journal: Journal) -> Iterator[None]:
+    """For a child's landing, which holds the branch's turn and the parent's journal."""
+    bench = Workbench(git, parent, journal)
+    _commit(bench, parent)
+    readiness.mark_unprepared(git.directory)
+    try:
+        with bench.phase(Phase(Doing.FOLLOW)):
+            yield
+    finally:
+        with suppress(Problem, OSError):  # whoever commits there next tries again, and says why
+            bench.clear_up(was_killed=False)
+
+
+def _commit(bench: Workbench, parent: Implementation) -> None:
+    try:
+        bench.commit_work()
+    except Problem as problem:
+        message = f"the work of its parent, {parent.id}, can't be committed: {problem.message}"
+        raise Problem(problem.code, message, problem.remedy) from None
