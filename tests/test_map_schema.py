@@ -7,7 +7,7 @@ import yaml
 from jsonschema import Draft7Validator
 
 from os_sdlc.hosts.registry import BUILT_IN
-from os_sdlc.mapfile import library, loading, nodes
+from os_sdlc.mapfile import library, loading, nesting, nodes
 from os_sdlc.mapfile.mistakes import InvalidMap
 from os_sdlc.model import MAX_MINUTES
 from os_sdlc.workflow.kinds import KINDS
@@ -110,7 +110,7 @@ def test_both_know_the_same_keys():
 
 def test_both_know_the_same_limits():
     assert SCHEMA["properties"]["version"]["maximum"] == loading.VERSION
-    assert SCHEMA["properties"]["nodes"]["maxProperties"] == loading.MAX_NODES
+    assert SCHEMA["properties"]["nodes"]["maxProperties"] == nesting.MAX_NODES
     assert DEFINITIONS["host"]["anyOf"][0]["enum"] == [*BUILT_IN, None]
 
 

@@ -9,8 +9,8 @@ from os_sdlc.api.planning import Planner
 from os_sdlc.api.requests import StartOptions
 from os_sdlc.backlog.entries import Entry
 from os_sdlc.errors import Problem
-from os_sdlc.mapfile.loading import Template
 from os_sdlc.mapfile.mistakes import Mistakes
+from os_sdlc.mapfile.template import Template
 from os_sdlc.model import Map
 
 

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from os_sdlc.api.context import Context
-from os_sdlc.api.maps import named_maps
+from os_sdlc.api.maps import named_maps, template_of
 from os_sdlc.api.replies import Health
 from os_sdlc.errors import Problem
 from os_sdlc.hosts import doctor as checks
 from os_sdlc.hosts.parts import OK, PROBLEM, WARNING, Finding
 from os_sdlc.ledger import implementations, maps
 from os_sdlc.model import Node
-from os_sdlc.workflow.map_loading import load
 
 
 def doctor(context: Context) -> Health:
@@ -19,7 +18,7 @@ def doctor(context: Context) -> Health:
     try:
         with context.opened() as (ledger, _), ledger.transaction() as tx:
             active = implementations.active(tx)
-            nodes += [node for each in active for node in maps.of(tx, each).nodes.values()]
+            nodes += [node for each in active for node in maps.of(tx, each).all_nodes]
         findings = [Finding("ledger", OK, f"{location}, {len(active)} active")]
     except Problem as problem:
         status = WARNING if problem.code == "no_ledger" else PROBLEM
@@ -36,6 +35,6 @@ def doctor(context: Context) -> Health:
 
 
 def _nodes_of_named_maps(context: Context) -> Iterator[Node]:
-    for path in named_maps(context).values():
+    for name in named_maps(context):
         with suppress(Problem):  # `validate` is the one to explain that
-            yield from load(str(path)).map.nodes.values()
+            yield from template_of(context, name).map.all_nodes

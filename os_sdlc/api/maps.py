@@ -10,7 +10,7 @@ from os_sdlc.errors import Problem, instead_of
 from os_sdlc.ledger.folders import FOLDER
 from os_sdlc.ledger.location import locate
 from os_sdlc.mapfile import library
-from os_sdlc.mapfile.loading import Template
+from os_sdlc.mapfile.template import Template
 from os_sdlc.model import Json
 from os_sdlc.workflow.map_loading import load
 
@@ -29,8 +29,13 @@ def _find(context: Context, wanted: str) -> str:
     return library.find(wanted, _folders(context), context.path(wanted))
 
 
+def template_of(context: Context, wanted: str) -> Template:
+    """The map as it is written. Nobody is told of its warnings."""
+    return load(_find(context, wanted), _folders(context))
+
+
 def load_map(context: Context, wanted: str, vars: Mapping[str, str]) -> Template:
-    template = load(_find(context, wanted), _folders(context)).with_vars(vars)
+    template = template_of(context, wanted).with_vars(vars)
     if wanted in named_maps(context):
         template = template.loaded_by(wanted)
     for warning in template.warnings:
@@ -60,6 +65,7 @@ def validate(context: Context, wanted: str) -> Json:
         **template.map.as_json(),
         "prepare": template.map.prepare,
         "vars": template.vars,
+        "submaps": {node: each.path for node, each in template.submaps.items()},
         "warnings": [each._asdict() for each in template.warnings],
     }
 
@@ -67,7 +73,7 @@ def validate(context: Context, wanted: str) -> Json:
 def graph(context: Context, wanted: str, language: str) -> Json:
     from os_sdlc.views.drawings import diagrams, outline, text_drawing
 
-    map = load(_find(context, wanted), _folders(context)).map
+    map = template_of(context, wanted).map
     draw = {"text": text_drawing.draw, "mermaid": diagrams.mermaid, "dot": diagrams.dot}[language]
     return {**outline.as_json(map), "format": language, "drawing": draw(map)}
 

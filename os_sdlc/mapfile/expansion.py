@@ -1,7 +1,7 @@
 """Replacing `${vars}`, within a limit that is checked before the memory is spent."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
 from os_sdlc.errors import Problem
@@ -29,23 +29,33 @@ def filled(node: Node, values: Mapping[str, str]) -> Node:
     return node._replace(text=fill(node.text), agent=agent, model=model, effort=effort)
 
 
-def measured(path: str, nodes: Iterable[Placed], values: Mapping[str, str]) -> Iterable[Placed]:
-    """Pass the nodes on one by one, and stop at the one that would take the map over the limit."""
-    growth = {name: _size(value) - _size(f"${{{name}}}") for name, value in values.items()}
-    total = 0
-    for each in nodes:
-        size = sum(
-            _size(text) + sum(growth.get(found[1], 0) for found in REFERENCE.finditer(text))
-            for text in texts_of(each.node)
-        )
-        total += size
-        if each.text_is_script and size > MAX_COMMAND_BYTES:
-            what = f"with its vars, the command of '{each.node.name}'"
-            raise _too_large(f"{path}:{each.line}: {what}", MAX_COMMAND_BYTES)
-        if total > MAX_EXPANDED_BYTES:
-            what = "with its vars and prompt files, the map"
-            raise _too_large(f"{path}:{each.line}: {what}", MAX_EXPANDED_BYTES)
-        yield each
+class Expansion:
+    """How large a map will be, once these values are in place."""
+
+    def __init__(self, path: str, values: Mapping[str, str]) -> None:
+        self.total = 0
+        self._path = path
+        self._growth = {name: _size(it) - _size(f"${{{name}}}") for name, it in values.items()}
+
+    def measured(self, nodes: Iterable[Placed]) -> Iterator[Placed]:
+        """Pass the nodes on one by one, and stop at the one that would go over the limit."""
+        for each in nodes:
+            settings = (setting.text for setting in (each.settings or {}).values())
+            size = sum(map(self._size_of, (*texts_of(each.node), *settings)))
+            if each.text_is_script and size > MAX_COMMAND_BYTES:
+                what = f"with its vars, the command of '{each.node.name}'"
+                raise _too_large(f"{self._path}:{each.line}: {what}", MAX_COMMAND_BYTES)
+            self.add(size, each.line)
+            yield each
+
+    def add(self, size: int, line: int) -> None:
+        self.total += size
+        if self.total > MAX_EXPANDED_BYTES:
+            what = "with its vars, prompt files and sub-maps, the map"
+            raise _too_large(f"{self._path}:{line}: {what}", MAX_EXPANDED_BYTES)
+
+    def _size_of(self, text: str) -> int:
+        return _size(text) + sum(self._growth.get(it[1], 0) for it in REFERENCE.finditer(text))
 
 
 def _size(text: str) -> int:

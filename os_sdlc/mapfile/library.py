@@ -1,5 +1,6 @@
 """Finding a map by its path or its name."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -21,7 +22,7 @@ def find(wanted: str, folders: Iterable[Path], as_a_path: str) -> str:
     names = named_maps(folders)
     if wanted in names:
         return str(names[wanted])
-    if "/" in wanted or Path(as_a_path).is_file():
+    if "/" in wanted or os.path.isfile(as_a_path):
         return as_a_path
     remedy = f"give a map's path, or use {instead_of(Path(wanted).stem, names)}"
     raise Problem("unknown_map", f"there is no map '{wanted}'", remedy)

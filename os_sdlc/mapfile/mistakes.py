@@ -9,6 +9,7 @@ class Mistake(NamedTuple):
     line: int
     message: str
     remedy: str
+    file: str = ""  # set if it is in a sub-map
 
 
 class MapWarning(NamedTuple):
@@ -26,18 +27,21 @@ class MapWarning(NamedTuple):
 class InvalidMap(Problem):
     def __init__(self, path: str, mistakes: list[Mistake]) -> None:
         self.path = path
-        self.mistakes = sorted(set(mistakes))
-        message = "\n".join(f"{path}:{each.line}: {each.message}" for each in self.mistakes)
+        self.mistakes = sorted(set(mistakes), key=lambda each: (each.file, each))
+        message = "\n".join(map(self.in_words, self.mistakes))
         super().__init__("invalid_map", message, "\n".join(each.remedy for each in self.mistakes))
 
+    def in_words(self, mistake: Mistake) -> str:
+        return f"{mistake.file or self.path}:{mistake.line}: {mistake.message}"
+
     def __str__(self) -> str:
-        return "\n".join(
-            f"{self.path}:{line}: {message}\n  fix: {remedy}"
-            for line, message, remedy in self.mistakes
-        )
+        return "\n".join(f"{self.in_words(each)}\n  fix: {each.remedy}" for each in self.mistakes)
 
     def as_json(self) -> dict[str, object]:
-        problems = [{"file": self.path, **each._asdict()} for each in self.mistakes]
+        problems = [
+            {"file": file or self.path, "line": line, "message": message, "remedy": remedy}
+            for line, message, remedy, file in self.mistakes
+        ]
         return {**super().as_json(), "problems": problems}
 
 
@@ -49,6 +53,10 @@ class Mistakes:
 
     def add(self, line: int, message: str, remedy: str) -> None:
         self._found.append(Mistake(line, message, remedy))
+
+    def include(self, inner: InvalidMap) -> None:
+        """Take on the mistakes of a sub-map."""
+        self._found += (each._replace(file=each.file or inner.path) for each in inner.mistakes)
 
     def warn(self, line: int, message: str, remedy: str) -> None:
         self.warnings.add(MapWarning(self.path, line, message, remedy))

@@ -35,7 +35,7 @@ class Syntax(Protocol):
     def read(self, node: Node, fields: Fields, defaults: "Defaults") -> Node: ...
     def text_key(self, fields: Fields) -> str: ...
     def branches(self, node: Node, fields: Fields) -> Iterable[tuple[str, Fields]]: ...
-    def submap(self, node: Node) -> tuple[str, Mapping[str, str]] | None: ...
+    def settings(self, fields: Fields) -> Fields | None: ...
     def check(self, node: Node, map: Map, report: Report) -> None: ...
 
 
@@ -74,6 +74,13 @@ class Defaults(NamedTuple):
         )
 
 
+class Setting(NamedTuple):
+    """The value that a node gives to a var of its sub-map."""
+
+    text: str
+    line: int
+
+
 class Placed(NamedTuple):
     """A node, and where it was written."""
 
@@ -83,6 +90,7 @@ class Placed(NamedTuple):
     key_lines: dict[str, int]
     text_key: str  # the key that gave the node its text
     text_is_script: bool
+    settings: Mapping[str, Setting] | None = None  # None unless its text names a sub-map
 
     def line_of(self, key: str) -> int:
         return self.key_lines.get(key, self.line)
@@ -99,11 +107,18 @@ def read_node(
     node = Node(name, kind.name, edges, "", defaults.deadline_minutes, defaults.max_visits)
     node = kind.read(node._replace(parent=parent), fields, defaults)
     key_lines = {key: fields.line_of(key) for key in fields.entries}
-    yield Placed(
-        node, fields.line, edge_lines, key_lines, kind.text_key(fields), kind.text_is_script
-    )
+    text_key, settings = kind.text_key(fields), _settings(kind.settings(fields))
+    yield Placed(node, fields.line, edge_lines, key_lines, text_key, kind.text_is_script, settings)
     for branch, its_fields in kind.branches(node, fields):
         yield from read_node(branch, its_fields, defaults, vocabulary, name)
+
+
+def _settings(written: Fields | None) -> dict[str, Setting] | None:
+    if written is None:
+        return None
+    return {
+        name: Setting(written.text(name) or "", written.line_of(name)) for name in written.entries
+    }
 
 
 def _kind(fields: Fields, kinds: Collection[Syntax], parent: str | None) -> Syntax:
@@ -113,6 +128,8 @@ def _kind(fields: Fields, kinds: Collection[Syntax], parent: str | None) -> Synt
     if parent and not kind.may_be_branch:
         message = f"{fields.what} can't be '{kind.name}': branches are agents or commands"
         fields.report(kind.name, message, "make it a node of its own")
+        # Its kind's other keys would each be reported too.
+        fields.entries = {key: it for key, it in fields.entries.items() if key not in kind.keys}
         return default
     if len(written) > 1:
         fields.what += f", which has '{kind.name}'"

@@ -21,6 +21,7 @@ _MOST_COMPARISONS = 200_000  # comparing names is slow, and a map may hold thous
 class TextChecker:
     def __init__(self, declared: Collection[str], mistakes: Mistakes) -> None:
         self._declared = {name.lower(): name for name in declared}
+        self._exact = declared
         self._mistakes = mistakes
         self._comparisons = 0
         # Aliases and vars can give a thousand nodes the same text.
@@ -42,10 +43,14 @@ class TextChecker:
         for key, text in zip(keys, texts_of(node), strict=True):
             for name in set(REFERENCE.findall(text)):
                 if _SHELL_MODIFIER.sub("", name) not in known:
-                    self._warn_if_near(placed, key, f"${{{name}}}", name)
+                    self._warn_if_near(placed, placed.line_of(key), f"${{{name}}}", name)
+        for setting in (placed.settings or {}).values():
+            for name in set(REFERENCE.findall(setting.text)):
+                if name not in self._exact:
+                    self._warn_if_near(placed, setting.line, f"${{{name}}}", name)
         bare = _BARE_NAME.findall(node.text) if placed.text_is_script else []
         for name in (set(bare) - known) & self._declared.keys():
-            self._warn_if_near(placed, placed.text_key, f"${name}", name)
+            self._warn_if_near(placed, placed.line_of(placed.text_key), f"${name}", name)
 
     def _refuse_command(self, placed: Placed, name: str) -> None:
         """The shell expands an unset `${name}` to an empty command, which passes."""
@@ -57,7 +62,7 @@ class TextChecker:
             remedy = f"write ${{{meant}}}, or {remedy}"
         self._mistakes.add(placed.line_of(placed.text_key), message, remedy)
 
-    def _warn_if_near(self, placed: Placed, key: str, written: str, name: str) -> None:
+    def _warn_if_near(self, placed: Placed, line: int, written: str, name: str) -> None:
         name = _SHELL_MODIFIER.sub("", name).strip()
         if name in os.environ or name.startswith("OS_SDLC_") or not (meant := self._meant(name)):
             return
@@ -65,7 +70,7 @@ class TextChecker:
         remedy = f"if you mean the var, write ${{{meant}}}"
         if written == f"${{{meant}}}":
             remedy = f"write out the value of {meant}: one var can't name another"
-        self._mistakes.warn(placed.line_of(key), message, remedy)
+        self._mistakes.warn(line, message, remedy)
 
     def _nearest(self, name: str) -> str | None:
         name = name.lower()

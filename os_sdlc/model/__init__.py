@@ -141,6 +141,12 @@ class Map(NamedTuple):
         """The nodes that an edge can lead to."""
         return [node for node in self.nodes.values() if not node.parent]
 
+    @property
+    def all_nodes(self) -> list[Node]:
+        """Its own, and those of its sub-maps."""
+        inner = (node for each in self.submaps.values() for node in each.all_nodes)
+        return [*self.nodes.values(), *inner]
+
     def as_json(self) -> Json:
         about = {"name": self.name, "description": self.description, "start": self.start}
         return {**about, "nodes": [node._asdict() for node in self.nodes.values()]}

@@ -6,10 +6,11 @@ from pathlib import Path
 from os_sdlc.hosts import registry
 from os_sdlc.mapfile import loading
 from os_sdlc.mapfile.nodes import Vocabulary
+from os_sdlc.mapfile.template import Template
 from os_sdlc.workflow.kinds import KINDS
 
 
-def load(path: str, map_folders: Collection[Path] = ()) -> loading.Template:
+def load(path: str, map_folders: Collection[Path] = ()) -> Template:
     written = [kind for kind in KINDS.values() if kind.keys]
     return loading.load(
         path, Vocabulary(written, registry.BUILT_IN, registry.is_known, map_folders)

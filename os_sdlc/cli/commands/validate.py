@@ -3,6 +3,7 @@
 from os_sdlc.api.client import Client
 from os_sdlc.cli.declaring import argument, command
 from os_sdlc.cli.output import report
+from os_sdlc.text import one_line
 from os_sdlc.views.wording import counted
 
 
@@ -17,4 +18,6 @@ def validate(client: Client, map: str, as_json: bool) -> None:
 
     found = validate(client.context, map)
     count = counted(sum(not node["parent"] for node in found["nodes"]), "node")
-    report(as_json, found, f"{found['path']} is valid: {count}, starting at {found['start']}.")
+    lines = [f"{found['path']} is valid: {count}, starting at {found['start']}."]
+    lines += [f"  {one_line(node)} follows {path}" for node, path in found["submaps"].items()]
+    report(as_json, found, "\n".join(lines))

@@ -37,10 +37,10 @@ def _paragraphs(map: Map) -> Iterator[tuple[str, str, str]]:
         start = ["start"] if node.name == map.start else []
         visits = f"up to {node.max_visits} visits" if node.max_visits > 1 else "one visit"
         yield "● ", "│   ", _heading(node, start, [visits])
-        yield from _work(node, "│   ")
+        yield from _work(map, node, "│   ")
         for branch in outline.branches_of(map, node):
             yield "║ ○ ", "║     ", _heading(branch, [], [])
-            yield from _work(branch, "║     ")
+            yield from _work(map, branch, "║     ")
         edges = outline.edges_from(node)
         for edge in edges:
             line, label = "╌" if edge.error else "─", one_line(edge.label)
@@ -58,6 +58,6 @@ def _heading(node: Node, before: list[str], after: list[str]) -> str:
     return f"{one_line(name)}  ({one_line(', '.join([*before, *facts, *after]))})"
 
 
-def _work(node: Node, margin: str) -> Iterator[tuple[str, str, str]]:
-    if sign := kind_of(node).sign:
-        yield f"{margin}{sign} ", f"{margin}  ", one_line(node.text, 200)
+def _work(map: Map, node: Node, margin: str) -> Iterator[tuple[str, str, str]]:
+    for sign, text in kind_of(node).details(node, map):
+        yield f"{margin}{sign} ", f"{margin}  ", one_line(text, 200)

@@ -1,6 +1,6 @@
 """What a kind of node says about itself. A kind overrides only what differs from this."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from os_sdlc.model import ERROR, Dispatch, Map, Node, Outcome, Worker
@@ -36,8 +36,8 @@ class Kind:
         """The full name of each node that is written inside this one, and its fields."""
         return ()
 
-    def submap(self, node: Node) -> tuple[str, Mapping[str, str]] | None:
-        """The map that its children follow, as it is written, and the vars that it sets there."""
+    def settings(self, fields: "Fields") -> "Fields | None":
+        """If its text names a map for its children to follow: the vars that it sets there."""
         return None
 
     def check(self, node: Node, map: Map, report: "Report") -> None:
@@ -100,6 +100,10 @@ class Kind:
 
     def caption(self, node: Node) -> str:
         return self.label
+
+    def details(self, node: Node, map: Map) -> list[tuple[str, str]]:
+        """The lines below it in a terminal, each after a sign."""
+        return [(self.sign, node.text)] if self.sign else []
 
 
 # The package fills this in. It is here so that a kind can ask about the nodes around it.

@@ -1,6 +1,6 @@
 """Work that children do on a map of their own: one child, or one for each task in a list."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from os_sdlc.errors import instead_of
@@ -39,7 +39,7 @@ class Submap(Kind):
     shape = ("[/", "/]", "shape=box3d")
 
     def read(self, node: Node, fields: "Fields", defaults: "Defaults") -> Node:
-        written = fields.mapping("set", f"the set of {fields.what}")
+        written = self.settings(fields)
         options = {
             "each": fields.required("each", "node for each") if "each" in fields else None,
             "worktree": bool(fields.flag("worktree")),
@@ -50,18 +50,15 @@ class Submap(Kind):
         name = fields.required("map", "map")
         return node._replace(text=name, options=options, deadline_minutes=minutes)
 
-    def submap(self, node: Node) -> tuple[str, Mapping[str, str]]:
-        return node.text, node.options["set"]
+    def settings(self, fields: "Fields") -> "Fields":
+        return fields.mapping("set", f"the set of {fields.what}")
 
     def check(self, node: Node, map: Map, report: "Report") -> None:
-        others = [each.name for each in map.nodes.values() if each is not node]
-        writers = [name for name in others if KINDS[map.nodes[name].kind].worker]
-        if (source := self.source(node)) and source not in writers:
-            message = f"each is '{source}', which is no other node that hands work off"
-            report("each", message, f"use {instead_of(source, writers)}")
+        if source := self.source(node):
+            self._check_source(source, node, map, report)
         if not (inner := map.submaps.get(node.name)):
             return
-        if self.gives_worktrees(node) and self._completes_without_landing(inner):
+        if self.gives_worktrees(node) and COMPLETE in _reached(inner, inner.start, unless=_lands):
             message = f"the map '{inner.name}' can complete without landing a child's worktree"
             remedy = "let only the pass edge of a `land` node lead to complete, as in ship"
             report("worktree", message, remedy)
@@ -70,14 +67,19 @@ class Submap(Kind):
             message = f"the map '{inner.name}' lands a worktree, and these children have none"
             report("map", message, "add `worktree: true`")
 
-    def _completes_without_landing(self, map: Map) -> bool:
-        reached = [map.start]
-        for name in reached:  # it grows as we go
-            if node := map.nodes.get(name):
-                landed = PASS if KINDS[node.kind].lands else None
-                targets = {target for verdict, target in node.edges.items() if verdict != landed}
-                reached += targets.difference(reached)
-        return COMPLETE in reached
+    def _check_source(self, source: str, node: Node, map: Map, report: "Report") -> None:
+        writers = [
+            name
+            for name, each in map.nodes.items()
+            if KINDS[each.kind].worker not in (None, Worker.CHILDREN)
+        ]
+        if source not in writers:
+            message = f"each is '{source}', which is no node that can hand off a list"
+            remedy = f"use {instead_of(source, writers)}" if writers else "add an agent before it"
+            report("each", message, remedy)
+        elif node.name not in _reached(map, map.nodes[source].stop):
+            message = f"each is '{source}', and no path leads from there to '{node.name}'"
+            report("each", message, "name a node that comes before it")
 
     def needs_worktree(self, node: Node, map: Map) -> bool:
         inner = map.submaps[node.name]
@@ -101,3 +103,24 @@ class Submap(Kind):
         each = source and f"for each task of {source}"
         own = self.gives_worktrees(node) and "in a worktree"
         return " ".join(str(part) for part in (self.label, node.text, each, own) if part)
+
+    def details(self, node: Node, map: Map) -> list[tuple[str, str]]:
+        steps = ", ".join(each.name for each in map.submaps[node.name].stops)
+        settings = (("=", f"{name}: {value}") for name, value in node.options["set"].items())
+        return [("▸", steps), *settings]
+
+
+def _lands(node: Node, verdict: str) -> bool:
+    return KINDS[node.kind].lands and verdict == PASS
+
+
+def _reached(
+    map: Map, start: str, unless: Callable[[Node, str], bool] = lambda node, verdict: False
+) -> list[str]:
+    """The nodes and the ends that edges lead to from `start`."""
+    reached = [start]
+    for name in reached:  # it grows as we go
+        if node := map.nodes.get(name):
+            targets = {to for verdict, to in node.edges.items() if not unless(node, verdict)}
+            reached += targets.difference(reached)
+    return reached
