@@ -118,9 +118,12 @@ def priorities(tx: Transaction) -> dict[int, int]:
     return {row[0]: row[1] for row in tx.rows(query)}
 
 
-def finished(tx: Transaction, limit: int | None) -> list[Implementation]:
+def finished(tx: Transaction, limit: int | None, *, children: bool = True) -> list[Implementation]:
     """The finished implementations, the latest first."""
-    query = f"{_SELECT} WHERE finished_at IS NOT NULL ORDER BY finished_at DESC, id DESC LIMIT :n"
+    query = f"""
+        {_SELECT} WHERE finished_at IS NOT NULL {"" if children else "AND parent_id IS NULL"}
+        ORDER BY finished_at DESC, id DESC LIMIT :n
+    """
     return _read(tx, tx.rows(query, n=limit or MAX_ID))
 
 

@@ -1,6 +1,6 @@
 """Steps and endings in words, for the rules and the front ends alike."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from os_sdlc.model import Action
 from os_sdlc.model.steps import Diffstat, EndedDispatch, Step, Why
@@ -50,6 +50,16 @@ def ids_in_words(ids: Sequence[int]) -> str:
 
 def implementations_in_words(ids: Sequence[int]) -> str:
     return f"implementation{'s' if len(ids) > 1 else ''} {ids_in_words(ids)}"
+
+
+def children_in_words(by_state: Mapping[str, int]) -> str:
+    """`3 of 8 children complete, 1 failed`."""
+    total = sum(by_state.values())
+    if total == 1:
+        [state] = by_state
+        return f"its child {'has' if state == 'failed' else 'is'} {state}"
+    short = (f"{by_state[state]} {state}" for state in ("failed", "cancelled") if state in by_state)
+    return ", ".join([f"{by_state.get('complete', 0)} of {total} children complete", *short])
 
 
 def size_of(diffstat: Diffstat) -> str:

@@ -21,6 +21,7 @@ from os_sdlc.model.rows import (
 from os_sdlc.model.steps import LandingState, Why
 from os_sdlc.workflow.accepting import acceptable
 from os_sdlc.workflow.choices import answer_commands, if_stranded
+from os_sdlc.workflow.going_on import resume_command
 from os_sdlc.workflow.reviewing import landing_of, review_of
 
 
@@ -32,7 +33,7 @@ def while_awaiting(
     tx: Transaction, implementation: Implementation, awaited: Sequence[Predecessor]
 ) -> tuple[str, Needs]:
     needs = _no_needs()
-    if stranded := if_stranded(tx.location, implementation.id, awaited):
+    if stranded := if_stranded(tx.location, implementation, awaited):
         needs["question"], needs["commands"] = stranded
     return Action.AWAIT_DEPENDENCIES, needs
 
@@ -69,7 +70,10 @@ def needs_of(
             "commands": answer_commands(tx.location, dispatch, node),
         }
     elif implementation.state == ImplementationState.FAILED:
-        needs["commands"] = [command("resume", implementation.id)]
+        resume = resume_command(tx, implementation)
+        needs["commands"] = [resume] if resume else []
+        if resume != command("resume", implementation.id):
+            return needs  # its parent no longer waits, so a late handoff would not reach it
     elif landing_of(tx.location, implementation) == LandingState.READY:
         return {**needs, "commands": review_of(tx, implementation).commands()}
     if needs["commands"] and failure:

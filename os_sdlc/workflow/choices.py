@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from os_sdlc.ledger.dependencies import Predecessor
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import ERROR, Dispatch, ImplementationState, Node
+from os_sdlc.model import ERROR, Dispatch, Implementation, ImplementationState, Node
 from os_sdlc.model.phrases import implementations_in_words
 from os_sdlc.text import one_line, quoted
 
@@ -16,11 +16,14 @@ def answer_commands(location: Location, question: Dispatch, node: Node) -> list[
 
 
 def if_stranded(
-    location: Location, implementation_id: int, awaited: Sequence[Predecessor]
+    location: Location, task: Implementation, awaited: Sequence[Predecessor]
 ) -> tuple[str, list[str]] | None:
-    """The question and the choices for a task that waits for one that won't complete by itself."""
+    """The question and the choices for a task that waits for one that won't complete by itself.
+
+    A child has none: its parent answers for the sibling that it waits for.
+    """
     ended = [each for each in awaited if each.state != ImplementationState.ACTIVE]
-    if not ended:
+    if not ended or task.parent_id:
         return None
     ids, states = [each.id for each in ended], {each.state for each in ended}
     them, were = ("them", "were") if len(ids) > 1 else ("that", "was")
@@ -31,7 +34,7 @@ def if_stranded(
         f"Resume {them}, or stop waiting?"
     )
     command = location.command
-    return question, [command("resume", *ids), command("resume", implementation_id, "--no-wait")]
+    return question, [command("resume", *ids), command("resume", task.id, "--no-wait")]
 
 
 def stop_commands(location: Location, dispatch: Dispatch, node: Node) -> list[str]:

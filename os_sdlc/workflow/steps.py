@@ -1,5 +1,6 @@
 """Steps: what the orchestrator is to do now."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import cast
@@ -18,11 +19,12 @@ from os_sdlc.model import (
     Reason,
     Worker,
 )
-from os_sdlc.model.phrases import implementations_in_words, why_in_words
+from os_sdlc.model.phrases import children_in_words, implementations_in_words, why_in_words
 from os_sdlc.model.steps import DispatchRef, Particulars, Step
 from os_sdlc.text import time_or_none, timestamp
 from os_sdlc.workflow.choices import answer_commands, if_stranded
 from os_sdlc.workflow.explaining import why
+from os_sdlc.workflow.going_on import resume_command
 from os_sdlc.workflow.kinds import only_waits
 from os_sdlc.workflow.reviewing import Review, review_of, why_not_landed
 from os_sdlc.workflow.scheduler import is_paused, waiting
@@ -68,7 +70,7 @@ def steps_of(tx: Transaction, implementation: Implementation, now: datetime) -> 
             found = [_paused_step(tx, implementation)]
     else:
         found = [_closing_step(tx, implementation)]
-    if stop_first := [each.id for each in recent if may_still_work(each)]:
+    if stop_first := [each.id for each in _with_those_below(tx, recent) if may_still_work(each)]:
         listed = ", ".join(map(str, stop_first))
         warning = f"First stop the agent of dispatch {listed}, if it runs: it may still be editing."
         for step in found:
@@ -76,6 +78,15 @@ def steps_of(tx: Transaction, implementation: Implementation, now: datetime) -> 
                 {"stop_first": stop_first, "instruction": f"{warning} {step['instruction']}"}
             )
     return found
+
+
+def _with_those_below(tx: Transaction, recent: list[Dispatch]) -> list[Dispatch]:
+    """Where a parent was cut off, so were the agents of its descendants."""
+    cut_off = [each for each in recent if each.worker == Worker.CHILDREN and each.reason]
+    children = [child.id for each in cut_off for child in families.children_of(tx, each)]
+    below = dispatches.of_latest_visits(tx, children + families.descendants(tx, children))
+    times = {each.settled_at for each in cut_off}
+    return recent + [each for each in below if each.settled_at in times]
 
 
 def may_still_work(dispatch: Dispatch) -> bool:
@@ -100,7 +111,7 @@ def waiting_step(
 ) -> Step:
     """It makes no query, since thousands may wait."""
     step = _bare_step(implementation, Action.AWAIT_DEPENDENCIES, awaited)
-    if not (stranded := if_stranded(tx.location, implementation.id, awaited)):
+    if not (stranded := if_stranded(tx.location, implementation, awaited)):
         others = implementations_in_words(step["waits_for"])
         return {**step, "instruction": f"It waits for {others}. There is nothing to do for it yet."}
     question, commands = stranded
@@ -208,18 +219,30 @@ def _open_step(
         }
         return _draft(tx, implementation, asking)
     if action == Action.AWAIT_CHILDREN:
-        children = [each.id for each in families.children_of(tx, dispatch)]
-        instruction = (
-            f"It waits for its children, {implementations_in_words(children)}. "
-            f"`{command('next-step', implementation.id)}` has their steps."
-        )
-        return {**step, "instruction": instruction, "children": children}
+        return _parents_step(tx, dispatch, step)
     wait = command("next-step", "--wait")
     prompted = dispatch.activity == Activity.NEEDS_RESPONSE
     doing = "It waits at a permission prompt: tell the person. " if prompted else ""
     if dispatch.resumes_at:
         doing = f"It waits for a usage limit to reset, until {timestamp(dispatch.resumes_at)}. "
     return {**step, "instruction": f"{doing}Its worker has started. To wait for it, run `{wait}`."}
+
+
+def _parents_step(tx: Transaction, dispatch: Dispatch, step: Step) -> Step:
+    children = families.children_of(tx, dispatch)
+    ids = [each.id for each in children]
+    so_far = children_in_words(Counter(each.state for each in children))
+    parts = [f"It waits for {implementations_in_words(ids)}: {so_far}."]
+    ended = (ImplementationState.FAILED, ImplementationState.CANCELLED)
+    if families.ready_to_join(tx, dispatch.id):
+        ask = tx.location.command("next-step", dispatch.implementation_id)
+        parts.append(f"No more can be done for them, so run `{ask}` again.")
+    else:
+        parts.append("It needs no agent itself, and goes on when they have ended.")
+        if stopped := [each.id for each in children if each.state in ended]:
+            resume = tx.location.command("resume", *stopped)
+            parts.append(f"Tell the person, who can go on meanwhile with `{resume}`.")
+    return {**step, "instruction": " ".join(parts), "children": ids}
 
 
 def _closing_step(tx: Transaction, implementation: Implementation) -> Step:
@@ -229,13 +252,9 @@ def _closing_step(tx: Transaction, implementation: Implementation) -> Step:
         f"Implementation {implementation.id} {verb[implementation.state]}.",
         why_in_words(deciding),
     ]
-    if implementation.state != ImplementationState.COMPLETE:
-        resume = tx.location.command("resume", implementation.id)
+    is_complete = implementation.state == ImplementationState.COMPLETE
+    if not is_complete and (resume := resume_command(tx, implementation)):
         parts.append(f"A person can go on with `{resume}`.")
-    if implementation.parent_id:
-        top = [*families.ancestors(tx, implementation)][-1].id
-        ask = tx.location.command("next-step", top)
-        parts.append(f"It is a part of implementation {top}: `{ask}` says what comes next.")
     step: Step = {
         **_bare_step(implementation, implementation.state),
         "instruction": " ".join(filter(None, parts)),

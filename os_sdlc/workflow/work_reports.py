@@ -57,6 +57,6 @@ def _offer(review: Review, work: WorkLocation) -> tuple[list[str], str]:
 
 def _about_dependents(step: Step, review: Review) -> str | None:
     ask = review.location.command("next-step")
-    if not step["dependents"]:
+    if not step["dependents"] or step["parent_id"]:  # a child's step points to its whole family
         return None
     return f"It comes before {implementations_in_words(step['dependents'])}: run `{ask}` again."

@@ -29,7 +29,7 @@ def waits_of(
         yield from filter(None, (_wait_of(tx, each, nodes.get(each.node)) for each in pending))
     elif awaited := waiting(tx, [task]).get(task.id):
         others = implementations_in_words([each.id for each in awaited])
-        question, commands = if_stranded(tx.location, task.id, awaited) or ("", [])
+        question, commands = if_stranded(tx.location, task, awaited) or ("", [])
         yield Wait(f"Waiting for {others}. {question}".strip(), commands=commands)
     elif not is_paused(tx, task):
         text = f"Waiting for a runner or an orchestrator to hand out {task.node}."

@@ -6,12 +6,12 @@ from typing import NamedTuple
 from os_sdlc.hosts.events import ReadyForNews
 from os_sdlc.ledger import bindings, dispatches
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Action, Source
+from os_sdlc.model import Action, ImplementationState, Source
 from os_sdlc.model.phrases import describe
 from os_sdlc.model.steps import Step
 from os_sdlc.workflow import steps
 from os_sdlc.workflow.explaining import outcome_line
-from os_sdlc.workflow.next_step import following
+from os_sdlc.workflow.next_step import family_has_news, following
 
 
 class News(NamedTuple):
@@ -45,11 +45,16 @@ def unheard_news(tx: Transaction, event: ReadyForNews, now: datetime) -> News | 
     ]
     news = news_of(tx, unheard, now)
     # A reply at a stop makes the orchestrator go on, so reply only if there is work for it.
-    if news and event.stopping and not any(map(_means_work, news.steps)):
+    if news and event.stopping and not any(_means_work(tx, step, now) for step in news.steps):
         return None
     return news
 
 
-def _means_work(step: Step) -> bool:
+def _means_work(tx: Transaction, step: Step, now: datetime) -> bool:
+    is_an_ended_child = (
+        step["parent_id"] and step["implementation_state"] != ImplementationState.ACTIVE
+    )
+    if is_an_ended_child or step["action"] == Action.AWAIT_CHILDREN:
+        return family_has_news(tx, step["implementation_id"], now)
     frees_others = step["action"] == Action.COMPLETE and bool(step["dependents"])
     return frees_others or step["action"] in steps.FOR_THE_ORCHESTRATOR
