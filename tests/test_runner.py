@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from os_sdlc.hosts.session import Report
 from tests.support.commands import DONE, held
 from tests.support.maps import SIMPLE
 from tests.support.programs import BIN, eventually, is_running, pid_in
@@ -194,20 +193,6 @@ def test_on_a_terminal_it_draws_what_runs(project):
     )
     assert finish(runner).status == 0
     os.close(ours)
-
-
-@pytest.mark.parametrize(
-    ("error", "exhausted"),
-    [
-        ("API Error: Request rejected (429)", True),
-        ("rate_limit_error", True),
-        ("You exceeded your current quota.", True),
-        ("FAILED tests/test_quota.py::test_x", False),
-        ("quota.py:429: AssertionError", False),
-    ],
-)
-def test_only_a_real_limit_stops_the_queue(error, exhausted):
-    assert Report(error=error).exhausted == exhausted
 
 
 def test_a_later_task_whose_host_is_missing_does_not_end_the_others(project, tmp_path):

@@ -11,10 +11,6 @@ from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.model import MAX_TEXT_BYTES, Cause, Json
 from os_sdlc.system.logs import HEAD_BYTES, TAIL_BYTES, gap
 
-_EXHAUSTED = (
-    r"(?i)(?<![\w./:-])(429|rate[ _-]limit(ed|_error|_exceeded)?|(insufficient_)?quota|usage limit"
-    r"|hit your .{0,20}limit|credit balance)(?![\w/]|\.\w)"
-)
 _LONGEST_LINE = 7 * MAX_TEXT_BYTES  # JSON can spell one byte with six
 _EARLIER_MESSAGES = 4
 
@@ -35,10 +31,6 @@ class Report(NamedTuple):
 
     def explained_by(self, diagnosis: Diagnosis) -> "Report":
         return self._replace(**diagnosis._asdict())
-
-    @property
-    def exhausted(self) -> bool:
-        return bool(re.search(_EXHAUSTED, self.error or ""))
 
 
 class Stdin(Protocol):
