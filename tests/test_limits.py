@@ -8,6 +8,7 @@ import pytest
 from os_sdlc import Client
 from os_sdlc.hosts import registry
 from os_sdlc.runner import lookout, loop
+from os_sdlc.runner.budget import Budget
 from tests.support.commands import DONE, held
 from tests.support.maps import SIMPLE
 from tests.support.nights import HOSTS, Night
@@ -22,8 +23,7 @@ LIMIT = "echo 'resets_at: 4102444800' >&2; exit 75"
 
 @pytest.fixture
 def night(project, monkeypatch):
-    for name, target in HOSTS.items():
-        monkeypatch.setitem(registry.BUILT_IN, name, target)
+    monkeypatch.setattr(registry, "_plug_ins", lambda: HOSTS)
     monkeypatch.setattr(loop, "TICK_SECONDS", 0.03)
     yield Night(project)
     registry.host_named.cache_clear()
@@ -58,7 +58,7 @@ def test_a_dispatch_waits_holding_no_job_and_goes_first_in_its_session(
         night.waits()
         night.ends(3)
         project.ok("tell", 1, "Mind the commas.")
-        project.ok("extend", 1, "--minutes", 10)
+        project.ok("extend", 1, 10)
         waiting = project.dispatch(1)
         assert (waiting["state"], waiting["activity"]) == ("running", "queued")
         assert night.minutes_between(1, "resumes_at", "deadline_at") == 40
@@ -273,9 +273,27 @@ def test_agents_share_the_budget_and_none_starts_once_it_is_spent(project, night
         echo 'cost: 1'; finish
     """
     summary = night.run(script, jobs=2, max_cost=3.5)
-    assert (project.root / "shares").read_text().split()[:2] == ["1.75", "1.75"]
+    # In whatever order they end, nobody starts on what is left beside another's share.
+    shares = sorted((project.root / "shares").read_text().split())
+    assert shares == ["0.5", "1.0", "1.75", "1.75"]
     assert states(summary) == [*["complete"] * 4, *["active"] * 4, "complete"]
     assert summary["stopped"] == "the budget of $3.50 was reached: $4.00 is spent"
+
+
+def test_the_next_agent_waits_for_a_share_that_is_worth_having():
+    budget = Budget(3.5)
+    budget.steps_at_once = 2
+    with budget.share(1) as slow:
+        with budget.share(1):
+            budget.charge(2, 1)
+        assert (slow, budget.has_a_share_left, budget.is_spent) == (1.75, False, False)
+        budget.charge(1, 1)
+    with budget.share(1) as third:
+        assert (third, budget.has_a_share_left) == (1, False)
+        budget.charge(3, 1)
+    assert budget.has_a_share_left
+    with budget.share(2) as each_branch:
+        assert each_branch == 0.25
 
 
 def test_a_wait_is_not_charged_twice_and_a_lone_task_has_the_whole_budget(project, night):

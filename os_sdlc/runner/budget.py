@@ -16,7 +16,7 @@ class Budget:
         self.cap = cap
         self.steps_at_once = 1  # how many are expected to share what is left
         self.stopped_an_agent = False
-        self._turn = threading.Lock()
+        self._turn = threading.RLock()
         self._reported: dict[int, float] = {}  # for each dispatch
         self._assumed = 0.0  # for the agents that were ended before they reported
         self._shares: list[float] = []  # of the steps that run
@@ -27,7 +27,12 @@ class Budget:
 
     @property
     def has_a_share_left(self) -> bool:
-        return self.cap is None or self._unshared(self.cap) >= _LEAST
+        """A crumb would only fail its agent, so that waits for what the running steps leave."""
+        if self.cap is None:
+            return True
+        with self._turn:
+            worth_starting = self._usual_cost() if self._shares else 0
+            return self._unshared(self.cap) >= max(worth_starting, _LEAST)
 
     @contextmanager
     def share(self, agents: int) -> Iterator[float | None]:
@@ -35,12 +40,15 @@ class Budget:
         if self.cap is None or not agents:
             yield None
             return
-        share = self._unshared(self.cap) / max(1, self.steps_at_once - len(self._shares))
-        self._shares.append(share)
+        with self._turn:
+            even = self._unshared(self.cap) / max(1, self.steps_at_once - len(self._shares))
+            share = max(even, min(self._usual_cost(), self.cap - self._spent()))
+            self._shares.append(share)
         try:
             yield max(share / agents, _LEAST)
         finally:
-            self._shares.remove(share)
+            with self._turn:
+                self._shares.remove(share)
 
     def charge(self, dispatch_id: int, total: float) -> None:
         """`total` includes what the dispatch had cost before it waited for a limit."""
@@ -63,6 +71,9 @@ class Budget:
     def _spent(self) -> float:
         with self._turn:
             return sum(self._reported.values()) + self._assumed
+
+    def _usual_cost(self) -> float:
+        return sum(self._reported.values()) / max(1, len(self._reported))
 
     def _unshared(self, cap: float) -> float:
         return max(0, cap - self._spent() - sum(self._shares))
