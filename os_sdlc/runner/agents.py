@@ -89,7 +89,10 @@ class AgentJob:
     def _prepare(self, tx: Transaction, before: Report | None) -> None:
         dispatch, location = self.dispatch, tx.location
         implementation = implementations.get(tx, dispatch.implementation_id)
-        session_id = dispatch.session_id if before else None
+        # Not the ledger's session: a hook also stores one that the host does not keep.
+        session_id = self._resumes = before.session_id if before else None
+        if before and not session_id:
+            limit_waits.begin_anew(tx, dispatch, self._launched_at)
         # The agent has OS_SDLC_DB, so its commands need no --db.
         if session_id:
             text = limit_waits.prompt_to_go_on(tx, dispatch, self._launched_at)
@@ -134,7 +137,8 @@ class AgentJob:
         if not (stored.resumes_at and self._exited_at):
             return stored
         kept, since = self._keeping.pop_all(), self._exited_at
-        return Waiting(stored, self._host, output.report, self._lock, kept, since, self._waited)
+        report = output.report._replace(session_id=output.report.session_id or self._resumes)
+        return Waiting(stored, self._host, report, self._lock, kept, since, self._waited)
 
     def _follow(
         self, ledger: Ledger, link: RecorderLink, interrupted: Callable[[], bool]

@@ -5,13 +5,13 @@ Throughout, its deadline is `resumes_at` plus the time that it has left. So `ext
 
 from datetime import datetime
 
-from os_sdlc.ledger import dispatches, events
+from os_sdlc.ledger import bindings, dispatches, events
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Activity, Cause, Dispatch, Source
 from os_sdlc.text import timestamp
 from os_sdlc.workflow.claims import restart_clock
 from os_sdlc.workflow.settling import agent_ended, keep_final_message
-from os_sdlc.workflow.telling import undelivered
+from os_sdlc.workflow.telling import mark_delivered, undelivered
 
 
 def wait_until(
@@ -37,6 +37,12 @@ def go_on(tx: Transaction, dispatch: Dispatch, now: datetime) -> Dispatch:
     detail = "again, after its wait for a usage limit"
     events.append(tx, dispatch, Activity.WORKING, Source.RUNNER, now, detail)
     return working
+
+
+def begin_anew(tx: Transaction, dispatch: Dispatch, now: datetime) -> None:
+    """With no session to resume, a new agent gets the brief. Let the hooks bind that one."""
+    bindings.save(tx, bindings.Binding(dispatch.id))
+    mark_delivered(tx, dispatch, "in its brief", Source.RUNNER, now)
 
 
 def give_up(
