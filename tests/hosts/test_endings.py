@@ -70,7 +70,12 @@ def hangs(host, id, prompt):
 def test_an_unsettled_end_fails_its_own_dispatch_and_is_relayed(
     project, stage, host, agent, background, cause
 ):
-    told = []
+    told, waited_for = [], []
+
+    def in_its_turn(host, id, prompt):
+        # Codex's `wait_agent` doesn't return for an end that the parent has already heard of.
+        eventually(lambda: waited_for or host == "claude" or agent is hangs)
+        yield from agent(host, id, prompt)
 
     def orchestrator(host, prompt):
         heard = yield launch(
@@ -83,6 +88,7 @@ def test_an_unsettled_end_fails_its_own_dispatch_and_is_relayed(
             else:
                 heard = yield Call("interrupt_agent", {"target": "dispatch_1"})
         elif background and "os-sdlc: " not in heard:
+            waited_for.append(1)
             heard = yield wait(host)
         told.append(heard)
 
@@ -92,7 +98,7 @@ def test_an_unsettled_end_fails_its_own_dispatch_and_is_relayed(
     project.ok("setup", host)
     project.begin(RESCUED)
     project.ok("subagent-start", project.begin(RESCUED))
-    stage.session(host, casting(orchestrator, agent))
+    stage.session(host, casting(orchestrator, in_its_turn))
     failed = project.dispatch(1)
     assert (failed["reason"], failed["settled_by"]) == ("stopped_without_settlement", "hook")
     assert cause in failed["detail"]
