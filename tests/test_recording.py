@@ -35,6 +35,8 @@ validate tour
 graph tour
 graph tour --format mermaid
 graph tour --format dot
+simulate tour
+simulate ship --verdict check=fail --verdict land=conflict
 init --map bugfix
 start 'Add CSV export' --map tour
 start 'Fix the cart' --map tour --worktree --set check=true

@@ -368,6 +368,19 @@ class Client:
 
         return init(self.context, map)
 
+    def simulate(
+        self,
+        map: Path,
+        *,
+        verdict: Mapping[str, str | Sequence[str]] | None = None,
+        vars: Mapping[str, str] | None = None,
+        briefs: bool = False,
+    ) -> replies.Walk:
+        """Walk a map, with each node giving its listed verdicts in turn. Nothing runs."""
+        from os_sdlc.api.simulate import simulate
+
+        return simulate(self.context, os.fspath(map), verdict or {}, vars or {}, briefs)
+
     def setup(self, host: str, *, user: bool = False, remove: bool = False) -> replies.SetUp:
         """Install a host's hooks, permissions, skill and agents."""
         from os_sdlc.api.setup import setup

@@ -13,6 +13,7 @@ from os_sdlc.model.rows import Stats as Stats
 from os_sdlc.model.steps import ChangedFile, Step
 from os_sdlc.model.steps import DispatchRef as DispatchRef
 from os_sdlc.model.steps import NextSteps as NextSteps
+from os_sdlc.model.walks import Walk as Walk
 
 
 class Standing(TypedDict):

@@ -36,7 +36,13 @@ def _complete(what: str, context: click.Context, _: object, typed: str) -> list[
         what, id = "answers", context.params["task"]
     db = context.params.get("db") or context.find_root().params.get("db")
     try:
-        found = [] if what == "files" else choices(terminal_client(db).context, what, id)
+        if what == "node verdicts":
+            from os_sdlc.api.simulate import verdict_choices
+
+            map = context.params.get("map") or next(iter(context.args), "")
+            found = verdict_choices(terminal_client(db).context, map)
+        else:
+            found = [] if what == "files" else choices(terminal_client(db).context, what, id)
     except Problem:
         return []
     items = [

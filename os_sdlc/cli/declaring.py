@@ -17,7 +17,7 @@ SECTIONS = {
     "For orchestrators, agents and hosts": (
         *("next-step", "subagent-start", "subagent-stop", "brief", "handoff", "hook", "gate"),
     ),
-    "Maps": ("init", "validate", "graph", "schema"),
+    "Maps": ("init", "validate", "graph", "simulate", "schema"),
     "Set up": ("setup", "doctor", "demo"),
 }
 

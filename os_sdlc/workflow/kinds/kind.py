@@ -92,6 +92,16 @@ class Kind:
         """Whether each of its children has a worktree, and lands on its parent's branch."""
         return False
 
+    # How it is simulated.
+
+    def rehearsed(self, node: Node) -> Node:
+        """The node without what needs a repository before its verdict is known."""
+        return node
+
+    def list_of(self, task: str) -> str:
+        """What its source would hand off, to list just this task."""
+        return ""
+
     # How it is drawn.
 
     label: str  # who or what does the work

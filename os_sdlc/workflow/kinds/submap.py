@@ -98,6 +98,12 @@ class Submap(Kind):
     def gives_worktrees(self, node: Node) -> bool:
         return bool(node.options["worktree"])
 
+    def rehearsed(self, node: Node) -> Node:
+        return node._replace(options={**node.options, "worktree": False})
+
+    def list_of(self, task: str) -> str:
+        return f"```tasks\n- {task}\n```"
+
     def caption(self, node: Node) -> str:
         source = self.source(node)
         each = source and f"for each task of {source}"
