@@ -5,7 +5,7 @@ import os
 import shlex
 import threading
 from collections.abc import Mapping, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from typing import NamedTuple
 
 from os_sdlc.api.context import Context
@@ -14,7 +14,7 @@ from os_sdlc.api.gate import signals_go_to
 from os_sdlc.api.hosts import require_known
 from os_sdlc.api.periods import length_of
 from os_sdlc.api.replies import Settled
-from os_sdlc.errors import WrongUsage, refuse_together
+from os_sdlc.errors import Problem, WrongUsage, refuse_together
 from os_sdlc.gates.supervision import steps_after
 from os_sdlc.hosts import registry
 from os_sdlc.ledger import dispatches
@@ -30,6 +30,7 @@ from os_sdlc.runner.step_runner import StepRunner
 from os_sdlc.runner.summary import summarise
 from os_sdlc.runner.suspending import suspendable
 from os_sdlc.workflow import callers
+from os_sdlc.workflow.joining import join_all
 from os_sdlc.workflow.settling import node_of
 from os_sdlc.workflow.sweep import TICK_SECONDS
 
@@ -81,7 +82,9 @@ def _run_one(context: Context, step_runner: StepRunner, dispatch_id: int) -> Set
         run_alone(step_runner, dispatch_id)
     with step_runner.ledger.reading() as tx:
         dispatch = dispatches.get(tx, dispatch_id)
-    return settled(context, dispatch, True, steps_after(step_runner.ledger, dispatch))
+    return settled(
+        context, dispatch, not dispatch.pending, steps_after(step_runner.ledger, dispatch)
+    )
 
 
 def _run_all(
@@ -92,6 +95,9 @@ def _run_all(
         running.until_none_can_move()
     context.observer.interrupted = step_runner.interrupted.is_set()
     seen = running.candidates.seen
+    if running.candidates.parents:  # an interruption may have ended the last child of one
+        with suppress(Problem):
+            join_all(ledger, ledger.now())
     return summarise(ledger, seen, running.why_stopped(), ledger.now(), context.directory)
 
 

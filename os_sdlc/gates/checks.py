@@ -7,9 +7,10 @@ from datetime import datetime
 from os_sdlc.errors import Problem
 from os_sdlc.gates.running import Audience, Gate
 from os_sdlc.gates.supervision import Watch, store_patiently
-from os_sdlc.ledger import gates
+from os_sdlc.ledger import dispatches, gates
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.gates import GateRecord
+from os_sdlc.workflow.kinds import only_waits
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
 
 
@@ -37,7 +38,7 @@ def run_check(gate: Gate, ledger: Ledger | None, audience: Audience) -> int:
 def wait_for(ledger: Ledger, ids: Sequence[int], checkout: str) -> list[GateRecord]:
     """Block until the named gates have ended; with none named, those now open in the checkout."""
     with ledger.reading() as tx:
-        ids = ids or [gate.id for gate in gates.unended_here(tx) if gate.checkout == checkout]
+        ids = ids or [gate.id for gate in gates.unended_here(tx) if _checks(tx, gate, checkout)]
     while True:
         with ledger.reading() as tx:
             found = [gates.get(tx, id) for id in ids]
@@ -45,3 +46,9 @@ def wait_for(ledger: Ledger, ids: Sequence[int], checkout: str) -> list[GateReco
             return found
         time.sleep(TICK_SECONDS)
         swept(ledger)
+
+
+def _checks(tx: Transaction, gate: GateRecord, checkout: str) -> bool:
+    """A wait is no check: an agent that blocked on it could be held for hours."""
+    is_a_wait = gate.dispatch_id and only_waits(dispatches.get(tx, gate.dispatch_id))
+    return gate.checkout == checkout and not is_a_wait

@@ -1,6 +1,7 @@
 """A gate that carries out a command's dispatch, and settles it."""
 
 import signal
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from datetime import datetime
@@ -10,7 +11,7 @@ from typing import TypeVar
 from os_sdlc.errors import Problem, as_problem
 from os_sdlc.gates.running import Audience, Gate, Result
 from os_sdlc.gates.supervision import Watch, environment_for, store_patiently
-from os_sdlc.ledger import dispatches, events, gates, handoffs, implementations, maps
+from os_sdlc.ledger import dispatches, events, families, gates, handoffs, implementations, maps
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import (
     FAIL,
@@ -24,7 +25,7 @@ from os_sdlc.model import (
     failure,
 )
 from os_sdlc.system import git
-from os_sdlc.system.processes import Command
+from os_sdlc.system.processes import POLL_SECONDS, Command
 from os_sdlc.text import one_line
 from os_sdlc.workflow import claims
 from os_sdlc.workflow.kinds import kind_of
@@ -71,7 +72,8 @@ class CommandJob:
         self.dispatch = dispatch
         self._in_line = self._kind.only_runs_script
         script = self.node.text
-        gate = Gate(self._command(script), script or self._kind.label, in_line=self._in_line)
+        text, needs_slot = script or self._kind.label, self._kind.needs_slot(self.node)
+        gate = Gate(self._command(script), text, in_line=self._in_line, needs_slot=needs_slot)
         self.gate = held.enter_context(closing(gate))
         self._entry = self.gate.entry = self.gate.register(tx, dispatch.id, task_id, now)
         self.dispatch = dispatch._replace(
@@ -84,12 +86,13 @@ class CommandJob:
     def run(
         self, ledger: Ledger, audience: Audience, interrupted: Callable[[], bool], *, sweeps: bool
     ) -> Dispatch:
-        """Carry out the work, and return the dispatch as it ended."""
+        """Carry out the work, and return the dispatch as it ended. A wait may not have ended."""
         self.ledger, self._audience, self._interrupted = ledger, audience, interrupted
         self._watch = Watch(ledger, self.dispatch, sweeps=sweeps)
-        return store_patiently(ledger, partial(self._settle, self._carry_out()))
+        outcome = self._carry_out()
+        return store_patiently(ledger, partial(self._settle, outcome) if outcome else self._leave)
 
-    def _carry_out(self) -> Outcome:
+    def _carry_out(self) -> Outcome | None:
         # A script's place is looked at later, when its slot has come.
         looks_now = not (self._kind.makes_worktree or self._kind.only_runs_script)
         if looks_now and (trouble := trouble_with_place(self.implementation, self.ledger.location)):
@@ -103,6 +106,15 @@ class CommandJob:
     @property
     def locks(self) -> list[int]:
         return self.gate.locks
+
+    @property
+    def exit_status(self) -> int | None:
+        return self._result.status if self._result else None
+
+    def rest(self, seconds: float, since: float) -> None:
+        # Not a timer, which would stop while the machine sleeps. The clock may also be set back.
+        while abs(time.time() - since) < seconds and not self.should_stop():
+            time.sleep(POLL_SECONDS)
 
     def say(self, news: str) -> None:
         self._audience.say(news)
@@ -120,21 +132,35 @@ class CommandJob:
         store_patiently(self.ledger, partial(self._leave_queue, what_comes, since))
 
     def run_script(
-        self, script: str, *, makes_byproducts: bool = False, locks: Sequence[int] = ()
+        self,
+        script: str,
+        *,
+        makes_byproducts: bool = False,
+        locks: Sequence[int] = (),
+        heading: str = "",
     ) -> Outcome:
         self._result = Result(None)
         if self._wait_for_slot(script):
             if trouble := trouble_with_place(self.implementation, self.ledger.location):
                 return not_started(self.dispatch, trouble)
             self._tested = git.inspect(self.gate.command.directory)
-            worktree = self.implementation.branch and self.implementation.worktree
-            with byproducts.noting(worktree) if worktree and makes_byproducts else nullcontext():
+            worktree = self._worktree() if makes_byproducts else None
+            with byproducts.noting(worktree) if worktree else nullcontext():
                 # A signal is passed on to the command, which may take its time over it.
                 self._result = self.gate.run(
-                    self._audience, lambda: self._interrupted() or self._watch.ended(), locks
+                    self._audience,
+                    lambda: self._interrupted() or self._watch.ended(),
+                    locks,
+                    heading,
                 )
         status = None if self.gate.signalled else self._result.status
         return outcome_of_status(status, self._report(self._result, self._tested))
+
+    def _worktree(self) -> str | None:
+        """The one of ours that the task works in: its own, or a parent's."""
+        with self.ledger.reading() as tx:
+            owner = families.worktree_owner(tx, self.implementation)
+        return owner.worktree if owner else None
 
     def _command(self, script: str) -> Command:
         environment = environment_for(self.implementation, self.dispatch)
@@ -178,6 +204,13 @@ class CommandJob:
         handoffs.set_tested(tx, dispatch.id, self._tested.commit, self._tested.dirty)
         if not settle(tx, dispatch, outcome, Source.RUNNER, now):
             keep_late(tx, dispatch, outcome.content or "", outcome.verdict, Source.RUNNER, now)
+        return dispatches.get(tx, dispatch.id)
+
+    def _leave(self, tx: Transaction, now: datetime) -> Dispatch:
+        dispatch = dispatches.lock(tx, self.dispatch.id)
+        gates.end_if_open(tx, self._entry.id, None, now)
+        if dispatch.lock_path == self.dispatch.lock_path:
+            claims.leave(tx, dispatch, "its gate was interrupted", Source.RUNNER, now)
         return dispatches.get(tx, dispatch.id)
 
     def _report(self, result: Result, tested: git.Checkout) -> str:

@@ -7,11 +7,11 @@ from typing import TypeVar
 
 from os_sdlc.gates.command_nodes import outcome_of_status
 from os_sdlc.gates.running import Audience, Gate
-from os_sdlc.gates.slots import is_inside_a_gate
 from os_sdlc.gates.supervision import store_patiently, task_environment
 from os_sdlc.ledger import gates
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Implementation, Outcome
+from os_sdlc.system.enclosing_gate import is_inside_a_gate
 from os_sdlc.system.processes import Command
 from os_sdlc.workflow import landing
 from os_sdlc.worktrees.landing.results import Blocked, Landing, Result

@@ -6,18 +6,20 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from os_sdlc.gates.slots import PARENT_VARIABLE, Ticket, gates_folder
+from os_sdlc.gates.slots import Ticket, gates_folder
 from os_sdlc.hosts import identity
 from os_sdlc.ledger import gates
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.gates import GateRecord
 from os_sdlc.ledger.location import Location, workplace
+from os_sdlc.model import MIB
+from os_sdlc.system.enclosing_gate import PARENT_VARIABLE
 from os_sdlc.system.locks import Lock
-from os_sdlc.system.logs import Log
+from os_sdlc.system.logs import TAIL_CHARACTERS, Log
 from os_sdlc.system.processes import STDERR, Command, Group, shell_status
 from os_sdlc.workflow import callers
 
-TAIL_CHARACTERS = 8000
+_KEPT_BYTES = MIB  # a log that goes on from command to command is begun anew beyond this
 _NAMED_AHEAD = 5
 
 
@@ -36,7 +38,9 @@ class Result(NamedTuple):
 class Gate:
     """Takes its place in line at once, and never waits for that. It is alive until `close`."""
 
-    def __init__(self, command: Command, text: str, *, in_line: bool = True) -> None:
+    def __init__(
+        self, command: Command, text: str, *, in_line: bool = True, needs_slot: bool = True
+    ) -> None:
         """Unless `in_line`, it stands for work that needs no slot until `line_up`."""
         self.command = command
         self.text = text
@@ -45,15 +49,17 @@ class Gate:
         self._location: Location | None = None
         self._lock: Lock | None = None
         self._group: Group | None = None
-        self._ticket = Ticket(text)
+        self._needs_slot = needs_slot
+        self._ticket = Ticket(text, needs_slot=needs_slot)
         self._in_line = in_line
         if in_line:
             self._ticket.try_for_slot()
 
     def line_up(self, command: Command, text: str) -> None:
-        """Take a new place in line, for the next command. The log holds only the latest."""
+        """Take a new place in line, for the next command."""
         self._ticket.release()
-        self.command, self.text, self._ticket = command, text, Ticket(text)
+        self.command, self.text = command, text
+        self._ticket = Ticket(text, needs_slot=self._needs_slot)
 
     @property
     def locks(self) -> list[int]:
@@ -106,12 +112,19 @@ class Gate:
         return not self.signalled
 
     def run(
-        self, audience: Audience, should_stop: Callable[[], bool], locks: Sequence[int] = ()
+        self,
+        audience: Audience,
+        should_stop: Callable[[], bool],
+        locks: Sequence[int] = (),
+        heading: str = "",
     ) -> Result:
-        """`locks` stay held until the command is dead, even if we die first."""
+        """`locks` stay held until the command is dead, even if we die first.
+
+        The log is begun anew, unless there is a `heading` to go on under.
+        """
         environment = {**self.command.environment, PARENT_VARIABLE: self._ticket.path}
         locks = [*locks, *self._ticket.locks, *self.locks]
-        with self._open_log(audience) as log:
+        with self._open_log(audience, heading) as log:
 
             def output(stream: int, data: bytes) -> None:
                 log.add(data)
@@ -131,14 +144,21 @@ class Gate:
             status = None if returncode is None else shell_status(returncode)
             return Result(status, log.tail(TAIL_CHARACTERS))
 
-    def _open_log(self, audience: Audience) -> Log:
+    def _open_log(self, audience: Audience, heading: str) -> Log:
         try:
             if self.entry and self._location:
                 self._location.subfolder("logs")
-            return Log(self.log_path)
+            if heading:
+                self._write_heading(heading)
+            return Log(self.log_path, append=bool(heading))
         except OSError as error:
             audience.say(f"the check runs with no log: {error}")
             return Log(os.devnull)  # it still keeps the end of the output, for the handoff
+
+    def _write_heading(self, heading: str) -> None:
+        has_room = os.path.exists(self.log_path) and os.path.getsize(self.log_path) < _KEPT_BYTES
+        with Log(self.log_path, append=has_room) as log:
+            log.add(f"{heading}\n".encode())
 
     def pass_on(self, signal_number: int) -> None:
         self.signalled = signal_number

@@ -13,11 +13,11 @@ import time
 from contextlib import suppress
 
 from os_sdlc.errors import Problem
+from os_sdlc.system.enclosing_gate import PARENT_VARIABLE, is_inside_a_gate
 from os_sdlc.system.locks import Lock, discard, is_held
 from os_sdlc.system.private import private_folder
 from os_sdlc.text import one_line
 
-PARENT_VARIABLE = "OS_SDLC_GATE_TICKET"
 SILENCE_SECONDS = 2.0
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.025, 0.5
 _WAITING, _RUNNING = "waiting-", "running-"  # both kinds of file hold their gate's command
@@ -37,21 +37,17 @@ def gates_folder() -> str:
     return private_folder(tempfile.gettempdir())
 
 
-def is_inside_a_gate() -> bool:
-    parent = os.environ.get(PARENT_VARIABLE, "")
-    return bool(parent) and is_held(parent)
-
-
 class Ticket:
     """A place in line, and then a slot. Only `pause` ever waits.
 
-    A gate inside another shares its parent's slot, or the two would deadlock.
+    A gate inside another shares its parent's slot, or the two would deadlock. One that needs no
+    slot goes at once too, and has none to share.
     """
 
-    def __init__(self, command: str) -> None:
+    def __init__(self, command: str, *, needs_slot: bool = True) -> None:
         self.slots = slot_count()
         self.path = os.environ.get(PARENT_VARIABLE, "")  # what a gate inside this one is given
-        self.has_slot = is_inside_a_gate()
+        self.has_slot = not needs_slot or is_inside_a_gate()
         self._folder = "" if self.has_slot else gates_folder()
         self._name = f"{_WAITING}{time.monotonic_ns():020}-{os.urandom(4).hex()}"
         self._command = one_line(command, 80).encode(errors="replace")

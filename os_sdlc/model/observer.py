@@ -23,6 +23,9 @@ class Observer:
     def tell(self, dispatch: Dispatch) -> None:
         """The runner has started the dispatch, or has seen it end."""
 
+    def introduce(self, child_id: int, parent_id: int) -> None:
+        """The runner has come upon a child, before it tells of it."""
+
     def note(self, implementation_id: int | None, news: str) -> None:
         """What holds up an implementation, or with None the whole run."""
 

@@ -5,11 +5,12 @@ from contextlib import contextmanager
 from datetime import datetime
 
 from os_sdlc.errors import Problem
-from os_sdlc.ledger import changes, implementations, maps
-from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger import changes, families, implementations, maps
+from os_sdlc.ledger.connection import Row, Transaction
 from os_sdlc.model import Implementation, ImplementationState, Map, Node
 from os_sdlc.runner.step_runner import StepRunner
 from os_sdlc.workflow import offers, scheduler
+from os_sdlc.workflow.kinds import only_waits
 from os_sdlc.workflow.trouble import concerns_all, in_words
 
 _HOST_PROBLEMS = ("host_missing", "host_logged_out", "host_reports_no_cost")
@@ -24,7 +25,12 @@ class Candidates:
         self._able: list[Implementation] = []
         # Those whose own trouble we can't get past, with the mark of their latest change.
         self._set_aside: dict[int, int | None] = {}
+        self._queue: list[Implementation] = []
+        self._waits_seen_at: Row | None = None  # the ledger's mark, if any map has a wait
+        self._joins_awaited: set[tuple[int, int]] = set()
         self.named = ids
+        self.parents: set[int] = set()  # those whose maps start children
+        self.at_waits: set[int] = set()
         self.seen: set[int] = set(ids)
         self.blocked: set[int] = set()  # by their predecessors
         self.passed_over: dict[int, str] = {}
@@ -33,7 +39,8 @@ class Candidates:
         """In turn, those that may have work for us now."""
         with self._ledger.reading() as tx:
             self._take_back_what_changed(tx)
-            queue = scheduler.queue(tx, self.named)
+            mark = changes.mark(tx)
+            queue = self._queue = scheduler.queue(tx, self.named)
             active = [each for each in queue if each.id not in self._set_aside]
             self.blocked = set(scheduler.waiting(tx, active))
             in_use = []
@@ -41,10 +48,35 @@ class Candidates:
                 with self.set_aside_on_error(each.id):
                     in_use.append((each, maps.of(tx, each)))
             self._take_back_what_changed(tx)  # which also marks those just set aside
+        for each in active:
+            if each.parent_id:
+                self._step_runner.progress.introduce(each.id, each.parent_id)
         self.seen.update(each.id for each in active)
+        self.parents = {each.id for each, map in in_use if map.submaps}
+        self.at_waits = {each.id for each, map in in_use if only_waits(map.nodes[each.node])}
+        distinct = {each.map_digest: map for each, map in in_use}.values()
+        has_waits = any(only_waits(node) for map in distinct for node in _nodes_within(map))
+        self._waits_seen_at = mark if has_waits else None
         self._able = [each for each in self._able_among(in_use) if each.id not in self.blocked]
         with self._ledger.reading() as tx:
             return offers.worth_asking(tx, self._able, self._step_runner.takes)
+
+    def may_have_a_new_wait(self) -> bool:
+        """Whether `runnable` is worth asking though no job is free."""
+        if self._waits_seen_at is None:
+            return False
+        with self._ledger.reading() as tx:
+            return changes.mark(tx) != self._waits_seen_at
+
+    def a_family_has_moved(self) -> bool:
+        """Whether another process has started children, or ended the last, since we swept."""
+        if not self.parents:
+            return False
+        with self._ledger.reading() as tx:
+            # Each counts once, so a join that keeps failing can't keep us for ever.
+            joins = set(families.ready_to_join(tx)) - self._joins_awaited
+            self._joins_awaited |= joins
+            return bool(joins) or scheduler.queue(tx, self.named) != self._queue
 
     def any_waits_for_a_host(self, now: datetime) -> bool:
         """Whether one of them has work for a host whose hold will end."""
@@ -61,8 +93,9 @@ class Candidates:
 
     def any_is_unfinished(self) -> bool:
         with self._ledger.reading() as tx:
-            states = (implementations.get(tx, id).state for id in self.seen)
-            return any(state != ImplementationState.COMPLETE for state in states)
+            tasks = (implementations.get(tx, id) for id in self.seen)
+            tops = (each for each in tasks if each.parent_id not in self.seen)
+            return any(each.state != ImplementationState.COMPLETE for each in tops)
 
     @contextmanager
     def set_aside_on_error(self, id: int) -> Iterator[None]:
@@ -117,8 +150,15 @@ class Candidates:
     def _obstacle(self, map: Map, directory: str) -> Problem | None:
         """Why a host of this map can't work, found out before a dispatch fails on it."""
         try:
-            for node in map.nodes.values():
+            for node in _nodes_within(map):
                 self._step_runner.launcher.check(node, directory, self._ledger.location)
         except Problem as problem:
             return problem
         return None
+
+
+def _nodes_within(map: Map) -> Iterator[Node]:
+    """Its own, and those that its children will follow."""
+    yield from map.nodes.values()
+    for submap in map.submaps.values():
+        yield from _nodes_within(submap)

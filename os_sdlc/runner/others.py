@@ -3,7 +3,7 @@
 import time
 from datetime import datetime
 
-from os_sdlc.ledger import dispatches
+from os_sdlc.ledger import dispatches, families
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.model import Dispatch, Worker
 from os_sdlc.model.observer import Observer
@@ -29,11 +29,12 @@ class Others:
         with self._ledger.reading() as tx:
             blocked = scheduler.waiting(tx, scheduler.queue(tx, self._ours.named))
             ahead = scheduler.first_in_line(tx, blocked) - self._ours.seen
+            ahead.update(families.descendants(tx, ahead))  # a parent's work is its children's
             pending = [each for each in dispatches.pending(tx) if each.implementation_id in ahead]
         if self._ours.blocked - blocked.keys():  # it was freed just now
             return True
         for dispatch in pending:
-            if dispatch.worker != Worker.PERSON and dispatch.taken(now):
+            if dispatch.worker in (Worker.AGENT, Worker.COMMAND) and dispatch.taken(now):
                 self.saw_work_at = time.monotonic()
                 self.say_that_we_wait(dispatch)
         return bool(ahead) and time.monotonic() - self.saw_work_at < _BETWEEN_STEPS_SECONDS
@@ -45,7 +46,8 @@ class Others:
             return
         with self._ledger.reading() as tx:
             ahead = scheduler.ahead_of(tx, blocked) - self._ours.seen
-            left_out = [each.id for each in scheduler.queue(tx, sorted(ahead))] if ahead else []
+            queue = scheduler.queue(tx, sorted(ahead)) if ahead else []
+            left_out = [each.id for each in queue if each.id in ahead]
         if left_out:
             together = self._ledger.location.command("run", *sorted({*left_out, *blocked}))
             news = f"what is left waits for work that was not named; to run that too: {together}"

@@ -30,7 +30,7 @@ class Room:
 
     def __init__(self) -> None:
         self._turn = threading.Lock()
-        self._jobs = 0
+        self._jobs = self._lookers = 0
         self._in_use = len(os.listdir("/dev/fd")) + _FILES_FOR_THE_REST
         needed = self._in_use + _FILES_FOR_A_JOB
         if (limit := allow_open_files(needed)) < needed:
@@ -41,7 +41,7 @@ class Room:
     def for_up_to(self, jobs: int, waiting: int) -> Iterator[int]:
         """Yields how many of them may start, beside the dispatches that wait for a limit."""
         with self._turn:
-            taken = self._in_use + self._jobs * _FILES_FOR_A_JOB + waiting * _FILES_FOR_A_WAIT
+            taken = self._taken() + waiting * _FILES_FOR_A_WAIT
             limit = allow_open_files(taken + jobs * _FILES_FOR_A_JOB)
             # One always may, or those that wait could never go on.
             fit = max((limit - taken) // _FILES_FOR_A_JOB, 0 if self._jobs else 1)
@@ -52,3 +52,19 @@ class Room:
         finally:
             with self._turn:
                 self._jobs -= granted
+
+    @contextmanager
+    def for_looking(self) -> Iterator[bool]:
+        """Yields whether one more wait node fits. They get half of the files, so work goes on."""
+        with self._turn:
+            needed = self._taken() + (self._lookers + 2) * _FILES_FOR_A_JOB
+            fits = allow_open_files(needed) >= needed or not (self._lookers or self._jobs)
+            self._lookers += fits
+        try:
+            yield fits
+        finally:
+            with self._turn:
+                self._lookers -= fits
+
+    def _taken(self) -> int:
+        return self._in_use + (self._jobs + self._lookers) * _FILES_FOR_A_JOB

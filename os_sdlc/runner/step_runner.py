@@ -1,7 +1,7 @@
 """Running the steps of one implementation: claim what is due, run it, and go on."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import datetime
@@ -20,11 +20,13 @@ from os_sdlc.runner.agents import AgentJob, Services
 from os_sdlc.runner.room import Room
 from os_sdlc.runner.waiting_room import Waiting, WaitingRoom
 from os_sdlc.workflow import scheduler
+from os_sdlc.workflow.kinds import only_waits
 from os_sdlc.workflow.machines import require_here
 from os_sdlc.workflow.offers import hand_out_to_runner
 from os_sdlc.workflow.settling import node_of
 
 Job = AgentJob | CommandJob
+Admits = Callable[[Sequence[Node], ExitStack, datetime], list[Node]]
 
 
 class StepRunner:
@@ -58,11 +60,19 @@ class StepRunner:
                 break
         return moved
 
+    def attend(self, implementation_id: int) -> bool:
+        """Do the looking for the wait that it stands at. Return whether there was one to take."""
+        with ExitStack() as held:
+            jobs = self._take(implementation_id, held, self._admit_wait)
+            for job in jobs:
+                self._run(job)
+            return bool(jobs)
+
     def run_step(self, implementation_id: int) -> bool:
-        """Run one step, with all its branches. Return whether anything ran."""
+        """Run one step but a wait, with all its branches. Return whether anything ran."""
         with ExitStack() as held:
             jobs = self._take_waiting(implementation_id, held) or self._take(
-                implementation_id, held
+                implementation_id, held, self._admit
             )
             if not jobs:
                 return False
@@ -92,9 +102,12 @@ class StepRunner:
             for job in self._take_waiting(implementation_id, held):
                 self._run(job)
 
-    def _take(self, implementation_id: int, held: ExitStack) -> Sequence[Job]:
+    def _take(self, implementation_id: int, held: ExitStack, admits: Admits) -> Sequence[Job]:
         now = self.ledger.now()
-        admit = partial(self._admit, held=held, now=now)
+
+        def admit(nodes: Sequence[Node]) -> list[Node]:
+            return admits(nodes, held, now)
+
         jobs: list[Job] = []
         try:
             # Handing out and claiming are one commit, so two runners can't both start a dispatch.
@@ -132,6 +145,7 @@ class StepRunner:
         return bool(jobs) and store_patiently(self.ledger, partial(_is_ours, jobs[0].dispatch))
 
     def _admit(self, nodes: Sequence[Node], held: ExitStack, now: datetime) -> list[Node]:
+        nodes = [node for node in nodes if not only_waits(node)]  # a wait must not keep our job
         room = held.enter_context(self._room.for_up_to(len(nodes), len(self.waiting)))
         admitted: list[Node] = []
         for node in nodes:
@@ -139,6 +153,11 @@ class StepRunner:
             if len(admitted) < room and (not host or self.holds.admit(host, held, now)):
                 admitted.append(node)
         return admitted
+
+    def _admit_wait(self, nodes: Sequence[Node], held: ExitStack, now: datetime) -> list[Node]:
+        waits = [node for node in nodes if only_waits(node)]
+        fits = bool(waits) and held.enter_context(self._room.for_looking())
+        return waits if fits else []
 
     def _admit_waiting(
         self, tx: Transaction, due: Sequence[Waiting], held: ExitStack, now: datetime

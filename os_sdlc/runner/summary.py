@@ -1,12 +1,12 @@
 """The read model of how a run ended, and what to type next."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from os_sdlc.ledger import dispatches, handoffs, implementations
-from os_sdlc.ledger.connection import Ledger
+from os_sdlc.ledger import dispatches, families, handoffs, implementations
+from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import Implementation, ImplementationState, Reason
+from os_sdlc.model import Implementation, ImplementationState, Reason, Worker
 from os_sdlc.model.rows import Row, RunRow, RunSummary
 from os_sdlc.model.steps import WorkLocation
 from os_sdlc.system.checkouts import is_checkout
@@ -21,7 +21,11 @@ from os_sdlc.worktrees.unsaved import commit_command
 def summarise(
     ledger: Ledger, ids: Iterable[int], stopped: str | None, now: datetime, caller_directory: str
 ) -> RunSummary:
-    recorded = [_read(ledger, id, now) for id in sorted(ids)]
+    """Each task is followed by its descendants, be they of this run or of an earlier one."""
+    with ledger.reading() as tx:
+        tasks = _in_family_order(tx, set(ids))
+        given_up = _no_longer_awaited(tx, tasks)
+    recorded = [_read(ledger, task.id, now) for task in tasks]
     places = [recorded_place(ledger.location, review.task) for review, *_ in recorded]
     located = locate_work(places, caller_directory)
     rows: list[RunRow] = []
@@ -31,6 +35,8 @@ def summarise(
             row["commands"] = _next_commands(review, work)
         if is_complete or row["verdicts"]:
             row["diffstat"] = diffstat_of(ledger.location, review.task)
+        if review.task.id in given_up:  # the way on is its parent's
+            row["question"], row["commands"], cut_short = None, [], False
         rows.append(
             {
                 **row,
@@ -45,16 +51,49 @@ def summarise(
     return {"implementations": rows, "stopped": stopped, "resume": resume}
 
 
+def _in_family_order(tx: Transaction, ids: set[int]) -> list[Implementation]:
+    ids = ids.union(families.descendants(tx, ids))
+    under: dict[int | None, list[Implementation]] = {}
+    for task in (implementations.get(tx, id) for id in sorted(ids)):
+        under.setdefault(task.parent_id if task.parent_id in ids else None, []).append(task)
+
+    def below(parent_id: int | None) -> list[Implementation]:
+        return [each for task in under.get(parent_id, ()) for each in (task, *below(task.id))]
+
+    return below(None)
+
+
+def _no_longer_awaited(tx: Transaction, tasks: Sequence[Implementation]) -> set[int]:
+    """The children whose parent is among the tasks, and has gone on without them."""
+    ids = {each.id for each in tasks}
+    awaiting = {each.id for each in dispatches.pending(tx)}
+    return {
+        each.id
+        for each in tasks
+        if each.parent_id in ids
+        and each.parent_dispatch_id not in awaiting
+        and not (each.active and each.begun)  # a person has resumed it by itself
+    }
+
+
+def _was_cut_short(tx: Transaction, task: Implementation) -> bool:
+    """Whether it stands where a failure left it: its own, or that of a child."""
+    recent = dispatches.leading_up_to(tx, task)
+    running = any(each.pending and each.started_at for each in recent)
+    if running or task.state == ImplementationState.COMPLETE:
+        return False
+    joins = (each for each in recent if each.worker == Worker.CHILDREN)
+    children = (child for each in joins for child in families.children_of(tx, each))
+    failed = any(each.reason not in (None, Reason.CANCELLED) for each in recent)
+    return failed or any(_was_cut_short(tx, child) for child in children)
+
+
 def _read(ledger: Ledger, id: int, now: datetime) -> tuple[Review, Row, float | None, bool]:
     """How to review it, its row, its cost, and whether a failure cut it short."""
     with ledger.reading() as tx:
         task = implementations.get(tx, id)
-        recent = dispatches.leading_up_to(tx, task)
-        failed = any(each.reason not in (None, Reason.CANCELLED) for each in recent)
-        running = any(each.pending and each.started_at for each in recent)
-        cut_short = failed and not running and task.state != ImplementationState.COMPLETE
         row = leading_row(rows_of(tx, [task], now))
-        return review_of(tx, task), row, handoffs.total_cost(tx, id), cut_short
+        return review_of(tx, task), row, handoffs.total_cost(tx, id), _was_cut_short(tx, task)
 
 
 def _next_commands(review: Review, work: WorkLocation) -> list[str]:

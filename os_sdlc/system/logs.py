@@ -9,6 +9,7 @@ from os_sdlc.model import MIB
 
 HEAD_BYTES = 7 * MIB
 TAIL_BYTES = 128 * 1024
+TAIL_CHARACTERS = 8000  # of a command's output, in its handoff
 _TERMINAL_CODES = r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))"
 
 

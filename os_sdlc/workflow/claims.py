@@ -23,12 +23,30 @@ def claim(
         if dispatch.claimed_by in identities:
             return dispatch
         raise already_claimed(tx, dispatch)
+    if dispatch.unattended:
+        return _take_up(tx, dispatch, source, now)
     claimed = start_clock(dispatch, now)._replace(claimed_by=next(iter(identities), ""))
     dispatches.save_if_pending(tx, claimed)
     events.append(tx, dispatch, "claimed", source, now, claimed.claimed_by or "")
     if dispatch.worker == Worker.AGENT:
         mark_delivered(tx, dispatch, "in its brief", source, now)
     return claimed
+
+
+def leave(tx: Transaction, dispatch: Dispatch, why: str, source: Source, now: datetime) -> None:
+    """Free a locked wait for the next claim. Its deadline runs on."""
+    if dispatch.pending:
+        left = dispatch._replace(activity=Activity.NOT_STARTED, claimed_by=None, lock_path=None)
+        dispatches.save_if_pending(tx, left)
+        events.append(tx, dispatch, "unattended", source, now, f"since {why}")
+
+
+def _take_up(tx: Transaction, dispatch: Dispatch, source: Source, now: datetime) -> Dispatch:
+    """If this restarted the clock, a wait that is cut off often enough would never end."""
+    taken = dispatch._replace(activity=Activity.WORKING, claimed_by="")
+    dispatches.save_if_pending(tx, taken)
+    events.append(tx, dispatch, "taken_up", source, now)
+    return taken
 
 
 def start_clock(dispatch: Dispatch, now: datetime) -> Dispatch:

@@ -1,4 +1,7 @@
-"""The reaper: it fails what is overdue, and what has lost the process that supervised it."""
+"""The reaper: it fails what is overdue, and what has lost the process that supervised it.
+
+A wait that has lost its process is not failed, but freed for the next one to take up.
+"""
 
 from collections.abc import Container
 from contextlib import suppress
@@ -11,6 +14,8 @@ from os_sdlc.model import Cause, Dispatch, Outcome, Reason, Source, Worker, fail
 from os_sdlc.system.locks import discard, is_held
 from os_sdlc.text import duration
 from os_sdlc.workflow.cancelling import cancel_each
+from os_sdlc.workflow.claims import leave
+from os_sdlc.workflow.kinds import KINDS, only_waits
 from os_sdlc.workflow.settling import UNSETTLED, settle
 from os_sdlc.workflow.trouble import Write, write_each
 
@@ -60,10 +65,14 @@ def runner_has_its_verdict(dispatch: Dispatch) -> bool:
 
 def _reap_one(tx: Transaction, suspect: Dispatch, lost: bool, now: datetime) -> None:
     dispatch = dispatches.lock(tx, suspect.id)  # it may have been claimed or extended since
-    if lost:  # even if it is overdue too, so that the reason doesn't depend on when we sweep
-        settle(tx, dispatch, _lost(dispatch), Source.REAPER, now)
-    else:
+    if not lost:
         fail_if_overdue(tx, dispatch, now)
+    elif not only_waits(dispatch):
+        # Even if it is overdue too, so that the reason doesn't depend on when we sweep.
+        settle(tx, dispatch, _lost(dispatch), Source.REAPER, now)
+    elif dispatch.lock_path == suspect.lock_path:  # or another has taken it up since
+        leave(tx, dispatch, "its gate died", Source.REAPER, now)
+        fail_if_overdue(tx, dispatches.get(tx, dispatch.id), now)
 
 
 def fail_if_overdue(tx: Transaction, dispatch: Dispatch, now: datetime) -> None:
@@ -75,9 +84,13 @@ def fail_if_overdue(tx: Transaction, dispatch: Dispatch, now: datetime) -> None:
 
 
 def _overdue(dispatch: Dispatch) -> Outcome:
+    allowed = duration(dispatch.allowed_seconds or 0)
+    if only_waits(dispatch) and dispatch.started_at:
+        how = "nobody was looking" if dispatch.unattended else "still pending"
+        seen = KINDS[dispatch.kind].last_seen(dispatch)
+        return failure(Reason.DEADLINE_EXCEEDED, f"{how} at its deadline of {allowed}", seen)
     what = "not settled" if dispatch.started_at else "never started"
     what = "not answered" if dispatch.worker == Worker.PERSON else what
-    allowed = duration(dispatch.allowed_seconds or 0)
     return failure(Reason.DEADLINE_EXCEEDED, f"{what} within its deadline of {allowed}")
 
 

@@ -14,7 +14,7 @@ from os_sdlc.ledger.dependencies import Predecessor
 from os_sdlc.model import Dispatch, Implementation, Node, Source, Worker
 from os_sdlc.workflow import order
 from os_sdlc.workflow.advancing import begin, is_a_question, open_dispatch
-from os_sdlc.workflow.kinds import kind_of, work_at
+from os_sdlc.workflow.kinds import kind_of, only_waits, work_at
 from os_sdlc.workflow.trouble import warn_and_go_on
 
 
@@ -97,7 +97,11 @@ def hand_out(
     given: list[Dispatch] = []
     for each in in_turn(tx, locked):
         each = start_what_needs_no_worker(tx, each, source, now)
-        given += give(tx, each, due(tx, each)[: room - len(given)], source, now)
+        nodes = due(tx, each)
+        if not stands_at_a_wait(tx, each):
+            nodes = nodes[:room]
+            room -= len(nodes)
+        given += give(tx, each, nodes, source, now)
     return given
 
 
@@ -122,6 +126,13 @@ def needs_no_worker(tx: Transaction, implementation: Implementation) -> bool:
         return False
     worker = kind_of(maps.of(tx, implementation).nodes[implementation.node]).worker
     return worker == Worker.CHILDREN or has_a_first_question(tx, implementation)
+
+
+def stands_at_a_wait(tx: Transaction, implementation: Implementation) -> bool:
+    """If so, its work takes no room, and none of a runner's jobs."""
+    return implementation.active and only_waits(
+        maps.of(tx, implementation).nodes[implementation.node]
+    )
 
 
 def give(
@@ -168,6 +179,8 @@ def _ready(ledger: Ledger, ids: Sequence[int], limit: int | None) -> tuple[list[
             with warn_and_go_on(ledger, each.id):
                 if needs_no_worker(tx, each):
                     without += [each.id] if due(tx, each) else []
+                elif stands_at_a_wait(tx, each):
+                    with_work += [each.id] if due(tx, each) else []
                 elif room > 0 and (nodes := due(tx, each)):
                     with_work.append(each.id)
                     room -= len(nodes)
@@ -180,11 +193,9 @@ def unblocked(tx: Transaction, found: Sequence[Implementation]) -> list[Implemen
 
 
 def _room(tx: Transaction, limit: int | None) -> int:
-    """How many more dispatches may run. A question or a parent takes no room: it only waits."""
+    """How many more dispatches may run. A question, a parent or a wait takes no room."""
     if limit is None:
         return sys.maxsize
-    return max(
-        0,
-        limit
-        - sum(each.worker in (Worker.AGENT, Worker.COMMAND) for each in dispatches.pending(tx)),
-    )
+    workers = (Worker.AGENT, Worker.COMMAND)
+    running = (each.worker in workers and not only_waits(each) for each in dispatches.pending(tx))
+    return max(0, limit - sum(running))

@@ -11,7 +11,7 @@ from os_sdlc.cli import parameters, wording
 from os_sdlc.cli.declaring import command, flag, option
 from os_sdlc.cli.output import report, say, warn
 from os_sdlc.cli.screens.progress import Progress
-from os_sdlc.cli.screens.run_summary import summary_text
+from os_sdlc.cli.screens.run_summary import summary_text, top_rows
 from os_sdlc.errors import WrongUsage
 from os_sdlc.model import Action, State
 from os_sdlc.model.rows import RunSummary
@@ -84,7 +84,7 @@ def run(
 
 
 def _exit_status(summary: RunSummary) -> int:
-    actions = {row["action"] for row in summary["implementations"]}
+    actions = {row["action"] for row in top_rows(summary)}
     if actions <= {Action.COMPLETE}:
         return ALL_COMPLETE
     failed = summary["stopped"] or actions & {Action.FAILED, Action.CANCELLED}

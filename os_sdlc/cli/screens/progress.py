@@ -8,25 +8,25 @@ from threading import Lock
 from os_sdlc.api.client import Client
 from os_sdlc.api.status import under_way
 from os_sdlc.cli.terminal_client import Terminal
-from os_sdlc.model import Dispatch
+from os_sdlc.model import Dispatch, Worker
 from os_sdlc.model.phrases import failure_in_words
 from os_sdlc.text import duration, one_line
 
 
-def line_for(dispatch: Dispatch) -> str:
+def _news_of(dispatch: Dispatch) -> str:
     has_waited = dispatch.active_at and dispatch.active_at != dispatch.started_at
     news = "goes on" if has_waited else "started"
+    if dispatch.unattended:
+        news = "is left for the next run to take up; its deadline runs on"
+    elif dispatch.worker == Worker.CHILDREN:
+        news = "waits for its children"
     if dispatch.settled_at:
         took = dispatch.settled_at - (dispatch.started_at or dispatch.created_at)
         why = failure_in_words(dispatch.reason, dispatch.cause)
         outcome = f"FAILED {why}" if dispatch.reason else dispatch.verdict
         detail = f": {dispatch.detail}" if dispatch.reason else ""
         news = f"{outcome} after {duration(took.total_seconds())}{detail}"
-    return _line(dispatch.implementation_id, f"{dispatch.node} (dispatch {dispatch.id}) {news}")
-
-
-def _line(implementation_id: int | None, news: str) -> str:
-    return f"{time.strftime('%H:%M:%S')} {implementation_id or '':>3}  {one_line(news, 500)}"
+    return f"{dispatch.node} (dispatch {dispatch.id}) {news}"
 
 
 class Progress(Terminal):
@@ -35,10 +35,14 @@ class Progress(Terminal):
         self._redraw: Callable[[], None] = lambda: None
         self._turn = Lock()
         self._notes: dict[int | None, str] = {}
+        self._parents: dict[int | None, int] = {}
+
+    def introduce(self, child_id: int, parent_id: int) -> None:
+        self._parents[child_id] = parent_id
 
     def tell(self, dispatch: Dispatch) -> None:
         with self._turn, suppress(OSError):
-            self._write(line_for(dispatch))
+            self._write(self._line(dispatch.implementation_id, _news_of(dispatch)))
             self._notes.pop(dispatch.implementation_id, None)
 
     def note(self, implementation_id: int | None, news: str) -> None:
@@ -46,7 +50,14 @@ class Progress(Terminal):
         with self._turn, suppress(OSError):
             if self._notes.get(implementation_id) != news:
                 self._notes[implementation_id] = news
-                self._write(_line(implementation_id, news))
+                self._write(self._line(implementation_id, news))
+
+    def _line(self, id: int | None, news: str) -> str:
+        """A child's line is under the id of the task that a person started."""
+        news = one_line(news, 500)
+        while parent := self._parents.get(id):
+            id, news = parent, f"> {id}  {news}"
+        return f"{time.strftime('%H:%M:%S')} {id or '':>3}  {news}"
 
     def tick(self) -> None:
         self._redraw()

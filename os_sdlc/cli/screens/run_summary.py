@@ -1,8 +1,8 @@
 """How a run ended, and what to type next."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from os_sdlc.model import Action
+from os_sdlc.model import Action, ImplementationState
 from os_sdlc.model.phrases import (
     MOST_WAITING,
     change_in_words,
@@ -22,14 +22,19 @@ from os_sdlc.views.wording import (
     waiting_words,
 )
 
+Children = dict[int | None, list[RunRow]]
+
 
 def summary_text(summary: RunSummary, command: Callable[[str], str]) -> str:
     rows = summary["implementations"]
     several = len({row["repository"] for row in rows} - {None}) > 1
     repositories = repository_names(rows, "") if several else {}
-    waiting = sorted(filter(_is_idle, rows), key=lambda row: not row["question"])
-    shown = [row for row in rows if not _is_idle(row)] + waiting[:MOST_WAITING]
-    blocks = ["\n".join(_lines(row, repositories.get(row["repository"]))) for row in shown]
+    tops, children = top_rows(summary), _by_parent(rows)
+    waiting = sorted(filter(_is_idle, tops), key=lambda row: not row["question"])
+    shown = [row for row in tops if not _is_idle(row)] + waiting[:MOST_WAITING]
+    blocks = [
+        "\n".join(_lines(row, repositories.get(row["repository"]), children)) for row in shown
+    ]
     for label, paused in (("waiting for others", False), ("paused", True)):
         rest = (row for row in waiting[MOST_WAITING:] if row["paused"] == paused)
         if more := [row["implementation_id"] for row in rest]:
@@ -42,18 +47,56 @@ def summary_text(summary: RunSummary, command: Callable[[str], str]) -> str:
     return "\n" + "\n\n".join(blocks) if blocks else "No implementation is active."
 
 
+def top_rows(summary: RunSummary) -> list[RunRow]:
+    """Without the children of those in it: how a task did is for the task to say."""
+    ids = {row["implementation_id"] for row in summary["implementations"]}
+    return [row for row in summary["implementations"] if row["parent_id"] not in ids]
+
+
+def _by_parent(rows: Iterable[RunRow]) -> Children:
+    found: Children = {}
+    for row in rows:
+        found.setdefault(row["parent_id"], []).append(row)
+    return found
+
+
 def _is_idle(row: RunRow) -> bool:
     return bool(row["waits_for"]) or row["action"] == Action.PAUSED
 
 
-def _lines(row: RunRow, repository: str | None) -> Iterator[str]:
+def _lines(row: RunRow, repository: str | None, children: Children) -> Iterator[str]:
+    name = f"Implementation {row['implementation_id']}"
+    yield _heading(f"{name} in {repository}" if repository else name, row, children)
+    yield from _about_the_work(row)
+    yield from _child_lines(row, children)
+    yield from _what_next(row)
+
+
+def _child_lines(parent: RunRow, children: Children) -> Iterator[str]:
+    for row in children.get(parent["implementation_id"], ()):
+        lines = [_heading(f"Child {row['implementation_id']}", row, children)]
+        lines += _child_lines(row, children)
+        if row["implementation_state"] != ImplementationState.COMPLETE:
+            lines += _what_next(row)
+        yield from (f"  {line}" for line in lines)
+
+
+def _heading(name: str, row: RunRow, children: Children) -> str:
     state = waiting_words(row) if row["waits_for"] else standing(row)
-    state = "waits for you" if row["question"] else state
-    name = f"Implementation {row['implementation_id']}" + (
-        f" in {repository}" if repository else ""
-    )
-    cost = f" ({dollars(row['cost_usd'])})" if row["cost_usd"] else ""
-    yield f"{name}, {state}{cost}: {one_line(row['task'], 50)}"
+    if row["question"]:
+        state = "waits for you"
+    elif row["action"] == Action.AWAIT_CHILDREN and not row["paused"]:
+        state = "waits for its children"
+    cost = _cost(row, children)
+    return f"{name}, {state}{f' ({dollars(cost)})' if cost else ''}: {one_line(row['task'], 50)}"
+
+
+def _cost(row: RunRow, children: Children) -> float:
+    below = children.get(row["implementation_id"], ())
+    return (row["cost_usd"] or 0) + sum(_cost(each, children) for each in below)
+
+
+def _about_the_work(row: RunRow) -> Iterator[str]:
     if row["landing"] in (LandingState.LANDED, LandingState.NOTHING):
         yield f"  {landing_words(row)}"
     elif not row["waits_for"]:
@@ -62,6 +105,9 @@ def _lines(row: RunRow, repository: str | None) -> Iterator[str]:
         yield f"  {change_in_words(row['diffstat'])}"
     if row["not_landed"]:
         yield f"  {landing_words(row)}"
+
+
+def _what_next(row: RunRow) -> Iterator[str]:
     for why in row["why"]:
         yield f"  {with_excerpt(why)}"
         yield from (f"  {label}: {target}" for label, target in pointers(why))

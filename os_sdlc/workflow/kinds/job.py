@@ -24,14 +24,27 @@ class Job(Protocol):
     def locks(self) -> list[int]:
         """The dispatch counts as alive while any process holds these descriptors."""
 
+    @property
+    def exit_status(self) -> int | None:
+        """That of the latest script, if it ran to its end."""
+
     def run_script(
-        self, script: str, *, makes_byproducts: bool = False, locks: Sequence[int] = ()
+        self,
+        script: str,
+        *,
+        makes_byproducts: bool = False,
+        locks: Sequence[int] = (),
+        heading: str = "",
     ) -> Outcome:
         """Wait for a slot, run the script in the task's directory, and say how it ended.
 
         It may be called many times, or never. A slot is held only while a script runs. `locks` are
-        held until the script is dead, even if we die first.
+        held until the script is dead, even if we die first. With a `heading`, the log is not begun
+        anew, but goes on under that line.
         """
+
+    def rest(self, seconds: float, since: float) -> None:
+        """Return once that long has passed since this `time.time()`, or the job should stop."""
 
     def store(self, write: Callable[[Transaction, datetime], T]) -> T:
         """Write to the ledger, waiting out a restart or a full disk."""

@@ -71,10 +71,11 @@ class Kind:
         """The node's verdict, from those of its work. None stands for work that never ended."""
         return verdicts[0] or ERROR
 
-    def carry_out(self, job: "Job") -> Outcome:
+    def carry_out(self, job: "Job") -> Outcome | None:
         """Do the work of a dispatch whose worker is a command. No transaction is open.
 
-        A `Problem` that it raises fails the dispatch, as a `command_error`.
+        A `Problem` that it raises fails the dispatch, as a `command_error`. A kind that only
+        waits returns None if it was stopped, which leaves the dispatch for another to take up.
         """
         return job.run_script(job.node.text)
 

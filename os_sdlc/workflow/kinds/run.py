@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 class Run(Kind):
     name = "run"
     worker = Worker.COMMAND
-    keys = ("run", "deadline_minutes")
+    keys = ("run", "slot", "deadline_minutes")
     may_be_branch = True
     verdicts = (PASS, FAIL)
     text_is_script = True
@@ -23,7 +23,14 @@ class Run(Kind):
     sign = "$"
 
     def read(self, node: Node, fields: "Fields", defaults: "Defaults") -> Node:
-        return node._replace(text=fields.required("run", "command"))
+        options = {"slot": False} if fields.flag("slot") is False else {}
+        return node._replace(text=fields.required("run", "command"), options=options)
+
+    def needs_slot(self, node: Node) -> bool:
+        return bool(node.options.get("slot", True))
+
+    def caption(self, node: Node) -> str:
+        return self.label if self.needs_slot(node) else f"{self.label} with no slot"
 
     def carry_out(self, job: "Job") -> Outcome:
         is_check = job.node.text.strip() == job.map.vars.get("check", "").strip()
