@@ -13,7 +13,10 @@ LAYERS = [
     *("worktrees", "ledger", "backlog", "mapfile", "system", "errors", "model", "text"),
 ]
 # What a front end may import, besides its own modules and other front ends'.
-FOR_FRONT_ENDS = ("api", "model", "errors", "text", "system", "views.wording", "__version__")
+FOR_FRONT_ENDS = (
+    *("api", "model", "errors", "text", "system", "__version__"),
+    *("views.sections", "views.wording"),
+)
 
 
 def layer_of(path):

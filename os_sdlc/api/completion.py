@@ -5,8 +5,9 @@ from collections.abc import Callable
 from os_sdlc.api.context import Context
 from os_sdlc.ledger import dispatches, implementations, maps
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.progress import latest_children
 from os_sdlc.ledger.searching import STATES, Search, matching
-from os_sdlc.model import ERROR, Worker
+from os_sdlc.model import ERROR, Implementation, ImplementationState, Worker
 from os_sdlc.workflow.answering import question_of
 from os_sdlc.workflow.reviewing import landing_of
 from os_sdlc.workflow.settling import node_of
@@ -37,12 +38,23 @@ def _open_for(*workers: Worker) -> Callable[[Transaction, int], Choices]:
 
 
 def _implementations(tx: Transaction, id: int) -> Choices:
-    shown = [*implementations.active(tx), *implementations.finished(tx, 20)]
-    return [(each.id, f"{each.state}: {each.task}") for each in shown]
+    shown = _lately(tx)
+    families = latest_children(tx, [each.id for each in shown]).values()
+    failed = [id for own in families for id, state in own if state == ImplementationState.FAILED]
+    return [(each.id, _about(each)) for each in shown + implementations.with_ids(tx, failed)]
+
+
+def _about(task: Implementation) -> str:
+    part = f", part of {task.parent_id}" if task.parent_id else ""
+    return f"{task.state}{part}: {task.task}"
+
+
+def _lately(tx: Transaction) -> list[Implementation]:
+    return implementations.active(tx) + implementations.finished(tx, 20, children=False)
 
 
 def _predecessors(tx: Transaction, id: int) -> Choices:
-    shown = [*implementations.active(tx), *implementations.finished(tx, 20)]
+    shown = [each for each in _lately(tx) if not each.parent_id]  # a child's key is its list's own
     return [(name, each.task) for each in shown for name in (each.id, each.key) if name]
 
 

@@ -6,7 +6,7 @@ from os_sdlc.errors import refuse_together
 from os_sdlc.ledger import tallies
 from os_sdlc.model.rows import Stats
 from os_sdlc.text import time_or_none
-from os_sdlc.views.stats import maps_of
+from os_sdlc.views.stats import maps_of, with_submaps
 
 
 def stats(context: Context, since: str | None, everything: bool, map_name: str | None) -> Stats:
@@ -18,5 +18,5 @@ def stats(context: Context, since: str | None, everything: bool, map_name: str |
     with context.opened(only_reads=True) as (ledger, now):
         start = None if everything else start_of(since, now)
         found = maps_of(tallies.settled_since(ledger, start))
-    shown = [each for each in found if map_name in (None, each["map"])]
+    shown = found if map_name is None else with_submaps(found, map_name)
     return {"since": time_or_none(start), "maps": shown}

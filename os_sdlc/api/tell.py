@@ -6,7 +6,7 @@ from os_sdlc.api.context import Context
 from os_sdlc.api.describing import standing
 from os_sdlc.api.replies import Told
 from os_sdlc.errors import WrongUsage
-from os_sdlc.ledger import dispatches, implementations
+from os_sdlc.ledger import dispatches
 from os_sdlc.model import Worker
 from os_sdlc.system.inputs import handed_in
 from os_sdlc.workflow import callers, telling
@@ -17,19 +17,19 @@ def tell(context: Context, implementation_id: int, text: str) -> Told:
         raise WrongUsage("The note is blank.")
     with context.opened() as (ledger, now), ledger.transaction() as tx:
         caller = callers.identify_steering(tx, os.environ, "tell")
-        telling.tell(tx, caller, implementation_id, note, now)
-        implementation = implementations.get(tx, implementation_id)
+        told = telling.tell(tx, caller, implementation_id, note, now)
         # An agent that has yet to claim its dispatch will find the note in its brief.
         briefed = [
             each
-            for each in dispatches.open_in(tx, implementation)
+            for task in told
+            for each in dispatches.open_in(tx, task)
             if each.worker == Worker.AGENT and each.started_at
         ]
         running = [each.id for each in briefed if telling.can_be_reached(tx, each)]
         unreached = [
             each.id for each in briefed if each.id not in running and each.claimed_by is not None
         ]
-    return {**standing(implementation), "running": running, "advice": _advice(unreached)}
+    return {**standing(told[0]), "running": running, "advice": _advice(unreached)}
 
 
 def _advice(unreached: list[int]) -> str | None:

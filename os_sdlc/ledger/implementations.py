@@ -104,6 +104,11 @@ def where(tx: Transaction, condition: str, **parameters: object) -> list[Impleme
     return _read(tx, tx.rows(f"{_SELECT} WHERE {condition}", **parameters))
 
 
+def with_ids(tx: Transaction, ids: Sequence[int]) -> list[Implementation]:
+    listed = ", ".join(f"{id:d}" for id in ids)
+    return sorted(where(tx, f"id IN ({listed})")) if ids else []
+
+
 def active(tx: Transaction) -> list[Implementation]:
     return _read(tx, tx.rows(f"{_SELECT} WHERE state = 'active' ORDER BY id"))
 

@@ -16,6 +16,8 @@ _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 class Tally(NamedTuple):
     map: str
     map_digest: str
+    parent_map: str | None  # for a child's dispatches: where its parent waited
+    parent_node: str | None
     node: str
     kind: str
     verdict: str
@@ -62,9 +64,18 @@ def _tallies(after: datetime, until: datetime | None) -> Executable:
         column.worker.is_not_distinct_from(Worker.PERSON),
     )
     seconds = cast(extract("epoch", column.settled_at) - extract("epoch", began), BigInteger)
+    parent, waiting = implementations.alias("parent"), dispatches.alias("waiting")
+    tables = (
+        # Were it an inner join, SQLite could begin with every implementation that there ever was.
+        dispatches.outerjoin(implementations)
+        .outerjoin(parent, parent.c.id == implementations.c.parent_id)
+        .outerjoin(waiting, waiting.c.id == implementations.c.parent_dispatch_id)
+    )
     alike = (
         implementations.c.map_name,
         implementations.c.map_digest,
+        parent.c.map_name,
+        waiting.c.node,
         *column["node", "kind", "verdict", "reason", "cause", "settled_by", "accepted_late"],
         taken_up.label("taken_up"),
         column.allowed_seconds,
@@ -80,8 +91,7 @@ def _tallies(after: datetime, until: datetime | None) -> Executable:
             cast(func.sum(column.input_tokens), BigInteger),
             cast(func.sum(column.output_tokens), BigInteger),
         )
-        # Were it an inner join, SQLite could begin with every implementation that there ever was.
-        .select_from(dispatches.outerjoin(implementations))
+        .select_from(tables)
         .where(column.settled_at > after, column.settled_at <= until if until else true())
         .group_by(*alike)
     )

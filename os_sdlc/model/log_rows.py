@@ -46,6 +46,7 @@ class LogEntry(Details):
     kind: str  # an `EntryKind`
     text: str
     time: str | None  # many logs have none
+    implementation_id: int  # in a parent's logs, it may be a descendant's
     dispatch_id: int | None
     node: str | None
 

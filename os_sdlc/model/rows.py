@@ -41,6 +41,7 @@ class Overview(Needs, Particulars):
     not_landed: str | None  # why the last `land` did not land it
     diffstat: Diffstat | None
     last_failure: Failure | None
+    children_by_state: dict[str, int]  # of those that it waits for, or last did
     why: list[Why]
 
 
@@ -59,6 +60,8 @@ class DispatchStatus(Logs):
     resumes_at: str | None  # set while it waits for a usage limit to reset
     host: str | None
     session_id: str | None
+    worker: str | None
+    wait_command: str | None  # set while it is an open wait
 
 
 class Row(Overview, DispatchStatus):
@@ -97,7 +100,6 @@ class DispatchRow(DispatchStatus, Spending):
     dispatch_id: int
     node: str
     kind: str
-    worker: str | None
     visit: int
     created_at: str
     started_at: str | None
@@ -127,6 +129,9 @@ class History(Overview):
     finished_at: str | None
     dispatches: list[DispatchRow]
     events: list[EventRow]
+    children: list[Row]  # one for each that it ever had
+    cost_usd: float | None  # its own
+    children_cost_usd: float | None  # that of all its descendants
 
 
 class RunRow(Row):
@@ -162,6 +167,9 @@ class NodeStats(Totals):
     deadline_seconds: float | None
     deadline_too_tight: bool
     suggested_deadline_minutes: int | None
+    only_waits: bool  # if so, its times are nobody's work
+    submaps: list[str]  # the maps that its children followed
+    children_cost_usd: float | None  # counted under those maps, and not here
 
 
 class MapStats(Totals):

@@ -1,6 +1,8 @@
 """The read model of all implementations. Every view draws these rows, and `--json` prints them."""
 
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from os_sdlc.errors import UnreadableMap
@@ -9,11 +11,13 @@ from os_sdlc.ledger import bindings, dispatches, gates, implementations, maps, p
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.dependencies import Predecessor
 from os_sdlc.ledger.gates import GateRecord
+from os_sdlc.ledger.progress import Child, latest_children
 from os_sdlc.ledger.searching import Search, matching
 from os_sdlc.model import (
     Action,
     Dispatch,
     Implementation,
+    ImplementationState,
     Worker,
 )
 from os_sdlc.model.rows import (
@@ -27,16 +31,39 @@ from os_sdlc.model.rows import (
 from os_sdlc.text import time_or_none
 from os_sdlc.views.needs import needs_of, while_awaiting, while_stuck
 from os_sdlc.workflow.explaining import logs_of, why
-from os_sdlc.workflow.kinds import kind_of, work_at
+from os_sdlc.workflow.kinds import kind_of, only_waits, work_at
 from os_sdlc.workflow.reviewing import is_only_planned, landing_of, why_not_landed
 from os_sdlc.workflow.scheduler import waiting
 from os_sdlc.workflow.steps import action_of, particulars
 
 
 def board(tx: Transaction, now: datetime, *, everything: bool = False) -> Board:
-    finished = implementations.finished(tx, None if everything else RECENTLY_FINISHED)
-    shown = [*implementations.active(tx), *finished]
+    active = implementations.active(tx)
+    if everything:
+        shown = active + implementations.finished(tx, None)
+    else:
+        shown = active + implementations.finished(tx, RECENTLY_FINISHED, children=False)
+        shown += _finished_children(tx, shown)
     return _board(tx, rows_of(tx, shown, now), gates.unended(tx), now)
+
+
+def _finished_children(tx: Transaction, parents: list[Implementation]) -> list[Implementation]:
+    """Those that a parent is counting now, and those whose failure may be what stopped it."""
+    unfinished = [each.id for each in parents if each.state != ImplementationState.COMPLETE]
+    if not (families := latest_children(tx, unfinished)):
+        return []
+    awaiting = {
+        each.implementation_id for each in dispatches.pending(tx) if each.worker == Worker.CHILDREN
+    }
+    ids = [
+        child.id
+        for parent, children in families.items()
+        for child in children
+        if child.state == ImplementationState.FAILED
+        or (parent in awaiting and child.state != ImplementationState.ACTIVE)
+    ]
+    found = implementations.with_ids(tx, ids)
+    return found + _finished_children(tx, found) if found else []
 
 
 def board_matching(tx: Transaction, search: Search, now: datetime) -> Board:
@@ -67,11 +94,12 @@ def rows_of(tx: Transaction, shown: Sequence[Implementation], now: datetime) -> 
         latest[dispatch.implementation_id].append(dispatch)
     failures = {each.implementation_id: each for each in dispatches.last_failures(tx, ids)}
     awaited, all_paused = waiting(tx, shown), pauses.ledger_is_paused(tx)
+    children = latest_children(tx, [each.id for each in shown if each.begun])
     rows = []
     for each in shown:
         paused = each.active and (all_paused or bool(each.paused_at))
         own = latest[each.id], failures.get(each.id), awaited.get(each.id, ())
-        rows += _rows(tx, each, *own, paused, now)
+        rows += _rows(tx, each, *own, children.get(each.id, ()), paused, now)
     return rows
 
 
@@ -81,6 +109,7 @@ def _rows(
     latest: list[Dispatch],
     failure: Dispatch | None,
     awaited: Sequence[Predecessor],
+    children: Sequence[Child],
     paused: bool,
     now: datetime,
 ) -> list[Row]:
@@ -112,6 +141,7 @@ def _rows(
             **status,
             "current_node": implementation.node if implementation.active else None,
             "last_failure": _failure(failure) if failure else None,
+            "children_by_state": dict(Counter(each.state for each in children)),
             "why": deciding,
             "directory": implementation.directory,
             "directory_planned": is_only_planned(tx.location, implementation),
@@ -142,8 +172,18 @@ def status_of(tx: Transaction, dispatch: Dispatch, now: datetime) -> DispatchSta
         "resumes_at": time_or_none(dispatch.resumes_at),
         "host": dispatch.host,
         "session_id": dispatch.session_id,
+        "worker": dispatch.worker,
+        "wait_command": _wait_command(tx, dispatch),
         **logs_of(dispatch),
     }
+
+
+def _wait_command(tx: Transaction, dispatch: Dispatch) -> str | None:
+    if dispatch.pending and only_waits(dispatch):
+        with suppress(UnreadableMap):
+            task = implementations.get(tx, dispatch.implementation_id)
+            return maps.of(tx, task).nodes[dispatch.node].text
+    return None
 
 
 def _ready(implementation: Implementation, now: datetime) -> DispatchStatus:
@@ -161,6 +201,8 @@ def _ready(implementation: Implementation, now: datetime) -> DispatchStatus:
         "resumes_at": None,
         "host": None,
         "session_id": None,
+        "worker": None,
+        "wait_command": None,
         "log": None,
         "stderr_log": None,
     }

@@ -6,18 +6,21 @@ from datetime import datetime
 
 from os_sdlc.errors import Problem
 from os_sdlc.hosts import registry
-from os_sdlc.ledger import dispatches, events, handoffs, implementations
+from os_sdlc.ledger import dispatches, events, families, handoffs, implementations
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.progress import cost_of
 from os_sdlc.model import Dispatch, Implementation
 from os_sdlc.model.rows import DispatchRow, History
 from os_sdlc.text import quoted, time_or_none, timestamp
 from os_sdlc.views.board import rows_of, status_of
+from os_sdlc.views.sections import by_task
 from os_sdlc.views.wording import leading_row
 
 
 def history(tx: Transaction, implementation_id: int, now: datetime) -> History:
     implementation = implementations.get(tx, implementation_id)
     row = leading_row(rows_of(tx, [implementation], now))
+    children = implementations.with_ids(tx, families.children_ids(tx, [implementation.id]))
     return {
         "implementation_id": row["implementation_id"],
         "task": row["task"],
@@ -40,6 +43,7 @@ def history(tx: Transaction, implementation_id: int, now: datetime) -> History:
         "not_landed": row["not_landed"],
         "diffstat": row["diffstat"],
         "last_failure": row["last_failure"],
+        "children_by_state": row["children_by_state"],
         "why": row["why"],
         "question": row["question"],
         "background": row["background"],
@@ -53,6 +57,9 @@ def history(tx: Transaction, implementation_id: int, now: datetime) -> History:
             for each in dispatches.history(tx, implementation.id)
         ],
         "events": events.history(tx, implementation.id),
+        "children": list(map(leading_row, by_task(rows_of(tx, children, now)))),
+        "cost_usd": cost_of(tx, [implementation.id]),
+        "children_cost_usd": cost_of(tx, families.descendants(tx, [implementation.id])),
     }
 
 
@@ -65,7 +72,6 @@ def _dispatch_row(
         "dispatch_id": dispatch.id,
         **status_of(tx, dispatch, now),
         "kind": dispatch.kind,
-        "worker": dispatch.worker,
         "visit": dispatch.visit,
         "created_at": timestamp(dispatch.created_at),
         "started_at": time_or_none(dispatch.started_at),

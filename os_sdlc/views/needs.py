@@ -58,6 +58,8 @@ def needs_of(
 ) -> Needs:
     command = tx.location.command
     needs = _no_needs()
+    if dispatch and dispatch.unattended:
+        return {**needs, "commands": [command("run", implementation.id)]}
     if dispatch and dispatch.activity == Activity.NEEDS_RESPONSE:
         if dispatch.worker != Worker.PERSON:
             return {**needs, "question": "Its agent waits at a permission prompt in the host."}

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from itertools import accumulate
 
 from os_sdlc.ledger.tallies import Tally
-from os_sdlc.model import Reason
+from os_sdlc.model import Reason, Worker
 from os_sdlc.model.rows import MapStats, NodeStats, Totals
+from os_sdlc.workflow.kinds import KINDS
 
 # A deadline is too tight once the 95th percentile takes this share of it.
 TIGHT = 0.8
@@ -15,15 +16,29 @@ TIGHT = 0.8
 
 def maps_of(tallies: Iterable[Tally]) -> list[MapStats]:
     """Maps by name; the nodes of each in the order in which work first reached them."""
-    by_map = _grouped(sorted(tallies, key=lambda each: each.first_id), lambda each: each.map)
+    ordered = sorted(tallies, key=lambda each: each.first_id)
+    by_map = _grouped(ordered, lambda each: each.map)
+    by_parent = _grouped(ordered, lambda each: each.parent_map or "")
     return [
         {
             "map": name,
             **_totals(own),
-            "nodes": [_node(group) for group in _grouped(own, lambda each: each.node).values()],
+            "nodes": [
+                _node(group, [each for each in by_parent[name] if each.parent_node == node])
+                for node, group in _grouped(own, lambda each: each.node).items()
+            ],
         }
         for name, own in sorted(by_map.items())
     ]
+
+
+def with_submaps(maps: list[MapStats], name: str) -> list[MapStats]:
+    """The map of that name, and then those that its descendants followed."""
+    by_name, names = {each["map"]: each for each in maps}, [name]
+    for each in names:  # it grows as we go
+        nodes = by_name[each]["nodes"] if each in by_name else []
+        names += sorted({inner for node in nodes for inner in node["submaps"]} - set(names))
+    return [by_name[each] for each in names if each in by_name]
 
 
 def _grouped(tallies: Iterable[Tally], key: Callable[[Tally], str]) -> dict[str, list[Tally]]:
@@ -59,7 +74,8 @@ def _sum_reported(counts: Iterable[int | None]) -> int | None:
     return sum(reported) if reported else None
 
 
-def _node(tallies: list[Tally]) -> NodeStats:
+def _node(tallies: list[Tally], of_children: list[Tally]) -> NodeStats:
+    kind = KINDS.get(tallies[-1].kind)
     visits = [each for each in tallies if not each.accepted_late]
     failed = [each for each in visits if each.reason]
     expired = [each for each in failed if each.reason == Reason.DEADLINE_EXCEEDED]
@@ -82,6 +98,9 @@ def _node(tallies: list[Tally]) -> NodeStats:
         "deadline_seconds": deadline,
         "deadline_too_tight": suggested is not None,
         "suggested_deadline_minutes": suggested,
+        "only_waits": bool(kind and (kind.only_waits or kind.worker == Worker.CHILDREN)),
+        "submaps": sorted({each.map for each in of_children}),
+        "children_cost_usd": _totals(of_children)["cost_usd"],
     }
 
 

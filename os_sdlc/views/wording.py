@@ -3,11 +3,10 @@
 import os
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from itertools import groupby
 
-from os_sdlc.model import FAIL, Action, Activity, ImplementationState, Reason, State
+from os_sdlc.model import FAIL, Activity, ImplementationState, Reason, State, Worker
 from os_sdlc.model.phrases import (
-    MOST_WAITING,
+    children_in_words,
     failure_in_words,
     ids_in_words,
     landing_in_words,
@@ -19,6 +18,7 @@ from os_sdlc.model.rows import (
     EventRow,
     Failure,
     GateRow,
+    History,
     Overview,
     Row,
     Spending,
@@ -26,44 +26,12 @@ from os_sdlc.model.rows import (
 from os_sdlc.model.steps import LandingState, Logs, Why
 from os_sdlc.text import duration, one_line
 
-NEEDS_YOU, READY_TO_LAND = "Needs you", "Ready to land"
-ACTIVE, PAUSED, WAITING, FINISHED = "Active", "Paused", "Waiting", "Finished"
 _MOST_WHY_LINES = 8
 _ACTIVITIES: dict[str | None, str] = {
     Activity.NOT_STARTED: "not started",
     Activity.QUEUED: "queued for a slot",
     Activity.NEEDS_RESPONSE: "needs response",
 }
-
-
-def sections(rows: Iterable[Row]) -> dict[str, list[list[Row]]]:
-    """Each implementation's rows, under the heading that it belongs to; the urgent first."""
-    found: dict[str, list[list[Row]]] = {
-        heading: [] for heading in (NEEDS_YOU, READY_TO_LAND, ACTIVE, PAUSED, WAITING, FINISHED)
-    }
-    for _, group in groupby(rows, key=lambda row: row["implementation_id"]):
-        own = list(group)
-        found[_heading(leading_row(own))].append(own)
-    return {heading: groups for heading, groups in found.items() if groups}
-
-
-def _heading(row: Row) -> str:
-    if row["question"] or row["not_landed"]:
-        return NEEDS_YOU
-    if row["action"] == Action.PAUSED:
-        return PAUSED
-    if row["implementation_state"] == ImplementationState.ACTIVE:
-        return WAITING if row["waits_for"] else ACTIVE
-    return READY_TO_LAND if row["landing"] == LandingState.READY else FINISHED
-
-
-def shortened(groups: Sequence[list[Row]]) -> tuple[list[list[Row]], int]:
-    """A section with only its first few waiting or paused tasks, and how many it leaves out."""
-    idle = (Action.AWAIT_DEPENDENCIES, Action.PAUSED)
-    waiting = [group[0]["implementation_id"] for group in groups if group[0]["action"] in idle]
-    left_out = set(waiting[MOST_WAITING:])
-    shown = [group for group in groups if group[0]["implementation_id"] not in left_out]
-    return shown, len(left_out)
 
 
 def repository_names(rows: Iterable[Overview], here: str) -> dict[str | None, str]:
@@ -76,10 +44,11 @@ def repository_names(rows: Iterable[Overview], here: str) -> dict[str | None, st
     return {path: name if names.count(name) == 1 else path for path, name in pairs}
 
 
-def labels(row: Overview, repositories: dict[str | None, str]) -> list[str]:
-    """What tells a task from the others, besides its text."""
-    repository = repositories.get(row["repository"])
+def labels(row: Overview, repositories: dict[str | None, str], nested: bool = False) -> list[str]:
+    """What tells a task from the others, besides its text. `nested` is under its parent."""
+    repository = not nested and repositories.get(row["repository"])
     found = (
+        not nested and row["parent_id"] and f"part of {row['parent_id']}",
         repository and f"in {one_line(repository, 200)}",
         row["key"] and f"key {one_line(row['key'], 60)}",
         row["priority"] and f"priority {row['priority']}",
@@ -107,6 +76,35 @@ def standing(row: Overview) -> str:
 
 def waiting_words(row: Overview) -> str:
     return f"waits for {ids_in_words(row['waits_for'])}"
+
+
+def children_words(row: Overview) -> str:
+    return children_in_words(row["children_by_state"]) if row["children_by_state"] else ""
+
+
+def child_words(child: Row) -> str:
+    """Where a child stands, for its parent's list; empty if its state says it all."""
+    if child["question"]:
+        return f"needs you: {one_line(child['question'])}"
+    if child["waits_for"]:
+        return waiting_words(child)
+    if child["current_node"]:
+        return f"at {one_line(child['current_node'])}"
+    has_failed = child["implementation_state"] == ImplementationState.FAILED
+    return " ".join(why["summary"] for why in child["why"]) if has_failed else ""
+
+
+def family_cost_words(history: History) -> str:
+    """Empty unless it has children that reported a cost."""
+    if (theirs := history["children_cost_usd"]) is None:
+        return ""
+    total = theirs + (history["cost_usd"] or 0)
+    return f"{dollars(total)} in all, of which its children {dollars(theirs)}"
+
+
+def wait_words(dispatch: DispatchStatus) -> str:
+    command = dispatch["wait_command"]
+    return f"waits on: {one_line(command, 200)}" if command else ""
 
 
 def landing_words(row: Overview) -> str:
@@ -140,6 +138,12 @@ def state_words(dispatch: DispatchStatus, now: datetime) -> str:
         return f"usage limit, resumes in {duration(seconds_until(dispatch['resumes_at'], now))}"
     if dispatch["state"] == State.COMPLETE:
         return f"complete: {dispatch['verdict']}"
+    if dispatch["worker"] == Worker.CHILDREN:
+        return "waits for its children"
+    if dispatch["wait_command"]:
+        if dispatch["activity"] != Activity.WORKING or not dispatch["last_heard_at"]:
+            return "waiting, nobody is looking"
+        return f"waiting, looked {duration(-seconds_until(dispatch['last_heard_at'], now))} ago"
     if activity := _ACTIVITIES.get(dispatch["activity"]):
         return f"running, {activity}"
     if dispatch["last_heard_at"]:
@@ -187,6 +191,10 @@ def event_words(event: EventRow) -> str:
     kind, verdict, detail = event["kind"].replace("_", " "), event["verdict"], event["detail"]
     if kind == "settled":
         return f"FAILED {detail}" if verdict == "error" else f"{verdict} {detail}".rstrip()
+    if kind == "awaiting":
+        return f"waits for {detail}"
+    if kind == "unattended":
+        return f"nobody is looking, {detail}"
     if kind == "told":
         return "note for its agents"
     if kind in ("landed", "not landed"):
@@ -247,6 +255,7 @@ def remarks(group: list[Row]) -> list[str]:
     elif failure:
         found.append(f"last failure: {failure_words(failure)}")
     found += filter(None, dict.fromkeys(map(limit_words, group)))
+    found += filter(None, map(wait_words, group))
     if first["node"] and all(row["activity"] is None for row in group):
         found.append(f"next: {first['current_node']}, not yet handed out")
     return found

@@ -15,7 +15,7 @@ from os_sdlc.model import ImplementationState
 from os_sdlc.model.phrases import size_of
 from os_sdlc.model.rows import RECENTLY_FINISHED
 from os_sdlc.text import duration, one_line, printable
-from os_sdlc.views import wording
+from os_sdlc.views import sections, wording
 from os_sdlc.web import journal, layout, trail
 
 _HEADERS = {
@@ -40,15 +40,15 @@ def site(client: Client) -> Flask:
         found = client.status(all=everything)
         if not any(found.values()):
             return render_template("empty.html")
-        sections = wording.sections(found["implementations"])
         states = {
             row["implementation_id"]: row["implementation_state"]
             for row in found["implementations"]
+            if not row["parent_id"]
         }
         ends = [state for state in states.values() if state != ImplementationState.ACTIVE]
         return render_template(
             "board.html",
-            sections=sections,
+            headed=sections.sections(found["implementations"]),
             ends=ends,
             repositories=wording.repository_names(found["implementations"], context.location.home),
             gates=found["gates"],
@@ -97,6 +97,7 @@ def _application(context: Context) -> Flask:
     }
     app.jinja_env.filters.update(one_line=one_line, duration=duration)
     app.jinja_env.globals.update(
+        sections=sections,
         wording=wording,
         size_of=size_of,
         here=context.location.home,

@@ -13,8 +13,9 @@ from os_sdlc.hosts.registry import built_in
 from os_sdlc.ledger import dispatches, implementations, notifications
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.notifications import Notification
-from os_sdlc.model import PASS, Activity, Dispatch, State
+from os_sdlc.model import PASS, Activity, Dispatch, Implementation, ImplementationState, State
 from os_sdlc.workflow.explaining import why
+from os_sdlc.workflow.going_on import is_awaited
 from os_sdlc.workflow.trouble import warn_and_go_on
 
 _VARIABLE = "OS_SDLC_NOTIFY"
@@ -31,6 +32,8 @@ def alert(
 ) -> None:
     """Announce that it has finished, or that `waiting` needs a person."""
     task = implementations.get(tx, implementation_id)
+    if not waiting and _its_parent_tells(tx, task):
+        return
     at = waiting.created_at if waiting else task.finished_at or task.created_at
     news = Notification(task.id, event, waiting.id if waiting else None, detail, at)
     if command := _usable_command():
@@ -74,7 +77,17 @@ def _still_holds(tx: Transaction, news: Notification, now: datetime) -> bool:
         return False
     if news.dispatch_id:
         return dispatches.get(tx, news.dispatch_id).activity == Activity.NEEDS_RESPONSE
-    return implementations.get(tx, news.implementation_id).finished_at == news.created_at
+    task = implementations.get(tx, news.implementation_id)
+    return task.finished_at == news.created_at and not _its_parent_tells(tx, task)
+
+
+def _its_parent_tells(tx: Transaction, ended: Implementation) -> bool:
+    """A child's end is news by itself only if it failed while its parent waits on, or is late."""
+    if not (ended.parent_dispatch_id and ended.finished_at):
+        return False
+    if joined_at := dispatches.get(tx, ended.parent_dispatch_id).settled_at:
+        return joined_at >= ended.finished_at
+    return ended.state == ImplementationState.COMPLETE or not is_awaited(tx, ended)
 
 
 def _announce(tx: Transaction, command: str, news: Notification) -> None:
@@ -87,6 +100,7 @@ def _announce(tx: Transaction, command: str, news: Notification) -> None:
         "event": news.event,
         "implementation_id": implementation.id,
         "implementation_state": implementation.state,
+        "parent_id": implementation.parent_id,
         "task": implementation.task,
         "map": implementation.map_name,
         "key": implementation.key,

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from os_sdlc.errors import Problem
-from os_sdlc.ledger import bindings, dispatches, events, implementations, notes
+from os_sdlc.ledger import bindings, dispatches, events, families, implementations, notes
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.notes import Note
-from os_sdlc.model import Dispatch, ImplementationState, Source
+from os_sdlc.model import Dispatch, Implementation, ImplementationState, Source
 from os_sdlc.workflow.callers import Caller
 from os_sdlc.workflow.passages import WHO_WROTE, Passage, fit
 
@@ -15,14 +15,24 @@ _BUDGET = 8_000  # the hosts show this much of a hook's words whole
 _MAX_NOTES = 20
 
 
-def tell(tx: Transaction, caller: Caller, implementation_id: int, text: str, now: datetime) -> None:
+def tell(
+    tx: Transaction, caller: Caller, implementation_id: int, text: str, now: datetime
+) -> list[Implementation]:
+    """Return those whose agents it is for: the task, and then its descendants."""
     implementation = implementations.get(tx, implementation_id, lock=True)
     caller.may_steer(implementation_id, "tell")
     if implementation.state == ImplementationState.COMPLETE:
         message = f"implementation {implementation_id} is complete, so no agent would read the note"
         remedy = "to reopen it with a note, see: os-sdlc resume --help"
         raise Problem("already_complete", message, remedy)
+    # An agent remembers only the id of its last note. Unless we lock its task, a later id could
+    # reach it before ours is committed.
+    below = [
+        implementations.get(tx, id, lock=True)
+        for id in families.descendants(tx, [implementation_id])
+    ]
     events.append(tx, implementation, "told", caller.source, now, content=text)
+    return [implementation, *below]
 
 
 def can_be_reached(tx: Transaction, dispatch: Dispatch) -> bool:

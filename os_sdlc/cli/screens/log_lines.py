@@ -55,7 +55,9 @@ class LogPrinter:
             return
         if self._is_exact:
             sys.stdout.flush()  # both may go to one place
-        label = one_line(entry.get("branch", ""), 24)
+        id = entry["implementation_id"]
+        child = "" if id == self._implementation_id else id
+        label = one_line(f"{child} {entry.get('branch', '')}".strip(), 24)
         prefix = self._painted(f"[{label}] ", self._colour_of(label)) if label else ""
         room = max(20, self._width - (len(label) + 3 if label else 0))
         text = "".join(
@@ -78,7 +80,8 @@ class LogPrinter:
             mark = "✗" if entry.get("failed") else "✓"
             yield f"{mark} {one_line(entry['node'] or '')}: {one_line(text, 2000)}", outcome
         elif kind == EntryKind.FINISHED:
-            yield f"Implementation {self._implementation_id}: {one_line(text)}", f"{BOLD};{outcome}"
+            words = f"Implementation {entry['implementation_id']}: {one_line(text)}"
+            yield words, f"{BOLD};{outcome}"
         elif kind == EntryKind.RESULT:
             yield from self._result(entry)
         elif kind == EntryKind.OUTPUT:

@@ -53,6 +53,12 @@ def _cells(node: NodeStats) -> Iterator[tuple[str, str]]:
 
 
 def _remarks(node: NodeStats) -> Iterator[tuple[str, str]]:
+    if node["only_waits"]:
+        yield "its time is spent waiting, and not working", "dim"
+    if node["submaps"]:
+        cost = node["children_cost_usd"]
+        theirs = "" if cost is None else f", at {wording.dollars(cost)}"
+        yield f"its children are counted under {', '.join(node['submaps'])}{theirs}", "dim"
     if node["verdicts"]:
         yield f"verdicts: {_listed(node['verdicts'])}", "dim"
     if node["causes"]:

@@ -6,6 +6,7 @@ Users' text goes in only as `Text`, through `one_line` or `printable`: never as 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from typing import NamedTuple
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -17,7 +18,7 @@ from os_sdlc.model.phrases import counted, size_of, with_excerpt
 from os_sdlc.model.rows import Board, GateRow, Overview, Row
 from os_sdlc.model.steps import Diffstat, Why
 from os_sdlc.text import duration, one_line, printable
-from os_sdlc.views import wording
+from os_sdlc.views import sections, wording
 
 STYLES = {
     "complete": "green",
@@ -30,13 +31,29 @@ STYLES = {
     "rejected": "yellow",
 }
 _HEADINGS = {
-    wording.NEEDS_YOU: "bold yellow",
-    wording.READY_TO_LAND: "bold green",
-    wording.ACTIVE: "bold cyan",
+    sections.NEEDS_YOU: "bold yellow",
+    sections.READY_TO_LAND: "bold green",
+    sections.ACTIVE: "bold cyan",
 }
 _INDENT = " " * 6
+_UNDER_A_PARENT = "↳ "
 _BESIDE_A_PATH = 26  # the indent, and the counts of lines
 _OTHER_COLUMNS = 58  # the indent, the age, the deadline and the longest state
+
+
+class _Table(NamedTuple):
+    """What all the board's tasks are drawn with."""
+
+    context: Context
+    columns: int
+    node_width: int
+    id_width: int
+    repositories: dict[str | None, str]
+    gates: list[GateRow]
+
+    def narrowed(self, depth: int) -> "_Table":
+        lost = depth * len(_UNDER_A_PARENT)
+        return self._replace(columns=self.columns - lost, node_width=max(2, self.node_width - lost))
 
 
 def show(lines: Iterable[Text]) -> None:
@@ -66,8 +83,14 @@ def board_lines(
     """Unless it is to be `whole`, all but a few waiting tasks are only counted."""
     rows = board["implementations"]
     repositories = wording.repository_names(rows, context.location.home)
-    names = [row["node"] or row["current_node"] or "" for row in rows]
-    longest = max((cell_len(name) for name in names), default=0)
+    found = sections.sections(rows)
+    widths = (
+        cell_len(row["node"] or row["current_node"] or "") + item.depth * len(_UNDER_A_PARENT)
+        for trees in found.values()
+        for item in sections.items(trees, whole=True)
+        for row in item.rows
+    )
+    longest = max(widths, default=0)
     id_width = max([2, *(len(str(row["dispatch_id"] or "")) for row in rows)])
     node_width = max(4, min(longest, max(12, columns - id_width - _OTHER_COLUMNS)))
     if board["ledger_paused"]:
@@ -76,24 +99,17 @@ def board_lines(
     if rows:
         header = f"{'NODE':{node_width}} {'ID':>{id_width}} {'AGE':>6} {'DEADLINE':>8}  STATE"
         yield Text(f"IMPL  {header}", "dim")
-    for heading, groups in wording.sections(rows).items():
-        yield Text(f"\n{heading} ({len(groups)})", _HEADINGS.get(heading, "bold"))
-        shown, left_out = (groups, 0) if whole else wording.shortened(groups)
-        for group in shown:
-            yield title(group[0], columns)
-            waits = [wording.waiting_words(group[0])] if group[0]["waits_for"] else []
-            if labels := [*waits, *wording.labels(group[0], repositories)]:
-                yield from note(", ".join(labels), columns)
-            for row in group:
-                # With neither, it was cancelled before any work.
-                if (row["node"] or row["current_node"]) and not waits:
-                    yield _dispatch_line(row, node_width, id_width, context.now)
-            yield from _remarks(group, board["gates"], columns)
-        if heading == wording.PAUSED and not board["ledger_paused"]:
-            lift = context.command("unpause", *(group[0]["implementation_id"] for group in shown))
+    table = _Table(context, columns, node_width, id_width, repositories, board["gates"])
+    for heading, trees in found.items():
+        yield Text(f"\n{heading} ({len(trees)})", _HEADINGS.get(heading, "bold"))
+        shown, left_out = (trees, 0) if whole else sections.shortened(trees)
+        for item in sections.items(shown, whole=whole):
+            yield from _nested(_item_lines(item, table.narrowed(item.depth)), item)
+        if heading == sections.PAUSED and not board["ledger_paused"]:
+            lift = context.command("unpause", *(tree.id for tree in shown))
             yield Text(printable(f"{_INDENT}{lift}"), "bold")
         if left_out:
-            state = "paused" if heading == wording.PAUSED else "waiting"
+            state = "paused" if heading == sections.PAUSED else "waiting"
             see = context.command("status", "--state", state)
             yield Text(printable(f"{_INDENT}and {left_out:,} more that wait: {see}"), "dim")
     if board["gates"]:
@@ -102,6 +118,38 @@ def board_lines(
         facts = f"{gate['gate_id']:>4}  {gate['gate_state']} for {duration(gate['age_seconds'])}: "
         yield Text(facts) + fitted(gate["command"], columns - len(facts))
         yield Text(_INDENT + printable(gate["log"]), "dim")
+
+
+def _item_lines(item: sections.Item, table: _Table) -> Iterator[Text]:
+    if not item.rows:
+        see = table.context.command("implementation-status", item.parent_id)
+        yield Text(printable(f"{_INDENT}and {item.left_out:,} more: {see}"), "dim")
+        return
+    first, columns = item.rows[0], table.columns
+    yield title(first, columns)
+    if item.is_brief:
+        return
+    waits = [wording.waiting_words(first)] if first["waits_for"] else []
+    labels = wording.labels(first, table.repositories, nested=bool(item.depth))
+    if about := ", ".join(filter(None, (*waits, wording.children_words(first), *labels))):
+        yield from note(about, columns)
+    for row in item.rows:
+        # With neither, it was cancelled before any work.
+        if (row["node"] or row["current_node"]) and not waits:
+            yield _dispatch_line(row, table.node_width, table.id_width, table.context.now)
+    yield from _remarks(item.rows, table.gates, columns)
+
+
+def _nested(lines: Iterable[Text], item: sections.Item) -> Iterator[Text]:
+    """Indent all but the id. Only the title is marked, so that commands still paste whole."""
+    if not item.depth:
+        yield from lines
+        return
+    mark, gutter = _UNDER_A_PARENT, len(_INDENT)
+    for line in lines:
+        indent = mark.rjust(item.depth * len(_UNDER_A_PARENT))
+        yield Text.assemble(line[:gutter], (indent, "dim"), line[gutter:])
+        mark = ""
 
 
 def title(row: Overview, columns: int) -> Text:

@@ -9,6 +9,7 @@ from os_sdlc.cli.screens.terminal import (
     STYLES,
     explanation,
     fitted,
+    note,
     pointer_lines,
     question_lines,
     title,
@@ -51,12 +52,23 @@ def timeline_lines(history: History, columns: int, context: Context) -> Iterator
             )
             yield Text(f"{'now':10}{each['dispatch_id']} {one_line(each['node'])}: {words}", "cyan")
             yield from pointer_lines(wording.pointers(each), _UNDER_AN_EVENT)
-            if limit := wording.limit_words(each):
-                yield Text(printable(f"{_UNDER_AN_EVENT}{limit}"), "dim")
+            if waits := wording.limit_words(each) or wording.wait_words(each):
+                yield Text(printable(f"{_UNDER_AN_EVENT}{waits}"), "dim")
     if history["waits_for"]:
         yield Text(f"{'now':10}{wording.waiting_words(history)}", "cyan")
     yield from explanation(history["why"], columns)
     yield from question_lines(history, columns)
+    if history["children"]:
+        yield from _children_lines(history, columns)
+
+
+def _children_lines(history: History, columns: int) -> Iterator[Text]:
+    about = filter(None, (wording.children_words(history), wording.family_cost_words(history)))
+    yield Text.assemble(("\nChildren", "bold"), (f"  {'; '.join(about)}", "dim"))
+    for child in history["children"]:
+        yield title(child, columns)
+        if words := wording.child_words(child):
+            yield from note(words, columns)
 
 
 def _event_lines(

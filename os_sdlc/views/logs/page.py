@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Unpack
 
-from os_sdlc.model import MIB, Dispatch
+from os_sdlc.model import MIB, Dispatch, Implementation
 from os_sdlc.model.log_rows import Details, EntryKind, LogEntry
 from os_sdlc.system.tailing import Bookmark, Line, lines_after
 from os_sdlc.text import time_or_none
@@ -18,31 +18,32 @@ class PageFull(Exception):
 
 
 class Page:
-    def __init__(self, branches: dict[str, str], *, raw: bool) -> None:
-        """`branches` has the short name of each node that is one."""
+    def __init__(self, *, raw: bool) -> None:
         self.raw = raw
         self.entries: list[LogEntry] = []
-        self._branches = branches
+        self.branches: dict[tuple[int, str], str] = {}  # short names, by task and node
         self._spent = 0
 
     def add(
         self,
         kind: EntryKind,
         text: str,
-        dispatch: Dispatch | None = None,
+        about: Dispatch | Implementation,
         time: datetime | None = None,
         **details: Unpack[Details],
     ) -> None:
+        dispatch = about if isinstance(about, Dispatch) else None
         entry: LogEntry = {
             "kind": str(kind),
             "time": time_or_none(time),
+            "implementation_id": dispatch.implementation_id if dispatch else about.id,
             "dispatch_id": dispatch.id if dispatch else None,
             "node": dispatch.node if dispatch else None,
             "text": text,
             **details,
         }
-        if dispatch and dispatch.node in self._branches:
-            entry["branch"] = self._branches[dispatch.node]
+        if dispatch and (branch := self.branches.get((dispatch.implementation_id, dispatch.node))):
+            entry["branch"] = branch
         self.entries.append(entry)
 
     def spend(self, size: int) -> None:

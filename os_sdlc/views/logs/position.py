@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 
 from os_sdlc.errors import WrongUsage
 from os_sdlc.ledger.connection import MAX_ID
+from os_sdlc.model import Json
 from os_sdlc.system.tailing import Bookmark
 
 
@@ -26,6 +27,7 @@ class Position:
     event: int = 0
     steps: dict[int, StepPosition] = field(default_factory=dict)  # those that have not ended
     waits: list[str] = field(default_factory=list)  # what it was last said to wait for
+    descendants: dict[int, "Position"] = field(default_factory=dict)
 
     def saved(self) -> str:
         return json.dumps(asdict(self), separators=(",", ":"))
@@ -35,13 +37,17 @@ def restored(saved: str | None) -> Position:
     if saved is None:
         return Position()
     try:
-        fields = json.loads(saved)
-        steps = {int(id): StepPosition(**step) for id, step in fields["steps"].items()}
-        for step in steps.values():
-            step.files = {name: Bookmark(*map(_count, at)) for name, at in step.files.items()}
-        return Position(_count(fields["event"]), steps, list(fields["waits"]))
+        return _position(json.loads(saved))
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         raise WrongUsage("`after` is not a position that `logs` gave.") from None
+
+
+def _position(fields: Json) -> Position:
+    steps = {int(id): StepPosition(**step) for id, step in fields["steps"].items()}
+    for step in steps.values():
+        step.files = {name: Bookmark(*map(_count, at)) for name, at in step.files.items()}
+    below = {int(id): _position(each) for id, each in fields.get("descendants", {}).items()}
+    return Position(_count(fields["event"]), steps, list(fields["waits"]), below)
 
 
 def _count(value: object) -> int:

@@ -1,75 +1,44 @@
-"""A task's story: the ledger's events give the order, and each step's files fill it in."""
+"""One page of a task's logs, with its descendants' stories woven in by the order of events."""
 
-from contextlib import suppress
-from datetime import datetime, timedelta
-from functools import cache, partial
+from datetime import datetime
 
-from os_sdlc.errors import UnreadableMap
-from os_sdlc.hosts.records import modified
-from os_sdlc.ledger import dispatches, handoffs, happenings, implementations, maps
+from os_sdlc.ledger import families, implementations
 from os_sdlc.ledger.connection import Ledger
-from os_sdlc.ledger.happenings import Event
-from os_sdlc.model import FAIL, Dispatch, ImplementationState, Node, Worker
-from os_sdlc.model.log_rows import EntryKind, Logs
-from os_sdlc.text import duration, one_line, time_or_none
-from os_sdlc.views.logs.page import Page, PageFull, shortened
-from os_sdlc.views.logs.position import Position, StepPosition
-from os_sdlc.views.logs.sources import Source, is_being_written, source_of
-from os_sdlc.views.logs.step_log import StepLog
-from os_sdlc.views.logs.waits import waits_of
-from os_sdlc.workflow.kinds import KINDS
-
-# An agent settles, and then says its last words. Whoever follows it waits this long for them.
-_LINGERING = timedelta(seconds=10)
-_WORTH_MENTIONING = timedelta(seconds=3)  # a wait that is often brief
-_NOTES = ("told", "noted")
-_HANDOFFS: dict[str | None, EntryKind] = {
-    Worker.PERSON: EntryKind.NOTE,
-    Worker.COMMAND: EntryKind.OUTPUT,
-}
-_NEWS = {"resumed": "Resumed", "landed": "Landed", "not_landed": "Not landed"}
-
-
-class _StillSpeaking(Exception):
-    """A step's ending must wait, and with it all that came after."""
+from os_sdlc.model import ImplementationState
+from os_sdlc.model.log_rows import Logs
+from os_sdlc.views.logs.page import Page, PageFull
+from os_sdlc.views.logs.position import Position
+from os_sdlc.views.logs.story import NOTES, StillSpeaking, Story
 
 
 class Reading:
-    """One page. It moves the position on, and holds no transaction while it reads a file."""
-
     def __init__(
         self, ledger: Ledger, id: int, at: Position, now: datetime, *, raw: bool, following: bool
     ) -> None:
-        self._ledger, self._at, self._now, self._following = ledger, at, now, following
-        self._nodes: dict[str, Node] = {}
-        self._dispatch = cache(partial(_dispatch_of, ledger, id))
+        self._at, self._page = at, Page(raw=raw)
+        # The task before its events, so that a finished one has them all; and a parent's events
+        # before its children, so that none of those is missing.
         with ledger.reading() as tx:
-            # In this order, so that a finished task has all its events.
             self._task = implementations.get(tx, id)
-            self._events = happenings.since(tx, id, at.event - 1)  # with the last one read
-            with suppress(UnreadableMap):
-                self._nodes = maps.of(tx, self._task).nodes
-        branches = {
-            name: name.removeprefix(f"{node.parent}.")
-            for name, node in self._nodes.items()
-            if node.parent
-        }
-        self._page = Page(branches, raw=raw)
+        self._stories = [Story(ledger, self._page, self._task, at, now, following=following)]
+        with ledger.reading() as tx:
+            below = implementations.with_ids(tx, families.descendants(tx, [id]))
+        for task in below:
+            if task.begun or not task.active:  # hundreds may wait for their turn
+                own = at.descendants.setdefault(task.id, Position())
+                self._stories.append(Story(ledger, self._page, task, own, now, following=following))
 
     def read(self) -> Logs:
         more, state = False, self._task.state
         try:
-            for event in self._events:
-                if event.id > self._at.event:
-                    self._page.stop_if_full()
-                    self._take(event)
-                    self._at.event = event.id
-            self._read_open_steps()
-            self._tell_waits()
+            is_up_to_date = self._take_events()
+            for story in self._stories:
+                story.read_open_steps()
+                if is_up_to_date:
+                    story.tell_waits()
+            state = state if is_up_to_date else ImplementationState.ACTIVE
         except PageFull:
             more = True
-        except _StillSpeaking:
-            state = ImplementationState.ACTIVE
         return {
             "implementation_id": self._task.id,
             "entries": self._page.entries,
@@ -78,153 +47,15 @@ class Reading:
             "more": more,
         }
 
-    def _open_steps(self) -> list[Dispatch]:
-        return list(filter(None, map(self._dispatch, self._at.steps)))
-
-    def _take(self, event: Event) -> None:
-        dispatch = self._dispatch(event.dispatch_id) if event.dispatch_id else None
-        if dispatch and event.kind == "dispatched":
-            self._at.steps[dispatch.id] = StepPosition()
-        elif dispatch and event.kind == "settled":
-            self._end(dispatch, self._at.steps.setdefault(dispatch.id, StepPosition()))
-            del self._at.steps[dispatch.id]
-        elif event.kind in _NOTES:
-            self._read_open_steps(until=event.time)
-            with self._ledger.reading() as tx:
-                self._say(EntryKind.NOTE, happenings.content_of(tx, event), None, event.time)
-        elif event.kind in _NEWS:
-            news = f"{_NEWS[event.kind]}: {one_line(event.detail)}"
-            self._page.add(EntryKind.NOTICE, news, None, event.time)
-        elif event.kind == "finished":
-            failed = event.detail != ImplementationState.COMPLETE
-            self._page.add(EntryKind.FINISHED, event.detail, None, event.time, failed=failed)
-
-    def _read_open_steps(self, until: datetime | None = None) -> None:
-        for dispatch in self._open_steps():
-            at, began = self._at.steps[dispatch.id], _beginning(dispatch)
-            if began and (until is None or began <= until):
-                self._read_step(dispatch, at, self._source(dispatch), finished=False, until=until)
-
-    def _source(self, dispatch: Dispatch) -> Source:
-        if not self._ledger.location.is_home_of(self._task):  # here, its paths name other files
-            return Source(host=dispatch.host)
-        with self._ledger.reading() as tx:
-            return source_of(tx, dispatch, self._now)
-
-    def _read_step(
-        self,
-        dispatch: Dispatch,
-        at: StepPosition,
-        source: Source,
-        *,
-        finished: bool,
-        until: datetime | None = None,
-    ) -> None:
-        if not at.announced:
-            at.announced = True
-            self._announce(dispatch, source)
-        checkout = self._task.checkout or self._task.directory
-        log = StepLog(self._ledger, self._page, dispatch, source, checkout, at)
-        log.read(finished=finished, until=until)
-        is_due = finished or self._now - (dispatch.started_at or self._now) > _WORTH_MENTIONING
-        absent = not at.files and self._why_absent(dispatch, source, finished)
-        if absent and (is_due or not self._following) and "absent" not in at.notices:
-            at.notices.append("absent")
-            self._page.add(EntryKind.NOTICE, absent, dispatch)
-
-    def _announce(self, dispatch: Dispatch, source: Source) -> None:
-        node = self._nodes.get(dispatch.node)
-        question = shortened(node.text) if node and dispatch.worker == Worker.PERSON else ""
-        began = _beginning(dispatch) or dispatch.created_at
-        self._page.add(
-            EntryKind.STEP, question, dispatch, began, worker=dispatch.worker, host=source.host
-        )
-        if _is_a_script(dispatch):
-            with self._ledger.reading() as tx:
-                self._say(EntryKind.COMMAND, happenings.command_of(tx, dispatch), dispatch, began)
-
-    def _why_absent(self, dispatch: Dispatch, source: Source, finished: bool) -> str | None:
-        if not dispatch.started_at or dispatch.worker == Worker.PERSON or modified(source.path):
-            return None
-        if not self._ledger.location.is_home_of(self._task):
-            return f"Its log is on the machine {one_line(self._task.machine)}: read it there."
-        if source.is_transcript:
-            where = f" at {one_line(source.path, 1000)}" if source.path else ""
-            return f"No transcript of its agent was found{where}."
-        is_gone = finished and source.path and (source.stderr or _is_a_script(dispatch))
-        return "It has no log here: pruned, or never written." if is_gone else None
-
-    def _end(self, dispatch: Dispatch, at: StepPosition) -> None:
-        source, ended = self._source(dispatch), dispatch.settled_at or self._now
-        is_recent = self._following and self._now - ended < _LINGERING
-        if is_recent and is_being_written(source, dispatch):
-            self._read_open_steps()
-            raise _StillSpeaking
-        self._read_step(dispatch, at, source, finished=True)
-        is_silent_check = _is_a_script(dispatch) and modified(source.path)
-        if not (at.files or is_silent_check):  # the handoff is all that there is to read
-            with self._ledger.reading() as tx:
-                handoff = handoffs.get(tx, dispatch.id).content
-            self._say(_HANDOFFS.get(dispatch.worker, EntryKind.SAID), handoff, dispatch, ended)
-        self._page.add(
-            EntryKind.ENDED,
-            _ending_in_words(dispatch),
-            dispatch,
-            ended,
-            failed=bool(dispatch.reason) or dispatch.verdict == FAIL,
-            verdict=dispatch.verdict,
-            reason=dispatch.reason,
-            cause=dispatch.cause,
-        )
-
-    def _say(
-        self, kind: EntryKind, text: str | None, dispatch: Dispatch | None, time: datetime
-    ) -> None:
-        if text:
-            self._page.spend(len(text))
-            self._page.add(kind, shortened(text), dispatch, time)
-
-    def _tell_waits(self) -> None:
-        pending = self._open_steps()
-        if not (self._task.active and all(each.pending for each in pending)):
-            return  # it is over, or has just moved on
-        with self._ledger.reading() as tx:
-            waits = list(waits_of(tx, self._task, pending, self._nodes))
-        latest = self._events[-1].time if self._events else self._task.created_at
-        if self._following and self._task.begun and self._now - latest < _WORTH_MENTIONING:
-            waits = [
-                each for each in waits if each.key in self._at.waits or not each.is_often_brief
-            ]
-        for wait in waits:
-            if wait.key not in self._at.waits:
-                self._page.add(
-                    EntryKind.WAITING,
-                    wait.text,
-                    wait.dispatch,
-                    commands=list(wait.commands),
-                    resumes_at=time_or_none(wait.dispatch and wait.dispatch.resumes_at),
-                )
-        self._at.waits = [wait.key for wait in waits]
-
-
-def _dispatch_of(ledger: Ledger, implementation_id: int, id: int) -> Dispatch | None:
-    with ledger.reading() as tx:
-        found = dispatches.find(tx, id)
-    return found if found and found.implementation_id == implementation_id else None
-
-
-def _is_a_script(dispatch: Dispatch) -> bool:
-    return dispatch.kind in KINDS and KINDS[dispatch.kind].only_runs_script
-
-
-def _beginning(dispatch: Dispatch) -> datetime | None:
-    return dispatch.created_at if dispatch.worker == Worker.PERSON else dispatch.started_at
-
-
-def _ending_in_words(dispatch: Dispatch) -> str:
-    began, ended = _beginning(dispatch), dispatch.settled_at
-    took = f" after {duration((ended - began).total_seconds())}" if began and ended else ""
-    detail = one_line(dispatch.detail or "", 1000)
-    if dispatch.reason:
-        return f"failed{took}, {dispatch.cause or dispatch.reason}: {detail}"
-    return f"{one_line(dispatch.verdict or '')}{took}{detail and f' ({detail})'}"
+    def _take_events(self) -> bool:
+        """Return False if some must wait for an agent's last words."""
+        unread = [(event, story) for story in self._stories for event in story.unread()]
+        for event, story in sorted(unread, key=lambda pair: pair[0].id):
+            self._page.stop_if_full()
+            for each in self._stories if event.kind in NOTES else ():
+                each.read_open_steps(until=event.time)
+            try:
+                story.take(event)
+            except StillSpeaking:
+                return False
+        return True

@@ -48,6 +48,9 @@ def _wait_of(tx: Transaction, dispatch: Dispatch, node: Node | None) -> Wait | N
         return Wait(f"Waiting out a usage limit, until {timestamp(dispatch.resumes_at)}.", dispatch)
     if dispatch.activity == Activity.NEEDS_RESPONSE:
         return Wait("Waiting for a person, at the host's permission prompt.", dispatch)
+    if dispatch.unattended:
+        run = tx.location.command("run", dispatch.implementation_id)
+        return Wait("Nobody is looking at this wait any more.", dispatch, [run])
     if dispatch.activity == Activity.QUEUED:
         return Wait("Waiting for its turn.", dispatch, is_often_brief=True)
     if dispatch.activity == Activity.NOT_STARTED:
