@@ -43,6 +43,8 @@ GOOD = [
     node("ask: Well, deadline_minutes: 60", "go on: complete"),
     node("parallel: {x: , y: {run: make}, z: {prompt: Look., host: codex}}, max_visits: 2"),
     node("map: bugfix, set: {check: make}, worktree: 'No', deadline_minutes: 90"),
+    *(node(each) for each in ("run: x, slot: false", "wait: x", "commit: true", "commit: 'Yes'")),
+    node("wait: x, pending_exit: 8, every_seconds: '60'"),
     "nodes: {a: {edges: {done: b}}, b: {map: bugfix, each: a, edges: {pass: complete}}}",
     "nodes: {a: &a {edges: {done: b}}, b: {<<: *a, edges: {done: complete}}}",
 ]
@@ -70,6 +72,9 @@ BAD = [
     *(node(f"map: bugfix, {each}") for each in ("each: ", "worktree: 2", "set: [x]", "agent: x")),
     *(node(each) for each in ("map: ", "each: a", "map: x, run: x", "parallel: {x: {map: x}}")),
     node("map: bugfix", "done: complete"),
+    *(node(f"wait: x, pending_exit: {each}") for each in (0, 127, 256, "soon")),
+    *(node(each) for each in ("wait: ", "wait: x, every_seconds: 0", "run: x, slot: 2")),
+    *(node(each) for each in ("commit: ", "commit: false", "commit: Add it")),
 ]
 
 

@@ -26,32 +26,36 @@ def has_a_worktree(parent: Implementation) -> bool:
 
 
 def commit_work_so_far(parent: Implementation, wait: Wait) -> None:
-    """In the branch's turn: while a landing moves it, its worktree looks like the undoing of that.
-
-    A turn can be as long as a check, so it is not waited for if there is nothing to commit.
+    """For a child to start from. The turn can take as long as a check, so it is not waited for if
+    there is nothing to commit.
     """
-    worktree, branch = str(parent.worktree), str(parent.branch)
     if not has_a_worktree(parent):
         return
-    git = Git(worktree)
+    git = Git(str(parent.worktree))
     with suppress(GitFailed):  # a landing may be writing the files that it reads
-        if not history.has_uncommitted_work(git, parent, f"refs/heads/{branch}"):
+        if not history.has_uncommitted_work(git, parent, f"refs/heads/{parent.branch}"):
             return
-    base, journal = (
-        Base(checkouts.common_git_folder(worktree), branch),
-        Journal.of_worktree(worktree),
-    )
+    with _naming(parent):
+        commit_in_turn(parent, wait)
+
+
+def commit_in_turn(task: Implementation, wait: Wait) -> str:
+    """While a child's landing moves the branch, its worktree looks like the undoing of that."""
+    worktree = str(task.worktree)
+    base = Base(checkouts.common_git_folder(worktree), str(task.branch))
+    journal = Journal.of_worktree(worktree)
     with base.journal.held(wait) as turn, journal.held(wait) as lock:
-        git = git._replace(locks=[turn, lock])
+        git = Git(worktree, [turn, lock])
         base.finish_move(git)
-        _commit(Workbench(git, parent, journal), parent)
+        return Workbench(git, task, journal).commit_work()
 
 
 @contextmanager
 def following(git: Git, parent: Implementation, journal: Journal) -> Iterator[None]:
     """For a child's landing, which holds the branch's turn and the parent's journal."""
     bench = Workbench(git, parent, journal)
-    _commit(bench, parent)
+    with _naming(parent):
+        bench.commit_work()
     readiness.mark_unprepared(git.directory)
     try:
         with bench.phase(Phase(Doing.FOLLOW)):
@@ -61,9 +65,10 @@ def following(git: Git, parent: Implementation, journal: Journal) -> Iterator[No
             bench.clear_up(was_killed=False)
 
 
-def _commit(bench: Workbench, parent: Implementation) -> None:
+@contextmanager
+def _naming(parent: Implementation) -> Iterator[None]:
     try:
-        bench.commit_work()
+        yield
     except Problem as problem:
         message = f"the work of its parent, {parent.id}, can't be committed: {problem.message}"
         raise Problem(problem.code, message, problem.remedy) from None

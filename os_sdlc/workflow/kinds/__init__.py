@@ -4,7 +4,7 @@ Every step imports this package, so a kind imports what is slow only where it us
 """
 
 from os_sdlc.model import Dispatch, Map, Node
-from os_sdlc.workflow.kinds import agent, ask, land, parallel, prepare, run, submap, wait
+from os_sdlc.workflow.kinds import agent, ask, commit, land, parallel, prepare, run, submap, wait
 from os_sdlc.workflow.kinds.kind import KINDS as KINDS
 from os_sdlc.workflow.kinds.kind import Kind
 from os_sdlc.workflow.kinds.prepare import is_preparation as is_preparation
@@ -21,6 +21,7 @@ KINDS.update(
         land.Land(),
         submap.Submap(),
         wait.Wait(),
+        commit.Commit(),
         prepare.Prepare(),
     )
 )
