@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 # The host CLIs that the tests run. They are private copies: nothing else on the machine is used.
-HOSTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
+HOSTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5 \
+	@google/gemini-cli@0.72.0 @qwen-code/qwen-code@0.24.4 @github/copilot@1.0.102
 
 .PHONY: demo test lint format bench stress hosts
 
@@ -27,12 +28,15 @@ bench: .venv/.tools
 stress: .venv/.tools
 	$(BIN)/python -m tests.stress $(ARGS)
 
-# Without npm, the tests of the real hosts skip by name.
-hosts: $(if $(shell command -v npm),.hosts/.installed)
+hosts: .hosts/.installed
 
-.hosts/.installed: Makefile
-	npm install --prefix .hosts --no-audit --no-fund --loglevel=error $(HOSTS)
+.hosts/.installed: Makefile | .hosts/node/bin/node
+	PATH="$(CURDIR)/.hosts/node/bin:$$PATH" \
+		npm install --prefix .hosts --no-audit --no-fund --loglevel=error $(HOSTS)
 	touch $@
+
+.hosts/node/bin/node: | .venv/.tools
+	$(BIN)/python -m tests.hosts.get_node .hosts/node
 
 .venv/.product: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

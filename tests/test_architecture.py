@@ -9,8 +9,8 @@ from tests.support.programs import CHECKOUT
 
 # A layer may import those after it.
 LAYERS = [
-    *("__main__", "cli", "web", "demo", "api", "runner", "views", "gates", "workflow", "hosts"),
-    *("worktrees", "ledger", "backlog", "mapfile", "system", "errors", "model", "text"),
+    *("__main__", "cli", "web", "mcp", "demo", "api", "runner", "views", "gates", "workflow"),
+    *("hosts", "worktrees", "ledger", "backlog", "mapfile", "system", "errors", "model", "text"),
 ]
 # What a front end may import, besides its own modules and other front ends'.
 FOR_FRONT_ENDS = (
@@ -56,8 +56,8 @@ def test_imports_point_one_way():
 
 
 def test_front_ends_import_no_sql_and_no_rules():
-    allowed = tuple(f"os_sdlc.{each}" for each in (*FOR_FRONT_ENDS, "cli", "web", "demo"))
-    front_ends = [name for name in IMPORTS if name.split(".")[1] in ("cli", "web")]
+    allowed = tuple(f"os_sdlc.{each}" for each in (*FOR_FRONT_ENDS, "cli", "web", "mcp", "demo"))
+    front_ends = [name for name in IMPORTS if name.split(".")[1] in ("cli", "web", "mcp")]
     assert front_ends
     strays = [(name, each) for name in front_ends for each in IMPORTS[name]]
     assert [stray for stray in strays if not stray[1].startswith(allowed)] == []

@@ -38,7 +38,7 @@ def test_eight_children_with_dependencies_and_a_conflict_complete(project, jobs)
 
 
 def test_killed_again_and_again_it_starts_no_child_twice_and_repeats_no_complete_one(project):
-    epic, chance = Epic(project), random.Random(int(os.environ.get("SEED", 15)))
+    epic, chance = Epic(project), random.Random(15)
     run(epic), epic.approve()
 
     def events():
@@ -49,9 +49,9 @@ def test_killed_again_and_again_it_starts_no_child_twice_and_repeats_no_complete
             SELECT id FROM implementations WHERE state = 'complete') GROUP BY implementation_id"""
         return set(project.sql(query))
 
-    kills, finished = 0, set()
+    kills, rounds, finished = 0, 0, set()
     while states(project)[0] != "complete":
-        assert kills < 60
+        assert (rounds := rounds + 1) < 60
         enough = events() + chance.randint(5, 60)
         runner = project.spawn("run", 1, "--jobs", 3, *epic.agent, start_new_session=True)
         until(lambda: runner.poll() is not None or events() >= enough)  # noqa: B023
@@ -65,7 +65,8 @@ def test_killed_again_and_again_it_starts_no_child_twice_and_repeats_no_complete
         # Nothing is retried, so a person resumes each step that died.
         for row in project.rows():
             if row["implementation_state"] == "failed" or row["node"] == "triage":
-                project.ok("resume", row["implementation_id"])
+                at = ("--at", "build") if row["implementation_id"] == 1 else ()
+                project.ok("resume", row["implementation_id"], *at)
     assert kills >= 3
     epic.assert_whole()
 

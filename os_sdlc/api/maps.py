@@ -12,6 +12,7 @@ from os_sdlc.ledger.location import locate
 from os_sdlc.mapfile import library
 from os_sdlc.mapfile.template import Template
 from os_sdlc.model import Json
+from os_sdlc.text import one_line
 from os_sdlc.workflow.map_loading import load
 
 
@@ -23,6 +24,14 @@ def _folders(context: Context) -> list[Path]:
 
 def named_maps(context: Context) -> dict[str, Path]:
     return library.named_maps(_folders(context))
+
+
+def require_named(context: Context, name: str) -> str:
+    """For a caller that may not have a file read: it can only choose among the maps."""
+    if name not in (named := named_maps(context)):
+        message = f"no map is named '{one_line(name, 60)}'"
+        raise Problem("unknown_map", message, f"use {instead_of(name, named)}")
+    return name
 
 
 def _find(context: Context, wanted: str) -> str:

@@ -16,6 +16,7 @@ SECTIONS = {
     "Look": ("status", "implementation-status", "logs", "stats", "web", "probe"),
     "For orchestrators, agents and hosts": (
         *("next-step", "subagent-start", "subagent-stop", "brief", "handoff", "hook", "gate"),
+        "mcp",
     ),
     "Maps": ("init", "validate", "graph", "simulate", "schema"),
     "Set up": ("setup", "doctor", "demo"),

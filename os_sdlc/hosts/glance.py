@@ -26,7 +26,7 @@ def caller_of_plain_tool(host: str, payload: Payload) -> str | None:
     tool = payload.text("tool_name")
     if tool.endswith(import_module(f"os_sdlc.hosts.{host}").AGENT_TOOLS):
         return None
-    if tool == "Bash" and may_run_us(payload.part("tool_input").text("command")):
+    if may_run_us(payload.part("tool_input").text("command") if tool == "Bash" else tool):
         return None
     return payload.text("agent_id") or payload.text("session_id")
 

@@ -18,6 +18,7 @@ from os_sdlc.hosts.events import (
 )
 from os_sdlc.hosts.glance import may_run_us
 from os_sdlc.hosts.marker import marked_dispatch
+from os_sdlc.hosts.mcp_calls import as_command
 from os_sdlc.hosts.payload import Payload
 from os_sdlc.model import Json
 
@@ -50,7 +51,7 @@ def common_events(
         return [AwaitingPermission(agent)]
     if name == "PreToolUse":
         is_shell = payload.text("tool_name") == "Bash"
-        command = payload.part("tool_input").text("command") if is_shell else ""
+        command = payload.part("tool_input").text("command") if is_shell else as_command(payload)
         using = UsingTool(agent, payload.text("cwd"), command, files)
         return [Alive(agent), using, *_calls(agent, command)]
     if name in ("PostToolUse", "PostToolUseFailure"):

@@ -1,0 +1,1 @@
+"""The MCP server: the Client's methods as tools, over stdio."""
