@@ -13,7 +13,7 @@ from tests.support.project import python
 
 CONTEXT = click.Context(app)
 COMMANDS = app.list_commands(CONTEXT)
-OPEN_NO_LEDGER = {"validate", "graph", "schema", "probe", "demo"}
+OPEN_NO_LEDGER = {"validate", "graph", "schema", "simulate", "probe", "demo"}
 
 # Each is run against a ledger whose dispatch 1 is overdue, and names only the other, if any.
 LINES = {
@@ -40,7 +40,7 @@ LINES = {
 }
 
 
-@pytest.mark.parametrize("command", [name for name in COMMANDS if name not in OPEN_NO_LEDGER])
+@pytest.mark.parametrize("command", sorted(set(COMMANDS) - OPEN_NO_LEDGER - {"mcp"}))
 def test_every_entry_point_reaps(project, command):
     project.begin()
     project.ok("extend", project.begin(), 60)

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.registry import BUILT_IN, host_named
+from os_sdlc.hosts.registry import ANY_AGENT, BUILT_IN, WITH_HOOKS, host_named
 from tests.support.checkout import SOURCES
 from tests.support.programs import CHECKOUT
 from tests.support.project import python
@@ -15,27 +15,28 @@ EXCEPTIONS = {("ledger/sqlite.py", "codex")}
 
 
 def test_no_source_names_a_host_outside_its_folder():
+    names = BUILT_IN.keys() - {ANY_AGENT}  # that is also the protocol's name
     naming = {
         (str(path.relative_to(CHECKOUT / "os_sdlc")), name)
         for path in SOURCES
-        for name in BUILT_IN
+        for name in names
         if re.search(name, path.read_text(), re.IGNORECASE) and path.parent.name != name
     }
-    assert naming == {("hosts/registry.py", name) for name in BUILT_IN} | EXCEPTIONS
+    assert naming == {("hosts/registry.py", name) for name in names} | EXCEPTIONS
 
 
 def test_an_unknown_name_is_no_host():
     with pytest.raises(Problem) as raised:
-        host_named("opencode")
+        host_named("parrot")
     assert raised.value.code == "unknown_host"
 
 
 def test_a_built_in_host_is_loaded_without_its_parts_or_a_scan():
     script = (
-        "import sys; from os_sdlc.hosts import registry; list(registry.built_in())\n"
+        "import sys; from os_sdlc.hosts import registry; list(registry.with_hooks())\n"
         "print(*sys.modules)"
     )
     loaded = python("-c", script).stdout.split()
     assert "importlib.metadata" not in loaded
     inside = {name for name in loaded if re.match(r"os_sdlc\.hosts\.\w+\.", name)}
-    assert inside == {f"os_sdlc.hosts.{name}.host" for name in BUILT_IN}
+    assert inside == {f"os_sdlc.hosts.{name}.host" for name in WITH_HOOKS}

@@ -89,7 +89,7 @@ def test_the_schema_and_the_validator_agree(tmp_path, text):
 
 
 def test_the_schema_allows_any_host_since_it_cant_know_the_plug_ins():
-    assert Draft7Validator(SCHEMA).is_valid(yaml.safe_load(agent("host: gemini")))
+    assert Draft7Validator(SCHEMA).is_valid(yaml.safe_load(agent("host: parrot")))
 
 
 @pytest.mark.parametrize("name", library.named_maps([]))

@@ -350,7 +350,7 @@ def test_only_its_own_machine_judges_a_gate(project, on):
     on("beta")
     assert project.ending(id) == "running"
     on("alpha")
-    assert project.ending(id) == "command_error"
+    eventually(lambda: project.ending(id) == "command_error")
 
 
 def test_only_its_own_machine_judges_a_transcript(project, on):

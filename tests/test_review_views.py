@@ -125,7 +125,8 @@ def test_a_blocked_landing_says_why_in_every_view(project):
     [why] = project.history()["why"]
     assert "1.txt" in why["summary"]
     for words in every_view(project, 1):
-        assert " ".join(why["summary"].split()) in words.replace("&#39;", "'"), words
+        # A long path is broken across lines.
+        assert "".join(why["summary"].split()) in words.replace(" ", ""), words
 
 
 def test_a_landing_that_a_person_tried_says_why_until_it_lands(project, each_database):

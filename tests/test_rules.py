@@ -131,12 +131,13 @@ class Rules(RuleBasedStateMachine):
 
     @rule(node=st.sampled_from([None, "review", "triage"]))
     def resume(self, node):
-        self.enter(lambda tx: resuming.resume(tx, Caller(), 1, self.now, node=node))
+        self.enter(lambda tx: resuming.resume(tx, Caller(), 1, resuming.Request(node), self.now))
 
     @rule(back=recent)
     def accept(self, back):
         id = self.pick(back)
-        self.enter(lambda tx: resuming.resume(tx, Caller(), 1, self.now, accept=id))
+        request = resuming.Request(accept=id)
+        self.enter(lambda tx: resuming.resume(tx, Caller(), 1, request, self.now))
 
     @invariant()
     def a_dispatch_settles_once_and_then_never_changes(self):

@@ -315,6 +315,9 @@ class Client:
         max_cost: float | None = None,
         host: str | None = None,
         agent_command: str | None = None,
+        acp_command: str | None = None,
+        allow: str | Sequence[str] = (),
+        allow_all: bool = False,
         host_args: Sequence[str] = (),
         **args_for_one_host: Any,
     ) -> replies.Settled: ...
@@ -329,6 +332,9 @@ class Client:
         max_cost: float | None = None,
         host: str | None = None,
         agent_command: str | None = None,
+        acp_command: str | None = None,
+        allow: str | Sequence[str] = (),
+        allow_all: bool = False,
         host_args: Sequence[str] = (),
         **args_for_one_host: Any,
     ) -> replies.RunSummary: ...
@@ -343,6 +349,9 @@ class Client:
         host: str | None = None,
         agent_command: str | None = None,
         dispatch: int | None = None,
+        acp_command: str | None = None,
+        allow: str | Sequence[str] = (),
+        allow_all: bool = False,
         host_args: Sequence[str] = (),
         **args_for_one_host: Any,
     ) -> replies.RunSummary | replies.Settled:
@@ -359,6 +368,9 @@ class Client:
             agent_command=agent_command,
             host_args=host_args,
             args_by_flag=args_for_one_host,
+            acp_command=acp_command,
+            allow=[allow] if isinstance(allow, str) else allow,
+            allow_all=allow_all,
         )
         return run(self.context, implementation_ids, dispatch, options)
 

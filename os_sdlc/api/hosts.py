@@ -4,6 +4,7 @@ from os_sdlc.errors import WrongUsage
 from os_sdlc.hosts import registry
 
 HOST_NAMES = tuple(registry.BUILT_IN)
+HOSTS_WITH_HOOKS = registry.WITH_HOOKS
 DEFAULT_HOST = registry.DEFAULT
 BARE_HOOKS = registry.BARE_HOOKS
 

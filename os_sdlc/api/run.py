@@ -17,6 +17,7 @@ from os_sdlc.api.replies import Settled
 from os_sdlc.errors import Problem, WrongUsage, refuse_together
 from os_sdlc.gates.supervision import steps_after
 from os_sdlc.hosts import registry
+from os_sdlc.hosts.grants import Grants, rules_in
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.model.rows import RunSummary
@@ -48,6 +49,9 @@ class RunOptions(NamedTuple):
     agent_command: str | None
     host_args: Sequence[str]
     args_by_flag: Mapping[str, str]
+    acp_command: str | None
+    allow: Sequence[str]
+    allow_all: bool
 
 
 def run(
@@ -56,6 +60,8 @@ def run(
     _check(ids, dispatch_id, options)
     patience = _patience(options)
     arguments = dict(_host_and_words(flag, text) for flag, text in options.args_by_flag.items())
+    grants = Grants(rules_in(options.allow), options.allow_all)
+    default = options.host or (registry.ANY_AGENT if options.acp_command else registry.DEFAULT)
     if not (dispatch_id or ids or options.watch or context.location.exists()):
         return _nothing()
     observer, interrupted = context.observer, threading.Event()
@@ -65,10 +71,10 @@ def run(
             return _nothing()
         with context.opened() as (ledger, _):
             _refuse_own_work(ledger, ids, dispatch_id)
-            host = _host_of(ledger, dispatch_id) or options.host or registry.DEFAULT
+            host = _host_of(ledger, dispatch_id) or default
             arguments[host] = [*arguments.get(host, ()), *options.host_args]
-            choose = registry.chooser(host, options.agent_command)
-            launcher = Launcher(choose, arguments, needs_cost=options.max_cost is not None)
+            choose = registry.chooser(host, options.agent_command, options.acp_command)
+            launcher = Launcher(choose, arguments, options.max_cost is not None, grants)
             services = Services(launcher, scribe, Holds(patience), Budget(options.max_cost))
             step_runner = StepRunner(ledger, services, observer, interrupted)
             with suspendable(ledger) if observer.lends_signals else nullcontext():
@@ -108,6 +114,10 @@ def _nothing() -> RunSummary:
 def _check(ids: Sequence[int], dispatch_id: int | None, options: RunOptions) -> None:
     host, agent_command = options.host, options.agent_command
     refuse_together(host=host, agent_command=agent_command)
+    refuse_together(agent_command=agent_command, acp_command=options.acp_command)
+    refuse_together(agent_command=agent_command, allow=options.allow or None)
+    if options.acp_command is not None and not options.acp_command.strip():
+        raise WrongUsage("--acp-command takes one whole command, in quotes.")
     if dispatch_id and ids:
         raise WrongUsage("--dispatch takes no IMPL.")
     if dispatch_id and options.watch:

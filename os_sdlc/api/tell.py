@@ -37,6 +37,6 @@ def _advice(unreached: list[int]) -> str | None:
         return None
     return (
         f"No hook has heard from the agent of dispatch {', '.join(map(str, unreached))}, so don't "
-        "count on it to get the note. Codex runs only hooks that you trust, and --agent-command "
-        "has none. `os-sdlc doctor` checks the hooks."
+        "count on it to get the note. A host may run only hooks that you trust, and "
+        "--agent-command has none. `os-sdlc doctor` checks the hooks."
     )

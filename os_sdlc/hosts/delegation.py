@@ -1,6 +1,6 @@
 """Finding an agent's own subagents. While they work, it may print and record nothing.
 
-Each built-in host has a module `delegation`, with `session_named_in` and `subagents`.
+Each host with hooks has a module `delegation`, with `session_named_in` and `subagents`.
 """
 
 from collections.abc import Iterator
@@ -9,14 +9,14 @@ from itertools import islice
 from types import ModuleType
 
 from os_sdlc.hosts import records
-from os_sdlc.hosts.registry import BUILT_IN
+from os_sdlc.hosts.registry import WITH_HOOKS
 from os_sdlc.ledger.bindings import Binding
 
 _OPENING_RECORDS = 20
 
 
 def _readers(host: str | None) -> list[ModuleType]:
-    names = [name for name in BUILT_IN if host in (None, name)]
+    names = [name for name in WITH_HOOKS if host in (None, name)]
     return [import_module(f"os_sdlc.hosts.{name}.delegation") for name in names]
 
 

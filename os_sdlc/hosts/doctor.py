@@ -14,7 +14,7 @@ from os_sdlc.hosts.host import Host
 from os_sdlc.hosts.merging import is_our_hook
 from os_sdlc.hosts.own_program import own_executable
 from os_sdlc.hosts.parts import OK, PROBLEM, WARNING, Finding, Setup
-from os_sdlc.hosts.registry import blaming, built_in, host_named, names
+from os_sdlc.hosts.registry import blaming, host_named, names, with_hooks
 from os_sdlc.hosts.roles import ROLES
 from os_sdlc.hosts.seal import is_unedited, sealed
 from os_sdlc.hosts.settings_file import SettingsFile
@@ -45,6 +45,7 @@ def check_hosts(location: Location, nodes: Iterable[Node]) -> Iterator[Finding]:
             with blaming(name):
                 if setup := (host := host_named(name)).setup:
                     yield from _check_host(host, setup, location, nodes)
+                yield from host.findings(location.root)
         except Problem as problem:
             yield Finding(name, PROBLEM, problem.message, problem.remedy)
 
@@ -156,7 +157,7 @@ def _check_agents(host: Host, setup: Setup, location: Location, nodes: Iterable[
     except Problem as problem:
         return Finding(f"{host.name} agents", PROBLEM, problem.message, problem.remedy)
     # A node with no host may be meant for another, whose built-in agents are not ours to judge.
-    setups = filter(None, [setup, *(each.setup for each in built_in())])
+    setups = filter(None, [setup, *(each.setup for each in with_hooks())])
     provided = {agent for each in setups for agent in each.built_in_agents}
     named = {node.agent for node in nodes if node.agent and node.host in (None, host.name)}
     # A name with a colon is a plugin's, and one with a var is not known yet.

@@ -1,19 +1,19 @@
 """What a hook can tell without loading its host, which would cost every tool call of every agent.
 
-A built-in host's package has `PROJECT_VARIABLE`, and `AGENT_TOOLS`: how the names end of the tools
-that start, stop or wait for agents.
+The package of a built-in host with hooks has `PROJECT_VARIABLE`, and `AGENT_TOOLS`: how the names
+end of the tools that start, stop or wait for agents.
 """
 
 from importlib import import_module
 
 from os_sdlc.hosts.payload import Payload
-from os_sdlc.hosts.registry import BUILT_IN, host_named
+from os_sdlc.hosts.registry import WITH_HOOKS, host_named
 
 _AROUND_A_TOOL_CALL = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
 
 
 def project_variable(host: str) -> str | None:
-    if host not in BUILT_IN:
+    if host not in WITH_HOOKS:
         return host_named(host).project_variable
     variable: str | None = import_module(f"os_sdlc.hosts.{host}").PROJECT_VARIABLE
     return variable
@@ -21,7 +21,7 @@ def project_variable(host: str) -> str | None:
 
 def caller_of_plain_tool(host: str, payload: Payload) -> str | None:
     """Who makes the payload's tool call, if that call can matter only when the agent is ours."""
-    if host not in BUILT_IN or payload.text("hook_event_name") not in _AROUND_A_TOOL_CALL:
+    if host not in WITH_HOOKS or payload.text("hook_event_name") not in _AROUND_A_TOOL_CALL:
         return None
     tool = payload.text("tool_name")
     if tool.endswith(import_module(f"os_sdlc.hosts.{host}").AGENT_TOOLS):

@@ -1,7 +1,7 @@
 """What every host provides. Each step loads this file, so it imports the rest only on use."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from os_sdlc.errors import Problem
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     from os_sdlc.hosts.launch import Launch
     from os_sdlc.hosts.narration import Narrator
-    from os_sdlc.hosts.parts import Hooks, Setup, Transcripts
+    from os_sdlc.hosts.parts import Finding, Hooks, Setup, Transcripts
     from os_sdlc.hosts.session import Report, Session
 
 
@@ -33,7 +33,8 @@ class Host(ABC):
 
     default_variables: Mapping[str, str] = {}  # what agents get, unless the person set it
     works_in_a_sandbox = False  # whether it can be run from inside another host's sandbox
-    reports_cost = False  # if so, it also keeps to a launch's `budget_usd`
+    reports_cost = False  # if so, it keeps to a launch's `budget_usd` as well as it can
+    converses = False  # if so, its session is a `Conversation`, which can pass notes on
 
     @abstractmethod
     def argv(self, launch: "Launch") -> list[str]:
@@ -62,6 +63,10 @@ class Host(ABC):
     def check_login(self, arguments: Sequence[str]) -> None:
         """Raise if the host is logged out."""
         return
+
+    def findings(self, directory: str) -> "Iterable[Finding]":
+        """What `doctor` says of a host that has no `setup`."""
+        return ()
 
     # Reading what its agents did.
 
@@ -93,6 +98,7 @@ class Host(ABC):
 
     project_variable: str | None = None  # tells a hook the folder where its session began
     settings_folder: str | None = None  # in a project; a change to it lands only by a person's word
+    other_settings: Sequence[str] = ()  # more such paths, in lower case
 
     def home(self) -> str | None:
         """The folder under which it keeps transcripts."""

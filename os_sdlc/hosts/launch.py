@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
+from os_sdlc.hosts.grants import Grants
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Node
 
@@ -18,6 +19,7 @@ class Launch(NamedTuple):
     identity: Sequence[tuple[str, str]] = ()  # the variables by which its commands are known as its
     session_id: str | None = None  # of the session to go on with, under the same restrictions
     budget_usd: float | None = None  # the most that this process may spend
+    grants: Grants = Grants()
 
 
 def restriction_lost(message: str, remedy: str) -> Problem:

@@ -16,7 +16,15 @@ if TYPE_CHECKING:
 BUILT_IN = {
     "claude": "os_sdlc.hosts.claude.host:ClaudeCode",
     "codex": "os_sdlc.hosts.codex.host:Codex",
+    "opencode": "os_sdlc.hosts.opencode.host:OpenCode",
+    "gemini": "os_sdlc.hosts.gemini.host:Gemini",
+    "qwen": "os_sdlc.hosts.qwen.host:Qwen",
+    "copilot": "os_sdlc.hosts.copilot.host:Copilot",
+    "acp": "os_sdlc.hosts.acp.host:AnyAgent",
 }
+# These can also orchestrate, so each step asks them who is calling. The others are only run.
+WITH_HOOKS = ("claude", "codex")
+ANY_AGENT = "acp"  # the host of `--acp-command`
 DEFAULT = "claude"
 # Given no id and a payload, these commands are hooks: the host's name, and its event.
 BARE_HOOKS = {
@@ -35,8 +43,8 @@ def names() -> list[str]:
     return list(dict.fromkeys([*BUILT_IN, *sorted(_plug_ins())]))
 
 
-def built_in() -> Iterator[Host]:
-    return map(host_named, BUILT_IN)
+def with_hooks() -> Iterator[Host]:
+    return map(host_named, WITH_HOOKS)
 
 
 @cache
@@ -54,13 +62,22 @@ def host_named(name: str) -> Host:
     return host
 
 
-def chooser(default: str, agent_command: str | None) -> Callable[[str | None], Host]:
+def chooser(
+    default: str, agent_command: str | None, acp_command: str | None = None
+) -> Callable[[str | None], Host]:
     """For a run: from the name in a node's `host:`, or None, to the host that plays that node."""
     from os_sdlc.hosts.command.host import ShellCommand
 
-    if agent_command:
-        return lambda _: ShellCommand(agent_command)
-    return lambda name: host_named(name or default)
+    def choose(name: str | None) -> Host:
+        if agent_command:
+            return ShellCommand(agent_command)
+        if acp_command and (name or default) == ANY_AGENT:
+            from os_sdlc.hosts.acp.host import AnyAgent
+
+            return AnyAgent(acp_command)
+        return host_named(name or default)
+
+    return choose
 
 
 @contextmanager

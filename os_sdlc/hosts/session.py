@@ -11,7 +11,7 @@ from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.model import MAX_TEXT_BYTES, Cause, Json
 from os_sdlc.system.logs import HEAD_BYTES, TAIL_BYTES, gap
 
-_LONGEST_LINE = 7 * MAX_TEXT_BYTES  # JSON can spell one byte with six
+LONGEST_LINE = 7 * MAX_TEXT_BYTES  # JSON can spell one byte with six
 _EARLIER_MESSAGES = 4
 
 
@@ -32,6 +32,20 @@ class Report(NamedTuple):
     def explained_by(self, diagnosis: Diagnosis) -> "Report":
         return self._replace(**diagnosis._asdict())
 
+    def in_session(self, session_id: str) -> "Report":
+        # It will be put on a command line, and in a pattern for a file's name.
+        is_plain = re.fullmatch(r"\w[\w-]{0,127}", session_id)
+        return self._replace(session_id=session_id) if is_plain else self
+
+    def after_saying(self, text: str, *, conclusive: bool) -> "Report":
+        """With `text` as the last message, unless it is blank."""
+        if not text.strip():
+            return self
+        earlier = self.earlier
+        if text != self.message and "verdict" in self.message.lower():
+            earlier = (*earlier, self.message)[-_EARLIER_MESSAGES:]
+        return self._replace(message=text, conclusive=conclusive, earlier=earlier)
+
 
 class Stdin(Protocol):
     """The agent's stdin. Writing never blocks."""
@@ -51,6 +65,45 @@ class Session(Protocol):
         """Take the next piece of stdout, which may end anywhere."""
 
     def report(self) -> Report: ...
+
+
+class Supervisor(Protocol):
+    """What a conversation can ask of the runner."""
+
+    def log(self, data: bytes) -> None: ...
+
+    def notes(self) -> str:
+        """What a person has told the agent since we last asked; it then counts as delivered."""
+
+    def before_the_end(self, last_words: str, after_a_refusal: str) -> str:
+        """The agent has ended its turn. Return what to prompt it with, or nothing to let it go."""
+
+
+class Conversation(ABC):
+    """A session that answers the agent as it works. It also writes the agent's log."""
+
+    supervisor: Supervisor  # set before `start`
+
+    @abstractmethod
+    def start(self, stdin: Stdin) -> None: ...
+
+    @abstractmethod
+    def feed(self, data: bytes) -> None: ...
+
+    @abstractmethod
+    def report(self) -> Report: ...
+
+    @abstractmethod
+    def tick(self, seconds: float) -> None:
+        """It is called several times a second, with the time since `start`."""
+
+    @abstractmethod
+    def wind_down(self) -> None:
+        """Ask the agent to stop and exit. It is signalled if it has not, a moment later."""
+
+    @abstractmethod
+    def conclude(self) -> None:
+        """The agent is dead. Log what is left."""
 
 
 class OneWaySession:
@@ -104,7 +157,7 @@ class JsonLinesSession(OneWaySession, ABC):
             self._line += end
             self._take_line()
             self._line.clear()
-        if len(self._line) < _LONGEST_LINE:
+        if len(self._line) < LONGEST_LINE:
             self._line += start
 
     def report(self) -> Report:
@@ -118,15 +171,8 @@ class JsonLinesSession(OneWaySession, ABC):
             self._take(event)
 
     def _began(self, session_id: str) -> None:
-        # It will be put on a command line, and in a pattern for a file's name.
-        if self._saved and re.fullmatch(r"\w[\w-]{0,127}", session_id):
-            self._report = self._report._replace(session_id=session_id)
+        if self._saved:
+            self._report = self._report.in_session(session_id)
 
     def _said(self, text: str, *, conclusive: bool) -> None:
-        """Make `text` the last message, unless it is blank."""
-        if not text.strip():
-            return
-        before, earlier = self._report.message, self._report.earlier
-        if text != before and "verdict" in before.lower():
-            earlier = (*earlier, before)[-_EARLIER_MESSAGES:]
-        self._report = self._report._replace(message=text, conclusive=conclusive, earlier=earlier)
+        self._report = self._report.after_saying(text, conclusive=conclusive)

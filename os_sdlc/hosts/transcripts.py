@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from os_sdlc.errors import Problem
 from os_sdlc.hosts import records
 from os_sdlc.hosts.host import Host
-from os_sdlc.hosts.registry import BUILT_IN, host_named
+from os_sdlc.hosts.registry import WITH_HOOKS, host_named
 from os_sdlc.hosts.turns import Turn
 from os_sdlc.ledger.bindings import Binding
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def _readers(*names: str | None) -> Iterator[tuple[Host, "Transcripts"]]:
     """The named hosts that keep transcripts; with no name, the built-in ones."""
-    for name in list(filter(None, names)) or BUILT_IN:
+    for name in list(filter(None, names)) or WITH_HOOKS:
         with suppress(Problem):  # with its plug-in gone, the deadline still ends the dispatch
             if reader := (host := host_named(name)).transcripts:
                 yield host, reader
@@ -30,7 +30,7 @@ def probe(path: str, host: str | None = None) -> Turn:
     passed = []
     for record in newest_first:
         passed.append(record)
-        for owner, reader in _readers(*dict.fromkeys([host, *BUILT_IN])):
+        for owner, reader in _readers(*dict.fromkeys([host, *WITH_HOOKS])):
             if reader.owns(record):
                 return reader.last_turn(chain(passed, newest_first), path)._replace(host=owner.name)
     return Turn()

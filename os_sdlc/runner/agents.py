@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from os_sdlc.errors import Problem
 from os_sdlc.gates.supervision import Watch, environment_for, store_patiently
-from os_sdlc.hosts.session import Report
+from os_sdlc.hosts.session import Conversation, Report
 from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Cause, Dispatch, Source
@@ -156,13 +156,14 @@ class AgentJob:
 
         def should_stop() -> bool:
             self._store_session(ledger, link.session_id)
-            return interrupted() or self._must_be_ended(watch)
+            return interrupted() or self._must_be_ended(watch) or link.lingers
 
         with group:
-            returncode = group.wait(link.wait_for_output, should_stop)
+            ask = link.wind_down if isinstance(self._request.session, Conversation) else None
+            returncode = group.wait(link.wait_for_output, should_stop, ask)
         output = _collect(link)
-        if returncode is not None:
-            return self._exited(output, shell_status(returncode))
+        if returncode is not None or link.lingers:
+            return self._exited(output, shell_status(returncode or 0))
         if not watch.past_deadline:
             output = output.cut_short("its runner was interrupted")
         return output, None

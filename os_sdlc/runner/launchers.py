@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 from os_sdlc.errors import Problem
 from os_sdlc.hosts.command.host import ShellCommand
+from os_sdlc.hosts.grants import Grants
 from os_sdlc.hosts.host import Host
 from os_sdlc.hosts.launch import Launch
 from os_sdlc.hosts.own_program import agents_path
-from os_sdlc.hosts.registry import blaming, built_in
+from os_sdlc.hosts.registry import blaming, with_hooks
 from os_sdlc.hosts.session import PlainSession, Report, Session
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Node, Worker
@@ -37,6 +38,7 @@ class Launcher:
     choose: Callable[[str | None], Host]  # from the name in a node's `host:`, if it has one
     arguments: Mapping[str, Sequence[str]]  # the person's own, for each host
     needs_cost: bool  # whether the run has a budget
+    grants: Grants
     _checked: dict[Hashable, _Checked] = field(default_factory=dict)
 
     def host_name(self, node: Node) -> str | None:
@@ -98,7 +100,9 @@ class Launcher:
 
     def _launch(self, node: Node, directory: str, location: Location) -> tuple[Host, Launch]:
         host = self.choose(node.host)
-        return host, Launch(node, directory, location, self.arguments.get(host.name, ()))
+        return host, Launch(
+            node, directory, location, self.arguments.get(host.name, ()), grants=self.grants
+        )
 
     def _remember(
         self, key: Hashable, check: Callable[[], None], passes_for: float = _RECHECK_SECONDS
@@ -120,7 +124,7 @@ def require_cost(host: Host) -> None:
 
 
 def _check_host(host: Host, launch: Launch) -> None:
-    for outer in built_in():  # an orchestrator on any of them may have started the runner
+    for outer in with_hooks():  # an orchestrator on any of them may have started the runner
         if outer.is_sandboxing_us() and not host.works_in_a_sandbox:
             where = f"{outer.title}'s sandbox"
             message = f"this command runs in {where}, where an agent of its own can't work"
@@ -130,7 +134,7 @@ def _check_host(host: Host, launch: Launch) -> None:
 
 def _environment(base: Mapping[str, str], own: Host, launch: Launch) -> dict[str, str]:
     environment, node, location = dict(base), launch.node, launch.location
-    for host in (own, *built_in()):  # an agent may itself start any of them
+    for host in (own, *with_hooks()):  # an agent may itself start any of them
         environment = {**host.default_variables, **environment}
         # A child is an agent of its own, and must not pass for the one that started the runner.
         for name in host.identity_variables:

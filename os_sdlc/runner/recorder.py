@@ -1,5 +1,6 @@
 """The scribe's work on one agent: log its output, read it, and see that it reaches the ledger."""
 
+import math
 import os
 import time
 from collections.abc import Iterator
@@ -12,12 +13,13 @@ from typing import NamedTuple
 
 from os_sdlc.errors import Problem
 from os_sdlc.gates.supervision import store_patiently
-from os_sdlc.hosts.session import Report, Session, Stdin
+from os_sdlc.hosts.session import Conversation, Report, Session, Stdin
 from os_sdlc.ledger.connection import connect
 from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Node
 from os_sdlc.runner.endings import AgentOutput, store_ending
+from os_sdlc.runner.supervisor import LedgerSupervisor
 from os_sdlc.system.channels import Channel
 from os_sdlc.system.locks import Lock
 from os_sdlc.system.logs import HEAD_BYTES, Log
@@ -50,6 +52,8 @@ class SessionBegan(NamedTuple):
 
 class Signal(Enum):
     SILENT = auto()  # to the runner: the agent has closed its output
+    LINGERS = auto()  # to the runner: the conversation is over, and the agent has not exited
+    WIND_DOWN = auto()  # from the runner: ask the agent to stop
     REPORT = auto()  # from the runner: the agent is dead; send what it said
     STORED = auto()  # from the runner: that is in the ledger
 
@@ -70,6 +74,12 @@ class Recorder:
         self._has_verdict = self._stored = False
         self._verdict_lock: Lock | None = None
         held.callback(self._hold_verdict_lock, False)
+        self._began = time.monotonic()
+        self._finished_at: float | None = None
+        self._supervisor = LedgerSupervisor(request.location, request.dispatch_id, self._log.add)
+        self._conversation = request.session if isinstance(request.session, Conversation) else None
+        if self._conversation:
+            self._conversation.supervisor = self._supervisor
 
     def serve(self, runner: Channel) -> None:
         """Follow the agent until the runner has stored its ending, or has gone."""
@@ -77,7 +87,9 @@ class Recorder:
             self._request.session.start(self._stdin)
         try:
             self._follow(runner)
-            runner.receive()  # REPORT
+            while runner.receive() == Signal.WIND_DOWN:  # until REPORT
+                self._wind_down()
+                self._follow(runner)
             runner.send(self._conclude())
             runner.receive()  # STORED
         except ConnectionError:
@@ -94,17 +106,42 @@ class Recorder:
                 self._review()
                 if (session_id := self._latest.report.session_id) and session_id != known:
                     runner.send(SessionBegan(session_id))
+            if self._conversation and self._lingers(self._conversation):
+                runner.send(Signal.LINGERS)
             if self._is_left_waiting():
                 self._stored = True
                 with suppress(Problem, OSError):  # the runner will try too
                     self._store(self._latest)
+
+    def _lingers(self, conversation: Conversation) -> bool:
+        """True just once. An agent need not exit when its stdin closes."""
+        now = time.monotonic()
+        if self._finished_at is None:
+            with self._catching_session_errors():
+                conversation.tick(now - self._began)
+            if now - self._reviewed_at > 1:  # a tick may have ended it
+                self._review()
+            if self._latest.report.finished or self._session_error:
+                self._finished_at = now
+        elif now - self._finished_at > EXIT_SECONDS:
+            self._finished_at = math.inf
+            return True
+        return False
+
+    def _wind_down(self) -> None:
+        if self._conversation:
+            with self._catching_session_errors():
+                self._conversation.wind_down()
 
     def _take(self, stream: int, data: bytes) -> None:
         if stream == STDOUT:
             with self._catching_session_errors():
                 self._request.session.feed(data)
             self._printed_at = time.monotonic()
-        (self._log if stream == STDOUT else self._stderr_log).add(data)
+        if stream != STDOUT:
+            self._stderr_log.add(data)
+        elif not self._conversation:
+            self._log.add(data)
 
     @contextmanager
     def _catching_session_errors(self) -> Iterator[None]:
@@ -123,6 +160,9 @@ class Recorder:
             if used_before := self._request.used_before:
                 report = report._replace(usage=report.usage.plus(used_before))
         report = report._replace(error=self._session_error or report.error)
+        if report.finished and self._supervisor.left_a_gate_running:
+            error = report.error or "its gate was still running"
+            report = report._replace(error=error, conclusive=False)
         same = (report.message, report.conclusive) == (before.message, before.conclusive)
         self._latest = AgentOutput(report, self._latest.at if same else datetime.now(UTC))
         declared = split_verdict_line(self._request.node, report.message)
@@ -145,6 +185,9 @@ class Recorder:
 
     def _conclude(self) -> AgentOutput:
         self._pipes.drain(self._take)
+        if self._conversation:
+            with self._catching_session_errors():
+                self._conversation.conclude()
         self._review()
         self._log.close()
         self._stderr_log.close()
@@ -152,6 +195,7 @@ class Recorder:
 
     def _outlive_the_runner(self) -> None:
         ended_by_itself = not self._pipes.open
+        self._wind_down()
         give_up = time.monotonic() + GRACE_SECONDS + 1  # its group's leader is ending it
         while self._pipes.open and time.monotonic() < give_up:
             self._pipes.read(self._take, POLL_SECONDS)

@@ -21,6 +21,7 @@ from os_sdlc.system.channels import Channel
 from os_sdlc.system.processes import POLL_SECONDS, on_signals, pipe
 
 _MOST_DESCRIPTORS = 8
+_MOST_UNREAD = 10_000
 
 
 class Scribe:
@@ -59,7 +60,7 @@ class RecorderLink:
 
     def __init__(self, scribe: Scribe, request: RecordingRequest, locks: Sequence[int]) -> None:
         self._scribe = scribe
-        self._silent = self._stored = False
+        self._silent = self._stored = self.lingers = False
         self.session_id: str | None = None
         with ExitStack() as sent, ExitStack() as kept:
             # The ends of the pipes that the agent gets. Close them once it has started.
@@ -76,12 +77,20 @@ class RecorderLink:
 
     def wait_for_output(self) -> bool:
         """Wait a moment for the agent's output to end. Return whether it goes on."""
-        if not self._silent and self._channel.has_news(POLL_SECONDS):
-            self._silent = True
-            with suppress(ConnectionError):
-                if isinstance(news := self._channel.receive(), SessionBegan):
-                    self.session_id, self._silent = news.session_id, False
+        if self._channel.has_news(0 if self._silent else POLL_SECONDS):
+            try:
+                news = self._channel.receive()
+            except ConnectionError:
+                news = Signal.SILENT
+            self._silent |= news == Signal.SILENT
+            self.lingers |= news == Signal.LINGERS
+            if isinstance(news, SessionBegan):
+                self.session_id = news.session_id
         return not self._silent
+
+    def wind_down(self) -> None:
+        with suppress(ConnectionError):
+            self._channel.send(Signal.WIND_DOWN)
 
     def collect(self) -> AgentOutput:
         self._channel.send(Signal.REPORT)
@@ -142,7 +151,8 @@ class _Writer:
         threading.Thread(target=self._drain, args=(fd,), daemon=True).start()
 
     def write(self, data: bytes) -> None:
-        self._queue.put(data)
+        if self._queue.qsize() < _MOST_UNREAD:  # an agent may ask without end, and never read
+            self._queue.put(data)
 
     def close(self) -> None:
         self._queue.put(None)

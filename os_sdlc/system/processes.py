@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import IO, NamedTuple
 
 from os_sdlc.system import descendants
@@ -150,13 +151,20 @@ class Group:
         self._output.drain(output)
         return returncode
 
-    def wait(self, attend: Callable[[], bool], should_stop: Callable[[], bool]) -> int | None:
+    def wait(
+        self,
+        attend: Callable[[], bool],
+        should_stop: Callable[[], bool],
+        ask_to_stop: Callable[[], None] | None = None,
+    ) -> int | None:
         """As `follow`. `attend` waits a moment for output, and says whether more may come."""
         stopped = False
         while self._process.poll() is None and not (stopped := should_stop()):
             self._pause(attend)
-        if stopped:
-            self.send(signal.SIGTERM)  # so that it can tidy up, and say its last words
+        # First so that it can tidy up, and say its last words.
+        terminate: Callable[[], None] = partial(self.send, signal.SIGTERM)
+        for ask in filter(None, (ask_to_stop, terminate)) if stopped else ():
+            ask()
             give_up = time.monotonic() + GRACE_SECONDS
             while self._process.poll() is None and time.monotonic() < give_up:
                 self._pause(attend)

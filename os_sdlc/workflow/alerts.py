@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.registry import built_in
+from os_sdlc.hosts.registry import with_hooks
 from os_sdlc.ledger import dispatches, implementations, notifications
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.notifications import Notification
@@ -64,7 +64,9 @@ def deliver_waiting(ledger: Ledger, now: datetime) -> None:
 
 def _usable_command() -> str | None:
     command = os.environ.get(_VARIABLE)
-    return command if command and not any(host.is_sandboxing_us() for host in built_in()) else None
+    return (
+        command if command and not any(host.is_sandboxing_us() for host in with_hooks()) else None
+    )
 
 
 def _had_a_listener(tx: Transaction, since: datetime) -> bool:

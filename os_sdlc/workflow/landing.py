@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from datetime import datetime
 from functools import partial
 from graphlib import TopologicalSorter
 from typing import NamedTuple, Protocol, TypeVar
 
 from os_sdlc.errors import Problem, as_problem
-from os_sdlc.hosts import registry
+from os_sdlc.hosts.protected import settings_paths
 from os_sdlc.ledger import (
     dependencies,
     dispatches,
@@ -20,7 +20,6 @@ from os_sdlc.ledger import (
     maps,
 )
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.ledger.folders import FOLDER
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Dispatch, Implementation, ImplementationState, Source
 from os_sdlc.system import checkouts
@@ -144,7 +143,7 @@ def _land(request: Request, supervisor: Supervisor, held: ExitStack) -> Landing:
         fence=partial(_fence, ledger, request, task),
         once_on_base=_once_on_base(task, predecessors),
         expect=request.expect,
-        protected=() if is_approved else _settings_folders(),
+        protected=() if is_approved else settings_paths(),
         if_protected=_how_to_approve(request, location),
     )
     if parent:
@@ -285,14 +284,6 @@ def _without_its_worktree(git: Git, task: Implementation, location: Location) ->
     add = ("git", "-C", git.directory, "worktree", "add", "--force", task.worktree, task.branch)
     remedy = f"{' '.join(quoted(str(word)) for word in add)} && {location.command('land', task.id)}"
     raise Blocked("it has no worktree any more", f"check its branch out again: {remedy}")
-
-
-def _settings_folders() -> list[str]:
-    folders = [FOLDER]
-    for name in registry.names():
-        with suppress(Problem):  # a broken plug-in runs no agents
-            folders += filter(None, [registry.host_named(name).settings_folder])
-    return folders
 
 
 def _how_to_approve(request: Request, location: Location) -> str:

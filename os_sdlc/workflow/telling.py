@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from os_sdlc.errors import Problem
+from os_sdlc.hosts import registry
 from os_sdlc.ledger import bindings, dispatches, events, families, implementations, notes
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.notes import Note
@@ -36,8 +37,10 @@ def tell(
 
 
 def can_be_reached(tx: Transaction, dispatch: Dispatch) -> bool:
-    """Whether a running agent will get a note: by a hook, or when the runner resumes it."""
-    return bool(dispatch.resumes_at) or bindings.known_to_hooks(tx, dispatch)
+    """Whether a running agent will get a note: by a hook, or from the runner."""
+    host = dispatch.host or ""
+    converses = registry.is_known(host) and registry.host_named(host).converses
+    return converses or bool(dispatch.resumes_at) or bindings.known_to_hooks(tx, dispatch)
 
 
 def undelivered(tx: Transaction, dispatch: Dispatch, source: Source, now: datetime) -> str:

@@ -1,4 +1,4 @@
-"""A scripted model, served as the Anthropic Messages API and the OpenAI Responses API.
+"""A scripted model, served as the APIs of Anthropic, OpenAI (Responses and Chat) and Gemini.
 
 Each conversation is played by a generator. It yields replies, and is sent what the host has said
 since its last one. `cast` picks the generator from the conversation's prompt. A reply is a `Say`, a
@@ -6,6 +6,7 @@ since its last one. `cast` picks the generator from the conversation's prompt. A
 """
 
 import json
+import re
 import threading
 import uuid
 from contextlib import suppress
@@ -31,7 +32,8 @@ def text_of(value):
     if isinstance(value, list):
         return "\n".join(map(text_of, value))
     if isinstance(value, dict):
-        keys = ("text", "content", "output", "encrypted_content")
+        keys = ("text", "content", "output", "encrypted_content", "parts", "functionResponse")
+        keys += ("response", "error")
         return text_of([value[key] for key in keys if key in value])
     return value if isinstance(value, str) else ""
 
@@ -91,6 +93,10 @@ class Handler(BaseHTTPRequestHandler):
                 self._claude(body)
             elif path == "/v1/responses":
                 self._codex(body)
+            elif path.endswith("/chat/completions"):
+                self._chat(body, host=path.split("/")[1])
+            elif path.lower().endswith("generatecontent"):
+                self._gemini(body, streams="stream" in path)
             else:
                 self._refuse(Fail(404), None)
 
@@ -187,3 +193,51 @@ class Handler(BaseHTTPRequestHandler):
                 ("response.completed", {"response": {**response, "usage": usage}}),
             ]
         )
+
+    def _ask_by_marker(self, host, body, messages, own_role):
+        """These hosts name no conversation, but each of theirs is a dispatch's."""
+        if not body.get("tools"):
+            return Say("A title.")
+        conversation = (host, re.search(r"\[os-sdlc dispatch \d+\]", text_of(messages))[0])
+        messages = [each for each in messages if each["role"] != "system"]
+        return self._ask(conversation, host, messages, lambda each: each["role"] == own_role)
+
+    def _send_data(self, *chunks):
+        self._start(200, "text/event-stream")
+        self.wfile.write("".join(f"data: {each}\n\n" for each in chunks).encode())
+
+    def _chat(self, body, host):
+        reply = self._ask_by_marker(host, body, body["messages"], "assistant")
+        if isinstance(reply, Refusal):
+            return self._refuse(reply, host)
+        is_a_call = isinstance(reply, Call)
+        message = {"role": "assistant", "content": reply.remark if is_a_call else reply.text}
+        if is_a_call:
+            function = {"name": reply.name, "arguments": json.dumps(reply.input)}
+            call = {"index": 0, "id": new_id("call"), "type": "function", "function": function}
+            message["tool_calls"] = [call]
+        choice = {"index": 0, "finish_reason": "tool_calls" if is_a_call else "stop"}
+        usage = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
+        whole = {"id": new_id("chat"), "created": 1, "model": body["model"], "usage": usage}
+        if not body.get("stream"):
+            self._start(200, "application/json")
+            answer = {**whole, "choices": [{**choice, "message": message}]}
+            return self.wfile.write(json.dumps(answer).encode())
+        chunk = {**whole, "choices": [{**choice, "delta": message}]}
+        return self._send_data(json.dumps({**chunk, "object": "chat.completion.chunk"}), "[DONE]")
+
+    def _gemini(self, body, streams):
+        reply = self._ask_by_marker("gemini", body, body["contents"], "model")
+        if isinstance(reply, Refusal):
+            return self._refuse(reply, "gemini")
+        text = reply.remark if isinstance(reply, Call) else reply.text
+        parts = [{"text": text}] if text else []
+        if isinstance(reply, Call):
+            parts.append({"functionCall": {"name": reply.name, "args": reply.input}})
+        candidate = {"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}
+        usage = {"promptTokenCount": 100, "candidatesTokenCount": 20, "totalTokenCount": 120}
+        answer = json.dumps({"candidates": [candidate], "usageMetadata": usage})
+        if streams:
+            return self._send_data(answer)
+        self._start(200, "application/json")
+        return self.wfile.write(answer.encode())

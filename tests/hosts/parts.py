@@ -5,10 +5,24 @@ import re
 
 from tests.hosts.model import Call, Say
 
+OVER_ACP = ("opencode", "gemini", "qwen", "copilot")
+
+
+def write(host, path, text):
+    tool, where, what = {
+        "opencode": ("write", "filePath", "content"),
+        "copilot": ("create", "path", "file_text"),
+    }.get(host, ("write_file", "file_path", "content"))
+    return Call(tool, {where: str(path), what: text})
+
 
 def shell(host, command, *, background=False):
     if host == "claude":
         return Call("Bash", {"command": command, "run_in_background": background})
+    if host in OVER_ACP:
+        tool = "bash" if host in ("opencode", "copilot") else "run_shell_command"
+        more = {"is_background": False} if host == "qwen" else {}
+        return Call(tool, {"command": command, "description": "make test", **more})
     options = {"cmd": command, "yield_time_ms": 2000 if background else 30_000}
     return Call("exec", f"text((await tools.exec_command({json.dumps(options)})).output);")
 

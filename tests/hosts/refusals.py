@@ -28,7 +28,20 @@ class Fail(Refusal):
 
     def response(self, host):
         kind = _TYPES.get(self.status, "api_error")
-        return self.status, _error(kind, f"scripted error {self.status}"), {}
+        more = {"code": self.status, "status": "INVALID_ARGUMENT"} if host == "gemini" else {}
+        return self.status, _error(kind, f"scripted error {self.status}", **more), {}
+
+
+@dataclass
+class RetryAfter(Refusal):
+    seconds: int
+
+    def response(self, host):
+        delay = {"@type": "type.googleapis.com/google.rpc.RetryInfo"}
+        details = [{**delay, "retryDelay": f"{self.seconds}s"}]
+        more = {"code": 429, "status": "RESOURCE_EXHAUSTED", "details": details}
+        error = _error("rate_limit_error", "Slow down.", **more if host == "gemini" else {})
+        return 429, error, {"Retry-After": self.seconds}
 
 
 @dataclass

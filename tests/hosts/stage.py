@@ -14,6 +14,7 @@ from tests.support.programs import BIN, CHECKOUT, missing, require, unshare
 from tests.support.project import finish
 
 HOSTS = CHECKOUT / ".hosts/node_modules/.bin"
+NODE = CHECKOUT / ".hosts/node/bin"
 PORT = 8099  # free, since the network namespace is the test's own
 KEY = "a-key-for-the-scripted-model"
 
@@ -44,13 +45,58 @@ request_max_retries = 0
 stream_max_retries = 0
 """
 
+_API = f"http://127.0.0.1:{PORT}"
+_FOR_ACP = {
+    "OPENCODE_DISABLE_MODELS_FETCH": "1",
+    "OPENCODE_DISABLE_AUTOUPDATE": "1",
+    "GEMINI_API_KEY": KEY,
+    "GOOGLE_GEMINI_BASE_URL": _API,
+    "GEMINI_MODEL": "gemini-2.5-pro",
+    "COPILOT_OFFLINE": "true",
+    "COPILOT_PROVIDER_BASE_URL": f"{_API}/copilot/v1",
+    "COPILOT_MODEL": "gpt-4.1",
+}
+_NO_STATISTICS = {"privacy": {"usageStatisticsEnabled": False}}
+_PRICED = {"cost": {"input": 3, "output": 15}, "limit": {"context": 200_000, "output": 8000}}
+OPENCODE_SETTINGS = ".config/opencode/opencode.json"
+_ACP_SETTINGS = {
+    OPENCODE_SETTINGS: {
+        "model": "scripted/one",
+        "provider": {
+            "scripted": {
+                "npm": "@ai-sdk/openai-compatible",
+                "options": {"baseURL": f"{_API}/opencode/v1", "apiKey": KEY},
+                "models": {"one": _PRICED, "two": _PRICED},
+            }
+        },
+    },
+    ".gemini/settings.json": {
+        **_NO_STATISTICS,
+        "security": {"auth": {"selectedType": "gemini-api-key"}},
+    },
+    ".qwen/settings.json": {
+        **_NO_STATISTICS,
+        "security": {"auth": {"selectedType": "openai"}},
+        "model": {"name": "one"},
+        "modelProviders": {
+            "openai": [
+                {"id": id, "envKey": "SCRIPTED_KEY", "baseUrl": f"{_API}/qwen/v1"}
+                for id in ("one", "two")
+            ]
+        },
+        "memory": dict.fromkeys(
+            ("enableManagedAutoMemory", "enableManagedAutoDream", "enableAutoSkill"), False
+        ),
+        "ui": {"enableFollowupSuggestions": False},
+    },
+}
+
 
 class Stage:
     def __init__(self, project):
-        if not (HOSTS / "claude").exists():
+        if not (HOSTS / "copilot").exists():
             missing("the private copy of the host CLIs (make hosts)")
-        for program in ("ip", "node"):
-            require(program)
+        require("ip")
         self._unshare = unshare("n")
         self.project = project
         self.model = None
@@ -65,16 +111,19 @@ class Stage:
             "projects": {str(project.root): {"hasTrustDialogAccepted": True}},
         }
         (home / ".claude.json").write_text(json.dumps(first_run))
+        for folder, settings in _ACP_SETTINGS.items():
+            project.write(home / folder, json.dumps(settings))
         inherited = ("HOME", "TMPDIR", "LANG", "GIT_", "OS_SDLC_")
         self.environment = {
             **{name: value for name, value in os.environ.items() if name.startswith(inherited)},
-            "PATH": f"{HOSTS}:{BIN}:/usr/bin:/bin:/usr/sbin:/sbin",
+            "PATH": f"{HOSTS}:{NODE}:{BIN}:/usr/bin:/bin:/usr/sbin:/sbin",
             "SHELL": "/bin/bash",
             "SCRIPTED_KEY": KEY,
             "ANTHROPIC_API_KEY": KEY,
             "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{PORT}",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "CLAUDE_CODE_MAX_RETRIES": "0",
+            **_FOR_ACP,
         }
 
     def use_a_plan(self):

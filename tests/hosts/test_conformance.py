@@ -6,15 +6,14 @@ import signal
 
 import pytest
 
-from os_sdlc.hosts.registry import BUILT_IN
+from os_sdlc.hosts.registry import ANY_AGENT, BUILT_IN
 from tests.hosts import plug_ins
 from tests.hosts.model import Fail, Say
-from tests.hosts.parts import casting, shell
+from tests.hosts.parts import OVER_ACP, casting, shell
 from tests.support.programs import eventually, is_running, pid_in
 from tests.support.project import finish
 
-# With the arguments that let each run any command.
-HOSTS = {"claude": ["--allowedTools", "Bash"], "codex": ["-s", "danger-full-access"]}
+HOSTS = ("claude", "codex", *OVER_ACP)
 ONE_STEP = "nodes: {work: {edges: {done: complete}}}"
 HANG = "sh -c 'echo $$ > tool.pid; exec sleep 999'"
 UNSETTLED = "stopped_without_settlement"
@@ -37,7 +36,7 @@ def run(request, project, tmp_path):
             while True:
                 yield Fail(400) if breaks else Say(words)
 
-        line = ["os-sdlc", "run", "--host", request.param, "--", *HOSTS[request.param]]
+        line = ["os-sdlc", "run", "--host", request.param, "--allow-all"]
         return request.getfixturevalue("stage").spawn(casting(None, agent), *line)
 
     def on_a_script(words, command=":", breaks=False):
@@ -55,7 +54,7 @@ def run(request, project, tmp_path):
 
 
 def test_every_built_in_host_is_tried():
-    assert HOSTS.keys() == BUILT_IN.keys()
+    assert {*HOSTS, ANY_AGENT} == BUILT_IN.keys()  # that one is tried in test_acp_client.py
 
 
 def test_an_agent_settles_by_the_command(project, run):

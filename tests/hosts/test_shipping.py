@@ -22,9 +22,7 @@ def backlog(project):
 
 def work(host, id, brief):
     assert "make test" in brief
-    file = (
-        re.search(r"Work in: (.*)", brief)[1] + "/" + re.search(r"Write (first|second)", brief)[1]
-    )
+    file = "/".join(re.search(r"(?s)Work in: (\S+).*?<task-text>\nWrite (\w+)", brief).groups())
     if re.search(r"# Dispatch \d+: review", brief):
         command = re.search(r"os-sdlc diff \d+", brief)[0]
         assert "+written" in (yield shell(host, command))

@@ -37,7 +37,19 @@ ALL_COMPLETE, SOME_FAILED, SOME_WAIT, INTERRUPTED = 0, 1, 3, 130
         "Start no more agents once this run has spent that much.",
         convert=parameters.number,
     ),
-    option("--host", "|".join(HOST_NAMES), f"For nodes that name none.  [default: {DEFAULT_HOST}]"),
+    option(
+        "--allow",
+        "CMD",
+        "Let agents run exactly this command; with a last ' *', with arguments too.",
+        many=True,
+    ),
+    flag("--allow-all", "Let agents do anything."),
+    option(
+        "--host",
+        "NAME",
+        f"For nodes that name none: {', '.join(HOST_NAMES)}.  [default: {DEFAULT_HOST}]",
+    ),
+    option("--acp-command", "CMD", "What starts another agent that speaks the protocol ACP."),
     option("--agent-command", "CMD", "A shell command to play every agent."),
     *(option(f"--{name}-args", "ARGS", f"For {name} only.", default="") for name in HOST_NAMES),
     option(
@@ -48,9 +60,9 @@ ALL_COMPLETE, SOME_FAILED, SOME_WAIT, INTERRUPTED = 0, 1, 3, 130
         completes="runnable dispatches",
     ),
     examples=(
-        "run --jobs 4 -- --permission-mode acceptEdits",
+        "run --jobs 4 --allow 'make test' -- --permission-mode acceptEdits",
         "run --jobs 4 --wait-for-limit --max-cost 20",
-        f"run 3 --host {HOST_NAMES[-1]}",
+        f"run 3 --host {HOST_NAMES[1]}",
         "run --agent-command ./my-agent.sh",
     ),
     after_dashes="host_args",

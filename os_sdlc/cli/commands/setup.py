@@ -1,18 +1,18 @@
 """`os-sdlc setup`."""
 
 from os_sdlc.api.client import Client
-from os_sdlc.api.hosts import DEFAULT_HOST, HOST_NAMES
+from os_sdlc.api.hosts import DEFAULT_HOST, HOSTS_WITH_HOOKS
 from os_sdlc.cli.declaring import argument, command, flag
 from os_sdlc.cli.output import report
 
 
 @command(
-    argument("|".join(HOST_NAMES), "host"),
+    argument("|".join(HOSTS_WITH_HOOKS), "host"),
     flag("--user", "For all your repositories, and not only this one."),
     flag("--remove", "Take out what setup put in."),
     examples=(
         f"setup {DEFAULT_HOST}",
-        f"setup {HOST_NAMES[-1]} --user",
+        f"setup {HOSTS_WITH_HOOKS[-1]} --user",
         f"setup {DEFAULT_HOST} --remove",
     ),
 )

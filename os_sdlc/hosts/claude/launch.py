@@ -15,6 +15,7 @@ from os_sdlc.hosts.arguments import last_value, take
 from os_sdlc.hosts.claude import settings
 from os_sdlc.hosts.claude.agents import BUILT_IN, loaded_agents
 from os_sdlc.hosts.claude.definition import Definition, definition_for, reads_source
+from os_sdlc.hosts.grants import FOR_AGENTS
 from os_sdlc.hosts.json_fields import part
 from os_sdlc.hosts.launch import Launch, restriction_lost
 from os_sdlc.hosts.project_files import in_main_checkout
@@ -120,7 +121,7 @@ def _settings(launch: Launch) -> list[str]:
     hooks["PreToolUse"] += part(hidden, "hooks").get("PreToolUse", [])
     permissions = {
         **part(hidden, "permissions"),
-        "allow": settings.allow_rules(settings.FOR_AGENTS),
+        "allow": [*settings.allow_rules(FOR_AGENTS), *settings.granted_rules(launch.grants)],
     }
     theirs = last_value(launch.arguments, "--settings")
     if theirs is None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from os_sdlc.errors import Problem
 from os_sdlc.hosts.claude import home
+from os_sdlc.hosts.grants import THROUGH_A_GATE, Grants
 from os_sdlc.hosts.json_fields import part
 from os_sdlc.hosts.own_program import hook_group
 from os_sdlc.hosts.parts import PROBLEM, Finding
@@ -15,11 +16,18 @@ from os_sdlc.model import Json
 
 MANAGED_FOLDERS = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
 
-# Never `start`, `answer`, `resume`, `run`, `land`, `tell`, `pause`, `unpause` or `gate --`: with
-# those, an agent could run any command, approve its own work, or speak for a person.
-FOR_AGENTS = ("subagent-start", "subagent-stop", "brief", "handoff", "diff", "gate --wait")
 FOR_THE_ORCHESTRATOR = ("next-step", "status", "implementation-status", "logs", "gate --dispatch")
 _HANDOFF_FILES = "Edit(//**/.os-sdlc/handoffs/**)"
+_TOOLS_THAT_ASK = (
+    "Bash",
+    "Read",
+    "Edit",
+    "Write",
+    "NotebookEdit",
+    "WebFetch",
+    "WebSearch",
+    "Skill",
+)
 
 _EVENTS = (
     *("SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse"),
@@ -34,6 +42,15 @@ _RESTRICTING_PERMISSIONS = ("deny", "ask", "disableBypassPermissionsMode", "disa
 def allow_rules(commands: Sequence[str]) -> list[str]:
     spellings = dict.fromkeys([*commands, *map(_with_underscores, commands)])
     return [*(f"Bash(os-sdlc {command}:*)" for command in spellings), _HANDOFF_FILES]
+
+
+def granted_rules(grants: Grants) -> list[str]:
+    """Rules, and not a mode that skips permissions: root may not use that, nor may a policy."""
+    if grants.everything:
+        return list(_TOOLS_THAT_ASK)
+    commands = dict.fromkeys(text for rule in grants.rules for text in (rule.typed, str(rule)))
+    gate = " ".join(THROUGH_A_GATE)
+    return [f"Bash({text})" for each in commands for text in (each, f"{gate} {each}")]
 
 
 def _with_underscores(command: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from os_sdlc.hosts.claude import BASH_TIMEOUTS, agents, home, settings
+from os_sdlc.hosts.grants import FOR_AGENTS
 from os_sdlc.hosts.own_program import skill
 from os_sdlc.hosts.parts import AgentFile, Finding, Installation
 from os_sdlc.hosts.roles import ROLES
@@ -23,7 +24,7 @@ class ClaudeSetup:
         return Installation(ours, base / "skills" / "os-sdlc", base / "agents", outranked)
 
     def settings(self) -> Json:
-        allow = settings.allow_rules([*settings.FOR_AGENTS, *settings.FOR_THE_ORCHESTRATOR])
+        allow = settings.allow_rules([*FOR_AGENTS, *settings.FOR_THE_ORCHESTRATOR])
         permissions = {"allow": allow}
         return {
             "hooks": settings.hooks(),

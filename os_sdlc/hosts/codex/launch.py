@@ -36,6 +36,8 @@ _GRANT = Sandbox("sandbox_mode", WORKSPACE, "os-sdlc")
 def argv(launch: Launch) -> list[str]:
     node, location = launch.node, launch.location
     directory, arguments = Path(launch.directory), list(launch.arguments)
+    if launch.grants.everything and not _sandbox_in(arguments):
+        arguments += ["--sandbox", FULL_ACCESS]
     seen, hidden = persons_layers(directory, arguments), hidden_layers(directory, arguments)
     nearest = [each for each in seen if each.kind in (ARGUMENTS, PROJECT)]
     layers = [*nearest, *hidden, *(each for each in seen if each not in nearest)]

@@ -21,8 +21,8 @@ class ShellCommand(Host):
     name = title = "--agent-command"
     works_in_a_sandbox = True
 
-    def __init__(self, command: str) -> None:
-        self._command = command
+    def __init__(self, command: str, flag: str = name) -> None:
+        self._command, self._flag = command, flag
 
     def argv(self, launch: Launch) -> list[str]:
         return ["/bin/sh", "-c", _runnable_in(launch.directory, self._command)]
@@ -35,10 +35,10 @@ class ShellCommand(Host):
             return  # only the shell knows its functions, keywords and PATH
         path = os.path.normpath(os.path.join(directory, program))
         if not os.path.isfile(path):
-            message = f"--agent-command runs {program}, which is neither here nor in {directory}"
-            raise Problem("bad_agent_command", message, "give --agent-command its whole path")
+            message = f"{self._flag} runs {program}, which is neither here nor in {directory}"
+            raise Problem("bad_agent_command", message, f"give {self._flag} its whole path")
         if not os.access(path, os.X_OK):
-            message = f"--agent-command runs {path}, which is not executable"
+            message = f"{self._flag} runs {path}, which is not executable"
             raise Problem("bad_agent_command", message, f"chmod +x {quoted(path)}")
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from os_sdlc.errors import Problem
 from os_sdlc.hosts import records, transcripts
 from os_sdlc.hosts.narration import Narrator
-from os_sdlc.hosts.registry import BUILT_IN, blaming, host_named
+from os_sdlc.hosts.registry import WITH_HOOKS, blaming, host_named
 from os_sdlc.hosts.turns import TurnState
 from os_sdlc.ledger import bindings, happenings
 from os_sdlc.ledger.connection import Transaction
@@ -66,7 +66,7 @@ def narrator_of(host: str | None) -> Narrator:
 
 def format_of(record: Json, host: str | None) -> str | None:
     """The host that wrote a record. Older ledgers name none, and a script may wrap any."""
-    for name in filter(None, (host, *BUILT_IN)):
+    for name in filter(None, (host, *WITH_HOOKS)):
         with suppress(Problem), blaming(name):
             if narrator_of(name).owns(record):
                 return name

@@ -38,8 +38,11 @@ def stop(tx: Transaction, event: Stopping, now: datetime) -> Reply | None:
         if handoff_in(tx, dispatch, event.message):  # it may never say that again
             keep_final_message(tx, dispatch, event.message, Source.HOOK, now)
         return None
-    if dispatch.pending and not open_gates and (reminder := _reminder(tx, dispatch, event, now)):
-        return reminder
+    may_remind = dispatch.pending and not open_gates
+    if may_remind and (
+        words := reminder(tx, dispatch, event.message, event.after_refusal, Source.HOOK, now)
+    ):
+        return Reply(words, refuses=True)
     if not _is_the_runners(dispatch):
         cause = "its gate was still running" if open_gates else None
         agent_ended(tx, dispatch, event.message, cause, Source.HOOK, now)
@@ -51,19 +54,25 @@ def _is_the_runners(dispatch: Dispatch) -> bool:
     return dispatch.lock_path is not None
 
 
-def _reminder(tx: Transaction, dispatch: Dispatch, event: Stopping, now: datetime) -> Reply | None:
+def reminder(
+    tx: Transaction,
+    dispatch: Dispatch,
+    message: str,
+    after_refusal: bool | None,
+    source: Source,
+    now: datetime,
+) -> str | None:
     node, binding = node_of(tx, dispatch), bindings.get(tx, dispatch.id)
     # A hook that is installed twice tells of one stop twice; the second must not fail it.
-    used = binding.reminded and event.after_refusal is not False
-    if not node.remind or used or handoff_in(tx, dispatch, event.message):
+    used = binding.reminded and after_refusal is not False
+    if not node.remind or used or handoff_in(tx, dispatch, message):
         return None
     if not binding.reminded:
         bindings.save(tx, binding._replace(reminded=True))
-        events.append(tx, dispatch, "reminded", Source.HOOK, now, content=event.message or None)
+        events.append(tx, dispatch, "reminded", source, now, content=message or None)
     directory = implementations.get(tx, dispatch.implementation_id).directory
     how = how_to_settle(tx.location.seen_from(directory), dispatch, node)
-    text = f"Dispatch {dispatch.id} is not settled, and fails if you stop now. {how}"
-    return Reply(text, refuses=True)
+    return f"Dispatch {dispatch.id} is not settled, and fails if you stop now. {how}"
 
 
 def end(tx: Transaction, event: Ended, now: datetime) -> Dispatch | None:

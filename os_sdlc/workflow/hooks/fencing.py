@@ -26,7 +26,7 @@ def check_tool(tx: Transaction, event: UsingTool) -> Reply | None:
         return None
     directory = implementations.get(tx, dispatch.implementation_id).directory
     how = how_to_settle(tx.location.seen_from(directory), dispatch, node_of(tx, dispatch))
-    # A plain denial. Claude Code could end the agent at once, but that would lose its handoff.
+    # A plain denial. Some hosts could end the agent at once, but that would lose its handoff.
     text = (
         f"os-sdlc: dispatch {dispatch.id} has ended ({dispatch.reason}), so your tools are off. "
         "Do no more work. If you haven't, hand in what you did and what is left: it is kept. "
@@ -36,7 +36,7 @@ def check_tool(tx: Transaction, event: UsingTool) -> Reply | None:
 
 
 def _only_hands_in(event: UsingTool, dispatch: Dispatch, handoff: str) -> bool:
-    from os_sdlc.system.lone_command import lone_command
+    from os_sdlc.system.plain_commands import lone_command
 
     def is_handoff(path: str) -> bool:
         return "\0" not in path and os.path.realpath(os.path.join(event.directory, path)) == handoff

@@ -28,6 +28,11 @@ def gates_of_thread(tx: Transaction, thread_id: str) -> list[OpenGate]:
     return [OpenGate(each.command, each) for each in own if _alive(each)]
 
 
+def gates_of_dispatch(tx: Transaction, dispatch_id: int) -> list[OpenGate]:
+    own = (each for each in gates.unended_here(tx) if each.agent_dispatch_id == dispatch_id)
+    return [OpenGate(each.command, each) for each in own if _alive(each)]
+
+
 def gates_in_tasks(tx: Transaction, tasks: Sequence[Task]) -> list[OpenGate]:
     return [gate for task in tasks for gate in _gates_in(tx, task)]
 
@@ -44,9 +49,13 @@ def _gates_in(tx: Transaction, task: Task) -> list[OpenGate]:
     return [OpenGate(task.command, None)] if runs_one else []
 
 
+def _is_ours_to_count(record: GateRecord) -> bool:
+    return bool(record.thread_id or not record.task_id)
+
+
 def refuse(tx: Transaction, open_gates: Sequence[OpenGate]) -> str | None:
     """Count a refusal, and return its words. None if the stop may pass."""
-    counted = [each.record for each in open_gates if each.record and each.record.thread_id]
+    counted = [each.record for each in open_gates if each.record and _is_ours_to_count(each.record)]
     if sum(record.refusals >= MAX_REFUSALS for record in counted) == len(open_gates):
         return None
     for each in counted:

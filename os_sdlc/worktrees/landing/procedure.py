@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from os_sdlc.errors import Problem, as_problem
 from os_sdlc.model import PASS, Implementation, Outcome
 from os_sdlc.system.checkouts import is_checkout
+from os_sdlc.system.files import is_among
 from os_sdlc.system.git import Git, GitFailed
 from os_sdlc.system.locks import discard
 from os_sdlc.text import one_line, quoted
@@ -248,8 +249,7 @@ class Procedure:
         return git("rev-parse", "HEAD")
 
     def _refuse_protected(self, changes: list[Difference]) -> None:
-        names = set(self._order.protected)
-        if paths := [each.path for each in changes if names & set(each.path.lower().split("/"))]:
+        if paths := [each.path for each in changes if is_among(each.path, self._order.protected)]:
             message = (
                 f"it changes settings that govern agents, which needs a person: {some_of(paths)}"
             )

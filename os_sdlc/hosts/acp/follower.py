@@ -1,0 +1,167 @@
+"""Following what an agent says and does while it has a prompt."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from os_sdlc.hosts.acp.calls import Call, call_in
+from os_sdlc.hosts.acp.diary import Diary
+from os_sdlc.hosts.acp.profile import Profile, Tokens
+from os_sdlc.hosts.json_fields import part, text_at, total
+from os_sdlc.hosts.session import Report
+from os_sdlc.ledger.handoffs import Usage
+from os_sdlc.model import MAX_TEXT_BYTES, Json
+from os_sdlc.model.log_rows import EntryKind
+
+_MOST_OPEN_CALLS = 100
+_GAP = b"\n[os-sdlc left out the middle]\n"
+_LONGEST_KEPT = 100_000  # of an open call; a request for permission tells it again
+
+
+@dataclass
+class _Open:
+    call: Call = field(default_factory=Call)
+    is_logged: bool = False
+    is_running: bool = False
+    was_refused: bool = False
+
+
+class Follower:
+    def __init__(self, profile: Profile, diary: Diary) -> None:
+        self._profile, self._diary = profile, diary
+        self._report = Report()
+        self._words = bytearray()  # of the message that is coming in
+        self._message_id: object = None
+        self._calls: dict[str, _Open] = {}
+        self._cost: float | None = None
+        self._tokens: tuple[int, int] | None = (0, 0)
+        self.spoke_last = False  # whether a message came after the turn's last call
+        self.refusal: str | None = None  # set while it has done nothing since
+        self.last_notice = ""  # likewise
+
+    def report(self) -> Report:
+        return self._report.after_saying(self._words.decode(errors="replace"), conclusive=False)
+
+    def usage(self) -> Usage:
+        tokens = self._tokens if self._tokens and any(self._tokens) else (None, None)
+        return Usage(self._cost or None, *tokens)  # a model with no known price costs 0
+
+    def begin_turn(self) -> None:
+        self._calls.clear()
+        self.spoke_last, self.refusal, self.last_notice = False, None, ""
+
+    def end_turn(self, result: Json) -> None:
+        self.end_message()
+        if self._profile.tokens == Tokens.SESSION and part(result, "usage"):
+            self._tokens = (0, 0)
+        if self._profile.tokens == Tokens.UNKNOWN:
+            self._tokens = None
+        elif self._profile.tokens != Tokens.IN_CHUNKS:
+            self._count(part(result, "usage"))
+
+    def end_message(self) -> None:
+        if (text := self._words.decode(errors="replace")).strip():
+            self._report = self.report()
+            self._diary.add(EntryKind.SAID, text)
+        self._words = bytearray()
+
+    def take(self, update: Json) -> None:
+        kind = update.get("sessionUpdate")
+        if kind == "agent_message_chunk":
+            self._take_chunk(update)
+        elif kind in ("tool_call", "tool_call_update"):
+            self._take_call(update)
+        elif kind == "usage_update" and (cost := part(update, "cost")).get("currency") == "USD":
+            with suppress(TypeError, ValueError, OverflowError):
+                self._cost = (
+                    amount if 0 <= (amount := float(cost.get("amount", -1))) < 1e9 else None
+                )
+
+    def asked(self, told: Json) -> tuple[Call, Call]:
+        """What a request for permission says, and what was known of its call."""
+        return call_in(told, self._profile), self._opened(told).call
+
+    def others_are_running(self, told: Json) -> bool:
+        own = self._opened(told)
+        return any(each.is_running for each in self._calls.values() if each is not own)
+
+    def decided(self, told: Json, objection: str | None) -> None:
+        asked, known = self.asked(told)
+        entry = self._opened(told)
+        call = asked.updated(known._replace(title=""))
+        self._log_start(entry, call)
+        entry.is_running, entry.was_refused = not objection, bool(objection)
+        self._keep(entry, call)
+        if objection:
+            self._diary.refused(call, objection)
+            self.refusal = f"`{call.in_words()[:300]}` was refused: {objection}."
+
+    def put_off(self, told: Json) -> None:
+        self._opened(told).was_refused = True
+
+    def _take_chunk(self, update: Json) -> None:
+        if self._profile.tokens == Tokens.IN_CHUNKS and part(part(update, "_meta"), "usage"):
+            self._count(update["_meta"]["usage"])
+        text = text_at(part(update, "content"), "text")
+        if self._is_a_notice(text):
+            self._diary.add(EntryKind.NOTICE, text)
+            self.last_notice = text[:2000]
+        elif text:
+            if update.get("messageId") != self._message_id:
+                self.end_message()
+            self._message_id = update.get("messageId")
+            self._words += text.encode(errors="replace")
+            if len(self._words) > MAX_TEXT_BYTES:  # its end has the verdict
+                self._words[MAX_TEXT_BYTES // 2 : -MAX_TEXT_BYTES // 4] = _GAP
+            if text.strip():
+                self.spoke_last, self.refusal, self.last_notice = True, None, ""
+
+    def _is_a_notice(self, text: str) -> bool:
+        """Only its first word tells the host's text from the model's, so go by its place too."""
+        stands_alone = not self._words and "verdict" not in text.lower()
+        return stands_alone and text.startswith(self._profile.notice_prefixes)
+
+    def _take_call(self, update: Json) -> None:
+        entry = self._opened(update)
+        call = entry.call.updated(call_in(update, self._profile))
+        if update.get("status") not in ("completed", "failed"):
+            self._keep(entry, call)
+            return
+        del self._calls[_id_of(update)]
+        if not entry.was_refused:
+            call = call.updated(entry.call)  # a result's title may be anything
+            self._log_start(entry, call)
+            self._diary.ended(call, update)
+
+    def _opened(self, told: Json) -> _Open:
+        if (id := _id_of(told)) not in self._calls:
+            self.end_message()
+            self.spoke_last, self.last_notice = False, ""
+            if len(self._calls) >= _MOST_OPEN_CALLS:
+                del self._calls[next(iter(self._calls))]
+            self._calls[id] = _Open()
+        return self._calls[id]
+
+    def _keep(self, entry: _Open, call: Call) -> None:
+        is_small = sum(map(len, (*call[:3], *call.paths))) <= _LONGEST_KEPT
+        entry.call = call if is_small else Call(call.kind[:20], call.title[:200])
+
+    def _log_start(self, entry: _Open, call: Call) -> None:
+        if not entry.is_logged:
+            entry.is_logged = True
+            self._diary.began(call)
+
+    def _count(self, usage: Json) -> None:
+        used = total(usage, "inputTokens"), total(usage, "outputTokens")
+        if (
+            self._tokens is None
+            or used[0] is None
+            or used[1] is None
+            or max(used[0], used[1]) > 1e15
+        ):
+            self._tokens = None  # a sum with a part missing would pass for the whole
+        else:
+            self._tokens = (self._tokens[0] + used[0], self._tokens[1] + used[1])
+
+
+def _id_of(told: Json) -> str:
+    return text_at(told, "toolCallId")[:256]

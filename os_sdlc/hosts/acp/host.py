@@ -1,0 +1,106 @@
+"""What all hosts that speak the protocol share, and the host for any other agent that does."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+
+from os_sdlc.errors import Problem
+from os_sdlc.hosts import exits
+from os_sdlc.hosts.acp.diary import DiaryNarrator
+from os_sdlc.hosts.acp.opening import Wishes
+from os_sdlc.hosts.acp.policy import Policy
+from os_sdlc.hosts.acp.profile import Profile
+from os_sdlc.hosts.acp.session import AcpSession
+from os_sdlc.hosts.acp.trial import try_to_open
+from os_sdlc.hosts.command.host import ShellCommand
+from os_sdlc.hosts.host import Host
+from os_sdlc.hosts.launch import Launch
+from os_sdlc.hosts.narration import Narrator
+from os_sdlc.hosts.parts import OK, WARNING, Finding
+from os_sdlc.hosts.protected import settings_paths
+from os_sdlc.hosts.roles import ROLES
+from os_sdlc.hosts.session import Report
+from os_sdlc.model import Cause
+
+_DISPATCH = "OS_SDLC_DISPATCH"
+
+
+class AcpHost(Host):
+    converses = True
+    profile = Profile()
+    flags: Sequence[str] = ("--acp",)  # with which its program speaks the protocol
+    how_to_log_in = ""
+
+    def argv(self, launch: Launch) -> list[str]:
+        return [self.name, *self.flags, *launch.arguments]
+
+    def check_launch(self, launch: Launch) -> None:
+        self._require(self.name)
+        self._require_agent(launch)
+
+    def _require_agent(self, launch: Launch) -> None:
+        """Going on without a person's own agent would lose whatever that restricts."""
+        if (agent := launch.node.agent) and not (agent in ROLES or self.profile.agents_are_modes):
+            message = f"{self.title} can't be given the agent {agent} of node {launch.node.name}"
+            remedy = f"use one of {', '.join(ROLES)}, or give the node another host"
+            raise Problem("unknown_agent", message, remedy)
+
+    def session(self, launch: Launch, brief: str) -> AcpSession:
+        node, location, role = launch.node, launch.location, ROLES.get(launch.node.agent or "")
+        dispatch_id = dict(launch.identity)[_DISPATCH]
+        policy = Policy(
+            launch.directory,
+            os.path.join(location.subfolder("handoffs"), f"{dispatch_id}.md"),
+            location.path_of("logs"),
+            [".git", *settings_paths()],
+            role.edits if role else True,
+            launch.grants,
+        )
+        # The protocol has no system prompt. A session that goes on has had the role already.
+        character = role.instructions if role and not launch.session_id else ""
+        prompt = "\n\n".join(filter(None, (brief, character, policy.in_words())))
+        wishes = Wishes(launch.directory, launch.session_id, node.agent, node.model, node.effort)
+        return AcpSession(prompt, wishes, self.profile, policy)
+
+    def explain_exit(self, report: Report, status: int, stderr_tail: str) -> Report:
+        if report.finished:  # how it exits after that says nothing of its work
+            return report
+        report = exits.explain_by_stderr(report, status, stderr_tail)
+        return report._replace(error=report.error or "it exited before its turn had ended")
+
+    def narrator(self) -> Narrator:
+        return DiaryNarrator()
+
+    def findings(self, directory: str) -> Iterator[Finding]:
+        """Only a session shows whether it is logged in. That asks no model."""
+        if not shutil.which(self.name):
+            return
+        version, report = try_to_open([self.name, *self.flags], directory, self.profile)
+        if report.cause == Cause.LOGGED_OUT:
+            yield Finding(self.name, WARNING, f"{version} is not logged in", self.how_to_log_in)
+        elif report.error:
+            yield Finding(self.name, WARNING, report.error, self.how_to_install)
+        else:
+            yield Finding(self.name, OK, f"{version} opens a session")
+
+
+class AnyAgent(AcpHost):
+    name, title = "acp", "The agent of --acp-command"
+
+    def __init__(self, command: str = "") -> None:
+        self._command = command
+
+    def argv(self, launch: Launch) -> list[str]:
+        if not self._command:
+            message = f"node {launch.node.name} is for the host acp, and nothing says how to run it"
+            raise Problem("host_missing", message, "add --acp-command CMD")
+        with_arguments = f'{self._command} "$@"' if launch.arguments else self._command
+        return [*ShellCommand(with_arguments).argv(launch), "sh", *launch.arguments]
+
+    def check_launch(self, launch: Launch) -> None:
+        self.argv(launch)
+        ShellCommand(self._command, "--acp-command").check_launch(launch)
+        self._require_agent(launch)
+
+    def findings(self, directory: str) -> Iterator[Finding]:
+        return iter(())

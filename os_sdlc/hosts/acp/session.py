@@ -1,0 +1,179 @@
+"""One conversation with an agent: open a session, prompt, answer what it asks, and end.
+
+`end_turn` proves nothing: it also ends a turn that failed, or was refused something.
+"""
+
+from datetime import UTC, datetime
+from functools import partial
+
+from os_sdlc.hosts.acp import errors
+from os_sdlc.hosts.acp.diary import Diary
+from os_sdlc.hosts.acp.follower import Follower
+from os_sdlc.hosts.acp.opening import CannotOpen, Dialogue, Opening, Wishes
+from os_sdlc.hosts.acp.policy import Policy
+from os_sdlc.hosts.acp.profile import Profile
+from os_sdlc.hosts.acp.wire import Wire
+from os_sdlc.hosts.causes import UNEXPLAINED, Diagnosis
+from os_sdlc.hosts.json_fields import part, text_at
+from os_sdlc.hosts.session import Conversation, Report, Stdin
+from os_sdlc.ledger.handoffs import Usage
+from os_sdlc.model import Json
+from os_sdlc.model.log_rows import EntryKind
+
+OPENING_SECONDS = 120  # a busy machine has been seen to take 35
+MOST_PROMPTS_AFTER_REFUSALS = 5
+_NOT_RUN = "Your last tool call was not run, so that you read this first. Repeat it if it fits."
+
+
+class AcpSession(Conversation):
+    def __init__(
+        self, prompt: str | None, wishes: Wishes, profile: Profile, policy: Policy
+    ) -> None:
+        """With no prompt, it only opens a session."""
+        self._prompt, self._profile, self._policy = prompt, profile, policy
+        self._is_resumed = bool(wishes.session_id)
+        self.opening = Opening(wishes, profile)
+        self._has_begun = self._is_in_a_turn = self._is_winding_down = False
+        self._ending: Report | None = None
+        self._notes = ""  # for which its turn is being cancelled
+        self._refusals = 0
+
+    def start(self, stdin: Stdin) -> None:
+        self._diary = Diary(self.supervisor.log)
+        self._wire = Wire(stdin, self._diary.noise)
+        self._follower = Follower(self._profile, self._diary)
+        dialogue = self.opening.dialogue()
+        self._wire.ask(*next(dialogue), partial(self._go_on_opening, dialogue))
+
+    def feed(self, data: bytes) -> None:
+        for message in self._wire.calls_in(data):
+            method, params = message["method"], part(message, "params")
+            if method == "session/request_permission":
+                self._wire.answer(message, {"outcome": self._decide(params)})
+            elif method != "session/update":
+                self._wire.answer(message, None)
+            # Before the first prompt, a session that is loaded tells its past again.
+            elif self._is_in_a_turn and params.get("sessionId") == self.opening.session_id:
+                self._follower.take(part(params, "update"))
+
+    def report(self) -> Report:
+        report = self._ending or self._follower.report()
+        can_go_on = self.opening.can_be_resumed and self._has_begun
+        return report.in_session(self.opening.session_id) if can_go_on else report
+
+    def tick(self, seconds: float) -> None:
+        if seconds > OPENING_SECONDS and not (self._has_begun or self._ending):
+            self._end(f"it opened no session in {OPENING_SECONDS} s; does it speak ACP?")
+
+    def wind_down(self) -> None:
+        self._is_winding_down = True
+        if self._is_in_a_turn:
+            self._cancel()  # an agent whose stdin just closes may ask its model once more
+        else:
+            self._wire.close()
+
+    def conclude(self) -> None:
+        self._wire.drop_unfinished()
+        self._follower.end_message()
+
+    def _go_on_opening(self, dialogue: Dialogue, answer: Json) -> None:
+        if self._ending or self._is_winding_down:
+            return
+        try:
+            self._wire.ask(*dialogue.send(answer), partial(self._go_on_opening, dialogue))
+        except CannotOpen as refusal:
+            words = f"{refusal.what}: {errors.words_of(refusal.error)}"
+            self._end(words, errors.diagnosis_at_the_start(refusal.error))
+        except StopIteration:
+            for remark in self.opening.remarks:
+                self._diary.add(EntryKind.NOTICE, remark)
+            self._has_begun = True
+            self._end() if self._prompt is None else self._send_prompt(self._prompt)
+
+    def _send_prompt(self, text: str) -> None:
+        self._is_in_a_turn = True
+        self._follower.begin_turn()
+        params = {"sessionId": self.opening.session_id, "prompt": [{"type": "text", "text": text}]}
+        self._wire.ask("session/prompt", params, self._turn_ended)
+
+    def _cancel(self) -> None:
+        self._wire.notify("session/cancel", {"sessionId": self.opening.session_id})
+
+    def _decide(self, request: Json) -> Json:
+        told, follower = part(request, "toolCall"), self._follower
+        if self._is_winding_down or self._notes or not self._is_in_a_turn:
+            return {"outcome": "cancelled"}
+        # A prompt in mid-turn would cut a command short. Now the agent only waits for us.
+        if not follower.others_are_running(told) and (notes := self.supervisor.notes()):
+            self._notes = notes
+            follower.put_off(told)
+            self._cancel()
+            return {"outcome": "cancelled"}
+        objection = self._policy.objection_to(*follower.asked(told))
+        # Never "always": that may allow much more, and be saved in the person's settings.
+        chosen = _option(request, "reject_once" if objection else "allow_once")
+        follower.decided(told, objection or (None if chosen else "it can't be allowed just once"))
+        return {"outcome": "selected", "optionId": chosen} if chosen else {"outcome": "cancelled"}
+
+    def _turn_ended(self, answer: Json) -> None:
+        result, follower = part(answer, "result"), self._follower
+        self._is_in_a_turn = False
+        follower.end_turn(result)
+        reason, notes, self._notes = text_at(result, "stopReason"), self._notes, ""
+        if self._is_winding_down:
+            self._end(conclusive=False)
+        elif notes:
+            self._send_prompt(f"{notes}\n\n{_NOT_RUN}")
+        elif (error := self._error_in(answer)) is not None:
+            self._end(errors.words_of(error), errors.diagnosis_of(error, datetime.now(UTC)))
+        elif reason != "end_turn" and not (reason == "cancelled" and follower.refusal):
+            self._end(f"its turn ended with {reason[:50] or 'no reason'}")
+        else:
+            self._go_on_or_end()
+
+    def _error_in(self, answer: Json) -> Json | None:
+        if "error" in answer:
+            return part(answer, "error")
+        prefix, notice = self._profile.error_prefix, self._follower.last_notice
+        return {"message": notice} if prefix and notice.startswith(prefix) else None
+
+    def _go_on_or_end(self) -> None:
+        follower, refusal = self._follower, self._follower.refusal
+        self._refusals += bool(refusal)
+        if refusal and self._refusals > MOST_PROMPTS_AFTER_REFUSALS:
+            self._end(f"{self._refusals} refusals ended its turn. The last: {refusal}")
+            return
+        last_words = follower.report().message if follower.spoke_last else ""
+        go_on = f"os-sdlc: {refusal} Go on without it. {self._policy.in_words()}" if refusal else ""
+        if prompt := self.supervisor.before_the_end(last_words, go_on):
+            self._send_prompt(prompt)
+        else:
+            self._end()
+
+    def _end(
+        self, error: str | None = None, why: Diagnosis = UNEXPLAINED, *, conclusive: bool = True
+    ) -> None:
+        usage = self._follower.usage()
+        self._ending = (
+            self._follower.report()
+            .explained_by(why)
+            ._replace(
+                error=error,
+                # The cost is the session's, but tokens are counted only since it was loaded.
+                usage=Usage(usage.cost_usd) if self._is_resumed else usage,
+                conclusive=conclusive and self._follower.spoke_last and not error,
+                finished=True,
+            )
+        )
+        if error:
+            self._diary.add(EntryKind.ERROR, error)
+        self._wire.close()
+
+
+def _option(request: Json, kind: str) -> object:
+    """Ids and order differ from agent to agent."""
+    options = request.get("options")
+    for each in options if isinstance(options, list) else ():
+        if isinstance(each, dict) and each.get("kind") == kind:
+            return text_at(each, "optionId")[:256]
+    return None

@@ -1,0 +1,1 @@
+"""Copilot CLI, over the Agent Client Protocol."""

@@ -1,0 +1,1 @@
+"""OpenCode, over the Agent Client Protocol."""

@@ -1,0 +1,1 @@
+"""Qwen Code, over the Agent Client Protocol."""
