@@ -91,3 +91,15 @@ def shop(project):
 @pytest.fixture
 def machine(project, monkeypatch):
     return Machine(project, monkeypatch)
+
+
+@pytest.fixture
+def page():
+    """An error in a script of ours fails the test."""
+    from tests.support.browser import browser  # slow to import, and few tests need it
+
+    with browser() as launched:
+        page, errors = launched.new_context(viewport={"width": 1200, "height": 500}).new_page(), []
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+        assert errors == []

@@ -50,7 +50,7 @@ def test_the_reference_names_every_command_error_and_field(project):
         *history["events"],
     )
     names = {*chain(*SECTIONS.values()), *codes, *(field for each in objects for field in each)}
-    unprinted = {"usage", "bad_payload", "unknown_page"}  # hooks and pages print no JSON error
+    unprinted = {"usage", "bad_payload", "unknown_page", "forbidden", "out_of_date"}  # hooks, pages
     assert [name for name in names - unprinted if not re.search(rf'[`"]{name}\b', reference)] == []
 
 

@@ -63,6 +63,7 @@ def test_each_reply_is_what_its_method_declares_and_what_json_prints(project, mo
             if name == command.replace("-", "_"):
                 assert result.json == reply, line
     # `doctor` asks the machine's own hosts, so it is not in the scenario.
+    assert mismatches(Client().logs(1), get_type_hints(METHODS["logs"])["return"]) == []
     assert METHODS.keys() - {name for name, _ in replies} == {"doctor"}
     steps = [step for name, reply in replies if name == "next_step" for step in reply["steps"]]
     assert {field for step in steps for field in step} == get_type_hints(Step).keys()

@@ -1,67 +1,17 @@
 """web: the real server, asked over HTTP and shown in a real browser."""
 
 import json
-import os
-import re
 import signal
 import socket
-from http.client import HTTPConnection
-from itertools import combinations
-from typing import NamedTuple
+from itertools import combinations, pairwise
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from os_sdlc.web.journal import LOG_BYTES
+from tests.support.browser import MARKUP, serve
 from tests.support.postgres import PASSWORD
-from tests.support.programs import require
-from tests.support.project import finish
+from tests.support.project import Project, finish
 
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--no-first-run",
-]
-MARKUP = "<img src=x onerror=alert(1)>\"'{{7*7}}"
 COUNTING = "nodes: {count: {run: seq 100000, edges: {pass: more}}, more: {edges: {done: complete}}}"
-
-expect.set_options(timeout=30_000)
-
-
-class Site(NamedTuple):
-    process: object
-    port: int
-
-    def url(self, path="/"):
-        return f"http://127.0.0.1:{self.port}{path}"
-
-    def get(self, path="/", method="GET", **headers):
-        connection = HTTPConnection("127.0.0.1", self.port, timeout=60)
-        connection.request(method, path, headers=headers)
-        response = connection.getresponse()
-        response.text = response.read().decode()
-        connection.close()
-        return response
-
-
-def serve(project, port=0, **options):
-    process = project.spawn("web", "--port", port, **options)
-    announced = re.search(r"http://127\.0\.0\.1:(\d+)/", process.stdout.readline())
-    assert announced, finish(process).err
-    return Site(process, int(announced[1]))
-
-
-@pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        # Chromium puts a socket in TMPDIR, and the test's own has too long a path for one.
-        env = {**os.environ, "TMPDIR": "/tmp"}
-        browser = playwright.chromium.launch(
-            executable_path=require("chromium"), args=OFFLINE, env=env
-        )
-        yield browser.new_page(viewport={"width": 1200, "height": 500})
-        browser.close()
 
 
 def test_with_no_ledger_it_says_how_to_start_and_creates_nothing(project):
@@ -154,27 +104,24 @@ def test_ctrl_c_ends_it_quietly(project):
     assert finish(site.process) == (0, "", "")
 
 
-def test_logs_and_handoffs_are_bounded_and_late_ones_are_shown(project):
+def test_handoffs_are_bounded_and_late_ones_are_shown(project):
     project.run("gate", "--dispatch", project.begin(COUNTING))
     project.expire(2)
     project.stop(2, content="First try.")
     project.stop(2, content="Too slow. " * 100_000)
     text = serve(project).get("/implementations/1").text
-    log = re.search(r'class="text tail"><pre>(.*?)</pre>', text, re.DOTALL)[1]
-    assert log.endswith("99999\n100000")
-    assert len(log) <= LOG_BYTES
     assert (text.count("Late handoff (done)"), "First try." in text) == (2, True)
     assert "os-sdlc handoff 2 --late" in text
     assert len(text) < 100_000
 
 
 def test_another_machines_log_path_is_not_read_here(project):
-    project.begin()
-    project.sql("UPDATE dispatches SET log_path = :path", path=str(project.write("log", "Mine.")))
+    project.ok("subagent-start", project.begin())
+    project.sql("UPDATE dispatches SET log_path = :path", path=str(project.write("log", "Mine.\n")))
     site = serve(project)
-    assert "Mine." in site.get("/implementations/1").text
+    assert "Mine." in site.get("/implementations/1/log").text
     project.sql("UPDATE implementations SET machine = 'far'")
-    assert "Mine." not in site.get("/implementations/1").text
+    assert "Mine." not in site.get("/implementations/1/log").text
 
 
 def test_the_board_puts_what_needs_you_first_and_leads_to_the_path_taken(project, page):
@@ -210,17 +157,100 @@ def test_markup_stays_text_and_nothing_is_fetched_from_elsewhere(project, page):
     assert [url for url in urls if not url.startswith(site.url())] == complaints == []
 
 
-def test_it_updates_by_itself_and_keeps_the_readers_place(project, page):
-    project.run("gate", "--dispatch", project.begin(COUNTING))
+def test_a_log_only_grows_and_the_readers_place_selection_and_focus_stay(project, page):
+    script = "seq 20000; until test -e go; do sleep 0.05; done; seq 20001 40000"
+    id = project.begin(COUNTING.replace("seq 100000", script))
+    project.spawn("gate", "--dispatch", id)
     page.goto(serve(project).url("/implementations/1"))
-    page.locator("#log-1 summary").click()
-    log = page.locator("#log-1 .text")
-    log.evaluate("log => { log.scrollTop = -500; scrollTo(0, 200) }")
-    place = log.bounding_box()
-    project.stop(2)
-    expect(page.locator("#dispatch-2 .pill")).to_have_text("complete: done")
-    expect(page.locator(".box.complete .name")).to_have_text(["count", "more", "complete"])
-    assert (log.bounding_box(), log.evaluate("log => log.scrollTop")) == (place, -500)
+    log = page.locator("#log")
+    expect(log).to_contain_text("19999 20000")
+    log.evaluate("""log => {
+        log.focus();
+        log.scrollTop = 500;
+        const text = log.querySelector(".output-entry").firstChild;
+        getSelection().setBaseAndExtent(text, 0, text, 5);
+    }""")
+    look = "log => [log.scrollTop, `${getSelection()}`, document.activeElement === log]"
+    project.write("go", "")
+    expect(log).to_contain_text("39999 40000")
+    expect(page.locator("#dispatch-1 .pill")).to_have_text("complete: pass")
+    assert log.evaluate(look) == [500, "1\n2\n3", True]
+    assert log.inner_text().count("\n20000\n") == 1
+
+
+def test_a_server_that_is_suspended_or_replaced_shows_within_seconds(project, page, tmp_path):
+    site = serve(project)
+    page.goto(site.url())
+    expect(page.locator("#live")).to_be_visible()
+    site.process.send_signal(signal.SIGSTOP)
+    expect(page.locator("#gone")).to_be_visible(timeout=20_000)  # sooner than a page gives up
+    site.process.kill()
+    finish(site.process)
+    other = Project(tmp_path / "depot")
+    serve(other, site.port)
+    expect(page.locator(".project")).to_have_text("depot")
+    other.close()
+
+
+def test_what_needs_a_person_never_ages_out_and_is_grouped(project, page):
+    one_step = "nodes: {work: {edges: {done: complete}}}"
+    project.stop(project.begin(one_step, task="Broken"), "error")
+    project.stop(project.begin(one_step, "--worktree", task="Unlanded"))
+    project.ok(
+        "start", "--backlog", project.write("../b.json", json.dumps(list(map(str, range(50)))))
+    )
+    for id in range(3, 53):
+        project.ok("cancel", id)
+    page.goto(serve(project).url())
+    expect(page.locator("#failed .task a")).to_have_text(["Broken"])
+    expect(page.locator("#ready-to-land .task a")).to_have_text(["Unlanded"])
+    assert "ready" not in page.locator("#finished").inner_text()
+    page.get_by_role("link", name="1 failed").click()
+    assert page.url.endswith("#failed")
+    assert "Failed (1)\n   1  Broken" in project.run("status").out
+    project.ok("cancel", 1), project.ok("release", 2)
+    assert len(project.rows()) == 50
+    assert project.history()["implementation_state"] == "failed"
+
+
+def test_search_and_filters(project, page):
+    project.start(task="Add CSV export"), project.ok("cancel", project.start(task="Drop CSV"))
+    project.start(task="Other")
+    page.goto(serve(project).url())
+    page.get_by_role("searchbox").fill("csv")
+    page.keyboard.press("Enter")
+    expect(page.locator(".task a")).to_have_text(["Add CSV export", "Drop CSV"])
+    page.get_by_label("State").select_option("cancelled")
+    page.get_by_role("button", name="Search").click()
+    expect(page.locator(".task a")).to_have_text(["Drop CSV"])
+
+
+def test_a_question_is_whole_and_last_words_are_called_so(project):
+    question = "Which? " * 200 + "\n\n- this\n- or that"
+    nodes = {"work": {"edges": {"done": "complete", "error": "ask"}}}
+    nodes["ask"] = {"ask": question, "edges": {"this": "complete"}}
+    project.start(json.dumps({"nodes": nodes}))
+    project.run("run", "--agent-command", "echo I did half; exit 3")
+    site = serve(project)
+    assert question in site.get().text
+    text = site.get("/implementations/1").text
+    assert (question in text, "Last words" in text, "Late handoff" in text) == (True, True, False)
+
+
+def test_thirty_long_names_can_be_read_at_320_pixels(project, page):
+    names = [f"migrate-the-orders-table-and-its-indexes-part-{number}" for number in range(30)]
+    edges = pairwise([*names, "complete"])
+    nodes = {name: {"edges": {"done": then, "start-over": names[0]}} for name, then in edges}
+    project.begin(json.dumps({"nodes": nodes}))
+    page.set_viewport_size({"width": 320, "height": 700})
+    page.goto(serve(project).url("/implementations/1"))
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
+    shown = [
+        "".join(box.locator(".name").all_text_contents()) for box in page.locator(".box").all()
+    ]
+    assert shown[:30] == names
+    assert page.locator(".edge text").first.bounding_box()["height"] >= 11
+    assert page.locator("#timeline").bounding_box()["y"] < page.locator("#map").bounding_box()["y"]
 
 
 def test_it_says_when_the_server_is_gone_and_catches_up_when_it_is_back(project, page):

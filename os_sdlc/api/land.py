@@ -89,7 +89,10 @@ def _needs_a_check(task: Implementation) -> bool:
 def _land_each(
     context: Context, ledger: Ledger, tasks: list[Implementation], requests: list[landing.Request]
 ) -> list[replies.Landing]:
-    audience, host_task = Audience(context.observer.say), identity.current_task()
+    audience, host_task = (
+        Audience(context.observer.say, context.observer.show),
+        identity.current_task(),
+    )
     done, interrupted = [], False
     for task, request in zip(tasks, requests, strict=True):
         if interrupted:

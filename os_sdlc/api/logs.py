@@ -1,6 +1,6 @@
 """`logs`."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import suppress
 
 from os_sdlc.api.context import Context
@@ -20,7 +20,7 @@ def pages(
     raw: bool = False,
     after: str | None = None,
     following: bool = False,
-) -> Iterator[Logs]:
+) -> Generator[Logs, None, None]:
     """Pages of bounded size: all there are now, or if `following`, until the task has ended.
 
     It never sleeps. After a page with no `more`, the follower waits before it asks again.

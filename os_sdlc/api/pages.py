@@ -1,13 +1,22 @@
-"""What the web page shows beyond the Client's replies: a task's map, its routes and its logs."""
+"""What the web page shows beyond the Client's replies: maps, routes, costs and logs."""
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from os_sdlc.api.context import Context
-from os_sdlc.ledger import events, implementations, maps
-from os_sdlc.model import Map
+from os_sdlc.hosts.roles import REVIEWER, ROLES
+from os_sdlc.ledger import events, families, implementations, maps, progress, unheeded
+from os_sdlc.ledger.connection import connect
+from os_sdlc.model import PASS, Map, Node, Worker
+from os_sdlc.model.rows import Overview
+from os_sdlc.model.steps import LandingState
+from os_sdlc.runner import presence
 from os_sdlc.system.logs import tail_of
 from os_sdlc.views.drawings import outline
 from os_sdlc.views.drawings.outline import Edge as Edge
+from os_sdlc.workflow.kinds import kind_of
+from os_sdlc.workflow.landing import in_order
+from os_sdlc.workflow.reviewing import landing_of
 
 
 class DrawnNode(NamedTuple):
@@ -27,6 +36,9 @@ class Journey(NamedTuple):
     nodes: list[DrawnNode]  # in reading order
     edges: list[Edge]
     routes: list[events.Route]
+    writers: list[str]  # the agent nodes to which work can be sent back
+    reviewers: list[str]  # the nodes and branches whose agents judge the work
+    check: str
 
 
 def journey(context: Context, implementation_id: int) -> Journey:
@@ -34,7 +46,43 @@ def journey(context: Context, implementation_id: int) -> Journey:
         map = maps.of(tx, implementations.get(tx, implementation_id))
         routes = events.routes(tx, implementation_id)
     nodes = [_drawn(map, name) for name in outline.reading_order(map)]
-    return Journey(nodes, outline.edges_of(map), routes)
+    agents = [each for each in map.nodes.values() if kind_of(each).worker == Worker.AGENT]
+    writers = [each.name for each in agents if not each.parent and _edits(each)]
+    reviewers = [each.name for each in agents if PASS in each.verdicts or each.agent == REVIEWER]
+    check = map.vars.get("check", "").strip()
+    return Journey(nodes, outline.edges_of(map), routes, writers, reviewers, check)
+
+
+def _edits(node: Node) -> bool:
+    role = ROLES.get(node.agent or "")
+    return role.edits if role else PASS not in node.verdicts
+
+
+class Surroundings(NamedTuple):
+    costs: dict[int, float]  # of each task, with its descendants
+    has_a_runner: bool
+
+
+def surroundings(context: Context, rows: Sequence[Overview]) -> Surroundings:
+    with connect(context.location) as ledger, ledger.reading() as tx:
+        costs = progress.cost_of_each(tx, {row["implementation_id"] for row in rows})
+        for id in {row["implementation_id"] for row in rows if row["children_by_state"]}:
+            if theirs := progress.cost_of(tx, families.descendants(tx, [id])):
+                costs[id] = costs.get(id, 0) + theirs
+    return Surroundings(costs, presence.is_there(context.location))
+
+
+def next_to_land(context: Context, after: int) -> int | None:
+    """Another task that is ready to land: the next by id, or else the first."""
+    with connect(context.location) as ledger, ledger.reading() as tx:
+        others = implementations.with_ids(tx, list(unheeded.ids(tx) - {after}))
+    ready = [each.id for each in others if landing_of(ledger.location, each) == LandingState.READY]
+    return min(ready, key=lambda id: (id < after, id), default=None)
+
+
+def landing_order(context: Context, ids: Iterable[int]) -> list[int]:
+    with context.opened(only_reads=True) as (ledger, _), ledger.reading() as tx:
+        return [each.id for each in in_order(tx, [implementations.get(tx, id) for id in ids])]
 
 
 def _drawn(map: Map, name: str) -> DrawnNode:

@@ -21,6 +21,7 @@ from os_sdlc.hosts.grants import Grants, rules_in
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.model.rows import RunSummary
+from os_sdlc.runner import presence
 from os_sdlc.runner.agents import Services
 from os_sdlc.runner.budget import Budget
 from os_sdlc.runner.holds import Holds, Patience
@@ -97,7 +98,7 @@ def _run_all(
     context: Context, step_runner: StepRunner, ids: Sequence[int], jobs: int
 ) -> RunSummary:
     ledger, running = step_runner.ledger, Run(step_runner, ids, jobs)
-    with closing(step_runner.waiting):
+    with closing(step_runner.waiting), presence.announced(ledger.location):
         running.until_none_can_move()
     context.observer.interrupted = step_runner.interrupted.is_set()
     seen = running.candidates.seen

@@ -60,6 +60,10 @@ class Host(ABC):
         if "/" not in (program := self.argv(launch)[0]):
             self._require(program)
 
+    def started_by(self, command: str) -> "Host":
+        """The same host, with the person's own command for its agent, if it takes one."""
+        return self
+
     def check_login(self, arguments: Sequence[str]) -> None:
         """Raise if the host is logged out."""
         return

@@ -72,9 +72,7 @@ def chooser(
         if agent_command:
             return ShellCommand(agent_command)
         if acp_command and (name or default) == ANY_AGENT:
-            from os_sdlc.hosts.acp.host import AnyAgent
-
-            return AnyAgent(acp_command)
+            return host_named(ANY_AGENT).started_by(acp_command)
         return host_named(name or default)
 
     return choose

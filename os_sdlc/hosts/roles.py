@@ -21,6 +21,7 @@ class Role(NamedTuple):
         return f"{self.character}\n\n{_PROTOCOL}"
 
 
+REVIEWER = "reviewer"
 ROLES = {
     "planner": Role(
         "Plans a change for an os-sdlc dispatch. Use only when a step names it.",
@@ -38,7 +39,7 @@ ROLES = {
         "You write code that reads as if the project's own authors had. You fix causes, keep the\n"
         "change to its task, and run what you wrote.",
     ),
-    "reviewer": Role(
+    REVIEWER: Role(
         "Reviews a change for an os-sdlc dispatch. Use only when a step names it.",
         "You review changes that others wrote. You read the code itself, confirm each finding\n"
         "before you report it, and tell faults from matters of taste. You edit nothing.",

@@ -34,3 +34,13 @@ def cost_of(tx: Transaction, ids: Iterable[int]) -> float | None:
     query = f"SELECT sum(cost_usd) FROM dispatches WHERE implementation_id IN ({listed})"
     total = tx.rows(query)[0][0] if listed else None
     return None if total is None else round(total, 6)
+
+
+def cost_of_each(tx: Transaction, ids: Iterable[int]) -> dict[int, float]:
+    """Only those for which a host has reported any."""
+    listed = ", ".join(f"{id:d}" for id in ids)
+    query = f"""
+        SELECT implementation_id, sum(cost_usd) FROM dispatches
+        WHERE implementation_id IN ({listed}) AND cost_usd IS NOT NULL GROUP BY implementation_id
+    """
+    return {row[0]: row[1] for row in tx.rows(query)} if listed else {}

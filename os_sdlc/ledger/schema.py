@@ -104,6 +104,18 @@ dependencies = Table(
     Index("dependents", "predecessor_id"),
 )
 
+unheeded = Table(
+    "unheeded",
+    metadata,
+    Column(
+        "implementation_id",
+        Id,
+        ForeignKey("implementations.id"),
+        primary_key=True,
+        autoincrement=False,
+    ),
+)
+
 dispatches = Table(
     "dispatches",
     metadata,

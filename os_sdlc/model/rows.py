@@ -34,6 +34,7 @@ class Overview(Needs, Particulars):
     current_node: str | None
     action: str
     paused: bool  # by name, or with the whole ledger
+    awaits_resume: bool  # it failed, and no person has given it up
     directory: str
     directory_planned: bool  # its worktree has yet to be made
     branch: str | None

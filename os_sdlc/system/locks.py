@@ -4,7 +4,7 @@ import fcntl
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 # F_OFD_SETLK and F_OFD_GETLK, which Python names only on Linux. Like flock, and unlike lockf, these
 # locks belong to the open file: children inherit them, and closing another descriptor keeps them.
@@ -115,3 +115,21 @@ def _wait_for(fd: int, timeout: float) -> None:
     waiter.join(timeout)
     if waiter.is_alive():
         raise TimeoutError
+
+
+@contextmanager
+def present_at(path: str) -> Iterator[None]:
+    """Any number of processes may be. If the file can't be had, nobody will know."""
+    with ExitStack() as held:
+        with suppress(OSError):
+            fd = os.open(path, os.O_RDONLY | os.O_CREAT, 0o666)
+            held.callback(os.close, fd)
+            fcntl.flock(fd, fcntl.LOCK_SH)
+        yield
+
+
+def anyone_present_at(path: str) -> bool:
+    """Two who ask at the same instant may take each other for someone."""
+    with suppress(OSError), open(path) as file:
+        return not _try(file.fileno(), fcntl.LOCK_EX)
+    return False

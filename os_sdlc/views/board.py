@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from os_sdlc.errors import UnreadableMap
 from os_sdlc.hosts.records import modified
-from os_sdlc.ledger import bindings, dispatches, gates, implementations, maps, pauses
+from os_sdlc.ledger import bindings, dispatches, gates, implementations, maps, pauses, unheeded
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.dependencies import Predecessor
 from os_sdlc.ledger.gates import GateRecord
@@ -43,6 +43,8 @@ def board(tx: Transaction, now: datetime, *, everything: bool = False) -> Board:
         shown = active + implementations.finished(tx, None)
     else:
         shown = active + implementations.finished(tx, RECENTLY_FINISHED, children=False)
+        older = unheeded.ids(tx).difference(each.id for each in shown)
+        shown += implementations.with_ids(tx, list(older))[::-1]
         shown += _finished_children(tx, shown)
     return _board(tx, rows_of(tx, shown, now), gates.unended(tx), now)
 
@@ -95,11 +97,15 @@ def rows_of(tx: Transaction, shown: Sequence[Implementation], now: datetime) -> 
     failures = {each.implementation_id: each for each in dispatches.last_failures(tx, ids)}
     awaited, all_paused = waiting(tx, shown), pauses.ledger_is_paused(tx)
     children = latest_children(tx, [each.id for each in shown if each.begun])
+    failed = {each.id for each in shown if each.state == ImplementationState.FAILED}
+    to_resume = failed and failed & unheeded.ids(tx)
     rows = []
     for each in shown:
         paused = each.active and (all_paused or bool(each.paused_at))
         own = latest[each.id], failures.get(each.id), awaited.get(each.id, ())
         rows += _rows(tx, each, *own, children.get(each.id, ()), paused, now)
+    for row in rows if to_resume else ():
+        row["awaits_resume"] = row["implementation_id"] in to_resume
     return rows
 
 
@@ -152,6 +158,7 @@ def _rows(
             "diffstat": None,
             "action": str(action),
             "paused": paused,
+            "awaits_resume": False,
             **needs,
         }
         rows.append(row)

@@ -29,6 +29,7 @@ def history(tx: Transaction, implementation_id: int, now: datetime) -> History:
         "current_node": row["current_node"],
         "action": row["action"],
         "paused": row["paused"],
+        "awaits_resume": row["awaits_resume"],
         "directory": row["directory"],
         "directory_planned": row["directory_planned"],
         "branch": row["branch"],

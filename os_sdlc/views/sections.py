@@ -10,7 +10,7 @@ from os_sdlc.model.rows import Row
 from os_sdlc.model.steps import LandingState
 from os_sdlc.views.wording import leading_row
 
-NEEDS_YOU, READY_TO_LAND = "Needs you", "Ready to land"
+NEEDS_YOU, FAILED, READY_TO_LAND = "Needs you", "Failed", "Ready to land"
 ACTIVE, PAUSED, WAITING, FINISHED = "Active", "Paused", "Waiting", "Finished"
 _MOST_IDLE_CHILDREN = 10
 
@@ -51,7 +51,8 @@ def by_task(rows: Iterable[Row]) -> list[list[Row]]:
 def sections(rows: Iterable[Row]) -> dict[str, list[Tree]]:
     """The tasks under each heading; the urgent first."""
     found: dict[str, list[Tree]] = {
-        heading: [] for heading in (NEEDS_YOU, READY_TO_LAND, ACTIVE, PAUSED, WAITING, FINISHED)
+        heading: []
+        for heading in (NEEDS_YOU, FAILED, READY_TO_LAND, ACTIVE, PAUSED, WAITING, FINISHED)
     }
     trees = {own[0]["implementation_id"]: Tree(own, []) for own in by_task(rows)}
     for tree in trees.values():
@@ -66,6 +67,8 @@ def sections(rows: Iterable[Row]) -> dict[str, list[Tree]]:
 def _heading(row: Row) -> str:
     if row["question"] or row["not_landed"]:
         return NEEDS_YOU
+    if row["awaits_resume"]:
+        return FAILED
     is_paused_parent = row["paused"] and row["action"] == Action.AWAIT_CHILDREN
     if row["action"] == Action.PAUSED or is_paused_parent:
         return PAUSED

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from os_sdlc.model import FAIL, Activity, ImplementationState, Reason, State, Worker
+from os_sdlc.model import FAIL, Activity, ImplementationState, Reason, Source, State, Worker
 from os_sdlc.model.phrases import (
     children_in_words,
     failure_in_words,
@@ -72,6 +72,36 @@ def standing(row: Overview) -> str:
     has_landed = row["landing"] == LandingState.LANDED
     is_complete = row["implementation_state"] == ImplementationState.COMPLETE
     return "landed" if has_landed and is_complete else row["implementation_state"]
+
+
+def outcome(row: Overview) -> str:
+    """What has come of a task so far, as a short sentence."""
+    state, failure = row["implementation_state"], row["last_failure"]
+    if row["question"]:
+        return "It needs you"
+    if row["not_landed"]:
+        return "It did not land"
+    if state == ImplementationState.FAILED:
+        decided = failure and failure["dispatch_id"] in [why["dispatch_id"] for why in row["why"]]
+        if not (failure and decided):
+            return "It failed"
+        cause = str(failure["cause"] or failure["reason"]).replace("_", " ")
+        return f"It failed at {one_line(failure['node'], 60)}: {cause}"
+    if state != ImplementationState.ACTIVE:
+        ends = {"landed": "It has landed", "cancelled": "It was cancelled"}
+        is_ready = row["landing"] == LandingState.READY
+        return "It is ready to land" if is_ready else ends.get(standing(row), "It is complete")
+    if row["paused"] or row["waits_for"]:
+        return f"It is {standing(row)}"
+    return f"It is at {one_line(row['current_node'] or '', 60)}"
+
+
+def kept_words(event: EventRow, dispatch: DispatchStatus) -> str:
+    """What to call content that was kept, and settled nothing."""
+    if event["verdict"]:
+        return f"Late handoff ({one_line(event['verdict'], 30)})"
+    by_itself = event["source"] == Source.AGENT and dispatch["reason"]
+    return "Late handoff" if by_itself else "Last words"
 
 
 def waiting_words(row: Overview) -> str:

@@ -13,8 +13,7 @@ LOG_BYTES = 16 * 1024
 class Entry(NamedTuple):
     events: list[EventRow]
     dispatch: DispatchRow | None = None
-    log: str = ""
-    stderr: str = ""
+    stderr: str = ""  # of an agent that failed
 
     @property
     def seconds(self) -> float | None:
@@ -30,7 +29,7 @@ def entries(context: Context, history: History) -> list[Entry]:
         return log_tail(context, history["machine"], path, LOG_BYTES)
 
     of_dispatch: dict[int | None, Entry] = {
-        each["dispatch_id"]: Entry([], each, end_of(each["log"]), end_of(each["stderr_log"]))
+        each["dispatch_id"]: Entry([], each, end_of(each["stderr_log"]) if each["reason"] else "")
         for each in history["dispatches"]
     }
     listed = []

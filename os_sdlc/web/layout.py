@@ -8,7 +8,7 @@ from collections import defaultdict
 from itertools import count
 from typing import NamedTuple
 
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len, chop_cells, set_cell_size
 
 from os_sdlc.api.pages import DrawnNode, Edge, Journey
 from os_sdlc.text import one_line
@@ -16,6 +16,7 @@ from os_sdlc.text import one_line
 _HALF = 96  # of a box's width; the column's middle is x = 0
 _HEAD, _END, _BRANCH, _GAP = 50, 32, 46, 36  # heights
 _PORT, _LANE, _BEND, _LETTER, _MARGIN = 17, 10, 7, 6.6, 8
+_TITLE_CELLS, _LINE = 18, 16
 _LEFT, _RIGHT = -1, 1
 
 
@@ -28,8 +29,15 @@ class Box(NamedTuple):
     branches: list["Box"]
 
     @property
-    def title(self) -> str:
-        return _cut(self.node.short_name, 17)
+    def title(self) -> list[str]:
+        return _title(self.node)
+
+    @property
+    def baselines(self) -> list[float]:
+        """Of each line of its title, and then of its subtitle."""
+        head = self.branches[0].y - self.y if self.branches else self.height
+        first = self.y + (head - _more_for(self.node)) / 2 - 3
+        return [first + _LINE * line for line in range(len(self.title) + 1)]
 
     @property
     def subtitle(self) -> str:
@@ -119,12 +127,21 @@ def lay_out(journey: Journey) -> Picture:
 def _box(node: DrawnNode, y: float, ports: int) -> Box:
     if not node.worker:
         return Box(node, -_HALF / 1.6, y, _HALF / 0.8, _END, [])
-    branches = [
-        Box(each, 6 - _HALF, y + _HEAD + n * (_BRANCH + 6), 2 * _HALF - 12, _BRANCH, [])
-        for n, each in enumerate(node.branches)
-    ]
-    height = max(_HEAD + len(branches) * (_BRANCH + 6), _PORT * ports + 12)
-    return Box(node, -_HALF, y, 2 * _HALF, height, branches)
+    height, branches = _HEAD + _more_for(node), []
+    for each in node.branches:
+        own = _BRANCH + _more_for(each)
+        branches.append(Box(each, 6 - _HALF, y + height, 2 * _HALF - 12, own, []))
+        height += own + 6
+    return Box(node, -_HALF, y, 2 * _HALF, max(height, _PORT * ports + 12), branches)
+
+
+def _title(node: DrawnNode) -> list[str]:
+    return chop_cells(_cut(node.short_name, 3 * _TITLE_CELLS), _TITLE_CELLS)
+
+
+def _more_for(node: DrawnNode) -> float:
+    """The height that a long name adds."""
+    return _LINE * (len(_title(node)) - 1)
 
 
 def _down(edge: Edge, target: Box) -> Arrow:
@@ -151,5 +168,8 @@ def _label(edge: Edge) -> str:
 
 
 def _cut(text: str, cells: int) -> str:
-    line = one_line(text)
-    return line if cell_len(line) <= cells else set_cell_size(line, cells - 1).rstrip() + "…"
+    """In the middle, since names that are alike often differ only at their ends."""
+    if cell_len(line := one_line(text)) <= cells:
+        return line
+    end = set_cell_size(line[::-1], cells // 2)[::-1]
+    return f"{set_cell_size(line, (cells - 1) // 2).rstrip()}…{end.lstrip()}"

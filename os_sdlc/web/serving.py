@@ -12,6 +12,7 @@ from os_sdlc.api.context import Context
 from os_sdlc.errors import Problem
 
 ADDRESS = "127.0.0.1"
+_THREADS = 16  # enough that requests which wait for a locked ledger leave one to say that we live
 
 
 def serve(site: Flask, port: int, context: Context, announce: Callable[[str], None]) -> None:
@@ -27,6 +28,6 @@ def serve(site: Flask, port: int, context: Context, announce: Callable[[str], No
         ) from None
     # A request that waits for a free thread is nothing to warn a person of.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    server = create_server(site, sockets=[listener])
+    server = create_server(site, sockets=[listener], threads=_THREADS)
     announce(f"http://{ADDRESS}:{listener.getsockname()[1]}/")
     server.run()

@@ -18,6 +18,7 @@ from os_sdlc.ledger import (
     implementations,
     landings,
     maps,
+    unheeded,
 )
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.location import Location
@@ -321,4 +322,5 @@ def _record(request: Request, landing: Landing, tx: Transaction, now: datetime) 
             and landing.commit
         ):
             landings.land_again(tx, task.id, landing.commit, now)
+        unheeded.drop(tx, task.id)
         events.append(tx, task, "landed", request.source, now, detail)

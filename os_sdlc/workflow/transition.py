@@ -3,7 +3,7 @@
 from datetime import datetime
 from functools import partial
 
-from os_sdlc.ledger import bindings, dispatches, events, implementations, markers
+from os_sdlc.ledger import bindings, dispatches, events, implementations, markers, unheeded
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Dispatch, Implementation, ImplementationState, Outcome, Reason, Source
 
@@ -39,7 +39,18 @@ def finish_if_active(
     if not implementations.finish_if_active(tx, implementation.id, state, now):
         return False
     events.append(tx, implementation, "finished", source, now, state)
+    if _leaves_work_for_a_person(implementation, state, source):
+        unheeded.add(tx, implementation.id)
+    else:  # it may have finished before
+        unheeded.drop(tx, implementation.id)
     return True
+
+
+def _leaves_work_for_a_person(task: Implementation, state: str, source: Source) -> bool:
+    """A parent answers for its children, and a person who abandons a task knows of it."""
+    if state == ImplementationState.COMPLETE:
+        return bool(task.worktree and not task.landed_at and not task.parent_id)
+    return state == ImplementationState.FAILED and source != Source.PERSON and not task.parent_id
 
 
 def reopen_unless_complete(

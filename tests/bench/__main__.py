@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from tests.bench import report
-from tests.bench.cases import backlog, history, landing, loop, peers, runner, watching
+from tests.bench.cases import backlog, history, idling, landing, loop, page, peers, runner, watching
 from tests.bench.installing import Unavailable, install_product
 from tests.bench.lab import Lab
 
@@ -27,7 +27,10 @@ OURS = {
     "land": landing.landing,
     "history": history.step_loop,
     "board": history.board,
+    "page": page.board,
+    "page-diff": page.diff,
     "stats": history.stats,
+    "watch": idling.idle,
 }
 PEERS = {"temporal": peers.temporal, "dbos": peers.dbos, "langgraph": peers.langgraph}
 CASES = OURS | PEERS

@@ -17,14 +17,13 @@ _RELATIONS = {"≤": operator.le, "<": operator.lt, "≥": operator.ge}
 class Target(NamedTuple):
     relation: str
     bound: float
-    goal: float | None = None
 
     def __str__(self):
-        return f"{self.relation} {self.bound}" + (f" (goal {self.goal})" if self.goal else "")
+        return f"{self.relation} {self.bound}"
 
 
-def at_most(bound, goal=None):
-    return Target("≤", bound, goal)
+def at_most(bound):
+    return Target("≤", bound)
 
 
 def at_least(bound):

@@ -32,6 +32,7 @@ STYLES = {
 }
 _HEADINGS = {
     sections.NEEDS_YOU: "bold yellow",
+    sections.FAILED: "bold red",
     sections.READY_TO_LAND: "bold green",
     sections.ACTIVE: "bold cyan",
 }
@@ -108,6 +109,8 @@ def board_lines(
         if heading == sections.PAUSED and not board["ledger_paused"]:
             lift = context.command("unpause", *(tree.id for tree in shown))
             yield Text(printable(f"{_INDENT}{lift}"), "bold")
+        if heading == sections.FAILED:
+            yield Text(f"{_INDENT}These stay here until you resume or cancel them.", "dim")
         if left_out:
             state = "paused" if heading == sections.PAUSED else "waiting"
             see = context.command("status", "--state", state)

@@ -90,6 +90,9 @@ class AnyAgent(AcpHost):
     def __init__(self, command: str = "") -> None:
         self._command = command
 
+    def started_by(self, command: str) -> Host:
+        return AnyAgent(command)
+
     def argv(self, launch: Launch) -> list[str]:
         if not self._command:
             message = f"node {launch.node.name} is for the host acp, and nothing says how to run it"

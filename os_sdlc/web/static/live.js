@@ -1,70 +1,47 @@
-// Fetches this page again and again, and changes only what differs. Replacing it whole would lose
-// scroll positions, selected text, focus and opened <details>.
+// Keeps the page up to date, and says when it can't.
+
+import { patch } from "./patch.js";
+import { withSecret } from "./secret.js";
 
 const PAUSE_MS = 2000;
-const PATIENCE_MS = 30000; // longer than the server waits for a locked ledger
+const PAGE_PATIENCE_MS = 30000; // longer than the server waits for a locked ledger
+const ALIVE_PATIENCE_MS = 3000;
 
-function patch(shown, fresh) {
-  if (shown.nodeType !== Node.ELEMENT_NODE) {
-    if (shown.nodeValue !== fresh.nodeValue) shown.nodeValue = fresh.nodeValue;
-    return;
-  }
-  for (const name of new Set([...shown.getAttributeNames(), ...fresh.getAttributeNames()])) {
-    const value = fresh.getAttribute(name);
-    if (name === "open" || value === shown.getAttribute(name)) continue;
-    if (value === null) shown.removeAttribute(name);
-    else shown.setAttribute(name, value);
-  }
-  patchChildren(shown, fresh);
+let latest = 0;
+
+export async function fetchPage(headers = {}) {
+  const response = await fetch(location.href, { headers, signal: AbortSignal.timeout(PAGE_PATIENCE_MS) });
+  return new DOMParser().parseFromString(await response.text(), "text/html");
 }
 
-function patchChildren(shown, fresh) {
-  const key = (node) => `${node.nodeName}#${node.id ?? ""}`;
-  // Moving an element resets its scroll position, so the blanks between elements mustn't force it.
-  const solid = (parent) => [...parent.childNodes].filter((node) => !isBlank(node));
-  const spare = Map.groupBy(solid(shown), key);
-  const wanted = [...fresh.childNodes].map((node) => {
-    const match = !isBlank(node) && spare.get(key(node))?.shift();
-    if (match) patch(match, node);
-    return match || node;
-  });
-  const kept = new Set(wanted);
-  for (const node of [...shown.childNodes]) if (!kept.has(node)) node.remove();
-  let next = shown.firstChild;
-  for (const node of wanted) {
-    if (node === next) next = next.nextSibling;
-    else shown.insertBefore(node, next);
-  }
+export async function refresh() {
+  const turn = ++latest;
+  const page = await fetchPage({ "X-Os-Sdlc-Refresh": "1" }).catch(() => null);
+  const fresh = page?.querySelector("main");
+  // A slow reply must not undo a newer one.
+  if (!fresh || turn !== latest || !isOurs(page.documentElement.dataset.ledger)) return;
+  document.title = page.title;
+  patch(document.querySelector("main"), fresh);
+  document.dispatchEvent(new Event("refreshed"));
 }
 
-function isBlank(node) {
-  return node.nodeType === Node.TEXT_NODE && !node.nodeValue.trim();
+function isOurs(ledger) {
+  return ledger === document.documentElement.dataset.ledger;
 }
 
-async function fetchPage() {
-  try {
-    const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
-    const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    return page.querySelector("main") && page;
-  } catch {
-    return null;
+export async function checkServer() {
+  const options = { headers: withSecret({}), signal: AbortSignal.timeout(ALIVE_PATIENCE_MS) };
+  const server = await fetch("/alive", options).then((reply) => reply.json()).catch(() => null);
+  document.getElementById("live").hidden = !server;
+  document.getElementById("gone").hidden = Boolean(server);
+  if (!server) return;
+  if (!isOurs(server.ledger)) location.replace("/"); // another repository's server has the port
+  document.documentElement.classList.toggle("may-act", server.may_act);
+}
+
+export async function repeat(work) {
+  for (;;) {
+    await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
+    await work().catch(() => {});
   }
 }
-
-function showConnected(connected) {
-  document.getElementById("live").hidden = !connected;
-  document.getElementById("gone").hidden = connected;
-}
-
-async function refresh() {
-  const page = await fetchPage();
-  showConnected(Boolean(page));
-  if (page) {
-    document.title = page.title;
-    patch(document.querySelector("main"), page.querySelector("main"));
-  }
-  setTimeout(refresh, PAUSE_MS);
-}
-
-showConnected(true);
-setTimeout(refresh, PAUSE_MS);

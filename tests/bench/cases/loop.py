@@ -19,10 +19,10 @@ def _in_floors(lab, what, trial, target=None):
 
 def step(lab):
     loop = StepLoop(Repository(lab))
-    target = at_most(2.5, goal=1.5)
+    target = at_most(1.25)
     yield _in_floors(lab, "`subagent-stop`, claimed, with a transcript", loop.stop, target)
     yield _in_floors(lab, "`subagent-stop`, unclaimed", loop.stop_unclaimed, target)
-    yield _in_floors(lab, "`status`", loop.status, at_most(3))
+    yield _in_floors(lab, "`status`", loop.status, at_most(1.25))
     yield _in_floors(lab, "`next-step`", loop.next_step)
 
 
@@ -32,7 +32,7 @@ def hooks(lab):
     yield _in_floors(lab, "`hook claude`, no ledger", lambda: bare.hook(agent), at_most(1.1))
     expect(not bare.ledger.parent.exists(), "the hook made a ledger")
     loop = StepLoop(Repository(lab))
-    yield _in_floors(lab, "`hook claude`, a late SubagentStop", loop.late_hook, at_most(2.3))
+    yield _in_floors(lab, "`hook claude`, a late SubagentStop", loop.late_hook, at_most(1.3))
 
 
 def tool_hooks(lab):
@@ -69,6 +69,6 @@ def postgres(lab):
         patch.dict(lab.environment, OS_SDLC_DB=server.new_database()),
     ):
         loop = StepLoop(Repository(lab))
-        yield _in_floors(lab, "`subagent-stop`, PostgreSQL on loopback", loop.stop)
+        yield _in_floors(lab, "`subagent-stop`, PostgreSQL on loopback", loop.stop, at_most(6.5))
         yield _in_floors(lab, "`status`, PostgreSQL on loopback", loop.status)
         expect(not loop.repository.ledger.exists(), "the commands used a file")

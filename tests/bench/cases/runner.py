@@ -10,7 +10,7 @@ from tests.bench.repository import HANDOFF, Repository, chain
 from tests.bench.seeding import multiply
 
 FURTHER_STEPS = 30
-AGENTS = 50
+AGENTS = 200
 _AGENT = f"echo {shlex.quote(HANDOFF)}; echo 'verdict: done'"
 
 
@@ -27,19 +27,19 @@ def steps(lab):
         short, long = chain(1, **node), chain(1 + FURTHER_STEPS, **node)
         shorts, floors, longs = lab.alternate(partial(run, short), lab.floor, partial(run, long))
         further = [(many - one) / FURTHER_STEPS for many, one in zip(longs, shorts, strict=True)]
-        yield ratio(f"`run`, one {kind} step", shorts, "the floor", floors, at_most(8))
+        yield ratio(f"`run`, one {kind} step", shorts, "the floor", floors, at_most(3))
         yield ratio(
             f"`run`, each further {kind} step",
             further,
             "the floor",
             floors,
-            at_most(0.5, goal=0.25),
+            at_most(0.25),
         )
 
 
 def memory(lab):
     repository = Repository(lab)
-    repository.start({"nodes": {"work": {"deadline_minutes": 1, "edges": {"done": "complete"}}}})
+    repository.start({"nodes": {"work": {"deadline_minutes": 5, "edges": {"done": "complete"}}}})
     multiply(repository, AGENTS)
     # No agent ends until all have arrived, so they can only complete if they ran at once.
     agent = f"""
@@ -54,4 +54,4 @@ def memory(lab):
         expect(states == ["complete"] * AGENTS, done)
         return done.cost
 
-    yield report.memory(f"`run`, {AGENTS} agents at once", lab.weigh(run), 80)
+    yield report.memory(f"`run`, {AGENTS} agents at once", lab.weigh(run), 64)

@@ -69,7 +69,7 @@ def active(lab):
     idles, news, busies = lab.alternate(idle.stop, new.stop, among_agents)
     what = f"`subagent-stop`, {ACTIVE:,} active implementations"
     yield ratio(f"{what}, handed out", idles, "a new ledger", news, at_most(1.2))
-    yield ratio(f"{what}, each with a running agent", busies, "a new ledger", news)
+    yield ratio(f"{what}, each with a running agent", busies, "a new ledger", news, at_most(1.3))
 
 
 def _handed_out(lab, implementations):

@@ -1,0 +1,158 @@
+"""What a person can do from a page. Each is a POST of JSON, and acts once or not at all."""
+
+import threading
+from collections.abc import Callable
+
+from flask import Flask, abort, request
+
+from os_sdlc.api.client import Client
+from os_sdlc.api.maps import require_named
+from os_sdlc.api.pages import landing_order
+from os_sdlc.errors import Problem, WrongUsage, as_problem
+from os_sdlc.model import MAX_TEXT_BYTES, Json
+from os_sdlc.model.phrases import counted
+from os_sdlc.web import guard, offers
+from os_sdlc.web.landings import Landings, Progress
+from os_sdlc.web.remarks import with_remarks
+
+_REMEMBERED = 1000
+
+
+class Actions:
+    """Each takes a form's fields, and returns what to tell the person."""
+
+    def __init__(self, client: Client, landings: Landings) -> None:
+        self._client, self._landings = client, landings
+
+    def answer(self, form: Json) -> str:
+        if form.get("tree"):  # the answer may send the work on to land
+            self._require_unchanged(int(form["task"]), form["tree"])
+        reply = self._client.answer(int(form["dispatch"]), form["verdict"], note=_note(form))
+        if not reply["accepted"]:
+            raise _out_of_date("the question has been answered already")
+        return f"Answered {form['verdict']}."
+
+    def resume(self, form: Json) -> str:
+        self._client.resume(
+            *map(int, form.get("ids") or [form["task"]]),
+            at=form.get("at"),
+            accept=form.get("accept"),
+            no_wait=bool(form.get("no_wait")),
+            note=_note(form),
+        )
+        return "Resumed."
+
+    def send_back(self, form: Json) -> str:
+        if not (note := _note(form)):
+            raise WrongUsage("Say what is to change, in a note or in a remark on a line.")
+        self._client.resume(int(form["task"]), at=form["at"], note=note)
+        return f"Sent back to {form['at']}."
+
+    def tell(self, form: Json) -> str:
+        told = self._client.tell(int(form["task"]), _note(form))
+        return told["advice"] or "Its agents will get the note."
+
+    def extend(self, form: Json) -> str:
+        self._client.extend(int(form["dispatch"]), float(form["minutes"]))
+        return f"It has {form['minutes']} more minutes."
+
+    def pause(self, form: Json) -> str:
+        self._client.pause(*_task_if_any(form))
+        return "Paused. What is running goes on."
+
+    def unpause(self, form: Json) -> str:
+        still = self._client.unpause(*_task_if_any(form))["ledger_paused"]
+        return "The whole ledger is still paused." if still else "Unpaused."
+
+    def cancel(self, form: Json) -> str:
+        self._client.cancel(int(form["task"]))
+        return "Its files stay as they are."
+
+    def start(self, form: Json) -> str:
+        started = self._client.start(
+            form["text"],
+            map=require_named(self._client.context, form["map"]),
+            vars={"check": form["check"]} if form.get("check") else {},
+            worktree=bool(form.get("worktree")),
+            after=form.get("after") or (),
+            priority=int(form.get("priority") or 0),
+        )
+        return f"Queued as implementation {started['implementation_id']}."
+
+    def land(self, form: Json) -> str:
+        if not (shown := {int(each["task"]): each for each in form["tasks"]}):
+            raise WrongUsage("Choose the tasks to land.")
+        if not all(each["tree"] for each in shown.values()):
+            raise WrongUsage("Its change has not been shown yet. Open the task, and land it there.")
+        ordered = [(id, shown[id]) for id in landing_order(self._client.context, shown)]
+        count = self._landings.add(
+            [
+                Progress(id, each["tree"], each.get("check") or None, each.get("base"))
+                for id, each in ordered
+            ]
+        )
+        return f"Landing {counted(count, 'task')}." if count else "It is landing already."
+
+    def require_current(self, form: Json) -> None:
+        if "stamp" in form:
+            history = self._client.implementation_status(int(form["task"]))
+            if offers.stamp(history, history["dispatches"]) != form["stamp"]:
+                raise _out_of_date(f"implementation {form['task']} has moved on")
+
+    def _require_unchanged(self, id: int, tree: str) -> None:
+        if self._client.diff(id)["tree"] != tree:
+            raise _out_of_date("the work has changed since this diff was shown")
+
+
+_NAMES = (
+    *("answer", "resume", "send_back", "tell", "extend", "pause", "unpause", "cancel"),
+    *("start", "land"),
+)
+
+
+def add_actions(app: Flask, db: str | None, secret: str, landings: Landings) -> None:
+    app.config["MAX_CONTENT_LENGTH"] = 2 * MAX_TEXT_BYTES
+    one_at_a_time = threading.Lock()
+    done: dict[str, Json] = {}  # by the name that the page gave its request
+
+    @app.post("/actions/<name>")
+    def act(name: str) -> tuple[Json, int]:
+        if not guard.may_act(secret):
+            remedy = "open the address that `os-sdlc web` printed"
+            return {
+                "error": Problem("forbidden", "this browser may only look", remedy).as_json()
+            }, 403
+        if name not in _NAMES or not isinstance(form := request.get_json(), dict):
+            abort(400)
+        once, warnings = str(form.get("once"))[:100], list[str]()
+        actions = Actions(Client(db, on_warning=warnings.append), landings)
+        with one_at_a_time:
+            if "once" not in form or once not in done:
+                try:
+                    actions.require_current(form)
+                    done[once] = {"message": _carry_out(getattr(actions, name), form)}
+                except Exception as error:
+                    return {"error": as_problem(error).as_json()}, 409
+                done[once]["warnings"] = warnings
+                if len(done) > _REMEMBERED:
+                    del done[next(iter(done))]
+            return done[once], 200
+
+
+def _carry_out(action: Callable[[Json], str], form: Json) -> str:
+    try:
+        return action(form)
+    except (KeyError, ValueError) as error:
+        raise WrongUsage(f"A field of the form is missing or wrong: {error}.") from None
+
+
+def _note(form: Json) -> str:
+    return with_remarks(form.get("note", ""), form.get("remarks", ()))
+
+
+def _task_if_any(form: Json) -> list[int]:
+    return [int(form["task"])] if "task" in form else []
+
+
+def _out_of_date(why: str) -> Problem:
+    return Problem("out_of_date", f"nothing was done: {why}", "look at it again")

@@ -1,0 +1,74 @@
+"""The board's page."""
+
+from flask import Flask, render_template, request
+
+from os_sdlc.api.client import Client
+from os_sdlc.api.maps import named_maps
+from os_sdlc.api.pages import surroundings
+from os_sdlc.model import DEFAULT_MAP, Action
+from os_sdlc.model.rows import RECENTLY_FINISHED, Row
+from os_sdlc.views import sections, wording
+from os_sdlc.web.landings import Landings
+
+_MOST_IN_A_SECTION = 100
+_STATES = ("active", "waiting", "paused", "failed", "unlanded", "landed", "complete", "cancelled")
+_FOR_A_WORKER = (Action.DISPATCH, Action.RUN_GATE)
+_PERIODS = {"12h": "12 hours", "24h": "24 hours", "7d": "7 days", "30d": "30 days"}
+
+
+def add_board(app: Flask, client: Client, landings: Landings) -> None:
+    context = client.context
+
+    @app.get("/")
+    def board_page() -> str:
+        everything = "all" in request.args
+        filters = {name: request.args.get(name) or None for name in ("grep", "state", "since")}
+        found = client.status(all=everything, **filters)
+        rows, is_filtered = found["implementations"], any(filters.values())
+        common = {"maps": sorted(named_maps(context)), "default_map": DEFAULT_MAP}
+        if not (any(found.values()) or is_filtered):
+            return render_template("empty.html", **common)
+        headed = sections.sections(rows)
+        around = surroundings(context, rows) if rows else None
+        ready = {row["implementation_id"] for row in rows if row["action"] in _FOR_A_WORKER}
+        return render_template(
+            "board.html",
+            headed=headed,
+            shown={
+                heading: (trees, 0) if everything else _shortened(trees, is_filtered)
+                for heading, trees in headed.items()
+            },
+            around=around,
+            spent=_spent(around.costs, rows) if around else None,
+            ready=len(ready),
+            repositories=wording.repository_names(rows, context.location.home),
+            gates=found["gates"],
+            ledger_paused=found["ledger_paused"],
+            landings=landings.latest,
+            filters=filters,
+            is_filtered=is_filtered,
+            states=_STATES,
+            periods=_PERIODS,
+            whole=everything or is_filtered,
+            more=not (everything or is_filtered) and _finished(headed) >= RECENTLY_FINISHED,
+            now=context.now,
+            **common,
+        )
+
+
+def _shortened(trees: list[sections.Tree], is_filtered: bool) -> tuple[list[sections.Tree], int]:
+    shown = (trees if is_filtered else sections.shortened(trees)[0])[:_MOST_IN_A_SECTION]
+    return shown, len(trees) - len(shown)
+
+
+def _spent(costs: dict[int, float], rows: list[Row]) -> float | None:
+    """A parent's cost has its children's in it."""
+    ids = {row["implementation_id"] for row in rows}
+    counted = costs.keys() & {
+        row["implementation_id"] for row in rows if row["parent_id"] not in ids
+    }
+    return sum(costs[id] for id in counted) if counted else None
+
+
+def _finished(headed: dict[str, list[sections.Tree]]) -> int:
+    return sum(not tree.row["current_node"] for trees in headed.values() for tree in trees)
