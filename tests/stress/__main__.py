@@ -9,10 +9,12 @@ import tempfile
 from contextlib import ExitStack, chdir
 from pathlib import Path
 
+from tests.stress.night.trial import night
 from tests.stress.trial import stress
 from tests.support import postgres
 from tests.support.project import Project
 
+SCENARIOS = {"crowd": stress, "night": night}
 SHOWN = 20
 
 
@@ -26,7 +28,7 @@ def _isolate(folder):
     tempfile.tempdir = None
 
 
-def _run_on(database, folder, seed, kills):
+def _run_on(database, scenario, folder, seed, kills):
     folder.mkdir()
     _isolate(str(folder))
     with ExitStack() as stack:
@@ -35,8 +37,8 @@ def _run_on(database, folder, seed, kills):
             os.environ["OS_SDLC_DB"] = server.new_database()
         project = Project(folder / "shop")
         stack.enter_context(chdir(project.root))
-        trial = stress(project, seed, kills)
-    print(f"{database}, seed {seed}")
+        trial = SCENARIOS[scenario](project, seed, kills)
+    print(f"the {scenario} on {database}, seed {seed}")
     for name, figure in {**trial.figures, "violations": len(trial.violations)}.items():
         print(f"  {name:34}{figure}")
     for violation in trial.violations[:SHOWN]:
@@ -50,13 +52,18 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--kills", type=int, default=1000, metavar="N")
     parser.add_argument("--database", choices=("sqlite", "postgres", "both"), default="both")
+    parser.add_argument("--only", choices=SCENARIOS)
     options = parser.parse_args()
     databases = ("sqlite", "postgres") if options.database == "both" else (options.database,)
     if "postgres" in databases and not postgres.find_programs():
         parser.error("PostgreSQL is missing: install it, or use --database sqlite")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server is stopped
     folder = Path(tempfile.mkdtemp(prefix="os-sdlc-stress-"))
-    passed = [_run_on(each, folder / each, options.seed, options.kills) for each in databases]
+    passed = [
+        _run_on(database, name, folder / f"{name}-{database}", options.seed, options.kills)
+        for name in ([options.only] if options.only else SCENARIOS)
+        for database in databases
+    ]
     if not all(passed):
         sys.exit(f"Rules were broken. The run's files are kept in {folder}")
     shutil.rmtree(folder)

@@ -7,11 +7,14 @@ import itertools
 import json
 import os
 from collections import defaultdict
+from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
+from tests.stress.children import die_at
 from tests.stress.maps import GOOD_AGENT, MAPS, MOODY_AGENT
 
 ACTIVE_AT_ONCE = 8
@@ -33,7 +36,12 @@ class Call(NamedTuple):
         return [self.command, "--json", *self.options]
 
 
-def _about(command, subject, *options, **expected):
+class Fate(NamedTuple):
+    prepare: Callable = lambda: None  # runs in the process, and may light a fuse
+    life: float | None = None  # seconds until it is killed from outside
+
+
+def about(command, subject, *options, **expected):
     return Call(command, subject, (subject, *options), **expected)
 
 
@@ -71,7 +79,28 @@ class World:
             steps.remove(step)
         return step["dispatch_id"]
 
-    def actor(self):
+    def fate_of(self, call):
+        random = self.random
+        [fate] = random.choices(("spared", "timed", "aimed"), (5, 1, 4))
+        if fate != "aimed":
+            return Fate(life=random.uniform(0.001, 0.4) if fate == "timed" else None)
+        # Most of a command's life is outside its transaction, so blind kills alone would prove
+        # little. An aimed one comes just after a statement has begun, and so inside commits too.
+        statement = random.randint(1, 120 if call.command in ("run", "gate") else 24)
+        return Fate(partial(die_at, statement, random.uniform(0, 0.002)))
+
+    def calm_fate(self):
+        return Fate()
+
+    def opener(self):
+        for name, map in MAPS.items():
+            Path(f"{name}.yaml").write_text(json.dumps(map))
+        return starter(self)
+
+    def finisher(self):
+        return finisher(self)
+
+    def actor(self, progress):
         cast = {
             starter: 4 * (len(self.active) < ACTIVE_AT_ONCE),
             orchestrator: 3,
@@ -102,14 +131,14 @@ def reaper(world):
 
 
 def _claim(id, name):
-    return _about("subagent-start", id, "--agent-id", name, text=name)
+    return about("subagent-start", id, "--agent-id", name, text=name)
 
 
 def _hand_in(world, id):
     [verdict] = world.random.choices(("pass", "fail", "error", "nonsense"), (12, 4, 1, 1))
     content = "" if world.chance(0.08) else world.unique("handoff")
     options = ("--verdict", verdict, "--content", content)
-    call = _about("subagent-stop", id, *options, text=content, verdict=verdict)
+    call = about("subagent-stop", id, *options, text=content, verdict=verdict)
     result = yield call
     if world.chance(0.7 if result.status else 0.15):
         yield call
@@ -155,7 +184,7 @@ def silent_agent(world):
     """It ends its turn with no command and no hook, so only its transcript tells."""
     id, name = world.take("dispatch"), world.unique("silent")
     path = Path(f"{name}.jsonl")
-    yield _about("subagent-start", id, "--agent-id", name, "--transcript", path, text=name)
+    yield about("subagent-start", id, "--agent-id", name, "--transcript", path, text=name)
     said = {"type": "text", "text": "Did it." + world.random.choice(("", "\nverdict: pass"))}
     message = {"role": "assistant", "content": [said], "stop_reason": "end_turn"}
     record = {"type": "assistant", "timestamp": datetime.now(UTC).isoformat(), "message": message}
@@ -175,7 +204,7 @@ def runner(world):
 
 def _answer(world, id, verdict):
     note = world.unique("note")
-    return _about("answer", id, verdict, "--note", note, text=note, verdict=verdict)
+    return about("answer", id, verdict, "--note", note, text=note, verdict=verdict)
 
 
 def answerer(world):
@@ -185,14 +214,14 @@ def answerer(world):
 def meddler(world):
     id = world.random.choice(world.active + world.finished[:4])
     if world.chance(0.4):
-        yield _about("cancel", id)
-    result = yield _about("implementation-status", id)
+        yield about("cancel", id)
+    result = yield about("implementation-status", id)
     history = [] if result.status else result.json["dispatches"]
     late = [each["dispatch_id"] for each in history if each["reason"] and each["late_verdict"]]
     if late:
-        yield _about("resume", id, "--accept", late[-1])
+        yield about("resume", id, "--accept", late[-1])
     elif world.chance(0.6):
-        yield _about("resume", id, *world.random.choice(((), ("--at", "work"))))
+        yield about("resume", id, *world.random.choice(((), ("--at", "work"))))
 
 
 def finisher(world):

@@ -46,7 +46,7 @@ class Snapshot:
 def violations(ledger, log):
     """Each broken rule, in words. `ledger` is a snapshot taken once all work has been finished."""
     return [
-        *_settled_once(ledger),
+        *settled_once(ledger),
         *_routed_once(ledger),
         *_deadlines_held(ledger),
         *_one_worker(ledger),
@@ -59,7 +59,7 @@ def violations(ledger, log):
     ]
 
 
-def _settled_once(ledger):
+def settled_once(ledger):
     for dispatch in ledger.dispatches.values():
         logged = [(each.verdict, each.source) for each in ledger.told(dispatch, "settled")]
         if len(logged) != 1:

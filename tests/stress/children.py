@@ -10,8 +10,9 @@ import tempfile
 import threading
 from contextlib import contextmanager
 from importlib import import_module
-from pkgutil import iter_modules
+from pkgutil import walk_packages
 
+import os_sdlc
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.postgres import Postgres
 from os_sdlc.ledger.sqlite import Sqlite
@@ -23,18 +24,10 @@ PATIENCE_SECONDS = 120
 forking = multiprocessing.get_context("fork")
 
 # The product loads these late. Loaded here, they cost the children nothing.
-for _package in ("os_sdlc.api", "os_sdlc.cli.commands"):
-    for _module in iter_modules(import_module(_package).__path__, f"{_package}."):
+for _module in walk_packages(os_sdlc.__path__, "os_sdlc."):
+    if not _module.name.startswith(("os_sdlc.web", "os_sdlc.mcp", "os_sdlc.__main__")):
         import_module(_module.name)
-for _name in (
-    "workflow.hooks.reactions",
-    "hosts.claude.hooks",
-    "ledger.upgrade",
-    "workflow.map_loading",
-):
-    import_module(f"os_sdlc.{_name}")
-for _name in ("os_sdlc.workflow.reconciler", "psycopg", "sqlalchemy.dialects.postgresql"):
-    import_module(_name)
+import_module("sqlalchemy.dialects.postgresql")
 
 
 class Child:

@@ -3,18 +3,14 @@
 The seed fixes the stream of choices. How the processes interleave is up to the kernel.
 """
 
-import json
 import time
 from collections import Counter
 from collections.abc import Generator
-from functools import partial
 from multiprocessing.connection import wait
 from typing import NamedTuple
 
-from tests.stress import actors
 from tests.stress.actors import Call
-from tests.stress.children import KILLED, PATIENCE_SECONDS, Child, die_at
-from tests.stress.maps import MAPS
+from tests.stress.children import KILLED, PATIENCE_SECONDS, Child
 
 AT_ONCE = 8
 CALLS_FOR_A_KILL = 40  # the bound on a run whose kills keep missing
@@ -31,24 +27,21 @@ class _Running(NamedTuple):
 class Crowd:
     """Works in the current directory, on the ledger that the environment names."""
 
-    def __init__(self, seed):
-        self._world = actors.World(seed)
+    def __init__(self, world):
+        self._world = world
         self._running = []
         self.log = []  # each call with its result
         self.kills = Counter()  # by whether the process was inside a write transaction
 
     def run(self, kills):
-        for name, map in MAPS.items():
-            with open(f"{name}.yaml", "w") as file:
-                json.dump(map, file)
         try:
-            self._alone(actors.starter(self._world))
+            self._alone(self._world.opener())
             while self.kills.total() < kills and len(self.log) < kills * CALLS_FOR_A_KILL:
                 while len(self._running) < AT_ONCE:
-                    self._advance(self._world.actor(), None, deadly=True)
+                    self._advance(self._world.actor(self.kills.total() / kills), None, deadly=True)
                 self._attend(deadly=True)
             self._alone(None)
-            self._alone(actors.finisher(self._world))
+            self._alone(self._world.finisher())
         finally:
             for each in self._running:
                 each.child.kill()
@@ -66,15 +59,10 @@ class Crowd:
             call = actor.send(result)
         except StopIteration:
             return
-        random = self._world.random
-        [fate] = random.choices(("spared", "timed", "aimed"), (5, deadly, 4 * deadly))
-        # Most of a command's life is outside its transaction, so blind kills alone would prove
-        # little. An aimed one comes just after a statement has begun, and so inside commits too.
-        statement = random.randint(1, 120 if call.command in ("run", "gate") else 24)
-        fuse = partial(die_at, statement, random.uniform(0, 0.002))
-        child = Child(call.arguments, call.stdin, fuse if fate == "aimed" else lambda: None)
-        life = random.uniform(0, 0.4) if fate == "timed" else PATIENCE_SECONDS
-        self._running.append(_Running(actor, call, child, time.monotonic() + life, fate == "timed"))
+        fate = self._world.fate_of(call) if deadly else self._world.calm_fate()
+        child = Child(call.arguments, call.stdin, fate.prepare)
+        look_at = time.monotonic() + (fate.life or PATIENCE_SECONDS)
+        self._running.append(_Running(actor, call, child, look_at, bool(fate.life)))
 
     def _attend(self, *, deadly):
         soonest = min(each.look_at for each in self._running)

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from typing import NamedTuple
 
+from tests.stress.actors import World
 from tests.stress.checker import Snapshot, violations
 from tests.stress.crowd import Crowd
 
@@ -16,7 +17,7 @@ class Trial(NamedTuple):
 def stress(project, seed, kills):
     """The project must be the current directory."""
     began = time.monotonic()
-    crowd = Crowd(seed)
+    crowd = Crowd(World(seed))
     crowd.run(kills)
     with project.ledger() as opened:
         ledger = Snapshot(opened)
@@ -28,10 +29,10 @@ def stress(project, seed, kills):
         "processes": len(crowd.log),
         "kills": crowd.kills.total(),
         "kills inside a write transaction": crowd.kills[True],
-        "implementations": _tally(each.state for each in ledger.implementations.values()),
+        "implementations": tally(each.state for each in ledger.implementations.values()),
         "dispatches": len(dispatches),
-        "settled by": _tally(each.settled_by for each in dispatches),
-        "failed with": _tally(each.reason for each in dispatches),
+        "settled by": tally(each.settled_by for each in dispatches),
+        "failed with": tally(each.reason for each in dispatches),
         "routes": len(routes),
         "routes from a parallel node": sum(name in joins for name in routes),
         "late contents kept": sum(each.kind == "content_kept" for each in events),
@@ -43,5 +44,5 @@ def stress(project, seed, kills):
     return Trial(figures, found)
 
 
-def _tally(values):
+def tally(values):
     return ", ".join(f"{n} {value}" for value, n in Counter(filter(None, values)).most_common())

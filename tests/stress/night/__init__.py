@@ -1,0 +1,1 @@
+"""A whole night on a real repository, with `kill -9` everywhere."""

@@ -1,0 +1,184 @@
+"""What must hold in the morning: of the ledger, of the repository, and of the machine."""
+
+import json
+import os
+import subprocess
+from collections import Counter
+from datetime import timedelta
+from pathlib import Path
+
+from os_sdlc.system.descendants import MARKS_VARIABLE
+from tests.stress.checker import settled_once
+from tests.stress.children import KILLED
+from tests.stress.night import shop
+from tests.stress.night.world import SLEEP
+
+# What a command may answer to stale news.
+REFUSALS = {"already_complete", "cannot_accept", "cannot_resume"}
+
+
+def violations(project, ledger, log, night):
+    return [
+        *settled_once(ledger),
+        *_routed_by_the_map(ledger),
+        *_one_worker(ledger),
+        *_nothing_begun_out_of_turn(project, ledger),
+        *_sleep_was_not_charged(ledger, night.sleeps),
+        *_acknowledged_is_stored(ledger, log),
+        *_base_was_never_red(project),
+        *_each_landed_once(project, ledger),
+        *_nothing_written_is_lost(project, ledger, night),
+        *_nothing_is_left(project),
+    ]
+
+
+def _routed_by_the_map(ledger):
+    for id, task in ledger.implementations.items():
+        nodes, owed = shop.MAPS[task.map_name]["nodes"], None
+        for event in ledger.history[id]:
+            dispatch = ledger.dispatches.get(event.dispatch_id)
+            if event.kind == "routed":
+                edges = nodes.get(event.from_node, {}).get("edges")  # preparing is not in the map
+                target = edges and (edges.get(event.verdict) or edges.get("error", "failed"))
+                if (event.from_node, event.verdict) != owed or target not in (None, event.to_node):
+                    yield f"implementation {id} was misrouted at event {event.id}"
+            elif owed:
+                yield f"implementation {id} was not routed after a settlement, at event {event.id}"
+            is_due_a_route = event.kind == "settled" and dispatch.reason != "cancelled"
+            owed = (dispatch.node, event.verdict) if is_due_a_route else None
+        if task.state != "complete":
+            yield f"implementation {id} could not be brought to its end: {task.state}, {task.node}"
+
+
+def _one_worker(ledger):
+    launches = Counter(map(int, (Path.home() / "launches").read_text().split()))
+    for id, dispatch in ledger.dispatches.items():
+        claims, waits = (len(ledger.told(dispatch, kind)) for kind in ("claimed", "queued"))
+        if claims > 1 or launches[id] > claims + waits:
+            yield f"dispatch {id} was claimed {claims} times, and launched {launches[id]} times"
+    keys = Counter((each.parent_id, each.task) for each in ledger.implementations.values())
+    yield from (f"{task} was started {n} times" for (_, task), n in keys.items() if n > 1)
+
+
+def _nothing_begun_out_of_turn(project, ledger):
+    def first(id, kind, detail=None):
+        found = (each for each in ledger.history[id] if each.kind == kind)
+        return next((each for each in found if detail in (None, each.detail)), None)
+
+    for id, earlier in project.sql("SELECT implementation_id, predecessor_id FROM dependencies"):
+        began, completed = first(id, "dispatched"), first(earlier, "finished", "complete")
+        if began and not (completed and completed.id < began.id):
+            yield f"implementation {id} began before {earlier} was complete"
+    for id, events in ledger.history.items():
+        is_paused = False
+        for event in events:
+            is_paused = {"paused": True, "unpaused": False, "finished": False}.get(
+                event.kind, is_paused
+            )
+            is_work = event.dispatch_id and ledger.dispatches[event.dispatch_id].worker != "person"
+            if is_paused and event.kind == "dispatched" and is_work:
+                yield f"dispatch {event.dispatch_id} was handed out while {id} was paused"
+
+
+def _sleep_was_not_charged(ledger, sleeps):
+    for each in ledger.dispatches.values():
+        if each.reason == "deadline_exceeded":
+            asleep = sum(
+                each.created_at <= at.replace(tzinfo=each.created_at.tzinfo) <= each.settled_at
+                for at in sleeps
+            )
+            awake = each.settled_at - each.created_at - asleep * SLEEP
+            if awake < timedelta(seconds=each.allowed_seconds - 0.5):
+                yield f"dispatch {each.id} was reaped after only {awake} awake"
+
+
+def _acknowledged_is_stored(ledger, log):
+    for call, result in log:
+        if result.status != KILLED and (complaint := _broken_word(ledger, call, result)):
+            yield f"{' '.join(map(str, call.arguments))}: {complaint}"
+
+
+def _broken_word(ledger, call, result):
+    reply = result.json if result.out else {}
+    if not reply or "error" in reply:
+        code = reply.get("error", {}).get("code")
+        return None if code in REFUSALS else f"exit {result.status}: {result.err.strip()[-500:]}"
+    if call.command == "start":
+        stored = [
+            ledger.implementations[each["implementation_id"]] for each in reply["implementations"]
+        ]
+        is_kept = [each.task for each in stored] == [
+            each["task"] for each in json.loads(call.stdin)
+        ]
+    elif call.command == "answer":
+        question = ledger.dispatches[call.subject]
+        is_kept = not reply["accepted"] or (question.verdict, question.content) == (
+            call.verdict,
+            call.text,
+        )
+    elif call.command == "land":
+        landed = (each for each in reply["implementations"] if each["result"] == "landed")
+        is_kept = all(
+            ledger.implementations[each["implementation_id"]].landed_commit == each["commit"]
+            for each in landed
+        )
+    else:
+        is_kept = not call.text or call.text in (
+            each.content for each in ledger.history[call.subject]
+        )
+    return None if is_kept else "what it acknowledged is lost"
+
+
+def _base_was_never_red(project):
+    clone = project.root.parent / "clone"
+    project.git("clone", "-q", ".", clone)
+    for commit in project.git("rev-list", "--first-parent", "main").split()[:-1]:
+        project.git("checkout", "-q", commit, cwd=clone)
+        if subprocess.run(["sh", "check"], cwd=clone).returncode:
+            yield f"the base was red at {commit}"
+
+
+def _each_landed_once(project, ledger):
+    lines = project.git("log", "--first-parent", "--merges", "--format=%H %s", "main").splitlines()
+    landings = [line.split(" ", 1) for line in lines]
+    for id, task in ledger.implementations.items():
+        commits = [commit for commit, subject in landings if subject == task.task]
+        history = ledger.history[id]
+        # A person who sends a task back after its landing was killed gets that new work landed too.
+        sent_back = sum(each.kind == "routed" and each.verdict == "redo" for each in history)
+        recorded = sum(each.kind == "landed" for each in history)
+        is_on_the_base = commits[:1] == ([] if task.parent_id else [task.landed_commit])
+        if not (is_on_the_base and recorded) or max(recorded, len(commits)) > 1 + sent_back:
+            yield f"implementation {id} landed as {commits}, and that was recorded {recorded} times"
+    trees = project.git("log", "--first-parent", "--format=%T", "main").split()
+    if len(set(trees)) < len(trees):
+        yield "a landing brought nothing new"
+
+
+def _nothing_written_is_lost(project, ledger, night):
+    on_the_base = project.git("grep", "", "main", "--", "tasks", "shared")
+    refs = project.git("for-each-ref", "--format=%(refname)", "refs/os-sdlc/set-aside").split()
+    told = " ".join(each.detail for each in ledger.events.values())
+    for line in (Path.home() / "written").read_text().splitlines():
+        path, text = line.split(" ", 1)
+        if f"main:{path}:{text}\n" not in f"{on_the_base}\n":
+            kept = (ref for ref in refs if text in project.git("show", ref))
+            if not any(ref in told for ref in kept):
+                yield f"the line {text} of {path} is lost"
+    yield from (f"{name} is lost" for name in night.by_hand if f":{name}" not in on_the_base)
+    if (project.root / "draft").read_text() != shop.DRAFT:
+        yield "the person's draft was changed"
+
+
+def _nothing_is_left(project):
+    status = project.git("status", "--porcelain").splitlines()
+    if strays := [each for each in status if each != "?? draft" and "by-hand" not in each]:
+        yield f"the person's checkout has {strays}"
+    yield from (f"{each} was left" for each in (project.root / ".git").rglob("*.lock"))
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            environment, words = ((process / name).read_bytes() for name in ("environ", "cmdline"))
+        except OSError:
+            continue
+        if MARKS_VARIABLE.encode() in environment and os.fsencode(Path.home()) in environment:
+            yield f"the process {words} was left"
