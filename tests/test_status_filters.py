@@ -4,7 +4,7 @@ import pytest
 
 from os_sdlc import Client
 from os_sdlc.api.completion import choices
-from os_sdlc.model.rows import RECENTLY_FINISHED
+from os_sdlc.model import RECENTLY_FINISHED
 from tests.support.maps import SIMPLE
 
 NO_TRIAGE = "nodes: {work: {edges: {done: complete}}}"

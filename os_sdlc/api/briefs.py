@@ -1,9 +1,9 @@
 """What an agent reads: `subagent-start`, `brief` and `handoff`."""
 
 import os
+from typing import TYPE_CHECKING
 
 from os_sdlc.api.context import Context
-from os_sdlc.api.replies import Brief, Handoff
 from os_sdlc.errors import LedgerReadOnly, Problem
 from os_sdlc.ledger import dispatches, handoffs
 from os_sdlc.ledger.connection import Transaction
@@ -13,13 +13,16 @@ from os_sdlc.workflow import steps
 from os_sdlc.workflow.starting import start_agent
 from os_sdlc.workflow.submissions import WITHOUT_THE_LEDGER
 
+if TYPE_CHECKING:
+    from os_sdlc.api.replies import Brief, Handoff
+
 
 def subagent_start(
     context: Context, dispatch_id: int, agent_id: str | None, transcript: str | None
-) -> Brief:
+) -> "Brief":
     transcript = transcript and context.path(transcript)
     try:
-        with context.opened() as (ledger, now), ledger.transaction() as tx:
+        with context.opened(for_dispatch=dispatch_id) as (ledger, now), ledger.transaction() as tx:
             started = start_agent(tx, dispatch_id, agent_id, transcript, os.environ, now)
             if not isinstance(started, Problem):
                 tx.location.subfolder("handoffs")
@@ -31,17 +34,17 @@ def subagent_start(
     raise started
 
 
-def brief(context: Context, dispatch_id: int, full: bool) -> Brief:
+def brief(context: Context, dispatch_id: int, full: bool) -> "Brief":
     with context.opened(only_reads=True) as (ledger, _), ledger.reading() as tx:
         return _brief(tx, dispatches.get(tx, dispatch_id), full)
 
 
-def _brief(tx: Transaction, dispatch: Dispatch, full: bool = False) -> Brief:
+def _brief(tx: Transaction, dispatch: Dispatch, full: bool = False) -> "Brief":
     text = briefs.brief(tx, dispatch, full=full)
     return {**steps.dispatch_ref(dispatch), "state": dispatch.shown_state, "brief": text}
 
 
-def handoff(context: Context, dispatch_id: int) -> Handoff:
+def handoff(context: Context, dispatch_id: int) -> "Handoff":
     with context.opened(only_reads=True) as (ledger, _), ledger.reading() as tx:
         kept = handoffs.get(tx, dispatches.get(tx, dispatch_id).id)
     return {

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from os_sdlc.errors import LedgerReadOnly, as_problem
 from os_sdlc.ledger.connection import Ledger, connect
@@ -11,8 +12,10 @@ from os_sdlc.ledger.folders import WORKTREES
 from os_sdlc.ledger.location import Location, locate, workplace
 from os_sdlc.model.observer import Observer
 from os_sdlc.workflow import alerts
-from os_sdlc.workflow.submissions import Submission
 from os_sdlc.workflow.sweep import sweep
+
+if TYPE_CHECKING:
+    from os_sdlc.workflow.submissions import Submission
 
 
 class Context:
@@ -45,14 +48,15 @@ class Context:
         create: bool = False,
         only_reads: bool = False,
         stalls: bool = True,
-        recovered: Callable[[list[Submission]], None] = lambda submissions: None,
+        for_dispatch: int | None = None,
+        recovered: "Callable[[list[Submission]], None]" = lambda submissions: None,
     ) -> Iterator[tuple[Ledger, datetime]]:
         """Open the ledger and sweep it. `recovered` hears which saved handoffs that settled."""
         try:
             with connect(self.location, create=create, warn=self.observer.warn) as ledger:
                 now = self.now = ledger.now()
                 try:
-                    recovered(sweep(ledger, now, stalls=stalls))
+                    recovered(sweep(ledger, now, stalls=stalls, for_dispatch=for_dispatch))
                 except LedgerReadOnly:
                     if not only_reads:
                         raise

@@ -1,15 +1,18 @@
 """The ledger's records, as replies."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from os_sdlc.api.context import Context
-from os_sdlc.api.replies import Ending, Settled, Standing
 from os_sdlc.model import Dispatch, Implementation
-from os_sdlc.model.steps import Step
 from os_sdlc.workflow.steps import with_work_location
 
+if TYPE_CHECKING:
+    from os_sdlc.api.replies import Ending, Settled, Standing
+    from os_sdlc.model.steps import Step
 
-def standing(implementation: Implementation) -> Standing:
+
+def standing(implementation: Implementation) -> "Standing":
     return {
         "implementation_id": implementation.id,
         "implementation_state": str(implementation.state),
@@ -22,7 +25,7 @@ def standing(implementation: Implementation) -> Standing:
     }
 
 
-def ending(dispatch: Dispatch, accepted: bool) -> Ending:
+def ending(dispatch: Dispatch, accepted: bool) -> "Ending":
     return {
         "dispatch_id": dispatch.id,
         "implementation_id": dispatch.implementation_id,
@@ -37,7 +40,7 @@ def ending(dispatch: Dispatch, accepted: bool) -> Ending:
 
 
 def settled(
-    context: Context, dispatch: Dispatch, accepted: bool, following: Sequence[Step]
-) -> Settled:
+    context: Context, dispatch: Dispatch, accepted: bool, following: "Sequence[Step]"
+) -> "Settled":
     """This may run git, so call it outside a transaction."""
     return {**ending(dispatch, accepted), "next": with_work_location(following, context.directory)}

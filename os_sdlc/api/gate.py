@@ -5,10 +5,10 @@ import shlex
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from typing import TYPE_CHECKING
 
 from os_sdlc.api.context import Context
 from os_sdlc.api.describing import settled
-from os_sdlc.api.replies import Checked, Settled, Waited
 from os_sdlc.errors import Problem, WrongUsage
 from os_sdlc.gates import checks
 from os_sdlc.gates.command_nodes import CommandJob
@@ -23,10 +23,13 @@ from os_sdlc.views.board import gate_fields
 from os_sdlc.workflow import callers
 from os_sdlc.workflow.sweep import TICK_SECONDS
 
+if TYPE_CHECKING:
+    from os_sdlc.api.replies import Checked, Settled, Waited
+
 
 def gate(
     context: Context, words: Sequence[str | int], dispatch_id: int | None, wait: bool
-) -> Checked | Settled | Waited:
+) -> "Checked | Settled | Waited":
     if bool(dispatch_id) == (wait or bool(words)):
         raise WrongUsage("Give exactly one of: -- CMD..., --dispatch ID, --wait [GATE...].")
     if dispatch_id:
@@ -40,7 +43,7 @@ def signals_go_to(context: Context, handle: Callable[[int], None]) -> AbstractCo
     return on_signals(handle) if context.observer.lends_signals else nullcontext()
 
 
-def _run_check(context: Context, words: list[str]) -> Checked:
+def _run_check(context: Context, words: list[str]) -> "Checked":
     observer = context.observer
     check = Command(words, os.path.abspath(context.directory), os.environ)
     # Outside the foreground process group, reading a terminal would suspend the command.
@@ -79,7 +82,7 @@ def _recorded(context: Context, gate: Gate, held: ExitStack) -> Ledger | None:
         return ledger
 
 
-def _run_node(context: Context, dispatch_id: int) -> Settled:
+def _run_node(context: Context, dispatch_id: int) -> "Settled":
     audience, task_id = (
         Audience(context.observer.say, context.observer.show),
         identity.current_task(),
@@ -98,7 +101,7 @@ def _run_node(context: Context, dispatch_id: int) -> Settled:
         return settled(context, dispatch, accepted, steps_after(ledger, dispatch))
 
 
-def _wait(context: Context, ids: list[int]) -> Waited:
+def _wait(context: Context, ids: list[int]) -> "Waited":
     with context.opened() as (ledger, now):
         ended = checks.wait_for(ledger, ids, context.checkout)
         with ledger.reading() as tx:

@@ -7,9 +7,8 @@ from os_sdlc.api.context import Context
 from os_sdlc.hosts.roles import REVIEWER, ROLES
 from os_sdlc.ledger import events, families, implementations, maps, progress, unheeded
 from os_sdlc.ledger.connection import connect
-from os_sdlc.model import PASS, Map, Node, Worker
+from os_sdlc.model import PASS, LandingState, Map, Node, Worker
 from os_sdlc.model.rows import Overview
-from os_sdlc.model.steps import LandingState
 from os_sdlc.runner import presence
 from os_sdlc.system.logs import tail_of
 from os_sdlc.views.drawings import outline

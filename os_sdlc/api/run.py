@@ -6,21 +6,19 @@ import shlex
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import closing, nullcontext, suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from os_sdlc.api.context import Context
 from os_sdlc.api.describing import settled
 from os_sdlc.api.gate import signals_go_to
 from os_sdlc.api.hosts import require_known
 from os_sdlc.api.periods import length_of
-from os_sdlc.api.replies import Settled
 from os_sdlc.errors import Problem, WrongUsage, refuse_together
 from os_sdlc.gates.supervision import steps_after
 from os_sdlc.hosts import registry
 from os_sdlc.hosts.grants import Grants, rules_in
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import Ledger
-from os_sdlc.model.rows import RunSummary
 from os_sdlc.runner import presence
 from os_sdlc.runner.agents import Services
 from os_sdlc.runner.budget import Budget
@@ -35,6 +33,10 @@ from os_sdlc.workflow import callers
 from os_sdlc.workflow.joining import join_all
 from os_sdlc.workflow.settling import node_of
 from os_sdlc.workflow.sweep import TICK_SECONDS
+
+if TYPE_CHECKING:
+    from os_sdlc.api.replies import Settled
+    from os_sdlc.model.rows import RunSummary
 
 MOST_JOBS = 256
 MAX_WAIT = "12h"
@@ -57,7 +59,7 @@ class RunOptions(NamedTuple):
 
 def run(
     context: Context, ids: Sequence[int], dispatch_id: int | None, options: RunOptions
-) -> RunSummary | Settled:
+) -> "RunSummary | Settled":
     _check(ids, dispatch_id, options)
     patience = _patience(options)
     arguments = dict(_host_and_words(flag, text) for flag, text in options.args_by_flag.items())
@@ -84,7 +86,7 @@ def run(
                 return _run_all(context, step_runner, ids, options.jobs)
 
 
-def _run_one(context: Context, step_runner: StepRunner, dispatch_id: int) -> Settled:
+def _run_one(context: Context, step_runner: StepRunner, dispatch_id: int) -> "Settled":
     with closing(step_runner.waiting):
         run_alone(step_runner, dispatch_id)
     with step_runner.ledger.reading() as tx:
@@ -96,7 +98,7 @@ def _run_one(context: Context, step_runner: StepRunner, dispatch_id: int) -> Set
 
 def _run_all(
     context: Context, step_runner: StepRunner, ids: Sequence[int], jobs: int
-) -> RunSummary:
+) -> "RunSummary":
     ledger, running = step_runner.ledger, Run(step_runner, ids, jobs)
     with closing(step_runner.waiting), presence.announced(ledger.location):
         running.until_none_can_move()
@@ -108,7 +110,7 @@ def _run_all(
     return summarise(ledger, seen, running.why_stopped(), ledger.now(), context.directory)
 
 
-def _nothing() -> RunSummary:
+def _nothing() -> "RunSummary":
     return {"implementations": [], "stopped": None, "resume": None}
 
 

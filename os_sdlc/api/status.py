@@ -1,14 +1,17 @@
 """`status` and `implementation-status`."""
 
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from os_sdlc.api.context import Context
 from os_sdlc.errors import WrongUsage
 from os_sdlc.ledger import implementations
 from os_sdlc.ledger.searching import STATES, Search
-from os_sdlc.model.rows import Board, History
 from os_sdlc.views.board import board, board_matching, board_of_open_dispatches
 from os_sdlc.workflow.reviewing import diffstat_of
+
+if TYPE_CHECKING:
+    from os_sdlc.model.rows import Board, History
 
 _LONGEST_GREP = 1000
 _MOST_DIFFSTATS = 10  # each costs several git commands
@@ -16,7 +19,7 @@ _MOST_DIFFSTATS = 10  # each costs several git commands
 
 def status(
     context: Context, everything: bool, state: str | None, grep: str | None, since: str | None
-) -> Board:
+) -> "Board":
     search = _search(state, grep, since, context.now)
     if not context.location.exists():
         return {"implementations": [], "gates": [], "ledger_paused": False}
@@ -50,13 +53,13 @@ def _start_of(since: str | None, now: datetime) -> datetime | None:
     return start_of(since, now)
 
 
-def under_way(context: Context) -> Board:
+def under_way(context: Context) -> "Board":
     """Only what is handed out or asked now. It runs no git, so the runner can redraw it often."""
     with context.opened(only_reads=True) as (ledger, now), ledger.reading() as tx:
         return board_of_open_dispatches(tx, now)
 
 
-def implementation_status(context: Context, implementation_id: int) -> History:
+def implementation_status(context: Context, implementation_id: int) -> "History":
     from os_sdlc.views.history import history
 
     with context.opened(only_reads=True) as (ledger, now), ledger.reading() as tx:

@@ -2,10 +2,10 @@
 
 import os
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from os_sdlc.api.context import Context
 from os_sdlc.api.describing import settled
-from os_sdlc.api.replies import Settled
 from os_sdlc.errors import LedgerReadOnly, WrongUsage, as_problem, refuse_together
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import storable
@@ -15,13 +15,16 @@ from os_sdlc.workflow import unstored
 from os_sdlc.workflow.next_step import after
 from os_sdlc.workflow.submissions import WITHOUT_THE_LEDGER, Submission, caller_in, submit
 
+if TYPE_CHECKING:
+    from os_sdlc.api.replies import Settled
+
 # How the codes begin of failures after which the same handoff may yet be stored.
 _NOT_THE_CALLERS_FAULT = ("ledger_", "bad_setting", "missing_extra", "system_error", "internal_")
 
 
 def subagent_stop(
     context: Context, dispatch_id: int, verdict: str | None, content: str | None, file: str | None
-) -> Settled:
+) -> "Settled":
     refuse_together(content=content, file=file)
     if content is None and file is None:
         raise WrongUsage("Give the handoff as content or as a file.")
@@ -34,16 +37,20 @@ def keep_unfinished(context: Context, dispatch_id: int, so_far: str) -> None:
     _store(context, Submission(dispatch_id, None, so_far, caller_in(os.environ), whole=False))
 
 
-def _store(context: Context, submission: Submission) -> Settled:
+def _store(context: Context, submission: Submission) -> "Settled":
     recovered: list[Submission] = []
     created_at = None
     try:
-        with context.opened(stalls=False, recovered=recovered.extend) as (ledger, now):
+        id = submission.dispatch_id
+        with context.opened(stalls=False, for_dispatch=id, recovered=recovered.extend) as (
+            ledger,
+            now,
+        ):
             with ledger.reading() as tx:  # a ledger that can't be written can often be read
-                created_at = dispatches.get(tx, submission.dispatch_id).created_at
+                created_at = dispatches.get(tx, id).created_at
             with ledger.transaction() as tx:
                 accepted, refusal = submit(tx, submission, now)
-                dispatch = dispatches.get(tx, submission.dispatch_id)
+                dispatch = dispatches.get(tx, id)
                 # The runner hands out its own work, when it has a job free for it.
                 relays = submission.whole and not refusal and not dispatch.lock_path
                 following = after(tx, dispatch, Source.AGENT, now) if relays else []

@@ -1,21 +1,25 @@
 """The words that several commands print."""
 
+from typing import TYPE_CHECKING
+
 from os_sdlc.api.client import Client
-from os_sdlc.api.replies import Settled, Standing
 from os_sdlc.model.phrases import describe, outcome_line
+
+if TYPE_CHECKING:
+    from os_sdlc.api.replies import Settled, Standing
 
 NOTHING_YET = (
     "Nothing has been started here. Begin with a task, as in: os-sdlc start 'Add a README'"
 )
 
 
-def where_it_stands(standing: Standing) -> str:
+def where_it_stands(standing: "Standing") -> str:
     ended = {"complete": "is complete", "failed": "has failed", "cancelled": "is cancelled"}
     words = ended.get(standing["implementation_state"], f"is at {standing['current_node']}")
     return f"Implementation {standing['implementation_id']} {words}."
 
 
-def how_to_go_on(client: Client, *standings: Standing) -> str:
+def how_to_go_on(client: Client, *standings: "Standing") -> str:
     """A line for those that are active, if any is."""
     if not (ids := [each["implementation_id"] for each in standings if each["current_node"]]):
         return ""
@@ -23,5 +27,5 @@ def how_to_go_on(client: Client, *standings: Standing) -> str:
     return f"\nAn orchestrator goes on with `{ask}`; or run it unattended: {run}"
 
 
-def outcome_and_next(reply: Settled) -> str:
+def outcome_and_next(reply: "Settled") -> str:
     return f"{outcome_line(reply)}\n\n{describe(reply['next'])}".rstrip()

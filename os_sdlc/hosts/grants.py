@@ -31,10 +31,10 @@ class Grants(NamedTuple):
 
 
 def rules_in(given: Iterable[str]) -> list[Rule]:
-    from os_sdlc.system.plain_commands import lone_command
-
     rules = []
     for text in map(str.strip, given):
+        from os_sdlc.system.plain_commands import lone_command
+
         rule = Rule(text.removesuffix(" *").strip(), text.endswith(" *"))
         command = lone_command(rule.typed)
         # In a host's own rules these are wildcards or delimiters, even inside quotes.

@@ -28,6 +28,7 @@ class Binding(NamedTuple):
     relayed: bool = False
 
 
+_A_FEW = 16
 _COLUMNS = ", ".join(f"bindings.{name}" for name in Binding._fields)
 
 
@@ -72,14 +73,31 @@ def watched_here(tx: Transaction) -> list[tuple[Binding, Dispatch]]:
 
     Not the runner's: it sees its agents exit, which beats any transcript or hook.
     """
+    return _watched(tx, "")
+
+
+def watched_for(tx: Transaction, dispatch_id: int, now: datetime) -> list[tuple[Binding, Dispatch]]:
+    """The oldest few; and each that bears on this dispatch's task, or that the reaper may fail."""
+    oldest = _watched(tx, f"ORDER BY dispatch_id LIMIT {_A_FEW}")
+    if len(oldest) < _A_FEW:
+        return oldest
+    condition = """
+        AND dispatch_id > :last AND (deadline_at < :now
+            OR implementation_id = (SELECT implementation_id FROM dispatches WHERE id = :id))
+    """
+    return oldest + _watched(tx, condition, last=oldest[-1][1].id, id=dispatch_id, now=now)
+
+
+def _watched(tx: Transaction, more: str, **parameters: object) -> list[tuple[Binding, Dispatch]]:
     rows = tx.rows(
         f"""
         SELECT {_COLUMNS}, {dispatches.COLUMNS}
         FROM bindings JOIN dispatches ON dispatches.id = dispatch_id
         WHERE watched AND lock_path IS NULL
-          AND (SELECT machine FROM implementations WHERE id = implementation_id) = :machine
+          AND (SELECT machine FROM implementations WHERE id = implementation_id) = :machine {more}
         """,
         machine=tx.location.machine,
+        **parameters,
     )
     split = len(Binding._fields)
     return [(Binding._make(row[:split]), Dispatch._make(row[split:])) for row in rows]

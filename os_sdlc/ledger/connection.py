@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from os_sdlc.errors import Problem
+from os_sdlc.errors import Problem, missing_extra
 from os_sdlc.ledger.folders import exclude_nested_repositories
 from os_sdlc.ledger.location import Location
 
@@ -120,8 +120,10 @@ class Ledger:
         """Keep every thread of this process out of the ledger meanwhile."""
         return self._turn
 
-    def sqlalchemy(self) -> AbstractContextManager[Connection]:
-        return self._database.sqlalchemy()
+    @contextmanager
+    def sqlalchemy(self) -> Iterator[Connection]:
+        with self._turn, self._database.sqlalchemy() as connection:
+            yield connection
 
     def now(self) -> datetime:
         """The time by the clock that sets deadlines: the server's, where there is one."""
@@ -161,8 +163,10 @@ def is_made(location: Location) -> bool:
 def _database_for(location: Location) -> Database:
     timeout = _lock_timeout()
     if location.shared:
-        from os_sdlc.ledger.postgres import Postgres
-
+        try:
+            from os_sdlc.ledger.postgres import Postgres
+        except ImportError:
+            raise missing_extra("postgres", "a PostgreSQL ledger") from None
         return Postgres(location, timeout)
     from os_sdlc.ledger.sqlite import Sqlite
 

@@ -124,6 +124,10 @@ def pending(tx: Transaction) -> list[Dispatch]:
     return _where(tx, "state = 'pending'")
 
 
+def with_ids(tx: Transaction, ids: Sequence[int]) -> list[Dispatch]:
+    return _where(tx, f"id IN ({', '.join(f'{id:d}' for id in ids)})") if ids else []
+
+
 def past_deadline(tx: Transaction, now: datetime) -> list[Dispatch]:
     return _where(tx, "state = 'pending' AND deadline_at < :now", now=now)
 

@@ -6,12 +6,15 @@ Whoever changes an implementation or its dispatches locks its row first, and sev
 import json
 from collections.abc import Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from os_sdlc.errors import Problem
 from os_sdlc.ledger.connection import MAX_ID, Row, Transaction
 from os_sdlc.model import Implementation, ImplementationState, Place
-from os_sdlc.model.starting import NewTask
 from os_sdlc.system.checkouts import is_within
+
+if TYPE_CHECKING:
+    from os_sdlc.model.starting import NewTask
 
 _SELECT = f"SELECT {', '.join(Implementation._fields)}, ledger_owner FROM implementations"
 _COUNTS = Implementation._fields.index("visit_counts")
@@ -43,7 +46,7 @@ def _moved(implementation: Implementation, then: str, now: str) -> Implementatio
 
 
 def add(
-    tx: Transaction, tasks: Sequence[NewTask], digest: str, key_scope: str, now: datetime
+    tx: Transaction, tasks: "Sequence[NewTask]", digest: str, key_scope: str, now: datetime
 ) -> None:
     """Store tasks that have the same map, with ids from `reserve_ids`."""
     tx.execute_for_each(

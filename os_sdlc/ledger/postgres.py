@@ -1,16 +1,24 @@
-"""The ledger as a PostgreSQL database that several machines share."""
+"""The ledger as a PostgreSQL database that several machines share.
 
+Statements go straight to the driver. Importing SQLAlchemy would double the cost of each command.
+"""
+
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Connection, CursorResult, create_engine, exc, text
+import psycopg
 
-from os_sdlc.errors import LedgerAway, LedgerReadOnly, Problem, missing_extra
+from os_sdlc.errors import LedgerAway, LedgerReadOnly, Problem
+from os_sdlc.ledger.libpq import connect_to, parameters_of
 from os_sdlc.ledger.location import Location
 from os_sdlc.text import one_line
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
 
 _MIGRATION_LOCK = 0x5D1C
 _OWN_VERSION_TABLE = "os_sdlc_version"
@@ -20,68 +28,78 @@ _FIND_LEDGER = """
         to_regclass('one_per_visit'),
         to_regclass(quote_ident('os_sdlc_' || current_schema()) || '.one_per_visit'))
 """
-_statement = lru_cache(maxsize=256)(text)
+
+
+@lru_cache(maxsize=256)
+def _statement(sql: str) -> str:
+    """With `:name` as the driver writes it."""
+    return re.sub(r"(?<![:\w]):(\w+)", r"%(\1)s", sql.replace("%", "%%"))
 
 
 class Postgres:
     row_lock = " FOR UPDATE"
 
     def __init__(self, location: Location, timeout: float) -> None:
-        try:
-            from os_sdlc.ledger.libpq import connect_to, parameters_of
-        except ImportError:
-            raise missing_extra("postgres", "a PostgreSQL ledger") from None
-        self._location = location
+        self._location, self._timeout = location, timeout
+        self._parameters = parameters_of(location.address)
         self._skew = timedelta()
         self._schema: str | None = None
-        self._connection: Connection
+        self._db: psycopg.Connection[Any] | None = None
         self.version_table = _OWN_VERSION_TABLE
-        parameters = parameters_of(location.address)
 
-        def connect() -> Any:
-            connection = connect_to(parameters, timeout)
-            if self._schema:
-                connection.execute("SELECT set_config('search_path', %s, false)", [self._schema])
-            connection.autocommit = False
-            return connection
-
-        self._engine = create_engine(
-            "postgresql+psycopg://", creator=connect, pool_size=1, hide_parameters=True
-        )
+    def _connect(self) -> psycopg.Connection[Any]:
+        db = connect_to(self._parameters, self._timeout)
+        if self._schema:
+            db.execute("SELECT set_config('search_path', %s, false)", [self._schema])
+        return db
 
     @contextmanager
-    def _begin(self, isolation: str) -> Iterator[Connection]:
+    def _connected(self) -> Iterator[psycopg.Connection[Any]]:
+        """A connection that was lost is made anew here, and never inside a transaction."""
         try:
-            with self._engine.connect() as connection:
-                connection.execution_options(isolation_level=isolation)
-                with connection.begin():
-                    yield connection
-        except exc.DBAPIError as error:
-            raise _explain(error, self._location) or error from None
+            if not self._db or self._db.closed:
+                self._db = None
+                self._db = self._connect()
+            yield self._db
+        except psycopg.Error as error:
+            was_lost = bool(self._db and self._db.closed)
+            raise _explain(error, self._location, was_lost) or error from None
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[None]:
         # A writer must see what the last holder of its row lock committed; a reader, one moment.
-        with self._begin("READ COMMITTED" if write else "REPEATABLE READ") as self._connection:
-            yield
+        isolation = "READ COMMITTED" if write else "REPEATABLE READ"
+        with self._connected() as db:
+            try:
+                db.execute(f"BEGIN ISOLATION LEVEL {isolation}")
+                yield
+                db.commit()
+            except BaseException:
+                with suppress(psycopg.Error):
+                    db.rollback()
+                raise
 
-    def execute(self, sql: str, parameters: Mapping[str, object]) -> CursorResult[Any]:
-        return self._connection.execute(_statement(sql), parameters)
+    def _cursor(self) -> psycopg.Cursor[Any]:
+        assert self._db, "a statement needs a transaction"
+        return self._db.cursor()
+
+    def execute(self, sql: str, parameters: Mapping[str, object]) -> psycopg.Cursor[Any]:
+        return self._cursor().execute(_statement(sql), parameters)
 
     def insert(self, sql: str, parameters: Mapping[str, object]) -> int:
-        return int(self.execute(f"{sql} RETURNING id", parameters).scalar_one())
+        return int(self._value(f"{sql} RETURNING id", **parameters))
 
     def execute_for_each(
         self, sql: str, rows: Sequence[Mapping[str, object]], shared: Mapping[str, object]
     ) -> None:
-        self._connection.execute(_statement(sql), [{**shared, **row} for row in rows])
+        self._cursor().executemany(_statement(sql), [{**shared, **row} for row in rows])
 
     def reserve_ids(self, table: str, count: int) -> Sequence[int]:
         query = """
             SELECT nextval(pg_get_serial_sequence(:table, 'id'))
             FROM generate_series(1, CAST(:count AS integer))
         """
-        return sorted(self.execute(query, {"table": table, "count": count}).scalars())
+        return sorted(id for (id,) in self.execute(query, {"table": table, "count": count}))
 
     def revision(self) -> str | None:
         with self.transaction(write=False):
@@ -92,11 +110,11 @@ class Postgres:
     def migrate(self) -> None:
         from os_sdlc.ledger.upgrade import upgrade
 
-        with self.transaction(write=True):
+        with self.sqlalchemy() as connection:
             self._value(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
             if not self._find_ledger():  # another process may have made it meanwhile
                 self._make_room()
-            upgrade(self._connection, self.version_table)
+            upgrade(connection, self.version_table)
 
     def make_safe(self) -> None:
         """No file of ours holds it."""
@@ -127,22 +145,42 @@ class Postgres:
         if self._value(taken, names=names):
             schema = self._value("SELECT quote_ident('os_sdlc_' || current_schema())")
             if not self._value("SELECT to_regnamespace(:schema)", schema=schema):
-                self._connection.exec_driver_sql(f"CREATE SCHEMA {schema}")
+                self._cursor().execute(f"CREATE SCHEMA {schema}")
             self._use(schema)
 
     def _use(self, schema: str) -> None:
         self._schema = schema
         self._value("SELECT set_config('search_path', :schema, false)", schema=schema)
 
-    def _value(self, sql: str, **parameters: object) -> Any:
-        return self.execute(sql, parameters).scalar()
+    def _value(self, sql: str, /, **parameters: object) -> Any:
+        return next((row[0] for row in self.execute(sql, parameters)), None)
 
-    def sqlalchemy(self) -> AbstractContextManager[Connection]:
-        return self._begin("READ COMMITTED")
+    @contextmanager
+    def sqlalchemy(self) -> Iterator["Connection"]:
+        """One transaction, on our own connection, which is closed afterwards."""
+        from sqlalchemy import NullPool, create_engine, exc
+
+        with self._connected() as db:
+            db.autocommit = False
+            engine = create_engine(
+                "postgresql+psycopg://",
+                creator=lambda: db,
+                poolclass=NullPool,
+                isolation_level="READ COMMITTED",
+                hide_parameters=True,
+            )
+            try:
+                with engine.begin() as connection:
+                    yield connection
+            except exc.DBAPIError as error:
+                raise error.orig or error from None
+            finally:
+                db.close()
+                self._db = None
 
     def now(self) -> datetime:
-        with self._begin("AUTOCOMMIT") as connection:
-            now: datetime = connection.exec_driver_sql("SELECT clock_timestamp()").scalar_one()
+        with self._connected():
+            now: datetime = self._value("SELECT clock_timestamp()")
         self._skew = now - datetime.now(UTC)
         return now
 
@@ -150,12 +188,13 @@ class Postgres:
         return self._skew
 
     def close(self) -> None:
-        self._engine.dispose()
+        if self._db:
+            self._db.close()
 
 
-def _explain(error: exc.DBAPIError, location: Location) -> Problem | None:
-    state = getattr(error.orig, "sqlstate", None)
-    cause = one_line(str(error.orig).partition("\n")[0])
+def _explain(error: psycopg.Error, location: Location, was_lost: bool) -> Problem | None:
+    state = error.sqlstate
+    cause = one_line(str(error).partition("\n")[0])
     if state in ("25006", "42501"):
         message = f"the ledger {location} can't be written ({cause}); nothing was changed"
         return LedgerReadOnly("ledger_read_only", message, "connect as a user who may write to it")
@@ -165,14 +204,14 @@ def _explain(error: exc.DBAPIError, location: Location) -> Problem | None:
     if state == "53100":
         message = f"the disk of the ledger {location} is full; nothing was changed"
         return Problem("ledger_full", message, "free some space on the server, and run this again")
-    if error.connection_invalidated:
+    if was_lost:
         message = f"lost the ledger {location} ({cause}); the change may or may not be stored"
         remedy = (
             "run this again: nothing settles twice. `start`, `extend` and `resume` do act again,"
             f" so look before you repeat those: {location.command('status')}"
         )
         return LedgerAway("ledger_unreachable", message, remedy)
-    if state is None and isinstance(error, exc.OperationalError | exc.ProgrammingError):
+    if state is None and isinstance(error, psycopg.OperationalError | psycopg.ProgrammingError):
         message = f"can't connect to the ledger {location}: {cause}"
         remedy = "check that the server runs, and the user, password and database in OS_SDLC_DB"
         return LedgerAway("ledger_unreachable", message, remedy)

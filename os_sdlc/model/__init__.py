@@ -16,6 +16,7 @@ COMPLETE, FAILED = "complete", "failed"
 
 DEFAULT_MAP = "feature"
 WAIT_SECONDS = 100.0  # under the two minutes after which some hosts give up on a command
+RECENTLY_FINISHED = 50  # how many finished implementations a board has, without `--all`
 
 MIB = 1024 * 1024
 MAX_TEXT_BYTES = 8 * MIB
@@ -91,6 +92,14 @@ class Action(StrEnum):
     COMPLETE = auto()
     FAILED = auto()
     CANCELLED = auto()
+
+
+class LandingState(StrEnum):
+    """How far a task's work has come towards its base."""
+
+    READY = auto()
+    LANDED = auto()
+    NOTHING = auto()
 
 
 class Node(NamedTuple):

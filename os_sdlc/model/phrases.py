@@ -1,10 +1,13 @@
 """Steps and endings in words, for the rules and the front ends alike."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from os_sdlc.model import Action
-from os_sdlc.model.steps import Diffstat, EndedDispatch, Step, Why
 from os_sdlc.text import one_line
+
+if TYPE_CHECKING:
+    from os_sdlc.model.steps import Diffstat, EndedDispatch, Step, Why
 
 MOST_WAITING = 10  # how many waiting tasks a view shows, before it only counts them
 SHORT_COMMIT = 12
@@ -12,7 +15,7 @@ _MOST_IDS = 10
 _IDLE: dict[str, str] = {Action.AWAIT_DEPENDENCIES: "waiting for others", Action.PAUSED: "paused"}
 
 
-def describe(steps: Sequence[Step]) -> str:
+def describe(steps: "Sequence[Step]") -> str:
     blocks = []
     several_repositories = len({step["repository"] for step in steps} - {None}) > 1
     idle: dict[str, list[Step]] = {action: [] for action in _IDLE}
@@ -62,12 +65,12 @@ def children_in_words(by_state: Mapping[str, int]) -> str:
     return ", ".join([f"{by_state.get('complete', 0)} of {total} children complete", *short])
 
 
-def size_of(diffstat: Diffstat) -> str:
+def size_of(diffstat: "Diffstat") -> str:
     files = counted(diffstat["files_changed"], "file")
     return f"{files} (+{diffstat['added']:,} -{diffstat['removed']:,})"
 
 
-def change_in_words(diffstat: Diffstat) -> str:
+def change_in_words(diffstat: "Diffstat") -> str:
     if not diffstat["files"]:
         return "It changes no file."
     paths = [one_line(each["path"], 80) for each in diffstat["files"]]
@@ -91,7 +94,7 @@ def failure_in_words(reason: str | None, cause: str | None) -> str:
     return f"{cause} ({reason})" if cause else str(reason)
 
 
-def outcome_line(ended: EndedDispatch) -> str:
+def outcome_line(ended: "EndedDispatch") -> str:
     """Always one line, so that a name or a detail can't pass for the text around it."""
     subject = f"Dispatch {ended['dispatch_id']} ({one_line(ended['node'])})"
     detail = one_line(ended["detail"] or "", 1000)
@@ -104,12 +107,12 @@ def outcome_line(ended: EndedDispatch) -> str:
     return f"{subject} ended with the verdict {verdict}{detail and f' ({detail})'}."
 
 
-def with_excerpt(why: Why) -> str:
+def with_excerpt(why: "Why") -> str:
     said = f' It said: "{why["excerpt"]}"' if why["excerpt"] else ""
     return f"{why['summary']}{said}"
 
 
-def why_in_words(deciding: Iterable[Why]) -> str:
+def why_in_words(deciding: "Iterable[Why]") -> str:
     sentences = []
     for why in deciding:
         rest = "all of it" if why["excerpt"] else "what it said"

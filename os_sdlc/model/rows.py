@@ -1,10 +1,8 @@
-"""The read models, as `--json` prints them. `status` imports this, so it must stay cheap."""
+"""The read models, as `--json` prints them."""
 
 from typing import TypedDict
 
 from os_sdlc.model.steps import Diffstat, Logs, Particulars, Why, WorkLocation
-
-RECENTLY_FINISHED = 50  # how many finished implementations a board has, without `--all`
 
 
 class Failure(TypedDict):

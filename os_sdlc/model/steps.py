@@ -1,6 +1,5 @@
 """Steps, as `--json` prints them. Every hook imports this, so it must stay cheap."""
 
-from enum import StrEnum, auto
 from typing import NotRequired, TypedDict
 
 
@@ -46,14 +45,6 @@ class WorkLocation(TypedDict):
     compared_with: str | None  # the person's checkout, or a bare repository
     unmerged: list[str] | None  # the task's branches, or its commit, that are not in there
     summary: str
-
-
-class LandingState(StrEnum):
-    """How far a task's work has come towards its base."""
-
-    READY = auto()
-    LANDED = auto()
-    NOTHING = auto()
 
 
 class ChangedFile(TypedDict):

@@ -7,7 +7,6 @@ agent goes first, on trial, and the rest follow when it gets through.
 import threading
 from collections import defaultdict
 from contextlib import ExitStack
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -48,16 +47,20 @@ class Exit(NamedTuple):
     launched_at: datetime
 
 
-@dataclass
 class Hold:
-    host: str
-    cause: Cause | None
-    error: str
-    since: datetime
-    until: datetime | None  # None for the rest of the run
-    is_a_guess: bool
-    on_trial: bool = False
-    tried_at: datetime | None = None  # set while the agent on trial runs
+    def __init__(
+        self,
+        host: str,
+        cause: Cause | None,
+        error: str,
+        since: datetime,
+        until: datetime | None,  # None for the rest of the run
+        is_a_guess: bool,
+    ) -> None:
+        self.host, self.cause, self.error = host, cause, error
+        self.since, self.until, self.is_a_guess = since, until, is_a_guess
+        self.on_trial = False
+        self.tried_at: datetime | None = None  # set while the agent on trial runs
 
     def in_words(self) -> str:
         where = "" if self.host == COMMAND_HOST else f" on {self.host}"

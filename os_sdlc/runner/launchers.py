@@ -5,7 +5,6 @@ import os
 import pickle
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -33,13 +32,17 @@ class _Checked(NamedTuple):
     good_until: float
 
 
-@dataclass
 class Launcher:
-    choose: Callable[[str | None], Host]  # from the name in a node's `host:`, if it has one
-    arguments: Mapping[str, Sequence[str]]  # the person's own, for each host
-    needs_cost: bool  # whether the run has a budget
-    grants: Grants
-    _checked: dict[Hashable, _Checked] = field(default_factory=dict)
+    def __init__(
+        self,
+        choose: Callable[[str | None], Host],  # from the name in a node's `host:`, if it has one
+        arguments: Mapping[str, Sequence[str]],  # the person's own, for each host
+        needs_cost: bool,  # whether the run has a budget
+        grants: Grants,
+    ) -> None:
+        self.choose, self.arguments = choose, arguments
+        self.needs_cost, self.grants = needs_cost, grants
+        self._checked: dict[Hashable, _Checked] = {}
 
     def host_name(self, node: Node) -> str | None:
         """The name by which the ledger and the holds know its host. A command has none."""

@@ -2,25 +2,27 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from os_sdlc.ledger import dispatches, families, handoffs, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Implementation, ImplementationState, Reason, Worker
-from os_sdlc.model.rows import Row, RunRow, RunSummary
-from os_sdlc.model.steps import WorkLocation
 from os_sdlc.system.checkouts import is_checkout
 from os_sdlc.text import quoted
 from os_sdlc.views.board import rows_of
 from os_sdlc.views.wording import leading_row
 from os_sdlc.workflow.reviewing import Review, diffstat_of, review_of
 from os_sdlc.workflow.work_location import Found, locate_work, recorded_place, tip_of
-from os_sdlc.worktrees.unsaved import commit_command
+
+if TYPE_CHECKING:
+    from os_sdlc.model.rows import Row, RunRow, RunSummary
+    from os_sdlc.model.steps import WorkLocation
 
 
 def summarise(
     ledger: Ledger, ids: Iterable[int], stopped: str | None, now: datetime, caller_directory: str
-) -> RunSummary:
+) -> "RunSummary":
     """Each task is followed by its descendants, be they of this run or of an earlier one."""
     with ledger.reading() as tx:
         tasks = _in_family_order(tx, set(ids))
@@ -88,7 +90,7 @@ def _was_cut_short(tx: Transaction, task: Implementation) -> bool:
     return failed or any(_was_cut_short(tx, child) for child in children)
 
 
-def _read(ledger: Ledger, id: int, now: datetime) -> tuple[Review, Row, float | None, bool]:
+def _read(ledger: Ledger, id: int, now: datetime) -> "tuple[Review, Row, float | None, bool]":
     """How to review it, its row, its cost, and whether a failure cut it short."""
     with ledger.reading() as tx:
         task = implementations.get(tx, id)
@@ -96,7 +98,7 @@ def _read(ledger: Ledger, id: int, now: datetime) -> tuple[Review, Row, float | 
         return review_of(tx, task), row, handoffs.total_cost(tx, id), _was_cut_short(tx, task)
 
 
-def _next_commands(review: Review, work: WorkLocation) -> list[str]:
+def _next_commands(review: Review, work: "WorkLocation") -> list[str]:
     if review.task.landed_at:
         return []
     if land := review.land_command_for(work):
@@ -104,7 +106,7 @@ def _next_commands(review: Review, work: WorkLocation) -> list[str]:
     return _merge_commands(review.task, work, review.location)
 
 
-def _merge_commands(task: Implementation, work: WorkLocation, location: Location) -> list[str]:
+def _merge_commands(task: Implementation, work: "WorkLocation", location: Location) -> list[str]:
     """Where `land` can't: the commands that commit, merge and release, from any directory."""
     commands, to_merge, tip = [], work["unmerged"] or [], tip_of(work)
     if work["uncommitted"]:
@@ -112,6 +114,8 @@ def _merge_commands(task: Implementation, work: WorkLocation, location: Location
         if not branch:  # the new commit's id is not known yet, so it needs a name
             branch = f"{task.branch}-{tip}"
             commands.append(f"git -C {quoted(task.directory)} switch -c {quoted(branch)}")
+        from os_sdlc.worktrees.unsaved import commit_command
+
         commands.append(commit_command(task.id, task.directory))
         to_merge = [branch, *(each for each in to_merge if each != tip)]
     if (target := work["compared_with"]) and is_checkout(target):

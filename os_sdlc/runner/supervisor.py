@@ -9,7 +9,6 @@ from typing import TypeVar
 from os_sdlc.errors import Problem
 from os_sdlc.ledger.connection import Transaction, connect
 from os_sdlc.ledger.location import Location
-from os_sdlc.workflow import conversing
 
 T = TypeVar("T")
 
@@ -23,9 +22,13 @@ class LedgerSupervisor:
         self._log(data)
 
     def notes(self) -> str:
+        from os_sdlc.workflow import conversing
+
         return self._ask(partial(conversing.notes, self._dispatch_id), "")
 
     def before_the_end(self, last_words: str, after_a_refusal: str) -> str:
+        from os_sdlc.workflow import conversing
+
         ask = partial(conversing.before_the_end, self._dispatch_id, last_words, after_a_refusal)
         prompt, self.left_a_gate_running = self._ask(ask, (after_a_refusal, False))
         return prompt

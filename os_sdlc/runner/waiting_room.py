@@ -1,7 +1,6 @@
 """The dispatches that wait for a usage limit. Each keeps its lock, and has no process or thread."""
 
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from os_sdlc.errors import Problem
@@ -17,16 +16,21 @@ from os_sdlc.text import duration
 from os_sdlc.workflow import limit_waits, scheduler
 
 
-@dataclass
 class Waiting:
-    dispatch: Dispatch
-    host: str
-    report: Report  # of the process that met the limit
-    lock: Lock
-    keeping: ExitStack  # closes the lock
-    since: datetime
-    waited_before: timedelta
-    is_paused: bool = False
+    def __init__(
+        self,
+        dispatch: Dispatch,
+        host: str,
+        report: Report,  # of the process that met the limit
+        lock: Lock,
+        keeping: ExitStack,  # closes the lock
+        since: datetime,
+        waited_before: timedelta,
+    ) -> None:
+        self.dispatch, self.host, self.report = dispatch, host, report
+        self.lock, self.keeping = lock, keeping
+        self.since, self.waited_before = since, waited_before
+        self.is_paused = False
 
     def waited(self, now: datetime) -> timedelta:
         return self.waited_before + (now - self.since)

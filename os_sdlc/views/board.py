@@ -4,29 +4,21 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from os_sdlc.errors import UnreadableMap
 from os_sdlc.hosts.records import modified
 from os_sdlc.ledger import bindings, dispatches, gates, implementations, maps, pauses, unheeded
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.ledger.dependencies import Predecessor
 from os_sdlc.ledger.gates import GateRecord
 from os_sdlc.ledger.progress import Child, latest_children
-from os_sdlc.ledger.searching import Search, matching
 from os_sdlc.model import (
+    RECENTLY_FINISHED,
     Action,
     Dispatch,
     Implementation,
     ImplementationState,
     Worker,
-)
-from os_sdlc.model.rows import (
-    RECENTLY_FINISHED,
-    Board,
-    DispatchStatus,
-    Failure,
-    GateRow,
-    Row,
 )
 from os_sdlc.text import time_or_none
 from os_sdlc.views.needs import needs_of, while_awaiting, while_stuck
@@ -36,8 +28,13 @@ from os_sdlc.workflow.reviewing import is_only_planned, landing_of, why_not_land
 from os_sdlc.workflow.scheduler import waiting
 from os_sdlc.workflow.steps import action_of, particulars
 
+if TYPE_CHECKING:
+    from os_sdlc.ledger.dependencies import Predecessor
+    from os_sdlc.ledger.searching import Search
+    from os_sdlc.model.rows import Board, DispatchStatus, Failure, GateRow, Row
 
-def board(tx: Transaction, now: datetime, *, everything: bool = False) -> Board:
+
+def board(tx: Transaction, now: datetime, *, everything: bool = False) -> "Board":
     active = implementations.active(tx)
     if everything:
         shown = active + implementations.finished(tx, None)
@@ -68,19 +65,23 @@ def _finished_children(tx: Transaction, parents: list[Implementation]) -> list[I
     return found + _finished_children(tx, found) if found else []
 
 
-def board_matching(tx: Transaction, search: Search, now: datetime) -> Board:
+def board_matching(tx: Transaction, search: "Search", now: datetime) -> "Board":
+    from os_sdlc.ledger.searching import matching
+
     rows = rows_of(tx, matching(tx, search), now)
     shown = {row["dispatch_id"] for row in rows} - {None}
     return _board(tx, rows, [each for each in gates.unended(tx) if each.dispatch_id in shown], now)
 
 
-def board_of_open_dispatches(tx: Transaction, now: datetime) -> Board:
+def board_of_open_dispatches(tx: Transaction, now: datetime) -> "Board":
     ids = sorted({each.implementation_id for each in dispatches.pending(tx)})
     rows = rows_of(tx, [implementations.get(tx, id) for id in ids], now)
     return _board(tx, [row for row in rows if row["activity"]], [], now)
 
 
-def _board(tx: Transaction, rows: list[Row], shown: Sequence[GateRecord], now: datetime) -> Board:
+def _board(
+    tx: Transaction, rows: "list[Row]", shown: Sequence[GateRecord], now: datetime
+) -> "Board":
     return {
         "implementations": rows,
         "gates": [gate_fields(gate, now) for gate in shown],
@@ -88,7 +89,7 @@ def _board(tx: Transaction, rows: list[Row], shown: Sequence[GateRecord], now: d
     }
 
 
-def rows_of(tx: Transaction, shown: Sequence[Implementation], now: datetime) -> list[Row]:
+def rows_of(tx: Transaction, shown: Sequence[Implementation], now: datetime) -> "list[Row]":
     """For each, a row for its latest dispatch, or for each branch of a parallel node."""
     ids = [each.id for each in shown]
     latest: dict[int, list[Dispatch]] = {id: [] for id in ids}
@@ -114,11 +115,11 @@ def _rows(
     implementation: Implementation,
     latest: list[Dispatch],
     failure: Dispatch | None,
-    awaited: Sequence[Predecessor],
+    awaited: "Sequence[Predecessor]",
     children: Sequence[Child],
     paused: bool,
     now: datetime,
-) -> list[Row]:
+) -> "list[Row]":
     landing = landing_of(tx.location, implementation)
     deciding = why(tx, implementation, latest)
     rows: list[Row] = []
@@ -165,7 +166,7 @@ def _rows(
     return rows
 
 
-def status_of(tx: Transaction, dispatch: Dispatch, now: datetime) -> DispatchStatus:
+def status_of(tx: Transaction, dispatch: Dispatch, now: datetime) -> "DispatchStatus":
     return {
         "state": dispatch.shown_state,
         "verdict": dispatch.verdict,
@@ -193,7 +194,7 @@ def _wait_command(tx: Transaction, dispatch: Dispatch) -> str | None:
     return None
 
 
-def _ready(implementation: Implementation, now: datetime) -> DispatchStatus:
+def _ready(implementation: Implementation, now: datetime) -> "DispatchStatus":
     """What stands in for a dispatch until the first is handed out."""
     return {
         "state": "ready",
@@ -215,7 +216,7 @@ def _ready(implementation: Implementation, now: datetime) -> DispatchStatus:
     }
 
 
-def _failure(dispatch: Dispatch) -> Failure:
+def _failure(dispatch: Dispatch) -> "Failure":
     return {
         "dispatch_id": dispatch.id,
         "node": dispatch.node,
@@ -225,7 +226,7 @@ def _failure(dispatch: Dispatch) -> Failure:
     }
 
 
-def gate_fields(gate: GateRecord, now: datetime) -> GateRow:
+def gate_fields(gate: GateRecord, now: datetime) -> "GateRow":
     return {
         "gate_id": gate.id,
         "dispatch_id": gate.dispatch_id,

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from os_sdlc.model import Action, ImplementationState
+from os_sdlc.model import Action, ImplementationState, LandingState
 from os_sdlc.model.phrases import MOST_WAITING
 from os_sdlc.model.rows import Row
-from os_sdlc.model.steps import LandingState
 from os_sdlc.views.wording import leading_row
 
 NEEDS_YOU, FAILED, READY_TO_LAND = "Needs you", "Failed", "Ready to land"

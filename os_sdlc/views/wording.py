@@ -3,8 +3,18 @@
 import os
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
-from os_sdlc.model import FAIL, Activity, ImplementationState, Reason, Source, State, Worker
+from os_sdlc.model import (
+    FAIL,
+    Activity,
+    ImplementationState,
+    LandingState,
+    Reason,
+    Source,
+    State,
+    Worker,
+)
 from os_sdlc.model.phrases import (
     children_in_words,
     failure_in_words,
@@ -13,18 +23,20 @@ from os_sdlc.model.phrases import (
     not_landed_in_words,
 )
 from os_sdlc.model.phrases import counted as counted
-from os_sdlc.model.rows import (
-    DispatchStatus,
-    EventRow,
-    Failure,
-    GateRow,
-    History,
-    Overview,
-    Row,
-    Spending,
-)
-from os_sdlc.model.steps import LandingState, Logs, Why
 from os_sdlc.text import duration, one_line
+
+if TYPE_CHECKING:
+    from os_sdlc.model.rows import (
+        DispatchStatus,
+        EventRow,
+        Failure,
+        GateRow,
+        History,
+        Overview,
+        Row,
+        Spending,
+    )
+    from os_sdlc.model.steps import Logs, Why
 
 _MOST_WHY_LINES = 8
 _ACTIVITIES: dict[str | None, str] = {
@@ -34,7 +46,7 @@ _ACTIVITIES: dict[str | None, str] = {
 }
 
 
-def repository_names(rows: Iterable[Overview], here: str) -> dict[str | None, str]:
+def repository_names(rows: "Iterable[Overview]", here: str) -> dict[str | None, str]:
     """A short name for each row's repository; none if every row is of the one `here`."""
     paths = {row["repository"] for row in rows if row["repository"]}
     if paths <= {here}:
@@ -44,7 +56,7 @@ def repository_names(rows: Iterable[Overview], here: str) -> dict[str | None, st
     return {path: name if names.count(name) == 1 else path for path, name in pairs}
 
 
-def labels(row: Overview, repositories: dict[str | None, str], nested: bool = False) -> list[str]:
+def labels(row: "Overview", repositories: dict[str | None, str], nested: bool = False) -> list[str]:
     """What tells a task from the others, besides its text. `nested` is under its parent."""
     repository = not nested and repositories.get(row["repository"])
     found = (
@@ -56,14 +68,14 @@ def labels(row: Overview, repositories: dict[str | None, str], nested: bool = Fa
     return [str(each) for each in found if each]
 
 
-def facts(row: Overview, here: str) -> list[str]:
+def facts(row: "Overview", here: str) -> list[str]:
     """The same for a task that is shown alone, where there is room for more."""
     repository = row["repository"] not in (None, here) and f"repository {row['repository']}"
     base = row["base"] and f"base {row['base']}"
     return [str(each) for each in (repository, base, *labels(row, {})) if each]
 
 
-def standing(row: Overview) -> str:
+def standing(row: "Overview") -> str:
     """The implementation's state, or a word that says more."""
     if row["paused"]:
         return "paused"
@@ -74,7 +86,7 @@ def standing(row: Overview) -> str:
     return "landed" if has_landed and is_complete else row["implementation_state"]
 
 
-def outcome(row: Overview) -> str:
+def outcome(row: "Overview") -> str:
     """What has come of a task so far, as a short sentence."""
     state, failure = row["implementation_state"], row["last_failure"]
     if row["question"]:
@@ -96,7 +108,7 @@ def outcome(row: Overview) -> str:
     return f"It is at {one_line(row['current_node'] or '', 60)}"
 
 
-def kept_words(event: EventRow, dispatch: DispatchStatus) -> str:
+def kept_words(event: "EventRow", dispatch: "DispatchStatus") -> str:
     """What to call content that was kept, and settled nothing."""
     if event["verdict"]:
         return f"Late handoff ({one_line(event['verdict'], 30)})"
@@ -104,15 +116,15 @@ def kept_words(event: EventRow, dispatch: DispatchStatus) -> str:
     return "Late handoff" if by_itself else "Last words"
 
 
-def waiting_words(row: Overview) -> str:
+def waiting_words(row: "Overview") -> str:
     return f"waits for {ids_in_words(row['waits_for'])}"
 
 
-def children_words(row: Overview) -> str:
+def children_words(row: "Overview") -> str:
     return children_in_words(row["children_by_state"]) if row["children_by_state"] else ""
 
 
-def child_words(child: Row) -> str:
+def child_words(child: "Row") -> str:
     """Where a child stands, for its parent's list; empty if its state says it all."""
     if child["question"]:
         return f"needs you: {one_line(child['question'])}"
@@ -124,7 +136,7 @@ def child_words(child: Row) -> str:
     return " ".join(why["summary"] for why in child["why"]) if has_failed else ""
 
 
-def family_cost_words(history: History) -> str:
+def family_cost_words(history: "History") -> str:
     """Empty unless it has children that reported a cost."""
     if (theirs := history["children_cost_usd"]) is None:
         return ""
@@ -132,12 +144,12 @@ def family_cost_words(history: History) -> str:
     return f"{dollars(total)} in all, of which its children {dollars(theirs)}"
 
 
-def wait_words(dispatch: DispatchStatus) -> str:
+def wait_words(dispatch: "DispatchStatus") -> str:
     command = dispatch["wait_command"]
     return f"waits on: {one_line(command, 200)}" if command else ""
 
 
-def landing_words(row: Overview) -> str:
+def landing_words(row: "Overview") -> str:
     """Where its work landed, or could; empty if there is nothing to say of that."""
     if row["landing"] != LandingState.READY:
         return landing_in_words(row["base"], row["landed_commit"]) if row["landing"] else ""
@@ -150,18 +162,18 @@ def landing_words(row: Overview) -> str:
     return f"It is ready to land on {row['base']}{how}."
 
 
-def place_words(row: Overview) -> str:
+def place_words(row: "Overview") -> str:
     if row["directory_planned"]:
         return "its worktree has not been made"
     return f"in {row['directory']}" + (f", on the branch {row['branch']}" if row["branch"] else "")
 
 
-def leading_row(rows: Sequence[Row]) -> Row:
+def leading_row(rows: "Sequence[Row]") -> "Row":
     """The row to show for a whole implementation: the one with a question, or else the last."""
     return next((row for row in rows if row["question"]), rows[-1])
 
 
-def state_words(dispatch: DispatchStatus, now: datetime) -> str:
+def state_words(dispatch: "DispatchStatus", now: datetime) -> str:
     if dispatch["state"] == State.FAILED:
         return f"FAILED {dispatch['cause'] or dispatch['reason']}"
     if dispatch["resumes_at"]:
@@ -181,7 +193,7 @@ def state_words(dispatch: DispatchStatus, now: datetime) -> str:
     return dispatch["state"]
 
 
-def tone(dispatch: DispatchStatus) -> str:
+def tone(dispatch: "DispatchStatus") -> str:
     """The name of the colour in which a dispatch is shown."""
     if dispatch["activity"] == Activity.NEEDS_RESPONSE:
         return "asking"
@@ -192,7 +204,7 @@ def tone(dispatch: DispatchStatus) -> str:
     return "rejected" if dispatch["verdict"] == FAIL else dispatch["state"]
 
 
-def deadline_words(dispatch: DispatchStatus, now: datetime) -> str:
+def deadline_words(dispatch: "DispatchStatus", now: datetime) -> str:
     clock_runs = dispatch["activity"] not in (None, Activity.QUEUED)
     if not (clock_runs and dispatch["deadline_at"]):
         return "-"
@@ -204,12 +216,12 @@ def headline(task: str) -> str:
     return one_line(task.lstrip().partition("\n")[0], 140)
 
 
-def failure_words(failure: Failure) -> str:
+def failure_words(failure: "Failure") -> str:
     how = failure_in_words(failure["reason"], failure["cause"])
     return f"{failure['node']} (dispatch {failure['dispatch_id']}), {how}"
 
 
-def limit_words(dispatch: DispatchStatus) -> str:
+def limit_words(dispatch: "DispatchStatus") -> str:
     """Until when it waits for a usage limit, by this machine's clock; empty if it doesn't."""
     if not dispatch["resumes_at"]:
         return ""
@@ -217,7 +229,7 @@ def limit_words(dispatch: DispatchStatus) -> str:
     return f"waits for a usage limit of {dispatch['host']}, until {until:%a %H:%M %Z}"
 
 
-def event_words(event: EventRow) -> str:
+def event_words(event: "EventRow") -> str:
     kind, verdict, detail = event["kind"].replace("_", " "), event["verdict"], event["detail"]
     if kind == "settled":
         return f"FAILED {detail}" if verdict == "error" else f"{verdict} {detail}".rstrip()
@@ -232,7 +244,7 @@ def event_words(event: EventRow) -> str:
     return " ".join(filter(None, (kind, detail, verdict and f"({verdict})")))
 
 
-def usage_words(usage: Spending) -> str:
+def usage_words(usage: "Spending") -> str:
     """The cost and tokens that were reported; empty if none were."""
     words = [] if usage["cost_usd"] is None else [dollars(usage["cost_usd"])]
     tokens = {"tokens in": usage["input_tokens"], "out": usage["output_tokens"]}
@@ -256,14 +268,14 @@ def seconds_until(moment: str, now: datetime) -> float:
     return (datetime.fromisoformat(moment) - now).total_seconds()
 
 
-def why_on_board(row: Row) -> list[Why]:
+def why_on_board(row: "Row") -> "list[Why]":
     """The part of `why` that the board shows: the last few, and after a success only failures."""
     complete = row["implementation_state"] == ImplementationState.COMPLETE
     worth_saying = [why for why in row["why"] if why["reason"] or not complete]
     return worth_saying[-_MOST_WHY_LINES:]
 
 
-def pointers(dispatch: Logs) -> list[tuple[str, str]]:
+def pointers(dispatch: "Logs") -> list[tuple[str, str]]:
     """Where to read more of a dispatch: labels, each with a command or a path to paste."""
     fields = {
         "handoff": "handoff_command",
@@ -274,7 +286,7 @@ def pointers(dispatch: Logs) -> list[tuple[str, str]]:
     return [(label, str(to)) for label, field in fields.items() if (to := dispatch.get(field))]
 
 
-def remarks(group: list[Row]) -> list[str]:
+def remarks(group: "list[Row]") -> list[str]:
     """The notes under an active implementation: its last failure, and what comes next."""
     first, found = group[0], []
     failure = first["last_failure"]
@@ -291,7 +303,7 @@ def remarks(group: list[Row]) -> list[str]:
     return found
 
 
-def logs_to_name(group: list[Row], gates: Iterable[GateRow]) -> list[tuple[str, str]]:
+def logs_to_name(group: "list[Row]", gates: "Iterable[GateRow]") -> list[tuple[str, str]]:
     """The logs of what runs or has just failed, unless `why` or the list of gates names them."""
     named = {why["log"] for why in why_on_board(group[0])} | {gate["log"] for gate in gates}
     wanted = (row for row in group if row["activity"] or (row["reason"] and row["current_node"]))

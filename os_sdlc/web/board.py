@@ -5,8 +5,8 @@ from flask import Flask, render_template, request
 from os_sdlc.api.client import Client
 from os_sdlc.api.maps import named_maps
 from os_sdlc.api.pages import surroundings
-from os_sdlc.model import DEFAULT_MAP, Action
-from os_sdlc.model.rows import RECENTLY_FINISHED, Row
+from os_sdlc.model import DEFAULT_MAP, RECENTLY_FINISHED, Action
+from os_sdlc.model.rows import Row
 from os_sdlc.views import sections, wording
 from os_sdlc.web.landings import Landings
 

@@ -21,7 +21,6 @@ from os_sdlc.model import (
 )
 from os_sdlc.workflow import routing
 from os_sdlc.workflow.alerts import alert
-from os_sdlc.workflow.cancelling import cancel_descendants
 from os_sdlc.workflow.kinds import kind_of
 from os_sdlc.workflow.transition import end_if_pending, finish_if_active
 
@@ -81,6 +80,8 @@ def enter(
         implementations.save_if_active(tx, implementation)
         finished = finish_if_active(tx, implementation, ImplementationState(target), source, now)
         if finished and target == COMPLETE and map.submaps:  # some may wait for one that failed
+            from os_sdlc.workflow.cancelling import cancel_descendants
+
             cancel_descendants(tx, implementation.id, "its parent is complete", source, now)
         # An error edge can lead to `complete`. If the agent only fell silent, don't announce that.
         fell_silent = target == COMPLETE and after_error and source == Source.RECONCILER

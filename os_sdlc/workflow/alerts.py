@@ -14,8 +14,6 @@ from os_sdlc.ledger import dispatches, implementations, notifications
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.notifications import Notification
 from os_sdlc.model import PASS, Activity, Dispatch, Implementation, ImplementationState, State
-from os_sdlc.workflow.explaining import why
-from os_sdlc.workflow.going_on import is_awaited
 from os_sdlc.workflow.trouble import warn_and_go_on
 
 _VARIABLE = "OS_SDLC_NOTIFY"
@@ -89,6 +87,8 @@ def _its_parent_tells(tx: Transaction, ended: Implementation) -> bool:
         return False
     if joined_at := dispatches.get(tx, ended.parent_dispatch_id).settled_at:
         return joined_at >= ended.finished_at
+    from os_sdlc.workflow.going_on import is_awaited
+
     return ended.state == ImplementationState.COMPLETE or not is_awaited(tx, ended)
 
 
@@ -98,6 +98,8 @@ def _announce(tx: Transaction, command: str, news: Notification) -> None:
     latest = dispatches.of_latest_visits(tx, [implementation.id])
     waiting = news.dispatch_id and dispatches.get(tx, news.dispatch_id)
     dispatch = waiting or max(latest, key=_severity)
+    from os_sdlc.workflow.explaining import why
+
     payload = {
         "event": news.event,
         "implementation_id": implementation.id,

@@ -1,12 +1,15 @@
 """One whole command for each choice, so that nobody has to fill in a blank."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from os_sdlc.ledger.dependencies import Predecessor
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import ERROR, Dispatch, Implementation, ImplementationState, Node
 from os_sdlc.model.phrases import implementations_in_words
 from os_sdlc.text import one_line, quoted
+
+if TYPE_CHECKING:
+    from os_sdlc.ledger.dependencies import Predecessor
 
 _LIST_CHARACTERS = 2_500
 
@@ -16,7 +19,7 @@ def answer_commands(location: Location, question: Dispatch, node: Node) -> list[
 
 
 def if_stranded(
-    location: Location, task: Implementation, awaited: Sequence[Predecessor]
+    location: Location, task: Implementation, awaited: "Sequence[Predecessor]"
 ) -> tuple[str, list[str]] | None:
     """The question and the choices for a task that waits for one that won't complete by itself.
 

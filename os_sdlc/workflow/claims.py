@@ -8,7 +8,6 @@ from os_sdlc.ledger import bindings, dispatches, events, markers
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Activity, Dispatch, Source, Worker
-from os_sdlc.workflow.telling import mark_delivered
 
 RUNNER = "runner"  # the identity that the runner shares with the agents that it launches
 
@@ -29,6 +28,8 @@ def claim(
     dispatches.save_if_pending(tx, claimed)
     events.append(tx, dispatch, "claimed", source, now, claimed.claimed_by or "")
     if dispatch.worker == Worker.AGENT:
+        from os_sdlc.workflow.telling import mark_delivered
+
         mark_delivered(tx, dispatch, "in its brief", source, now)
     return claimed
 

@@ -1,6 +1,7 @@
 """Why an implementation ended, or waits for a person: the dispatches that decided it."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from os_sdlc.hosts.records import modified
 from os_sdlc.ledger import dispatches, handoffs
@@ -14,13 +15,15 @@ from os_sdlc.model import (
     Worker,
     phrases,
 )
-from os_sdlc.model.steps import EndedDispatch, Logs, Why
 from os_sdlc.text import one_line
+
+if TYPE_CHECKING:
+    from os_sdlc.model.steps import EndedDispatch, Logs, Why
 
 _EXCERPT_CHARACTERS = 200
 
 
-def _ended(dispatch: Dispatch) -> EndedDispatch:
+def _ended(dispatch: Dispatch) -> "EndedDispatch":
     return {
         "dispatch_id": dispatch.id,
         "node": dispatch.node,
@@ -37,7 +40,7 @@ def outcome_line(dispatch: Dispatch) -> str:
 
 def why(
     tx: Transaction, implementation: Implementation, latest: Sequence[Dispatch] | None = None
-) -> list[Why]:
+) -> "list[Why]":
     """The deciding dispatches, oldest first; empty while it has neither ended nor put a question.
 
     `latest` is its latest visit's dispatches, if the caller has read them.
@@ -82,7 +85,7 @@ def _deciding(visit: Sequence[Dispatch]) -> list[Dispatch]:
     return [each for each in ended if each.verdict != PASS] or ended
 
 
-def _in_short(dispatch: Dispatch) -> Why:
+def _in_short(dispatch: Dispatch) -> "Why":
     return {
         **_ended(dispatch),
         "summary": outcome_line(dispatch),
@@ -93,7 +96,7 @@ def _in_short(dispatch: Dispatch) -> Why:
     }
 
 
-def _in_full(tx: Transaction, dispatch: Dispatch) -> Why:
+def _in_full(tx: Transaction, dispatch: Dispatch) -> "Why":
     """With an excerpt of its handoff, and where to read more."""
     found, kept = _in_short(dispatch), handoffs.get(tx, dispatch.id)
     if kept.content or kept.late_content:
@@ -113,7 +116,7 @@ def _last_output(report: str) -> str:
     return next((line for line in report.splitlines() if line.startswith("fix: ")), "")
 
 
-def logs_of(dispatch: Dispatch) -> Logs:
+def logs_of(dispatch: Dispatch) -> "Logs":
     """Its log, and the file beside it that holds its agent's stderr, unless that is empty."""
     stderr = None
     if dispatch.worker == Worker.AGENT and dispatch.log_path:

@@ -4,13 +4,12 @@ import time
 from collections.abc import Sequence
 from contextlib import nullcontext
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from os_sdlc.ledger import dispatches, families, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Action, Dispatch, Implementation, ImplementationState, Source, Worker
-from os_sdlc.model.steps import NextSteps, Step
 from os_sdlc.workflow import scheduler
-from os_sdlc.workflow.going_on import is_awaited
 from os_sdlc.workflow.steps import (
     FOR_THE_ORCHESTRATOR,
     action_of,
@@ -21,15 +20,18 @@ from os_sdlc.workflow.steps import (
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
 from os_sdlc.workflow.trouble import warn_and_go_on
 
+if TYPE_CHECKING:
+    from os_sdlc.model.steps import NextSteps, Step
+
 _FINISHED_TO_LIST = 10
 
 
-def after(tx: Transaction, settled: Dispatch, source: Source, now: datetime) -> list[Step]:
+def after(tx: Transaction, settled: Dispatch, source: Source, now: datetime) -> "list[Step]":
     """Hand out what follows a dispatch, and return the steps."""
     return following(tx, [settled.implementation_id], source, now)
 
 
-def following(tx: Transaction, ids: Sequence[int], source: Source, now: datetime) -> list[Step]:
+def following(tx: Transaction, ids: Sequence[int], source: Source, now: datetime) -> "list[Step]":
     """Hand out what is due in these implementations, and return their steps.
 
     What waited for one of them, and the rest of its family, is only mentioned: `next-step` hands
@@ -45,7 +47,7 @@ def following(tx: Transaction, ids: Sequence[int], source: Source, now: datetime
     return found
 
 
-def _point_to_family(tx: Transaction, step: Step) -> None:
+def _point_to_family(tx: Transaction, step: "Step") -> None:
     """The end of a child is not the end of the work."""
     if step["parent_id"] and step["implementation_state"] != ImplementationState.ACTIVE:
         top = min(families.family_of(tx, step["implementation_id"]))
@@ -59,6 +61,8 @@ def _point_to_family(tx: Transaction, step: Step) -> None:
 def family_has_news(tx: Transaction, implementation_id: int, now: datetime) -> bool:
     """Whether `next-step` would have work in its family, or show that its parent has gone on."""
     task = implementations.get(tx, implementation_id)
+    from os_sdlc.workflow.going_on import is_awaited
+
     if task.parent_id and not is_awaited(tx, task):
         return True
     family = scheduler.queue(tx, [min(families.family_of(tx, task.id))])
@@ -77,7 +81,7 @@ def next_steps(
     now: datetime,
     wait_seconds: float,
     caller_directory: str,
-) -> NextSteps:
+) -> "NextSteps":
     """The steps now; or within `wait_seconds`, as soon as there is something to do or tell."""
     give_up = time.monotonic() + wait_seconds
     reply = first = _steps_now(ledger, ids, limit, now)
@@ -94,7 +98,7 @@ def next_steps(
     return reply
 
 
-def _steps_now(ledger: Ledger, ids: Sequence[int], limit: int | None, now: datetime) -> NextSteps:
+def _steps_now(ledger: Ledger, ids: Sequence[int], limit: int | None, now: datetime) -> "NextSteps":
     scheduler.hand_out_if_due(ledger, ids, limit, Source.AGENT, now)
     with ledger.reading() as tx:
         named = scheduler.with_descendants(tx, ids)
@@ -120,7 +124,7 @@ def _steps_now(ledger: Ledger, ids: Sequence[int], limit: int | None, now: datet
     return reply
 
 
-def _only_waits(ledger: Ledger, reply: NextSteps) -> bool:
+def _only_waits(ledger: Ledger, reply: "NextSteps") -> bool:
     """Whether there is nothing to do now, and that can change without a person."""
     actions = {step["action"] for step in reply["steps"]}
     if not actions.isdisjoint(FOR_THE_ORCHESTRATOR):
@@ -141,5 +145,5 @@ def _moves_by_itself(tx: Transaction, implementation: Implementation) -> bool:
     return not scheduler.is_paused(tx, implementation)
 
 
-def _what_it_says(reply: NextSteps) -> list[tuple[object, ...]]:
+def _what_it_says(reply: "NextSteps") -> list[tuple[object, ...]]:
     return [(step["dispatch_id"], step["action"], step["instruction"]) for step in reply["steps"]]

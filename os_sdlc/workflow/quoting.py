@@ -18,7 +18,7 @@ _AUTHORS: dict[str | None, str] = {Worker.COMMAND: "a command", Worker.CHILDREN:
 def latest_handoffs(tx: Transaction, implementation_id: int, before_visit: int) -> list[Dispatch]:
     """The dispatches that hold each node's latest, oldest first."""
     ids = handoffs.latest_of_each_node(tx, implementation_id, before_visit)
-    earlier = [dispatches.get(tx, id) for id in ids]
+    earlier = dispatches.with_ids(tx, ids)
     # Leave out what a failed dispatch wrote, if its node has completed since.
     latest = {each.node: each for each in earlier}
     return [

@@ -13,10 +13,7 @@ from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Cause, Dispatch, Outcome, Reason, Source, Worker, failure
 from os_sdlc.system.locks import discard, is_held
 from os_sdlc.text import duration
-from os_sdlc.workflow.cancelling import cancel_each
-from os_sdlc.workflow.claims import leave
 from os_sdlc.workflow.kinds import KINDS, only_waits
-from os_sdlc.workflow.settling import UNSETTLED, settle
 from os_sdlc.workflow.trouble import Write, write_each
 
 
@@ -65,6 +62,9 @@ def runner_has_its_verdict(dispatch: Dispatch) -> bool:
 
 def _reap_one(tx: Transaction, suspect: Dispatch, lost: bool, now: datetime) -> None:
     dispatch = dispatches.lock(tx, suspect.id)  # it may have been claimed or extended since
+    from os_sdlc.workflow.claims import leave
+    from os_sdlc.workflow.settling import settle
+
     if not lost:
         fail_if_overdue(tx, dispatch, now)
     elif not only_waits(dispatch):
@@ -79,7 +79,11 @@ def fail_if_overdue(tx: Transaction, dispatch: Dispatch, now: datetime) -> None:
     if dispatch.overdue(now):
         if dispatch.worker == Worker.CHILDREN:
             ids = [each.id for each in families.children_of(tx, dispatch)]
+            from os_sdlc.workflow.cancelling import cancel_each
+
             cancel_each(tx, ids, "its parent ran out of time", Source.REAPER, now)
+        from os_sdlc.workflow.settling import settle
+
         settle(tx, dispatch, _overdue(dispatch), Source.REAPER, now)
 
 
@@ -97,6 +101,8 @@ def _overdue(dispatch: Dispatch) -> Outcome:
 def _lost(dispatch: Dispatch) -> Outcome:
     if dispatch.worker == Worker.COMMAND:
         return failure(Reason.COMMAND_ERROR, "its gate died before the command had ended")
+    from os_sdlc.workflow.settling import UNSETTLED
+
     if dispatch.resumes_at:
         detail = f"{UNSETTLED}: its runner died while it waited for a usage limit to reset"
         return failure(Reason.STOPPED_WITHOUT_SETTLEMENT, detail, cause=Cause.USAGE_LIMIT)

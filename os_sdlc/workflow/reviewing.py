@@ -1,14 +1,16 @@
 """What a person is offered for a task's work: to read its diff, and to land it."""
 
 import os
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from os_sdlc.errors import Problem, UnreadableMap
 from os_sdlc.ledger import landing_attempts, maps, neighbours
 from os_sdlc.ledger.connection import Transaction, storable
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import Implementation, ImplementationState
-from os_sdlc.model.steps import Diffstat, LandingState, WorkLocation
+from os_sdlc.model import Implementation, ImplementationState, LandingState
+
+if TYPE_CHECKING:
+    from os_sdlc.model.steps import Diffstat, WorkLocation
 
 _MOST_TO_NAME = 12
 _FILES_IN_A_DIFFSTAT = 5
@@ -49,7 +51,7 @@ class Review(NamedTuple):
         flags = () if self.task.base else ("--base", base)
         return self.location.command("land", *self.to_land, *flags)
 
-    def land_command_for(self, work: WorkLocation) -> str | None:
+    def land_command_for(self, work: "WorkLocation") -> str | None:
         """The same, once git has said where the work is."""
         on_its_branch = work["commit"] and work["branch"] == self.task.branch
         all_merged = work["unmerged"] == [] and not work["uncommitted"]
@@ -96,7 +98,7 @@ def _with_predecessors(tx: Transaction, task: Implementation) -> list[str]:
     return [str(id) for id in sorted(ids)]
 
 
-def diffstat_of(location: Location, task: Implementation) -> Diffstat | None:
+def diffstat_of(location: Location, task: Implementation) -> "Diffstat | None":
     """This runs git, so call it outside a transaction. None where git can't tell."""
     # Without a worktree of its own, the changes in its directory may be anyone's.
     if not (task.branch and location.is_home_of(task)) or is_only_planned(location, task):

@@ -7,15 +7,17 @@
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from os_sdlc.ledger import dependencies, dispatches, families, implementations, maps, pauses
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.ledger.dependencies import Predecessor
 from os_sdlc.model import Dispatch, Implementation, Node, Source, Worker
-from os_sdlc.workflow import order
 from os_sdlc.workflow.advancing import begin, is_a_question, open_dispatch
 from os_sdlc.workflow.kinds import kind_of, only_waits, work_at
 from os_sdlc.workflow.trouble import warn_and_go_on
+
+if TYPE_CHECKING:
+    from os_sdlc.ledger.dependencies import Predecessor
 
 
 def queue(tx: Transaction, ids: Sequence[int]) -> list[Implementation]:
@@ -40,6 +42,8 @@ def in_turn(tx: Transaction, found: Sequence[Implementation]) -> list[Implementa
     priorities = implementations.priorities(tx) if awaited or parents else {}
     priorities |= {each.id: each.priority for each in found}
     by_id = {each.id: each for each in found}
+    from os_sdlc.workflow import order
+
     urgency = order.urgencies(priorities, awaited)
     return [by_id[id] for id in order.in_turn(list(by_id), urgency, parents)]
 
@@ -49,7 +53,7 @@ def waits_for(tx: Transaction, implementation: Implementation) -> list[int]:
     return [each.id for each in waiting(tx, [implementation]).get(implementation.id, ())]
 
 
-def waiting(tx: Transaction, found: Sequence[Implementation]) -> dict[int, list[Predecessor]]:
+def waiting(tx: Transaction, found: Sequence[Implementation]) -> "dict[int, list[Predecessor]]":
     """For each of these that waits: what it waits for, with their states. One query at most."""
     ids = [each.id for each in found if each.active and not each.begun]
     awaited = dependencies.awaited(tx, ids[0] if len(ids) == 1 else None) if ids else {}
@@ -58,12 +62,16 @@ def waiting(tx: Transaction, found: Sequence[Implementation]) -> dict[int, list[
 
 def ahead_of(tx: Transaction, ids: Iterable[int]) -> set[int]:
     """All that must complete before these can begin, where no failure is in the way."""
+    from os_sdlc.workflow import order
+
     return order.ahead_of(ids, dependencies.awaited(tx))
 
 
 def first_in_line(tx: Transaction, ids: Iterable[int]) -> set[int]:
     """Where work would bring these nearer: what they wait for, and does not itself wait."""
     awaited = dependencies.awaited(tx)
+    from os_sdlc.workflow import order
+
     return order.ahead_of(ids, awaited) - awaited.keys()
 
 

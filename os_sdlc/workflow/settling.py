@@ -20,7 +20,7 @@ from os_sdlc.model import (
     failure,
 )
 from os_sdlc.text import one_line
-from os_sdlc.workflow import choices, routing
+from os_sdlc.workflow import routing
 from os_sdlc.workflow.advancing import route_on
 from os_sdlc.workflow.kinds import kind_of, readers_of
 from os_sdlc.workflow.transition import end_if_pending
@@ -114,6 +114,8 @@ def hand_in(
 
 
 def _bad_list(tx: Transaction, dispatch: Dispatch, verdict: str, trouble: Problem) -> Problem:
+    from os_sdlc.workflow import choices
+
     command, file = tx.location.command, choices.handoff_file(tx.location, dispatch)
     message = f"the handoff is kept, but {trouble.message}; dispatch {dispatch.id} is still open"
     advice = f"{trouble.remedy}. Hand it in again whole, or mend it in a file, between these"
@@ -124,6 +126,8 @@ def _bad_list(tx: Transaction, dispatch: Dispatch, verdict: str, trouble: Proble
 
 
 def _how_to_hand_in_again(tx: Transaction, dispatch: Dispatch, node: Node, content: str) -> str:
+    from os_sdlc.workflow import choices
+
     commands = choices.stop_commands(tx.location, dispatch, node)
     if handoffs.get(tx, dispatch.id).late_content == storable(content):
         kept = tx.location.command("handoff", dispatch.id, "--late")

@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from os_sdlc.hosts.marker import marker
-from os_sdlc.ledger import dispatches, families, maps, neighbours, pauses
+from os_sdlc.ledger import dispatches, families, maps, pauses
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.ledger.dependencies import Predecessor
 from os_sdlc.model import (
     Action,
     Activity,
@@ -20,14 +19,14 @@ from os_sdlc.model import (
     Worker,
 )
 from os_sdlc.model.phrases import children_in_words, implementations_in_words, why_in_words
-from os_sdlc.model.steps import DispatchRef, Particulars, Step
 from os_sdlc.text import time_or_none, timestamp
-from os_sdlc.workflow.choices import answer_commands, if_stranded
-from os_sdlc.workflow.explaining import why
-from os_sdlc.workflow.going_on import resume_command
 from os_sdlc.workflow.kinds import only_waits
-from os_sdlc.workflow.reviewing import Review, review_of, why_not_landed
 from os_sdlc.workflow.scheduler import is_paused, waiting
+
+if TYPE_CHECKING:
+    from os_sdlc.ledger.dependencies import Predecessor
+    from os_sdlc.model.steps import DispatchRef, Particulars, Step
+    from os_sdlc.workflow.reviewing import Review
 
 FOR_THE_ORCHESTRATOR = (Action.DISPATCH, Action.RUN_GATE)
 
@@ -35,13 +34,15 @@ FOR_THE_ORCHESTRATOR = (Action.DISPATCH, Action.RUN_GATE)
 class _Draft(dict[str, object]):
     """A step that git has more to say about, which must wait until the transaction is over."""
 
-    def __init__(self, step: Step, review: Review) -> None:
+    def __init__(self, step: "Step", review: "Review") -> None:
         super().__init__(step)
         self.review = review
 
 
-def _draft(tx: Transaction, implementation: Implementation, step: Step) -> Step:
-    return cast(Step, _Draft(step, review_of(tx, implementation)))
+def _draft(tx: Transaction, implementation: Implementation, step: "Step") -> "Step":
+    from os_sdlc.workflow.reviewing import review_of
+
+    return cast("Step", _Draft(step, review_of(tx, implementation)))
 
 
 def action_of(dispatch: Dispatch, now: datetime) -> Action:
@@ -54,7 +55,7 @@ def action_of(dispatch: Dispatch, now: datetime) -> Action:
     return Action.RUN_GATE if dispatch.worker == Worker.COMMAND else Action.DISPATCH
 
 
-def steps_of(tx: Transaction, implementation: Implementation, now: datetime) -> list[Step]:
+def steps_of(tx: Transaction, implementation: Implementation, now: datetime) -> "list[Step]":
     """A step for each open dispatch, or else one that says what it waits for or how it ended.
 
     A question and a closing step are complete only after `with_work_location`, which runs git.
@@ -94,7 +95,7 @@ def may_still_work(dispatch: Dispatch) -> bool:
     return cut_off and dispatch.worker == Worker.AGENT
 
 
-def particulars(implementation: Implementation, awaited: Sequence[Predecessor]) -> Particulars:
+def particulars(implementation: Implementation, awaited: "Sequence[Predecessor]") -> "Particulars":
     return {
         "key": implementation.key,
         "priority": implementation.priority,
@@ -107,10 +108,12 @@ def particulars(implementation: Implementation, awaited: Sequence[Predecessor]) 
 
 
 def waiting_step(
-    tx: Transaction, implementation: Implementation, awaited: Sequence[Predecessor]
-) -> Step:
+    tx: Transaction, implementation: Implementation, awaited: "Sequence[Predecessor]"
+) -> "Step":
     """It makes no query, since thousands may wait."""
     step = _bare_step(implementation, Action.AWAIT_DEPENDENCIES, awaited)
+    from os_sdlc.workflow.choices import if_stranded
+
     if not (stranded := if_stranded(tx.location, implementation, awaited)):
         others = implementations_in_words(step["waits_for"])
         return {**step, "instruction": f"It waits for {others}. There is nothing to do for it yet."}
@@ -122,7 +125,7 @@ def waiting_step(
     return {**step, "instruction": instruction, "question": question, "commands": commands}
 
 
-def _paused_step(tx: Transaction, implementation: Implementation) -> Step:
+def _paused_step(tx: Transaction, implementation: Implementation) -> "Step":
     unpause = unpause_command(tx, implementation)
     instruction = f"It is paused. Do nothing for it: only a person goes on, with `{unpause}`."
     step = _bare_step(implementation, Action.PAUSED)
@@ -135,8 +138,8 @@ def unpause_command(tx: Transaction, implementation: Implementation) -> str:
 
 
 def _bare_step(
-    implementation: Implementation, action: str, awaited: Sequence[Predecessor] = ()
-) -> Step:
+    implementation: Implementation, action: str, awaited: "Sequence[Predecessor]" = ()
+) -> "Step":
     about = particulars(implementation, awaited)
     return {
         "implementation_id": implementation.id,
@@ -170,7 +173,7 @@ def _open_step(
     dispatch: Dispatch,
     node: Node,
     now: datetime,
-) -> Step:
+) -> "Step":
     command = tx.location.command
     action = action_of(dispatch, now)
     step: Step = {**_bare_step(implementation, action), **dispatch_ref(dispatch)}
@@ -202,7 +205,11 @@ def _open_step(
             )
         return {**step, "instruction": instruction, "command": gate}
     if action == Action.AWAIT_HUMAN:
+        from os_sdlc.workflow.choices import answer_commands
+
         answers = answer_commands(tx.location, dispatch, node)
+        from os_sdlc.workflow.explaining import why
+
         deciding = why(tx, implementation, [dispatch])
         instruction = (
             f'{why_in_words(deciding)} Ask the person, and do not answer for them: "{node.text}" '
@@ -228,7 +235,7 @@ def _open_step(
     return {**step, "instruction": f"{doing}Its worker has started. To wait for it, run `{wait}`."}
 
 
-def _parents_step(tx: Transaction, dispatch: Dispatch, step: Step) -> Step:
+def _parents_step(tx: Transaction, dispatch: Dispatch, step: "Step") -> "Step":
     children = families.children_of(tx, dispatch)
     ids = [each.id for each in children]
     so_far = children_in_words(Counter(each.state for each in children))
@@ -245,7 +252,9 @@ def _parents_step(tx: Transaction, dispatch: Dispatch, step: Step) -> Step:
     return {**step, "instruction": " ".join(parts), "children": ids}
 
 
-def _closing_step(tx: Transaction, implementation: Implementation) -> Step:
+def _closing_step(tx: Transaction, implementation: Implementation) -> "Step":
+    from os_sdlc.workflow.explaining import why
+
     deciding = why(tx, implementation)
     verb = {"complete": "is complete", "failed": "failed", "cancelled": "was cancelled"}
     parts = [
@@ -253,8 +262,13 @@ def _closing_step(tx: Transaction, implementation: Implementation) -> Step:
         why_in_words(deciding),
     ]
     is_complete = implementation.state == ImplementationState.COMPLETE
+    from os_sdlc.workflow.going_on import resume_command
+
     if not is_complete and (resume := resume_command(tx, implementation)):
         parts.append(f"A person can go on with `{resume}`.")
+    from os_sdlc.ledger import neighbours
+    from os_sdlc.workflow.reviewing import why_not_landed
+
     step: Step = {
         **_bare_step(implementation, implementation.state),
         "instruction": " ".join(filter(None, parts)),
@@ -271,8 +285,8 @@ def _closing_step(tx: Transaction, implementation: Implementation) -> Step:
 
 
 def with_work_location(
-    steps: Iterable[Step], caller_directory: str, *, compare: bool = True
-) -> list[Step]:
+    steps: "Iterable[Step]", caller_directory: str, *, compare: bool = True
+) -> "list[Step]":
     """The same steps, with what git knows of the work. Without `compare`, only what is quick."""
     drafts = [(step.copy(), getattr(step, "review", None)) for step in steps]
     if unfinished := [(step, review) for step, review in drafts if review]:
@@ -282,7 +296,7 @@ def with_work_location(
     return [step for step, _ in drafts]
 
 
-def dispatch_ref(dispatch: Dispatch) -> DispatchRef:
+def dispatch_ref(dispatch: Dispatch) -> "DispatchRef":
     return {
         "dispatch_id": dispatch.id,
         "implementation_id": dispatch.implementation_id,

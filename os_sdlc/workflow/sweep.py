@@ -2,56 +2,78 @@
 
 from collections.abc import Set
 from datetime import datetime
+from typing import TYPE_CHECKING
 
-from os_sdlc.ledger import bindings, dispatches
+from os_sdlc.ledger import bindings, dispatches, families
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.workflow import alerts, unstored
-from os_sdlc.workflow.joining import join_all
 from os_sdlc.workflow.reaper import reap
 from os_sdlc.workflow.sleep import allow_for_sleep
-from os_sdlc.workflow.submissions import Submission
+
+if TYPE_CHECKING:
+    from os_sdlc.workflow.submissions import Submission
 
 # How often commands that wait look at the ledger.
 TICK_SECONDS = 0.5
 
 
-def sweep(ledger: Ledger, now: datetime, *, stalls: bool = True) -> list[Submission]:
+def sweep(
+    ledger: Ledger, now: datetime, *, stalls: bool = True, for_dispatch: int | None = None
+) -> "list[Submission]":
     """Allow for sleep, store saved handoffs, reconcile and reap.
 
     Return the handoffs that settled a dispatch. A caller that brings word from an agent looks for
-    no `stalls`: the host may not have written that word to the transcript yet.
+    no `stalls`: the host may not have written that word to the transcript yet. One that
+    comes `for_dispatch` reads only some transcripts, so that it is as quick among many agents.
     """
     allow_for_sleep(ledger, now)
     if not (paths := unstored.find(ledger.location)):
-        _reconcile_and_reap(ledger, now, stalls)
+        _reconcile_and_reap(ledger, now, stalls, for_dispatch)
         return []
     from os_sdlc.workflow.saved_handoffs import SavedHandoffs
 
     # Each is stored as it would have been when it was saved: before its deadline, or after.
     saved = SavedHandoffs(ledger, paths, now)
     saved.store(saved.in_time)
-    _reconcile_and_reap(ledger, now, stalls, saved.owed)
+    _reconcile_and_reap(ledger, now, stalls, None, saved.owed)
     saved.store(saved.late)
     return saved.settled
 
 
 def _reconcile_and_reap(
-    ledger: Ledger, now: datetime, stalls: bool, spared: Set[int] = frozenset()
+    ledger: Ledger,
+    now: datetime,
+    stalls: bool,
+    for_dispatch: int | None,
+    spared: Set[int] = frozenset(),
 ) -> None:
     with ledger.reading() as tx:
-        watched = bindings.watched_here(tx)
+        watched = (
+            bindings.watched_for(tx, for_dispatch, now)
+            if for_dispatch
+            else bindings.watched_here(tx)
+        )
         may_stall = dispatches.may_stall_here(tx) if stalls else []
     if watched:
         from os_sdlc.workflow.reconciler import reconcile
 
         spared = spared | reconcile(ledger, watched, now)
-    join_all(ledger, now)  # before the reaper too: children that ended in time did not overrun
+    _join(ledger, now)  # before the reaper too: children that ended in time did not overrun
     reaped = reap(ledger, now, spared)
     if may_stall:
         from os_sdlc.workflow.stalls import fail_stalled
 
         fail_stalled(ledger, [each for each in may_stall if each.id not in spared], now)
     if reaped or may_stall:
+        _join(ledger, now)
+
+
+def _join(ledger: Ledger, now: datetime) -> None:
+    with ledger.reading() as tx:
+        is_due = bool(families.ready_to_join(tx))
+    if is_due:
+        from os_sdlc.workflow.joining import join_all
+
         join_all(ledger, now)
 
 

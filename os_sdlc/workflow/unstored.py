@@ -10,6 +10,7 @@ import stat
 import time
 from contextlib import suppress
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from os_sdlc.errors import Problem
 from os_sdlc.ledger.connection import storable
@@ -18,7 +19,9 @@ from os_sdlc.model import MAX_TEXT_BYTES
 from os_sdlc.system import clock
 from os_sdlc.system.locks import discard
 from os_sdlc.system.private import is_private, private_folder, private_path
-from os_sdlc.workflow.submissions import Submission
+
+if TYPE_CHECKING:
+    from os_sdlc.workflow.submissions import Submission
 
 _FOLDER, _SUFFIX = "unstored", ".handoff"
 _MAX_BYTES = 8 * MAX_TEXT_BYTES  # a stray byte is kept as an escape of up to six
@@ -43,7 +46,7 @@ def _prefix(location: Location, folder: str) -> str:
     return sha256(json.dumps(address).encode()).hexdigest()[:16]
 
 
-def save(location: Location, submission: Submission, created_at: datetime | None) -> str | None:
+def save(location: Location, submission: "Submission", created_at: datetime | None) -> str | None:
     """Return the file, or None if nothing can be written. `created_at` is the dispatch's."""
     content = storable(submission.content).encode()
     header = {
@@ -111,7 +114,11 @@ class Saved:
                 "saved_at": float(saved_at),
             } if id > 0 and size == len(content) and saved_at > 0 and content.decode().strip():
                 caller = {name: str(value) for name, value in caller.items()}
-                self.submission = Submission(id, verdict, content.decode(), caller, whole)
+                from os_sdlc.workflow import submissions
+
+                self.submission = submissions.Submission(
+                    id, verdict, content.decode(), caller, whole
+                )
                 self.dispatch_created_at = created_at and datetime.fromisoformat(created_at)
             case _:
                 raise ValueError

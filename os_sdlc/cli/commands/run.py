@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from os_sdlc.api.client import Client
 from os_sdlc.api.hosts import DEFAULT_HOST, HOST_NAMES
@@ -14,7 +14,9 @@ from os_sdlc.cli.screens.progress import Progress
 from os_sdlc.cli.screens.run_summary import summary_text, top_rows
 from os_sdlc.errors import WrongUsage
 from os_sdlc.model import Action, State
-from os_sdlc.model.rows import RunSummary
+
+if TYPE_CHECKING:
+    from os_sdlc.model.rows import RunSummary
 
 ALL_COMPLETE, SOME_FAILED, SOME_WAIT, INTERRUPTED = 0, 1, 3, 130
 
@@ -95,7 +97,7 @@ def run(
     return INTERRUPTED if progress.interrupted else _exit_status(summary)
 
 
-def _exit_status(summary: RunSummary) -> int:
+def _exit_status(summary: "RunSummary") -> int:
     actions = {row["action"] for row in top_rows(summary)}
     if actions <= {Action.COMPLETE}:
         return ALL_COMPLETE

@@ -3,13 +3,16 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from os_sdlc.api.client import Client
 from os_sdlc.cli import wording
 from os_sdlc.cli.declaring import command, flag, option
 from os_sdlc.cli.output import report
 from os_sdlc.errors import refuse_together
-from os_sdlc.model.rows import Board
+
+if TYPE_CHECKING:
+    from os_sdlc.model.rows import Board
 
 
 @command(
@@ -44,7 +47,7 @@ def status(
     )
 
 
-def _watch(client: Client, read: Callable[[], Board], when_empty: str) -> None:
+def _watch(client: Client, read: "Callable[[], Board]", when_empty: str) -> None:
     from os_sdlc.cli.screens import terminal
 
     with terminal.live_board(when_empty) as draw:

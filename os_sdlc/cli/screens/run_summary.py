@@ -1,16 +1,15 @@
 """How a run ended, and what to type next."""
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
 
-from os_sdlc.model import Action, ImplementationState
+from os_sdlc.model import Action, ImplementationState, LandingState
 from os_sdlc.model.phrases import (
     MOST_WAITING,
     change_in_words,
     implementations_in_words,
     with_excerpt,
 )
-from os_sdlc.model.rows import RunRow, RunSummary
-from os_sdlc.model.steps import LandingState
 from os_sdlc.text import one_line
 from os_sdlc.views.wording import (
     dollars,
@@ -22,10 +21,13 @@ from os_sdlc.views.wording import (
     waiting_words,
 )
 
-Children = dict[int | None, list[RunRow]]
+if TYPE_CHECKING:
+    from os_sdlc.model.rows import RunRow, RunSummary
+
+Children = dict[int | None, list["RunRow"]]
 
 
-def summary_text(summary: RunSummary, command: Callable[[str], str]) -> str:
+def summary_text(summary: "RunSummary", command: Callable[[str], str]) -> str:
     rows = summary["implementations"]
     several = len({row["repository"] for row in rows} - {None}) > 1
     repositories = repository_names(rows, "") if several else {}
@@ -47,24 +49,24 @@ def summary_text(summary: RunSummary, command: Callable[[str], str]) -> str:
     return "\n" + "\n\n".join(blocks) if blocks else "No implementation is active."
 
 
-def top_rows(summary: RunSummary) -> list[RunRow]:
+def top_rows(summary: "RunSummary") -> "list[RunRow]":
     """Without the children of those in it: how a task did is for the task to say."""
     ids = {row["implementation_id"] for row in summary["implementations"]}
     return [row for row in summary["implementations"] if row["parent_id"] not in ids]
 
 
-def _by_parent(rows: Iterable[RunRow]) -> Children:
+def _by_parent(rows: "Iterable[RunRow]") -> Children:
     found: Children = {}
     for row in rows:
         found.setdefault(row["parent_id"], []).append(row)
     return found
 
 
-def _is_idle(row: RunRow) -> bool:
+def _is_idle(row: "RunRow") -> bool:
     return bool(row["waits_for"]) or row["action"] == Action.PAUSED
 
 
-def _lines(row: RunRow, repository: str | None, children: Children) -> Iterator[str]:
+def _lines(row: "RunRow", repository: str | None, children: Children) -> Iterator[str]:
     name = f"Implementation {row['implementation_id']}"
     yield _heading(f"{name} in {repository}" if repository else name, row, children)
     yield from _about_the_work(row)
@@ -72,7 +74,7 @@ def _lines(row: RunRow, repository: str | None, children: Children) -> Iterator[
     yield from _what_next(row)
 
 
-def _child_lines(parent: RunRow, children: Children) -> Iterator[str]:
+def _child_lines(parent: "RunRow", children: Children) -> Iterator[str]:
     for row in children.get(parent["implementation_id"], ()):
         lines = [_heading(f"Child {row['implementation_id']}", row, children)]
         lines += _child_lines(row, children)
@@ -81,7 +83,7 @@ def _child_lines(parent: RunRow, children: Children) -> Iterator[str]:
         yield from (f"  {line}" for line in lines)
 
 
-def _heading(name: str, row: RunRow, children: Children) -> str:
+def _heading(name: str, row: "RunRow", children: Children) -> str:
     state = waiting_words(row) if row["waits_for"] else standing(row)
     if row["question"]:
         state = "waits for you"
@@ -91,12 +93,12 @@ def _heading(name: str, row: RunRow, children: Children) -> str:
     return f"{name}, {state}{f' ({dollars(cost)})' if cost else ''}: {one_line(row['task'], 50)}"
 
 
-def _cost(row: RunRow, children: Children) -> float:
+def _cost(row: "RunRow", children: Children) -> float:
     below = children.get(row["implementation_id"], ())
     return (row["cost_usd"] or 0) + sum(_cost(each, children) for each in below)
 
 
-def _about_the_work(row: RunRow) -> Iterator[str]:
+def _about_the_work(row: "RunRow") -> Iterator[str]:
     if row["landing"] in (LandingState.LANDED, LandingState.NOTHING):
         yield f"  {landing_words(row)}"
     elif not row["waits_for"]:
@@ -107,7 +109,7 @@ def _about_the_work(row: RunRow) -> Iterator[str]:
         yield f"  {landing_words(row)}"
 
 
-def _what_next(row: RunRow) -> Iterator[str]:
+def _what_next(row: "RunRow") -> Iterator[str]:
     for why in row["why"]:
         yield f"  {with_excerpt(why)}"
         yield from (f"  {label}: {target}" for label, target in pointers(why))

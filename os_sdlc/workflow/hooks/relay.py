@@ -1,22 +1,24 @@
 """Telling the orchestrator the next step, since its agent may not pass that on."""
 
 from datetime import datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from os_sdlc.hosts.events import ReadyForNews
 from os_sdlc.ledger import bindings, dispatches
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Action, ImplementationState, Source
 from os_sdlc.model.phrases import describe
-from os_sdlc.model.steps import Step
 from os_sdlc.workflow import steps
 from os_sdlc.workflow.explaining import outcome_line
 from os_sdlc.workflow.next_step import family_has_news, following
 
+if TYPE_CHECKING:
+    from os_sdlc.model.steps import Step
+
 
 class News(NamedTuple):
     outcomes: list[str]
-    steps: list[Step]
+    steps: list["Step"]
 
     def text(self) -> str:
         """This may run git, so call it outside a transaction."""
@@ -50,7 +52,7 @@ def unheard_news(tx: Transaction, event: ReadyForNews, now: datetime) -> News | 
     return news
 
 
-def _means_work(tx: Transaction, step: Step, now: datetime) -> bool:
+def _means_work(tx: Transaction, step: "Step", now: datetime) -> bool:
     is_an_ended_child = (
         step["parent_id"] and step["implementation_state"] != ImplementationState.ACTIVE
     )
