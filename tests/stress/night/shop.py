@@ -15,10 +15,12 @@ CHECK = """
 AGENT = r"""
 set -- $OS_SDLC_TASK; id=$OS_SDLC_DISPATCH
 echo $id >> "$HOME/launches"
-take_a_seat() { seat=$(($(cat seats/* | sort -n | tail -1) + 1)); echo $seat > $1; }
 mend() {
     for file in $(grep -l '^<<<<<<<' shared/*); do
         grep -v '^[<=>]\{7\}' $file > "$HOME/draft-$id" && mv "$HOME/draft-$id" $file
+    done
+    for seat in $(cat seats/* | sort | uniq -d); do
+        for file in $(grep -lx $seat seats/*); do echo $file > $file; done
     done
 }
 case $OS_SDLC_NODE in
@@ -29,8 +31,8 @@ work) mend; echo "$2 $id" >> tasks/$2 && echo "tasks/$2 $2 $id" >> "$HOME/writte
       case $1 in
       append) file=shared/$((id % 3)); echo "$2 $id" >> $file &&
               echo "$file $2 $id" >> "$HOME/written" ;;
-      seat) take_a_seat seats/$2 ;;
-      split) take_a_seat seats/$2-c ;;  # its child's may clash on the base
+      seat) seat=$(($(cat seats/* | sort -n | tail -1) + 1))
+            [ -e seats/$2 ] || echo $seat > seats/$2 ;;
       esac ;;
 esac
 [ -e "$HOME/calm" ] || case $(($(echo $id | cksum | cut -d' ' -f1) % 40)) in
