@@ -238,3 +238,52 @@ def test_large_and_binary_files_are_folded_and_odd_ones_are_named(project, page)
     expect(page.locator(".file").nth(3).locator(".added")).to_have_count(2)
     page.locator(".file summary").first.click()
     expect(page.locator(".file").first.locator(".mi").last).to_have_text("2999")
+
+
+def test_a_diff_that_comes_after_an_error_page_is_shown_before_it_counts(project, page):
+    worktree = finished(project, {"a.txt": "seen"})
+    steered(project).open(page)
+    page.get_by_role("link", name="Add CSV export").click()
+    expect(page.locator(".lines")).to_contain_text("seen")
+    (worktree / "a.txt").write_text("written later")
+    page.evaluate("document.getElementById('change').remove()")  # as an error page does
+    expect(page.locator(".lines")).to_contain_text("written later")
+
+
+def test_an_answer_on_the_board_minds_what_was_read_and_remarked(project, page):
+    map = "nodes: {work: {edges: {done: ask}}, ask: {ask: Good, edges: {approve: complete}}}"
+    project.start(map, "--worktree")
+    file = project.write(".os-sdlc/worktrees/1/a.txt", "seen")
+    project.stop(project.steps()[0]["dispatch_id"])
+    steered(project).open(page)
+    page.get_by_role("link", name="Add CSV export").click()
+    page.locator(".lines").focus()
+    for key in ("ArrowDown", "Enter", "!"):
+        page.keyboard.press(key)
+    file.write_text("unseen")
+    page.get_by_role("link", name="Board").click()
+    button(page, "approve").click()
+    expect(page.locator("#said")).to_contain_text("the work has changed")
+    file.write_text("seen")
+    with page.expect_event("dialog") as doubt:
+        page.once("dialog", lambda dialog: dialog.dismiss())
+        button(page, "approve").click()
+    assert "no agent is due to read your remarks" in doubt.value.message
+    assert project.dispatch(2)["verdict"] is None
+
+
+def test_a_note_follows_its_task_and_an_old_landing_does_not(project, page):
+    project.start(ONE_STEP, "--worktree", "--set", "check=false")
+    project.write(".os-sdlc/worktrees/1/a.txt", "a")
+    project.steps()
+    steered(project).open(page)
+    page.get_by_role("link", name="Add CSV export").click()
+    page.get_by_label("A note for its agents").fill("Half a thought")
+    project.stop(1)
+    expect(page.get_by_label("Or say what is to change")).to_have_value("Half a thought")
+    page.once("dialog", lambda dialog: dialog.accept())
+    button(page, "Land on main").click()
+    expect(page.locator(".progress")).to_contain_text("check failed")
+    project.ok("resume", 1, "--at", "work")
+    project.stop(project.steps()[0]["dispatch_id"])
+    expect(page.locator(".progress")).to_have_count(0)

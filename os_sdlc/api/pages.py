@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from os_sdlc.api.context import Context
 from os_sdlc.hosts.roles import REVIEWER, ROLES
-from os_sdlc.ledger import events, families, implementations, maps, progress, unheeded
+from os_sdlc.ledger import dispatches, events, families, implementations, maps, progress, unheeded
 from os_sdlc.ledger.connection import connect
 from os_sdlc.model import PASS, LandingState, Map, Node, Worker
 from os_sdlc.model.rows import Overview
@@ -14,6 +14,7 @@ from os_sdlc.system.logs import tail_of
 from os_sdlc.views.drawings import outline
 from os_sdlc.views.drawings.outline import Edge as Edge
 from os_sdlc.workflow.kinds import kind_of
+from os_sdlc.workflow.kinds.land import Land
 from os_sdlc.workflow.landing import in_order
 from os_sdlc.workflow.reviewing import landing_of
 
@@ -38,18 +39,22 @@ class Journey(NamedTuple):
     writers: list[str]  # the agent nodes to which work can be sent back
     reviewers: list[str]  # the nodes and branches whose agents judge the work
     check: str
+    worktree_owner: int | None  # itself, or the parent in whose worktree it works
 
 
 def journey(context: Context, implementation_id: int) -> Journey:
     with context.opened(only_reads=True) as (ledger, _), ledger.reading() as tx:
-        map = maps.of(tx, implementations.get(tx, implementation_id))
+        task = implementations.get(tx, implementation_id)
+        map, owner = maps.of(tx, task), families.worktree_owner(tx, task)
         routes = events.routes(tx, implementation_id)
     nodes = [_drawn(map, name) for name in outline.reading_order(map)]
     agents = [each for each in map.nodes.values() if kind_of(each).worker == Worker.AGENT]
     writers = [each.name for each in agents if not each.parent and _edits(each)]
     reviewers = [each.name for each in agents if PASS in each.verdicts or each.agent == REVIEWER]
     check = map.vars.get("check", "").strip()
-    return Journey(nodes, outline.edges_of(map), routes, writers, reviewers, check)
+    return Journey(
+        nodes, outline.edges_of(map), routes, writers, reviewers, check, owner.id if owner else None
+    )
 
 
 def _edits(node: Node) -> bool:
@@ -75,8 +80,18 @@ def next_to_land(context: Context, after: int) -> int | None:
     """Another task that is ready to land: the next by id, or else the first."""
     with connect(context.location) as ledger, ledger.reading() as tx:
         others = implementations.with_ids(tx, list(unheeded.ids(tx) - {after}))
-    ready = [each.id for each in others if landing_of(ledger.location, each) == LandingState.READY]
+    here = filter(ledger.location.is_home_of, others)
+    ready = [each.id for each in here if landing_of(ledger.location, each) == LandingState.READY]
     return min(ready, key=lambda id: (id < after, id), default=None)
+
+
+def leads_past_agents(context: Context, question_id: int, verdict: str) -> bool:
+    """Whether this answer ends the task, or lands it."""
+    with connect(context.location) as ledger, ledger.reading() as tx:
+        question = dispatches.get(tx, question_id)
+        nodes = maps.of(tx, implementations.get(tx, question.implementation_id)).nodes
+    following = nodes.get(nodes[question.node].target(verdict))
+    return not following or following.kind == Land.name
 
 
 def landing_order(context: Context, ids: Iterable[int]) -> list[int]:

@@ -100,7 +100,8 @@ def _run_all(
     context: Context, step_runner: StepRunner, ids: Sequence[int], jobs: int
 ) -> "RunSummary":
     ledger, running = step_runner.ledger, Run(step_runner, ids, jobs)
-    with closing(step_runner.waiting), presence.announced(ledger.location):
+    for_any_task = nullcontext() if ids else presence.announced(ledger.location)
+    with closing(step_runner.waiting), for_any_task:
         running.until_none_can_move()
     context.observer.interrupted = step_runner.interrupted.is_set()
     seen = running.candidates.seen

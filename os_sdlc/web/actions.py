@@ -7,7 +7,7 @@ from flask import Flask, abort, request
 
 from os_sdlc.api.client import Client
 from os_sdlc.api.maps import require_named
-from os_sdlc.api.pages import landing_order
+from os_sdlc.api.pages import landing_order, leads_past_agents
 from os_sdlc.errors import Problem, WrongUsage, as_problem
 from os_sdlc.model import MAX_TEXT_BYTES, Json
 from os_sdlc.model.phrases import counted
@@ -25,14 +25,19 @@ class Actions:
         self._client, self._landings = client, landings
 
     def answer(self, form: Json) -> str:
-        if form.get("tree"):  # the answer may send the work on to land
-            self._require_unchanged(int(form["task"]), form["tree"])
-        reply = self._client.answer(int(form["dispatch"]), form["verdict"], note=_note(form))
+        self._require_unchanged(form)
+        id, verdict = int(form["dispatch"]), form["verdict"]
+        is_in_doubt = form.get("remarks") and not form.get("anyway")
+        if is_in_doubt and leads_past_agents(self._client.context, id, verdict):
+            message = f"After {verdict}, no agent is due to read your remarks."
+            raise Problem("remarks_unread", message, "send the work back")
+        reply = self._client.answer(id, verdict, note=_note(form))
         if not reply["accepted"]:
             raise _out_of_date("the question has been answered already")
-        return f"Answered {form['verdict']}."
+        return f"Answered {verdict}."
 
     def resume(self, form: Json) -> str:
+        self._require_unchanged(form)
         self._client.resume(
             *map(int, form.get("ids") or [form["task"]]),
             at=form.get("at"),
@@ -66,7 +71,7 @@ class Actions:
 
     def cancel(self, form: Json) -> str:
         self._client.cancel(int(form["task"]))
-        return "Its files stay as they are."
+        return "Cancelled. Its files stay as they are."
 
     def start(self, form: Json) -> str:
         started = self._client.start(
@@ -87,7 +92,13 @@ class Actions:
         ordered = [(id, shown[id]) for id in landing_order(self._client.context, shown)]
         count = self._landings.add(
             [
-                Progress(id, each["tree"], each.get("check") or None, each.get("base"))
+                Progress(
+                    id,
+                    each["tree"],
+                    each.get("check") or None,
+                    each.get("base"),
+                    self._latest_of(id),
+                )
                 for id, each in ordered
             ]
         )
@@ -99,8 +110,12 @@ class Actions:
             if offers.stamp(history, history["dispatches"]) != form["stamp"]:
                 raise _out_of_date(f"implementation {form['task']} has moved on")
 
-    def _require_unchanged(self, id: int, tree: str) -> None:
-        if self._client.diff(id)["tree"] != tree:
+    def _latest_of(self, id: int) -> int:
+        return offers.latest_id(self._client.implementation_status(id)["dispatches"])
+
+    def _require_unchanged(self, form: Json) -> None:
+        """An answer or a resume may send the work on to land."""
+        if form.get("tree") and self._client.diff(int(form["task"]))["tree"] != form["tree"]:
             raise _out_of_date("the work has changed since this diff was shown")
 
 

@@ -28,6 +28,8 @@ def add_board(app: Flask, client: Client, landings: Landings) -> None:
         common = {"maps": sorted(named_maps(context)), "default_map": DEFAULT_MAP}
         if not (any(found.values()) or is_filtered):
             return render_template("empty.html", **common)
+        for row in rows:
+            landings.forget_if_moved_on(row["implementation_id"], row["dispatch_id"] or 0)
         headed = sections.sections(rows)
         around = surroundings(context, rows) if rows else None
         ready = {row["implementation_id"] for row in rows if row["action"] in _FOR_A_WORKER}

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from markupsafe import Markup
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexer import Lexer
@@ -95,7 +96,10 @@ def coloured(file: File) -> list[str | None]:
             side = [at for at in hunk if lines[at].kind != other]
             html = _highlighted([lines[at].text for at in side], lexer(stripnl=False))
             for at, line in zip(side, html, strict=False):
-                marked[at] = line
+                if (
+                    Markup(line).striptags().split() == lines[at].text.split()
+                ):  # some lexers drop text
+                    marked[at] = line
     return marked
 
 

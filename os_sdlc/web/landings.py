@@ -19,6 +19,7 @@ class Progress(Observer):
     tree: str  # that the person was shown
     check: str | None
     base: str | None
+    after_dispatch: int  # the task's latest
     news: str = "waiting for the landings before it"
     output: bytes = b""  # the end of its check's
     result: str | None = None
@@ -52,6 +53,13 @@ class Landings:
         for each in new.values():
             self._one_by_one.submit(self._land, each)
         return len(new)
+
+    def forget_if_moved_on(self, id: int, latest_dispatch: int) -> None:
+        """How a landing ended says nothing of work that was done since."""
+        with self._turn:
+            old = self.latest.get(id)
+            if old and old.result and latest_dispatch > old.after_dispatch:
+                self.latest = {each: kept for each, kept in self.latest.items() if each != id}
 
     def close(self) -> None:
         """Finish the landing that is under way, and begin no more."""

@@ -11,9 +11,12 @@ from os_sdlc.model.rows import DispatchRow, Overview, Row
 
 def stamp(task: Overview, dispatches: Iterable[Row | DispatchRow]) -> str:
     """It changes whenever the task moves. A form carries the one that its page showed."""
-    latest = max((each["dispatch_id"] or 0 for each in dispatches), default=0)
     offered = crc32(repr(task["commands"]).encode(errors="replace"))
-    return f"{task['implementation_state']}-{latest}-{offered}"
+    return f"{task['implementation_state']}-{latest_id(dispatches)}-{offered}"
+
+
+def latest_id(dispatches: Iterable[Row | DispatchRow]) -> int:
+    return max((each["dispatch_id"] or 0 for each in dispatches), default=0)
 
 
 class Resumption(NamedTuple):

@@ -15,7 +15,7 @@ from os_sdlc.errors import Problem
 from os_sdlc.model import Json, Worker
 from os_sdlc.model.log_rows import EntryKind, LogEntry
 from os_sdlc.model.rows import DispatchRow, History
-from os_sdlc.web import diffs, journal, layout, trail
+from os_sdlc.web import diffs, journal, layout, offers, trail
 from os_sdlc.web.landings import Landings
 
 # A page that only brings itself up to date keeps the diff that it has.
@@ -29,7 +29,10 @@ def add_task_pages(app: Flask, client: Client, landings: Landings) -> None:
     @app.get("/implementations/<int:id>")
     def task_page(id: int) -> str:
         history, travelled = client.implementation_status(id), journey(context, id)
-        diff, trouble = _diff_of(quiet, history)
+        # In a person's own checkout the changes may be anyone's, so none are shown.
+        diff, trouble = _diff_of(quiet, history) if travelled.worktree_owner else (None, None)
+        is_a_refresh = REFRESH_HEADER in request.headers
+        landings.forget_if_moved_on(id, offers.latest_id(history["dispatches"]))
         latest = list({each["node"]: each for each in history["dispatches"]}.values())
         writers = [
             each["node"] for each in history["dispatches"] if each["node"] in travelled.writers
@@ -41,7 +44,8 @@ def add_task_pages(app: Flask, client: Client, landings: Landings) -> None:
             last_writer=writers[-1] if writers else None,
             diff=diff,
             diff_trouble=trouble,
-            files=diffs.files_of(diff) if diff and REFRESH_HEADER not in request.headers else [],
+            files=diffs.files_of(diff) if diff and not is_a_refresh else [],
+            shown_tree=diff["tree"] if diff and not is_a_refresh else None,
             reviews=[
                 each for each in latest if each["node"] in travelled.reviewers and _has_ended(each)
             ],
@@ -86,8 +90,7 @@ def add_task_pages(app: Flask, client: Client, landings: Landings) -> None:
 
 
 def _diff_of(client: Client, task: History) -> tuple[Diff | None, Problem | None]:
-    """In a person's own checkout the changes may be anyone's, so none are shown."""
-    if not (task["branch"] or task["parent_id"]) or task["directory_planned"]:
+    if task["directory_planned"]:
         return None, None
     try:
         return client.diff(task["implementation_id"]), None

@@ -1,7 +1,7 @@
 // The diff stays as it was shown, until the person asks for a newer one. Colours come as files do.
 
 import { fetchPage } from "./live.js";
-import { remember } from "./memory.js";
+import { recall, remember } from "./memory.js";
 import { drawRemarks } from "./remarks.js";
 
 const shown = () => document.getElementById("diff");
@@ -12,8 +12,8 @@ const nearby = new IntersectionObserver(
 );
 const watched = new WeakSet();
 
-export function shownTree() {
-  return shown()?.dataset.tree ?? "";
+export function shownTree(task) {
+  return shown()?.dataset.tree ?? recall(`read ${task}`) ?? "";
 }
 
 async function fill(lines) {
@@ -44,7 +44,7 @@ async function showNewDiff() {
 export function followDiff() {
   const diff = shown();
   if (!diff) return;
-  const current = document.getElementById("change").dataset.tree;
+  const { tree: current, isLanding } = document.getElementById("change").dataset;
   if (!watched.has(diff)) {
     watched.add(diff);
     document.getElementById("change").dataset.tree = diff.dataset.tree;
@@ -59,6 +59,7 @@ export function followDiff() {
   } else if (current !== diff.dataset.tree && !diff.querySelector(".file")) {
     showNewDiff(); // nothing was shown, so nobody is reading it
   } else {
-    diff.querySelector("#changed").hidden = current === diff.dataset.tree;
+    // A landing merges the base in, which is no change of the work.
+    diff.querySelector("#changed").hidden = current === diff.dataset.tree || isLanding !== undefined;
   }
 }

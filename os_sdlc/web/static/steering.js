@@ -9,8 +9,13 @@ import { withSecret } from "./secret.js";
 
 const SAID_MS = 6000;
 const TYPED = "form[data-action] :is(textarea, input:not([type]))";
+const TAKE_REMARKS = ["answer", "resume", "send_back", "tell"];
 
-const draftKey = (field) => `draft ${field.form.getAttribute("id")} ${field.name}`;
+// A task has one note, which follows it from form to form as it moves on.
+const noteKey = (task) => `draft note ${task}`;
+const draftKey = ({ form, name }) =>
+  name === "note" ? noteKey(form.elements.task.value) : `draft ${form.getAttribute("id")} ${name}`;
+const fieldsFor = (key) => [...document.querySelectorAll(TYPED)].filter((each) => draftKey(each) === key);
 // The same request, sent again after its reply was lost, has the same name, and so acts once.
 const unanswered = new Map();
 let isSending = false;
@@ -31,17 +36,18 @@ function say(lines, { failed }) {
 function fieldsOf(form, action, button) {
   const fields = { ...Object.fromEntries(new FormData(form)), ...JSON.parse(button?.dataset.with ?? "{}") };
   if (action === "land") {
-    const own = { task: fields.task, tree: shownTree(), check: fields.check, base: fields.base };
+    const own = { task: fields.task, tree: shownTree(fields.task), check: fields.check, base: fields.base };
     fields.tasks = fields.task ? [own] : chosenToLand(fields.check);
   }
-  if (action === "answer") fields.tree = shownTree();
-  if ("note" in fields && action !== "cancel") fields.remarks = remarks(fields.task);
+  if (action === "answer" || action === "resume") fields.tree = shownTree(fields.task);
+  if (TAKE_REMARKS.includes(action)) fields.remarks = remarks(fields.task);
   return fields;
 }
 
 function doubtAbout(action, fields, button) {
-  const unsent = action === "land" && fields.tasks.some(({ task }) => remarks(task).length);
-  return unsent ? "You have remarks that were not sent back. Land anyway?" : button?.dataset.confirm;
+  const hasUnsent = ({ task }) => remarks(task).length || recall(noteKey(task))?.trim();
+  const unsent = action === "land" && fields.tasks.some(hasUnsent);
+  return unsent ? "You have a note or remarks that were not sent back. Land anyway?" : button?.dataset.confirm;
 }
 
 async function post(action, fields) {
@@ -62,15 +68,21 @@ async function send(form, button) {
   const fields = fieldsOf(form, action, button);
   const doubt = doubtAbout(action, fields, button);
   if (doubt && !confirm(doubt)) return;
-  const drafts = [...form.querySelectorAll(TYPED)].map(draftKey);
+  const drafts = action === "cancel" ? [] : [...form.querySelectorAll(TYPED)].map(draftKey);
   const lost = { message: "the server did not answer", remedy: "send it again; it acts only once" };
-  const reply = await post(action, fields).catch(() => ({ error: lost }));
+  const ask = (more) => post(action, { ...fields, ...more }).catch(() => ({ error: lost }));
+  let reply = await ask();
+  if (reply.error?.code === "remarks_unread") {
+    if (!confirm(`${reply.error.message} Answer anyway?`)) return;
+    reply = await ask({ anyway: true });
+  }
   if (reply.error) {
     const { code, message, remedy } = reply.error;
     say(code === "usage" ? [message] : [message, `fix: ${remedy}`], { failed: true });
   } else {
     say([reply.message, ...reply.warnings], { failed: false });
     drafts.forEach(forget);
+    for (const field of drafts.flatMap(fieldsFor)) field.value = "";
     form.reset();
     if (fields.remarks) clearRemarks(fields.task);
     if (action === "land") landingsAsked();
@@ -95,7 +107,9 @@ export function steer() {
     });
   });
   document.addEventListener("input", ({ target }) => {
-    if (target.matches(TYPED)) remember(draftKey(target), target.value);
+    if (!target.matches(TYPED)) return;
+    remember(draftKey(target), target.value);
+    for (const twin of fieldsFor(draftKey(target))) if (twin !== target) twin.value = target.value;
   });
   document.getElementById("said").addEventListener("click", ({ currentTarget }) => {
     if (getSelection().isCollapsed) currentTarget.replaceChildren();
