@@ -9,10 +9,13 @@ from types import SimpleNamespace
 import pytest
 
 from os_sdlc.hosts.acp import errors
+from os_sdlc.hosts.acp.diary import Diary
+from os_sdlc.hosts.acp.follower import Follower
 from os_sdlc.hosts.acp.opening import Wishes
 from os_sdlc.hosts.acp.policy import Policy
 from os_sdlc.hosts.acp.profile import Profile
 from os_sdlc.hosts.acp.session import OPENING_SECONDS, AcpSession
+from os_sdlc.hosts.copilot.host import Copilot
 from os_sdlc.hosts.grants import Grants
 from os_sdlc.hosts.opencode.asking import asking
 from os_sdlc.model import MIB
@@ -62,6 +65,8 @@ def test_noise_loses_no_message(project, noise):
         ("print('{\"jsonrpc\": ', end=''); sys.exit()", "exited before its turn", None),
         ("answer['result']['stopReason'] = 'max_turn_requests'", "max_turn_requests", None),
         ("answer['error'] = {'code': -32000, 'message': 'Who?'}", "Who?", "logged_out"),
+        ("send(id=None, error={'code': 401, 'message': 'What?'})", "What?", "logged_out"),
+        ("answer['error'] = {'code': -32603, 'message': 'ENOSPC: full'}", "ENOSPC", None),
         ("answer['error'] = {'code': 429, 'message': 'Later.'}", "Later.", "usage_limit"),
     ],
 )
@@ -80,6 +85,34 @@ def test_what_an_agent_says_of_limits_gives_no_cause(project):
 def test_a_verdict_line_that_more_work_followed_does_not_count(project):
     dispatch = run(project, f"{DONE}; may_run('make test')", "--allow", "make test")
     assert (dispatch["reason"], dispatch["late_verdict"]) == (UNSETTLED, "done")
+
+
+@pytest.mark.parametrize(("status", "verdict"), [("pending", "error"), ("completed", "done")])
+def test_a_call_that_ends_after_the_verdict_is_more_work(project, status, verdict):
+    before = f"update('tool_call', toolCallId='a', status='{status}')"
+    after = "update('tool_call_update', toolCallId='a', status='failed')"
+    assert run(project, f"{before}; {DONE}; {after}")["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("chunks", "error"),
+    [
+        (["Let me look.", "Error: 429"], "Error: 429"),
+        (["Error: 429", "Info: bye"], "Error: 429"),
+        (["I saw ", "Error: 429", ", and mended it."], ""),
+    ],
+)
+def test_a_hosts_error_counts_only_as_the_last_word(chunks, error):
+    follower = Follower(Copilot.profile, Diary(lambda *_: None))
+    for text in chunks:
+        follower.take({"sessionUpdate": "agent_message_chunk", "content": {"text": text}})
+    assert follower.last_error == error
+
+
+def test_a_call_that_never_asked_is_seen_to_run():
+    follower = Follower(Profile(), Diary(lambda *_: None))
+    follower.take({"sessionUpdate": "tool_call", "toolCallId": "a", "status": "in_progress"})
+    assert [follower.others_are_running({"toolCallId": id}) for id in "ab"] == [False, True]
 
 
 def test_after_a_refusal_it_is_prompted_again_five_times(project):
@@ -211,4 +244,10 @@ def test_opencode_is_made_to_ask_and_keeps_each_denial_last():
     assert added == {
         "bash**": [("*", "deny"), ("git *", "ask"), ("git push *", "deny")],
         "edit**": [("*", "deny")],
+        "read**": [
+            ("*.env", "deny"),
+            ("*.env.*", "deny"),
+            ("*.env.example", "allow"),
+            ("*", "deny"),
+        ],
     }

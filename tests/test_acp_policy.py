@@ -18,9 +18,11 @@ def policy(tmp_path):
     (work / "out").symlink_to(tmp_path)
     (work / "innocent").symlink_to(".claude")
     (work / ".gemini").symlink_to("shared")
-    grants = Grants(rules_in(["make test", "pytest -q *", "tail *"]))
+    grants = Grants(rules_in(["os-sdlc gate -- lint", "make test", "pytest -q *", "tail *"]))
     protected = [".git", *settings_paths()]
-    return Policy(str(work), f"{work}/{HANDOFF}", f"{work}/../../logs", protected, True, grants)
+    return Policy(
+        str(work), f"{work}/{HANDOFF}", f"{work}/../../logs", protected, True, grants, "/l.db"
+    )
 
 
 def allows(policy, kind="execute", **given):
@@ -36,6 +38,8 @@ def allows(policy, kind="execute", **given):
         *("cd src && make test", "os-sdlc gate -- make test", "os-sdlc gate --wait 3"),
         *("os-sdlc subagent-start 7", "os-sdlc brief 7 --full", "os-sdlc handoff 3"),
         "os-sdlc subagent-stop 7 --verdict done <<'END'\n$(rm x) > y; `z`\nEND",
+        *("os-sdlc gate --wait 3 --db /l.db", "os-sdlc brief 7 --db /l.db --full"),
+        "os-sdlc gate -- lint",
         f"os-sdlc subagent_stop 7 --file={HANDOFF}",
     ],
 )
@@ -55,6 +59,7 @@ def test_commands_that_are_allowed(policy, line):
         *("cd .. && make test", "cd out && make test", "cd && make test", "cd / ; make test"),
         *("os-sdlc gate -- rm x", "os-sdlc gate --dispatch 8", "os-sdlc gate --wait -- rm x"),
         *("os-sdlc answer 8 yes", "os-sdlc land 1", "./os-sdlc brief 7", "os-sdlc brief 7 --db=x"),
+        *("cd .os-sdlc/worktrees/2 && make test", "os-sdlc brief 7 --db /l.db --db x", "lint"),
         "os-sdlc subagent-stop 7 --file /etc/hostname",
         "os-sdlc subagent-stop 7 <<END\n$(rm x)\nEND",
         "os-sdlc subagent-stop 7 <<'END'\nx\nEND\nrm x\nEND",
@@ -89,6 +94,20 @@ def test_edits_that_are_refused(policy, path):
 
 def test_every_file_of_a_patch_counts(policy):
     assert not allows(policy, "edit", files=[{"filePath": "a.py", "movePath": "../a.py"}])
+    assert not allows(policy, "move", path="a.py", destination="../a.py")
+    assert not allows(policy, "read", paths=["a.py", "../a.py"])
+    assert not allows(policy, "think", path="../a.py")
+
+
+def test_a_command_runs_only_among_the_tasks_files(policy):
+    folders = (policy.directory, "src", "..", ".git")
+    allowed = [allows(policy, command="make test", dir_path=each) for each in folders]
+    assert allowed == [True, True, False, False]
+
+
+def test_an_edit_is_judged_as_one_whatever_its_request_is_called(policy):
+    paths = (".git/config",)
+    assert policy.objection_to(Call("other", paths=paths), Call("edit", paths=paths))
 
 
 def test_reads_and_other_tools(policy):

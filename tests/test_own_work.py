@@ -2,6 +2,8 @@
 
 import pytest
 
+from os_sdlc.cli.declaring import command_named
+from os_sdlc.hosts import hook_format
 from tests.support.commands import DONE, held
 from tests.support.maps import SIMPLE
 from tests.support.programs import eventually
@@ -105,7 +107,16 @@ def test_a_persons_own_session_is_theirs_again_after_a_step(project, monkeypatch
     assert project.ok("answer", 2, "merge")["accepted"]
 
 
-@pytest.mark.parametrize("command", [*OVERREACH, "answer --note 9 2 merge", "resume 7 1"])
+def test_hooks_know_each_flag_of_the_commands_whose_ids_they_read():
+    names = (*hook_format._ON_A_DISPATCH, *hook_format._ON_IMPLEMENTATIONS, "tell", "start", "gate")
+    parameters = [each for name in names for each in command_named(name).parameters]
+    flags = {each.written for each in parameters if each.is_option and not each.metavar}
+    assert flags <= set(hook_format._FLAGS)
+
+
+@pytest.mark.parametrize(
+    "command", [*OVERREACH, "answer --note 9 2 merge", "resume 7 1", "gate -- os-sdlc land 1"]
+)
 def test_a_claude_code_subagent_is_refused_by_its_hook(project, session, command):
     session.launch(project.begin(THEN_ASKS), "a1")
     project.stop(1)

@@ -25,7 +25,7 @@ from os_sdlc.model import Json
 # Every other option takes a value.
 _FLAGS = (
     *("--json", "--force", "--worktree", "--wait", "--all", "--no-wait", "--dry-run"),
-    *("--watch", "--wait-for-limit"),
+    *("--watch", "--wait-for-limit", "--allow-all"),
 )
 _ON_A_DISPATCH = ("answer", "extend")
 _ON_IMPLEMENTATIONS = ("resume", "cancel", "release", "run", "land", "pause", "unpause")

@@ -11,7 +11,7 @@ _OPTIONS = ("task", "dispatch")
 
 
 def as_command(payload: Payload) -> str:
-    """Only the ids are kept: they say whose work it touches. Nothing, for any other tool."""
+    """Only what says whose work it touches is kept. Nothing, for any other tool."""
     if not (tool := re.fullmatch(_OUR_TOOL, payload.text("tool_name"))):
         return ""
     given, words = payload.part("tool_input").fields, ["os-sdlc", tool[1]]
@@ -19,4 +19,6 @@ def as_command(payload: Payload) -> str:
         ids = re.findall(r"(?<![.\d])\d+", str(given.get(name, "")))
         if ids and tool[1] != "start":  # there, `task` is a text
             words += [f"--{name}", ids[0]] if name in _OPTIONS else ids
+    if tool[1] == "gate" and isinstance(command := given.get("words"), list):
+        words += ["--", *map(str, command)]
     return shlex.join(words)

@@ -30,6 +30,8 @@ def invocations(command: str) -> list[list[str]]:
             elif name in _PROGRAMS and _names_a_command(words[index + 1 :]):
                 verb, *arguments = _without_db(words[index + 1 :])
                 found.append([verb.replace("_", "-"), *arguments])
+                if verb == "gate" and "--" in arguments:
+                    found += invocations(shlex.join(arguments[arguments.index("--") + 1 :]))
                 break
     return found
 

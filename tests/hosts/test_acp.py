@@ -104,17 +104,29 @@ def test_one_map_runs_on_four_hosts_at_once_and_its_reviewers_change_nothing(pro
 
 def test_what_a_person_denies_in_opencode_stays_denied(project, stage):
     path = Path.home() / OPENCODE_SETTINGS
-    rules = {"permission": {"bash": {"touch denied": "deny"}}}
+    rules = {"permission": {"bash": {"touch denied": "deny"}, "edit": {"*.sql": "ask"}}}
     path.write_text(json.dumps(json.loads(path.read_text()) | rules))
     project.start(one_step())
 
     def agent(host, id, brief):
         yield shell(host, "touch denied")
+        yield write(host, project.root / "asked.sql", "x")
         yield shell(host, "touch allowed")
         yield Say("Did it.\nverdict: done")
 
     assert run(stage, agent, "opencode", "--allow-all").status == 0
     assert project.git("status", "--porcelain") == "?? allowed"
+
+
+def test_opencodes_own_planning_agent_still_cant_edit(project, stage):
+    project.start(one_step("agent: plan"))
+
+    def agent(host, id, brief):
+        yield write(host, project.root / "planned", "x")
+        yield Say("Did it.\nverdict: done")
+
+    assert run(stage, agent, "opencode").status == 0
+    assert project.git("status", "--porcelain") == ""
 
 
 @pytest.mark.parametrize("host", ["gemini", "copilot"])  # the others wait by themselves, silently

@@ -12,7 +12,10 @@ from os_sdlc.model import Json
 EXECUTE = "execute"
 READING = ("read", "search")
 EDITING = ("edit", "delete", "move")
-_NAMES_A_PATH = re.compile(r"((file|move|absolute|dir|old|new|target)_?)?path|filename", re.I)
+_NAMES_A_PATH = re.compile(
+    r"((file|move|absolute|dir|old|new|target)_?)?paths?|filename|destination", re.I
+)
+_NAMES_A_FOLDER = ("dir_path", "directory", "workdir", "cwd")
 
 
 class Call(NamedTuple):
@@ -20,6 +23,7 @@ class Call(NamedTuple):
     title: str = ""
     command: str = ""
     paths: tuple[str, ...] = ()
+    folder: str = ""  # in which a command is to run
 
     def updated(self, news: "Call") -> "Call":
         return Call._make(new or old for new, old in zip(news, self, strict=True))
@@ -40,7 +44,8 @@ def call_in(told: Json, profile: Profile) -> Call:
     if kind == EXECUTE and profile.title_is_the_command:
         command = title
     paths = dict.fromkeys(_paths_in([told.get("locations"), told.get("content"), given]))
-    return Call(kind, title, command if isinstance(command, str) else "", tuple(paths))
+    folder = next(filter(None, (text_at(part(told, "rawInput"), e) for e in _NAMES_A_FOLDER)), "")
+    return Call(kind, title, command if isinstance(command, str) else "", tuple(paths), folder)
 
 
 def _paths_in(value: Any, depth: int = 6) -> Iterator[str]:
@@ -50,8 +55,9 @@ def _paths_in(value: Any, depth: int = 6) -> Iterator[str]:
             yield from _paths_in(each, depth - 1)
     elif isinstance(value, dict) and depth:
         for key, each in value.items():
-            if isinstance(each, str) and each and _NAMES_A_PATH.fullmatch(key):
-                yield each
+            if _NAMES_A_PATH.fullmatch(key):
+                named = each if isinstance(each, list) else [each]
+                yield from (path for path in named if isinstance(path, str) and path)
             yield from _paths_in(each, depth - 1)
 
 

@@ -12,6 +12,7 @@ from os_sdlc.text import one_line
 
 _LOGIN_NEEDED = -32000
 _RETRY = r"(?:retry|reset|try again) (?:after|in) ((?:[\d.]{1,9} ?[hms][a-z]*,? ?)+)"
+_OF_ITS_OWN_FILES = r"\b(ENOSPC|EACCES|EPERM|EROFS|ENOENT|EMFILE)\b"
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 
 
@@ -28,6 +29,8 @@ def diagnosis_of(error: Json, now: datetime) -> Diagnosis:
     if error.get("code") == _LOGIN_NEEDED:
         return causes.LOGGED_OUT
     code, words = error.get("code"), f"{words_of(error)} {json.dumps(error.get('data'))[:2000]}"
+    if re.search(_OF_ITS_OWN_FILES, words):
+        return causes.UNEXPLAINED
     status = code if isinstance(code, int) and code > 0 else None
     diagnosis = causes.by_status(status, words)
     if wait := re.search(_RETRY, words, re.IGNORECASE):

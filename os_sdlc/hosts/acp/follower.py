@@ -1,5 +1,6 @@
 """Following what an agent says and does while it has a prompt."""
 
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -32,11 +33,12 @@ class Follower:
         self._words = bytearray()  # of the message that is coming in
         self._message_id: object = None
         self._calls: dict[str, _Open] = {}
+        self._ended: deque[str] = deque(maxlen=_MOST_OPEN_CALLS)
         self._cost: float | None = None
         self._tokens: tuple[int, int] | None = (0, 0)
         self.spoke_last = False  # whether a message came after the turn's last call
-        self.refusal: str | None = None  # set while it has done nothing since
-        self.last_notice = ""  # likewise
+        self.refusal: str | None = None  # the latest, if it has said nothing since
+        self.last_error = ""  # the host's, if neither words nor a call have come since
 
     def report(self) -> Report:
         return self._report.after_saying(self._words.decode(errors="replace"), conclusive=False)
@@ -47,7 +49,8 @@ class Follower:
 
     def begin_turn(self) -> None:
         self._calls.clear()
-        self.spoke_last, self.refusal, self.last_notice = False, None, ""
+        self._ended.clear()
+        self.spoke_last, self.refusal, self.last_error = False, None, ""
 
     def end_turn(self, result: Json) -> None:
         self.end_message()
@@ -88,6 +91,7 @@ class Follower:
         asked, known = self.asked(told)
         entry = self._opened(told)
         call = asked.updated(known._replace(title=""))
+        self._note_work()
         self._log_start(entry, call)
         entry.is_running, entry.was_refused = not objection, bool(objection)
         self._keep(entry, call)
@@ -104,7 +108,6 @@ class Follower:
         text = text_at(part(update, "content"), "text")
         if self._is_a_notice(text):
             self._diary.add(EntryKind.NOTICE, text)
-            self.last_notice = text[:2000]
         elif text:
             if update.get("messageId") != self._message_id:
                 self.end_message()
@@ -113,7 +116,11 @@ class Follower:
             if len(self._words) > MAX_TEXT_BYTES:  # its end has the verdict
                 self._words[MAX_TEXT_BYTES // 2 : -MAX_TEXT_BYTES // 4] = _GAP
             if text.strip():
-                self.spoke_last, self.refusal, self.last_notice = True, None, ""
+                self.spoke_last, self.refusal, self.last_error = True, None, ""
+        # The host's error may also break into a message.
+        prefix = self._profile.error_prefix
+        if prefix and text.startswith(prefix) and "verdict" not in text.lower():
+            self.last_error = text[:2000]
 
     def _is_a_notice(self, text: str) -> bool:
         """Only its first word tells the host's text from the model's, so go by its place too."""
@@ -121,28 +128,38 @@ class Follower:
         return stands_alone and text.startswith(self._profile.notice_prefixes)
 
     def _take_call(self, update: Json) -> None:
+        is_an_update = update["sessionUpdate"] == "tool_call_update"
+        if is_an_update and _id_of(update) in self._ended and _id_of(update) not in self._calls:
+            return
         entry = self._opened(update)
+        entry.is_running |= update.get("status") == "in_progress" and not entry.was_refused
         call = entry.call.updated(call_in(update, self._profile))
         if update.get("status") not in ("completed", "failed"):
             self._keep(entry, call)
             return
         del self._calls[_id_of(update)]
+        self._ended.append(_id_of(update))
         if not entry.was_refused:
+            self._note_work()
             call = call.updated(entry.call)  # a result's title may be anything
             self._log_start(entry, call)
             self._diary.ended(call, update)
 
     def _opened(self, told: Json) -> _Open:
         if (id := _id_of(told)) not in self._calls:
-            self.end_message()
-            self.spoke_last, self.last_notice = False, ""
+            self._note_work()
             if len(self._calls) >= _MOST_OPEN_CALLS:
                 del self._calls[next(iter(self._calls))]
             self._calls[id] = _Open()
         return self._calls[id]
 
+    def _note_work(self) -> None:
+        """What it said before this is no last word."""
+        self.end_message()
+        self.spoke_last, self.last_error = False, ""
+
     def _keep(self, entry: _Open, call: Call) -> None:
-        is_small = sum(map(len, (*call[:3], *call.paths))) <= _LONGEST_KEPT
+        is_small = sum(map(len, (*call[:3], call.folder, *call.paths))) <= _LONGEST_KEPT
         entry.call = call if is_small else Call(call.kind[:20], call.title[:200])
 
     def _log_start(self, entry: _Open, call: Call) -> None:

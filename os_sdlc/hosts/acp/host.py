@@ -55,6 +55,7 @@ class AcpHost(Host):
             [".git", *settings_paths()],
             role.edits if role else True,
             launch.grants,
+            str(location),
         )
         # The protocol has no system prompt. A session that goes on has had the role already.
         character = role.instructions if role and not launch.session_id else ""

@@ -20,19 +20,23 @@ class Policy(NamedTuple):
     protected: Sequence[str]
     edits: bool  # a planner or a reviewer does not
     grants: Grants
+    ledger: str = ""  # as `--db` names it in the commands that the agent is given
 
     def objection_to(self, asked: Call, known: Call) -> str | None:
         """`asked` is what the request says, and `known` what was told of the call before."""
         call = known.updated(asked)
-        if self.grants.everything or call.kind == "think":
+        if self.grants.everything or (call.kind == "think" and not call.paths):
             return None
         if call.kind == EXECUTE:
+            if call.folder and not self._may_work_in(call.folder):
+                return "it would run outside the task's files"
             return self._to_command(call.command)
         if call.kind in EDITING:
             return self._to_edit((*asked.paths, *known.paths))
         # Some agents first ask to reach a place outside the directory, and then to do the thing.
         if call.kind in READING or (asked.paths and known.kind in (*READING, *EDITING, EXECUTE)):
-            return self._to_read(call.paths)
+            is_an_edit = known.kind in EDITING and known.paths
+            return self._to_read(call.paths) or (self._to_edit(known.paths) if is_an_edit else None)
         return "only commands, reads and edits are allowed"
 
     def in_words(self) -> str:
@@ -63,14 +67,17 @@ class Policy(NamedTuple):
             return _NOT_PLAIN
         if self._is_for_the_brief(words) or self._stays_inside(words):
             return None
-        if words[:3] == THROUGH_A_GATE:
-            words = words[3:]
-        if any(rule.allows(words) for rule in self.grants.rules):
+        gated = words[3:] if words[:3] == THROUGH_A_GATE else words
+        if any(rule.allows(words) or rule.allows(gated) for rule in self.grants.rules):
             return None
-        return f"no --allow names {' '.join(words[:3])}"
+        return f"no --allow names {' '.join(gated[:3])}"
 
     def _is_for_the_brief(self, words: list[str]) -> bool:
         verb, arguments = _verb_of(words), words[2:]
+        for at, pair in enumerate(pairwise(arguments)):
+            if pair == ("--db", self.ledger):
+                arguments = arguments[:at] + arguments[at + 2 :]
+                break
         if verb == "gate":
             return arguments[:1] == ["--wait"] and all(map(str.isdecimal, arguments[1:]))
         arguments = [
@@ -85,7 +92,12 @@ class Policy(NamedTuple):
         """A shell may keep its folder from one command to the next, so `..` could lead anywhere."""
         if len(words) != 2 or words[0] != "cd" or words[1].startswith("-") or ".." in words[1]:
             return False
-        return _below(self.directory, self._real(words[1])) is not None
+        return self._may_work_in(words[1])
+
+    def _may_work_in(self, folder: str) -> bool:
+        """Other tasks' worktrees are below the main checkout too."""
+        inside = _below(self.directory, self._real(folder))
+        return inside is not None and not is_among(inside, self.protected)
 
     def _to_edit(self, paths: Sequence[str]) -> str | None:
         if not paths:

@@ -134,8 +134,7 @@ class AcpSession(Conversation):
     def _error_in(self, answer: Json) -> Json | None:
         if "error" in answer:
             return part(answer, "error")
-        prefix, notice = self._profile.error_prefix, self._follower.last_notice
-        return {"message": notice} if prefix and notice.startswith(prefix) else None
+        return {"message": said} if (said := self._follower.last_error) else None
 
     def _go_on_or_end(self) -> None:
         follower, refusal = self._follower, self._follower.refusal

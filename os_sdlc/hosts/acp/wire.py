@@ -50,6 +50,8 @@ class Wire:
                 yield message
             elif isinstance(id := message.get("id"), int) and id in self._awaited:
                 self._awaited.pop(id)(message)
+            elif id is None and "error" in message and self._awaited:  # it could not read ours
+                self._awaited.popitem()[1](message)
         if len(self._line) > LONGEST_LINE:
             self.drop_unfinished()
         self._line += start

@@ -10,26 +10,50 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
 Rules = dict[str, Any]
 
+# OpenCode's own rules, which `debug config` leaves out.
+_ASKS_TO_READ = {"*.env": "ask", "*.env.*": "ask", "*.env.example": "allow"}
+_AGENTS_THAT_ONLY_READ = ("plan", "explore")
+
 
 def asking(theirs: Rules) -> Rules:
     """Rules to go after theirs: ask, and then again what they say of that tool."""
-    added: Rules = {}
-    for tool in ("bash", "edit"):
-        rules = {"*": "ask"}
-        for name in (name for name in theirs if fnmatchcase(tool, name)):
-            given = theirs[name] if isinstance(theirs[name], dict) else {"*": theirs[name]}
-            for pattern, action in given.items():
-                rules.pop(pattern, None)  # so that it goes last
-                rules[pattern] = "ask" if action == "allow" else action
-        # A name that is new is put last, where the tool's own name would keep its place.
-        added[f"{tool}**"] = rules
-    return added
+    bash = _then_theirs("bash", {"*": "ask"}, theirs)
+    edit = _nobody_is_asked(_then_theirs("edit", {"*": "ask"}, theirs))
+    read = _nobody_is_asked(_then_theirs("read", _ASKS_TO_READ, theirs))
+    # New names, since a name that exists keeps its place, and only the last match counts.
+    return {"bash**": _asking_first(bash), "edit**": _asking_first(edit), "read**": read}
+
+
+def _then_theirs(tool: str, first: Rules, theirs: Rules) -> Rules:
+    rules = dict(first)
+    for name in (name for name in theirs if fnmatchcase(tool, name)):
+        given = theirs[name] if isinstance(theirs[name], dict) else {"*": theirs[name]}
+        for pattern, action in given.items():
+            rules.pop(pattern, None)  # so that it goes last
+            rules[pattern] = action
+    return rules
+
+
+def _nobody_is_asked(rules: Rules) -> Rules:
+    """A file that a person wants to be asked about is denied: the runner would grant it."""
+    return {each: "deny" if to == "ask" and each != "*" else to for each, to in rules.items()}
+
+
+def _asking_first(rules: Rules) -> Rules:
+    return {each: "ask" if to == "allow" else to for each, to in rules.items()}
+
+
+def _with_our_settings(config: Rules) -> Rules:
+    config.setdefault("experimental", {}).setdefault("continue_loop_on_deny", True)
+    for name in _AGENTS_THAT_ONLY_READ:  # our "ask" comes after their built-in "deny"
+        agent = config.setdefault("agent", {}).setdefault(name, {})
+        agent.setdefault("permission", {})["edit**"] = "deny"
+    return config
 
 
 def main(argv: list[str]) -> None:
@@ -42,10 +66,11 @@ def main(argv: list[str]) -> None:
         sys.exit("`opencode debug config` failed, so your permission rules can't be read")
     theirs = theirs if isinstance(theirs, dict) else {"*": theirs}
     os.environ["OPENCODE_PERMISSION"] = json.dumps({**theirs, **asking(theirs)})
-    with suppress(ValueError):  # it may have comments; then we prompt again after each refusal
+    try:
         config = json.loads(os.environ.get("OPENCODE_CONFIG_CONTENT") or "{}")
-        config.setdefault("experimental", {}).setdefault("continue_loop_on_deny", True)
-        os.environ["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
+    except ValueError:
+        sys.exit("OPENCODE_CONFIG_CONTENT must be plain JSON, with no comments")
+    os.environ["OPENCODE_CONFIG_CONTENT"] = json.dumps(_with_our_settings(config))
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     os.execvp(argv[0], argv)
 
