@@ -18,6 +18,8 @@ nodes:
       set -e
       git remote get-url ${remote}
       gh auth status
+      gh pr checks --help | grep -q -e --json || { echo "This gh is too old. Update it."; exit 1; }
+      [ -n "$OS_SDLC_BASE" ] || { echo "The task has no base branch. Give --base."; exit 1; }
     slot: false
     edges: {pass: build, fail: failed}
 
@@ -38,6 +40,7 @@ nodes:
       url=$(gh pr list --head "$OS_SDLC_BRANCH" --state open --json url --jq '.[].url')
       if [ -z "$url" ]; then
         title=$(printf '%s\n' "$OS_SDLC_TASK" | grep -m 1 '[^[:space:]]')
+        [ "$(printf %s "$title" | wc -m)" -le 256 ] || title=$OS_SDLC_BRANCH # GitHub's limit
         url=$(gh pr create --base="$OS_SDLC_BASE" --title="$title" --body="$OS_SDLC_TASK")
       fi
       echo "$url"

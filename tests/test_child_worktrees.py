@@ -81,11 +81,17 @@ def test_grandchildren_land_on_the_nearest_branch(project, shop):
     assert ((shop.worktree(1) / "deep").exists(), "deep" in shop.files()) == (True, False)
 
 
-def test_the_parent_is_prepared_again_for_what_its_children_landed(project, shop):
-    start_parent(project, APART, "--prepare", "cp notes.txt installed", child=LANDING)
+@pytest.mark.parametrize("asks", [False, True])
+def test_the_parent_is_prepared_again_for_what_its_children_landed(project, shop, asks):
+    map = APART.replace("pass: review", "pass: ask") + "      ask: {ask: Go, edges: {go: review}}"
+    start_parent(
+        project, map if asks else APART, "--prepare", "cp notes.txt installed", child=LANDING
+    )
     shop.gate(1)
     split(project, "One"), project.steps(1)
     ship(shop, 2, {"notes.txt": "newer"})
+    if asks:
+        project.ok("answer", "--task", 1, "go")
     assert shop.gate(1)["node"] == "prepare"
     assert (shop.worktree(1) / "installed").read_text() == "newer"
     assert [step["node"] for step in project.steps(1)] == ["review"]

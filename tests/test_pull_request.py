@@ -8,7 +8,8 @@ import pytest
 
 from os_sdlc.mapfile.library import BUNDLED
 from tests.support import gh
-from tests.support.programs import require
+from tests.support.programs import is_running, pid_in, require
+from tests.support.project import finish
 
 TASK = "--draft $(touch owned) `id`\n\nAdd CSV export."
 AGENT = """
@@ -106,3 +107,26 @@ def test_a_commit_node_never_commits_in_a_persons_checkout(project):
     project.write("mine", "")
     assert project.call("run").status == 1
     assert project.git("status", "--porcelain") == "?? mine"
+
+
+def test_a_hook_that_hangs_is_ended_with_the_commit_node(project):
+    pid = project.root.parent / "pid"
+    project.write(".git/hooks/pre-commit", f"#!/bin/sh\necho $$ > {pid}; exec sleep 999").chmod(
+        0o755
+    )
+    nodes = "a: {run: touch new, edges: {pass: b}}, b: {commit: true, edges: {pass: complete}}"
+    project.start(f"nodes: {{{nodes}}}")
+    running = project.spawn("run")
+    hook = pid_in(pid)
+    project.ok("cancel", 1)
+    finish(running)
+    assert not is_running(hook)
+
+
+def test_a_child_in_its_parents_worktree_is_told_the_branch_and_base(project):
+    inner = "nodes: {a: {run: echo $OS_SDLC_BRANCH on $OS_SDLC_BASE, edges: {pass: complete}}}"
+    project.write(".os-sdlc/maps/inner.yaml", inner)
+    project.start("nodes: {a: {map: inner, edges: {pass: complete}}}", "--worktree")
+    assert project.call("run").status == 0
+    said = project.history(2)["dispatches"][0]["content"]
+    assert f"{project.history(1)['branch']} on main" in said

@@ -199,3 +199,16 @@ def test_an_id_is_never_a_pattern(tmp_path):
     assert codex.find(Binding(1, agent_id=THREAD), str(tmp_path), 0)
     assert codex.find(Binding(1, agent_id="*"), str(tmp_path), 0) is None
     assert claude.find(Binding(1, agent_id="*"), str(tmp_path), 0) is None
+
+
+@pytest.mark.parametrize("key", ["idle_minutes", "deadline_minutes"])
+def test_an_agents_command_fails_no_agent_whose_transcript_it_did_not_read(project, tmp_path, key):
+    for id in range(1, 19):
+        map = f"nodes: {{a: {{{key}: {5 if id == 17 else 600}, edges: {{done: complete}}}}}}"
+        path = t.append(tmp_path / f"{id}.jsonl", t.prompt(project.begin(map)))
+        project.ok("subagent-start", id, "--transcript", path)
+    t.append(tmp_path / "17.jsonl", t.assistant("Did it.\nverdict: done"))
+    project.advance(minutes=6)
+    project.ok("subagent-start", project.begin())
+    assert project.ending(17) == "done"
+    assert project.error("subagent-stop", 10**20, "--content", "x")["code"] == "unknown_dispatch"

@@ -64,6 +64,7 @@ class CommandJob:
         require_here(tx, implementation)
         dispatch = claims.claim(tx, dispatch, [], Source.RUNNER, now)
         self.implementation, self.map = implementation, maps.of(tx, implementation)
+        self._placed = families.as_placed(tx, implementation.id)
         self.node = self.map.nodes[dispatch.node]
         self.source = source
         self._kind = kind_of(self.node)
@@ -144,7 +145,7 @@ class CommandJob:
             if trouble := trouble_with_place(self.implementation, self.ledger.location):
                 return not_started(self.dispatch, trouble)
             self._tested = git.inspect(self.gate.command.directory)
-            worktree = self._worktree() if makes_byproducts else None
+            worktree = self._placed.worktree if makes_byproducts and self._placed.branch else None
             with byproducts.noting(worktree) if worktree else nullcontext():
                 # A signal is passed on to the command, which may take its time over it.
                 self._result = self.gate.run(
@@ -156,14 +157,8 @@ class CommandJob:
         status = None if self.gate.signalled else self._result.status
         return outcome_of_status(status, self._report(self._result, self._tested))
 
-    def _worktree(self) -> str | None:
-        """The one of ours that the task works in: its own, or a parent's."""
-        with self.ledger.reading() as tx:
-            owner = families.worktree_owner(tx, self.implementation)
-        return owner.worktree if owner else None
-
     def _command(self, script: str) -> Command:
-        environment = environment_for(self.implementation, self.dispatch)
+        environment = environment_for(self._placed, self.dispatch)
         return Command(["/bin/sh", "-c", script], self.implementation.directory, environment)
 
     def _wait_for_slot(self, script: str) -> bool:
@@ -226,7 +221,8 @@ def outcome_of_status(status: int | None, report: str) -> Outcome:
     if status is None:
         return failure(Reason.COMMAND_ERROR, "its gate was interrupted", report)
     if status in (126, 127):
-        return failure(Reason.COMMAND_ERROR, f"the command could not start (exit {status})", report)
+        what = "could not start, or gave up" if status == 126 else "could not start"
+        return failure(Reason.COMMAND_ERROR, f"the command {what} (exit {status})", report)
     if status in _FROM_OUTSIDE:
         detail = f"the command was killed by {_FROM_OUTSIDE[status].name}"
         return failure(Reason.COMMAND_ERROR, detail, report)

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from os_sdlc.ledger import dispatches
-from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.connection import MAX_ID, Transaction
 from os_sdlc.model import Dispatch
 
 
@@ -28,7 +28,7 @@ class Binding(NamedTuple):
     relayed: bool = False
 
 
-_A_FEW = 16
+_OLDEST_READ = 16
 _COLUMNS = ", ".join(f"bindings.{name}" for name in Binding._fields)
 
 
@@ -76,16 +76,16 @@ def watched_here(tx: Transaction) -> list[tuple[Binding, Dispatch]]:
     return _watched(tx, "")
 
 
-def watched_for(tx: Transaction, dispatch_id: int, now: datetime) -> list[tuple[Binding, Dispatch]]:
-    """The oldest few; and each that bears on this dispatch's task, or that the reaper may fail."""
-    oldest = _watched(tx, f"ORDER BY dispatch_id LIMIT {_A_FEW}")
-    if len(oldest) < _A_FEW:
+def watched_for(tx: Transaction, dispatch_id: int) -> list[tuple[Binding, Dispatch]]:
+    """The oldest few of those, and all of this dispatch's task."""
+    oldest = _watched(tx, f"ORDER BY dispatch_id LIMIT {_OLDEST_READ}")
+    if len(oldest) < _OLDEST_READ:
         return oldest
     condition = """
-        AND dispatch_id > :last AND (deadline_at < :now
-            OR implementation_id = (SELECT implementation_id FROM dispatches WHERE id = :id))
+        AND dispatch_id > :last
+        AND implementation_id = (SELECT implementation_id FROM dispatches WHERE id = :id)
     """
-    return oldest + _watched(tx, condition, last=oldest[-1][1].id, id=dispatch_id, now=now)
+    return oldest + _watched(tx, condition, last=oldest[-1][1].id, id=min(dispatch_id, MAX_ID))
 
 
 def _watched(tx: Transaction, more: str, **parameters: object) -> list[tuple[Binding, Dispatch]]:
@@ -93,8 +93,7 @@ def _watched(tx: Transaction, more: str, **parameters: object) -> list[tuple[Bin
         f"""
         SELECT {_COLUMNS}, {dispatches.COLUMNS}
         FROM bindings JOIN dispatches ON dispatches.id = dispatch_id
-        WHERE watched AND lock_path IS NULL
-          AND (SELECT machine FROM implementations WHERE id = implementation_id) = :machine {more}
+        WHERE watched AND lock_path IS NULL AND {dispatches.IS_HERE} {more}
         """,
         machine=tx.location.machine,
         **parameters,

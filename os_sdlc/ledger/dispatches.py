@@ -13,6 +13,7 @@ from os_sdlc.model import Activity, Dispatch, Implementation, Node, Outcome, Sou
 
 COLUMNS = ", ".join(f"dispatches.{name}" for name in Dispatch._fields)
 _IDS_IN_A_STATEMENT = 500
+IS_HERE = "(SELECT machine FROM implementations WHERE id = implementation_id) = :machine"
 
 
 def _where(tx: Transaction, condition: str, **parameters: object) -> list[Dispatch]:
@@ -134,26 +135,14 @@ def past_deadline(tx: Transaction, now: datetime) -> list[Dispatch]:
 
 def supervised_here(tx: Transaction) -> list[Dispatch]:
     """The pending dispatches that a gate or runner of this machine holds a lock for."""
-    return _where(
-        tx,
-        """
-        state = 'pending' AND lock_path IS NOT NULL
-        AND (SELECT machine FROM implementations WHERE id = implementation_id) = :machine
-        """,
-        machine=tx.location.machine,
-    )
+    condition = f"state = 'pending' AND lock_path IS NOT NULL AND {IS_HERE}"
+    return _where(tx, condition, machine=tx.location.machine)
 
 
 def may_stall_here(tx: Transaction) -> list[Dispatch]:
     """This machine's dispatches that are at work, and have a limit on idleness."""
-    return _where(
-        tx,
-        """
-        state = 'pending' AND idle_seconds IS NOT NULL AND activity = 'working'
-        AND (SELECT machine FROM implementations WHERE id = implementation_id) = :machine
-        """,
-        machine=tx.location.machine,
-    )
+    condition = "state = 'pending' AND idle_seconds IS NOT NULL AND activity = 'working'"
+    return _where(tx, f"{condition} AND {IS_HERE}", machine=tx.location.machine)
 
 
 def deadline_set_at(tx: Transaction, dispatch: Dispatch) -> datetime:

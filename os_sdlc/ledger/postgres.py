@@ -62,7 +62,7 @@ class Postgres:
                 self._db = self._connect()
             yield self._db
         except psycopg.Error as error:
-            was_lost = bool(self._db and self._db.closed)
+            was_lost = bool(self._db and self._db.broken)
             raise _explain(error, self._location, was_lost) or error from None
 
     @contextmanager
@@ -176,7 +176,6 @@ class Postgres:
                 raise error.orig or error from None
             finally:
                 db.close()
-                self._db = None
 
     def now(self) -> datetime:
         with self._connected():

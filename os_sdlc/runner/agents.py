@@ -11,7 +11,7 @@ from typing import NamedTuple
 from os_sdlc.errors import Problem
 from os_sdlc.gates.supervision import Watch, environment_for, store_patiently
 from os_sdlc.hosts.session import Conversation, Report
-from os_sdlc.ledger import dispatches, implementations
+from os_sdlc.ledger import dispatches, families, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Cause, Dispatch, Source
 from os_sdlc.runner.budget import Budget
@@ -103,7 +103,7 @@ class AgentJob:
             implementation.directory,
             location,
             printable(text),
-            environment_for(implementation, dispatch),
+            environment_for(families.as_placed(tx, implementation.id), dispatch),
             session_id=session_id,
             budget_usd=self._budget_usd,
         )

@@ -32,6 +32,8 @@ REDIRECTS = (
 _STATUS = ("status", "--porcelain=v2", "--branch", "--untracked-files=normal")
 _AT_ONCE = 10
 
+ShouldStop = Callable[[], bool]
+
 
 class Checkout(NamedTuple):
     """What a directory holds now. Each field is None where git can't tell."""
@@ -58,7 +60,7 @@ def git(
     stdin: str = "",
     variables: Mapping[str, str] | None = None,
     locks: Sequence[int] = (),
-    should_stop: Callable[[], bool] | None = None,
+    should_stop: ShouldStop | None = None,
 ) -> str:
     """What git printed. It holds `locks` too, so they last as long as it does, even if we die.
 
@@ -94,7 +96,7 @@ class Git(NamedTuple):
     directory: str
     locks: Sequence[int] = ()
     variables: Mapping[str, str] = {}
-    should_stop: Callable[[], bool] | None = None
+    should_stop: ShouldStop | None = None
 
     def __call__(self, *arguments: str, stdin: str = "") -> str:
         """What git printed, without the last newline."""

@@ -19,7 +19,7 @@ from os_sdlc.workflow.settling import node_of, settle
 from os_sdlc.workflow.trouble import write_each
 
 _UNLANDED = "unlanded"  # a person sent it past its landing
-_ENDINGS: dict[str, str] = {
+_SHORTFALLS: dict[str, str] = {
     ImplementationState.FAILED: "failed",
     ImplementationState.CANCELLED: "cancelled",
     ImplementationState.ACTIVE: "left waiting",
@@ -45,10 +45,10 @@ def join_if_ready(tx: Transaction, dispatch_id: int, source: Source, now: dateti
         children = families.children_of(tx, dispatch)
         outcome = _outcome(tx, dispatch, children) if children else _no_children(tx, dispatch)
         if settle(tx, dispatch, outcome, source, now) and children:
-            _prepare_again(tx, dispatch)
+            prepare_again(tx, dispatch)
 
 
-def _prepare_again(tx: Transaction, joined: Dispatch) -> None:
+def prepare_again(tx: Transaction, joined: Dispatch) -> None:
     """What children landed may need more than `prepare` installed, so it runs before going on."""
     parent = implementations.get(tx, joined.implementation_id)
     map, owner = maps.of(tx, parent), families.worktree_owner(tx, parent)
@@ -68,11 +68,11 @@ def _standing(child: Implementation) -> str:
 
 def _outcome(tx: Transaction, dispatch: Dispatch, children: Sequence[Implementation]) -> Outcome:
     lines = [
-        f"- {each.id}, {_ENDINGS.get(_standing(each), each.state)}: {one_line(each.task, 100)}"
+        f"- {each.id}, {_SHORTFALLS.get(_standing(each), each.state)}: {one_line(each.task, 100)}"
         for each in children
     ]
-    ids = {how: [each.id for each in children if _standing(each) == how] for how in _ENDINGS}
-    short = [f"{_ENDINGS[how]}: {ids_in_words(ids[how])}" for how in ids if ids[how]]
+    ids = {how: [each.id for each in children if _standing(each) == how] for how in _SHORTFALLS}
+    short = [f"{_SHORTFALLS[how]}: {ids_in_words(ids[how])}" for how in ids if ids[how]]
     if not short:
         whole = f"all {len(children)} children are" if children[1:] else "its child is"
         return Outcome(PASS, "\n".join(lines), detail=f"{whole} complete")

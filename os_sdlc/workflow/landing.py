@@ -169,7 +169,8 @@ def _let_parent_follow(
         worktree = str(parent.worktree)
         journal = Journal.of_worktree(worktree)
         lock = held.enter_context(_turn(journal, supervisor, worktree))
-        held.enter_context(parents.following(Git(worktree, [turn, lock]), parent, journal))
+        git = Git(worktree, [turn, lock])
+        held.enter_context(parents.following(git, parent, journal, supervisor.should_stop))
 
 
 def no_check(ids: Sequence[int], location: Location) -> Problem:

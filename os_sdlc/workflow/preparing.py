@@ -98,7 +98,8 @@ class _Preparation:
         with self._job.ledger.reading() as tx:
             parent = families.base_owner(tx, self._task)
         if parent:
-            parents.commit_work_so_far(parent, self._wait_at(str(parent.branch)))
+            wait = self._wait_at(str(parent.branch))
+            parents.commit_work_so_far(parent, wait, self._job.should_stop)
 
     def _wait_at(self, place: str) -> Wait:
         stopped = Problem("interrupted", "it was stopped while it waited", "run it again")
@@ -142,7 +143,7 @@ class _Preparation:
         try:
             predecessor = predecessor._replace(repository=self._task.repository)
             wait = self._wait_at(f"the worktree of implementation {id}")
-            return predecessors.committed_work(predecessor, wait)
+            return predecessors.committed_work(predecessor, wait, self._job.should_stop)
         except Problem as problem:
             message = f"the work of implementation {id} can't be merged: {problem.message}"
             raise Problem(problem.code, message, problem.remedy) from None

@@ -23,8 +23,10 @@ def sweep(
     """Allow for sleep, store saved handoffs, reconcile and reap.
 
     Return the handoffs that settled a dispatch. A caller that brings word from an agent looks for
-    no `stalls`: the host may not have written that word to the transcript yet. One that
-    comes `for_dispatch` reads only some transcripts, so that it is as quick among many agents.
+    no `stalls`: the host may not have written that word to the transcript yet.
+
+    With `for_dispatch`, only a few transcripts are read, so that an agent's command is as quick
+    among many agents. No stall is judged then, since its agent may have finished unread.
     """
     allow_for_sleep(ledger, now)
     if not (paths := unstored.find(ledger.location)):
@@ -48,12 +50,12 @@ def _reconcile_and_reap(
     spared: Set[int] = frozenset(),
 ) -> None:
     with ledger.reading() as tx:
-        watched = (
-            bindings.watched_for(tx, for_dispatch, now)
-            if for_dispatch
-            else bindings.watched_here(tx)
-        )
-        may_stall = dispatches.may_stall_here(tx) if stalls else []
+        # What is overdue may have ended in time, or be a parent whose children did.
+        if for_dispatch and not dispatches.past_deadline(tx, now):
+            watched = bindings.watched_for(tx, for_dispatch)
+        else:
+            watched = bindings.watched_here(tx)
+        may_stall = dispatches.may_stall_here(tx) if stalls and not for_dispatch else []
     if watched:
         from os_sdlc.workflow.reconciler import reconcile
 
@@ -69,6 +71,7 @@ def _reconcile_and_reap(
 
 
 def _join(ledger: Ledger, now: datetime) -> None:
+    """It looks first, so that most commands never import `joining`."""
     with ledger.reading() as tx:
         is_due = bool(families.ready_to_join(tx))
     if is_due:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from os_sdlc.errors import Problem
 from os_sdlc.system.checkouts import branch_of, git_folder
-from os_sdlc.system.git import Git
+from os_sdlc.system.git import Git, ShouldStop
 from os_sdlc.text import quoted
 from os_sdlc.worktrees import byproducts
 
@@ -33,21 +33,22 @@ class Change(NamedTuple):
         return "U" in self.state or self.state in ("AA", "DD")
 
 
-def commit_work(worktree: str, message: str, branch: str | None = None) -> str:
+def commit_work(worktree: str, message: str, branch: str | None, should_stop: ShouldStop) -> str:
     """Commit what is uncommitted, if anything is, and return the commit that holds all the work.
 
     The user's hooks and signing apply. With `branch`, the commit is made on that branch.
     """
     git = with_identity(Git(worktree))
+    hooked = git._replace(should_stop=should_stop)
     changes = changes_in(git)
     if is_merging(worktree) or any(change.is_unmerged for change in changes):
         remedy = "mend the files that conflict, and land that task"
         raise Problem("open_conflict", f"{worktree} holds an open conflict", remedy)
     if branch:
-        return_to_branch(git, branch)
+        return_to_branch(hooked, branch)
     stage(git, changes)
     if changes and not git.agrees("diff-index", "--cached", "--quiet", "HEAD", "--"):
-        commit(git, message)
+        commit(hooked, message)
     return git("rev-parse", "HEAD")
 
 

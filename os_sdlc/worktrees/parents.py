@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from os_sdlc.errors import Problem
 from os_sdlc.model import Implementation
 from os_sdlc.system import checkouts
-from os_sdlc.system.git import Git, GitFailed
+from os_sdlc.system.git import Git, GitFailed, ShouldStop
 from os_sdlc.worktrees import readiness
 from os_sdlc.worktrees.checking import is_connected
 from os_sdlc.worktrees.landing import history
@@ -25,7 +25,7 @@ def has_a_worktree(parent: Implementation) -> bool:
     return bool(top and os.path.isdir(top) and is_connected(top, parent.repository))
 
 
-def commit_work_so_far(parent: Implementation, wait: Wait) -> None:
+def commit_work_so_far(parent: Implementation, wait: Wait, should_stop: ShouldStop) -> None:
     """For a child to start from. The turn can take as long as a check, so it is not waited for if
     there is nothing to commit.
     """
@@ -36,26 +36,31 @@ def commit_work_so_far(parent: Implementation, wait: Wait) -> None:
         if not history.has_uncommitted_work(git, parent, f"refs/heads/{parent.branch}"):
             return
     with _naming(parent):
-        commit_in_turn(parent, wait)
+        commit_in_turn(parent, wait, should_stop)
 
 
-def commit_in_turn(task: Implementation, wait: Wait) -> str:
-    """While a child's landing moves the branch, its worktree looks like the undoing of that."""
+def commit_in_turn(task: Implementation, wait: Wait, should_stop: ShouldStop) -> str:
+    """Commit while holding the branch's turn.
+
+    During a child's landing the files lag behind the branch, so a commit would undo that landing.
+    """
     worktree = str(task.worktree)
     base = Base(checkouts.common_git_folder(worktree), str(task.branch))
     journal = Journal.of_worktree(worktree)
     with base.journal.held(wait) as turn, journal.held(wait) as lock:
         git = Git(worktree, [turn, lock])
         base.finish_move(git)
-        return Workbench(git, task, journal).commit_work()
+        return Workbench(git, task, journal).commit_work(should_stop)
 
 
 @contextmanager
-def following(git: Git, parent: Implementation, journal: Journal) -> Iterator[None]:
+def following(
+    git: Git, parent: Implementation, journal: Journal, should_stop: ShouldStop
+) -> Iterator[None]:
     """For a child's landing, which holds the branch's turn and the parent's journal."""
     bench = Workbench(git, parent, journal)
     with _naming(parent):
-        bench.commit_work()
+        bench.commit_work(should_stop)
     readiness.mark_unprepared(git.directory)
     try:
         with bench.phase(Phase(Doing.FOLLOW)):

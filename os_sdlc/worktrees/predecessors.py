@@ -4,7 +4,7 @@ import os
 
 from os_sdlc.errors import Problem
 from os_sdlc.model import Implementation
-from os_sdlc.system.git import Git, GitFailed
+from os_sdlc.system.git import Git, GitFailed, ShouldStop
 from os_sdlc.text import one_line, quoted
 from os_sdlc.worktrees.checking import is_connected
 from os_sdlc.worktrees.committing import STRATEGY, with_identity
@@ -13,7 +13,7 @@ from os_sdlc.worktrees.landing.journal import Journal, Wait
 from os_sdlc.worktrees.landing.workbench import Workbench
 
 
-def committed_work(task: Implementation, wait: Wait) -> str:
+def committed_work(task: Implementation, wait: Wait, should_stop: ShouldStop) -> str:
     """Commit what its worktree holds, and return the commit. Landings and dependents take turns."""
     worktree, branch = str(task.worktree), str(task.branch)
     if not os.path.exists(worktree):
@@ -26,7 +26,7 @@ def committed_work(task: Implementation, wait: Wait) -> str:
         raise Problem("no_directory", f"{worktree} is no longer a git worktree", aside)
     journal = Journal.of_worktree(worktree)
     with journal.held(wait) as lock:
-        return Workbench(Git(worktree, [lock]), task, journal).commit_work()
+        return Workbench(Git(worktree, [lock]), task, journal).commit_work(should_stop)
 
 
 def merge(git: Git, predecessor: Implementation, commit: str, if_conflict: str) -> None:

@@ -64,7 +64,7 @@ def act(state, options):
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("command", nargs=2)
+    parser.add_argument("command", nargs=2)  # --help lists the options below, as gh's does
     for name in ("json", "jq", "head", "base", "state", "title", "body", "job"):
         parser.add_argument(f"--{name}")
     parser.add_argument("--log-failed", action="store_true")

@@ -41,7 +41,9 @@ class Commit(Kind):
             raise Problem("no_worktree", message, "commit its work yourself")
         stopped = Problem("interrupted", "it was stopped while it waited", "run it again")
         try:
-            tip = commit_in_turn(owner, wait_for_turn(job, str(owner.branch), stopped))
+            tip = commit_in_turn(
+                owner, wait_for_turn(job, str(owner.branch), stopped), job.should_stop
+            )
         except GitFailed as refusal:
             if refusal.was_killed or not refusal.output:
                 raise

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from os_sdlc.model import Implementation
 from os_sdlc.system.checkouts import common_git_folder, git_folder, is_checkout, repository_of
-from os_sdlc.system.git import Git
+from os_sdlc.system.git import Git, ShouldStop
 from os_sdlc.system.locks import discard
 from os_sdlc.worktrees import byproducts, submodules
 from os_sdlc.worktrees.committing import (
@@ -59,12 +59,12 @@ class Workbench:
     def finish(self) -> None:
         self.journal.drop(_PHASE)
 
-    def commit_work(self) -> str:
+    def commit_work(self, should_stop: ShouldStop) -> str:
         """For others to build on. Return the commit that holds all the work."""
         self.clear_up(was_killed=True)
         subject = self._task.task.strip().splitlines()[0]
         with self.phase(Phase(Doing.COMMIT)):
-            commit = commit_work(self._git.directory, subject, self._task.branch)
+            commit = commit_work(self._git.directory, subject, self._task.branch, should_stop)
         self.finish()
         return commit
 
