@@ -31,7 +31,7 @@ work) mend; echo "$2 $id" >> tasks/$2 && echo "tasks/$2 $2 $id" >> "$HOME/writte
       case $1 in
       append) file=shared/$((id % 3)); echo "$2 $id" >> $file &&
               echo "$file $2 $id" >> "$HOME/written" ;;
-      seat) seat=$(($(cat seats/* | sort -n | tail -1) + 1))
+      seat) seat=$(($(grep -h '^[0-9]' seats/* | sort -n | tail -1) + 1))
             [ -e seats/$2 ] || echo $seat > seats/$2 ;;
       esac ;;
 esac
