@@ -122,7 +122,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="\b\nExample:\n  os-sdlc demo\n  os-sdlc start 'Add CSV export'",
+    epilog="\b\nExample:\n  os-sdlc demo\n  os-sdlc start 'Add CSV export'\n  os-sdlc run",
 )
 @click.option("--db", metavar="DB", help=DB.help)
 @click.version_option(__version__, message="os-sdlc %(version)s")

@@ -10,10 +10,10 @@ from os_sdlc.cli.terminal_client import terminal_client
 
 # Each command is the module of its name in `commands/`. They are listed as the help page has them.
 SECTIONS = {
-    "Start and run": ("start", "run"),
+    "Begin with these": ("start", "run", "status", "diff", "land"),
     "Steer": ("answer", "tell", "pause", "unpause", "extend", "cancel", "resume"),
-    "Review and land": ("diff", "land", "release", "prune"),
-    "Look": ("status", "implementation-status", "logs", "stats", "web", "probe"),
+    "Look closer": ("web", "logs", "implementation-status", "stats", "probe"),
+    "Clean up": ("prune", "release"),
     "For orchestrators, agents and hosts": (
         *("next-step", "subagent-start", "subagent-stop", "brief", "handoff", "hook", "gate"),
         "mcp",
