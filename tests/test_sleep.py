@@ -15,7 +15,6 @@ from os_sdlc.ledger.connection import Ledger
 from os_sdlc.model import Source
 from os_sdlc.system import clock
 from os_sdlc.workflow import claims, scheduler, unstored
-from os_sdlc.workflow.sleep import awake_now
 from os_sdlc.workflow.submissions import Submission
 from os_sdlc.workflow.sweep import swept
 from tests.support.clocks import WallClock
@@ -256,13 +255,6 @@ def test_a_supervisor_does_not_stop_its_process_on_waking(project, machine, monk
         assert (watch.ended(), watch.past_deadline) == (settled, False)
         project.advance(minutes=21)
         assert (watch.ended(), watch.past_deadline) == (True, True)
-
-
-def test_one_that_does_not_sweep_can_ask_for_an_awake_now(project, machine):
-    project.begin()
-    machine.sleep(hours=8)
-    with project.ledger() as ledger:
-        assert awake_now(ledger) < deadline(project)
 
 
 def test_a_ledger_that_cant_be_written_is_shown_and_nothing_is_reaped(

@@ -169,7 +169,7 @@ class Client:
     ) -> replies.Resumed:
         """Go on after a failure: by default, at the node that failed."""
         from os_sdlc.api.requests import ResumeOptions
-        from os_sdlc.api.steering import resume
+        from os_sdlc.api.resume import resume
 
         options = ResumeOptions(at, accept, _text(dir), note, _text(map), vars or {}, no_wait)
         return resume(self.context, implementation_ids, options)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
@@ -40,6 +40,11 @@ class Context:
     def command(self, *words: object) -> str:
         """An os-sdlc command line that reaches this ledger when pasted."""
         return self.location.command(*words)
+
+    def signals_go_to(self, handle: "Callable[[int], None]") -> AbstractContextManager[None]:
+        from os_sdlc.system.processes import on_signals
+
+        return on_signals(handle) if self.observer.lends_signals else nullcontext()
 
     @contextmanager
     def opened(

@@ -3,8 +3,8 @@
 import os
 import shlex
 import time
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
 from os_sdlc.api.context import Context
@@ -18,7 +18,7 @@ from os_sdlc.hosts import identity
 from os_sdlc.ledger import dispatches, gates
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.model import Source, Worker
-from os_sdlc.system.processes import Command, on_signals
+from os_sdlc.system.processes import Command
 from os_sdlc.views.board import gate_fields
 from os_sdlc.workflow import callers
 from os_sdlc.workflow.sweep import TICK_SECONDS
@@ -39,10 +39,6 @@ def gate(
     return _wait(context, list(map(int, words)))
 
 
-def signals_go_to(context: Context, handle: Callable[[int], None]) -> AbstractContextManager[None]:
-    return on_signals(handle) if context.observer.lends_signals else nullcontext()
-
-
 def _run_check(context: Context, words: list[str]) -> "Checked":
     observer = context.observer
     check = Command(words, os.path.abspath(context.directory), os.environ)
@@ -51,7 +47,7 @@ def _run_check(context: Context, words: list[str]) -> "Checked":
         check = check._replace(stdin=None)
     with ExitStack() as held:
         running = held.enter_context(closing(Gate(check, shlex.join(words))))
-        held.enter_context(signals_go_to(context, running.pass_on))
+        held.enter_context(context.signals_go_to(running.pass_on))
         ledger = _recorded(context, running, held)
         status = checks.run_check(running, ledger, Audience(observer.say, observer.show))
     id = running.entry.id if running.entry else None
@@ -95,7 +91,7 @@ def _run_node(context: Context, dispatch_id: int) -> "Settled":
             source = Source.AGENT if caller.source == Source.AGENT else Source.RUNNER
             job = None if replay else CommandJob(tx, dispatch, held, now, task_id, source)
         if job:
-            with signals_go_to(context, job.gate.pass_on):
+            with context.signals_go_to(job.gate.pass_on):
                 dispatch = job.run(ledger, audience, lambda: False, sweeps=True)
         accepted = not replay and dispatch.settled_by == Source.RUNNER
         return settled(context, dispatch, accepted, steps_after(ledger, dispatch))

@@ -7,7 +7,6 @@ from contextlib import closing
 
 from os_sdlc.api import replies
 from os_sdlc.api.context import Context
-from os_sdlc.api.gate import signals_go_to
 from os_sdlc.api.requests import LandOptions
 from os_sdlc.errors import WrongUsage
 from os_sdlc.gates.landing_gate import LandingGate
@@ -102,7 +101,7 @@ def _land_each(
             )
             continue
         job = LandingGate(ledger, task, audience)
-        with closing(job.gate), signals_go_to(context, job.gate.pass_on):
+        with closing(job.gate), context.signals_go_to(job.gate.pass_on):
             ended = job.land(request, host_task)
         interrupted = job.should_stop()
         with ledger.reading() as tx:

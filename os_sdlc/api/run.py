@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from os_sdlc.api.context import Context
 from os_sdlc.api.describing import settled
-from os_sdlc.api.gate import signals_go_to
 from os_sdlc.api.hosts import require_known
 from os_sdlc.api.periods import length_of
 from os_sdlc.errors import Problem, WrongUsage, refuse_together
@@ -68,7 +67,7 @@ def run(
     if not (dispatch_id or ids or options.watch or context.location.exists()):
         return _nothing()
     observer, interrupted = context.observer, threading.Event()
-    with closing(Scribe()) as scribe, signals_go_to(context, lambda _: interrupted.set()):
+    with closing(Scribe()) as scribe, context.signals_go_to(lambda _: interrupted.set()):
         if options.watch and not (ids or _wait_for_a_ledger(context, interrupted)):
             observer.interrupted = True
             return _nothing()
@@ -151,7 +150,7 @@ def _patience(options: RunOptions) -> Patience:
 def _wait_for_a_ledger(context: Context, interrupted: threading.Event) -> bool:
     """Return False if the run was interrupted first."""
     while not context.location.exists():
-        context.observer.note(None, "there is no ledger yet; watching for the first task")
+        context.observer.held_up(None, "there is no ledger yet; watching for the first task")
         if interrupted.wait(TICK_SECONDS):
             return False
     return True

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from os_sdlc.api.context import Context
 from os_sdlc.api.describing import standing
 from os_sdlc.api.replies import Cancelled, Released
-from os_sdlc.api.resume import resume as resume
 from os_sdlc.ledger import implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model.steps import DispatchRef

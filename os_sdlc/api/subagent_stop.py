@@ -18,7 +18,7 @@ from os_sdlc.workflow.submissions import WITHOUT_THE_LEDGER, Submission, caller_
 if TYPE_CHECKING:
     from os_sdlc.api.replies import Settled
 
-# How the codes begin of failures after which the same handoff may yet be stored.
+# Prefixes of the error codes after which the handoff is saved to a file.
 _NOT_THE_CALLERS_FAULT = ("ledger_", "bad_setting", "missing_extra", "system_error", "internal_")
 
 
@@ -63,7 +63,7 @@ def _store(context: Context, submission: Submission) -> "Settled":
         raise problem from None
     if refusal:
         raise refusal
-    # Whoever runs it again after an outage is answered as if the first try had not been saved.
+    # If the sweep has just stored this same handoff from its file, it counts as accepted.
     repeated = submission._replace(content=storable(submission.content)) in recovered
     return settled(context, dispatch, accepted or repeated, following)
 

@@ -205,7 +205,7 @@ class CommandJob:
         dispatch = dispatches.lock(tx, self.dispatch.id)
         gates.end_if_open(tx, self._entry.id, None, now)
         if dispatch.lock_path == self.dispatch.lock_path:
-            claims.leave(tx, dispatch, "its gate was interrupted", Source.RUNNER, now)
+            claims.free_wait(tx, dispatch, "its gate was interrupted", Source.RUNNER, now)
         return dispatches.get(tx, dispatch.id)
 
     def _report(self, result: Result, tested: git.Checkout) -> str:

@@ -20,7 +20,7 @@ def project_variable(host: str) -> str | None:
 
 
 def caller_of_plain_tool(host: str, payload: Payload) -> str | None:
-    """Who makes the payload's tool call, if that call can matter only when the agent is ours."""
+    """The agent that makes an ordinary tool call. None if it runs os-sdlc or manages agents."""
     if host not in WITH_HOOKS or payload.text("hook_event_name") not in _AROUND_A_TOOL_CALL:
         return None
     tool = payload.text("tool_name")

@@ -2,25 +2,15 @@
 
 import json
 import os
-import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from contextlib import suppress
 
 from os_sdlc.model import MIB, Json
+from os_sdlc.system.reading import regular_file, stat_or_none
 
 WINDOW = 256 * 1024
 MAX_READ = 32 * MIB
 _BLOCK = 16 * 1024
-
-
-@contextmanager
-def _opened(path: str) -> Iterator[BinaryIO]:
-    # Without O_NONBLOCK, opening a FIFO would wait for a writer.
-    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
-        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-            raise ValueError("not a regular file")
-        yield file
 
 
 def _record(line: bytes) -> Json:
@@ -35,7 +25,7 @@ def backwards(path: str) -> Iterator[Json]:
 
     A large record counts as one block of the window, and is finished as far as MAX_READ.
     """
-    with suppress(OSError, ValueError, RecursionError), _opened(path) as file:
+    with suppress(OSError, ValueError, RecursionError), regular_file(path) as file:
         size = position = file.seek(0, os.SEEK_END)
         unfinished, spent = b"", 0
         while position and size - position < MAX_READ:
@@ -53,25 +43,18 @@ def backwards(path: str) -> Iterator[Json]:
 
 def forwards(path: str) -> Iterator[Json]:
     """The records that start in the first WINDOW bytes."""
-    with suppress(OSError, ValueError, RecursionError), _opened(path) as file:
+    with suppress(OSError, ValueError, RecursionError), regular_file(path) as file:
         while file.tell() < WINDOW and (line := file.readline(MAX_READ)):
             yield _record(line)
 
 
 def tail(path: str) -> bytes | None:
     """The last MAX_READ bytes, for searching. None if the file can't be read."""
-    with suppress(OSError, ValueError), _opened(path) as file:
+    with suppress(OSError, ValueError), regular_file(path) as file:
         size = min(MAX_READ, os.fstat(file.fileno()).st_size)
         file.seek(-size, os.SEEK_END)
         return file.read(size)
     return None
-
-
-def modified(path: str | None) -> os.stat_result | None:
-    try:
-        return os.stat(path) if path else None
-    except (OSError, ValueError):
-        return None
 
 
 def matching(folder: str, *patterns: str) -> list[str]:
@@ -82,5 +65,5 @@ def matching(folder: str, *patterns: str) -> list[str]:
 
 
 def changed_at(path: str) -> float:
-    status = modified(path)
+    status = stat_or_none(path)
     return status.st_mtime if status else 0

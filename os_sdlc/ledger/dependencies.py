@@ -23,11 +23,6 @@ def predecessors_of(tx: Transaction, implementation_id: int) -> list[int]:
     return sorted(id for (id,) in tx.rows(query, id=implementation_id))
 
 
-def dependents_of(tx: Transaction, implementation_id: int) -> list[int]:
-    query = "SELECT implementation_id FROM dependencies WHERE predecessor_id = :id"
-    return sorted(id for (id,) in tx.rows(query, id=implementation_id))
-
-
 def awaited(tx: Transaction, implementation_id: int | None = None) -> dict[int, list[Predecessor]]:
     """What each waiting implementation, or only this one, waits for. Once begun, none waits."""
     only_one = "" if implementation_id is None else "AND waiting.id = :id"

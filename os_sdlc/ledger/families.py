@@ -86,7 +86,7 @@ def parents(tx: Transaction) -> dict[int, int]:
     return {row[0]: row[1] for row in tx.rows(query)}
 
 
-def take_up(tx: Transaction, child_id: int, dispatch: Dispatch) -> None:
+def adopt(tx: Transaction, child_id: int, dispatch: Dispatch) -> None:
     update = "UPDATE implementations SET parent_dispatch_id = :dispatch WHERE id = :id"
     tx.execute(update, id=child_id, dispatch=dispatch.id)
 
@@ -94,7 +94,8 @@ def take_up(tx: Transaction, child_id: int, dispatch: Dispatch) -> None:
 def ready_to_join(tx: Transaction, dispatch_id: int | None = None) -> list[tuple[int, int]]:
     """The dispatches, each with its implementation, none of whose children can move.
 
-    Children wait only for each other. So if all that are active wait, one that failed is ahead.
+    Children wait only for each other. So if all that are active wait, a sibling that failed or was
+    cancelled holds them up.
     """
     query = f"""
         SELECT id, implementation_id FROM dispatches

@@ -116,7 +116,7 @@ class Postgres:
                 self._make_room()
             upgrade(connection, self.version_table)
 
-    def make_safe(self) -> None:
+    def protect_file(self) -> None:
         """No file of ours holds it."""
 
     def _find_ledger(self) -> bool:

@@ -163,7 +163,7 @@ class Sqlite:
                 message = f"upgrading {self._location} would break its rows, so it was not touched"
                 raise Problem("internal_error", message, "this is a bug: please report it")
 
-    def make_safe(self) -> None:
+    def protect_file(self) -> None:
         """Move the file out of the reach of `git clean`, now that it is known to be a ledger."""
         if ledger_file.is_exposed(self._location, self._file):
             # Where it can't be moved, as on a disk without links, it works as it lies.

@@ -20,13 +20,13 @@ class Observer:
     def show(self, stream: int, output: bytes) -> None:
         """A piece of a check's output."""
 
-    def tell(self, dispatch: Dispatch) -> None:
+    def dispatch_changed(self, dispatch: Dispatch) -> None:
         """The runner has started the dispatch, or has seen it end."""
 
     def introduce(self, child_id: int, parent_id: int) -> None:
         """The runner has come upon a child, before it tells of it."""
 
-    def note(self, implementation_id: int | None, news: str) -> None:
+    def held_up(self, implementation_id: int | None, news: str) -> None:
         """What holds up an implementation, or with None the whole run."""
 
     def tick(self) -> None:

@@ -27,7 +27,7 @@ class Budget:
 
     @property
     def has_a_share_left(self) -> bool:
-        """A crumb would only fail its agent, so that waits for what the running steps leave."""
+        """Whether enough is unshared for a usual agent. A smaller share would only fail it."""
         if self.cap is None:
             return True
         with self._turn:

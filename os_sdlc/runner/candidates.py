@@ -116,7 +116,7 @@ class Candidates:
 
     def _pass_over(self, id: int, why: str) -> None:
         self.passed_over[id] = why
-        self._step_runner.progress.note(id, why)
+        self._step_runner.progress.held_up(id, why)
 
     def _able_among(self, in_use: Sequence[tuple[Implementation, Map]]) -> list[Implementation]:
         obstacles = self._obstacles(in_use)

@@ -56,5 +56,5 @@ class Lookout:
         for hold in self._step_runner.holds.all():
             words = self._said[hold.host] = hold.in_words()
             if words != said.get(hold.host):
-                self._step_runner.progress.note(None, words)
+                self._step_runner.progress.held_up(None, words)
         return bool(changed)

@@ -82,7 +82,7 @@ class Run:
                 if not self._can_sit_out(error, time.monotonic() - reached):
                     raise
                 prospect = Prospect.SOON
-                self._step_runner.progress.note(None, f"held up: {in_words(error)}")
+                self._step_runner.progress.held_up(None, f"held up: {in_words(error)}")
             if threads := [*self._running, *self._attending]:
                 wait(threads, TICK_SECONDS, FIRST_COMPLETED)
             else:
@@ -162,7 +162,7 @@ class Run:
             offer = offers.offer(tx, implementation, self._step_runner.takes, now)
             moved_on = implementations.get(tx, implementation.id) != implementation
         if offer.size and implementation.id in self.candidates.at_waits:
-            self._submit(self._step_runner.attend, implementation.id, self._attending)
+            self._submit(self._step_runner.run_wait_node, implementation.id, self._attending)
         elif offer.size:
             run = self._step_runner.run_steps
             if implementation.lacks_its_worktree:  # once it has one, check its hosts in there
@@ -195,4 +195,4 @@ def run_alone(step_runner: StepRunner, dispatch_id: int) -> None:
         except Exception as error:
             if not may_pass(error):
                 raise
-            step_runner.progress.note(None, f"held up: {in_words(error)}")
+            step_runner.progress.held_up(None, f"held up: {in_words(error)}")

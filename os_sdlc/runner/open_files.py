@@ -25,7 +25,7 @@ def allow_open_files(wanted: int = _MOST_FILES) -> int:
     return max(soft, allowed)
 
 
-class Room:
+class OpenFiles:
     """Work that doesn't fit is not handed out yet, so it costs no dispatch and no deadline."""
 
     def __init__(self) -> None:
@@ -43,7 +43,7 @@ class Room:
         with self._turn:
             taken = self._taken() + waiting * _FILES_FOR_A_WAIT
             limit = allow_open_files(taken + jobs * _FILES_FOR_A_JOB)
-            # One always may, or those that wait could never go on.
+            # With nothing running one may start, or those that wait could never go on.
             fit = max((limit - taken) // _FILES_FOR_A_JOB, 0 if self._jobs else 1)
             granted = min(jobs, fit)
             self._jobs += granted

@@ -51,7 +51,7 @@ class Others:
         if left_out:
             together = self._ledger.location.command("run", *sorted({*left_out, *blocked}))
             news = f"what is left waits for work that was not named; to run that too: {together}"
-            self._progress.note(None, news)
+            self._progress.held_up(None, news)
 
     def say_that_we_wait(self, dispatch: Dispatch) -> None:
         since = self._awaited.setdefault(dispatch.id, time.monotonic())
@@ -63,4 +63,4 @@ class Others:
             news += "is working on"
         else:
             news += "has not let go of; if that one is suspended, resume it (`fg`) or end it"
-        self._progress.note(dispatch.implementation_id, news)
+        self._progress.held_up(dispatch.implementation_id, news)

@@ -42,4 +42,4 @@ class Parents:
                 and (step.id, step.state) not in self._told
             ):
                 self._told.add((step.id, step.state))
-                self._progress.tell(step)
+                self._progress.dispatch_changed(step)

@@ -8,7 +8,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from enum import Enum, auto
 from functools import partial
-from io import FileIO
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
@@ -22,7 +21,7 @@ from os_sdlc.runner.endings import AgentOutput, store_ending
 from os_sdlc.runner.supervisor import LedgerSupervisor
 from os_sdlc.system.channels import Channel
 from os_sdlc.system.locks import Lock
-from os_sdlc.system.logs import HEAD_BYTES, Log
+from os_sdlc.system.logs import Log, stderr_log_of
 from os_sdlc.system.processes import GRACE_SECONDS, POLL_SECONDS, STDOUT, Output
 from os_sdlc.workflow.reaper import verdict_lock
 from os_sdlc.workflow.routing import split_verdict_line
@@ -67,10 +66,10 @@ class Recorder:
         self._session_error: str | None = None
         self._pipes = Output(stdout, stderr)
         self._log = held.enter_context(_open_log(request, request.log_path))
-        stderr_log = f"{request.log_path.removesuffix('.log')}.stderr.log"
+        stderr_log = stderr_log_of(request.log_path)
         self._stderr_log = held.enter_context(_open_log(request, stderr_log))
         self._latest = AgentOutput(Report(), datetime.now(UTC))
-        self._printed_at = self._reviewed_at = 0.0
+        self._printed_at = self._refreshed_at = 0.0
         self._has_verdict = self._stored = False
         self._verdict_lock: Lock | None = None
         held.callback(self._hold_verdict_lock, False)
@@ -100,10 +99,10 @@ class Recorder:
             if self._pipes.read(self._take, 0) and not self._pipes.open:
                 runner.send(Signal.SILENT)
             # Don't ask for a report after every piece: each can take megabytes of copying.
-            rested = time.monotonic() - self._reviewed_at > POLL_SECONDS
-            if rested and self._printed_at > self._reviewed_at:
+            rested = time.monotonic() - self._refreshed_at > POLL_SECONDS
+            if rested and self._printed_at > self._refreshed_at:
                 known = self._latest.report.session_id
-                self._review()
+                self._refresh_report()
                 if (session_id := self._latest.report.session_id) and session_id != known:
                     runner.send(SessionBegan(session_id))
             if self._conversation and self._lingers(self._conversation):
@@ -119,8 +118,8 @@ class Recorder:
         if self._finished_at is None:
             with self._catching_session_errors():
                 conversation.tick(now - self._began)
-            if now - self._reviewed_at > 1:  # a tick may have ended it
-                self._review()
+            if now - self._refreshed_at > 1:  # a tick may have ended it
+                self._refresh_report()
             if self._latest.report.finished or self._session_error:
                 self._finished_at = now
         elif now - self._finished_at > EXIT_SECONDS:
@@ -152,8 +151,8 @@ class Recorder:
             self._session_error = self._session_error or f"its host is broken: {error!r}"
             self._stdin.close()
 
-    def _review(self) -> None:
-        self._reviewed_at = time.monotonic()
+    def _refresh_report(self) -> None:
+        self._refreshed_at = time.monotonic()
         before = report = self._latest.report
         with self._catching_session_errors():
             report = self._request.session.report()
@@ -188,7 +187,7 @@ class Recorder:
         if self._conversation:
             with self._catching_session_errors():
                 self._conversation.conclude()
-        self._review()
+        self._refresh_report()
         self._log.close()
         self._stderr_log.close()
         return self._latest._replace(stderr_tail=self._stderr_log.tail(1000))
@@ -209,17 +208,9 @@ class Recorder:
             store_patiently(ledger, partial(store_ending, self._request.dispatch_id, output))
 
 
-class _ContinuedLog(Log):
-    def __init__(self, path: str) -> None:
-        self._tail = bytearray()
-        self._size = 0
-        FileIO.__init__(self, path, "a")
-        self._size = min(self.tell(), HEAD_BYTES)
-
-
 def _open_log(request: RecordingRequest, path: str) -> Log:
     try:
         request.location.subfolder("logs")
-        return _ContinuedLog(path) if request.goes_on else Log(path)
+        return Log(path, append=request.goes_on)
     except OSError:  # nothing depends on a log
         return Log(os.devnull)

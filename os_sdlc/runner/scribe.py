@@ -15,8 +15,8 @@ from queue import SimpleQueue
 
 from os_sdlc.errors import Problem
 from os_sdlc.runner.endings import AgentOutput
+from os_sdlc.runner.open_files import allow_open_files
 from os_sdlc.runner.recorder import Recorder, RecordingRequest, SessionBegan, Signal
-from os_sdlc.runner.room import allow_open_files
 from os_sdlc.system.channels import Channel
 from os_sdlc.system.processes import POLL_SECONDS, on_signals, pipe
 

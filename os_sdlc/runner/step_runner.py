@@ -17,7 +17,7 @@ from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Node, Worker
 from os_sdlc.model.observer import Observer
 from os_sdlc.runner.agents import AgentJob, Services
-from os_sdlc.runner.room import Room
+from os_sdlc.runner.open_files import OpenFiles
 from os_sdlc.runner.waiting_room import Waiting, WaitingRoom
 from os_sdlc.workflow import scheduler
 from os_sdlc.workflow.kinds import only_waits
@@ -41,7 +41,7 @@ class StepRunner:
         self.progress = progress
         self.interrupted = interrupted
         self._services = services
-        self._room = Room()
+        self._open_files = OpenFiles()
         self._host_task = identity.current_task()
 
     def takes(self, node: Node) -> bool:
@@ -60,7 +60,7 @@ class StepRunner:
                 break
         return moved
 
-    def attend(self, implementation_id: int) -> bool:
+    def run_wait_node(self, implementation_id: int) -> bool:
         """Do the looking for the wait that it stands at. Return whether there was one to take."""
         with ExitStack() as held:
             jobs = self._take(implementation_id, held, self._admit_wait)
@@ -146,7 +146,7 @@ class StepRunner:
 
     def _admit(self, nodes: Sequence[Node], held: ExitStack, now: datetime) -> list[Node]:
         nodes = [node for node in nodes if not only_waits(node)]  # a wait must not keep our job
-        room = held.enter_context(self._room.for_up_to(len(nodes), len(self.waiting)))
+        room = held.enter_context(self._open_files.for_up_to(len(nodes), len(self.waiting)))
         admitted: list[Node] = []
         for node in nodes:
             host = self.launcher.host_name(node)
@@ -156,7 +156,7 @@ class StepRunner:
 
     def _admit_wait(self, nodes: Sequence[Node], held: ExitStack, now: datetime) -> list[Node]:
         waits = [node for node in nodes if only_waits(node)]
-        fits = bool(waits) and held.enter_context(self._room.for_looking())
+        fits = bool(waits) and held.enter_context(self._open_files.for_looking())
         return waits if fits else []
 
     def _admit_waiting(
@@ -193,7 +193,7 @@ class StepRunner:
         ]
 
     def _run(self, job: Job) -> None:
-        self.progress.tell(job.dispatch)
+        self.progress.dispatch_changed(job.dispatch)
         stop = self.interrupted.is_set
         if isinstance(job, AgentJob):
             ended = job.run(self.ledger, stop, partial(self._keep_trying, job.dispatch))
@@ -203,11 +203,11 @@ class StepRunner:
             self.waiting.add(ended)
             self.waiting.announce(ended)
         else:
-            self.progress.tell(ended)
+            self.progress.dispatch_changed(ended)
 
     def _keep_trying(self, dispatch: Dispatch, error: Exception) -> bool:
         news = f"waits to store how dispatch {dispatch.id} ended: {error}"
-        self.progress.note(dispatch.implementation_id, news)
+        self.progress.held_up(dispatch.implementation_id, news)
         return not self.interrupted.is_set()
 
 

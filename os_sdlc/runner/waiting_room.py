@@ -89,7 +89,7 @@ class WaitingRoom:
             elif hold and hold.until and hold.until != each.dispatch.resumes_at:
                 self._move(each, hold.until, now)
             elif each.is_paused and not hold:
-                self._progress.note(each.dispatch.implementation_id, "waits to be unpaused")
+                self._progress.held_up(each.dispatch.implementation_id, "waits to be unpaused")
 
     def close(self) -> None:
         """Fail those that still wait."""
@@ -102,7 +102,7 @@ class WaitingRoom:
         dispatch = waiting.dispatch
         until = clock_time(dispatch.resumes_at or waiting.since)
         news = f"{dispatch.node} (dispatch {dispatch.id}) waits for a usage limit, until {until}"
-        self._progress.note(dispatch.implementation_id, news)
+        self._progress.held_up(dispatch.implementation_id, news)
 
     def _all(self) -> list[Waiting]:
         return [waiting for _, waiting in sorted(self._waiting.copy().items())]
@@ -134,4 +134,4 @@ class WaitingRoom:
             with self._ledger.transaction() as tx:
                 dispatch = dispatches.lock(tx, waiting.dispatch.id)
                 ended = limit_waits.give_up(tx, dispatch, why, cause, waiting.report.message, now)
-        self._progress.tell(ended)
+        self._progress.dispatch_changed(ended)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from os_sdlc.errors import Problem
 
@@ -91,3 +91,8 @@ def _read(path: str) -> str:
             return os.fsdecode(file.read())
     except (FileNotFoundError, NotADirectoryError):
         return ""
+
+
+def is_among(path: str, names: Iterable[str]) -> bool:
+    """Whether it is or is inside one of these lower-case paths, in any folder and in any case."""
+    return any(f"/{name}/" in f"/{path.lower()}/" for name in names)

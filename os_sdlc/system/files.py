@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from collections.abc import Iterable
 from pathlib import Path
 
 
@@ -21,8 +20,3 @@ def replace(path: Path, data: bytes) -> None:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def is_among(path: str, names: Iterable[str]) -> bool:
-    """Whether it is or is inside one of these lower-case paths, in any folder and in any case."""
-    return any(f"/{name}/" in f"/{path.lower()}/" for name in names)

@@ -47,6 +47,10 @@ class Log(FileIO):
         return _plain(self._tail)[-characters:]
 
 
+def stderr_log_of(log: str) -> str:
+    return f"{log.removesuffix('.log')}.stderr.log"
+
+
 def gap(size: int) -> bytes:
     return b"\n[os-sdlc left out %d bytes here]\n" % size
 

@@ -1,12 +1,11 @@
 """Reading a file's lines while someone writes it, from where the last reading stopped."""
 
-import os
-import stat
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 from zlib import crc32
 
 from os_sdlc.model import MIB
+from os_sdlc.system.reading import regular_file
 
 LONGEST_LINE = 8 * MIB
 _MARKED_BYTES = 64
@@ -28,10 +27,7 @@ class Line(NamedTuple):
 
 def lines_after(path: str, bookmark: Bookmark, *, finished: bool) -> Iterator[Line]:
     """A last line with no newline is left for later, unless the writer has `finished`."""
-    # Without O_NONBLOCK, opening a FIFO would wait for a writer.
-    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
-        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-            raise OSError(f"{path} is not a regular file")
+    with regular_file(path) as file:
         offset, before = _resume(file, bookmark)
         while data := file.readline(LONGEST_LINE):
             is_piece = len(data) == LONGEST_LINE

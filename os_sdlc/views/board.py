@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from os_sdlc.errors import UnreadableMap
-from os_sdlc.hosts.records import modified
 from os_sdlc.ledger import bindings, dispatches, gates, implementations, maps, pauses, unheeded
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.gates import GateRecord
@@ -20,6 +19,7 @@ from os_sdlc.model import (
     ImplementationState,
     Worker,
 )
+from os_sdlc.system.reading import stat_or_none
 from os_sdlc.text import time_or_none
 from os_sdlc.views.needs import needs_of, while_awaiting, while_stuck
 from os_sdlc.workflow.explaining import logs_of, why
@@ -246,7 +246,7 @@ def _seconds_since(moment: datetime, now: datetime) -> int:
 def _last_heard(tx: Transaction, dispatch: Dispatch) -> datetime | None:
     if not (dispatch.pending and dispatch.started_at):
         return None
-    status = modified(dispatch.log_path or bindings.get(tx, dispatch.id).transcript)
+    status = stat_or_none(dispatch.log_path or bindings.get(tx, dispatch.id).transcript)
     written = [datetime.fromtimestamp(status.st_mtime, UTC)] if status else []
     return max([dispatch.started_at, *written])
 

@@ -7,7 +7,7 @@ from flask import Flask, abort, request
 
 from os_sdlc.api.client import Client
 from os_sdlc.api.maps import require_named
-from os_sdlc.api.pages import landing_order, leads_past_agents
+from os_sdlc.api.web_page import landing_order, leads_past_agents
 from os_sdlc.errors import Problem, WrongUsage, as_problem
 from os_sdlc.model import MAX_TEXT_BYTES, Json
 from os_sdlc.model.phrases import counted

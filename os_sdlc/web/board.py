@@ -4,7 +4,7 @@ from flask import Flask, render_template, request
 
 from os_sdlc.api.client import Client
 from os_sdlc.api.maps import named_maps
-from os_sdlc.api.pages import surroundings
+from os_sdlc.api.web_page import surroundings
 from os_sdlc.model import DEFAULT_MAP, RECENTLY_FINISHED, Action
 from os_sdlc.model.rows import Row
 from os_sdlc.views import sections, wording

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from os_sdlc.api.context import Context
-from os_sdlc.api.pages import log_tail
+from os_sdlc.api.web_page import log_tail
 from os_sdlc.model.rows import DispatchRow, EventRow, History
 
 LOG_BYTES = 16 * 1024

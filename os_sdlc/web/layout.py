@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
-from os_sdlc.api.pages import DrawnNode, Edge, Journey
+from os_sdlc.api.web_page import DrawnNode, Edge, Journey
 from os_sdlc.text import one_line
 
 _HALF = 96  # of a box's width; the column's middle is x = 0

@@ -9,8 +9,8 @@ from flask import Flask, abort, render_template, request
 
 from os_sdlc.api import logs
 from os_sdlc.api.client import Client
-from os_sdlc.api.pages import journey, next_to_land, surroundings
 from os_sdlc.api.replies import Diff
+from os_sdlc.api.web_page import journey, next_to_land, surroundings
 from os_sdlc.errors import Problem
 from os_sdlc.model import Json, Worker
 from os_sdlc.model.log_rows import EntryKind, LogEntry

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from os_sdlc.api.pages import Edge, Journey
+from os_sdlc.api.web_page import Edge, Journey
 from os_sdlc.model.rows import History
 from os_sdlc.views import wording
 

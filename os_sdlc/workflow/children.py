@@ -45,15 +45,15 @@ from os_sdlc.worktrees import making
 def start_children(tx: Transaction, dispatch: Dispatch, source: Source, now: datetime) -> None:
     """It is all in the transaction that hands the dispatch out, so no child starts twice."""
     dispatches.save_if_pending(tx, dispatch._replace(activity=Activity.WORKING, started_at=now))
-    round = _Round(tx, dispatch, source, now)
+    visit = _Visit(tx, dispatch, source, now)
     try:
-        entries = round.entries()
-        round.require_a_branch()
+        entries = visit.entries()
+        visit.require_a_branch()
     except Problem as problem:
         outcome = failure(Reason.AGENT_ERROR, one_line(problem.message), _with_remedy(problem))
         settle(tx, dispatch, outcome, source, now)
         return
-    if ids := round.start(entries):
+    if ids := visit.start(entries):
         events.append(tx, dispatch, "awaiting", source, now, implementations_in_words(ids))
     join_if_ready(tx, dispatch.id, source, now)  # there may be nothing left to do
 
@@ -68,7 +68,7 @@ def _was_work(dispatch: Dispatch) -> bool:
     return is_a_step and bool(dispatch.started_at or not untried)
 
 
-class _Round:
+class _Visit:
     """One visit to a node whose work children do."""
 
     def __init__(self, tx: Transaction, dispatch: Dispatch, source: Source, now: datetime) -> None:
@@ -124,14 +124,14 @@ class _Round:
         self._add(new, ids)
         for entry in entries:
             if entry.key not in kept or not kept[entry.key].begun:
-                self._order(ids[entry.key], {ids[name] for name, _ in entry.after or ()})
+                self._set_predecessors(ids[entry.key], {ids[name] for name, _ in entry.after or ()})
         for child in sorted(kept.values()):
-            self._take_up(child)
+            self._adopt(child)
         return sorted(ids.values())
 
     def _still_wanted(self, earlier: Sequence[Implementation]) -> Sequence[Implementation]:
-        """A listed task is known by its key and its text. A lone child counts only if the task
-        has come back to finish its work: after other work, or a pass, the map is followed afresh.
+        """Listed tasks may reuse any earlier child. A lone child is reused only after `resume`, or
+        if this node was the last work and did not pass.
         """
         if self._kind.source(self._node):
             return earlier
@@ -187,15 +187,15 @@ class _Round:
         parent = self._parent
         return Place(parent.directory, None, parent.repository, None, parent.checkout)
 
-    def _order(self, id: int, after: set[int]) -> None:
+    def _set_predecessors(self, id: int, after: set[int]) -> None:
         before = set(dependencies.predecessors_of(self._tx, id))
         dependencies.drop(self._tx, id, before - after)
         dependencies.add(self._tx, [(id, each) for each in after - before])
 
-    def _take_up(self, child: Implementation) -> None:
+    def _adopt(self, child: Implementation) -> None:
         tx = self._tx
         child = implementations.get(tx, child.id, lock=True)
-        families.take_up(tx, child.id, self._dispatch)
+        families.adopt(tx, child.id, self._dispatch)
         if child.state in (ImplementationState.FAILED, ImplementationState.CANCELLED):
             moved = not child.worktree and child.directory != self._parent.directory
             request = resuming.Request(place=self._shared_place() if moved else None)

@@ -23,7 +23,7 @@ def claim(
             return dispatch
         raise already_claimed(tx, dispatch)
     if dispatch.unattended:
-        return _take_up(tx, dispatch, source, now)
+        return _claim_unattended(tx, dispatch, source, now)
     claimed = start_clock(dispatch, now)._replace(claimed_by=next(iter(identities), ""))
     dispatches.save_if_pending(tx, claimed)
     events.append(tx, dispatch, "claimed", source, now, claimed.claimed_by or "")
@@ -34,7 +34,7 @@ def claim(
     return claimed
 
 
-def leave(tx: Transaction, dispatch: Dispatch, why: str, source: Source, now: datetime) -> None:
+def free_wait(tx: Transaction, dispatch: Dispatch, why: str, source: Source, now: datetime) -> None:
     """Free a locked wait for the next claim. Its deadline runs on."""
     if dispatch.pending:
         left = dispatch._replace(activity=Activity.NOT_STARTED, claimed_by=None, lock_path=None)
@@ -42,7 +42,9 @@ def leave(tx: Transaction, dispatch: Dispatch, why: str, source: Source, now: da
         events.append(tx, dispatch, "unattended", source, now, f"since {why}")
 
 
-def _take_up(tx: Transaction, dispatch: Dispatch, source: Source, now: datetime) -> Dispatch:
+def _claim_unattended(
+    tx: Transaction, dispatch: Dispatch, source: Source, now: datetime
+) -> Dispatch:
     """If this restarted the clock, a wait that is cut off often enough would never end."""
     taken = dispatch._replace(activity=Activity.WORKING, claimed_by="")
     dispatches.save_if_pending(tx, taken)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from os_sdlc.hosts.records import modified
 from os_sdlc.ledger import dispatches, handoffs
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import (
@@ -15,6 +14,8 @@ from os_sdlc.model import (
     Worker,
     phrases,
 )
+from os_sdlc.system.logs import stderr_log_of
+from os_sdlc.system.reading import stat_or_none
 from os_sdlc.text import one_line
 
 if TYPE_CHECKING:
@@ -120,7 +121,7 @@ def logs_of(dispatch: Dispatch) -> "Logs":
     """Its log, and the file beside it that holds its agent's stderr, unless that is empty."""
     stderr = None
     if dispatch.worker == Worker.AGENT and dispatch.log_path:
-        path = f"{dispatch.log_path.removesuffix('.log')}.stderr.log"
-        status = modified(path)
+        path = stderr_log_of(dispatch.log_path)
+        status = stat_or_none(path)
         stderr = path if status and status.st_size else None
     return {"log": dispatch.log_path, "stderr_log": stderr}

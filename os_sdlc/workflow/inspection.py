@@ -4,10 +4,11 @@ from collections.abc import Container
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from os_sdlc.hosts import records, transcripts
+from os_sdlc.hosts import transcripts
 from os_sdlc.hosts.turns import Turn, TurnState
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.model import Activity, Dispatch
+from os_sdlc.system.reading import stat_or_none
 
 # An ended turn is believed once its transcript is quiet, which is either of these.
 CONFIRM_AFTER = timedelta(seconds=4)  # unchanged between two inspections this far apart
@@ -32,7 +33,7 @@ def inspect(
 ) -> Inspection:
     """`gated` holds the agents with a live gate. `skew` turns a file's times into the ledger's."""
     binding = _located(binding, dispatch, now, skew)
-    status = records.modified(binding.transcript)
+    status = stat_or_none(binding.transcript)
     if not (binding.transcript and status):
         return Inspection(binding)
     turn = transcripts.probe(binding.transcript, binding.host)
@@ -73,7 +74,7 @@ def _paused(binding: Binding, turn: Turn, gated: Container[str | None]) -> bool:
 def _located(binding: Binding, dispatch: Dispatch, now: datetime, skew: timedelta) -> Binding:
     """Search for a transcript that is missing, or that may have moved."""
     known = binding.transcript or ""
-    if records.modified(known) and not transcripts.may_have_moved(known, binding.host):
+    if stat_or_none(known) and not transcripts.may_have_moved(known, binding.host):
         return binding
     backing_off = binding.search_at is not None and now < binding.search_at
     if (backing_off and not dispatch.overdue(now)) or not (binding.agent_id or binding.session_id):

@@ -62,7 +62,7 @@ def runner_has_its_verdict(dispatch: Dispatch) -> bool:
 
 def _reap_one(tx: Transaction, suspect: Dispatch, lost: bool, now: datetime) -> None:
     dispatch = dispatches.lock(tx, suspect.id)  # it may have been claimed or extended since
-    from os_sdlc.workflow.claims import leave
+    from os_sdlc.workflow.claims import free_wait
     from os_sdlc.workflow.settling import settle
 
     if not lost:
@@ -70,8 +70,8 @@ def _reap_one(tx: Transaction, suspect: Dispatch, lost: bool, now: datetime) -> 
     elif not only_waits(dispatch):
         # Even if it is overdue too, so that the reason doesn't depend on when we sweep.
         settle(tx, dispatch, _lost(dispatch), Source.REAPER, now)
-    elif dispatch.lock_path == suspect.lock_path:  # or another has taken it up since
-        leave(tx, dispatch, "its gate died", Source.REAPER, now)
+    elif dispatch.lock_path == suspect.lock_path:  # otherwise another gate has claimed it since
+        free_wait(tx, dispatch, "its gate died", Source.REAPER, now)
         fail_if_overdue(tx, dispatches.get(tx, dispatch.id), now)
 
 

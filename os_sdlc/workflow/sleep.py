@@ -46,13 +46,6 @@ def allow_for_sleep(ledger: Ledger, now: datetime) -> None:
         return
 
 
-def awake_now(ledger: Ledger) -> datetime:
-    """A `now` to compare with a deadline, for one that does not sweep."""
-    now = ledger.now()
-    allow_for_sleep(ledger, now)
-    return now
-
-
 def last_woke_at(tx: Transaction) -> datetime | None:
     return max((each.woke_at for each in clocks.here(tx).values() if each.woke_at), default=None)
 

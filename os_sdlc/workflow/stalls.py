@@ -12,7 +12,8 @@ from os_sdlc.ledger import bindings, dispatches, gates, implementations
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Activity, Dispatch, Reason, Source, failure
-from os_sdlc.system.logs import HEAD_BYTES
+from os_sdlc.system.logs import HEAD_BYTES, stderr_log_of
+from os_sdlc.system.reading import stat_or_none
 from os_sdlc.text import duration
 from os_sdlc.workflow.reaper import runner_has_its_verdict
 from os_sdlc.workflow.settling import keep_final_message, settle
@@ -59,12 +60,12 @@ def _any_written(paths: Iterable[str], since: float) -> bool:
 
 def _logs(dispatch: Dispatch) -> list[str]:
     log = dispatch.log_path
-    return [log, f"{log.removesuffix('.log')}.stderr.log"] if log else []
+    return [log, stderr_log_of(log)] if log else []
 
 
 def _is_being_kept(log: str) -> bool:
     """One that was deleted, or is full, shows nothing however much the agent prints."""
-    status = records.modified(log)
+    status = stat_or_none(log)
     return status is not None and status.st_size < HEAD_BYTES
 
 

@@ -69,7 +69,7 @@ class Night(Observer):
             self._directing.result()
         return reply
 
-    def tell(self, dispatch):
+    def dispatch_changed(self, dispatch):
         self.tick()
 
     def tick(self):
@@ -77,7 +77,7 @@ class Night(Observer):
         if self._first.acquire(blocking=False):
             self._directing = self._pool.submit(self._direct)
 
-    def note(self, implementation_id, news):
+    def held_up(self, implementation_id, news):
         self.notes.append(news)
 
     def interrupt(self):

@@ -12,7 +12,6 @@ from os_sdlc.cli.declaring import command, flag, option
 from os_sdlc.cli.output import report, say, warn
 from os_sdlc.cli.screens.progress import Progress
 from os_sdlc.cli.screens.run_summary import summary_text, top_rows
-from os_sdlc.errors import WrongUsage
 from os_sdlc.model import Action, State
 
 if TYPE_CHECKING:
@@ -85,9 +84,7 @@ def run(
     """
     progress = client.context.observer = Progress(warn if as_json else say)
     if dispatch:
-        if ids:
-            raise WrongUsage("--dispatch takes no IMPL.")
-        reply = client.run(dispatch=dispatch, **options)
+        reply = client.run(*ids, dispatch=dispatch, **options)
         report(as_json, reply, wording.outcome_and_next(reply))
         return 0 if reply["state"] == State.COMPLETE else 1
     with progress.live(client) if sys.stdout.isatty() and not as_json else nullcontext():

@@ -40,12 +40,12 @@ class Progress(Terminal):
     def introduce(self, child_id: int, parent_id: int) -> None:
         self._parents[child_id] = parent_id
 
-    def tell(self, dispatch: Dispatch) -> None:
+    def dispatch_changed(self, dispatch: Dispatch) -> None:
         with self._turn, suppress(OSError):
             self._write(self._line(dispatch.implementation_id, _news_of(dispatch)))
             self._notes.pop(dispatch.implementation_id, None)
 
-    def note(self, implementation_id: int | None, news: str) -> None:
+    def held_up(self, implementation_id: int | None, news: str) -> None:
         """Say what holds up an implementation, or with None the whole run; once while it lasts."""
         with self._turn, suppress(OSError):
             if self._notes.get(implementation_id) != news:

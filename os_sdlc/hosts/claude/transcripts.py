@@ -12,6 +12,7 @@ from os_sdlc.hosts.json_fields import part, text_at
 from os_sdlc.hosts.turns import Turn, TurnState, time_of
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.model import Json
+from os_sdlc.system.reading import stat_or_none
 
 HANDBACK = "SubagentHandback"
 _ENDINGS = ("end_turn", "stop_sequence", "refusal")
@@ -121,7 +122,7 @@ def is_finished(path: str) -> bool:
 
 def was_cut_off(path: str) -> bool:
     """Whether the host marked the subagent finished after its last record, as at a turn limit."""
-    details, transcript = records.modified(_details_file(path)), records.modified(path)
+    details, transcript = stat_or_none(_details_file(path)), stat_or_none(path)
     return bool(details and transcript and details.st_mtime > transcript.st_mtime) and is_finished(
         path
     )

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts import records, transcripts
+from os_sdlc.hosts import transcripts
 from os_sdlc.hosts.narration import Narrator
 from os_sdlc.hosts.registry import WITH_HOOKS, blaming, host_named
 from os_sdlc.hosts.turns import TurnState
@@ -13,6 +13,8 @@ from os_sdlc.ledger import bindings, happenings
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Dispatch, Json, Worker
 from os_sdlc.system.locks import is_held
+from os_sdlc.system.logs import stderr_log_of
+from os_sdlc.system.reading import stat_or_none
 
 _LAST_WORDS = timedelta(minutes=1)  # how long after its step a subagent's words belong to it
 
@@ -36,7 +38,7 @@ def source_of(tx: Transaction, dispatch: Dispatch, now: datetime) -> Source:
     host = dispatch.host or binding.host
     skew = now - datetime.now(UTC) if tx.location.shared else timedelta()
     if dispatch.log_path:
-        stderr = f"{dispatch.log_path.removesuffix('.log')}.stderr.log"
+        stderr = stderr_log_of(dispatch.log_path)
         return Source(dispatch.log_path, stderr, host, dispatch.session_id, skew=skew)
     path, since, until = binding.transcript, dispatch.created_at - skew, None
     if dispatch.settled_at:
@@ -44,7 +46,7 @@ def source_of(tx: Transaction, dispatch: Dispatch, now: datetime) -> Source:
         until = dispatch.settled_at + (timedelta() if is_a_session else _LAST_WORDS)
         reused = path and happenings.next_in_transcript(tx, dispatch, path)
         until = min(until, reused or until) - skew
-        if binding.agent_id and not records.modified(path):  # sweeps look only while it runs
+        if binding.agent_id and not stat_or_none(path):  # sweeps look only while it runs
             path = (transcripts.find(binding, since.timestamp()) or (path,))[0]
     return Source(path, None, host, binding.agent_id, True, since, until, skew)
 

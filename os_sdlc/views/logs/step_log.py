@@ -7,7 +7,6 @@ from datetime import datetime
 from functools import cache, partial
 
 from os_sdlc.hosts.narration import Deed, Narrator, deed
-from os_sdlc.hosts.records import modified
 from os_sdlc.hosts.turns import time_of
 from os_sdlc.ledger import happenings
 from os_sdlc.ledger.connection import Ledger
@@ -15,6 +14,7 @@ from os_sdlc.ledger.gates import GateRecord
 from os_sdlc.model import Dispatch, Json, Worker
 from os_sdlc.model.log_rows import EntryKind
 from os_sdlc.system.logs import HEAD_BYTES, is_gap
+from os_sdlc.system.reading import stat_or_none
 from os_sdlc.system.tailing import Line
 from os_sdlc.text import excerpt, one_line
 from os_sdlc.views.logs.agent_gates import AgentGates
@@ -64,7 +64,7 @@ class StepLog:
                 self._take(line, record, written and written + self._source.skew)
         self._gates.read(finished=finished)
         self._read_stderr(finished)
-        status = None if finished or self._source.is_transcript else modified(path)
+        status = None if finished or self._source.is_transcript else stat_or_none(path)
         if status and status.st_size >= HEAD_BYTES and self._dispatch.pending:
             self._notice_once(_FULL)
 

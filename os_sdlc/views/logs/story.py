@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 from functools import cache, partial
 
 from os_sdlc.errors import UnreadableMap
-from os_sdlc.hosts.records import modified
 from os_sdlc.ledger import dispatches, handoffs, happenings, maps
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.happenings import Event
 from os_sdlc.model import FAIL, Dispatch, Implementation, ImplementationState, Node, Worker
 from os_sdlc.model.log_rows import EntryKind
+from os_sdlc.system.reading import stat_or_none
 from os_sdlc.text import duration, one_line, time_or_none
 from os_sdlc.views.logs.page import Page, shortened
 from os_sdlc.views.logs.position import Position, StepPosition
@@ -133,7 +133,7 @@ class Story:
 
     def _why_absent(self, dispatch: Dispatch, source: Source, finished: bool) -> str | None:
         has_none = dispatch.worker in (Worker.PERSON, Worker.CHILDREN)
-        if not dispatch.started_at or has_none or modified(source.path):
+        if not dispatch.started_at or has_none or stat_or_none(source.path):
             return None
         if not self._ledger.location.is_home_of(self._task):
             return f"Its log is on the machine {one_line(self._task.machine)}: read it there."
@@ -149,7 +149,7 @@ class Story:
         if is_recent and is_being_written(source, dispatch):
             raise StillSpeaking
         self._read_step(dispatch, at, source, finished=True)
-        is_silent_check = _is_a_script(dispatch) and modified(source.path)
+        is_silent_check = _is_a_script(dispatch) and stat_or_none(source.path)
         if not (at.files or is_silent_check):  # the handoff is all that there is to read
             with self._ledger.reading() as tx:
                 handoff = handoffs.get(tx, dispatch.id).content

@@ -7,8 +7,7 @@ from typing import NamedTuple, Protocol
 
 from os_sdlc.errors import Problem, as_problem
 from os_sdlc.model import PASS, Implementation, Outcome
-from os_sdlc.system.checkouts import is_checkout
-from os_sdlc.system.files import is_among
+from os_sdlc.system.checkouts import is_among, is_checkout
 from os_sdlc.system.git import Git, GitFailed
 from os_sdlc.system.locks import discard
 from os_sdlc.text import one_line, quoted
