@@ -60,6 +60,10 @@ class World:
     def chance(self, odds):
         return self.random.random() < odds
 
+    def kept(self, call, result):
+        """What the checker needs of a result."""
+        return result
+
     def learn(self, reply):
         if "finished" in reply:
             self.steps.clear()

@@ -76,7 +76,7 @@ class Crowd:
 
     def _collect(self, running):
         result = running.child.finish()
-        self.log.append((running.call, result))
+        self.log.append((running.call, self._world.kept(running.call, result)))
         if result.status == KILLED:
             self.kills[running.child.in_transaction] += 1
         elif result.out:

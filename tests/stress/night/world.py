@@ -28,6 +28,8 @@ class Night(World):
         super().__init__(seed)
         self._tasks, self._queued, self._is_queueing = tasks, 0, False
         self._rows = []
+        self._is_idle = False
+        self._is_ahead = False  # whether tasks end faster than kills come
         self._runners = 0
         self._slept = forking.RawValue(ctypes.c_double)
         self.sleeps = []  # when each began, by the ledger's clock
@@ -39,10 +41,18 @@ class Night(World):
     def learn(self, reply):
         if "ledger_paused" in reply and "gates" in reply:
             self._rows = reply["implementations"]
+            self._is_idle = not any(row["current_node"] or row["commands"] for row in self._rows)
+
+    def kept(self, call, result):
+        """Boards would fill the memory, which makes each fork slow."""
+        is_a_board = call.command == "status" and result.status == 0
+        return result._replace(out='{"implementations": []}') if is_a_board else result
 
     def actor(self, progress):
         """Tasks come in through the night, so that all of it has work to spoil."""
-        is_due = self._queued < min(self._tasks, BATCH + 1.15 * progress * self._tasks)
+        due = BATCH + progress * (self._tasks - 2 * BATCH) + 1
+        self._is_ahead = self._queued > due + BATCH
+        is_due = self._queued < self._tasks and (self._queued < due or self._is_idle)
         cast = {
             self._queue: 20 * (is_due and not self._is_queueing),
             self._run: 12 * (self._runners < 3),
@@ -58,10 +68,11 @@ class Night(World):
         random, is_long = self.random, call.command in ("run", "land")
         how = random.choices(("timed", "statement", "process"), (1, 2, 2 * is_long))[0]
         life = random.expovariate(1 / 3 if is_long else 5) + 0.001
-        if how == "statement":
-            fuse = partial(
-                die_at, random.randint(1, 300 if is_long else 6), random.uniform(0, 0.002)
-            )
+        if self._is_ahead and call.command != "status":  # so that the work lasts the night
+            how, fuse = "early", partial(die_at, random.randint(1, 8))
+        elif how == "statement":
+            statement = random.randint(1, 300 if is_long else 6)
+            fuse = partial(die_at, statement, random.uniform(0, 0.002))
         elif how == "process":  # mostly git
             fuse = partial(
                 _die_in, random.randint(1, 70), random.uniform(0, 0.006), self.chance(0.5)
@@ -91,7 +102,7 @@ class Night(World):
         call = Call("start", None, ("--backlog", "-", "--worktree"), stdin=tasks)
         while (yield call).status < 0:  # loading it again adds only what is new
             pass
-        self._queued, self._is_queueing = self._queued + count, False
+        self._queued, self._is_queueing, self._is_idle = self._queued + count, False, False
 
     def _run(self):
         self._runners += 1
@@ -161,7 +172,7 @@ class Night(World):
         while time.monotonic() < give_up:
             yield from self._run()
             yield Call("status")
-            if not any(row["current_node"] or row["commands"] for row in self._rows):
+            if self._is_idle:
                 return
             for row in self._needing_a_person():
                 yield from self._attend(row)
