@@ -138,6 +138,17 @@ def test_what_is_written_well_after_that_kill_is_work(shop, killed):
     assert "later" in shop.files()
 
 
+def test_what_an_agent_writes_at_once_after_that_kill_is_work(shop, killed):
+    id = shop.task({"a": ""})
+    assert killed("", "land", id, "--check", f"touch junk; {DIE}")
+    # As if the kill were only now, however slow this machine is.
+    os.utime(shop.root / f".git/worktrees/{id}/os-sdlc-landing/phase", (2**32, 2**32))
+    eventually(lambda: shop.project.run("resume", id, "--at", "work").status == 0)
+    shop.work(id, {"later": ""})
+    assert shop.land(id)["set_aside"]
+    assert shop.files() & {"a", "later", "junk"} == {"a", "later"}
+
+
 def test_a_dependent_does_not_take_in_what_a_killed_check_left(shop, killed):
     first = shop.task({"a": ""})
     assert killed("", "land", first, "--check", f"touch junk; {DIE}")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from os_sdlc.worktrees.landing.base import Base
 from tests.support.landing import LINES, SHIP, WORK, put
 
 
@@ -107,3 +108,12 @@ def test_no_agent_of_the_task_runs_the_node(shop, project, tmp_path):
     project.ok("run", "--agent-command", agent)
     assert "own_work" in (tmp_path / "reply").read_text()
     assert [each["source"] for each in shop.events(id, "landed")] == ["runner"]
+
+
+def test_sleep_just_before_the_base_moves_is_not_charged(shop, machine, monkeypatch):
+    def move_after_a_night(*arguments, move=Base.move):
+        machine.sleep(hours=8)
+        return move(*arguments)
+
+    monkeypatch.setattr(Base, "move", move_after_a_night)
+    assert shop.gate(shop.task({"a": ""}, map=SHIP))["verdict"] == "pass"

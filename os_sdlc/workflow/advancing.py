@@ -108,6 +108,10 @@ def open_dispatch(
         tx, implementation.id, implementation.visit, node, worker, minutes, now
     )
     events.append(tx, dispatch, "dispatched", source, now, node.name)
+    if implementation.worktree and worker in (Worker.AGENT, Worker.CHILDREN):
+        from os_sdlc.worktrees import reopening
+
+        reopening.note(implementation.worktree)
     return dispatch
 
 

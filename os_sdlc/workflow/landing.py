@@ -28,6 +28,7 @@ from os_sdlc.system.enclosing_gate import is_inside_a_gate
 from os_sdlc.system.git import Git
 from os_sdlc.text import quoted
 from os_sdlc.workflow.machines import require_here
+from os_sdlc.workflow.sleep import allow_for_sleep
 from os_sdlc.workflow.turns import wait_for_turn
 from os_sdlc.worktrees import parents
 from os_sdlc.worktrees.checking import is_connected, trouble_with_place
@@ -300,6 +301,7 @@ def _how_to_approve(request: Request, location: Location) -> str:
 def _fence(ledger: Ledger, request: Request, began: Implementation) -> Iterator[None]:
     """The base moves while the task is locked: a `cancel` comes wholly before that, or after."""
     now = ledger.now()
+    allow_for_sleep(ledger, now)
     with ledger.transaction() as tx:
         task = implementations.get(tx, began.id, lock=True)
         dispatch = request.dispatch and dispatches.get(tx, request.dispatch.id)

@@ -11,6 +11,7 @@ from typing import Any
 from os_sdlc.system.checkouts import git_folder
 from os_sdlc.system.heartbeat import keeping_fresh
 from os_sdlc.system.locks import discard, is_held
+from os_sdlc.worktrees.reopening import JOURNAL
 
 PAUSE_SECONDS = 0.025
 _LIVE_LOCK_SECONDS = 1.0  # a git that is alive has let go of its lock by then
@@ -27,7 +28,7 @@ class Journal:
 
     @classmethod
     def of_worktree(cls, worktree: str) -> "Journal":
-        return cls(os.path.join(git_folder(worktree), "os-sdlc-landing"))
+        return cls(os.path.join(git_folder(worktree), JOURNAL))
 
     @contextmanager
     def held(self, wait: Wait) -> Iterator[int]:

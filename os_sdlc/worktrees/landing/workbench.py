@@ -11,7 +11,7 @@ from os_sdlc.model import Implementation
 from os_sdlc.system.checkouts import common_git_folder, git_folder, is_checkout, repository_of
 from os_sdlc.system.git import Git, ShouldStop
 from os_sdlc.system.locks import discard
-from os_sdlc.worktrees import byproducts, submodules
+from os_sdlc.worktrees import byproducts, reopening, submodules
 from os_sdlc.worktrees.committing import (
     Change,
     changes_in,
@@ -25,7 +25,7 @@ from os_sdlc.worktrees.landing.history import tip_of
 from os_sdlc.worktrees.landing.journal import Journal, remove_dead_locks
 from os_sdlc.worktrees.landing.results import Blocked
 
-_PHASE, _SET_ASIDE = "phase", "set-aside"
+_PHASE, _SET_ASIDE = reopening.PHASE, "set-aside"
 _DYING_SECONDS = 3.0  # how long a check may go on writing after its gate was killed
 
 
@@ -58,6 +58,7 @@ class Workbench:
 
     def finish(self) -> None:
         self.journal.drop(_PHASE)
+        reopening.forget(self._git.directory)
 
     def commit_work(self, should_stop: ShouldStop) -> str:
         """For others to build on. Return the commit that holds all the work."""
@@ -71,15 +72,20 @@ class Workbench:
     def clear_up(self, *, was_killed: bool) -> None:
         """Undo what is half done, so that the worktree holds only the task's work."""
         if not (entry := self.journal.read(_PHASE)):
+            reopening.forget(self._git.directory)
             return
         phase, worktree = Phase(*entry), self._git.directory
         ended_at = self.journal.time_of(_PHASE) + _DYING_SECONDS
+        reopened_at = reopening.time_of(worktree)
 
-        def is_leftover(path: str) -> bool:
+        def is_from_the_kill(path: str) -> bool:
             return _changed_at(worktree, path) <= ended_at
 
+        def is_leftover(path: str) -> bool:
+            return _changed_at(worktree, path) <= min(ended_at, reopened_at)
+
         if was_killed and phase.doing != Doing.FOLLOW:  # then the locks are the base's to lift
-            remove_dead_locks(filter(is_leftover, self._git_locks()))
+            remove_dead_locks(filter(is_from_the_kill, self._git_locks()))
             self._close_committed_merge()
         # A merge that got as far as MERGE_HEAD is whole, and stays open to be finished.
         if phase.doing in (Doing.MERGE, Doing.CHECK) and not is_merging(worktree):

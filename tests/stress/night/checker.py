@@ -27,7 +27,7 @@ def violations(project, ledger, log, night):
         *_acknowledged_is_stored(ledger, log),
         *_base_was_never_red(project),
         *_each_landed_once(project, ledger),
-        *_nothing_written_is_lost(project, ledger, night),
+        *_nothing_written_is_lost(project, night),
         *_nothing_is_left(project),
     ]
 
@@ -155,16 +155,12 @@ def _each_landed_once(project, ledger):
         yield "a landing brought nothing new"
 
 
-def _nothing_written_is_lost(project, ledger, night):
+def _nothing_written_is_lost(project, night):
     on_the_base = project.git("grep", "", "main", "--", "tasks", "shared")
-    refs = project.git("for-each-ref", "--format=%(refname)", "refs/os-sdlc/set-aside").split()
-    told = " ".join(each.detail for each in ledger.events.values())
     for line in (Path.home() / "written").read_text().splitlines():
         path, text = line.split(" ", 1)
         if f"main:{path}:{text}\n" not in f"{on_the_base}\n":
-            kept = (ref for ref in refs if text in project.git("show", ref))
-            if not any(ref in told for ref in kept):
-                yield f"the line {text} of {path} is lost"
+            yield f"the line {text} of {path} is not on the base"
     yield from (f"{name} is lost" for name in night.by_hand if f":{name}" not in on_the_base)
     if (project.root / "draft").read_text() != shop.DRAFT:
         yield "the person's draft was changed"
