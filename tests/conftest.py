@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 
 import pytest
@@ -103,3 +104,8 @@ def page():
         page.on("pageerror", lambda error: errors.append(error))
         yield page
         assert errors == []
+
+
+def pytest_sessionstart():
+    # A shell's background job ignores Ctrl-C, and the commands that tests start would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)

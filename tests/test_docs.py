@@ -50,13 +50,14 @@ def test_the_reference_names_every_command_error_and_field(project):
         *history["events"],
     )
     names = {*chain(*SECTIONS.values()), *codes, *(field for each in objects for field in each)}
-    unprinted = {"usage", "bad_payload", "unknown_page", "forbidden", "out_of_date"}  # hooks, pages
+    of_the_page = {"unknown_page", "forbidden", "out_of_date", "remarks_unread"}
+    unprinted = {"usage", "bad_payload", *of_the_page}
     assert [name for name in names - unprinted if not re.search(rf'[`"]{name}\b', reference)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / file if file else page).read_text()
+        text = (page.parent / file if file else page).read_text(errors="replace")  # or a picture
         headings = [each.lower().replace(" ", "-") for each in re.findall(r"(?m)^#+ (.*)", text)]
         assert anchor in ["", *headings]

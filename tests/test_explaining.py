@@ -6,6 +6,7 @@ from html import unescape
 import pytest
 
 from os_sdlc import Client
+from os_sdlc.web.landings import Landings
 from os_sdlc.web.pages import site
 from tests.support.maps import SIMPLE
 from tests.support.programs import eventually
@@ -29,7 +30,7 @@ else printf 'Mended.\\nverdict: done'; fi
 
 
 def page(path):
-    app = site(Client())
+    app = site(Client(), None, Landings(None))
     return unescape(app.test_client().get(path).text)
 
 
@@ -40,7 +41,7 @@ def views(project):
         "timeline": project.run("implementation-status", 1).out.rpartition("\n\n")[2],
         "summary": project.run("run", 1, "--agent-command", "false").out,
         "step": project.steps(1)[0]["instruction"],
-        "board": page("/"),
+        "board": page("/").rpartition("</select>")[2],  # its filter names every state
         "page": page("/implementations/1").partition('id="columns"')[0],
     }
     return {name: " ".join(text.split()) for name, text in shown.items()}

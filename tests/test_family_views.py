@@ -75,7 +75,7 @@ def test_a_failed_child_has_one_remedy_at_a_time_and_it_works(project):
     play(project, 2, "stuck"), play(project, 4)
     [(heading, text)] = sections(project).items()
     offered = [line.strip() for line in text.splitlines() if line.strip().startswith("os-sdlc res")]
-    assert (heading, "2  ↳ First" in text, offered) == ("Finished", True, ["os-sdlc resume 1"])
+    assert (heading, "2  ↳ First" in text, offered) == ("Failed", True, ["os-sdlc resume 1"])
     assert commands(project, 2) == ["os-sdlc resume 1 --at build"]
     assert project.paste(commands(project, 2)[0]).status == 0
     project.steps(1), play(project, 2), play(project, 3)
@@ -88,7 +88,7 @@ def test_a_grandchilds_remedy_is_at_the_top_and_a_parent_that_went_on_leaves_non
     split(project, "One"), project.steps()
     play(project, 3, "stuck")
     assert commands(project, 3) == ["os-sdlc resume 1 --at build"]
-    assert "3    ↳ One" in sections(project)["Finished"]
+    assert "3    ↳ One" in sections(project)["Failed"]
 
     id = start_parent(project, SPLITTING.replace("fail: failed", "fail: review"))
     split(project, "Two", id=id)

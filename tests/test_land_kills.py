@@ -8,6 +8,7 @@ from itertools import count
 import pytest
 
 from tests.support.landing import SHIP, WORK, put, until
+from tests.support.programs import eventually
 from tests.support.project import run_here
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

@@ -143,4 +143,4 @@ def test_a_verdict_after_the_deadline_is_only_kept_though_nobody_had_looked(proj
     runner.send_signal(signal.SIGCONT)
     finish(runner)
     assert (project.ending(1), project.dispatch(1)["late_verdict"]) == ("deadline_exceeded", "done")
-    assert list(Path(".os-sdlc/state/locks").iterdir()) == []
+    assert [each.name for each in Path(".os-sdlc/state/locks").iterdir()] == ["runners"]

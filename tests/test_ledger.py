@@ -6,11 +6,12 @@ import shutil
 import sqlite3
 from contextlib import closing
 
+import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import CheckConstraint, exc, inspect
+from sqlalchemy import CheckConstraint, inspect
 
 from os_sdlc.ledger import schema
 from os_sdlc.ledger.connection import REVISIONS
@@ -119,7 +120,7 @@ def test_the_migrations_produce_the_declared_schema(project, each_database):
 )
 def test_the_schema_refuses_what_the_rules_forbid(project, each_database, change):
     project.stop(project.begin(), "again")
-    with pytest.raises((sqlite3.IntegrityError, exc.IntegrityError)):
+    with pytest.raises((sqlite3.IntegrityError, psycopg.IntegrityError)):
         project.sql(f"UPDATE dispatches SET {change}")
 
 

@@ -276,7 +276,8 @@ def test_agents_share_the_budget_and_none_starts_once_it_is_spent(project, night
     # In whatever order they end, nobody starts on what is left beside another's share.
     shares = sorted((project.root / "shares").read_text().split())
     assert shares == ["0.5", "1.0", "1.75", "1.75"]
-    assert states(summary) == [*["complete"] * 4, *["active"] * 4, "complete"]
+    *agents, check = states(summary)
+    assert (sorted(agents), check) == ([*["active"] * 4, *["complete"] * 4], "complete")
     assert summary["stopped"] == "the budget of $3.50 was reached: $4.00 is spent"
 
 

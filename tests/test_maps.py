@@ -153,7 +153,7 @@ def node(body):
         (node("rnu: make"), "unknown key 'rnu'"),
         (node("run: "), "has no command"),
         (node("run: [make, test]"), "must be text"),
-        (node("host: gemini"), "host can't be"),
+        (node("host: parrot"), "host can't be"),
         (node("remind: maybe"), "remind can't be"),
         (node("max_visits: 1.5"), "whole number"),
         *[(node(f"deadline_minutes: {bad}"), "above 0") for bad in ("-1", "45m", "nan", "525601")],

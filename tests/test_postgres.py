@@ -157,7 +157,7 @@ def test_a_read_only_server_can_be_read_and_settles_nothing(project, url):
 
 def test_a_missing_driver_names_the_extra(project, url, monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    monkeypatch.delitem(sys.modules, "os_sdlc.ledger.libpq", raising=False)
+    monkeypatch.delitem(sys.modules, "os_sdlc.ledger.postgres", raising=False)
     error = refused(project, "status")
     assert error["code"] == "missing_extra"
     assert "[postgres]" in error["remedy"]

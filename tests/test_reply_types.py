@@ -10,6 +10,7 @@ import pytest
 from os_sdlc import Client
 from os_sdlc.model import Action
 from os_sdlc.model.steps import Step
+from tests.support.families import split, start_parent
 from tests.test_recording import SCENARIO, set_the_scene
 
 METHODS = {
@@ -65,6 +66,11 @@ def test_each_reply_is_what_its_method_declares_and_what_json_prints(project, mo
     # `doctor` asks the machine's own hosts, so it is not in the scenario.
     assert mismatches(Client().logs(1), get_type_hints(METHODS["logs"])["return"]) == []
     assert METHODS.keys() - {name for name, _ in replies} == {"doctor"}
+    parent = start_parent(project)
+    split(project, "One", id=parent)
+    assert (
+        mismatches(Client().next_step(parent), get_type_hints(METHODS["next_step"])["return"]) == []
+    )
     steps = [step for name, reply in replies if name == "next_step" for step in reply["steps"]]
     assert {field for step in steps for field in step} == get_type_hints(Step).keys()
 

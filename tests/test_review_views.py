@@ -45,7 +45,7 @@ def test_a_question_shows_the_change_in_every_view(project):
     assert [each["path"] for each in diffstat["files"]] == [long, "[b]<i>", "bin", "x1", "x2"]
     assert project.rows()[0]["diffstat"] == project.history()["diffstat"] == diffstat
     for words in every_view(project, 1):
-        assert "It changes 7 files (+16 -0)" in words
+        assert "It changes 7 files (+16 -0)" in words or "Change 7 files +16 -0" in words
         assert "[b]<i>" in words or "[b]&lt;i&gt;" in words
     assert max(map(cell_len, project.run("status").out.splitlines())) <= 80
 

@@ -4,8 +4,8 @@ import shutil
 import sqlite3
 from contextlib import closing
 
+import psycopg
 import pytest
-from sqlalchemy import exc
 
 from os_sdlc.ledger import connection, events, schema, upgrade
 from tests.support.commands import DONE
@@ -82,7 +82,7 @@ def test_a_populated_ledger_opens_whole_and_its_work_goes_on(project, each_datab
     assert_holds([project.history(id) for id in (1, 2, 3, 4)], histories)
     for table in ("maps", "implementations", "dispatches", "events", "bindings", "gates"):
         assert project.sql(f"SELECT count(*) FROM {table}") != [(0,)]
-    with pytest.raises((sqlite3.IntegrityError, exc.IntegrityError)):
+    with pytest.raises((sqlite3.IntegrityError, psycopg.IntegrityError)):
         project.sql("DELETE FROM implementations WHERE id = 1")
 
     project.ok("resume", 2, "--accept", 3)

@@ -8,6 +8,7 @@ from rich.cells import cell_len
 
 from os_sdlc import Client
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.web.landings import Landings
 from os_sdlc.web.pages import site
 from tests.support.commands import DONE
 from tests.support.project import Project
@@ -18,7 +19,7 @@ ONE_STEP = "nodes: {work: {edges: {done: complete}}}"
 
 def page(path="/"):
     """A page's words, without its markup."""
-    response = site(Client()).test_client().get(path)
+    response = site(Client(), None, Landings(None)).test_client().get(path)
     assert response.status_code == 200, response.text
     return " ".join(re.sub(r"<[^>]*>", " ", response.text).split())
 
@@ -111,7 +112,7 @@ def test_many_waiting_tasks_take_few_lines_and_no_more_queries(project, monkeypa
     assert (len(table.splitlines()) < 80, len(steps.splitlines()) < 50) == (True, True)
     assert max(map(cell_len, table.splitlines())) <= 80
     assert "390 more that wait" in table
-    assert "390 more that wait" in page()
+    assert "and 390 more" in page()
     assert "Task 399" in project.run("status", "--state", "waiting").out
     assert "Task 399" in page("/?all")
 

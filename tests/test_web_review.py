@@ -264,6 +264,7 @@ def test_an_answer_on_the_board_minds_what_was_read_and_remarked(project, page):
     page.get_by_role("link", name="Board").click()
     button(page, "approve").click()
     expect(page.locator("#said")).to_contain_text("the work has changed")
+    expect(page.locator("body.sending")).to_have_count(0)
     file.write_text("seen")
     with page.expect_event("dialog") as doubt:
         page.once("dialog", lambda dialog: dialog.dismiss())

@@ -14,7 +14,6 @@ from os_sdlc.system.logs import tail_of
 from os_sdlc.views.drawings import outline
 from os_sdlc.views.drawings.outline import Edge as Edge
 from os_sdlc.workflow.kinds import kind_of
-from os_sdlc.workflow.kinds.land import Land
 from os_sdlc.workflow.landing import in_order
 from os_sdlc.workflow.reviewing import landing_of
 
@@ -91,7 +90,7 @@ def leads_past_agents(context: Context, question_id: int, verdict: str) -> bool:
         question = dispatches.get(tx, question_id)
         nodes = maps.of(tx, implementations.get(tx, question.implementation_id)).nodes
     following = nodes.get(nodes[question.node].target(verdict))
-    return not following or following.kind == Land.name
+    return not following or kind_of(following).lands
 
 
 def landing_order(context: Context, ids: Iterable[int]) -> list[int]:

@@ -18,6 +18,7 @@ from os_sdlc.model import (
     PASS,
     Activity,
     Dispatch,
+    Implementation,
     Outcome,
     Reason,
     Source,
@@ -64,7 +65,7 @@ class CommandJob:
         require_here(tx, implementation)
         dispatch = claims.claim(tx, dispatch, [], Source.RUNNER, now)
         self.implementation, self.map = implementation, maps.of(tx, implementation)
-        self._placed = families.as_placed(tx, implementation.id)
+        self._as_claimed = families.as_placed(tx, implementation.id)
         self.node = self.map.nodes[dispatch.node]
         self.source = source
         self._kind = kind_of(self.node)
@@ -156,6 +157,11 @@ class CommandJob:
                 )
         status = None if self.gate.signalled else self._result.status
         return outcome_of_status(status, self._report(self._result, self._tested))
+
+    @property
+    def _placed(self) -> Implementation:
+        """With the worktree that it works in: its own, perhaps just made, or a parent's."""
+        return self.implementation if self.implementation.branch else self._as_claimed
 
     def _command(self, script: str) -> Command:
         environment = environment_for(self._placed, self.dispatch)

@@ -6,7 +6,7 @@ from zipfile import ZipFile
 from tests.support.checkout import blocks
 from tests.support.project import python
 
-MINIMAL, SESSION = blocks("docs/hosts.md", "python")
+MINIMAL, SESSION, _ = blocks("docs/hosts.md", "python")
 DECLARED = tomllib.loads(blocks("docs/hosts.md", "toml")[0])["project"]["entry-points"]
 
 
