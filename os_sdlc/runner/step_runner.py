@@ -77,7 +77,8 @@ class StepRunner:
             if not jobs:
                 return False
             with ThreadPoolExecutor(len(jobs)) as pool:
-                branches = [pool.submit(self._run, job) for job in jobs]
+                branches = [pool.submit(self._run, job) for job in jobs[1:]]
+                self._run(jobs[0])
             for branch in branches:
                 branch.result()  # raises what it raised
             return True

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from array import array
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -29,9 +30,7 @@ class Process(NamedTuple):
 class Descendants:
     """A process is one if it is in the group, shows one of the signs, or comes from one that is."""
 
-    def __init__(
-        self, leader: int, signs: Collection[str], older: Collection[tuple[str, int]] = ()
-    ) -> None:
+    def __init__(self, leader: int, signs: Collection[str], older: Collection[int] = ()) -> None:
         """The group's `leader` is left alone. `older` is a `census` from before the command."""
         self._leader = leader
         self._signs = [sign.encode() for sign in signs]
@@ -40,14 +39,14 @@ class Descendants:
 
     def find(self) -> list[Process]:
         listed = _from_proc(self._older) if sys.platform == "linux" else _from_ps()
-        others = [each for each in listed if each.pid not in (self._leader, os.getpid())]
-        found = {
-            each.pid
-            for each in others
-            if each.pid in self.known
-            or each.group == self._leader
-            or any(sign in each.traits for sign in self._signs)
-        }
+        others, found = [], set()
+        for each in listed:
+            if each.pid in (self._leader, os.getpid()):
+                continue
+            others.append(each._replace(traits=b""))  # many agents may be looking at once
+            is_ours = each.pid in self.known or each.group == self._leader
+            if is_ours or any(sign in each.traits for sign in self._signs):
+                found.add(each.pid)
         while more := {each.pid for each in others if {each.parent, each.group} & found} - found:
             found |= more
         self.known = found
@@ -69,25 +68,35 @@ class Descendants:
             time.sleep(_POLL_SECONDS)
 
 
-def census() -> set[tuple[str, int]]:
-    """The processes that there are now, so that later only the newer ones need be read."""
-    if sys.platform != "linux":
-        return set()
+def census() -> Collection[int]:
+    """The processes that there are now, so that later only the newer ones need be read.
+
+    It is packed, since a runner keeps one for each of its agents.
+    """
+    return array("q", _running() if sys.platform == "linux" else ())
+
+
+def _running() -> dict[int, int]:
     with os.scandir("/proc") as entries:
         # The inode tells a process from a later one that got the same id.
-        return {(each.name, each.inode()) for each in entries if each.name.isdecimal()}
+        return {hash((e.name, e.inode())): int(e.name) for e in entries if e.name.isdecimal()}
 
 
-def _from_proc(older: Collection[tuple[str, int]]) -> Iterator[Process]:
-    for pid, _ in census().difference(older):
+def _newer_than(older: Collection[int]) -> Collection[int]:
+    running = _running()
+    return array("i", (running[each] for each in running.keys() - older))
+
+
+def _from_proc(older: Collection[int]) -> Iterator[Process]:
+    for pid in _newer_than(older):
         with suppress(FileNotFoundError, ProcessLookupError, PermissionError):
             with open(f"/proc/{pid}/stat", "rb") as file:
                 state, parent, group = file.read().rpartition(b")")[2].split()[:3]
             if state != b"Z":
-                yield Process(int(pid), int(parent), int(group), _traits(pid))
+                yield Process(pid, int(parent), int(group), _traits(pid))
 
 
-def _traits(pid: str) -> bytes:
+def _traits(pid: int) -> bytes:
     traits = b""
     with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
         traits += file.read()
