@@ -14,10 +14,10 @@ from os_sdlc.hosts import events, own_program, parts
 
 class Talker(Parrot):
     def session(self, launch, brief):
-        return Conversation(brief)
+        return ParrotSession(brief)
 
 
-class Garbled(Conversation):
+class Garbled(ParrotSession):
     def feed(self, data):
         raise ValueError("garbled")
 
