@@ -65,7 +65,7 @@ class CommandJob:
         require_here(tx, implementation)
         dispatch = claims.claim(tx, dispatch, [], Source.RUNNER, now)
         self.implementation, self.map = implementation, maps.of(tx, implementation)
-        self._as_claimed = families.as_placed(tx, implementation.id)
+        self._as_claimed = families.as_placed(tx, implementation)
         self.node = self.map.nodes[dispatch.node]
         self.source = source
         self._kind = kind_of(self.node)

@@ -64,12 +64,11 @@ def worktree_owner(tx: Transaction, implementation: Implementation) -> Implement
     return owner if is_inside else None
 
 
-def as_placed(tx: Transaction, implementation_id: int) -> Implementation:
+def as_placed(tx: Transaction, task: Implementation) -> Implementation:
     """The task as its steps see it: with the branch, base and worktree that it works in.
 
     Only their owner may land or release those, so they are not in a sharing child's own row.
     """
-    task = implementations.get(tx, implementation_id)
     owner = worktree_owner(tx, task) or task
     return task._replace(branch=owner.branch, base=owner.base, worktree=owner.worktree)
 

@@ -103,7 +103,7 @@ class AgentJob:
             implementation.directory,
             location,
             printable(text),
-            environment_for(families.as_placed(tx, implementation.id), dispatch),
+            environment_for(families.as_placed(tx, implementation), dispatch),
             session_id=session_id,
             budget_usd=self._budget_usd,
         )

@@ -20,10 +20,9 @@ from os_sdlc.model import (
 from os_sdlc.system.git import Git
 from os_sdlc.text import one_line
 from os_sdlc.workflow.kinds.job import Job, add_to_log
-from os_sdlc.workflow.turns import wait_for_turn
+from os_sdlc.workflow.turns import wait_as_a_step
 from os_sdlc.worktrees import making, parents, predecessors, readiness
 from os_sdlc.worktrees.checking import is_planned
-from os_sdlc.worktrees.landing.journal import Wait
 from os_sdlc.worktrees.provisional import clear_abandoned, provisional_worktree
 
 
@@ -98,12 +97,8 @@ class _Preparation:
         with self._job.ledger.reading() as tx:
             parent = families.base_owner(tx, self._task)
         if parent:
-            wait = self._wait_at(str(parent.branch))
+            wait = wait_as_a_step(self._job, str(parent.branch))
             parents.commit_work_so_far(parent, wait, self._job.should_stop)
-
-    def _wait_at(self, place: str) -> Wait:
-        stopped = Problem("interrupted", "it was stopped while it waited", "run it again")
-        return wait_for_turn(self._job, place, stopped)
 
     def _furnish(self, git: Git, repository: str) -> None:
         for warning in making.furnish(git, making.source_of(self._task, repository)):
@@ -142,7 +137,7 @@ class _Preparation:
             return None
         try:
             predecessor = predecessor._replace(repository=self._task.repository)
-            wait = self._wait_at(f"the worktree of implementation {id}")
+            wait = wait_as_a_step(self._job, f"the worktree of implementation {id}")
             return predecessors.committed_work(predecessor, wait, self._job.should_stop)
         except Problem as problem:
             message = f"the work of implementation {id} can't be merged: {problem.message}"

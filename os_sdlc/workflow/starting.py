@@ -6,7 +6,7 @@ from datetime import datetime
 
 from os_sdlc.errors import Problem
 from os_sdlc.hosts import identity
-from os_sdlc.ledger import bindings, dispatches, families
+from os_sdlc.ledger import bindings, dispatches, families, implementations
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Activity, Dispatch, Source, Worker
@@ -39,7 +39,7 @@ def start_agent(
     identities = [each for each in (agent_id, own_id, launched and claims.RUNNER) if each]
     dispatch = claims.claim(tx, dispatch, identities, Source.AGENT, now)
     if trouble := trouble_with_place(
-        families.as_placed(tx, dispatch.implementation_id), tx.location
+        families.as_placed(tx, implementations.get(tx, dispatch.implementation_id)), tx.location
     ):
         fail_unstarted(dispatch_id, trouble, tx, now)
         return Problem(trouble.code, f"dispatch {dispatch_id} has failed: {trouble.message}", _STOP)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from os_sdlc.errors import Problem
 from os_sdlc.system.enclosing_gate import is_inside_a_gate
 from os_sdlc.worktrees.landing.journal import PAUSE_SECONDS, Journal, Wait
 from os_sdlc.worktrees.landing.results import Blocked
@@ -31,3 +32,9 @@ def wait_for_turn(waiter: Waiter, place: str, if_stopped: Exception) -> Wait:
                 time.sleep(PAUSE_SECONDS)
 
     return wait
+
+
+def wait_as_a_step(job: Waiter, place: str) -> Wait:
+    """For a step that is no landing. If it is stopped meanwhile, it fails."""
+    stopped = Problem("interrupted", "it was stopped while it waited", "run it again")
+    return wait_for_turn(job, place, stopped)

@@ -12,6 +12,7 @@ from os_sdlc.model import FAIL, Dispatch, Implementation, ImplementationState, N
 from os_sdlc.model.log_rows import EntryKind
 from os_sdlc.system.reading import stat_or_none
 from os_sdlc.text import duration, one_line, time_or_none
+from os_sdlc.views.drawings.outline import short_name
 from os_sdlc.views.logs.page import Page, shortened
 from os_sdlc.views.logs.position import Position, StepPosition
 from os_sdlc.views.logs.sources import Source, is_being_written, source_of
@@ -57,7 +58,7 @@ class Story:
                 self._nodes = maps.of(tx, task).nodes
         for name, node in self._nodes.items():
             if node.parent:
-                page.branches[task.id, name] = name.removeprefix(f"{node.parent}.")
+                page.branches[task.id, name] = short_name(node)
 
     def unread(self) -> list[Event]:
         return [event for event in self._events if event.id > self._at.event]

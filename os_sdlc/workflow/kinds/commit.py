@@ -31,7 +31,7 @@ class Commit(Kind):
     def carry_out(self, job: "Job") -> Outcome:
         from os_sdlc.ledger import families
         from os_sdlc.system.git import GitFailed
-        from os_sdlc.workflow.turns import wait_for_turn
+        from os_sdlc.workflow.turns import wait_as_a_step
         from os_sdlc.worktrees.parents import commit_in_turn
 
         with job.ledger.reading() as tx:
@@ -39,11 +39,8 @@ class Commit(Kind):
         if not owner:
             message = "it works outside a worktree of its own, where os-sdlc never commits"
             raise Problem("no_worktree", message, "commit its work yourself")
-        stopped = Problem("interrupted", "it was stopped while it waited", "run it again")
         try:
-            tip = commit_in_turn(
-                owner, wait_for_turn(job, str(owner.branch), stopped), job.should_stop
-            )
+            tip = commit_in_turn(owner, wait_as_a_step(job, str(owner.branch)), job.should_stop)
         except GitFailed as refusal:
             if refusal.was_killed or not refusal.output:
                 raise
