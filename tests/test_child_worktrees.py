@@ -81,17 +81,20 @@ def test_grandchildren_land_on_the_nearest_branch(project, shop):
     assert ((shop.worktree(1) / "deep").exists(), "deep" in shop.files()) == (True, False)
 
 
-@pytest.mark.parametrize("asks", [False, True])
-def test_the_parent_is_prepared_again_for_what_its_children_landed(project, shop, asks):
-    map = APART.replace("pass: review", "pass: ask") + "      ask: {ask: Go, edges: {go: review}}"
-    start_parent(
-        project, map if asks else APART, "--prepare", "cp notes.txt installed", child=LANDING
-    )
+@pytest.mark.parametrize("question", [None, "answered", "overdue"])
+def test_the_parent_is_prepared_again_for_what_its_children_landed(project, shop, question):
+    asking = APART.replace("pass: review", "pass: ask")
+    asking += "      ask: {ask: Go, deadline_minutes: 5, edges: {go: review, error: review}}"
+    map = asking if question else APART
+    start_parent(project, map, "--prepare", "cp notes.txt installed", child=LANDING)
     shop.gate(1)
     split(project, "One"), project.steps(1)
     ship(shop, 2, {"notes.txt": "newer"})
-    if asks:
+    if question == "answered":
         project.ok("answer", "--task", 1, "go")
+    elif question == "overdue":
+        assert [step["node"] for step in project.steps(1)] == ["ask"]
+        project.advance(minutes=6)
     assert shop.gate(1)["node"] == "prepare"
     assert (shop.worktree(1) / "installed").read_text() == "newer"
     assert [step["node"] for step in project.steps(1)] == ["review"]

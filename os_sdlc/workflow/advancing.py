@@ -12,7 +12,6 @@ from os_sdlc.model import (
     Dispatch,
     Implementation,
     ImplementationState,
-    Map,
     Node,
     Reason,
     Source,
@@ -21,7 +20,7 @@ from os_sdlc.model import (
 )
 from os_sdlc.workflow import routing
 from os_sdlc.workflow.alerts import alert
-from os_sdlc.workflow.kinds import kind_of
+from os_sdlc.workflow.kinds import is_a_question, kind_of
 from os_sdlc.workflow.transition import end_if_pending, finish_if_active
 
 
@@ -31,10 +30,6 @@ def begin(
     """Enter the first node of one that was only stored."""
     enter(tx, implementation, implementation.node, source, now)
     return implementations.get(tx, implementation.id)
-
-
-def is_a_question(map: Map, name: str) -> bool:
-    return kind_of(map.nodes[name]).worker == Worker.PERSON
 
 
 def route_on(
@@ -57,6 +52,10 @@ def route_on(
     target = node.target(verdict)
     _log_route(tx, implementation, Route(node.name, verdict, target), source, now)
     enter(tx, implementation, target, source, now, after_error=verdict == ERROR)
+    if map.submaps:
+        from os_sdlc.workflow.preparing_again import prepare_after_children
+
+        prepare_after_children(tx, implementation.id)
 
 
 def enter(

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from os_sdlc.errors import Problem
-from os_sdlc.ledger import dispatches, families, implementations
+from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Dispatch, Worker
 from os_sdlc.text import one_line
@@ -42,20 +42,7 @@ def answer(
     if trouble := trouble_with_list(tx, dispatch, note, verdict):
         message = f"the note is refused, since {trouble.message}"
         raise Problem(trouble.code, message, f"{trouble.remedy}; then answer again")
-    if not settle(tx, dispatch, outcome_of(verdict, note or None), caller.source, now):
-        return False
-    _prepare_after_children(tx, dispatch)
-    return True
-
-
-def _prepare_after_children(tx: Transaction, question: Dispatch) -> None:
-    """If only questions have come since a task's children ended, that is still to be done."""
-    before = dispatches.history(tx, question.implementation_id)
-    work = [each for each in before if each.worker != Worker.PERSON]
-    if work and work[-1].worker == Worker.CHILDREN and families.children_of(tx, work[-1]):
-        from os_sdlc.workflow.joining import prepare_again
-
-        prepare_again(tx, work[-1])
+    return settle(tx, dispatch, outcome_of(verdict, note or None), caller.source, now)
 
 
 def question_of(tx: Transaction, implementation_id: int) -> Dispatch:

@@ -8,13 +8,12 @@ from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 
-from os_sdlc.ledger import dispatches, families, implementations, maps, resumptions
+from os_sdlc.ledger import dispatches, families, implementations, maps
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import FAIL, PASS, Dispatch, Implementation, ImplementationState, Outcome, Source
 from os_sdlc.model.phrases import ids_in_words
 from os_sdlc.text import one_line
-from os_sdlc.workflow.advancing import is_a_question
-from os_sdlc.workflow.kinds import kind_of, with_preparation
+from os_sdlc.workflow.kinds import kind_of
 from os_sdlc.workflow.settling import node_of, settle
 from os_sdlc.workflow.trouble import write_each
 
@@ -44,21 +43,7 @@ def join_if_ready(tx: Transaction, dispatch_id: int, source: Source, now: dateti
     if families.ready_to_join(tx, dispatch_id):
         children = families.children_of(tx, dispatch)
         outcome = _outcome(tx, dispatch, children) if children else _no_children(tx, dispatch)
-        if settle(tx, dispatch, outcome, source, now) and children:
-            prepare_again(tx, dispatch)
-
-
-def prepare_again(tx: Transaction, joined: Dispatch) -> None:
-    """What children landed may need more than `prepare` installed, so it runs before going on."""
-    parent = implementations.get(tx, joined.implementation_id)
-    map, owner = maps.of(tx, parent), families.worktree_owner(tx, parent)
-    node, script = map.nodes[joined.node], owner and maps.of(tx, owner).prepare
-    has_a_step = parent.active and not is_a_question(map, parent.node)
-    if script and has_a_step and kind_of(node).needs_worktree(node, map):
-        map = with_preparation(map._replace(prepare=script), then=parent.node)
-        resumptions.refreeze(tx, parent.id, map)
-        counts = {**parent.visit_counts, parent.node: parent.visit_counts[parent.node] - 1}
-        implementations.save_if_active(tx, parent._replace(node=map.start, visit_counts=counts))
+        settle(tx, dispatch, outcome, source, now)
 
 
 def _standing(child: Implementation) -> str:

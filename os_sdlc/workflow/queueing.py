@@ -10,7 +10,8 @@ from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Implementation, Source
 from os_sdlc.model.starting import NewTask
 from os_sdlc.workflow import scheduler
-from os_sdlc.workflow.advancing import begin, is_a_question
+from os_sdlc.workflow.advancing import begin
+from os_sdlc.workflow.kinds import is_a_question
 
 
 def start(

@@ -28,10 +28,10 @@ from os_sdlc.model import (
 )
 from os_sdlc.workflow import choices
 from os_sdlc.workflow.accepting import late_outcome
-from os_sdlc.workflow.advancing import enter, is_a_question, route_on
+from os_sdlc.workflow.advancing import enter, route_on
 from os_sdlc.workflow.callers import Caller
 from os_sdlc.workflow.cancelling import cancel_open_dispatches
-from os_sdlc.workflow.kinds import is_preparation, kind_of, with_preparation
+from os_sdlc.workflow.kinds import is_a_question, is_preparation, kind_of, with_preparation
 from os_sdlc.workflow.settling import node_of
 from os_sdlc.workflow.transition import end_if_pending, reopen_unless_complete
 from os_sdlc.worktrees.checking import is_planned

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 from os_sdlc.ledger import dependencies, dispatches, families, implementations, maps, pauses
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Implementation, Node, Source, Worker
-from os_sdlc.workflow.advancing import begin, is_a_question, open_dispatch
-from os_sdlc.workflow.kinds import kind_of, only_waits, work_at
+from os_sdlc.workflow.advancing import begin, open_dispatch
+from os_sdlc.workflow.kinds import is_a_question, kind_of, only_waits, work_at
 from os_sdlc.workflow.trouble import warn_and_go_on
 
 if TYPE_CHECKING:

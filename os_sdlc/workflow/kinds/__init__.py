@@ -3,7 +3,7 @@
 Every step imports this package, so a kind imports what is slow only where it uses it.
 """
 
-from os_sdlc.model import Dispatch, Map, Node
+from os_sdlc.model import Dispatch, Map, Node, Worker
 from os_sdlc.workflow.kinds import agent, ask, commit, land, parallel, prepare, run, submap, wait
 from os_sdlc.workflow.kinds.kind import KINDS as KINDS
 from os_sdlc.workflow.kinds.kind import Kind
@@ -35,6 +35,10 @@ def work_at(map: Map, name: str) -> list[Node]:
     """The nodes that get a dispatch when routing reaches `name`."""
     node = map.nodes[name]
     return kind_of(node).work(map, node)
+
+
+def is_a_question(map: Map, name: str) -> bool:
+    return kind_of(map.nodes[name]).worker == Worker.PERSON
 
 
 def needs_worktree(map: Map) -> bool:
