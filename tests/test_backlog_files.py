@@ -57,6 +57,7 @@ SAVED_AS = {
     "indented": re.sub(r"(?m)^", "    ", CHECKLIST),
     "under a plain bullet": "- Backend\n" + re.sub(r"(?m)^", "  ", CHECKLIST),
     "out of line": CHECKLIST.replace("\n- [ ] Fix", "\n - [ ] Fix"),
+    "a terminal's colours": re.sub(r"\[.\]", "\x1b[1;32m\\g<0>\x1b[m", CHECKLIST),
     "typed in haste": CHECKLIST.replace("- [ ] Fix", "-[] Fix").replace("[x]", "[X]"),
 }
 

@@ -12,6 +12,7 @@ from os_sdlc.model import MAX_TEXT_BYTES
 
 # After such a line, an indented checklist may be part of a task's text.
 _OPENS_YAML_TEXT = re.compile(r"\s*(?:-\s+)?(?:task|body):(?:\s|$)|\s*-\s+[|>][-+\d]*\s*$")
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")  # as a program that prints for a terminal writes it
 
 
 def read(data: bytes, mistakes: Mistakes) -> list[Entry]:
@@ -48,7 +49,7 @@ def _decoded(data: bytes, mistakes: Mistakes) -> str:
     except UnicodeDecodeError as error:
         line = data[: error.start].count(b"\n") + 1
         mistakes.stop(line, "the backlog is not UTF-8 or UTF-16 text", "save it as UTF-8")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return _COLOUR_CODE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _is_markdown(path: str, text: str) -> bool:
