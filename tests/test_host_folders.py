@@ -10,9 +10,6 @@ from tests.support.checkout import SOURCES
 from tests.support.programs import CHECKOUT
 from tests.support.project import python
 
-# The remedy for a read-only ledger names a sandbox's flag, and the ledger can't import hosts.
-EXCEPTIONS = {("ledger/sqlite.py", "codex")}
-
 
 def test_no_source_names_a_host_outside_its_folder():
     names = BUILT_IN.keys() - {ANY_AGENT}  # that is also the protocol's name
@@ -22,7 +19,7 @@ def test_no_source_names_a_host_outside_its_folder():
         for name in names
         if re.search(name, path.read_text(), re.IGNORECASE) and path.parent.name != name
     }
-    assert naming == {("hosts/registry.py", name) for name in names} | EXCEPTIONS
+    assert naming == {("hosts/registry.py", name) for name in names}
 
 
 def test_an_unknown_name_is_no_host():

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from os_sdlc.errors import Problem
 from os_sdlc.hosts import glance
 from os_sdlc.hosts.firings import note_firing
+from os_sdlc.hosts.marker import DISPATCH
 from os_sdlc.hosts.payload import Payload
 from os_sdlc.hosts.registry import host_named
 from os_sdlc.ledger.location import Location, locate
@@ -46,4 +47,4 @@ def _ledgers_near(db: str | None, *places: str | None) -> list[Location]:
 
 
 def _may_be_ours(agent_id: str, nearby: list[Location]) -> bool:
-    return "OS_SDLC_DISPATCH" in os.environ or any(is_marked(each, agent_id) for each in nearby)
+    return DISPATCH in os.environ or any(is_marked(each, agent_id) for each in nearby)

@@ -1,5 +1,8 @@
-"""The line that starts an agent's prompt, and ties the agent to its dispatch."""
+"""What ties an agent to its dispatch: its prompt's first line, or the runner's variables."""
 
+# An agent may use other ledgers, as in its own tests, where the same id is another dispatch. So a
+# dispatch is identified by its id together with the time at which it was handed out.
+DISPATCH, DISPATCHED_AT = "OS_SDLC_DISPATCH", "OS_SDLC_DISPATCHED_AT"
 _MARKER = "[os-sdlc dispatch "
 
 

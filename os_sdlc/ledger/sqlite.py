@@ -232,7 +232,7 @@ def _explain(error: Exception, location: Location) -> Problem | None:
     if denied or name.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")):
         folder = quoted(os.path.dirname(location.address))
         message = f"the ledger {location} can't be written from here; nothing was changed"
-        remedy = f"make {folder} writable (for Codex's sandbox: --add-dir {folder})"
+        remedy = f"make {folder} writable (in an agent's sandbox, give its host --add-dir {folder})"
         return LedgerReadOnly("ledger_read_only", message, remedy)
     if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or "no such table" in str(error):
         return _damaged(location, str(error))

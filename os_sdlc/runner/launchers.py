@@ -13,6 +13,7 @@ from os_sdlc.hosts.command.host import ShellCommand
 from os_sdlc.hosts.grants import Grants
 from os_sdlc.hosts.host import Host
 from os_sdlc.hosts.launch import Launch
+from os_sdlc.hosts.marker import DISPATCH, DISPATCHED_AT
 from os_sdlc.hosts.own_program import agents_path
 from os_sdlc.hosts.registry import blaming, with_hooks
 from os_sdlc.hosts.session import PlainSession, Report, Session
@@ -20,7 +21,6 @@ from os_sdlc.ledger.location import Location
 from os_sdlc.model import Node, Worker
 from os_sdlc.runner.holds import COMMAND_HOST
 from os_sdlc.system.processes import Command
-from os_sdlc.workflow.callers import DISPATCH, DISPATCHED_AT
 from os_sdlc.workflow.kinds import kind_of
 
 # The runner asks at every tick, so an answer is kept this long. By then a file may have changed.

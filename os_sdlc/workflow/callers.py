@@ -11,15 +11,13 @@ from typing import NamedTuple
 
 from os_sdlc.errors import Problem
 from os_sdlc.hosts import identity
+from os_sdlc.hosts.marker import DISPATCH, DISPATCHED_AT
 from os_sdlc.ledger import bindings, dispatches, families
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Dispatch, Source, Worker
 from os_sdlc.system.locks import discard
 
-# An agent may use other ledgers, as in its own tests, where the same id is another dispatch. So a
-# dispatch is identified by its id together with the time at which it was handed out.
-DISPATCH, DISPATCHED_AT = "OS_SDLC_DISPATCH", "OS_SDLC_DISPATCHED_AT"
 _NOTE_SECONDS = 600  # a person may be asked to approve the command
 
 

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from os_sdlc.errors import Problem
 from os_sdlc.hosts import identity
+from os_sdlc.hosts.marker import DISPATCH
 from os_sdlc.ledger import bindings, dispatches, families, implementations
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
@@ -35,7 +36,7 @@ def start_agent(
     if dispatch.pending and dispatch.worker != Worker.AGENT:
         raise wrong_kind(tx, dispatch)
     own_id = identity.agent_id(environment)
-    launched = environment.get("OS_SDLC_DISPATCH") == str(dispatch_id)
+    launched = environment.get(DISPATCH) == str(dispatch_id)
     identities = [each for each in (agent_id, own_id, launched and claims.RUNNER) if each]
     dispatch = claims.claim(tx, dispatch, identities, Source.AGENT, now)
     if trouble := trouble_with_place(

@@ -15,14 +15,13 @@ from os_sdlc.hosts.acp.trial import try_to_open
 from os_sdlc.hosts.command.host import ShellCommand
 from os_sdlc.hosts.host import Host
 from os_sdlc.hosts.launch import Launch
+from os_sdlc.hosts.marker import DISPATCH
 from os_sdlc.hosts.narration import Narrator
 from os_sdlc.hosts.parts import OK, WARNING, Finding
 from os_sdlc.hosts.protected import settings_paths
 from os_sdlc.hosts.roles import ROLES
 from os_sdlc.hosts.session import Report
 from os_sdlc.model import Cause
-
-_DISPATCH = "OS_SDLC_DISPATCH"
 
 
 class AcpHost(Host):
@@ -47,7 +46,7 @@ class AcpHost(Host):
 
     def session(self, launch: Launch, brief: str) -> AcpSession:
         node, location, role = launch.node, launch.location, ROLES.get(launch.node.agent or "")
-        dispatch_id = dict(launch.identity)[_DISPATCH]
+        dispatch_id = dict(launch.identity)[DISPATCH]
         policy = Policy(
             launch.directory,
             os.path.join(location.subfolder("handoffs"), f"{dispatch_id}.md"),

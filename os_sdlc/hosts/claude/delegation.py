@@ -3,7 +3,7 @@
 import os
 
 from os_sdlc.hosts import records
-from os_sdlc.hosts.claude.transcripts import launch_details
+from os_sdlc.hosts.claude.transcripts import agent_in, launch_details
 from os_sdlc.hosts.json_fields import text_at
 from os_sdlc.hosts.subagent import Subagent
 from os_sdlc.model import Json
@@ -18,7 +18,7 @@ def subagents(transcript: str, since: float) -> list[Subagent]:
     session = transcript.rpartition("/subagents/")[0] or transcript.removesuffix(".jsonl")
     return [
         Subagent(
-            os.path.basename(path).removeprefix("agent-").removesuffix(".jsonl"),
+            agent_in(path),
             text_at(launch_details(path), "parentAgentId") or os.path.basename(session),
             path,
         )

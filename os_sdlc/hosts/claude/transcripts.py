@@ -140,7 +140,7 @@ def find(binding: Binding, home: str, since: float) -> tuple[str, str] | None:
         earliest = since - 1  # file times come from a coarser clock
         session, launch = binding.session_id, binding.launch_id
         path = _of_dispatch(home, session, binding.dispatch_id, launch, earliest)
-    return (path, _agent_in(path)) if path else None
+    return (path, agent_in(path)) if path else None
 
 
 def is_id(text: str | None) -> bool:
@@ -193,6 +193,6 @@ def _claimed(transcript: bytes, dispatch_id: int) -> bool:
     return bool(ran) and b"# Dispatch %d: " % dispatch_id in transcript
 
 
-def _agent_in(path: str) -> str:
+def agent_in(path: str) -> str:
     """The id of the agent or session that a Claude Code transcript is named after."""
     return os.path.basename(path).removeprefix("agent-").removesuffix(".jsonl")
