@@ -10,7 +10,7 @@ from tests.hosts.model import Call, Say
 from tests.hosts.parts import casting, settle, shell
 from tests.support import postgres
 from tests.support.checkout import blocks
-from tests.support.programs import missing
+from tests.support.programs import SUITE_TMP, missing
 
 pytestmark = pytest.mark.host
 ONE_STEP = "nodes: {work: {edges: {done: complete}}}"
@@ -41,17 +41,21 @@ def address(tmp_path):
     if not postgres.find_programs():
         missing("PostgreSQL")
     with (
-        tempfile.TemporaryDirectory(dir="/tmp") as sockets,  # a socket's path must be short
+        tempfile.TemporaryDirectory(dir=SUITE_TMP) as sockets,
         postgres.Server(tmp_path, sockets=sockets) as server,
     ):
         yield f"{server.new_database().replace('127.0.0.1', '')}?host={sockets}"
 
 
+def add_to_codex_config(text):
+    with open(Path.home() / ".codex/config.toml", "a") as config:
+        config.write(text)
+
+
 def test_a_sandboxed_codex_agent_settles_on_postgres(project, stage, address, monkeypatch):
     monkeypatch.setenv("OS_SDLC_DB", address)
     stage.environment["OS_SDLC_DB"] = address
-    with open(Path.home() / ".codex/config.toml", "a") as config:
-        config.write(blocks("docs/mcp.md", "toml")[0])
+    add_to_codex_config(blocks("docs/mcp.md", "toml")[0])
     project.start(ONE_STEP)
 
     def agent(host, id, brief):
@@ -64,3 +68,17 @@ def test_a_sandboxed_codex_agent_settles_on_postgres(project, stage, address, mo
     assert stage.run(casting(None, agent), "os-sdlc", "run", "--host", "codex").status == 0
     dispatch = project.dispatch(1)
     assert (dispatch["settled_by"], dispatch["content"]) == ("agent", "Did it.")
+
+
+def test_with_the_manuals_config_no_codex_agent_begins_without_the_server(project, stage):
+    config = blocks("docs/mcp.md", "toml")[0]
+    add_to_codex_config(config.replace('command = "os-sdlc"', 'command = "false"'))
+    project.start(ONE_STEP)
+
+    def agent(host, id, brief):
+        yield from settle(host, id, brief)
+        yield Say("Finished.")
+
+    ended = stage.run(casting(None, agent), "os-sdlc", "run", "--host", "codex")
+    assert (project.dispatch(1)["state"], stage.model.requests) == ("failed", [])
+    assert "required MCP servers failed" in ended.out, ended

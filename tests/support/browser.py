@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.programs import require
+from tests.support.programs import SUITE_TMP, require
 from tests.support.project import finish
 
 MARKUP = "<img src=x onerror=alert(1)>\"'{{7*7}}"
@@ -62,8 +62,7 @@ def serve(project, port=0, *flags, **options):
 @contextmanager
 def browser():
     with sync_playwright() as playwright:
-        # Chromium puts a socket in TMPDIR, and the test's own has too long a path for one.
-        env = {**os.environ, "TMPDIR": "/tmp"}
+        env = {**os.environ, "TMPDIR": SUITE_TMP}  # Chromium puts a socket there
         launched = playwright.chromium.launch(
             executable_path=require("chromium"), args=_OFFLINE, env=env
         )

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -12,6 +13,8 @@ import pytest
 CHECKOUT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 EXECUTABLE = str(BIN / "os-sdlc")
+# For socket files: a test's own temporary folder has too long a path for one.
+SUITE_TMP = tempfile.gettempdir()
 
 
 def missing(what):
