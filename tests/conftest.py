@@ -10,11 +10,11 @@ from os_sdlc.ledger.connection import Ledger
 from tests.support import postgres
 from tests.support.clocks import Machine
 from tests.support.landing import Shop
-from tests.support.programs import BIN, missing
+from tests.support.programs import BIN, SUITE_TMP, missing
 from tests.support.project import Project
 from tests.support.session import Session
 
-set_hypothesis_home_dir(os.path.join(tempfile.gettempdir(), "os-sdlc-hypothesis"))
+set_hypothesis_home_dir(os.path.join(SUITE_TMP, "os-sdlc-hypothesis"))
 settings.register_profile(
     "seeded",
     derandomize=True,

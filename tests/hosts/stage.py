@@ -126,6 +126,10 @@ class Stage:
             **_FOR_ACP,
         }
 
+    def add_to_codex_config(self, text):
+        with open(Path.home() / ".codex/config.toml", "a") as config:
+            config.write(text)
+
     def use_a_plan(self):
         """Log Claude Code in as a subscriber, since an API key has no plan limits."""
         self.environment["CLAUDE_CODE_OAUTH_TOKEN"] = self.environment.pop("ANTHROPIC_API_KEY")

@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -47,15 +46,10 @@ def address(tmp_path):
         yield f"{server.new_database().replace('127.0.0.1', '')}?host={sockets}"
 
 
-def add_to_codex_config(text):
-    with open(Path.home() / ".codex/config.toml", "a") as config:
-        config.write(text)
-
-
 def test_a_sandboxed_codex_agent_settles_on_postgres(project, stage, address, monkeypatch):
     monkeypatch.setenv("OS_SDLC_DB", address)
     stage.environment["OS_SDLC_DB"] = address
-    add_to_codex_config(blocks("docs/mcp.md", "toml")[0])
+    stage.add_to_codex_config(blocks("docs/mcp.md", "toml")[0])
     project.start(ONE_STEP)
 
     def agent(host, id, brief):
@@ -72,7 +66,7 @@ def test_a_sandboxed_codex_agent_settles_on_postgres(project, stage, address, mo
 
 def test_with_the_manuals_config_no_codex_agent_begins_without_the_server(project, stage):
     config = blocks("docs/mcp.md", "toml")[0]
-    add_to_codex_config(config.replace('command = "os-sdlc"', 'command = "false"'))
+    stage.add_to_codex_config(config.replace('command = "os-sdlc"', 'command = "false"'))
     project.start(ONE_STEP)
 
     def agent(host, id, brief):

@@ -1,7 +1,6 @@
 """A whole map on each real host, with only what `setup` installed."""
 
 import json
-from pathlib import Path
 
 import pytest
 
@@ -125,9 +124,9 @@ def test_doctor_shows_whether_codex_trusts_the_hooks(project, stage):
     project.ok("setup", "codex")
     assert "skips 10 of 10" in trust()
     ask = "import json, os_sdlc.hosts.codex.trust as t; print(json.dumps(t.loaded_hooks()))"
-    with (Path.home() / ".codex/config.toml").open("a") as config:  # as its /hooks screen does
-        for hook in stage.run(None, "python", "-c", ask).json:
-            config.write(f'[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"\n')
+    for hook in stage.run(None, "python", "-c", ask).json:
+        entry = f'[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"\n'
+        stage.add_to_codex_config(entry)  # as its /hooks screen does
     assert trust() == "all 10 hooks are trusted"
     edit_hooks(
         project,

@@ -13,7 +13,7 @@ import pytest
 CHECKOUT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 EXECUTABLE = str(BIN / "os-sdlc")
-# For socket files: a test's own temporary folder has too long a path for one.
+# The whole suite's temporary folder. A test's own has too long a path for a socket file.
 SUITE_TMP = tempfile.gettempdir()
 
 
