@@ -17,6 +17,7 @@ from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Implementation, ImplementationState
 from os_sdlc.system import checkouts
 from os_sdlc.workflow import callers, landing
+from os_sdlc.workflow.landing_order import in_order
 from os_sdlc.worktrees.landing.base import finish_killed_moves
 from os_sdlc.worktrees.landing.results import Landing, Result, Stopped
 
@@ -29,7 +30,7 @@ def land(
     with context.opened() as (ledger, _):
         with ledger.reading() as tx:
             caller = callers.identify_steering(tx, os.environ, "land")
-            tasks = landing.in_order(tx, _waiting(tx, here) if everything else _named(tx, ids))
+            tasks = in_order(tx, _waiting(tx, here) if everything else _named(tx, ids))
             for task in tasks:
                 caller.may_steer(task.id, "land")
             checks = {task.id: _check_of(tx, task, options) for task in tasks}

@@ -14,7 +14,7 @@ from os_sdlc.system.logs import tail_of
 from os_sdlc.views.drawings import outline
 from os_sdlc.views.drawings.outline import Edge as Edge
 from os_sdlc.workflow.kinds import kind_of
-from os_sdlc.workflow.landing import in_order
+from os_sdlc.workflow.landing_order import in_order
 from os_sdlc.workflow.reviewing import landing_of
 
 

@@ -1,25 +1,15 @@
-"""The rules of landing: what may land, in what order, and what the ledger keeps of it."""
+"""The rules of landing: what may land, and what the ledger keeps of it."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from datetime import datetime
 from functools import partial
-from graphlib import TopologicalSorter
 from typing import NamedTuple, Protocol, TypeVar
 
 from os_sdlc.errors import Problem, as_problem
 from os_sdlc.hosts.protected import settings_paths
-from os_sdlc.ledger import (
-    dependencies,
-    dispatches,
-    events,
-    families,
-    implementations,
-    landings,
-    maps,
-    unheeded,
-)
+from os_sdlc.ledger import dispatches, events, families, implementations, landings, maps, unheeded
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Dispatch, Implementation, ImplementationState, Source
@@ -27,6 +17,7 @@ from os_sdlc.system import checkouts
 from os_sdlc.system.enclosing_gate import is_inside_a_gate
 from os_sdlc.system.git import Git
 from os_sdlc.text import quoted
+from os_sdlc.workflow.landing_order import all_predecessors, once_on_base, refuse_unlanded
 from os_sdlc.workflow.machines import require_here
 from os_sdlc.workflow.sleep import allow_for_sleep
 from os_sdlc.workflow.turns import wait_for_turn
@@ -78,26 +69,6 @@ def land(request: Request, supervisor: Supervisor) -> Landing:
     return landing
 
 
-def in_order(tx: Transaction, tasks: Sequence[Implementation]) -> list[Implementation]:
-    """Predecessors and children first, and otherwise as they are given."""
-    given = {task.id: task for task in tasks}
-    ordered: dict[int, None] = {}
-    for task in tasks:
-        ordered |= dict.fromkeys(_with_predecessors(tx, task.id, known=ordered))
-    return [given[id] for id in ordered if id in given]
-
-
-def _with_predecessors(tx: Transaction, id: int, known: dict[int, None]) -> list[int]:
-    """The task after all that it comes after, however far back, but for those that are `known`."""
-    graph: dict[int, list[int]] = {}
-    unseen = [id]
-    while unseen:
-        if (each := unseen.pop()) not in graph and each not in known:
-            graph[each] = dependencies.predecessors_of(tx, each) + families.children_ids(tx, [each])
-            unseen += graph[each]
-    return [each for each in TopologicalSorter(graph).static_order() if each not in known]
-
-
 def git_folder_of(task: Implementation, location: Location) -> str:
     """Where its repository's branches are."""
     worktree, repository = task.worktree, task.repository or location.home
@@ -123,12 +94,12 @@ def _land(request: Request, supervisor: Supervisor, held: ExitStack) -> Landing:
     base.finish_move(repository._replace(locks=[turn]))
     with ledger.reading() as tx:  # much may have happened while we waited
         task = _landable(tx, request)
-        map, predecessors = maps.of(tx, task), _predecessors(tx, task)
+        map, predecessors = maps.of(tx, task), all_predecessors(tx, task)
         parent = families.base_owner(tx, task)
         is_approved = not request.dispatch or landings.was_sent_by_a_person(tx, task)
     if task.landed_commit and not request.dispatch:
         return _landed_before(repository, task, task.landed_commit)
-    _refuse_unlanded(predecessors, task, repository, location)
+    refuse_unlanded(predecessors, task, repository, location)
     worktree = str(task.worktree)
     if not os.path.exists(worktree):
         return _without_its_worktree(repository, task, location)
@@ -143,7 +114,7 @@ def _land(request: Request, supervisor: Supervisor, held: ExitStack) -> Landing:
         message=request.message or task.task.strip().splitlines()[0],
         main_checkout=location.root,
         fence=partial(_fence, ledger, request, task),
-        once_on_base=_once_on_base(task, predecessors),
+        once_on_base=once_on_base(task, predecessors),
         expect=request.expect,
         protected=() if is_approved else settings_paths(),
         if_protected=_how_to_approve(request, location),
@@ -232,48 +203,6 @@ def _landed_before(git: Git, task: Implementation, commit: str) -> Landing:
             detail=f"{landing.detail}; what has changed since stays in its worktree"
         )
     return landing
-
-
-def _predecessors(tx: Transaction, task: Implementation) -> list[Implementation]:
-    """It holds the work of those before them too. One that has landed took that work along."""
-    found: dict[int, Implementation] = {}
-    unseen = dependencies.predecessors_of(tx, task.id)
-    while unseen:
-        if (id := unseen.pop()) not in found:
-            found[id] = implementations.get(tx, id)
-            unseen += [] if found[id].landed_commit else dependencies.predecessors_of(tx, id)
-    return [each for _, each in sorted(found.items()) if each.repository == task.repository]
-
-
-def _once_on_base(task: Implementation, predecessors: list[Implementation]) -> list[str]:
-    if predecessors:  # then its start may be a merge that never was on the base
-        return [
-            each.landed_commit
-            for each in predecessors
-            if each.landed_commit and each.base == task.base
-        ]
-    return [task.start_commit] if task.start_commit and task.start_ref == task.base else []
-
-
-def _refuse_unlanded(
-    predecessors: list[Implementation], task: Implementation, git: Git, location: Location
-) -> None:
-    ids = [
-        each.id
-        for each in predecessors
-        if not each.landed_commit
-        and (each.active or not each.landed_at)
-        and history.has_unlanded_work(git, each._replace(base=each.base or task.base))
-    ]
-    if ids:
-        message = (
-            f"it comes after work that has not landed: implementation {', '.join(map(str, ids))}"
-        )
-        for each in predecessors:
-            if each.id in ids and each.state != ImplementationState.COMPLETE:
-                status = location.command("implementation-status", each.id)
-                raise Blocked(message, f"that must complete first; see what it needs: {status}")
-        raise Blocked(message, f"land that first: {location.command('land', *ids)}")
 
 
 def _without_its_worktree(git: Git, task: Implementation, location: Location) -> Landing:
