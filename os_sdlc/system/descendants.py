@@ -8,6 +8,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from array import array
 from collections.abc import Collection, Iterator
@@ -18,6 +19,11 @@ from typing import NamedTuple
 MARKS_VARIABLE = "OS_SDLC_GROUPS"
 _DYING_SECONDS = 5  # a process that is stuck in the kernel must not hold us for ever
 _POLL_SECONDS = 0.005
+# Threads take turns to look. Otherwise 200 agents that end together hold 200 lists of processes.
+_LOOKING = threading.RLock()
+os.register_at_fork(  # or a child could inherit it from a thread that it doesn't have
+    before=_LOOKING.acquire, after_in_parent=_LOOKING.release, after_in_child=_LOOKING.release
+)
 
 
 class Process(NamedTuple):
@@ -38,12 +44,16 @@ class Descendants:
         self.known: set[int] = set()  # remembered, since an orphan no longer shows whose it was
 
     def find(self) -> list[Process]:
+        with _LOOKING:
+            return self._find()
+
+    def _find(self) -> list[Process]:
         listed = _from_proc(self._older) if sys.platform == "linux" else _from_ps()
         others, found = [], set()
         for each in listed:
             if each.pid in (self._leader, os.getpid()):
                 continue
-            others.append(each._replace(traits=b""))  # many agents may be looking at once
+            others.append(each._replace(traits=b""))  # an environment can be large
             is_ours = each.pid in self.known or each.group == self._leader
             if is_ours or any(sign in each.traits for sign in self._signs):
                 found.add(each.pid)
@@ -73,7 +83,8 @@ def census() -> Collection[int]:
 
     It is packed, since a runner keeps one for each of its agents.
     """
-    return array("q", _running() if sys.platform == "linux" else ())
+    with _LOOKING:
+        return array("q", _running() if sys.platform == "linux" else ())
 
 
 def _running() -> dict[int, int]:
