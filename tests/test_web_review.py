@@ -36,6 +36,12 @@ def steered(project):
     return serve(project, 0, "--steer")
 
 
+def follow(page, link, **options):
+    """Wait for the next page's script too: it is what hears keys and sends forms."""
+    with page.expect_navigation():
+        page.get_by_role("link", name=link, **options).click()
+
+
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
@@ -61,7 +67,7 @@ def test_twelve_tasks_are_reviewed_and_landed_without_a_shell(project, page, eac
     expect(page.locator("section h2")).to_have_text(["Needs you 1", "Ready to land 11"])
 
     for id in range(1, 12):
-        page.get_by_role("link", name="Next to land" if id > 1 else "Task 1", exact=id == 1).click()
+        follow(page, "Next to land" if id > 1 else "Task 1", exact=id == 1)
         expect(page.locator("#outcome")).to_have_text("It is ready to land")
         expect(page.locator(".file summary b")).to_have_text([f"m{id}.py"])
         expect(page.locator("#reviews")).to_contain_text(f"Nothing wrong in {id}.")
@@ -92,7 +98,7 @@ def test_twelve_tasks_are_reviewed_and_landed_without_a_shell(project, page, eac
     home = project.root.parent / "home"
     assert "m11.py:1\n> def f():\nName it better." in (home / "brief-11-work").read_text()
     assert "As in the old export." in (home / "brief-12-work").read_text()
-    page.get_by_role("link", name="changed since you read it").click()
+    follow(page, "changed since you read it")
     expect(page.locator(".lines")).to_contain_text("def better")
     button(page, "Land on main").click()
     expect(page.locator("#outcome")).to_have_text("It has landed")
@@ -133,7 +139,7 @@ def test_a_running_task_is_steered_and_typed_text_survives(project, page):
     page.get_by_label("The task").fill("Add CSV export")
     page.get_by_label("Check").fill("pytest")
     button(page, "Queue").dblclick()
-    page.get_by_role("link", name="Add CSV export").click()
+    follow(page, "Add CSV export")
     page.get_by_label("A note for its agents").fill("Use the csv module.")
     project.steps()
     expect(button(page, "Extend plan")).to_be_visible()  # so the page has been refreshed
@@ -243,7 +249,7 @@ def test_large_and_binary_files_are_folded_and_odd_ones_are_named(project, page)
 def test_a_diff_that_comes_after_an_error_page_is_shown_before_it_counts(project, page):
     worktree = finished(project, {"a.txt": "seen"})
     steered(project).open(page)
-    page.get_by_role("link", name="Add CSV export").click()
+    follow(page, "Add CSV export")
     expect(page.locator(".lines")).to_contain_text("seen")
     (worktree / "a.txt").write_text("written later")
     page.evaluate("document.getElementById('change').remove()")  # as an error page does
@@ -256,12 +262,12 @@ def test_an_answer_on_the_board_minds_what_was_read_and_remarked(project, page):
     file = project.write(".os-sdlc/worktrees/1/a.txt", "seen")
     project.stop(project.steps()[0]["dispatch_id"])
     steered(project).open(page)
-    page.get_by_role("link", name="Add CSV export").click()
+    follow(page, "Add CSV export")
     page.locator(".lines").focus()
     for key in ("ArrowDown", "Enter", "!"):
         page.keyboard.press(key)
     file.write_text("unseen")
-    page.get_by_role("link", name="Board").click()
+    follow(page, "Board")
     button(page, "approve").click()
     expect(page.locator("#said")).to_contain_text("the work has changed")
     expect(page.locator("body.sending")).to_have_count(0)
@@ -278,7 +284,7 @@ def test_a_note_follows_its_task_and_an_old_landing_does_not(project, page):
     project.write(".os-sdlc/worktrees/1/a.txt", "a")
     project.steps()
     steered(project).open(page)
-    page.get_by_role("link", name="Add CSV export").click()
+    follow(page, "Add CSV export")
     page.get_by_label("A note for its agents").fill("Half a thought")
     project.stop(1)
     expect(page.get_by_label("Or say what is to change")).to_have_value("Half a thought")
