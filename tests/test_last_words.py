@@ -11,6 +11,7 @@ from os_sdlc.model import MAX_TEXT_BYTES
 from os_sdlc.system.locks import is_held
 from os_sdlc.workflow.reaper import verdict_lock
 from tests.support.commands import DONE, held
+from tests.support.postgres import PASSWORD
 from tests.support.programs import eventually, is_running, pid_in
 from tests.support.project import finish
 
@@ -80,6 +81,48 @@ def test_words_outlive_a_killed_runner_and_its_log(project, each_database):
     dispatch = project.dispatch(1)
     assert dispatch["detail"].endswith("its runner died")
     assert (dispatch["late_content"], dispatch["late_verdict"]) == ("Did it.", "done")
+
+
+def runner_whose_agents_have_spoken(project, agents, *arguments):
+    for _ in range(agents):
+        project.start(ONE_STEP)
+    agent = f"{DONE}; {held('agent$OS_SDLC_DISPATCH')}"
+    runner = project.spawn("run", "--jobs", agents, "--agent-command", agent, *arguments)
+    for id in range(1, agents + 1):
+        pid_in(project.root / f"agent{id}.pid")
+    return runner
+
+
+def await_last_words(project, agents):
+    ids = range(1, agents + 1)
+    eventually(lambda: all(project.ending(id) != "running" for id in ids))
+    kept = [each["content"] or each["late_content"] for each in map(project.dispatch, ids)]
+    assert kept == ["Did it."] * agents
+
+
+def test_words_outlive_a_runner_that_is_killed_in_an_outage(project, postgres_server, monkeypatch):
+    url = postgres_server.new_database()
+    monkeypatch.setenv("OS_SDLC_DB", url)
+    name = url.rpartition("/")[2]
+    runner = runner_whose_agents_have_spoken(project, 1)
+    postgres_server.administer(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+    runner.kill()
+    eventually(lambda: postgres_server.has_logged(f'"{name}" is not currently accepting'))
+    postgres_server.administer(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+    await_last_words(project, 1)
+
+
+def test_a_killed_runners_agents_dont_use_up_the_servers_connections(
+    project, postgres_server, monkeypatch
+):
+    url = postgres_server.new_database()
+    monkeypatch.setenv("OS_SDLC_DB", url)
+    # One would do, but the server takes a moment to count a connection as closed.
+    role = f"frugal LOGIN PASSWORD '{PASSWORD}' CONNECTION LIMIT 5 IN ROLE team"
+    postgres_server.administer(f"CREATE ROLE {role}")
+    runner_whose_agents_have_spoken(project, 24, "--db", url.replace("team:", "frugal:")).kill()
+    await_last_words(project, 24)
+    assert not postgres_server.has_logged('too many connections for role "frugal"')
 
 
 def test_a_host_that_is_killed_before_its_result_leaves_its_words(project, stand_in):

@@ -100,21 +100,29 @@ class Watch:
         return is_stalled(self._ledger, dispatch, now)
 
 
+def store_once(ledger: Ledger, write: Callable[[Transaction, datetime], T]) -> T:
+    now = swept(ledger, stalls=False)
+    with ledger.transaction() as tx:
+        return write(tx, now)
+
+
 def store_patiently(
     ledger: Ledger,
     write: Callable[[Transaction, datetime], T],
     keep_trying: Callable[[Exception], bool] | None = None,
 ) -> T:
-    """Store a result, waiting out a restart or a full disk: nobody else has it to hand in.
+    """Store a result that nobody else has to hand in."""
+    return patiently(lambda: store_once(ledger, write), keep_trying)
 
-    It waits for OUTAGE_SECONDS, or else for as long as `keep_trying` says.
-    """
+
+def patiently(
+    attempt: Callable[[], T], keep_trying: Callable[[Exception], bool] | None = None
+) -> T:
+    """Wait out a restart or a full disk: for OUTAGE_SECONDS, or as long as `keep_trying` says."""
     give_up = time.monotonic() + OUTAGE_SECONDS
     while True:
         try:
-            now = swept(ledger, stalls=False)
-            with ledger.transaction() as tx:
-                return write(tx, now)
+            return attempt()
         except (Problem, OSError) as error:
             if not may_pass(error):
                 raise

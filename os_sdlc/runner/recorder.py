@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,7 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
-from os_sdlc.gates.supervision import store_patiently
+from os_sdlc.gates.supervision import patiently, store_once
 from os_sdlc.hosts.session import Conversation, Report, Session, Stdin
 from os_sdlc.ledger.connection import connect
 from os_sdlc.ledger.handoffs import Usage
@@ -28,6 +29,8 @@ from os_sdlc.workflow.routing import split_verdict_line
 
 # A host that has finished exits at once. After this long it hangs, or its runner is suspended.
 EXIT_SECONDS = 5
+# Recorders take turns to store. Otherwise 200 agents that end together open 200 connections.
+_STORING = threading.Lock()
 
 
 class RecordingRequest(NamedTuple):
@@ -201,11 +204,11 @@ class Recorder:
         output = self._conclude()
         if ended_by_itself:
             output = output._replace(report=output.report._replace(finished=True))
-        self._store(output.cut_short("its runner died"))
+        patiently(partial(self._store, output.cut_short("its runner died")))
 
     def _store(self, output: AgentOutput) -> None:
-        with connect(self._request.location) as ledger:
-            store_patiently(ledger, partial(store_ending, self._request.dispatch_id, output))
+        with _STORING, connect(self._request.location) as ledger:
+            store_once(ledger, partial(store_ending, self._request.dispatch_id, output))
 
 
 def _open_log(request: RecordingRequest, path: str) -> Log:

@@ -68,9 +68,15 @@ class Server:
 
     def new_database(self):
         name = f"ledger{next(self._names)}"
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+        self.administer(f"CREATE DATABASE {name}")
         return self.url(name)
+
+    def administer(self, statement):
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
+
+    def has_logged(self, text):
+        return text in (self._folder / "log").read_text()
 
 
 class Cutter(socketserver.ThreadingTCPServer):
