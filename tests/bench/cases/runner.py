@@ -38,6 +38,12 @@ def steps(lab):
 
 
 def memory(lab):
+    """The highest of many runs, since the peak depends on how the agents' ends fall together."""
+    highest = max(lab.weigh(_all_at_once(lab)) for _ in range(lab.pairs))
+    yield report.memory(f"`run`, {AGENTS} agents at once", highest, 64)
+
+
+def _all_at_once(lab):
     repository = Repository(lab)
     repository.start({"nodes": {"work": {"deadline_minutes": 5, "edges": {"done": "complete"}}}})
     multiply(repository, AGENTS)
@@ -54,4 +60,4 @@ def memory(lab):
         expect(states == ["complete"] * AGENTS, done)
         return done.cost
 
-    yield report.memory(f"`run`, {AGENTS} agents at once", lab.weigh(run), 64)
+    return run
