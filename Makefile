@@ -30,8 +30,10 @@ stress: .venv/.tools
 
 hosts: .hosts/.installed
 
+# OpenCode's installer starts it once, and it would make its folders in the real home folder.
 .hosts/.installed: Makefile | .hosts/node/bin/node
 	PATH="$(CURDIR)/.hosts/node/bin:$$PATH" \
+		$(foreach kind,CACHE CONFIG DATA STATE,XDG_$(kind)_HOME="$(CURDIR)/.hosts/home") \
 		npm install --prefix .hosts --no-audit --no-fund --loglevel=error $(HOSTS)
 	touch $@
 

@@ -88,6 +88,8 @@ _ACP_SETTINGS = {
             ("enableManagedAutoMemory", "enableManagedAutoDream", "enableAutoSkill"), False
         ),
         "ui": {"enableFollowupSuggestions": False},
+        # Its socket for this would go in /tmp, since a test's own folder has too long a path.
+        "agents": {"crossSessionMessaging": False},
     },
 }
 
