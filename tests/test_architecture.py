@@ -15,7 +15,7 @@ LAYERS = [
 # What a front end may import, besides its own modules and other front ends'.
 FOR_FRONT_ENDS = (
     *("api", "model", "errors", "text", "system", "__version__"),
-    *("views.sections", "views.wording"),
+    *("views.highlights", "views.sections", "views.wording"),
 )
 
 

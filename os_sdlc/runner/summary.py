@@ -11,7 +11,7 @@ from os_sdlc.model import Implementation, ImplementationState, Reason, Worker
 from os_sdlc.system.checkouts import is_checkout
 from os_sdlc.text import quoted
 from os_sdlc.views.board import rows_of
-from os_sdlc.views.wording import leading_row
+from os_sdlc.views.highlights import leading_row
 from os_sdlc.workflow.reviewing import Review, diffstat_of, review_of
 from os_sdlc.workflow.work_location import Found, locate_work, recorded_place, tip_of
 

@@ -13,8 +13,8 @@ from os_sdlc.model import Dispatch, Implementation
 from os_sdlc.model.rows import DispatchRow, History
 from os_sdlc.text import quoted, time_or_none, timestamp
 from os_sdlc.views.board import rows_of, status_of
+from os_sdlc.views.highlights import leading_row
 from os_sdlc.views.sections import by_task
-from os_sdlc.views.wording import leading_row
 
 
 def history(tx: Transaction, implementation_id: int, now: datetime) -> History:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from os_sdlc.model import Action, ImplementationState, LandingState
 from os_sdlc.model.phrases import MOST_WAITING
 from os_sdlc.model.rows import Row
-from os_sdlc.views.wording import leading_row
+from os_sdlc.views.highlights import leading_row
 
 NEEDS_YOU, FAILED, READY_TO_LAND = "Needs you", "Failed", "Ready to land"
 ACTIVE, PAUSED, WAITING, FINISHED = "Active", "Paused", "Waiting", "Finished"

@@ -1,7 +1,7 @@
 """The words for the read model's fields, shared by the terminal and the web page."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -30,15 +30,13 @@ if TYPE_CHECKING:
         DispatchStatus,
         EventRow,
         Failure,
-        GateRow,
         History,
         Overview,
         Row,
         Spending,
     )
-    from os_sdlc.model.steps import Logs, Why
+    from os_sdlc.model.steps import Logs
 
-_MOST_WHY_LINES = 8
 _ACTIVITIES: dict[str | None, str] = {
     Activity.NOT_STARTED: "not started",
     Activity.QUEUED: "queued for a slot",
@@ -168,11 +166,6 @@ def place_words(row: "Overview") -> str:
     return f"in {row['directory']}" + (f", on the branch {row['branch']}" if row["branch"] else "")
 
 
-def leading_row(rows: "Sequence[Row]") -> "Row":
-    """The row to show for a whole implementation: the one with a question, or else the last."""
-    return next((row for row in rows if row["question"]), rows[-1])
-
-
 def state_words(dispatch: "DispatchStatus", now: datetime) -> str:
     if dispatch["state"] == State.FAILED:
         return f"FAILED {dispatch['cause'] or dispatch['reason']}"
@@ -268,13 +261,6 @@ def seconds_until(moment: str, now: datetime) -> float:
     return (datetime.fromisoformat(moment) - now).total_seconds()
 
 
-def why_on_board(row: "Row") -> "list[Why]":
-    """The part of `why` that the board shows: the last few, and after a success only failures."""
-    complete = row["implementation_state"] == ImplementationState.COMPLETE
-    worth_saying = [why for why in row["why"] if why["reason"] or not complete]
-    return worth_saying[-_MOST_WHY_LINES:]
-
-
 def pointers(dispatch: "Logs") -> list[tuple[str, str]]:
     """Where to read more of a dispatch: labels, each with a command or a path to paste."""
     fields = {
@@ -284,27 +270,3 @@ def pointers(dispatch: "Logs") -> list[tuple[str, str]]:
         "session": "open_command",
     }
     return [(label, str(to)) for label, field in fields.items() if (to := dispatch.get(field))]
-
-
-def remarks(group: "list[Row]") -> list[str]:
-    """The notes under an active implementation: its last failure, and what comes next."""
-    first, found = group[0], []
-    failure = first["last_failure"]
-    if not first["current_node"] or any(row["question"] for row in group):
-        return []  # `why` explains these, and their last failure may have been mended long ago
-    if failure and failure["dispatch_id"] in [row["dispatch_id"] for row in group]:
-        found.append(failure["detail"] or "")
-    elif failure:
-        found.append(f"last failure: {failure_words(failure)}")
-    found += filter(None, dict.fromkeys(map(limit_words, group)))
-    found += filter(None, map(wait_words, group))
-    if first["node"] and all(row["activity"] is None for row in group):
-        found.append(f"next: {first['current_node']}, not yet handed out")
-    return found
-
-
-def logs_to_name(group: "list[Row]", gates: "Iterable[GateRow]") -> list[tuple[str, str]]:
-    """The logs of what runs or has just failed, unless `why` or the list of gates names them."""
-    named = {why["log"] for why in why_on_board(group[0])} | {gate["log"] for gate in gates}
-    wanted = (row for row in group if row["activity"] or (row["reason"] and row["current_node"]))
-    return [pointer for row in wanted if row["log"] not in named for pointer in pointers(row)]

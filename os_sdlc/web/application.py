@@ -11,7 +11,7 @@ from os_sdlc.api.context import Context
 from os_sdlc.errors import Problem, as_problem
 from os_sdlc.model.phrases import size_of
 from os_sdlc.text import duration, one_line, printable
-from os_sdlc.views import sections, wording
+from os_sdlc.views import highlights, sections, wording
 from os_sdlc.web import offers
 
 _HEADERS = {
@@ -38,6 +38,7 @@ def application(context: Context, *, steers: bool) -> Flask:
     }
     app.jinja_env.filters.update(one_line=one_line, duration=duration)
     app.jinja_env.globals.update(
+        highlights=highlights,
         sections=sections,
         wording=wording,
         offers=offers,

@@ -18,7 +18,7 @@ from os_sdlc.model.phrases import counted, size_of, with_excerpt
 from os_sdlc.model.rows import Board, GateRow, Overview, Row
 from os_sdlc.model.steps import Diffstat, Why
 from os_sdlc.text import duration, one_line, printable
-from os_sdlc.views import sections, wording
+from os_sdlc.views import highlights, sections, wording
 
 STYLES = {
     "complete": "green",
@@ -174,11 +174,11 @@ def _dispatch_line(row: Row, node_width: int, id_width: int, now: datetime) -> T
 
 
 def _remarks(group: list[Row], gates: list[GateRow], columns: int) -> Iterator[Text]:
-    yield from explanation(wording.why_on_board(group[0]), columns)
-    for remark in wording.remarks(group):
+    yield from explanation(highlights.why_on_board(group[0]), columns)
+    for remark in highlights.remarks(group):
         yield from note(remark, columns)
-    yield from pointer_lines(wording.logs_to_name(group, gates))
-    yield from question_lines(wording.leading_row(group), columns)
+    yield from pointer_lines(highlights.logs_to_name(group, gates))
+    yield from question_lines(highlights.leading_row(group), columns)
 
 
 def explanation(deciding: list[Why], columns: int) -> Iterator[Text]:
