@@ -267,6 +267,12 @@ class Dispatch(NamedTuple):
         """Whether it is a wait whose clock runs, and at which nobody looks any more."""
         return self.started_at is not None and self.activity == Activity.NOT_STARTED
 
+    @property
+    def may_still_work(self) -> bool:
+        """Whether it was ended from outside, so that its agent may still be editing."""
+        cut_off = self.reason in (Reason.DEADLINE_EXCEEDED, Reason.STALLED, Reason.CANCELLED)
+        return cut_off and self.worker == Worker.AGENT
+
 
 class Outcome(NamedTuple):
     verdict: str

@@ -28,7 +28,6 @@ from os_sdlc.workflow import claims, limit_waits
 from os_sdlc.workflow.brief import brief
 from os_sdlc.workflow.routing import split_verdict_line
 from os_sdlc.workflow.settling import fail_unstarted, node_of
-from os_sdlc.workflow.steps import may_still_work
 from os_sdlc.worktrees.checking import trouble_with_place
 
 # After it has settled, an agent needs one more reply to end its turn and report its cost.
@@ -186,7 +185,7 @@ class AgentJob:
         self._settled_since = self._settled_since or time.monotonic()
         lingers = time.monotonic() - self._settled_since > LINGER_SECONDS
         hangs = watch.dispatch.settled_by == Source.RUNNER  # it gave a verdict, but never exited
-        return may_still_work(watch.dispatch) or watch.past_deadline or lingers or hangs
+        return watch.dispatch.may_still_work or watch.past_deadline or lingers or hangs
 
     def _charge(self, report: Report, status: int | None) -> None:
         budget = self._services.budget

@@ -15,7 +15,6 @@ from os_sdlc.system.checkouts import git_folder, is_within
 from os_sdlc.system.locks import is_held
 from os_sdlc.text import quoted
 from os_sdlc.workflow.machines import require_here
-from os_sdlc.workflow.steps import may_still_work
 from os_sdlc.worktrees.checking import is_connected, is_planned
 from os_sdlc.worktrees.removing import remove
 from os_sdlc.worktrees.unsaved import unsaved_work
@@ -130,7 +129,7 @@ def _in_use(
 
 def _transcript_shows_work(tx: Transaction, dispatch: Dispatch, now: datetime) -> bool:
     """Whether an orchestrator's agent, which we can't stop, works past its dispatch's end."""
-    if dispatch.lock_path or not may_still_work(dispatch):
+    if dispatch.lock_path or not dispatch.may_still_work:
         return False
     turn = probe(bindings.get(tx, dispatch.id).transcript or "")
     return turn.state == TurnState.IN_PROGRESS and now - (turn.at or now) < _SILENCE

@@ -15,7 +15,6 @@ from os_sdlc.model import (
     Implementation,
     ImplementationState,
     Node,
-    Reason,
     Worker,
 )
 from os_sdlc.model.phrases import children_in_words, implementations_in_words, why_in_words
@@ -71,7 +70,7 @@ def steps_of(tx: Transaction, implementation: Implementation, now: datetime) -> 
             found = [_paused_step(tx, implementation)]
     else:
         found = [_closing_step(tx, implementation)]
-    if stop_first := [each.id for each in _with_those_below(tx, recent) if may_still_work(each)]:
+    if stop_first := [each.id for each in _with_those_below(tx, recent) if each.may_still_work]:
         listed = ", ".join(map(str, stop_first))
         warning = f"First stop the agent of dispatch {listed}, if it runs: it may still be editing."
         for step in found:
@@ -88,11 +87,6 @@ def _with_those_below(tx: Transaction, recent: list[Dispatch]) -> list[Dispatch]
     below = dispatches.of_latest_visits(tx, children + families.descendants(tx, children))
     times = {each.settled_at for each in cut_off}
     return recent + [each for each in below if each.settled_at in times]
-
-
-def may_still_work(dispatch: Dispatch) -> bool:
-    cut_off = dispatch.reason in (Reason.DEADLINE_EXCEEDED, Reason.STALLED, Reason.CANCELLED)
-    return cut_off and dispatch.worker == Worker.AGENT
 
 
 def particulars(implementation: Implementation, awaited: "Sequence[Predecessor]") -> "Particulars":

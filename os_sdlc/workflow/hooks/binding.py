@@ -23,7 +23,6 @@ from os_sdlc.workflow import callers, claims
 from os_sdlc.workflow.alerts import alert
 from os_sdlc.workflow.hooks import tool_calls
 from os_sdlc.workflow.settling import wrong_kind
-from os_sdlc.workflow.steps import may_still_work
 
 
 def dispatch_of(tx: Transaction, agent: Agent, now: datetime) -> Dispatch | None:
@@ -111,7 +110,7 @@ def note_background(tx: Transaction, event: Backgrounded, now: datetime) -> None
 def note_life(tx: Transaction, agent: Agent, now: datetime) -> None:
     if not (dispatch := dispatch_of(tx, agent, now)):
         tool_calls.mark_if_launched(tx, agent)
-    elif may_still_work(dispatch):
+    elif dispatch.may_still_work:
         tool_calls.mark_if_ours(tx, agent)
     elif not dispatch.resumes_at:  # only the runner ends a wait for a usage limit
         claims.set_activity(tx, dispatch, Activity.WORKING, Source.HOOK, now)

@@ -9,13 +9,12 @@ from os_sdlc.model import Dispatch
 from os_sdlc.workflow import callers
 from os_sdlc.workflow.choices import how_to_settle
 from os_sdlc.workflow.settling import node_of
-from os_sdlc.workflow.steps import may_still_work
 
 
 def cut_off_from(tx: Transaction, agent: Agent) -> Dispatch | None:
     """The dispatch for which the agent is fenced. A person's own session has none."""
     own = callers.launched_for(tx, os.environ) or callers.bound_to(tx, agent.id)
-    return own if own and may_still_work(own) else None
+    return own if own and own.may_still_work else None
 
 
 def check_tool(tx: Transaction, event: UsingTool) -> Reply | None:

@@ -7,7 +7,6 @@ from os_sdlc.ledger import bindings, markers
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Dispatch, Source
 from os_sdlc.workflow import callers, telling
-from os_sdlc.workflow.steps import may_still_work
 
 
 def mark_if_launched(tx: Transaction, agent: Agent) -> None:
@@ -20,7 +19,7 @@ def mark_if_launched(tx: Transaction, agent: Agent) -> None:
 def mark_if_ours(tx: Transaction, agent: Agent) -> Dispatch | None:
     """Mark the agent if it works or is fenced, and return its dispatch. Otherwise unmark it."""
     own = callers.bound_to(tx, agent.id)
-    if own and (own.pending or may_still_work(own)):
+    if own and (own.pending or own.may_still_work):
         markers.mark(tx.location, agent.id)
         return own
     markers.unmark(tx.location, agent.id)
