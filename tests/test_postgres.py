@@ -177,12 +177,13 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("by_flag", [False, True], ids=["variable", "flag"])
 @pytest.mark.parametrize("spelling", SPELLINGS)
-def test_the_password_is_never_shown_or_stored(project, url, monkeypatch, spelling, by_flag):
+def test_the_password_is_never_shown_or_stored(
+    project, postgres_server, url, monkeypatch, spelling, by_flag
+):
     password, form = SPELLINGS[spelling]
     place = url.rpartition("@")[2]
     user = f"user_of_{place.partition('/')[2]}"
-    with psycopg.connect(url, autocommit=True) as admin:
-        admin.execute(f"CREATE ROLE {user} LOGIN PASSWORD '{password}' IN ROLE team")
+    postgres_server.administer(f"CREATE ROLE {user} LOGIN PASSWORD '{password}' IN ROLE team")
     spelled = form.format(user=user, password=password, encoded=quote(password, ""), place=place)
     address = f"postgresql://{spelled}"
     monkeypatch.setenv("OS_SDLC_DB", "" if by_flag else address)
