@@ -7,12 +7,24 @@ import tempfile
 from pathlib import Path
 
 from tests.bench import report
-from tests.bench.cases import backlog, history, idling, landing, loop, page, peers, runner, watching
+from tests.bench.cases import (
+    backlog,
+    history,
+    idling,
+    landing,
+    loop,
+    page,
+    peers,
+    released,
+    runner,
+    watching,
+)
 from tests.bench.installing import Unavailable, install_product
 from tests.bench.lab import Lab
 
 OURS = {
     "step": loop.step,
+    "released": released.step,
     "hooks": loop.hooks,
     "tool-hooks": loop.tool_hooks,
     "postgres": loop.postgres,

@@ -1,4 +1,4 @@
-"""The environments below the git-ignored .peers/: one for the product, and the peers' own."""
+"""The environments below the git-ignored .peers/: the product's, a release's and the peers'."""
 
 import shutil
 import subprocess
@@ -17,6 +17,11 @@ class Unavailable(Exception):
 def install_product():
     """Install the checkout as a user would, with its bytecode. Return the folder of programs."""
     return _pip_install(FOLDER / "product", f"{CHECKOUT}[postgres,web]")
+
+
+def install_release(commit):
+    """The same for an earlier commit, from this clone's history."""
+    return _pip_install(FOLDER / commit, f"git+{CHECKOUT.as_uri()}@{commit}")
 
 
 def python_with(*packages):
