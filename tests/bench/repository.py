@@ -58,9 +58,14 @@ class Repository:
     def claim(self, dispatch_id, transcript_size=50 * KB):
         agent = Agent.in_session(self.session)
         agent.work(dispatch_id, transcript_size)
-        identity = ["--agent-id", agent.id, "--transcript", agent.transcript]
-        self.call("subagent-start", dispatch_id, *identity)
+        self.claim_as(agent, dispatch_id)
         return agent
+
+    def claim_as(self, agent, dispatch_id):
+        identity = ["--agent-id", agent.id, "--transcript", agent.transcript]
+        done = self.call("subagent-start", dispatch_id, *identity)
+        expect(done.json["dispatch_id"] == dispatch_id, done)
+        return done
 
     def settle(self, dispatch_id, verdict="done"):
         done = self.call("subagent-stop", dispatch_id, "--verdict", verdict, "--content", HANDOFF)

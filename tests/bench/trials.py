@@ -1,5 +1,6 @@
 """The step loop's commands as trials, which many cases share."""
 
+from tests.bench.claude import KB, Agent
 from tests.bench.lab import expect
 from tests.bench.repository import ENDLESS
 
@@ -12,6 +13,15 @@ class StepLoop:
         self._id = repository.start(ENDLESS)
         [self._dispatch_id] = repository.hand_out(self._id)
         self.stop()
+
+    def start(self):
+        """Only the claiming is timed."""
+        agent = Agent.in_session(self.repository.session)
+        agent.work(self._dispatch_id, 50 * KB)
+        cost = self.repository.claim_as(agent, self._dispatch_id).cost
+        self.stop_unclaimed()
+        agent.finish()
+        return cost
 
     def stop(self):
         """Only the settling is timed. The claim gives the reconciler a transcript to look at."""

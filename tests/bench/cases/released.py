@@ -10,6 +10,7 @@ from tests.bench.trials import StepLoop
 from tests.support.released import FORMATS
 
 _TRIALS = {
+    "`subagent-start`": StepLoop.start,
     "`subagent-stop`, claimed, with a transcript": StepLoop.stop,
     "`subagent-stop`, unclaimed": StepLoop.stop_unclaimed,
     "`next-step`": StepLoop.next_step,
