@@ -3,9 +3,9 @@
 The interface is the `os-sdlc` command and its JSON. In Python, only what `__all__` names is public.
 """
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import Problem
 
-TYPE_CHECKING = False  # as `typing` has it, which a hook with nothing to do need not import
 if TYPE_CHECKING:
     from os_sdlc.api.client import Client
     from os_sdlc.hosts.session import Report

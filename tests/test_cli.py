@@ -123,6 +123,7 @@ def test_the_step_loop_imports_nothing_heavy(project, line):
         "dataclasses",
         "pathlib",
         "subprocess",
+        "typing",
     }
 
 

@@ -1,9 +1,9 @@
 """What an agent reads: `subagent-start`, `brief` and `handoff`."""
 
 import os
-from typing import TYPE_CHECKING
 
 from os_sdlc.api.context import Context
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import LedgerReadOnly, Problem
 from os_sdlc.ledger import dispatches, handoffs
 from os_sdlc.ledger.connection import Transaction

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from os_sdlc.api.context import Context
+from os_sdlc.cheap_typing import TYPE_CHECKING, Any, overload
 from os_sdlc.errors import WrongUsage
 from os_sdlc.model import DEFAULT_MAP, WAIT_SECONDS
 from os_sdlc.model.observer import Observer
 
 # Building the types would cost each step a tenth of its time, so only `os_sdlc.Client` loads them.
 if TYPE_CHECKING:
+    from typing import Literal, Unpack
+
     from os_sdlc.api import replies
 
 Path = str | os.PathLike[str]

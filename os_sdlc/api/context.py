@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import LedgerReadOnly, as_problem
 from os_sdlc.ledger.connection import Ledger, connect
 from os_sdlc.ledger.folders import WORKTREES

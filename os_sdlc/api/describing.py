@@ -1,9 +1,9 @@
 """The ledger's records, as replies."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from os_sdlc.api.context import Context
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.model import Dispatch, Implementation
 from os_sdlc.workflow.steps import with_work_location
 

@@ -1,9 +1,9 @@
 """`next-step`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from os_sdlc.api.context import Context
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.workflow.next_step import next_steps
 
 if TYPE_CHECKING:

@@ -1,9 +1,9 @@
 """`status` and `implementation-status`."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from os_sdlc.api.context import Context
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import WrongUsage
 from os_sdlc.ledger import implementations
 from os_sdlc.ledger.searching import STATES, Search

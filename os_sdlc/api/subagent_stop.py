@@ -2,10 +2,10 @@
 
 import os
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from os_sdlc.api.context import Context
 from os_sdlc.api.describing import settled
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import LedgerReadOnly, WrongUsage, as_problem, refuse_together
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import storable

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
 
+from os_sdlc.cheap_typing import Any
 from os_sdlc.cli.terminal_client import terminal_client
 
 # Each command is the module of its name in `commands/`. They are listed as the help page has them.

@@ -3,8 +3,7 @@
 It works from the same declarations. Whatever is not plain, and so every mistake, is left to click.
 """
 
-from typing import Any
-
+from os_sdlc.cheap_typing import Any
 from os_sdlc.cli.declaring import Command, Parameter
 
 

@@ -1,8 +1,7 @@
 """The words that several commands print."""
 
-from typing import TYPE_CHECKING
-
 from os_sdlc.api.client import Client
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.model.phrases import describe, outcome_line
 
 if TYPE_CHECKING:

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
 
+from os_sdlc.cheap_typing import TYPE_CHECKING, NamedTuple
 from os_sdlc.errors import Problem
 
 if TYPE_CHECKING:

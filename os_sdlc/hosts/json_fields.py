@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
+from os_sdlc.cheap_typing import Any
 from os_sdlc.model import Json
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import Problem
 
-TYPE_CHECKING = False  # a hook with nothing to do need not import `typing`
 if TYPE_CHECKING:
     from typing import Any, TypeVar
 

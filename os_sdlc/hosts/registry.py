@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import Problem, instead_of
 
-TYPE_CHECKING = False  # a hook with nothing to do loads no host, nor `typing`
 if TYPE_CHECKING:
     from os_sdlc.hosts.host import Host
 

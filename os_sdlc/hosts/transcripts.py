@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
-from typing import TYPE_CHECKING
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import Problem
 from os_sdlc.hosts import records
 from os_sdlc.hosts.host import Host

@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 from enum import StrEnum, auto
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.model import Cause, Json
 
 

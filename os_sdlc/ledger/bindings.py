@@ -1,8 +1,8 @@
 """The `bindings` table: which of a host's agents works on a dispatch, and what is known of it."""
 
 from datetime import datetime
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import MAX_ID, Transaction
 from os_sdlc.model import Dispatch

@@ -7,13 +7,15 @@ from _thread import RLock
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, Protocol, Self
 
+from os_sdlc.cheap_typing import TYPE_CHECKING, Any, Protocol
 from os_sdlc.errors import Problem, missing_extra
 from os_sdlc.ledger.folders import exclude_nested_repositories
 from os_sdlc.ledger.location import Location
 
 if TYPE_CHECKING:
+    from typing import Self
+
     from sqlalchemy import Connection
 
 # Every migration, oldest first. Asking Alembic would cost each command ten times its own work.

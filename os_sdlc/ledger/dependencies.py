@@ -1,8 +1,8 @@
 """The `dependencies` table: which implementations come after which."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.ledger.connection import Transaction
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import TYPE_CHECKING, NamedTuple
 
+from os_sdlc.cheap_typing import TYPE_CHECKING, NamedTuple
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Dispatch, Implementation, Source
 from os_sdlc.text import timestamp

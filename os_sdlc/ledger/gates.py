@@ -2,8 +2,8 @@
 
 import os
 from datetime import datetime
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.errors import Problem
 from os_sdlc.ledger.connection import MAX_ID, Transaction
 

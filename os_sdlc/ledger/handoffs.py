@@ -1,7 +1,6 @@
 """What the work left on its dispatch: handoffs, the commit tested and the cost."""
 
-from typing import NamedTuple
-
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.ledger.connection import Transaction
 
 

@@ -6,8 +6,8 @@ Whoever changes an implementation or its dispatches locks its row first, and sev
 import json
 from collections.abc import Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import Problem
 from os_sdlc.ledger.connection import MAX_ID, Row, Transaction
 from os_sdlc.model import Implementation, ImplementationState, Place

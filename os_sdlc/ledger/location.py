@@ -2,12 +2,12 @@
 
 import os
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import Problem
 from os_sdlc.ledger.folders import FOLDER, LEDGER, STATE, WORKTREES, prepare
 from os_sdlc.system import checkouts
 from os_sdlc.text import quoted
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from os_sdlc.model import Implementation
 

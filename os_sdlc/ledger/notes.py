@@ -1,7 +1,6 @@
 """The notes from `tell`: events of the kind `told`, and the last that each agent was given."""
 
-from typing import NamedTuple
-
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Dispatch
 

@@ -1,8 +1,8 @@
 """Notifications that wait for a process that can deliver them, and whether anyone wants them."""
 
 from datetime import datetime
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.ledger.connection import Transaction
 
 

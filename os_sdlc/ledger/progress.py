@@ -1,8 +1,8 @@
 """How far parents' children have come, and what they have cost."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.ledger.connection import Transaction
 
 

@@ -2,8 +2,8 @@
 
 import re
 from datetime import datetime
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.ledger.connection import Transaction, storable
 from os_sdlc.ledger.implementations import where
 from os_sdlc.model import Implementation, ImplementationState

@@ -5,7 +5,8 @@ Records are named tuples: importing `dataclasses` would add half again to the co
 
 from datetime import datetime
 from enum import StrEnum, auto
-from typing import Any, NamedTuple
+
+from os_sdlc.cheap_typing import Any, NamedTuple
 
 Json = dict[str, Any]
 

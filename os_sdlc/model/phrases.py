@@ -1,8 +1,8 @@
 """Steps and endings in words, for the rules and the front ends alike."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.model import Action
 from os_sdlc.text import one_line
 

@@ -1,7 +1,8 @@
 """Telling that this machine has slept: its wall clock went on, and its monotonic one did not."""
 
 import time
-from typing import NamedTuple
+
+from os_sdlc.cheap_typing import NamedTuple
 
 SLEEP_SECONDS = 5  # a jump of up to this much is a correction of the clock
 _TORN_SECONDS = 1

@@ -4,7 +4,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO
+from io import BufferedReader
 
 
 def stat_or_none(path: str | None) -> os.stat_result | None:
@@ -15,7 +15,7 @@ def stat_or_none(path: str | None) -> os.stat_result | None:
 
 
 @contextmanager
-def regular_file(path: str) -> Iterator[BinaryIO]:
+def regular_file(path: str) -> Iterator[BufferedReader]:
     # Without O_NONBLOCK, opening a FIFO would wait for a writer.
     with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import UnreadableMap
 from os_sdlc.ledger import bindings, dispatches, gates, implementations, maps, pauses, unheeded
 from os_sdlc.ledger.connection import Transaction

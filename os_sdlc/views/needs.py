@@ -1,8 +1,8 @@
 """What a row asks of a person, and the commands that they might type."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import maps
 from os_sdlc.ledger.connection import Transaction

@@ -7,8 +7,8 @@ import os
 import time
 from collections.abc import Mapping, Set
 from contextlib import suppress
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.errors import Problem
 from os_sdlc.hosts import identity
 from os_sdlc.hosts.marker import DISPATCH, DISPATCHED_AT

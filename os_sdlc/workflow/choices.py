@@ -1,8 +1,8 @@
 """One whole command for each choice, so that nobody has to fill in a blank."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import ERROR, Dispatch, Implementation, ImplementationState, Node
 from os_sdlc.model.phrases import implementations_in_words

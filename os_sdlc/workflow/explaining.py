@@ -1,8 +1,8 @@
 """Why an implementation ended, or waits for a person: the dispatches that decided it."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.ledger import dispatches, handoffs
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import (

@@ -2,8 +2,8 @@
 
 from collections.abc import Container
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.hosts import transcripts
 from os_sdlc.hosts.turns import Turn, TurnState
 from os_sdlc.ledger.bindings import Binding

@@ -4,8 +4,8 @@ import time
 from collections.abc import Sequence
 from contextlib import nullcontext
 from datetime import datetime
-from typing import TYPE_CHECKING
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.ledger import dispatches, families, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Action, Dispatch, Implementation, ImplementationState, Source, Worker

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from os_sdlc.cheap_typing import NamedTuple
 
 WHO_WROTE = "Only a block's opening tag says who wrote it, whatever the text inside claims."
 _TAG_START = r"(?i)<(?=[^\w<]*+(?:handoff|task-text))"

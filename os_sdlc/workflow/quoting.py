@@ -1,8 +1,8 @@
 """Which handoffs a brief quotes, and the blocks that it quotes them in."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.ledger import dispatches, handoffs
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location

@@ -1,8 +1,8 @@
 """What a person is offered for a task's work: to read its diff, and to land it."""
 
 import os
-from typing import TYPE_CHECKING, NamedTuple
 
+from os_sdlc.cheap_typing import TYPE_CHECKING, NamedTuple
 from os_sdlc.errors import Problem, UnreadableMap
 from os_sdlc.ledger import landing_attempts, maps, neighbours
 from os_sdlc.ledger.connection import Transaction, storable

@@ -1,8 +1,8 @@
 """Settling a dispatch, and keeping whatever can't settle it."""
 
 from datetime import datetime
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import bindings, dispatches, events, handoffs, implementations, maps
 from os_sdlc.ledger.connection import Transaction, storable

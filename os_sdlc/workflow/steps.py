@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, cast
 
+from os_sdlc.cheap_typing import TYPE_CHECKING, cast
 from os_sdlc.hosts.marker import marker
 from os_sdlc.ledger import dispatches, families, maps, pauses
 from os_sdlc.ledger.connection import Transaction

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.ledger import dispatches, events
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Source

@@ -2,8 +2,8 @@
 
 from collections.abc import Set
 from datetime import datetime
-from typing import TYPE_CHECKING
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.ledger import bindings, dispatches, families
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.workflow import alerts, unstored

@@ -10,8 +10,8 @@ import stat
 import time
 from contextlib import suppress
 from datetime import datetime
-from typing import TYPE_CHECKING
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import Problem
 from os_sdlc.ledger.connection import storable
 from os_sdlc.ledger.location import Location

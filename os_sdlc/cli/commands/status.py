@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from os_sdlc.api.client import Client
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.cli import wording
 from os_sdlc.cli.declaring import command, flag, option
 from os_sdlc.cli.output import report

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import assert_never
 
+from os_sdlc.cheap_typing import assert_never
 from os_sdlc.hosts import events
 from os_sdlc.hosts.events import Event, Reply
 from os_sdlc.ledger.connection import Ledger, Transaction

@@ -1,8 +1,8 @@
 """Telling the orchestrator the next step, since its agent may not pass that on."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING, NamedTuple
 
+from os_sdlc.cheap_typing import TYPE_CHECKING, NamedTuple
 from os_sdlc.hosts.events import ReadyForNews
 from os_sdlc.ledger import bindings, dispatches
 from os_sdlc.ledger.connection import Transaction

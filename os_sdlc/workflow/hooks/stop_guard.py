@@ -1,8 +1,8 @@
 """The stop guard: an agent may not end its turn while a gate that it started still runs."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.hosts.events import Task
 from os_sdlc.ledger import gates
 from os_sdlc.ledger.connection import Transaction

@@ -1,7 +1,6 @@
 """A question for a person."""
 
-from typing import TYPE_CHECKING
-
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.model import Node, Worker
 from os_sdlc.workflow.kinds.kind import Kind
 

@@ -1,7 +1,6 @@
 """Committing the task's work on its own branch, for a later command that pushes it."""
 
-from typing import TYPE_CHECKING
-
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import Problem
 from os_sdlc.model import FAIL, PASS, Map, Node, Outcome, Worker
 from os_sdlc.text import one_line

@@ -1,8 +1,8 @@
 """What a kind of node says about itself. A kind overrides only what differs from this."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.model import ERROR, Dispatch, Map, Node, Outcome, Worker
 
 if TYPE_CHECKING:

@@ -1,7 +1,6 @@
 """Landing the task's work on its base, if the merged tree passes the node's check."""
 
-from typing import TYPE_CHECKING
-
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.model import FAIL, PASS, Node, Outcome, Reason, Worker, failure
 from os_sdlc.text import one_line
 from os_sdlc.workflow.kinds.kind import Kind

@@ -1,8 +1,8 @@
 """Branches that run together, and pass only if all of them pass."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.model import ERROR, FAIL, PASS, Map, Node
 from os_sdlc.workflow.kinds.kind import Kind
 

@@ -1,7 +1,6 @@
 """Making a task's worktree ready. We put this node before the first one: no map can write it."""
 
-from typing import TYPE_CHECKING
-
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.model import FAIL, PASS, Map, Node, Outcome, Worker
 from os_sdlc.workflow.kinds.kind import Kind
 

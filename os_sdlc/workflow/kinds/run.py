@@ -1,7 +1,6 @@
 """A shell command, which passes or fails by its exit status."""
 
-from typing import TYPE_CHECKING
-
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.model import FAIL, PASS, Node, Outcome, Worker
 from os_sdlc.workflow.kinds.kind import Kind
 

@@ -1,8 +1,8 @@
 """Work that children do on a map of their own: one child, or one for each task in a list."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import instead_of
 from os_sdlc.model import COMPLETE, FAIL, PASS, Map, Node, Worker
 from os_sdlc.workflow.kinds.kind import KINDS, Kind

@@ -2,8 +2,8 @@
 
 import re
 import time
-from typing import TYPE_CHECKING
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.model import FAIL, PASS, Dispatch, Node, Outcome, Worker
 from os_sdlc.workflow.kinds.kind import Kind
 
