@@ -10,7 +10,7 @@ from os_sdlc.hosts.registry import BUILT_IN
 from os_sdlc.mapfile import library, loading, nesting, nodes
 from os_sdlc.mapfile.mistakes import InvalidMap
 from os_sdlc.model import MAX_MINUTES
-from os_sdlc.workflow.kinds import KINDS
+from os_sdlc.workflow.kinds import KINDS, kind_named
 from os_sdlc.workflow.map_loading import load
 
 SCHEMA = json.loads((library.BUNDLED / "map.schema.json").read_text())
@@ -104,13 +104,13 @@ def test_both_know_the_same_keys():
 
     assert set(SCHEMA["properties"]) == set(loading.MAP_KEYS)
     assert set(SCHEMA["properties"]["defaults"]["properties"]) == set(nodes.DEFAULT_KEYS)
-    written = {name: kind for name, kind in KINDS.items() if kind.keys}
+    written = {kind.name: kind for kind in map(kind_named, KINDS) if kind.keys}
     for name, kind in written.items():
         # A new node reads as an agent's, so there an editor must offer the other kinds too.
         offered = set(written) if kind.is_default else set()
         assert keys(f"{name}_node") == {*kind.keys, *nodes.ROUTING_KEYS, *offered}
-    assert keys("agent_branch") == {*KINDS["agent"].keys, "run"}
-    assert keys("run_branch") == set(KINDS["run"].keys)
+    assert keys("agent_branch") == {*kind_named("agent").keys, "run"}
+    assert keys("run_branch") == set(kind_named("run").keys)
 
 
 def test_both_know_the_same_limits():

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from os_sdlc.model import FAIL, PASS, Outcome, Worker
-from os_sdlc.workflow.kinds import KINDS
+from os_sdlc.workflow.kinds import KINDS, kind_named
 from os_sdlc.workflow.kinds.kind import Kind
 from tests.support.programs import CHECKOUT
 from tests.support.project import python
@@ -48,7 +48,7 @@ class Publish(Kind):
 
 @pytest.fixture
 def added(monkeypatch):
-    monkeypatch.setitem(KINDS, Publish.name, Publish())
+    monkeypatch.setitem(KINDS, Publish.name, f"{__name__}:Publish")
 
 
 @pytest.mark.usefixtures("added")
@@ -100,12 +100,16 @@ class TestAKindAddedToTheTable:
         assert not (project.root / "published").exists()
 
 
+def test_the_table_has_each_kind_under_its_own_name():
+    assert [kind_named(name).name for name in KINDS] == list(KINDS)
+
+
 def test_no_other_source_names_a_kind():
     names = "|".join(KINDS)
     naming = re.compile(
         rf"""
         kinds(\.|\ import\ .*\b)({names})\b   # imports its module
-        | KINDS\[["']                         # picks it from the table
+        | (KINDS\[|kind_named\()["']          # picks it from the table
         | \bkind\b.*["']({names})["'] | ["']({names})["'].*\bkind\b   # compares with its name
         | ["']parallel["']                    # the other names are also commands or permissions
         """,
@@ -118,5 +122,7 @@ def test_no_other_source_names_a_kind():
 
 
 def test_the_kinds_do_not_import_the_loader():
-    loaded = python("-c", "import sys, os_sdlc.workflow.kinds; print(*sys.modules)").stdout.split()
+    script = "import sys, os_sdlc.workflow.kinds as k; [*map(k.kind_named, k.KINDS)]"
+    loaded = python("-c", f"{script}; print(*sys.modules)").stdout.split()
+    assert "os_sdlc.workflow.kinds.submap" in loaded
     assert [name for name in loaded if name.startswith(("yaml", "os_sdlc.mapfile"))] == []

@@ -10,7 +10,8 @@ from os_sdlc.ledger import keys
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Map
 from os_sdlc.model.starting import NewTask
-from os_sdlc.workflow.kinds import kind_of, needs_worktree, with_preparation
+from os_sdlc.workflow.kinds import kind_of, needs_worktree
+from os_sdlc.workflow.kinds.preparation import with_preparation
 from os_sdlc.worktrees import making
 from os_sdlc.worktrees.checking import place_at
 from os_sdlc.worktrees.origin import Origin, origin_of

@@ -21,7 +21,7 @@ from os_sdlc.system.inputs import handed_in
 from os_sdlc.system.locks import exclusively
 from os_sdlc.text import one_line
 from os_sdlc.workflow import callers, queueing
-from os_sdlc.workflow.kinds import is_preparation
+from os_sdlc.workflow.kinds.preparation import is_preparation
 from os_sdlc.worktrees import making
 
 _CHECKOUT_SECONDS = 3600  # how long to wait for another `start` that is making a worktree

@@ -19,7 +19,7 @@ from os_sdlc.model import Map
 from os_sdlc.model.starting import NewTask
 from os_sdlc.system.inputs import check_size, read_bytes
 from os_sdlc.workflow import callers, queueing
-from os_sdlc.workflow.kinds import is_preparation
+from os_sdlc.workflow.kinds.preparation import is_preparation
 
 
 def start_backlog(

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from importlib import import_module
 
 from os_sdlc.cheap_typing import Any
 from os_sdlc.cli.terminal_client import terminal_client
+from os_sdlc.lazy import load
 
 # Each command is the module of its name in `commands/`. They are listed as the help page has them.
 SECTIONS = {
@@ -97,5 +97,5 @@ def command_named(typed: str) -> Command | None:
     if not any(typed.replace("_", "-") in names for names in SECTIONS.values()):
         return None
     name = typed.replace("-", "_")
-    found: Command = getattr(import_module(f"os_sdlc.cli.commands.{name}"), name)
+    found: Command = load(f"os_sdlc.cli.commands.{name}:{name}")
     return found

@@ -4,10 +4,9 @@ The package of a built-in host with hooks has `PROJECT_VARIABLE`, and `AGENT_TOO
 end of the tools that start, stop or wait for agents.
 """
 
-from importlib import import_module
-
 from os_sdlc.hosts.payload import Payload
 from os_sdlc.hosts.registry import WITH_HOOKS, host_named
+from os_sdlc.lazy import load
 
 _AROUND_A_TOOL_CALL = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
 
@@ -15,7 +14,7 @@ _AROUND_A_TOOL_CALL = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
 def project_variable(host: str) -> str | None:
     if host not in WITH_HOOKS:
         return host_named(host).project_variable
-    variable: str | None = import_module(f"os_sdlc.hosts.{host}").PROJECT_VARIABLE
+    variable: str | None = load(f"os_sdlc.hosts.{host}:PROJECT_VARIABLE")
     return variable
 
 
@@ -24,7 +23,7 @@ def caller_of_plain_tool(host: str, payload: Payload) -> str | None:
     if host not in WITH_HOOKS or payload.text("hook_event_name") not in _AROUND_A_TOOL_CALL:
         return None
     tool = payload.text("tool_name")
-    if tool.endswith(import_module(f"os_sdlc.hosts.{host}").AGENT_TOOLS):
+    if tool.endswith(load(f"os_sdlc.hosts.{host}:AGENT_TOOLS")):
         return None
     if may_run_us(payload.part("tool_input").text("command") if tool == "Bash" else tool):
         return None

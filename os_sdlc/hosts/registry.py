@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from importlib import import_module
 
 from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import Problem, instead_of
+from os_sdlc.lazy import load
 
 if TYPE_CHECKING:
     from os_sdlc.hosts.host import Host
@@ -54,11 +54,10 @@ def host_named(name: str) -> Host:
     if not is_known(name):
         raise unknown(name)
     with blaming(name):
-        module, _, attribute = (BUILT_IN.get(name) or _plug_ins()[name]).partition(":")
-        kind = getattr(import_module(module), attribute)
+        kind = load(BUILT_IN.get(name) or _plug_ins()[name])
         # A plug-in need not import Host: it gets the defaults here.
         named = {"name": name, "title": getattr(kind, "title", name)}
-        host: Host = type(attribute, (kind, Host), named)()
+        host: Host = type(kind.__name__, (kind, Host), named)()
     return host
 
 

@@ -11,7 +11,7 @@ from os_sdlc.text import duration, one_line, timestamp
 from os_sdlc.workflow import family_briefs
 from os_sdlc.workflow.choices import how_to_settle
 from os_sdlc.workflow.explaining import outcome_line
-from os_sdlc.workflow.kinds import is_preparation
+from os_sdlc.workflow.kinds.preparation import is_preparation
 from os_sdlc.workflow.passages import WHO_WROTE, Passage, escaped, fit
 from os_sdlc.workflow.quoting import Parts, Quoter, latest_handoffs
 from os_sdlc.workflow.settling import wrong_kind

@@ -37,7 +37,8 @@ from os_sdlc.text import one_line
 from os_sdlc.workflow import cancelling, resuming
 from os_sdlc.workflow.callers import Caller
 from os_sdlc.workflow.joining import join_if_ready
-from os_sdlc.workflow.kinds import is_preparation, kind_of, with_preparation
+from os_sdlc.workflow.kinds import kind_of
+from os_sdlc.workflow.kinds.preparation import is_preparation, with_preparation
 from os_sdlc.workflow.settling import settle
 from os_sdlc.worktrees import making
 

@@ -8,7 +8,8 @@ from os_sdlc.ledger import dispatches, implementations, maps, pauses
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import PASS, Dispatch, Implementation, Map, Node, Source, Worker
 from os_sdlc.system.locks import is_held
-from os_sdlc.workflow.kinds import is_preparation, kind_of, work_at
+from os_sdlc.workflow.kinds import kind_of, work_at
+from os_sdlc.workflow.kinds.preparation import is_preparation
 from os_sdlc.workflow.scheduler import (
     due,
     give,

@@ -3,7 +3,8 @@
 from os_sdlc.ledger import dispatches, families, implementations, maps, resumptions
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Map, Worker
-from os_sdlc.workflow.kinds import is_a_question, kind_of, with_preparation
+from os_sdlc.workflow.kinds import is_a_question, kind_of
+from os_sdlc.workflow.kinds.preparation import with_preparation
 
 
 def prepare_after_children(tx: Transaction, implementation_id: int) -> None:

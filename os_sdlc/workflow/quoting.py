@@ -8,7 +8,7 @@ from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import PASS, Dispatch, Implementation, Source, State, Worker
 from os_sdlc.text import one_line
-from os_sdlc.workflow.kinds import is_preparation
+from os_sdlc.workflow.kinds.preparation import is_preparation
 from os_sdlc.workflow.passages import Passage
 
 Parts = list[str | Passage]

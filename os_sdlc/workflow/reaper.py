@@ -13,7 +13,7 @@ from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Cause, Dispatch, Outcome, Reason, Source, Worker, failure
 from os_sdlc.system.locks import discard, is_held
 from os_sdlc.text import duration
-from os_sdlc.workflow.kinds import KINDS, only_waits
+from os_sdlc.workflow.kinds import kind_named, only_waits
 from os_sdlc.workflow.trouble import Write, write_each
 
 
@@ -91,7 +91,7 @@ def _overdue(dispatch: Dispatch) -> Outcome:
     allowed = duration(dispatch.allowed_seconds or 0)
     if only_waits(dispatch) and dispatch.started_at:
         how = "nobody was looking" if dispatch.unattended else "still pending"
-        seen = KINDS[dispatch.kind].last_seen(dispatch)
+        seen = kind_named(dispatch.kind).last_seen(dispatch)
         return failure(Reason.DEADLINE_EXCEEDED, f"{how} at its deadline of {allowed}", seen)
     what = "not settled" if dispatch.started_at else "never started"
     what = "not answered" if dispatch.worker == Worker.PERSON else what

@@ -31,7 +31,8 @@ from os_sdlc.workflow.accepting import late_outcome
 from os_sdlc.workflow.advancing import enter, route_on
 from os_sdlc.workflow.callers import Caller
 from os_sdlc.workflow.cancelling import cancel_open_dispatches
-from os_sdlc.workflow.kinds import is_a_question, is_preparation, kind_of, with_preparation
+from os_sdlc.workflow.kinds import is_a_question, kind_of
+from os_sdlc.workflow.kinds.preparation import is_preparation, with_preparation
 from os_sdlc.workflow.settling import node_of
 from os_sdlc.workflow.transition import end_if_pending, reopen_unless_complete
 from os_sdlc.worktrees.checking import is_planned

@@ -18,7 +18,7 @@ from os_sdlc.views.logs.position import Position, StepPosition
 from os_sdlc.views.logs.sources import Source, is_being_written, source_of
 from os_sdlc.views.logs.step_log import StepLog
 from os_sdlc.views.logs.waits import waits_of
-from os_sdlc.workflow.kinds import KINDS
+from os_sdlc.workflow.kinds import KINDS, kind_named
 
 # An agent settles, and then says its last words. Whoever follows it waits this long for them.
 _LINGERING = timedelta(seconds=10)
@@ -203,7 +203,7 @@ def _dispatch_of(ledger: Ledger, implementation_id: int, id: int) -> Dispatch | 
 
 
 def _is_a_script(dispatch: Dispatch) -> bool:
-    return dispatch.kind in KINDS and KINDS[dispatch.kind].only_runs_script
+    return dispatch.kind in KINDS and kind_named(dispatch.kind).only_runs_script
 
 
 def _beginning(dispatch: Dispatch) -> datetime | None:

@@ -1,34 +1,33 @@
-"""The kinds of node. Each is one module here, and no other source names one.
+"""The kinds of node. Each is one module here, loaded on use, and no other source names one."""
 
-Every step imports this package, so a kind imports what is slow only where it uses it.
-"""
+from functools import cache
 
+from os_sdlc.lazy import load
 from os_sdlc.model import Dispatch, Map, Node, Worker
-from os_sdlc.workflow.kinds import agent, ask, commit, land, parallel, prepare, run, submap, wait
-from os_sdlc.workflow.kinds.kind import KINDS as KINDS
 from os_sdlc.workflow.kinds.kind import Kind
-from os_sdlc.workflow.kinds.prepare import is_preparation as is_preparation
-from os_sdlc.workflow.kinds.prepare import with_preparation as with_preparation
 
 # A node that has the keys of two kinds is read as the earlier one.
-KINDS.update(
-    (kind.name, kind)
-    for kind in (
-        agent.Agent(),
-        run.Run(),
-        ask.Ask(),
-        parallel.Parallel(),
-        land.Land(),
-        submap.Submap(),
-        wait.Wait(),
-        commit.Commit(),
-        prepare.Prepare(),
-    )
-)
+KINDS = {
+    "agent": "os_sdlc.workflow.kinds.agent:Agent",
+    "run": "os_sdlc.workflow.kinds.run:Run",
+    "ask": "os_sdlc.workflow.kinds.ask:Ask",
+    "parallel": "os_sdlc.workflow.kinds.parallel:Parallel",
+    "land": "os_sdlc.workflow.kinds.land:Land",
+    "map": "os_sdlc.workflow.kinds.submap:Submap",
+    "wait": "os_sdlc.workflow.kinds.wait:Wait",
+    "commit": "os_sdlc.workflow.kinds.commit:Commit",
+    "prepare": "os_sdlc.workflow.kinds.prepare:Prepare",
+}
+
+
+@cache
+def kind_named(name: str) -> Kind:
+    kind: Kind = load(KINDS[name])()
+    return kind
 
 
 def kind_of(node: Node) -> Kind:
-    return KINDS[node.kind]
+    return kind_named(node.kind)
 
 
 def work_at(map: Map, name: str) -> list[Node]:
@@ -51,5 +50,5 @@ def readers_of(map: Map, name: str) -> list[Node]:
 
 
 def only_waits(work: Node | Dispatch) -> bool:
-    kind = KINDS.get(work.kind)  # a later release may have stored one that we lack
-    return bool(kind and kind.only_waits)
+    # A later release may have stored a kind that we lack.
+    return work.kind in KINDS and kind_named(work.kind).only_waits

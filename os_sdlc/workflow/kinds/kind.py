@@ -115,7 +115,3 @@ class Kind:
     def details(self, node: Node, map: Map) -> list[tuple[str, str]]:
         """The lines below it in a terminal, each after a sign."""
         return [(self.sign, node.text)] if self.sign else []
-
-
-# The package fills this in. It is here so that a kind can ask about the nodes around it.
-KINDS: dict[str, Kind] = {}

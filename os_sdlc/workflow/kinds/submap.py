@@ -5,7 +5,8 @@ from collections.abc import Callable
 from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import instead_of
 from os_sdlc.model import COMPLETE, FAIL, PASS, Map, Node, Worker
-from os_sdlc.workflow.kinds.kind import KINDS, Kind
+from os_sdlc.workflow.kinds import kind_of
+from os_sdlc.workflow.kinds.kind import Kind
 
 if TYPE_CHECKING:
     from os_sdlc.backlog.entries import Entry
@@ -62,7 +63,7 @@ class Submap(Kind):
             message = f"the map '{inner.name}' can complete without landing a child's worktree"
             remedy = "let only the pass edge of a `land` node lead to complete, as in ship"
             report("worktree", message, remedy)
-        lands = any(KINDS[each.kind].lands for each in inner.nodes.values())
+        lands = any(kind_of(each).lands for each in inner.nodes.values())
         if lands and not self.gives_worktrees(node):
             message = f"the map '{inner.name}' lands a worktree, and these children have none"
             report("map", message, "add `worktree: true`")
@@ -71,7 +72,7 @@ class Submap(Kind):
         writers = [
             name
             for name, each in map.nodes.items()
-            if KINDS[each.kind].worker not in (None, Worker.CHILDREN)
+            if kind_of(each).worker not in (None, Worker.CHILDREN)
         ]
         if source not in writers:
             message = f"each is '{source}', which is no node that can hand off a list"
@@ -83,7 +84,7 @@ class Submap(Kind):
 
     def needs_worktree(self, node: Node, map: Map) -> bool:
         inner = map.submaps[node.name]
-        within = (KINDS[each.kind].needs_worktree(each, inner) for each in inner.stops)
+        within = (kind_of(each).needs_worktree(each, inner) for each in inner.stops)
         return self.gives_worktrees(node) or any(within)
 
     def source(self, node: Node) -> str | None:
@@ -117,7 +118,7 @@ class Submap(Kind):
 
 
 def _lands(node: Node, verdict: str) -> bool:
-    return KINDS[node.kind].lands and verdict == PASS
+    return kind_of(node).lands and verdict == PASS
 
 
 def _reached(
