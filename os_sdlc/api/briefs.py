@@ -8,10 +8,10 @@ from os_sdlc.errors import LedgerReadOnly, Problem
 from os_sdlc.ledger import dispatches, handoffs
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Dispatch
+from os_sdlc.model.phrases import WITHOUT_THE_LEDGER
 from os_sdlc.workflow import brief as briefs
-from os_sdlc.workflow import steps
+from os_sdlc.workflow.particulars import dispatch_ref
 from os_sdlc.workflow.starting import start_agent
-from os_sdlc.workflow.submissions import WITHOUT_THE_LEDGER
 
 if TYPE_CHECKING:
     from os_sdlc.api.replies import Brief, Handoff
@@ -41,7 +41,7 @@ def brief(context: Context, dispatch_id: int, full: bool) -> "Brief":
 
 def _brief(tx: Transaction, dispatch: Dispatch, full: bool = False) -> "Brief":
     text = briefs.brief(tx, dispatch, full=full)
-    return {**steps.dispatch_ref(dispatch), "state": dispatch.shown_state, "brief": text}
+    return {**dispatch_ref(dispatch), "state": dispatch.shown_state, "brief": text}
 
 
 def handoff(context: Context, dispatch_id: int) -> "Handoff":

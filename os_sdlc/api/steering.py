@@ -10,6 +10,7 @@ from os_sdlc.ledger import implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model.steps import DispatchRef
 from os_sdlc.workflow import callers, cancelling, extending, releasing, steps
+from os_sdlc.workflow.particulars import dispatch_ref
 
 
 def _caller(tx: Transaction, command: str) -> callers.Caller:
@@ -18,9 +19,7 @@ def _caller(tx: Transaction, command: str) -> callers.Caller:
 
 def extend(context: Context, dispatch_id: int, minutes: float) -> DispatchRef:
     with context.opened() as (ledger, now), ledger.transaction() as tx:
-        return steps.dispatch_ref(
-            extending.extend(tx, _caller(tx, "extend"), dispatch_id, minutes, now)
-        )
+        return dispatch_ref(extending.extend(tx, _caller(tx, "extend"), dispatch_id, minutes, now))
 
 
 def cancel(context: Context, implementation_id: int) -> Cancelled:

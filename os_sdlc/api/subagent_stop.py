@@ -10,10 +10,11 @@ from os_sdlc.errors import LedgerReadOnly, WrongUsage, as_problem, refuse_togeth
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import storable
 from os_sdlc.model import Source
+from os_sdlc.model.phrases import WITHOUT_THE_LEDGER
 from os_sdlc.system.inputs import handed_in
 from os_sdlc.workflow import unstored
 from os_sdlc.workflow.next_step import after
-from os_sdlc.workflow.submissions import WITHOUT_THE_LEDGER, Submission, caller_in, submit
+from os_sdlc.workflow.submissions import Submission, caller_in, submit
 
 if TYPE_CHECKING:
     from os_sdlc.api.replies import Settled

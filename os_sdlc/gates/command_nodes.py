@@ -31,7 +31,8 @@ from os_sdlc.text import one_line
 from os_sdlc.workflow import claims
 from os_sdlc.workflow.kinds import kind_of
 from os_sdlc.workflow.machines import require_here
-from os_sdlc.workflow.settling import keep_late, not_started, settle, wrong_kind
+from os_sdlc.workflow.refusals import wrong_kind
+from os_sdlc.workflow.settling import keep_late, not_started, settle
 from os_sdlc.worktrees import byproducts
 from os_sdlc.worktrees.checking import trouble_with_place
 

@@ -1,9 +1,10 @@
 """The `dependencies` table: which implementations come after which."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.model import Implementation
 
 
 class Predecessor(NamedTuple):
@@ -37,6 +38,13 @@ def awaited(tx: Transaction, implementation_id: int | None = None) -> dict[int, 
     for id, predecessor_id, state in tx.rows(query, id=implementation_id):
         found.setdefault(id, []).append(Predecessor(predecessor_id, state))
     return found
+
+
+def waiting(tx: Transaction, found: Sequence[Implementation]) -> dict[int, list[Predecessor]]:
+    """For each of these that waits: what it waits for, with their states. One query at most."""
+    ids = [each.id for each in found if each.active and not each.begun]
+    all_awaited = awaited(tx, ids[0] if len(ids) == 1 else None) if ids else {}
+    return {id: all_awaited[id] for id in ids if id in all_awaited}
 
 
 def drop(tx: Transaction, implementation_id: int, predecessor_ids: Iterable[int]) -> None:

@@ -14,6 +14,10 @@ SHORT_COMMIT = 12
 _MOST_IDS = 10
 _IDLE: dict[str, str] = {Action.AWAIT_DEPENDENCIES: "waiting for others", Action.PAUSED: "paused"}
 
+WITHOUT_THE_LEDGER = (
+    "end your final message with your handoff and the `verdict:` line that the brief gives"
+)
+
 
 def describe(steps: "Sequence[Step]") -> str:
     blocks = []

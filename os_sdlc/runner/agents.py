@@ -26,6 +26,7 @@ from os_sdlc.system.processes import Group, shell_status
 from os_sdlc.text import printable
 from os_sdlc.workflow import claims, limit_waits
 from os_sdlc.workflow.brief import brief
+from os_sdlc.workflow.refusals import already_claimed
 from os_sdlc.workflow.routing import split_verdict_line
 from os_sdlc.workflow.settling import fail_unstarted, node_of
 from os_sdlc.worktrees.checking import trouble_with_place
@@ -78,7 +79,7 @@ class AgentJob:
     def _claim(self, tx: Transaction, dispatch: Dispatch) -> Dispatch:
         dispatch = claims.claim(tx, dispatch, [claims.RUNNER], Source.RUNNER, self._launched_at)
         if dispatch.lock_path:  # all runners claim by one name
-            raise claims.already_claimed(tx, dispatch)
+            raise already_claimed(tx, dispatch)
         log_path = os.path.join(tx.location.path_of("logs"), f"dispatch-{dispatch.id}.log")
         dispatch = dispatch._replace(lock_path=self._lock.path, log_path=log_path, host=self._host)
         dispatches.save_if_pending(tx, dispatch)

@@ -7,6 +7,7 @@ from datetime import datetime
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import changes, families, implementations, maps
 from os_sdlc.ledger.connection import Row, Transaction
+from os_sdlc.ledger.dependencies import waiting
 from os_sdlc.model import Implementation, ImplementationState, Map, Node
 from os_sdlc.runner.step_runner import StepRunner
 from os_sdlc.workflow import offers, scheduler
@@ -42,7 +43,7 @@ class Candidates:
             mark = changes.mark(tx)
             queue = self._queue = scheduler.queue(tx, self.named)
             active = [each for each in queue if each.id not in self._set_aside]
-            self.blocked = set(scheduler.waiting(tx, active))
+            self.blocked = set(waiting(tx, active))
             in_use = []
             for each in active:
                 with self.set_aside_on_error(each.id):

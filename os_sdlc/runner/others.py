@@ -5,6 +5,7 @@ from datetime import datetime
 
 from os_sdlc.ledger import dispatches, families
 from os_sdlc.ledger.connection import Ledger
+from os_sdlc.ledger.dependencies import waiting
 from os_sdlc.model import Dispatch, Worker
 from os_sdlc.model.observer import Observer
 from os_sdlc.runner.candidates import Candidates
@@ -27,7 +28,7 @@ class Others:
         if not self._ours.blocked:
             return False
         with self._ledger.reading() as tx:
-            blocked = scheduler.waiting(tx, scheduler.queue(tx, self._ours.named))
+            blocked = waiting(tx, scheduler.queue(tx, self._ours.named))
             ahead = scheduler.first_in_line(tx, blocked) - self._ours.seen
             ahead.update(families.descendants(tx, ahead))  # a parent's work is its children's
             pending = [each for each in dispatches.pending(tx) if each.implementation_id in ahead]

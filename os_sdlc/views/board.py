@@ -9,6 +9,7 @@ from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import UnreadableMap
 from os_sdlc.ledger import bindings, dispatches, gates, implementations, maps, pauses, unheeded
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.dependencies import waiting
 from os_sdlc.ledger.gates import GateRecord
 from os_sdlc.ledger.progress import Child, latest_children
 from os_sdlc.model import (
@@ -24,9 +25,8 @@ from os_sdlc.text import time_or_none
 from os_sdlc.views.needs import needs_of, while_awaiting, while_stuck
 from os_sdlc.workflow.explaining import logs_of, why
 from os_sdlc.workflow.kinds import kind_of, only_waits, work_at
+from os_sdlc.workflow.particulars import action_of, particulars
 from os_sdlc.workflow.reviewing import is_only_planned, landing_of, why_not_landed
-from os_sdlc.workflow.scheduler import waiting
-from os_sdlc.workflow.steps import action_of, particulars
 
 if TYPE_CHECKING:
     from os_sdlc.ledger.dependencies import Predecessor

@@ -9,15 +9,8 @@ from os_sdlc.model import Dispatch, Worker
 from os_sdlc.text import one_line
 from os_sdlc.workflow import choices, routing
 from os_sdlc.workflow.callers import Caller
-from os_sdlc.workflow.settling import (
-    keep_late,
-    node_of,
-    not_a_verdict,
-    outcome_of,
-    settle,
-    trouble_with_list,
-    wrong_kind,
-)
+from os_sdlc.workflow.refusals import not_a_verdict, wrong_kind
+from os_sdlc.workflow.settling import keep_late, node_of, outcome_of, settle, trouble_with_list
 
 
 def answer(

@@ -14,7 +14,7 @@ from os_sdlc.workflow.explaining import outcome_line
 from os_sdlc.workflow.kinds.preparation import is_preparation
 from os_sdlc.workflow.passages import WHO_WROTE, Passage, escaped, fit
 from os_sdlc.workflow.quoting import Parts, Quoter, latest_handoffs
-from os_sdlc.workflow.settling import wrong_kind
+from os_sdlc.workflow.refusals import wrong_kind
 from os_sdlc.workflow.telling import quoted_notes
 
 BUDGET = 19_900

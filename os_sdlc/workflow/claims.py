@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from os_sdlc.errors import Problem
 from os_sdlc.ledger import bindings, dispatches, events, markers
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Activity, Dispatch, Source, Worker
+from os_sdlc.workflow.refusals import already_claimed, already_settled
 
 RUNNER = "runner"  # the identity that the runner shares with the agents that it launches
 
@@ -64,21 +64,6 @@ def restart_clock(dispatch: Dispatch, waited: timedelta) -> Dispatch:
     """Go on after a wait that is not charged to the deadline."""
     deadline = dispatch.deadline_at and dispatch.deadline_at + waited
     return dispatch._replace(activity=Activity.WORKING, deadline_at=deadline)
-
-
-def already_settled(
-    tx: Transaction, dispatch: Dispatch, advice: str = "stop, and do no work on it"
-) -> Problem:
-    subject = f"dispatch {dispatch.id}, of implementation {dispatch.implementation_id},"
-    message = f"{subject} has already ended ({dispatch.reason or dispatch.verdict})"
-    steps = tx.location.command("next-step", dispatch.implementation_id)
-    return Problem("already_settled", message, f"{advice}; `{steps}` says what is next")
-
-
-def already_claimed(tx: Transaction, dispatch: Dispatch) -> Problem:
-    brief = tx.location.command("brief", dispatch.id)
-    remedy = f"stop, and leave it to that worker; if you claimed it yourself, use `{brief}`"
-    return Problem("already_claimed", f"dispatch {dispatch.id} already has a worker", remedy)
 
 
 def bind(

@@ -11,7 +11,7 @@ from os_sdlc.model import (
 )
 from os_sdlc.text import timestamp
 from os_sdlc.workflow.callers import Caller
-from os_sdlc.workflow.claims import already_settled
+from os_sdlc.workflow.refusals import already_settled
 
 
 def extend(

@@ -8,15 +8,11 @@ from datetime import datetime
 from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.ledger import dispatches, families, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
+from os_sdlc.ledger.dependencies import waiting
 from os_sdlc.model import Action, Dispatch, Implementation, ImplementationState, Source, Worker
 from os_sdlc.workflow import scheduler
-from os_sdlc.workflow.steps import (
-    FOR_THE_ORCHESTRATOR,
-    action_of,
-    steps_of,
-    waiting_step,
-    with_work_location,
-)
+from os_sdlc.workflow.particulars import action_of
+from os_sdlc.workflow.steps import FOR_THE_ORCHESTRATOR, steps_of, waiting_step, with_work_location
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
 from os_sdlc.workflow.trouble import warn_and_go_on
 
@@ -104,7 +100,7 @@ def _steps_now(ledger: Ledger, ids: Sequence[int], limit: int | None, now: datet
         named = scheduler.with_descendants(tx, ids)
         found = {}
         tasks = scheduler.in_turn(tx, named or implementations.active(tx))
-        awaited = scheduler.waiting(tx, tasks)  # in one query, since thousands may wait
+        awaited = waiting(tx, tasks)  # in one query, since thousands may wait
         for each in tasks:
             with nullcontext() if len(named) == 1 else warn_and_go_on(ledger, each.id):
                 waits = awaited.get(each.id)

@@ -1,23 +1,19 @@
 """What may be handed out, and in what order. Handing work out is what starts its deadline.
 
 `next-step`, replies, relays and the runner all ask here. `in_turn` decides who goes first,
-`waiting` who may not go yet, and `due` what an implementation may be given.
+`unblocked` who need not wait, and `due` what an implementation may be given.
 """
 
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.ledger import dependencies, dispatches, families, implementations, maps, pauses
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Implementation, Node, Source, Worker
 from os_sdlc.workflow.advancing import begin, open_dispatch
 from os_sdlc.workflow.kinds import is_a_question, kind_of, only_waits, work_at
 from os_sdlc.workflow.trouble import warn_and_go_on
-
-if TYPE_CHECKING:
-    from os_sdlc.ledger.dependencies import Predecessor
 
 
 def queue(tx: Transaction, ids: Sequence[int]) -> list[Implementation]:
@@ -50,14 +46,9 @@ def in_turn(tx: Transaction, found: Sequence[Implementation]) -> list[Implementa
 
 def waits_for(tx: Transaction, implementation: Implementation) -> list[int]:
     """The predecessors that are not complete, if it has not begun."""
-    return [each.id for each in waiting(tx, [implementation]).get(implementation.id, ())]
-
-
-def waiting(tx: Transaction, found: Sequence[Implementation]) -> "dict[int, list[Predecessor]]":
-    """For each of these that waits: what it waits for, with their states. One query at most."""
-    ids = [each.id for each in found if each.active and not each.begun]
-    awaited = dependencies.awaited(tx, ids[0] if len(ids) == 1 else None) if ids else {}
-    return {id: awaited[id] for id in ids if id in awaited}
+    return [
+        each.id for each in dependencies.waiting(tx, [implementation]).get(implementation.id, ())
+    ]
 
 
 def ahead_of(tx: Transaction, ids: Iterable[int]) -> set[int]:
@@ -196,7 +187,7 @@ def _ready(ledger: Ledger, ids: Sequence[int], limit: int | None) -> tuple[list[
 
 
 def unblocked(tx: Transaction, found: Sequence[Implementation]) -> list[Implementation]:
-    held = waiting(tx, found)
+    held = dependencies.waiting(tx, found)
     return [each for each in found if each.id not in held]
 
 

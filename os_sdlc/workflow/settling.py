@@ -23,6 +23,7 @@ from os_sdlc.text import one_line
 from os_sdlc.workflow import routing
 from os_sdlc.workflow.advancing import route_on
 from os_sdlc.workflow.kinds import kind_of, readers_of
+from os_sdlc.workflow.refusals import not_a_verdict, wrong_kind
 from os_sdlc.workflow.transition import end_if_pending
 
 UNSETTLED = "agent stopped without running subagent-stop"
@@ -136,35 +137,6 @@ def _how_to_hand_in_again(tx: Transaction, dispatch: Dispatch, node: Node, conte
     file = choices.handoff_file(tx.location, dispatch)
     from_file = [f"{command} --file {file}" for command in commands]
     return choices.offer(f"write your handoff to {file}, and run one of these", from_file)
-
-
-def not_a_verdict(dispatch: Dispatch, node: Node, given: str | None, remedy: str) -> Problem:
-    still = f"dispatch {dispatch.id} is still open"
-    if not (given or "").strip():
-        return Problem("missing_verdict", f"{node.name} needs a verdict; {still}", remedy)
-    verdicts = ", ".join([*node.verdicts, ERROR])
-    message = f"'{given}' is not a verdict of {node.name} ({verdicts}); {still}"
-    return Problem("unknown_verdict", message, remedy)
-
-
-def wrong_kind(tx: Transaction, dispatch: Dispatch) -> Problem:
-    command = tx.location.command
-    if dispatch.worker == Worker.PERSON:
-        what, remedy = "a question for a person", f"they can see it with: {command('status')}"
-    elif dispatch.worker == Worker.CHILDREN:
-        steps = command("next-step", dispatch.implementation_id)
-        what, remedy = "work for children", f"see their steps: {steps}"
-    elif dispatch.worker == Worker.COMMAND:
-        what, remedy = "a command", f"run it: {command('gate', '--dispatch', dispatch.id)}"
-    else:
-        steps = command("next-step", dispatch.implementation_id)
-        what, remedy = "work for an agent", f"see its step: {steps}"
-    subject = f"dispatch {dispatch.id} ({dispatch.node})"
-    message = f"{subject} is {what}, in implementation {dispatch.implementation_id}"
-    if not dispatch.pending:  # most likely the id is wrong, and it belongs to some other task
-        message += ", and has ended"
-        remedy = f"see the ids of the open dispatches: {command('status')}"
-    return Problem("wrong_kind", message, remedy)
 
 
 def keep_late(

@@ -12,7 +12,7 @@ from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Activity, Dispatch, Source, Worker
 from os_sdlc.workflow import callers, claims
-from os_sdlc.workflow.settling import fail_unstarted, wrong_kind
+from os_sdlc.workflow.refusals import wrong_kind
 from os_sdlc.worktrees.checking import trouble_with_place
 
 _STOP = "do no work on it, and end your turn"
@@ -42,6 +42,8 @@ def start_agent(
     if trouble := trouble_with_place(
         families.as_placed(tx, implementations.get(tx, dispatch.implementation_id)), tx.location
     ):
+        from os_sdlc.workflow.settling import fail_unstarted
+
         fail_unstarted(dispatch_id, trouble, tx, now)
         return Problem(trouble.code, f"dispatch {dispatch_id} has failed: {trouble.message}", _STOP)
     claims.set_activity(tx, dispatch, Activity.WORKING, Source.AGENT, now)

@@ -8,6 +8,7 @@ from os_sdlc.cheap_typing import TYPE_CHECKING, cast
 from os_sdlc.hosts.marker import marker
 from os_sdlc.ledger import dispatches, families, maps, pauses
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.dependencies import waiting
 from os_sdlc.model import (
     Action,
     Activity,
@@ -18,13 +19,14 @@ from os_sdlc.model import (
     Worker,
 )
 from os_sdlc.model.phrases import children_in_words, implementations_in_words, why_in_words
-from os_sdlc.text import time_or_none, timestamp
+from os_sdlc.text import timestamp
 from os_sdlc.workflow.kinds import only_waits
-from os_sdlc.workflow.scheduler import is_paused, waiting
+from os_sdlc.workflow.particulars import action_of, dispatch_ref, particulars
+from os_sdlc.workflow.scheduler import is_paused
 
 if TYPE_CHECKING:
     from os_sdlc.ledger.dependencies import Predecessor
-    from os_sdlc.model.steps import DispatchRef, Particulars, Step
+    from os_sdlc.model.steps import Step
     from os_sdlc.workflow.reviewing import Review
 
 FOR_THE_ORCHESTRATOR = (Action.DISPATCH, Action.RUN_GATE)
@@ -42,16 +44,6 @@ def _draft(tx: Transaction, implementation: Implementation, step: "Step") -> "St
     from os_sdlc.workflow.reviewing import review_of
 
     return cast("Step", _Draft(step, review_of(tx, implementation)))
-
-
-def action_of(dispatch: Dispatch, now: datetime) -> Action:
-    if dispatch.worker == Worker.PERSON:
-        return Action.AWAIT_HUMAN
-    if dispatch.worker == Worker.CHILDREN:
-        return Action.AWAIT_CHILDREN
-    if dispatch.taken(now):
-        return Action.AWAIT_COMPLETION
-    return Action.RUN_GATE if dispatch.worker == Worker.COMMAND else Action.DISPATCH
 
 
 def steps_of(tx: Transaction, implementation: Implementation, now: datetime) -> "list[Step]":
@@ -87,18 +79,6 @@ def _with_those_below(tx: Transaction, recent: list[Dispatch]) -> list[Dispatch]
     below = dispatches.of_latest_visits(tx, children + families.descendants(tx, children))
     times = {each.settled_at for each in cut_off}
     return recent + [each for each in below if each.settled_at in times]
-
-
-def particulars(implementation: Implementation, awaited: "Sequence[Predecessor]") -> "Particulars":
-    return {
-        "key": implementation.key,
-        "priority": implementation.priority,
-        "repository": implementation.repository,
-        "base": implementation.base,
-        "landed_commit": implementation.landed_commit,
-        "waits_for": [each.id for each in awaited],
-        "parent_id": implementation.parent_id,
-    }
 
 
 def waiting_step(
@@ -288,12 +268,3 @@ def with_work_location(
 
         add_reports(unfinished, caller_directory, compare=compare)
     return [step for step, _ in drafts]
-
-
-def dispatch_ref(dispatch: Dispatch) -> "DispatchRef":
-    return {
-        "dispatch_id": dispatch.id,
-        "implementation_id": dispatch.implementation_id,
-        "node": dispatch.node,
-        "deadline_at": time_or_none(dispatch.deadline_at),
-    }

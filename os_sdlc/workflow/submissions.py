@@ -10,10 +10,6 @@ from os_sdlc.model import Source
 from os_sdlc.workflow import callers
 from os_sdlc.workflow.settling import Receipt, hand_in, keep_late
 
-WITHOUT_THE_LEDGER = (
-    "end your final message with your handoff and the `verdict:` line that the brief gives"
-)
-
 
 class Submission(NamedTuple):
     dispatch_id: int

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.dependencies import waiting
 from os_sdlc.model import Activity, Dispatch, Implementation, Node, Worker
 from os_sdlc.model.phrases import implementations_in_words
 from os_sdlc.text import timestamp
 from os_sdlc.workflow.choices import answer_commands, if_stranded
-from os_sdlc.workflow.scheduler import is_paused, waiting
+from os_sdlc.workflow.scheduler import is_paused
 
 
 class Wait(NamedTuple):

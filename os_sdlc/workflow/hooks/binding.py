@@ -22,7 +22,7 @@ from os_sdlc.model import Activity, Dispatch, Source, Worker
 from os_sdlc.workflow import callers, claims
 from os_sdlc.workflow.alerts import alert
 from os_sdlc.workflow.hooks import tool_calls
-from os_sdlc.workflow.settling import wrong_kind
+from os_sdlc.workflow.refusals import already_claimed, already_settled, wrong_kind
 
 
 def dispatch_of(tx: Transaction, agent: Agent, now: datetime) -> Dispatch | None:
@@ -74,7 +74,7 @@ def reserve(tx: Transaction, event: Launching, now: datetime) -> Reply | None:
     if binding.launch_id == event.launch_id:
         return None
     if not dispatch.pending:
-        return _denial(claims.already_settled(tx, dispatch))
+        return _denial(already_settled(tx, dispatch))
     if dispatch.worker != Worker.AGENT:
         return _denial(wrong_kind(tx, dispatch))
     if refusal := _caller(tx, event.caller).refusal_to_work_on(dispatch):
@@ -141,7 +141,7 @@ def check_call(tx: Transaction, event: Calling, now: datetime) -> Reply | None:
     if wanted.claimed_by is not None:
         return None  # the command itself will tell whether this is the same worker
     if bindings.get(tx, wanted.id).agent_id not in (None, agent.id):
-        return _denial(claims.already_claimed(tx, wanted))
+        return _denial(already_claimed(tx, wanted))
     dispatch_of(tx, agent._replace(launched_for=wanted.id), now)
     return None
 
