@@ -11,8 +11,7 @@ from os_sdlc.ledger.connection import Ledger, connect
 from os_sdlc.ledger.folders import WORKTREES
 from os_sdlc.ledger.location import Location, locate, workplace
 from os_sdlc.model.observer import Observer
-from os_sdlc.workflow import alerts
-from os_sdlc.workflow.sweep import sweep
+from os_sdlc.workflow.sweep import deliver_waiting_alerts, sweep
 
 if TYPE_CHECKING:
     from os_sdlc.workflow.submissions import Submission
@@ -78,6 +77,6 @@ class Context:
                     clear_abandoned(ledger)
                 yield ledger, now
                 # Last, so that `answer` does not announce the question that it answers.
-                alerts.deliver_waiting(ledger, now)
+                deliver_waiting_alerts(ledger, now)
         except OSError as error:
             raise as_problem(error) from error

@@ -1,9 +1,9 @@
 """A call to one of our MCP tools, as the command that does the same. So hooks treat both alike."""
 
 import re
-import shlex
 
 from os_sdlc.hosts.payload import Payload
+from os_sdlc.text import quoted
 
 _OUR_TOOL = r"mcp__[\w-]*os[-_]sdlc[\w-]*?__(\w+)"
 _IDS = ("dispatch_id", "implementation_id", "implementation_ids")
@@ -21,4 +21,4 @@ def as_command(payload: Payload) -> str:
             words += [f"--{name}", ids[0]] if name in _OPTIONS else ids
     if tool[1] == "gate" and isinstance(command := given.get("words"), list):
         words += ["--", *map(str, command)]
-    return shlex.join(words)
+    return " ".join(map(quoted, words))

@@ -16,6 +16,7 @@ PASS, FAIL, ERROR = "pass", "fail", "error"
 COMPLETE, FAILED = "complete", "failed"
 
 DEFAULT_MAP = "feature"
+NOTIFY_VARIABLE = "OS_SDLC_NOTIFY"
 WAIT_SECONDS = 100.0  # under the two minutes after which some hosts give up on a command
 RECENTLY_FINISHED = 50  # how many finished implementations a board has, without `--all`
 

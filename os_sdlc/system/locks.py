@@ -46,6 +46,14 @@ def is_held(path: str) -> bool:
         os.close(fd)
 
 
+def has_died(path: str) -> bool:
+    """Whether a lock's holder is surely gone. If the lock can't be read, assume that it lives."""
+    try:
+        return not is_held(path)
+    except OSError:
+        return False
+
+
 def _open_anchor(path: str) -> int:
     """Open the folder that holds the lock's `.os-sdlc`, or its `LEDGER.d`."""
     repository = path.rpartition("/.os-sdlc/")[0]

@@ -19,7 +19,6 @@ from os_sdlc.model import (
     failure,
 )
 from os_sdlc.workflow import routing
-from os_sdlc.workflow.alerts import alert
 from os_sdlc.workflow.kinds import is_a_question, kind_of
 from os_sdlc.workflow.transition import end_if_pending, finish_if_active
 
@@ -85,6 +84,8 @@ def enter(
         # An error edge can lead to `complete`. If the agent only fell silent, don't announce that.
         fell_silent = target == COMPLETE and after_error and source == Source.RECONCILER
         if finished and not fell_silent:
+            from os_sdlc.workflow.alerts import alert
+
             alert(tx, implementation.id, target)
         return
     implementation = implementation._replace(
@@ -96,6 +97,8 @@ def enter(
     if is_a_question(map, target):
         node = map.nodes[target]
         question = open_dispatch(tx, implementation, node, source, now)
+        from os_sdlc.workflow.alerts import alert
+
         alert(tx, implementation.id, "needs_response", question, node.text)
 
 

@@ -13,10 +13,17 @@ from os_sdlc.hosts.registry import with_hooks
 from os_sdlc.ledger import dispatches, implementations, notifications
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.notifications import Notification
-from os_sdlc.model import PASS, Activity, Dispatch, Implementation, ImplementationState, State
+from os_sdlc.model import (
+    NOTIFY_VARIABLE,
+    PASS,
+    Activity,
+    Dispatch,
+    Implementation,
+    ImplementationState,
+    State,
+)
 from os_sdlc.workflow.trouble import warn_and_go_on
 
-_VARIABLE = "OS_SDLC_NOTIFY"
 _KEPT_FOR = timedelta(days=7)  # older news is dropped, and a listener not seen since has gone
 _LISTENER_NOTED_EVERY = timedelta(days=1)
 
@@ -36,12 +43,12 @@ def alert(
     news = Notification(task.id, event, waiting.id if waiting else None, detail, at)
     if command := _usable_command():
         _announce(tx, command, news)
-    elif os.environ.get(_VARIABLE) or _had_a_listener(tx, at - _KEPT_FOR):
+    elif os.environ.get(NOTIFY_VARIABLE) or _had_a_listener(tx, at - _KEPT_FOR):
         notifications.add(tx, news)
 
 
 def deliver_waiting(ledger: Ledger, now: datetime) -> None:
-    """Announce what others have left. With no command to do that, it costs nothing."""
+    """Announce what others have left."""
     if not (command := _usable_command()):
         return
     with suppress(Problem):  # the news stays in the ledger, and our caller's work is done
@@ -61,7 +68,7 @@ def deliver_waiting(ledger: Ledger, now: datetime) -> None:
 
 
 def _usable_command() -> str | None:
-    command = os.environ.get(_VARIABLE)
+    command = os.environ.get(NOTIFY_VARIABLE)
     return (
         command if command and not any(host.is_sandboxing_us() for host in with_hooks()) else None
     )

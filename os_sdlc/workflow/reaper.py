@@ -11,7 +11,7 @@ from functools import partial
 from os_sdlc.ledger import dispatches, families, gates
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Cause, Dispatch, Outcome, Reason, Source, Worker, failure
-from os_sdlc.system.locks import discard, is_held
+from os_sdlc.system.locks import discard, has_died, is_held
 from os_sdlc.text import duration
 from os_sdlc.workflow.kinds import kind_named, only_waits
 from os_sdlc.workflow.trouble import Write, write_each
@@ -39,14 +39,6 @@ def reap(ledger: Ledger, now: datetime, spared: Container[int] = ()) -> bool:
     for path in [each.lock_path for each in lost] + [gate.lock_path for gate in dead_gates]:
         discard(path or "")
     return bool(writes)
-
-
-def has_died(lock_path: str) -> bool:
-    """Whether a lock's holder is surely gone. If the lock can't be read, assume that it lives."""
-    try:
-        return not is_held(lock_path)
-    except OSError:
-        return False
 
 
 def verdict_lock(lock_path: str) -> str:

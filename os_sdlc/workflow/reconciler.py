@@ -7,10 +7,8 @@ from os_sdlc.ledger import bindings, dispatches, gates
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Activity, Dispatch, Source
-from os_sdlc.workflow import claims
+from os_sdlc.system.locks import has_died
 from os_sdlc.workflow.inspection import Inspection, inspect, last_words
-from os_sdlc.workflow.reaper import has_died
-from os_sdlc.workflow.settling import agent_ended, keep_final_message
 from os_sdlc.workflow.trouble import Write, warn_and_go_on, write_each
 
 
@@ -35,6 +33,9 @@ def reconcile(ledger: Ledger, watched: list[tuple[Binding, Dispatch]], now: date
 
 
 def _apply(tx: Transaction, before: Binding, inspection: Inspection, now: datetime) -> None:
+    from os_sdlc.workflow import claims
+    from os_sdlc.workflow.settling import agent_ended, keep_final_message
+
     dispatch = dispatches.lock(tx, before.dispatch_id)
     if not dispatch.pending or bindings.get(tx, dispatch.id) != before:
         return  # it has changed since the inspection

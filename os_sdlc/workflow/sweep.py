@@ -1,13 +1,17 @@
-"""What every entry point does before its own work. It replaces a daemon."""
+"""What every entry point does before its own work. It replaces a daemon.
 
+As a rule there is nothing to do, so it looks first, and imports only what it then needs.
+"""
+
+import os
 from collections.abc import Set
 from datetime import datetime
 
 from os_sdlc.cheap_typing import TYPE_CHECKING
-from os_sdlc.ledger import bindings, dispatches, families
+from os_sdlc.ledger import bindings, dispatches, families, gates
 from os_sdlc.ledger.connection import Ledger
-from os_sdlc.workflow import alerts, unstored
-from os_sdlc.workflow.reaper import reap
+from os_sdlc.model import NOTIFY_VARIABLE
+from os_sdlc.workflow import unstored
 from os_sdlc.workflow.sleep import allow_for_sleep
 
 if TYPE_CHECKING:
@@ -50,8 +54,10 @@ def _reconcile_and_reap(
     spared: Set[int] = frozenset(),
 ) -> None:
     with ledger.reading() as tx:
+        late = dispatches.past_deadline(tx, now)
+        may_reap = late or dispatches.supervised_here(tx) or gates.unended_here(tx)
         # What is overdue may have ended in time, or be a parent whose children did.
-        if for_dispatch and not dispatches.past_deadline(tx, now):
+        if for_dispatch and not late:
             watched = bindings.watched_for(tx, for_dispatch)
         else:
             watched = bindings.watched_here(tx)
@@ -61,7 +67,11 @@ def _reconcile_and_reap(
 
         spared = spared | reconcile(ledger, watched, now)
     _join(ledger, now)  # before the reaper too: children that ended in time did not overrun
-    reaped = reap(ledger, now, spared)
+    reaped = False
+    if may_reap:
+        from os_sdlc.workflow.reaper import reap
+
+        reaped = reap(ledger, now, spared)
     if may_stall:
         from os_sdlc.workflow.stalls import fail_stalled
 
@@ -71,7 +81,6 @@ def _reconcile_and_reap(
 
 
 def _join(ledger: Ledger, now: datetime) -> None:
-    """It looks first, so that most commands never import `joining`."""
     with ledger.reading() as tx:
         is_due = bool(families.ready_to_join(tx))
     if is_due:
@@ -80,9 +89,16 @@ def _join(ledger: Ledger, now: datetime) -> None:
         join_all(ledger, now)
 
 
+def deliver_waiting_alerts(ledger: Ledger, now: datetime) -> None:
+    if os.environ.get(NOTIFY_VARIABLE):
+        from os_sdlc.workflow.alerts import deliver_waiting
+
+        deliver_waiting(ledger, now)
+
+
 def swept(ledger: Ledger, *, stalls: bool = True) -> datetime:
     """Begin an operation: take its one `now`, and sweep."""
     now = ledger.now()
     sweep(ledger, now, stalls=stalls)
-    alerts.deliver_waiting(ledger, now)
+    deliver_waiting_alerts(ledger, now)
     return now

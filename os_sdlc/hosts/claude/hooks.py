@@ -5,7 +5,6 @@ from datetime import timedelta
 
 from os_sdlc.hosts import hook_format, records
 from os_sdlc.hosts.claude import transcripts
-from os_sdlc.hosts.claude.causes import cause_of
 from os_sdlc.hosts.claude.tasks import started, unfinished
 from os_sdlc.hosts.events import (
     Agent,
@@ -78,6 +77,8 @@ def _files(payload: Payload) -> list[str]:
 
 
 def _failure(payload: Payload, agent: Agent) -> Ended:
+    from os_sdlc.hosts.claude.causes import cause_of
+
     error, words = payload.text("error"), payload.text("last_assistant_message")
     cause = f"{error or 'API error'}: {words}".rstrip(": ")
     return Ended(agent, cause=cause, orchestrator_hears=False, diagnosis=cause_of(error, words))

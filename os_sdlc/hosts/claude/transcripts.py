@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from os_sdlc.hosts import records
-from os_sdlc.hosts.claude.causes import cause_of
 from os_sdlc.hosts.claude.tasks import unfinished
 from os_sdlc.hosts.json_fields import part, text_at
 from os_sdlc.hosts.turns import Turn, TurnState, time_of
@@ -64,6 +63,8 @@ def _is_bookkeeping(record: Json) -> bool:
 def _after_reply(record: Json, earlier: Iterator[Json]) -> Turn:
     at, message = time_of(record), part(record, "message")
     if record.get("isApiErrorMessage"):
+        from os_sdlc.hosts.claude.causes import cause_of
+
         cause = cause_of(text_at(record, "error"), _text(record))
         return Turn(TurnState.FAILED, at, _text(record), cause=cause)
     if calls := _blocks(record, "tool_use"):

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 
 from os_sdlc.hosts import records
-from os_sdlc.hosts.codex import causes
 from os_sdlc.hosts.json_fields import part, text_at
 from os_sdlc.hosts.turns import Turn, TurnState, time_of
 from os_sdlc.ledger.bindings import Binding
@@ -35,6 +34,8 @@ def _turn_at(record: Json) -> Turn | None:
     kind = payload.get("type")
     if kind in ("task_complete", "turn_complete"):
         if error := payload.get("error"):
+            from os_sdlc.hosts.codex import causes
+
             error = error if text_at(part(payload, "error"), "message") else {"message": str(error)}
             return Turn(TurnState.FAILED, at, error["message"], cause=causes.of_error(error).cause)
         return Turn(TurnState.COMPLETE, at, text_at(payload, "last_agent_message"))

@@ -20,7 +20,6 @@ from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Activity, Dispatch, Source, Worker
 from os_sdlc.workflow import callers, claims
-from os_sdlc.workflow.alerts import alert
 from os_sdlc.workflow.hooks import tool_calls
 from os_sdlc.workflow.refusals import already_claimed, already_settled, wrong_kind
 
@@ -123,6 +122,8 @@ def note_prompt(tx: Transaction, event: AwaitingPermission, now: datetime) -> No
             tx, bindings.get(tx, dispatch.id)._replace(asked_at=now, prompt_unconfirmed=False)
         )
         claims.set_activity(tx, dispatch, Activity.NEEDS_RESPONSE, Source.HOOK, now)
+        from os_sdlc.workflow.alerts import alert
+
         alert(tx, dispatch.implementation_id, "needs_response", dispatch, "a permission prompt")
 
 

@@ -10,7 +10,6 @@ from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Activity, Dispatch, Source
 from os_sdlc.workflow import claims
-from os_sdlc.workflow.choices import how_to_settle
 from os_sdlc.workflow.hooks import fencing, stop_guard, tool_calls
 from os_sdlc.workflow.hooks.binding import dispatch_of, give_back
 from os_sdlc.workflow.inspection import last_words
@@ -70,6 +69,8 @@ def reminder(
     if not binding.reminded:
         bindings.save(tx, binding._replace(reminded=True))
         events.append(tx, dispatch, "reminded", source, now, content=message or None)
+    from os_sdlc.workflow.choices import how_to_settle
+
     directory = implementations.get(tx, dispatch.implementation_id).directory
     how = how_to_settle(tx.location.seen_from(directory), dispatch, node)
     return f"Dispatch {dispatch.id} is not settled, and fails if you stop now. {how}"

@@ -7,7 +7,6 @@ from os_sdlc.ledger import implementations
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Dispatch
 from os_sdlc.workflow import callers
-from os_sdlc.workflow.choices import how_to_settle
 from os_sdlc.workflow.settling import node_of
 
 
@@ -23,6 +22,8 @@ def check_tool(tx: Transaction, event: UsingTool) -> Reply | None:
     handoff = os.path.realpath(f"{tx.location.path_of('handoffs')}/{dispatch.id}.md")
     if _only_hands_in(event, dispatch, handoff):
         return None
+    from os_sdlc.workflow.choices import how_to_settle
+
     directory = implementations.get(tx, dispatch.implementation_id).directory
     how = how_to_settle(tx.location.seen_from(directory), dispatch, node_of(tx, dispatch))
     # A plain denial. Some hosts could end the agent at once, but that would lose its handoff.

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from os_sdlc.cheap_typing import assert_never
+from os_sdlc.cheap_typing import TYPE_CHECKING, assert_never
 from os_sdlc.hosts import events
 from os_sdlc.hosts.events import Event, Reply
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.workflow.hooks import binding, endings, fencing, relay, tool_calls
+from os_sdlc.workflow.hooks import binding, endings, fencing, tool_calls
+
+if TYPE_CHECKING:
+    from os_sdlc.workflow.hooks.relay import News
 
 
 def react(ledger: Ledger, happened: Sequence[Event], now: datetime) -> Reply | None:
@@ -21,16 +24,16 @@ def react(ledger: Ledger, happened: Sequence[Event], now: datetime) -> Reply | N
                 endings.end_broken_turns(tx, event.session_id, now)
         with ledger.transaction() as tx:
             result = _apply(tx, event, now)
-        if isinstance(result, relay.News):
-            context.append(result.text())
-        elif result and result.refuses:
-            return result
-        elif result:
+        if isinstance(result, Reply):
+            if result.refuses:
+                return result
             context.append(result.text)
+        elif result:
+            context.append(result.text())
     return Reply("\n\n".join(context)) if context else None
 
 
-def _apply(tx: Transaction, event: Event, now: datetime) -> Reply | relay.News | None:
+def _apply(tx: Transaction, event: Event, now: datetime) -> "Reply | News | None":
     match event:
         case events.Launching():
             return binding.reserve(tx, event, now)
@@ -54,13 +57,17 @@ def _apply(tx: Transaction, event: Event, now: datetime) -> Reply | relay.News |
             return endings.stop(tx, event, now)
         case events.Ended():
             if (dispatch := endings.end(tx, event, now)) and event.orchestrator_hears:
-                return relay.news_of(tx, [dispatch.id], now)
+                from os_sdlc.workflow.hooks.relay import news_of
+
+                return news_of(tx, [dispatch.id], now)
         case events.SessionOver():
             endings.end_session(tx, event, now)
         case events.SessionLeft():
             endings.leave_session(tx, event.session_id)
         case events.ReadyForNews():
-            return relay.unheard_news(tx, event, now)
+            from os_sdlc.workflow.hooks.relay import unheard_news
+
+            return unheard_news(tx, event, now)
         case _:
             assert_never(event)
     return None

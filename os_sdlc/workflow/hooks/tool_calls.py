@@ -6,7 +6,7 @@ from os_sdlc.hosts.events import Agent, Reply
 from os_sdlc.ledger import bindings, markers
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Dispatch, Source
-from os_sdlc.workflow import callers, telling
+from os_sdlc.workflow import callers
 
 
 def mark_if_launched(tx: Transaction, agent: Agent) -> None:
@@ -27,6 +27,9 @@ def mark_if_ours(tx: Transaction, agent: Agent) -> Dispatch | None:
 
 
 def give_notes(tx: Transaction, agent: Agent, now: datetime) -> Reply | None:
-    own = mark_if_ours(tx, agent)
-    text = telling.undelivered(tx, own, Source.HOOK, now) if own else ""
+    if not (own := mark_if_ours(tx, agent)):
+        return None
+    from os_sdlc.workflow.telling import undelivered
+
+    text = undelivered(tx, own, Source.HOOK, now)
     return Reply(text) if text else None
