@@ -3,7 +3,7 @@
 import pytest
 
 from os_sdlc.model import Node
-from os_sdlc.workflow import routing
+from os_sdlc.workflow.verdict_line import split_verdict_line
 from tests.support.maps import REVIEW
 
 NODE = Node("work", "agent", {"done": "next", "needs work": "work", "error": "triage"})
@@ -23,7 +23,7 @@ NODE = Node("work", "agent", {"done": "next", "needs work": "work", "error": "tr
     ],
 )
 def test_only_a_declared_verdict_on_the_last_line_under_content_counts(message, expected):
-    assert routing.split_verdict_line(NODE, message) == expected
+    assert split_verdict_line(NODE, message) == expected
 
 
 @pytest.mark.usefixtures("each_database")

@@ -99,10 +99,12 @@ class Rules(RuleBasedStateMachine):
     @rule(back=recent, verdict=verdicts, blank=st.sampled_from([False] * 5 + [True]))
     def settle_and_replay(self, back, verdict, blank):
         id, content = self.pick(back), "" if blank else f"Handoff {len(self.handed_in)}"
-        self.enter(lambda tx: settling.hand_in(tx, id, verdict, content, self.now))
+        self.enter(
+            lambda tx: settling.hand_in(tx, dispatches.lock(tx, id), verdict, content, self.now)
+        )
         before = self.history()
         assert not self.enter(
-            lambda tx: settling.hand_in(tx, id, verdict, content, self.now)
+            lambda tx: settling.hand_in(tx, dispatches.lock(tx, id), verdict, content, self.now)
         ).accepted
         assert self.history() == before
         self.handed_in += [content] if content else []

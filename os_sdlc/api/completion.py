@@ -5,12 +5,12 @@ from collections.abc import Callable
 from os_sdlc.api.context import Context
 from os_sdlc.ledger import dispatches, implementations, maps
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.maps import node_of
 from os_sdlc.ledger.progress import latest_children
 from os_sdlc.ledger.searching import STATES, Search, matching
 from os_sdlc.model import ERROR, Implementation, ImplementationState, Worker
 from os_sdlc.workflow.answering import question_of
 from os_sdlc.workflow.reviewing import landing_of
-from os_sdlc.workflow.settling import node_of
 
 Choices = list[tuple[object, str]]  # each with a few words about it
 

@@ -18,6 +18,7 @@ from os_sdlc.hosts import registry
 from os_sdlc.hosts.grants import Grants, rules_in
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import Ledger
+from os_sdlc.ledger.maps import node_of
 from os_sdlc.runner import presence
 from os_sdlc.runner.agents import Services
 from os_sdlc.runner.budget import Budget
@@ -30,7 +31,6 @@ from os_sdlc.runner.summary import summarise
 from os_sdlc.runner.suspending import suspendable
 from os_sdlc.workflow import callers
 from os_sdlc.workflow.joining import join_all
-from os_sdlc.workflow.settling import node_of
 from os_sdlc.workflow.sweep import TICK_SECONDS
 
 if TYPE_CHECKING:

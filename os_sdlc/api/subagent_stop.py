@@ -13,7 +13,7 @@ from os_sdlc.model import Source
 from os_sdlc.model.phrases import WITHOUT_THE_LEDGER
 from os_sdlc.system.inputs import handed_in
 from os_sdlc.workflow import unstored
-from os_sdlc.workflow.next_step import after
+from os_sdlc.workflow.following import after
 from os_sdlc.workflow.submissions import Submission, caller_in, submit
 
 if TYPE_CHECKING:

@@ -30,9 +30,10 @@ from os_sdlc.system.processes import POLL_SECONDS, Command
 from os_sdlc.text import one_line
 from os_sdlc.workflow import claims
 from os_sdlc.workflow.kinds import kind_of
+from os_sdlc.workflow.late_handoffs import keep_late
 from os_sdlc.workflow.machines import require_here
 from os_sdlc.workflow.refusals import wrong_kind
-from os_sdlc.workflow.settling import keep_late, not_started, settle
+from os_sdlc.workflow.settling import not_started, settle
 from os_sdlc.worktrees import byproducts
 from os_sdlc.worktrees.checking import trouble_with_place
 

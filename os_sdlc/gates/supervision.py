@@ -14,7 +14,8 @@ from os_sdlc.model import Dispatch, Implementation, Source
 from os_sdlc.model.steps import Step
 from os_sdlc.system import clock
 from os_sdlc.system.git import REDIRECTS
-from os_sdlc.workflow import callers, next_step
+from os_sdlc.workflow import callers
+from os_sdlc.workflow.following import after
 from os_sdlc.workflow.reaper import runner_has_its_verdict
 from os_sdlc.workflow.sleep import allow_for_sleep
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
@@ -133,4 +134,4 @@ def patiently(
 
 def steps_after(ledger: Ledger, ended: Dispatch) -> list[Step]:
     """Hand out what follows a dispatch that was run on its own."""
-    return store_patiently(ledger, lambda tx, now: next_step.after(tx, ended, Source.RUNNER, now))
+    return store_patiently(ledger, lambda tx, now: after(tx, ended, Source.RUNNER, now))

@@ -1,18 +1,37 @@
-"""Which host's agent ran this command. Only those with hooks are asked: each step does this."""
+"""Which host's agent ran this command.
 
-from collections.abc import Mapping
+Each step asks, so a host is loaded only if one of its package's `IDENTITY_VARIABLES` is set.
+"""
 
-from os_sdlc.hosts.host import Host, Identity
-from os_sdlc.hosts.registry import with_hooks
+import os
+from collections.abc import Mapping, Sequence
+
+from os_sdlc.cheap_typing import TYPE_CHECKING
+from os_sdlc.hosts.registry import WITH_HOOKS, host_named
+from os_sdlc.lazy import load
+
+if TYPE_CHECKING:
+    from os_sdlc.hosts.host import Host, Identity
 
 
 def variables() -> list[str]:
-    return [name for host in with_hooks() for name in host.identity_variables]
+    return [name for host in WITH_HOOKS for name in _variables_of(host)]
 
 
-def identities(environment: Mapping[str, str]) -> list[tuple[Host, Identity]]:
+def _variables_of(host: str) -> Sequence[str]:
+    names: Sequence[str] = load(f"os_sdlc.hosts.{host}:IDENTITY_VARIABLES")
+    return names
+
+
+def _hosts_in(environment: Mapping[str, str]) -> "list[Host]":
+    return [host_named(host) for host in WITH_HOOKS if environment.keys() & _variables_of(host)]
+
+
+def identities(environment: Mapping[str, str]) -> "list[tuple[Host, Identity]]":
     """There are several when one host has started another. Those that name an agent come first."""
-    found = [(host, each) for host in with_hooks() if (each := host.identity(environment))]
+    found = [
+        (host, each) for host in _hosts_in(environment) if (each := host.identity(environment))
+    ]
     return sorted(found, key=lambda each: each[1].agent_id is None)
 
 
@@ -22,4 +41,4 @@ def agent_id(environment: Mapping[str, str]) -> str | None:
 
 def current_task() -> str | None:
     """The id of the host's shell task that we run in. Finding it can take seconds."""
-    return next(filter(None, (host.current_task() for host in with_hooks())), None)
+    return next(filter(None, (host.current_task() for host in _hosts_in(os.environ))), None)

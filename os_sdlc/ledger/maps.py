@@ -3,8 +3,9 @@
 import json
 
 from os_sdlc.errors import UnreadableMap
+from os_sdlc.ledger import implementations
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Implementation, Json, Map, Node
+from os_sdlc.model import Dispatch, Implementation, Json, Map, Node
 
 # Raise it when a frozen map gains a field or a kind of node that an earlier release lacks.
 VERSION = 2
@@ -43,6 +44,12 @@ def of(tx: Transaction, implementation: Implementation) -> Map:
             remedy = f"upgrade os-sdlc, or give that task up: {cancel}"
             raise UnreadableMap("unreadable_map", message, remedy) from None
     return _thawed[digest]
+
+
+def node_of(tx: Transaction, dispatch: Dispatch) -> Node:
+    """After `resume --map`, an ended dispatch's node may be gone. It then has no verdicts."""
+    nodes = of(tx, implementations.get(tx, dispatch.implementation_id)).nodes
+    return nodes.get(dispatch.node) or Node(dispatch.node, dispatch.kind, {})
 
 
 def _thaw(definition: str) -> Map:

@@ -13,6 +13,7 @@ from os_sdlc.gates.supervision import Watch, environment_for, store_patiently
 from os_sdlc.hosts.session import Conversation, Report
 from os_sdlc.ledger import dispatches, families, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
+from os_sdlc.ledger.maps import node_of
 from os_sdlc.model import Cause, Dispatch, Source
 from os_sdlc.runner.budget import Budget
 from os_sdlc.runner.endings import AgentOutput, store_ending, store_session, store_wait
@@ -27,8 +28,8 @@ from os_sdlc.text import printable
 from os_sdlc.workflow import claims, limit_waits
 from os_sdlc.workflow.brief import brief
 from os_sdlc.workflow.refusals import already_claimed
-from os_sdlc.workflow.routing import split_verdict_line
-from os_sdlc.workflow.settling import fail_unstarted, node_of
+from os_sdlc.workflow.settling import fail_unstarted
+from os_sdlc.workflow.verdict_line import split_verdict_line
 from os_sdlc.worktrees.checking import trouble_with_place
 
 # After it has settled, an agent needs one more reply to end its turn and report its cost.

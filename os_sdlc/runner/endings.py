@@ -8,11 +8,13 @@ from os_sdlc.hosts.causes import Diagnosis
 from os_sdlc.hosts.session import Report
 from os_sdlc.ledger import dispatches, handoffs
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.maps import node_of
 from os_sdlc.model import Cause, Dispatch, Source
 from os_sdlc.workflow import limit_waits
+from os_sdlc.workflow.agent_endings import agent_ended, handoff_in
+from os_sdlc.workflow.late_handoffs import keep_final_message
 from os_sdlc.workflow.reaper import fail_if_overdue
-from os_sdlc.workflow.routing import split_verdict_line
-from os_sdlc.workflow.settling import agent_ended, handoff_in, keep_final_message, node_of
+from os_sdlc.workflow.verdict_line import split_verdict_line
 
 
 class AgentOutput(NamedTuple):

@@ -25,7 +25,7 @@ from os_sdlc.system.locks import Lock
 from os_sdlc.system.logs import Log, stderr_log_of
 from os_sdlc.system.processes import GRACE_SECONDS, POLL_SECONDS, STDOUT, Output
 from os_sdlc.workflow.reaper import verdict_lock
-from os_sdlc.workflow.routing import split_verdict_line
+from os_sdlc.workflow.verdict_line import split_verdict_line
 
 # A host that has finished exits at once. After this long it hangs, or its runner is suspended.
 EXIT_SECONDS = 5

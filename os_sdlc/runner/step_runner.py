@@ -14,6 +14,7 @@ from os_sdlc.gates.supervision import store_patiently
 from os_sdlc.hosts import identity
 from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
+from os_sdlc.ledger.maps import node_of
 from os_sdlc.model import Dispatch, Node, Worker
 from os_sdlc.model.observer import Observer
 from os_sdlc.runner.agents import AgentJob, Services
@@ -23,7 +24,6 @@ from os_sdlc.workflow import scheduler
 from os_sdlc.workflow.kinds import only_waits
 from os_sdlc.workflow.machines import require_here
 from os_sdlc.workflow.offers import hand_out_to_runner
-from os_sdlc.workflow.settling import node_of
 
 Job = AgentJob | CommandJob
 Admits = Callable[[Sequence[Node], ExitStack, datetime], list[Node]]

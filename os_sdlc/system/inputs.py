@@ -1,7 +1,6 @@
 """Reading what a caller hands in, up to a limit."""
 
 import os
-import select
 
 from os_sdlc.errors import Problem
 from os_sdlc.text import quoted
@@ -49,6 +48,8 @@ class SilentPipe(Problem):
 
 def read_stdin(limit: int, what: str, *, patient: bool) -> bytes:
     """Read to the end. Unless `patient`, give up on a pipe that falls silent."""
+    import select  # not for a handoff that comes as an argument
+
     data = bytearray()
     while patient or select.select([0], [], [], SILENCE_SECONDS)[0]:
         if not (chunk := os.read(0, 1 << 16)):

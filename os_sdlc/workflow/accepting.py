@@ -4,9 +4,11 @@ from collections.abc import Mapping
 
 from os_sdlc.ledger import dispatches, handoffs, maps
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.maps import node_of
 from os_sdlc.model import ERROR, Dispatch, Implementation, Node, Outcome, Reason, State, Worker
 from os_sdlc.workflow import routing
-from os_sdlc.workflow.settling import late_handoff, node_of, trouble_with_list
+from os_sdlc.workflow.late_handoffs import late_handoff
+from os_sdlc.workflow.settling import trouble_with_list
 
 
 def acceptable(tx: Transaction, implementation: Implementation) -> list[Dispatch]:

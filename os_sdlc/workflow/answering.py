@@ -5,12 +5,14 @@ from datetime import datetime
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import dispatches, implementations
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.maps import node_of
 from os_sdlc.model import Dispatch, Worker
 from os_sdlc.text import one_line
 from os_sdlc.workflow import choices, routing
 from os_sdlc.workflow.callers import Caller
+from os_sdlc.workflow.late_handoffs import keep_late
 from os_sdlc.workflow.refusals import not_a_verdict, wrong_kind
-from os_sdlc.workflow.settling import keep_late, node_of, outcome_of, settle, trouble_with_list
+from os_sdlc.workflow.settling import outcome_of, settle, trouble_with_list
 
 
 def answer(

@@ -10,11 +10,12 @@ from functools import partial
 
 from os_sdlc.ledger import dispatches, families, implementations, maps
 from os_sdlc.ledger.connection import Ledger, Transaction
+from os_sdlc.ledger.maps import node_of
 from os_sdlc.model import FAIL, PASS, Dispatch, Implementation, ImplementationState, Outcome, Source
 from os_sdlc.model.phrases import ids_in_words
 from os_sdlc.text import one_line
 from os_sdlc.workflow.kinds import kind_of
-from os_sdlc.workflow.settling import node_of, settle
+from os_sdlc.workflow.settling import settle
 from os_sdlc.workflow.trouble import write_each
 
 _UNLANDED = "unlanded"  # a person sent it past its landing

@@ -9,8 +9,9 @@ from os_sdlc.ledger import bindings, dispatches, events
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Activity, Cause, Dispatch, Source
 from os_sdlc.text import timestamp
+from os_sdlc.workflow.agent_endings import agent_ended
 from os_sdlc.workflow.claims import restart_clock
-from os_sdlc.workflow.settling import agent_ended, keep_final_message
+from os_sdlc.workflow.late_handoffs import keep_final_message
 from os_sdlc.workflow.telling import mark_delivered, undelivered
 
 

@@ -9,65 +9,17 @@ from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.ledger import dispatches, families, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.dependencies import waiting
-from os_sdlc.model import Action, Dispatch, Implementation, ImplementationState, Source, Worker
+from os_sdlc.model import Action, Implementation, Source, Worker
 from os_sdlc.workflow import scheduler
-from os_sdlc.workflow.particulars import action_of
+from os_sdlc.workflow.following import point_to_family
 from os_sdlc.workflow.steps import FOR_THE_ORCHESTRATOR, steps_of, waiting_step, with_work_location
 from os_sdlc.workflow.sweep import TICK_SECONDS, swept
 from os_sdlc.workflow.trouble import warn_and_go_on
 
 if TYPE_CHECKING:
-    from os_sdlc.model.steps import NextSteps, Step
+    from os_sdlc.model.steps import NextSteps
 
 _FINISHED_TO_LIST = 10
-
-
-def after(tx: Transaction, settled: Dispatch, source: Source, now: datetime) -> "list[Step]":
-    """Hand out what follows a dispatch, and return the steps."""
-    return following(tx, [settled.implementation_id], source, now)
-
-
-def following(tx: Transaction, ids: Sequence[int], source: Source, now: datetime) -> "list[Step]":
-    """Hand out what is due in these implementations, and return their steps.
-
-    What waited for one of them, and the rest of its family, is only mentioned: `next-step` hands
-    that out, in turn and within its `--limit`.
-    """
-    scheduler.hand_out(tx, ids, source, now)
-    found = [step for id in ids for step in steps_of(tx, implementations.get(tx, id), now)]
-    for step in found:
-        if step["action"] == Action.AWAIT_CHILDREN:
-            step["command"] = tx.location.command("next-step", step["implementation_id"])
-            step["instruction"] += f" Run `{step['command']}` now, for their steps."
-        _point_to_family(tx, step)
-    return found
-
-
-def _point_to_family(tx: Transaction, step: "Step") -> None:
-    """The end of a child is not the end of the work."""
-    if step["parent_id"] and step["implementation_state"] != ImplementationState.ACTIVE:
-        top = min(families.family_of(tx, step["implementation_id"]))
-        step["command"] = tx.location.command("next-step", top)
-        step["instruction"] += (
-            f" It is only a part of implementation {top}: "
-            f"run `{step['command']}` now, for what comes next."
-        )
-
-
-def family_has_news(tx: Transaction, implementation_id: int, now: datetime) -> bool:
-    """Whether `next-step` would have work in its family, or show that its parent has gone on."""
-    task = implementations.get(tx, implementation_id)
-    from os_sdlc.workflow.going_on import is_awaited
-
-    if task.parent_id and not is_awaited(tx, task):
-        return True
-    family = scheduler.queue(tx, [min(families.family_of(tx, task.id))])
-    return any(_has_work(tx, each, now) for each in scheduler.unblocked(tx, family))
-
-
-def _has_work(tx: Transaction, task: Implementation, now: datetime) -> bool:
-    actions = {action_of(each, now) for each in dispatches.open_in(tx, task)}
-    return bool(scheduler.due(tx, task)) or not actions.isdisjoint(FOR_THE_ORCHESTRATOR)
 
 
 def next_steps(
@@ -113,7 +65,7 @@ def _steps_now(ledger: Ledger, ids: Sequence[int], limit: int | None, now: datet
         }
         for step in reply["steps"]:
             if step["parent_id"] not in found:
-                _point_to_family(tx, step)
+                point_to_family(tx, step)
         if not ids:
             finished = implementations.finished(tx, _FINISHED_TO_LIST, children=False)
             reply["finished"] = [step for each in finished for step in steps_of(tx, each, now)]

@@ -34,7 +34,8 @@ def reconcile(ledger: Ledger, watched: list[tuple[Binding, Dispatch]], now: date
 
 def _apply(tx: Transaction, before: Binding, inspection: Inspection, now: datetime) -> None:
     from os_sdlc.workflow import claims
-    from os_sdlc.workflow.settling import agent_ended, keep_final_message
+    from os_sdlc.workflow.agent_endings import agent_ended
+    from os_sdlc.workflow.late_handoffs import keep_final_message
 
     dispatch = dispatches.lock(tx, before.dispatch_id)
     if not dispatch.pending or bindings.get(tx, dispatch.id) != before:

@@ -15,6 +15,7 @@ from os_sdlc.ledger import (
     resumptions,
 )
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.maps import node_of
 from os_sdlc.model import (
     PASS,
     Dispatch,
@@ -33,7 +34,6 @@ from os_sdlc.workflow.callers import Caller
 from os_sdlc.workflow.cancelling import cancel_open_dispatches
 from os_sdlc.workflow.kinds import is_a_question, kind_of
 from os_sdlc.workflow.kinds.preparation import is_preparation, with_preparation
-from os_sdlc.workflow.settling import node_of
 from os_sdlc.workflow.transition import end_if_pending, reopen_unless_complete
 from os_sdlc.worktrees.checking import is_planned
 from os_sdlc.worktrees.readiness import is_prepared

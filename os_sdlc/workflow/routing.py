@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from os_sdlc.model import ERROR, FAILED, Map, Node
-from os_sdlc.workflow import verdict_line
 
 
 def travel(map: Map, target: str, visit_counts: Mapping[str, int]) -> tuple[list[str], str]:
@@ -23,8 +22,3 @@ def declared(node: Node, given: str | None) -> str | None:
     if not verdict:
         return node.verdicts[0] if len(node.verdicts) == 1 else None
     return verdict if verdict in (*node.verdicts, ERROR) else None
-
-
-def split_verdict_line(node: Node, message: str) -> tuple[str, str] | None:
-    """The content and the verdict of a message whose last line is `verdict: NAME`."""
-    return verdict_line.split(message, (*node.verdicts, ERROR))

@@ -13,7 +13,6 @@ from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Implementation, Node, Source, Worker
 from os_sdlc.workflow.advancing import begin, open_dispatch
 from os_sdlc.workflow.kinds import is_a_question, kind_of, only_waits, work_at
-from os_sdlc.workflow.trouble import warn_and_go_on
 
 
 def queue(tx: Transaction, ids: Sequence[int]) -> list[Implementation]:
@@ -170,6 +169,8 @@ def hand_out_if_due(
 
 def _ready(ledger: Ledger, ids: Sequence[int], limit: int | None) -> tuple[list[int], list[int]]:
     """Those with work for which there is room, and those that need no worker to move on."""
+    from os_sdlc.workflow.trouble import warn_and_go_on
+
     with_work: list[int] = []
     without: list[int] = []
     with ledger.reading() as tx:

@@ -15,8 +15,9 @@ from os_sdlc.model import Activity, Dispatch, Reason, Source, failure
 from os_sdlc.system.logs import HEAD_BYTES, stderr_log_of
 from os_sdlc.system.reading import stat_or_none
 from os_sdlc.text import duration
+from os_sdlc.workflow.late_handoffs import keep_final_message
 from os_sdlc.workflow.reaper import runner_has_its_verdict
-from os_sdlc.workflow.settling import keep_final_message, settle
+from os_sdlc.workflow.settling import settle
 from os_sdlc.workflow.sleep import last_woke_at
 from os_sdlc.workflow.trouble import Write, warn_and_go_on, write_each
 

@@ -8,7 +8,7 @@ from os_sdlc.ledger import dispatches, events
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Source
 from os_sdlc.workflow import callers
-from os_sdlc.workflow.settling import Receipt, hand_in, keep_late
+from os_sdlc.workflow.settling import Receipt, hand_in
 
 
 class Submission(NamedTuple):
@@ -25,14 +25,15 @@ def caller_in(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def submit(tx: Transaction, submission: Submission, now: datetime) -> Receipt:
-    id, content = submission.dispatch_id, submission.content
-    dispatch = dispatches.lock(tx, id)
+    dispatch, content = dispatches.lock(tx, submission.dispatch_id), submission.content
     if refusal := callers.identify(tx, submission.caller).refusal_to_work_on(dispatch):
         if content.strip():  # not as a late handoff, which a person would be offered to accept
             detail = "refused: it came from an agent of another step"
             events.append(tx, dispatch, "content_kept", Source.AGENT, now, detail, content=content)
         return Receipt(False, refusal)
     if submission.whole:
-        return hand_in(tx, id, submission.verdict, content, now)
+        return hand_in(tx, dispatch, submission.verdict, content, now)
+    from os_sdlc.workflow.late_handoffs import keep_late
+
     keep_late(tx, dispatch, content, None, Source.AGENT, now)
     return Receipt(False)

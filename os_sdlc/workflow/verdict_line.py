@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection
 
+from os_sdlc.model import ERROR, Node
+
 # Before the label: a quote, a heading, a list item, emphasis or code. A strike-through takes a
 # verdict back, and a bare + or - marks a line of a diff, so neither is here.
 _LABEL = r"(?i)(?:[\s>#*_`]|[-+]\s|\d+[.)]\s)*+verdict[\s*_`]*"
@@ -10,6 +12,11 @@ _QUOTED_OR_LISTED = r"\s*(?:>|[-+*]\s|\d+[.)]\s)"
 _AROUND_THE_NAME = " \t*_`#."
 _FENCE = r"\s*(?:`{3,}+|~{3,}+)[\w-]*\s*"
 _CLOSING_LINE = r"\s*(?:`{3,}|~{3,}|-{3,}|={3,}|\*{3,}|_{3,})"  # a fence, a rule or an underline
+
+
+def split_verdict_line(node: Node, message: str) -> tuple[str, str] | None:
+    """The content and the verdict of a message whose last line is `verdict: NAME`."""
+    return split(message, (*node.verdicts, ERROR))
 
 
 def split(message: str, verdicts: Collection[str]) -> tuple[str, str] | None:

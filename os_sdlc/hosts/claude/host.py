@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.claude import BASH_TIMEOUTS, home
+from os_sdlc.hosts.claude import BASH_TIMEOUTS, IDENTITY_VARIABLES, PROJECT_VARIABLE, home
 from os_sdlc.hosts.host import Host, Identity
 
 if TYPE_CHECKING:
@@ -20,9 +20,9 @@ class ClaudeCode(Host):
     how_to_install = "npm install -g @anthropic-ai/claude-code"
     default_variables = BASH_TIMEOUTS
     reports_cost = True
-    identity_variables = ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID")
+    identity_variables = IDENTITY_VARIABLES
     settings_folder = ".claude"
-    project_variable = "CLAUDE_PROJECT_DIR"
+    project_variable = PROJECT_VARIABLE
 
     def argv(self, launch: "Launch") -> list[str]:
         from os_sdlc.hosts.claude.launch import argv

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.codex import home
+from os_sdlc.hosts.codex import IDENTITY_VARIABLES, home
 from os_sdlc.hosts.host import Host, Identity
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Codex(Host):
     title = "Codex"
     how_to_install = "npm install -g @openai/codex"
-    identity_variables = ("CODEX_THREAD_ID", "CODEX_SESSION_ID")
+    identity_variables = IDENTITY_VARIABLES
     settings_folder = ".codex"
 
     def argv(self, launch: "Launch") -> list[str]:

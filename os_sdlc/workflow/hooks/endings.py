@@ -8,12 +8,14 @@ from os_sdlc.hosts.turns import Turn, TurnState
 from os_sdlc.ledger import bindings, dispatches, events, implementations
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.maps import node_of
 from os_sdlc.model import Activity, Dispatch, Source
 from os_sdlc.workflow import claims
+from os_sdlc.workflow.agent_endings import agent_ended, handoff_in
 from os_sdlc.workflow.hooks import fencing, stop_guard, tool_calls
 from os_sdlc.workflow.hooks.binding import dispatch_of, give_back
 from os_sdlc.workflow.inspection import last_words
-from os_sdlc.workflow.settling import agent_ended, handoff_in, keep_final_message, node_of
+from os_sdlc.workflow.late_handoffs import keep_final_message
 
 
 def stop(tx: Transaction, event: Stopping, now: datetime) -> Reply | None:

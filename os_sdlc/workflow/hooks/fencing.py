@@ -5,9 +5,9 @@ import os
 from os_sdlc.hosts.events import Agent, Reply, UsingTool
 from os_sdlc.ledger import implementations
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.maps import node_of
 from os_sdlc.model import Dispatch
 from os_sdlc.workflow import callers
-from os_sdlc.workflow.settling import node_of
 
 
 def cut_off_from(tx: Transaction, agent: Agent) -> Dispatch | None:

@@ -10,7 +10,7 @@ from os_sdlc.model import Action, ImplementationState, Source
 from os_sdlc.model.phrases import describe
 from os_sdlc.workflow import steps
 from os_sdlc.workflow.explaining import outcome_line
-from os_sdlc.workflow.next_step import family_has_news, following
+from os_sdlc.workflow.following import family_has_news, following
 
 if TYPE_CHECKING:
     from os_sdlc.model.steps import Step
