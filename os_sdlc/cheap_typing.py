@@ -5,14 +5,14 @@ Importing `typing`, and compiling a constructor for each named tuple, would add 
 
 from operator import itemgetter
 
-__all__ = ["TYPE_CHECKING", "Any", "NamedTuple", "Protocol", "assert_never", "cast", "overload"]
+__all__ = ["TYPE_CHECKING", "Any", "NamedTuple", "assert_never", "cast", "overload"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
-    from typing import Any, NamedTuple, Protocol, Self, assert_never, cast, overload
+    from typing import Any, NamedTuple, Self, assert_never, cast, overload
 else:
-    Any = Protocol = object
+    Any = object
 
     def assert_never(value: object) -> None:
         raise AssertionError(f"no case handles {value!r}")

@@ -11,11 +11,11 @@ from tests.support.programs import CHECKOUT
 LAYERS = [
     *("__main__", "cli", "web", "mcp", "demo", "api", "runner", "views", "gates", "workflow"),
     *("hosts", "worktrees", "ledger", "backlog", "mapfile", "system", "errors", "model", "text"),
-    *("lazy", "cheap_typing"),
+    *("importing", "cheap_typing"),
 ]
 # What a front end may import, besides its own modules and other front ends'.
 FOR_FRONT_ENDS = (
-    *("api", "model", "errors", "text", "system", "lazy", "cheap_typing", "__version__"),
+    *("api", "model", "errors", "text", "system", "importing", "cheap_typing", "__version__"),
     *("views.highlights", "views.sections", "views.wording"),
 )
 

@@ -4,7 +4,7 @@ import inspect
 
 from os_sdlc.ledger import dispatches
 from os_sdlc.model import Node
-from os_sdlc.workflow import settling
+from os_sdlc.workflow import unaccepted
 from tests.stress.trial import stress
 
 
@@ -37,5 +37,5 @@ def test_a_wrong_edge_is_noticed(project, monkeypatch):
 
 
 def test_a_lost_handoff_is_noticed(project, monkeypatch):
-    monkeypatch.setattr(settling, "keep_late", lambda *arguments: None)
+    monkeypatch.setattr(unaccepted, "keep_late", lambda *arguments: None)
     assert noticed(project, "the content is lost")

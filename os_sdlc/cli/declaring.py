@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from os_sdlc.cheap_typing import Any
 from os_sdlc.cli.terminal_client import terminal_client
-from os_sdlc.lazy import load
+from os_sdlc.importing import load
 
 # Each command is the module of its name in `commands/`. They are listed as the help page has them.
 SECTIONS = {

@@ -6,10 +6,12 @@ import sys
 
 from os_sdlc.cli.output import report_failure
 from os_sdlc.errors import WrongUsage
+from os_sdlc.importing import OwnModuleFinder
 
 
 def main() -> None:
     gc.set_threshold(50_000)  # imports make many objects and no garbage
+    sys.meta_path.insert(0, OwnModuleFinder())
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # it was closed, and the ledger must not get its number
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115

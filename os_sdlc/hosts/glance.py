@@ -6,7 +6,7 @@ end of the tools that start, stop or wait for agents.
 
 from os_sdlc.hosts.payload import Payload
 from os_sdlc.hosts.registry import WITH_HOOKS, host_named
-from os_sdlc.lazy import load
+from os_sdlc.importing import load
 
 _AROUND_A_TOOL_CALL = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
 

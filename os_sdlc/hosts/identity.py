@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.hosts.registry import WITH_HOOKS, host_named
-from os_sdlc.lazy import load
+from os_sdlc.importing import load
 
 if TYPE_CHECKING:
     from os_sdlc.hosts.host import Host, Identity

@@ -8,7 +8,7 @@ from functools import cache
 
 from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import Problem, instead_of
-from os_sdlc.lazy import load
+from os_sdlc.importing import load
 
 if TYPE_CHECKING:
     from os_sdlc.hosts.host import Host

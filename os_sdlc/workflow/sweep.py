@@ -8,7 +8,7 @@ from collections.abc import Set
 from datetime import datetime
 
 from os_sdlc.cheap_typing import TYPE_CHECKING
-from os_sdlc.ledger import bindings, dispatches, families, gates
+from os_sdlc.ledger import bindings, chores, dispatches, families
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.model import NOTIFY_VARIABLE
 from os_sdlc.workflow import unstored
@@ -54,21 +54,23 @@ def _reconcile_and_reap(
     spared: Set[int] = frozenset(),
 ) -> None:
     with ledger.reading() as tx:
-        late = dispatches.past_deadline(tx, now)
-        may_reap = late or dispatches.supervised_here(tx) or gates.unended_here(tx)
-        # What is overdue may have ended in time, or be a parent whose children did.
-        if for_dispatch and not late:
+        found = chores.look(tx, now)
+        if not found.watched_agents:
+            watched = []
+        elif for_dispatch and not found.late_dispatches:
             watched = bindings.watched_for(tx, for_dispatch)
-        else:
+        else:  # what is overdue may have ended in time, or be a parent whose children did
             watched = bindings.watched_here(tx)
-        may_stall = dispatches.may_stall_here(tx) if stalls and not for_dispatch else []
+        judges_stalls = found.idle_limits and stalls and not for_dispatch
+        may_stall = dispatches.may_stall_here(tx) if judges_stalls else []
     if watched:
         from os_sdlc.workflow.reconciler import reconcile
 
         spared = spared | reconcile(ledger, watched, now)
-    _join(ledger, now)  # before the reaper too: children that ended in time did not overrun
+    if found.waiting_parents:
+        _join(ledger, now)  # before the reaper too: children that ended in time did not overrun
     reaped = False
-    if may_reap:
+    if found.late_dispatches or found.supervised_dispatches or found.open_gates:
         from os_sdlc.workflow.reaper import reap
 
         reaped = reap(ledger, now, spared)
@@ -76,7 +78,7 @@ def _reconcile_and_reap(
         from os_sdlc.workflow.stalls import fail_stalled
 
         fail_stalled(ledger, [each for each in may_stall if each.id not in spared], now)
-    if reaped or may_stall:
+    if found.waiting_parents and (reaped or may_stall):
         _join(ledger, now)
 
 

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from os_sdlc.lazy import load
+from os_sdlc.importing import load
 from os_sdlc.model import Dispatch, Map, Node, Worker
 from os_sdlc.workflow.kinds.kind import Kind
 

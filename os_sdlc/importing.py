@@ -1,0 +1,35 @@
+"""Importing our own modules, on which a step spends most of its time."""
+
+import os
+
+from os_sdlc.cheap_typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec, SourceFileLoader
+else:  # the same classes, without importing `importlib`
+    from _frozen_importlib import ModuleSpec
+    from _frozen_importlib_external import SourceFileLoader
+
+
+def load(reference: str) -> Any:
+    """What `module:name` refers to, for the tables of commands, hosts and kinds of node."""
+    module, _, name = reference.partition(":")
+    return getattr(__import__(module, fromlist=[name]), name)
+
+
+class OwnModuleFinder:
+    """For `sys.meta_path`. Python would first ask two other finders, and list the folder."""
+
+    def find_spec(
+        self, name: str, path: "Sequence[str] | None", target: object = None
+    ) -> ModuleSpec | None:
+        if not (path and name.startswith("os_sdlc.")):
+            return None
+        stem = f"{path[0]}/{name.rpartition('.')[2]}"
+        for file, folders in ((f"{stem}.py", None), (f"{stem}/__init__.py", [stem])):
+            if os.access(file, os.F_OK):
+                spec = ModuleSpec(name, SourceFileLoader(name, file), origin=file)
+                spec.has_location, spec.submodule_search_locations = True, folders
+                return spec
+        return None
