@@ -1,18 +1,28 @@
-"""What the modules of a step use in place of `typing`. A type checker sees the real names.
+"""What the modules of a step use in place of `typing` and `enum`. Type checkers see the real ones.
 
-Importing `typing`, and compiling a constructor for each named tuple, would add a tenth to a step.
+Importing `typing`, and defining real named tuples and enums, would add a sixth to each step.
 """
 
 from operator import itemgetter
 
-__all__ = ["TYPE_CHECKING", "Any", "NamedTuple", "assert_never", "cast", "overload"]
+__all__ = [
+    "TYPE_CHECKING",
+    "Any",
+    "NamedTuple",
+    "StrEnum",
+    "assert_never",
+    "auto",
+    "cast",
+    "overload",
+]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Iterator
+    from enum import StrEnum, auto
     from typing import Any, NamedTuple, Self, assert_never, cast, overload
 else:
-    Any = object
+    Any = auto = object
 
     def assert_never(value: object) -> None:
         raise AssertionError(f"no case handles {value!r}")
@@ -64,3 +74,24 @@ else:
         def __repr__(self) -> str:
             fields = ", ".join(f"{name}={value!r}" for name, value in self._asdict().items())
             return f"{type(self).__name__}({fields})"
+
+    class _EnumType(type):
+        def __iter__(cls) -> "Iterator[StrEnum]":
+            return (each for each in vars(cls).values() if isinstance(each, cls))
+
+        def __call__(cls, value: str) -> "StrEnum":
+            if value not in (members := list(cls)):
+                raise ValueError(f"{value!r} is not a valid {cls.__name__}")
+            return members[members.index(value)]
+
+    class StrEnum(str, metaclass=_EnumType):
+        """Each `NAME = auto()` of its class becomes a member, which is the text `name`."""
+
+        def __init_subclass__(cls) -> None:
+            for name in [name for name, value in vars(cls).items() if type(value) is auto]:
+                member = str.__new__(cls, name.lower())
+                member.name, member.value = name, name.lower()
+                setattr(cls, name, member)
+
+        def __reduce__(self) -> tuple[object, ...]:  # for pickle
+            return type(self), (self.value,)

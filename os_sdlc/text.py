@@ -53,7 +53,8 @@ def duration(seconds: float) -> str:
 
 def quoted(word: str) -> str:
     """The word as it must be typed in a shell."""
-    if word.replace("_", "").replace("-", "").isalnum():
+    bare = word.replace("_", "").replace("-", "")
+    if bare.isalnum() or (bare.isascii() and bare.replace("/", "").replace(".", "").isalnum()):
         return word
     import shlex
 

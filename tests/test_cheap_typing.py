@@ -1,12 +1,14 @@
-"""Our named tuples do what `typing`'s do, since the type checker takes them for those."""
+"""Our named tuples and enums do what the real ones do, since type checkers take them for those."""
 
+import enum
+import json
 import pickle
 import typing
 
 import pytest
 
 from os_sdlc import cheap_typing
-from os_sdlc.model import Outcome
+from os_sdlc.model import Outcome, Reason
 
 
 def point_made_with(base):
@@ -54,18 +56,49 @@ FAILS = {
 
 
 @pytest.mark.parametrize("use", WORKS.values(), ids=WORKS)
-def test_it_gives_the_same_results(use):
+def test_a_named_tuple_gives_the_same_results(use):
     assert use(point_made_with(cheap_typing.NamedTuple)) == use(point_made_with(typing.NamedTuple))
 
 
 @pytest.mark.parametrize("base", [cheap_typing.NamedTuple, typing.NamedTuple], ids=["ours", "real"])
 @pytest.mark.parametrize("misuse", FAILS.values(), ids=FAILS)
-def test_it_refuses_the_same_mistakes(base, misuse):
+def test_a_named_tuple_refuses_the_same_mistakes(base, misuse):
     point = point_made_with(base)
     with pytest.raises((TypeError, ValueError, AttributeError)):
         misuse(point)
 
 
-def test_it_can_be_sent_to_another_process():
-    received = pickle.loads(pickle.dumps(Outcome("pass", detail="fine")))
-    assert (type(received), received) == (Outcome, ("pass", None, None, "fine", None))
+def colour_made_with(module):
+    class Colour(module.StrEnum):
+        """A docstring is no member."""
+
+        RED = module.auto()
+        SKY_BLUE = module.auto()
+
+    return Colour
+
+
+ENUM_USES = {
+    "members": lambda colour: [(each.name, each.value, each) for each in colour],
+    "text": lambda colour: (f"{colour.SKY_BLUE}", type(str(colour.RED)), json.dumps(colour.RED)),
+    "lookup": lambda colour: colour("sky_blue") is colour.SKY_BLUE,
+    "key": lambda colour: {colour.RED: 1}["red"],
+    "type": lambda colour: (isinstance(colour.RED, colour), isinstance("red", colour)),
+}
+
+
+@pytest.mark.parametrize("use", ENUM_USES.values(), ids=ENUM_USES)
+def test_an_enum_gives_the_same_results(use):
+    assert use(colour_made_with(cheap_typing)) == use(colour_made_with(enum))
+
+
+@pytest.mark.parametrize("module", [cheap_typing, enum], ids=["ours", "real"])
+def test_an_enum_refuses_an_unknown_value(module):
+    with pytest.raises(ValueError, match=r"'RED' is not a valid .*Colour"):
+        colour_made_with(module)("RED")
+
+
+def test_both_can_be_sent_to_another_process():
+    received = pickle.loads(pickle.dumps(Outcome("error", reason=Reason.STALLED)))
+    assert (type(received), received) == (Outcome, ("error", None, "stalled", None, None))
+    assert received.reason is Reason.STALLED

@@ -113,7 +113,7 @@ def test_the_step_loop_imports_nothing_heavy(project, line):
         "import json; print(json.dumps(list(set(sys.modules) - before)))"
     )
     loaded = set(json.loads(python("-c", script).stdout.splitlines()[-1]))
-    assert "sqlite3" in loaded
+    assert "_sqlite3" in loaded
     assert not loaded & {
         "sqlalchemy",
         "alembic",

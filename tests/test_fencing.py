@@ -197,5 +197,5 @@ def test_another_agents_tool_call_opens_no_ledger_and_loads_little(project, sess
     assert (done.returncode, done.stdout) == (0, "")
     loaded = {line.rpartition(" ")[2] for line in done.stderr.splitlines()}
     assert "os_sdlc.ledger.markers" in loaded
-    assert not loaded & {"sqlite3", "typing", "os_sdlc.model"}
+    assert not loaded & {"_sqlite3", "typing", "os_sdlc.model"}
     assert (project.root / f".os-sdlc/hooks/{host}.{event}").exists()  # for `doctor`

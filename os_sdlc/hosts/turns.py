@@ -1,9 +1,8 @@
 """What a transcript says of its agent's latest turn."""
 
 from datetime import UTC, datetime
-from enum import StrEnum, auto
 
-from os_sdlc.cheap_typing import NamedTuple
+from os_sdlc.cheap_typing import NamedTuple, StrEnum, auto
 from os_sdlc.model import Cause, Json
 
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import errno
 import os
-import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
@@ -23,10 +22,12 @@ from os_sdlc.text import quoted
 
 if TYPE_CHECKING:
     import signal
+    import sqlite3
 
     from sqlalchemy import Connection
-else:
-    import _signal as signal  # the same, without three enums that each step would have to build
+else:  # the same functions, without the enums and adapters that each step would have to set up
+    import _signal as signal
+    import _sqlite3 as sqlite3
 
 
 def _read_time(stored: bytes) -> datetime:

@@ -4,9 +4,8 @@ Records are named tuples: importing `dataclasses` would add half again to the co
 """
 
 from datetime import datetime
-from enum import StrEnum, auto
 
-from os_sdlc.cheap_typing import Any, NamedTuple
+from os_sdlc.cheap_typing import Any, NamedTuple, StrEnum, auto
 
 Json = dict[str, Any]
 

@@ -11,7 +11,7 @@ _TAG_START = r"(?i)<(?=[^\w<]*+(?:handoff|task-text))"
 
 def escaped(text: str) -> str:
     """The text with our own tags escaped, so that it can't close a block or open one."""
-    return re.sub(_TAG_START, "&lt;", text)
+    return re.sub(_TAG_START, "&lt;", text) if "<" in text else text
 
 
 class Passage(NamedTuple):
