@@ -6,12 +6,12 @@ import shlex
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import closing, nullcontext, suppress
-from typing import TYPE_CHECKING, NamedTuple
 
 from os_sdlc.api.context import Context
 from os_sdlc.api.describing import settled
 from os_sdlc.api.hosts import require_known
 from os_sdlc.api.periods import length_of
+from os_sdlc.cheap_typing import TYPE_CHECKING, NamedTuple
 from os_sdlc.errors import Problem, WrongUsage, refuse_together
 from os_sdlc.gates.supervision import steps_after
 from os_sdlc.hosts import registry

@@ -4,8 +4,8 @@ import errno
 import os
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.gates.slots import Ticket, gates_folder
 from os_sdlc.hosts import identity
 from os_sdlc.ledger import gates

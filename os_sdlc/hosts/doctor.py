@@ -12,7 +12,7 @@ from os_sdlc.errors import Problem
 from os_sdlc.hosts.firings import seen_firing
 from os_sdlc.hosts.host import Host
 from os_sdlc.hosts.merging import is_our_hook
-from os_sdlc.hosts.own_program import own_executable
+from os_sdlc.hosts.own_program import own_folder
 from os_sdlc.hosts.parts import OK, PROBLEM, WARNING, Finding, Setup
 from os_sdlc.hosts.registry import blaming, host_named, names, with_hooks
 from os_sdlc.hosts.roles import ROLES
@@ -33,8 +33,8 @@ class Hook(NamedTuple):
 def check_executable() -> Finding:
     if found := shutil.which("os-sdlc"):
         return Finding("executable", OK, f"agents will run {found}")
-    own = own_executable()
-    remedy = f'export PATH={quoted(str(own.parent))}:"$PATH"' if own else "install os-sdlc"
+    folder = own_folder()
+    remedy = f'export PATH={quoted(folder)}:"$PATH"' if folder else "install os-sdlc"
     return Finding("executable", PROBLEM, "agents call `os-sdlc`, which is not on PATH", remedy)
 
 

@@ -2,8 +2,8 @@
 
 import shlex
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.errors import WrongUsage
 from os_sdlc.text import one_line
 

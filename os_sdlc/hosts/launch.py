@@ -1,8 +1,8 @@
 """What the runner asks of a host."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.errors import Problem
 from os_sdlc.hosts.grants import Grants
 from os_sdlc.ledger.location import Location

@@ -3,33 +3,39 @@
 import os
 import shlex
 import sys
-import sysconfig
 from functools import cache
-from pathlib import Path
 
 from os_sdlc.model import Json
 
 
 @cache
-def own_executable() -> Path | None:
+def own_executable() -> str | None:
     """The `os-sdlc` script of this very installation."""
-    beside_us = [Path(sys.argv[0]).absolute().parent, Path(sysconfig.get_path("scripts"))]
-    return next((path for folder in beside_us if (path := folder / "os-sdlc").is_file()), None)
+    beside_us = os.path.join(os.path.dirname(os.path.abspath(sys.argv[0])), "os-sdlc")
+    if os.path.isfile(beside_us):
+        return beside_us
+    import sysconfig
+
+    installed = os.path.join(sysconfig.get_path("scripts"), "os-sdlc")
+    return installed if os.path.isfile(installed) else None
+
+
+def own_folder() -> str | None:
+    return os.path.dirname(path) if (path := own_executable()) else None
 
 
 def hook_group(host: str, matcher: str | None = None, **options: object) -> Json:
     # A whole path, because a hook gets the host's PATH, which may lack a virtual environment.
-    program = [str(path)] if (path := own_executable()) else [sys.executable, "-m", "os_sdlc"]
+    program = [path] if (path := own_executable()) else [sys.executable, "-m", "os_sdlc"]
     hook = {"type": "command", "command": shlex.join([*program, "hook", host]), **options}
     return {"matcher": matcher, "hooks": [hook]} if matcher else {"hooks": [hook]}
 
 
 def skill(launch: str, wait: str) -> str:
-    template = Path(__file__).with_name("skill.md").read_text(encoding="utf-8")
-    return template.format(launch=launch, wait=wait)
+    with open(os.path.join(os.path.dirname(__file__), "skill.md"), encoding="utf-8") as template:
+        return template.read().format(launch=launch, wait=wait)
 
 
 def agents_path(path: str) -> str:
     """`path`, and after it the folder of our executable."""
-    executable = own_executable()
-    return os.pathsep.join(filter(None, [path, str(executable.parent) if executable else ""]))
+    return os.pathsep.join(filter(None, [path, own_folder()]))

@@ -1,4 +1,4 @@
-"""Steps, as `--json` prints them. Every hook imports this, so it must stay cheap."""
+"""Steps, as `--json` prints them. A step's own modules import this only for the type checker."""
 
 from typing import NotRequired, TypedDict
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.errors import Problem
 from os_sdlc.gates.supervision import Watch, environment_for, store_patiently
 from os_sdlc.hosts.session import Conversation, Report

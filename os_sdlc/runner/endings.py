@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.hosts.causes import Diagnosis
 from os_sdlc.hosts.session import Report
 from os_sdlc.ledger import dispatches, handoffs

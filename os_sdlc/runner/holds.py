@@ -8,8 +8,8 @@ import threading
 from collections import defaultdict
 from contextlib import ExitStack
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.hosts.session import Report
 from os_sdlc.model import Cause
 from os_sdlc.text import one_line

@@ -6,8 +6,8 @@ import pickle
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.errors import Problem
 from os_sdlc.hosts.command.host import ShellCommand
 from os_sdlc.hosts.grants import Grants

@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from enum import Enum, auto
 from functools import partial
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.errors import Problem
 from os_sdlc.gates.supervision import patiently, store_once
 from os_sdlc.hosts.session import Conversation, Report, Session, Stdin

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.ledger import dispatches, families, handoffs, implementations
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.location import Location

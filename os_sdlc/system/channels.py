@@ -3,7 +3,8 @@
 import pickle
 import select
 import socket
-from typing import Any
+
+from os_sdlc.cheap_typing import Any
 
 _LENGTH_BYTES = 8
 

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
 
+from os_sdlc.cheap_typing import Any, NamedTuple
 from os_sdlc.errors import Problem
 from os_sdlc.system.checkouts import checkout_of
 from os_sdlc.text import one_line

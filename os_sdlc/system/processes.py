@@ -10,8 +10,9 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import IO, NamedTuple
+from typing import IO
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.system import descendants
 from os_sdlc.system.descendants import MARKS_VARIABLE, Descendants, census
 

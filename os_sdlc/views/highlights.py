@@ -1,8 +1,8 @@
 """What to pick from a task's rows, where there is no room to show it all."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.model import ImplementationState
 from os_sdlc.views.wording import failure_words, limit_words, pointers, wait_words
 

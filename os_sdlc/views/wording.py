@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterable
 from datetime import datetime
-from typing import TYPE_CHECKING
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.model import (
     FAIL,
     Activity,

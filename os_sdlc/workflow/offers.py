@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.ledger import dispatches, implementations, maps, pauses
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import PASS, Dispatch, Implementation, Map, Node, Source, Worker

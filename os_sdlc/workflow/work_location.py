@@ -3,9 +3,8 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from enum import StrEnum, auto
-from typing import NamedTuple
 
+from os_sdlc.cheap_typing import NamedTuple, StrEnum, auto
 from os_sdlc.errors import Problem
 from os_sdlc.ledger.folders import FOLDER, WORKTREES
 from os_sdlc.ledger.location import Location

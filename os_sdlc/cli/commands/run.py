@@ -3,10 +3,10 @@
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
 
 from os_sdlc.api.client import Client
 from os_sdlc.api.hosts import DEFAULT_HOST, HOST_NAMES
+from os_sdlc.cheap_typing import TYPE_CHECKING, Any
 from os_sdlc.cli import parameters, wording
 from os_sdlc.cli.declaring import command, flag, option
 from os_sdlc.cli.output import report, say, warn

@@ -1,8 +1,8 @@
 """How a run ended, and what to type next."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING
 
+from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.model import Action, ImplementationState, LandingState
 from os_sdlc.model.phrases import (
     MOST_WAITING,

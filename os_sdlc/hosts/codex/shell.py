@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from os_sdlc.hosts.json_fields import part
-from os_sdlc.hosts.own_program import agents_path, own_executable
+from os_sdlc.hosts.own_program import agents_path, own_folder
 from os_sdlc.hosts.parts import OK, WARNING, Finding
 from os_sdlc.hosts.project_files import version_of
 from os_sdlc.ledger.location import Location
@@ -64,11 +64,11 @@ def _login_shell_finding() -> Finding:
     if _login_shell_finds_us():
         return Finding(check, OK, f"{shell} finds os-sdlc")
     message = f"Codex runs commands with `{shell} -l`, which does not find os-sdlc"
-    if not (executable := own_executable()):
+    if not (folder := own_folder()):
         return Finding(check, WARNING, message, "install os-sdlc")
     profiles = [Path.home() / name for name in _PROFILES.get(shell.name, (".profile",))]
     profile = next(filter(Path.exists, profiles), profiles[-1])
-    line = f'export PATH="$PATH":{quoted(str(executable.parent))}'
+    line = f'export PATH="$PATH":{quoted(folder)}'
     remedy = f"printf '\\n%s\\n' {quoted(line)} >> {quoted(str(profile))}"
     return Finding(check, WARNING, message, remedy)
 
