@@ -71,11 +71,18 @@ def project(tmp_path, monkeypatch):
     project.close()
 
 
+@pytest.fixture
+def url(postgres_server, monkeypatch):
+    """An empty PostgreSQL database, which OS_SDLC_DB names."""
+    monkeypatch.setenv("OS_SDLC_DB", address := postgres_server.new_database())
+    return address
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
-def each_database(request, monkeypatch):
+def each_database(request):
     """Runs a test twice: with the default file, and with OS_SDLC_DB naming an empty database."""
     if request.param == "postgres":
-        monkeypatch.setenv("OS_SDLC_DB", request.getfixturevalue("postgres_server").new_database())
+        request.getfixturevalue("url")
     return request.param
 
 

@@ -23,12 +23,6 @@ AGENT = "echo Did it.; echo verdict: done"
 
 
 @pytest.fixture
-def url(postgres_server, monkeypatch):
-    monkeypatch.setenv("OS_SDLC_DB", address := postgres_server.new_database())
-    return address
-
-
-@pytest.fixture
 def own_server(monkeypatch):
     """A server that the test may stop."""
     if not postgres.find_programs():

@@ -14,12 +14,6 @@ from tests.support.programs import missing
 LOGIN = f"team:{postgres.PASSWORD}"
 
 
-@pytest.fixture
-def url(postgres_server, monkeypatch):
-    monkeypatch.setenv("OS_SDLC_DB", address := postgres_server.new_database())
-    return address
-
-
 def execute(url, statement):
     with psycopg.connect(url, options="") as connection:
         cursor = connection.execute(statement)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from os_sdlc.api.context import Context
 from os_sdlc.hosts.roles import REVIEWER, ROLES
-from os_sdlc.ledger import dispatches, events, families, implementations, maps, progress, unheeded
+from os_sdlc.ledger import dispatches, events, families, implementations, loose_ends, maps, progress
 from os_sdlc.ledger.connection import connect
 from os_sdlc.model import PASS, LandingState, Map, Node, Worker
 from os_sdlc.model.rows import Overview
@@ -78,7 +78,7 @@ def surroundings(context: Context, rows: Sequence[Overview]) -> Surroundings:
 def next_to_land(context: Context, after: int) -> int | None:
     """Another task that is ready to land: the next by id, or else the first."""
     with connect(context.location) as ledger, ledger.reading() as tx:
-        others = implementations.with_ids(tx, list(unheeded.ids(tx) - {after}))
+        others = implementations.with_ids(tx, list(loose_ends.ids(tx) - {after}))
     here = filter(ledger.location.is_home_of, others)
     ready = [each.id for each in here if landing_of(ledger.location, each) == LandingState.READY]
     return min(ready, key=lambda id: (id < after, id), default=None)

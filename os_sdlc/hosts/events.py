@@ -19,7 +19,7 @@ class Agent(NamedTuple):
         return self.id != self.session_id
 
 
-class Task(NamedTuple):
+class BackgroundCommand(NamedTuple):
     """A shell command that a host runs in the background for an agent."""
 
     id: str
@@ -92,7 +92,7 @@ class Stopping(NamedTuple):
     agent: Agent
     message: str
     after_refusal: bool | None  # None if the host doesn't say
-    tasks: Sequence[Task] = ()  # its own, which are still running
+    tasks: Sequence[BackgroundCommand] = ()  # its own, which are still running
     will_be_woken: bool = False
 
 

@@ -17,7 +17,7 @@ def follows_an_agent(tx: Transaction, dispatch: Dispatch) -> bool:
     return bool(tx.rows(query, implementation=implementation, visit=dispatch.visit))
 
 
-def unheeded_notes(tx: Transaction, dispatch: Dispatch) -> list[Note]:
+def notes_not_acted_on(tx: Transaction, dispatch: Dispatch) -> list[Note]:
     """The notes from before this dispatch that no agent has since completed a step with."""
     query = f"""
         WITH own AS (

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import UnreadableMap
-from os_sdlc.ledger import bindings, dispatches, gates, implementations, maps, pauses, unheeded
+from os_sdlc.ledger import bindings, dispatches, gates, implementations, loose_ends, maps, pauses
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.dependencies import waiting
 from os_sdlc.ledger.gates import GateRecord
@@ -40,7 +40,7 @@ def board(tx: Transaction, now: datetime, *, everything: bool = False) -> "Board
         shown = active + implementations.finished(tx, None)
     else:
         shown = active + implementations.finished(tx, RECENTLY_FINISHED, children=False)
-        older = unheeded.ids(tx).difference(each.id for each in shown)
+        older = loose_ends.ids(tx).difference(each.id for each in shown)
         shown += implementations.with_ids(tx, list(older))[::-1]
         shown += _finished_children(tx, shown)
     return _board(tx, rows_of(tx, shown, now), gates.unended(tx), now)
@@ -99,7 +99,7 @@ def rows_of(tx: Transaction, shown: Sequence[Implementation], now: datetime) -> 
     awaited, all_paused = waiting(tx, shown), pauses.ledger_is_paused(tx)
     children = latest_children(tx, [each.id for each in shown if each.begun])
     failed = {each.id for each in shown if each.state == ImplementationState.FAILED}
-    to_resume = failed and failed & unheeded.ids(tx)
+    to_resume = failed and failed & loose_ends.ids(tx)
     rows = []
     for each in shown:
         paused = each.active and (all_paused or bool(each.paused_at))

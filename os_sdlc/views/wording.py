@@ -73,7 +73,7 @@ def facts(row: "Overview", here: str) -> list[str]:
     return [str(each) for each in (repository, base, *labels(row, {})) if each]
 
 
-def standing(row: "Overview") -> str:
+def state_word(row: "Overview") -> str:
     """The implementation's state, or a word that says more."""
     if row["paused"]:
         return "paused"
@@ -100,9 +100,9 @@ def outcome(row: "Overview") -> str:
     if state != ImplementationState.ACTIVE:
         ends = {"landed": "It has landed", "cancelled": "It was cancelled"}
         is_ready = row["landing"] == LandingState.READY
-        return "It is ready to land" if is_ready else ends.get(standing(row), "It is complete")
+        return "It is ready to land" if is_ready else ends.get(state_word(row), "It is complete")
     if row["paused"] or row["waits_for"]:
-        return f"It is {standing(row)}"
+        return f"It is {state_word(row)}"
     return f"It is at {one_line(row['current_node'] or '', 60)}"
 
 

@@ -68,7 +68,7 @@ def brief(
     parts += _handoffs(quoter)
     parts += family_briefs.from_children(quoter, implementation) if map.submaps else []
     at_resuming = family_briefs.notes_from_above(tx, implementation)
-    at_resuming += briefing.unheeded_notes(tx, dispatch)
+    at_resuming += briefing.notes_not_acted_on(tx, dispatch)
     parts += _notes(quoter, "Notes from when the task was resumed", at_resuming)
     told = notes.of_task(tx, implementation.id)
     parts += _notes(quoter, "Notes for all who work on this task, oldest first", told)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from os_sdlc.ledger import dispatches, events, families, implementations, unheeded
+from os_sdlc.ledger import dispatches, events, families, implementations, loose_ends
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Implementation, ImplementationState, Reason, Source, failure
 from os_sdlc.workflow.callers import Caller
@@ -14,7 +14,7 @@ def cancel(tx: Transaction, caller: Caller, implementation_id: int, now: datetim
     """Cancel it and its descendants. Return False if all had finished already."""
     task = implementations.get(tx, implementation_id, lock=True)
     caller.may_steer(implementation_id, "cancel")
-    if task.state == ImplementationState.FAILED and unheeded.drop(tx, task.id):
+    if task.state == ImplementationState.FAILED and loose_ends.drop(tx, task.id):
         events.append(tx, task, "given_up", caller.source, now)
     why = f"{caller.title} cancelled the implementation"
     changed = _cancel(tx, implementation_id, why, caller.source, now)

@@ -45,7 +45,9 @@ def from_above(quoter: Quoter, task: Implementation) -> Parts:
 def notes_from_above(tx: Transaction, task: Implementation) -> list[Note]:
     """A note that came with `resume` is for the next agents, and those are the children's."""
     line = _awaiting(tx, task)
-    return sorted(note for _, awaiting in line for note in briefing.unheeded_notes(tx, awaiting))
+    return sorted(
+        note for _, awaiting in line for note in briefing.notes_not_acted_on(tx, awaiting)
+    )
 
 
 def _awaiting(tx: Transaction, task: Implementation) -> Iterator[tuple[Implementation, Dispatch]]:

@@ -47,17 +47,17 @@ def join_if_ready(tx: Transaction, dispatch_id: int, source: Source, now: dateti
         settle(tx, dispatch, outcome, source, now)
 
 
-def _standing(child: Implementation) -> str:
+def _ending_of(child: Implementation) -> str:
     is_complete = child.state == ImplementationState.COMPLETE
     return _UNLANDED if is_complete and child.branch and not child.landed_at else child.state
 
 
 def _outcome(tx: Transaction, dispatch: Dispatch, children: Sequence[Implementation]) -> Outcome:
     lines = [
-        f"- {each.id}, {_SHORTFALLS.get(_standing(each), each.state)}: {one_line(each.task, 100)}"
+        f"- {each.id}, {_SHORTFALLS.get(_ending_of(each), each.state)}: {one_line(each.task, 100)}"
         for each in children
     ]
-    ids = {how: [each.id for each in children if _standing(each) == how] for how in _SHORTFALLS}
+    ids = {how: [each.id for each in children if _ending_of(each) == how] for how in _SHORTFALLS}
     short = [f"{_SHORTFALLS[how]}: {ids_in_words(ids[how])}" for how in ids if ids[how]]
     if not short:
         whole = f"all {len(children)} children are" if children[1:] else "its child is"

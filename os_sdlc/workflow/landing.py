@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from os_sdlc.errors import Problem, as_problem
 from os_sdlc.hosts.protected import settings_paths
-from os_sdlc.ledger import dispatches, events, families, implementations, landings, maps, unheeded
+from os_sdlc.ledger import dispatches, events, families, implementations, landings, loose_ends, maps
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Dispatch, Implementation, ImplementationState, Source
@@ -254,5 +254,5 @@ def _record(request: Request, landing: Landing, tx: Transaction, now: datetime) 
             and landing.commit
         ):
             landings.land_again(tx, task.id, landing.commit, now)
-        unheeded.drop(tx, task.id)
+        loose_ends.drop(tx, task.id)
         events.append(tx, task, "landed", request.source, now, detail)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from os_sdlc.errors import Problem
 from os_sdlc.hosts.transcripts import probe
 from os_sdlc.hosts.turns import TurnState
-from os_sdlc.ledger import bindings, dispatches, events, gates, implementations, unheeded
+from os_sdlc.ledger import bindings, dispatches, events, gates, implementations, loose_ends
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Implementation, ImplementationState, Source, Worker
 from os_sdlc.system.checkouts import git_folder, is_within
@@ -87,7 +87,7 @@ def take_away(
     remove(worktree, connected=is_connected(worktree, implementation.repository))
     with ledger.transaction() as tx:
         if implementation.state == ImplementationState.COMPLETE:
-            unheeded.drop(tx, implementation.id)
+            loose_ends.drop(tx, implementation.id)
         events.append(tx, implementation, "released", source, now, detail)
 
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from functools import partial
 
-from os_sdlc.ledger import bindings, dispatches, events, implementations, markers, unheeded
+from os_sdlc.ledger import bindings, dispatches, events, implementations, loose_ends, markers
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Dispatch, Implementation, ImplementationState, Outcome, Reason, Source
 
@@ -40,9 +40,9 @@ def finish_if_active(
         return False
     events.append(tx, implementation, "finished", source, now, state)
     if _leaves_work_for_a_person(implementation, state, source):
-        unheeded.add(tx, implementation.id)
+        loose_ends.add(tx, implementation.id)
     else:  # it may have finished before
-        unheeded.drop(tx, implementation.id)
+        loose_ends.drop(tx, implementation.id)
     return True
 
 

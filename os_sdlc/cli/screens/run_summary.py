@@ -17,7 +17,7 @@ from os_sdlc.views.wording import (
     landing_words,
     pointers,
     repository_names,
-    standing,
+    state_word,
     waiting_words,
 )
 
@@ -84,7 +84,7 @@ def _child_lines(parent: "RunRow", children: Children) -> Iterator[str]:
 
 
 def _heading(name: str, row: "RunRow", children: Children) -> str:
-    state = waiting_words(row) if row["waits_for"] else standing(row)
+    state = waiting_words(row) if row["waits_for"] else state_word(row)
     if row["question"]:
         state = "waits for you"
     elif row["action"] == Action.AWAIT_CHILDREN and not row["paused"]:

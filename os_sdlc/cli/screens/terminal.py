@@ -156,7 +156,7 @@ def _nested(lines: Iterable[Text], item: sections.Item) -> Iterator[Text]:
 
 
 def title(row: Overview, columns: int) -> Text:
-    state = wording.standing(row)
+    state = wording.state_word(row)
     tag = f"  {one_line(row['map'], 20)}, "
     task = fitted(row["task"], columns - len(_INDENT) - cell_len(tag) - len(state), "bold")
     number = f"{row['implementation_id']:>4}  "

@@ -9,6 +9,7 @@ from os_sdlc.hosts.claude.tasks import started, unfinished
 from os_sdlc.hosts.events import (
     Agent,
     Alive,
+    BackgroundCommand,
     Backgrounded,
     Ended,
     Event,
@@ -17,7 +18,6 @@ from os_sdlc.hosts.events import (
     ReadyForNews,
     Reply,
     Stopping,
-    Task,
 )
 from os_sdlc.hosts.marker import marked_dispatch
 from os_sdlc.hosts.payload import Payload
@@ -101,10 +101,12 @@ def _stop(payload: Payload, agent: Agent) -> list[Event]:
     return [stopping, ReadyForNews(agent.session_id, stopping=True, still_running=ids)]
 
 
-def _own_tasks(agent: Agent, running: list[Payload]) -> list[Task]:
+def _own_tasks(agent: Agent, running: list[Payload]) -> list[BackgroundCommand]:
     """The payload lists the whole session's commands and monitors. The transcript says whose."""
     tasks = [
-        Task(each.text("id"), each.text("command")) for each in running if each.text("command")
+        BackgroundCommand(each.text("id"), each.text("command"))
+        for each in running
+        if each.text("command")
     ]
     text = records.tail(agent.transcript) if tasks and agent.transcript else None
     return [task for task in tasks if text is None or started(text, task.id)]

@@ -19,7 +19,7 @@ from os_sdlc.system.reading import stat_or_none
 _LAST_WORDS = timedelta(minutes=1)  # how long after its step a subagent's words belong to it
 
 
-class Source(NamedTuple):
+class LogFiles(NamedTuple):
     path: str | None = None
     stderr: str | None = None
     host: str | None = None
@@ -31,15 +31,15 @@ class Source(NamedTuple):
     skew: timedelta = timedelta()  # turns its times into the ledger's
 
 
-def source_of(tx: Transaction, dispatch: Dispatch, now: datetime) -> Source:
+def source_of(tx: Transaction, dispatch: Dispatch, now: datetime) -> LogFiles:
     if dispatch.worker != Worker.AGENT:
-        return Source(dispatch.log_path)
+        return LogFiles(dispatch.log_path)
     binding = bindings.get(tx, dispatch.id)
     host = dispatch.host or binding.host
     skew = now - datetime.now(UTC) if tx.location.shared else timedelta()
     if dispatch.log_path:
         stderr = stderr_log_of(dispatch.log_path)
-        return Source(dispatch.log_path, stderr, host, dispatch.session_id, skew=skew)
+        return LogFiles(dispatch.log_path, stderr, host, dispatch.session_id, skew=skew)
     path, since, until = binding.transcript, dispatch.created_at - skew, None
     if dispatch.settled_at:
         is_a_session = binding.agent_id == binding.session_id  # it goes on to other things
@@ -48,10 +48,10 @@ def source_of(tx: Transaction, dispatch: Dispatch, now: datetime) -> Source:
         until = min(until, reused or until) - skew
         if binding.agent_id and not stat_or_none(path):  # sweeps look only while it runs
             path = (transcripts.find(binding, since.timestamp()) or (path,))[0]
-    return Source(path, None, host, binding.agent_id, True, since, until, skew)
+    return LogFiles(path, None, host, binding.agent_id, True, since, until, skew)
 
 
-def is_being_written(source: Source, dispatch: Dispatch) -> bool:
+def is_being_written(source: LogFiles, dispatch: Dispatch) -> bool:
     if dispatch.worker == Worker.AGENT and dispatch.lock_path:
         return is_held(dispatch.lock_path)
     if not (source.is_transcript and source.path) or source.until == dispatch.settled_at:

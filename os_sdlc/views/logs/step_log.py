@@ -20,7 +20,7 @@ from os_sdlc.text import excerpt, one_line
 from os_sdlc.views.logs.agent_gates import AgentGates
 from os_sdlc.views.logs.page import Page, shortened
 from os_sdlc.views.logs.position import StepPosition
-from os_sdlc.views.logs.sources import Source, format_of, narrator_of
+from os_sdlc.views.logs.sources import LogFiles, format_of, narrator_of
 
 _FULL = "Its log is full. The end of it is added when the step ends."
 # What we answer to these is the brief and other instructions, which would bury the agent's work.
@@ -34,7 +34,7 @@ class StepLog:
         ledger: Ledger,
         page: Page,
         dispatch: Dispatch,
-        source: Source,
+        source: LogFiles,
         checkout: str,
         at: StepPosition,
     ) -> None:

@@ -15,7 +15,7 @@ from os_sdlc.text import duration, one_line, time_or_none
 from os_sdlc.views.drawings.outline import short_name
 from os_sdlc.views.logs.page import Page, shortened
 from os_sdlc.views.logs.position import Position, StepPosition
-from os_sdlc.views.logs.sources import Source, is_being_written, source_of
+from os_sdlc.views.logs.sources import LogFiles, is_being_written, source_of
 from os_sdlc.views.logs.step_log import StepLog
 from os_sdlc.views.logs.waits import waits_of
 from os_sdlc.workflow.kinds import KINDS, kind_named
@@ -75,7 +75,7 @@ class Story:
             del self._at.steps[dispatch.id]
         elif dispatch and event.kind == "awaiting":
             at = self._at.steps.setdefault(dispatch.id, StepPosition())
-            self._read_step(dispatch, at, Source(), finished=False)
+            self._read_step(dispatch, at, LogFiles(), finished=False)
             self._page.add(EntryKind.NOTICE, f"Its children: {event.detail}.", dispatch, event.time)
         elif event.kind in NOTES:
             with self._ledger.reading() as tx:
@@ -94,9 +94,9 @@ class Story:
             if began and (until is None or began <= until):
                 self._read_step(dispatch, at, self._source(dispatch), finished=False, until=until)
 
-    def _source(self, dispatch: Dispatch) -> Source:
+    def _source(self, dispatch: Dispatch) -> LogFiles:
         if not self._ledger.location.is_home_of(self._task):  # here, its paths name other files
-            return Source(host=dispatch.host)
+            return LogFiles(host=dispatch.host)
         with self._ledger.reading() as tx:
             return source_of(tx, dispatch, self._now)
 
@@ -104,7 +104,7 @@ class Story:
         self,
         dispatch: Dispatch,
         at: StepPosition,
-        source: Source,
+        source: LogFiles,
         *,
         finished: bool,
         until: datetime | None = None,
@@ -121,7 +121,7 @@ class Story:
             at.notices.append("absent")
             self._page.add(EntryKind.NOTICE, absent, dispatch)
 
-    def _announce(self, dispatch: Dispatch, source: Source) -> None:
+    def _announce(self, dispatch: Dispatch, source: LogFiles) -> None:
         node = self._nodes.get(dispatch.node)
         question = shortened(node.text) if node and dispatch.worker == Worker.PERSON else ""
         began = _beginning(dispatch) or dispatch.created_at
@@ -132,7 +132,7 @@ class Story:
             with self._ledger.reading() as tx:
                 self._say(EntryKind.COMMAND, happenings.command_of(tx, dispatch), dispatch, began)
 
-    def _why_absent(self, dispatch: Dispatch, source: Source, finished: bool) -> str | None:
+    def _why_absent(self, dispatch: Dispatch, source: LogFiles, finished: bool) -> str | None:
         has_none = dispatch.worker in (Worker.PERSON, Worker.CHILDREN)
         if not dispatch.started_at or has_none or stat_or_none(source.path):
             return None

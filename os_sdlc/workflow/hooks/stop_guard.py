@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from os_sdlc.cheap_typing import NamedTuple
-from os_sdlc.hosts.events import Task
+from os_sdlc.hosts.events import BackgroundCommand
 from os_sdlc.ledger import gates
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.gates import GateRecord
@@ -33,11 +33,11 @@ def gates_of_dispatch(tx: Transaction, dispatch_id: int) -> list[OpenGate]:
     return [OpenGate(each.command, each) for each in own if _alive(each)]
 
 
-def gates_in_tasks(tx: Transaction, tasks: Sequence[Task]) -> list[OpenGate]:
+def gates_in_tasks(tx: Transaction, tasks: Sequence[BackgroundCommand]) -> list[OpenGate]:
     return [gate for task in tasks for gate in _gates_in(tx, task)]
 
 
-def _gates_in(tx: Transaction, task: Task) -> list[OpenGate]:
+def _gates_in(tx: Transaction, task: BackgroundCommand) -> list[OpenGate]:
     from os_sdlc.system.shell import invocations
 
     # Trust the ledger over the task's text: a gate may be hidden in a Makefile, or have died.

@@ -1,4 +1,7 @@
-"""The finished tasks that a person has yet to resume or land. The board keeps them at any age."""
+"""The `unheeded` table: the finished tasks that a person has yet to resume or land.
+
+The board keeps them at any age.
+"""
 
 from os_sdlc.ledger.connection import Transaction
 
