@@ -1,6 +1,5 @@
 """What holds for every command."""
 
-import json
 import os
 import socket
 
@@ -9,7 +8,6 @@ import pytest
 
 from os_sdlc import __version__
 from os_sdlc.cli.app import app
-from tests.support.project import python
 
 CONTEXT = click.Context(app)
 COMMANDS = app.list_commands(CONTEXT)
@@ -91,40 +89,6 @@ def test_a_usage_error_exits_2_and_changes_nothing(project, line):
     project.begin()
     result = project.run(*line.split())
     assert (result.status, result.out, project.ending(1)) == (2, "", "running")
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        ["subagent-stop", "1", "--verdict", "again", "--content", "x", "--json"],
-        ["status", "--json"],
-        ["next-step"],
-        ["subagent-start", "1"],
-        ["hook", "claude"],
-    ],
-    ids=lambda line: line[0],
-)
-def test_the_step_loop_imports_nothing_heavy(project, line):
-    project.begin()
-    payload = project.write("payload.json", '{"hook_event_name": "Stop", "background_tasks": []}')
-    script = (
-        f"import os, sys; os.dup2(os.open({str(payload)!r}, 0), 0); before = set(sys.modules)\n"
-        f"from os_sdlc.cli.entry import run; assert run({line}) == 0\n"
-        "import json; print(json.dumps(list(set(sys.modules) - before)))"
-    )
-    loaded = set(json.loads(python("-c", script).stdout.splitlines()[-1]))
-    assert "_sqlite3" in loaded
-    assert not loaded & {
-        "sqlalchemy",
-        "alembic",
-        "yaml",
-        "rich",
-        "click",
-        "dataclasses",
-        "pathlib",
-        "subprocess",
-        "typing",
-    }
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,7 @@ OURS = {
     "agents": watching.agents,
     "active": watching.active,
     "run": runner.steps,
+    "released-run": released.run,
     "run-memory": runner.memory,
     "backlog": backlog.loading,
     "waiting": backlog.waiting,

@@ -1,7 +1,8 @@
-"""The step loop against the first release's, so that new features do not slow a step."""
+"""The checkout against the first release, so that new features do not slow a step unseen."""
 
 from functools import partial
 
+from tests.bench.cases.runner import KINDS_OF_STEP, each_further, trials
 from tests.bench.installing import install_release
 from tests.bench.lab import Lab
 from tests.bench.report import at_most, ratio
@@ -9,6 +10,8 @@ from tests.bench.repository import Repository
 from tests.bench.trials import StepLoop
 from tests.support.released import FORMATS
 
+_COMMIT = FORMATS["0001"]
+_BASELINE = f"release {_COMMIT}"
 _TRIALS = {
     "`subagent-start`": StepLoop.start,
     "`subagent-stop`, claimed, with a transcript": StepLoop.stop,
@@ -19,10 +22,23 @@ _TRIALS = {
 }
 
 
+def _repositories(lab):
+    """One for the checkout, and one for the release."""
+    return Repository(lab), Repository(Lab(lab.folder(), install_release(_COMMIT), lab.pairs))
+
+
 def step(lab):
-    commit = FORMATS["0001"]
-    then = StepLoop(Repository(Lab(lab.folder(), install_release(commit), lab.pairs)))
-    now = StepLoop(Repository(lab))
+    ours, released = map(StepLoop, _repositories(lab))
     for what, trial in _TRIALS.items():
-        costs, released_costs = lab.alternate(partial(trial, now), partial(trial, then))
-        yield ratio(what, costs, f"release {commit}", released_costs, at_most(1))
+        costs, released_costs = lab.alternate(partial(trial, ours), partial(trial, released))
+        yield ratio(what, costs, _BASELINE, released_costs, at_most(1))
+
+
+def run(lab):
+    """Its targets are in floors, since the release's runner does less at each step."""
+    ours, released = _repositories(lab)
+    for kind, node in KINDS_OF_STEP.items():
+        costs = lab.alternate(*trials(ours, node), *trials(released, node))
+        further, released_further = each_further(*costs[:2]), each_further(*costs[2:])
+        yield ratio(f"`run`, one {kind} step", costs[0], _BASELINE, costs[2])
+        yield ratio(f"`run`, each further {kind} step", further, _BASELINE, released_further)

@@ -10,12 +10,23 @@ from tests.bench.repository import HANDOFF, Repository, chain
 from tests.bench.seeding import multiply
 
 FURTHER_STEPS = 30
+KINDS_OF_STEP = {"command": {"verdict": "pass", "run": "true"}, "agent": {}}
 AGENTS = 200
 _AGENT = f"echo {shlex.quote(HANDOFF)}; echo 'verdict: done'"
 
 
 def steps(lab):
     repository = Repository(lab)
+    for kind, node in KINDS_OF_STEP.items():
+        short, long = trials(repository, node)
+        shorts, floors, longs = lab.alternate(short, lab.floor, long)
+        further = each_further(shorts, longs)
+        yield ratio(f"`run`, one {kind} step", shorts, "the floor", floors, at_most(3))
+        yield ratio(f"`run`, each further {kind} step", further, "the floor", floors, at_most(0.25))
+
+
+def trials(repository, node):
+    """A run of one such step, and a run of many."""
 
     def run(map):
         done = repository.call("run", repository.start(map), "--agent-command", _AGENT)
@@ -23,18 +34,11 @@ def steps(lab):
         expect(row["implementation_state"] == "complete" and not row["last_failure"], done)
         return done.cost
 
-    for kind, node in {"command": {"verdict": "pass", "run": "true"}, "agent": {}}.items():
-        short, long = chain(1, **node), chain(1 + FURTHER_STEPS, **node)
-        shorts, floors, longs = lab.alternate(partial(run, short), lab.floor, partial(run, long))
-        further = [(many - one) / FURTHER_STEPS for many, one in zip(longs, shorts, strict=True)]
-        yield ratio(f"`run`, one {kind} step", shorts, "the floor", floors, at_most(3))
-        yield ratio(
-            f"`run`, each further {kind} step",
-            further,
-            "the floor",
-            floors,
-            at_most(0.25),
-        )
+    return [partial(run, chain(length, **node)) for length in (1, 1 + FURTHER_STEPS)]
+
+
+def each_further(shorts, longs):
+    return [(many - one) / FURTHER_STEPS for many, one in zip(longs, shorts, strict=True)]
 
 
 def memory(lab):
