@@ -72,6 +72,10 @@ def test_there_is_no_import_circle_even_among_late_imports():
     assert len(list(TopologicalSorter(graph).static_order())) >= len(graph)
 
 
+def test_the_script_that_ends_a_dead_supervisors_processes_imports_nothing_of_ours():
+    assert IMPORTS["os_sdlc.system.descendants"] == set()
+
+
 def test_only_the_command_line_prints():
     printing = r"(?m)^\s*print\((?!.*file=server)|sys\.std(out|err)"
     assert {layer_of(path) for path in SOURCES if re.search(printing, path.read_text())} == {"cli"}

@@ -13,8 +13,7 @@ import time
 from array import array
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-
-from os_sdlc.cheap_typing import NamedTuple
+from typing import NamedTuple
 
 # Holds a mark for each command that a process is part of. One that drops it is let go.
 MARKS_VARIABLE = "OS_SDLC_GROUPS"
