@@ -22,7 +22,10 @@ if TYPE_CHECKING:
     from enum import StrEnum, auto
     from typing import Any, NamedTuple, Self, assert_never, cast, overload
 else:
-    Any = auto = object
+    Any = object
+
+    class auto:
+        """It marks a member of a `StrEnum`."""
 
     def assert_never(value: object) -> None:
         raise AssertionError(f"no case handles {value!r}")
@@ -88,7 +91,7 @@ else:
         """Each `NAME = auto()` of its class becomes a member, which is the text `name`."""
 
         def __init_subclass__(cls) -> None:
-            for name in [name for name, value in vars(cls).items() if type(value) is auto]:
+            for name in [name for name, value in vars(cls).items() if isinstance(value, auto)]:
                 member = str.__new__(cls, name.lower())
                 member.name, member.value = name, name.lower()
                 setattr(cls, name, member)

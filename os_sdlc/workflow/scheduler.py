@@ -45,9 +45,8 @@ def in_turn(tx: Transaction, found: Sequence[Implementation]) -> list[Implementa
 
 def waits_for(tx: Transaction, implementation: Implementation) -> list[int]:
     """The predecessors that are not complete, if it has not begun."""
-    return [
-        each.id for each in dependencies.waiting(tx, [implementation]).get(implementation.id, ())
-    ]
+    awaited = dependencies.waiting(tx, [implementation])
+    return [each.id for each in awaited.get(implementation.id, ())]
 
 
 def ahead_of(tx: Transaction, ids: Iterable[int]) -> set[int]:
