@@ -22,10 +22,9 @@ def _where(tx: Transaction, condition: str, **parameters: object) -> list[Dispat
 
 
 def _with_current_paths(tx: Transaction, dispatch: Dispatch) -> Dispatch:
-    lock, log, current = dispatch.lock_path, dispatch.log_path, tx.location.current_path
-    if not (lock or log):
-        return dispatch
-    return dispatch._replace(lock_path=lock and current(lock), log_path=log and current(log))
+    stored = dispatch.lock_path, dispatch.log_path
+    lock, log = (path and tx.location.current_path(path) for path in stored)
+    return dispatch if (lock, log) == stored else dispatch._replace(lock_path=lock, log_path=log)
 
 
 def add(

@@ -1,6 +1,7 @@
 """Where the ledger is. A hook in a folder with no ledger loads little else, so this stays light."""
 
 import os
+from functools import cached_property
 
 from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import Problem
@@ -37,7 +38,7 @@ class Location:
 
         return str(split_url(self.address))
 
-    @property
+    @cached_property
     def folder(self) -> str:
         """Where logs and locks go."""
         if self.shared or self.owner:
@@ -83,7 +84,7 @@ class Location:
     def current_path(self, stored: str) -> str:
         """Where a log or lock is today: its repository may have been moved or copied since."""
         _, in_a_repository, inside = stored.rpartition(f"/{FOLDER}/")
-        return os.path.join(self.folder, inside) if self.owner and in_a_repository else stored
+        return f"{self.folder}/{inside}" if self.owner and in_a_repository else stored
 
     def command(self, *words: object) -> str:
         """An os-sdlc command line that reaches this ledger when pasted."""
