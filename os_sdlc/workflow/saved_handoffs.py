@@ -9,9 +9,9 @@ from os_sdlc.ledger import dispatches, events
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Source
 from os_sdlc.system.locks import discard
+from os_sdlc.workflow.saved_file import Saved, set_aside
 from os_sdlc.workflow.sleep import moves_deadlines
 from os_sdlc.workflow.submissions import Submission, submit
-from os_sdlc.workflow.unstored import Saved, set_aside
 
 _EVENT = "handoff_recovered"
 

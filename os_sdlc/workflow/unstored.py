@@ -6,7 +6,6 @@ the ledger's address, since several ledgers can share a folder.
 
 import json
 import os
-import stat
 import time
 from contextlib import suppress
 from datetime import datetime
@@ -15,7 +14,6 @@ from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import Problem
 from os_sdlc.ledger.connection import storable
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import MAX_TEXT_BYTES
 from os_sdlc.system import clock
 from os_sdlc.system.locks import discard
 from os_sdlc.system.private import is_private, private_folder, private_path
@@ -24,7 +22,6 @@ if TYPE_CHECKING:
     from os_sdlc.workflow.submissions import Submission
 
 _FOLDER, _SUFFIX = "unstored", ".handoff"
-_MAX_BYTES = 8 * MAX_TEXT_BYTES  # a stray byte is kept as an escape of up to six
 # What libpq takes from the environment when the URL leaves it out.
 _POSTGRES_ADDRESS = ("HOST", "HOSTADDR", "PORT", "DATABASE", "USER", "SERVICE", "OPTIONS")
 
@@ -92,51 +89,3 @@ def find(location: Location) -> list[str]:
                 prefix = _prefix(location, folder)
                 found += [os.path.join(folder, name) for name in names if name.startswith(prefix)]
     return found
-
-
-class Saved:
-    """A saved file, read back. Raises ValueError unless it is whole, and as `save` writes it."""
-
-    def __init__(self, path: str) -> None:
-        status = os.lstat(path)
-        if not stat.S_ISREG(status.st_mode) or status.st_size > _MAX_BYTES:
-            raise ValueError
-        with open(path, "rb") as file:
-            header, content = json.loads(file.readline()), file.read()
-        match header:
-            case {
-                "dispatch_id": int(id),
-                "verdict": None | str() as verdict,
-                "content": int(size),
-                "caller": dict(caller),
-                "whole": bool(whole),
-                "dispatch_created_at": None | str() as created_at,
-                "saved_at": float(saved_at),
-            } if id > 0 and size == len(content) and saved_at > 0 and content.decode().strip():
-                caller = {name: str(value) for name, value in caller.items()}
-                from os_sdlc.workflow import submissions
-
-                self.submission = submissions.Submission(
-                    id, verdict, content.decode(), caller, whole
-                )
-                self.dispatch_created_at = created_at and datetime.fromisoformat(created_at)
-            case _:
-                raise ValueError
-        self.path = path
-        self.slept_since = 0.0  # seconds
-        match header.get("clock"):
-            case [str(boot), float(lead)]:
-                age = max(0, time.time() - status.st_ctime)
-                self.slept_since = min(age, clock.read().sleep_since(clock.Reading(boot, lead)))
-        # A file can say anything of itself, but nobody can set its change time. Copying it makes
-        # that later, so each question is put to the time that gives the file the least.
-        self.earliest = min(saved_at, status.st_ctime)
-        self.latest = status.st_ctime
-
-
-def set_aside(path: str) -> str | None:
-    """Keep a file that can never be stored where no command reads it. Return where that is."""
-    with suppress(OSError):
-        os.rename(path, aside := f"{path}.rejected")
-        return aside
-    return None
