@@ -1,6 +1,8 @@
 """Importing our own modules, on which a step spends most of its time."""
 
+import gc
 import os
+import sys
 
 from os_sdlc.cheap_typing import TYPE_CHECKING, Any
 
@@ -10,6 +12,15 @@ if TYPE_CHECKING:
 else:  # the same classes, without importing `importlib`
     from _frozen_importlib import ModuleSpec
     from _frozen_importlib_external import SourceFileLoader
+
+
+def speed_up_imports() -> None:
+    """This changes the whole process, so it is for the command line, and not for the Client."""
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    sys.meta_path.insert(0, OwnModuleFinder())
+    if sys.version_info < (3, 12):
+        # There `datetime` defines each class in Python, and then replaces it with this module's.
+        sys.modules.setdefault("datetime", __import__("_datetime"))
 
 
 def load(reference: str) -> Any:

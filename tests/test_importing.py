@@ -1,5 +1,6 @@
 """What a step imports, and how it finds that."""
 
+import datetime
 import json
 from importlib.machinery import PathFinder
 
@@ -59,3 +60,11 @@ def test_our_finder_finds_each_module_as_python_does():
 @pytest.mark.parametrize("name", ["os_sdlc.missing", "os_sdlc.maps", "os_sdlc_plug_in.text"])
 def test_our_finder_leaves_the_rest_to_python(name):
     assert OwnModuleFinder().find_spec(name, [str(CHECKOUT / "os_sdlc")]) is None
+
+
+def test_datetime_is_whole_once_imports_are_sped_up():
+    script = (
+        "from os_sdlc.importing import speed_up_imports; speed_up_imports()\n"
+        "import datetime; print(*dir(datetime))"
+    )
+    assert set(python("-c", script).stdout.split()) >= set(datetime.__all__)

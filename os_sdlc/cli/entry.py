@@ -1,17 +1,14 @@
 """The entry. Hooks and agents start a process for each step, so a plain line skips click."""
 
-import gc
 import os
 import sys
 
-from os_sdlc.cli.output import report_failure
 from os_sdlc.errors import WrongUsage
-from os_sdlc.importing import OwnModuleFinder
+from os_sdlc.importing import speed_up_imports
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # imports make many objects and no garbage
-    sys.meta_path.insert(0, OwnModuleFinder())
+    speed_up_imports()
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # it was closed, and the ledger must not get its number
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
@@ -25,6 +22,8 @@ def main() -> None:
 
 
 def run(arguments: list[str]) -> int:
+    from os_sdlc.cli.output import report_failure
+
     own = arguments[: arguments.index("--")] if "--" in arguments else arguments
     try:
         return _route(arguments)
