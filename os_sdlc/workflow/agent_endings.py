@@ -36,8 +36,6 @@ def agent_ended(
         settle(tx, dispatch, outcome, source, now)
         return
     keep_final_message(tx, dispatch, message, source, now)
-    if not dispatch.pending:
-        return
     detail = f"{UNSETTLED}: {one_line(error)}" if error else UNSETTLED
     kept = late_handoff(maps.node_of(tx, dispatch), handoffs.get(tx, dispatch.id))
     if not error and (trouble := trouble_with_list(tx, dispatch, *kept)):

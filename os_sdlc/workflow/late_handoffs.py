@@ -33,8 +33,9 @@ def keep_late(
 
 def late_handoff(node: Node, kept: handoffs.Handoff) -> tuple[str | None, str | None]:
     """The late content and its verdict, which may have been stored as the content's last line."""
-    declared = not kept.late_verdict and split_verdict_line(node, kept.late_content or "")
-    return declared or (kept.late_content, kept.late_verdict)
+    content, verdict = kept.late_content, kept.late_verdict
+    declared = split_verdict_line(node, content) if content and not verdict else None
+    return declared or (content, verdict)
 
 
 def keep_final_message(
