@@ -109,7 +109,7 @@ def test_no_other_source_names_a_kind():
     naming = re.compile(
         rf"""
         kinds(\.|\ import\ .*\b)({names})\b   # imports its module
-        | (KINDS\[|kind_named\()["']          # picks it from the table
+        | (KINDS\[|kind_(named|if_known)\()["']   # picks it from the table
         | \bkind\b.*["']({names})["'] | ["']({names})["'].*\bkind\b   # compares with its name
         | ["']parallel["']                    # the other names are also commands or permissions
         """,

@@ -8,7 +8,7 @@ from itertools import accumulate
 from os_sdlc.ledger.tallies import Tally
 from os_sdlc.model import Reason, Worker
 from os_sdlc.model.rows import MapStats, NodeStats, Totals
-from os_sdlc.workflow.kinds import KINDS, kind_named
+from os_sdlc.workflow.kinds import kind_if_known
 
 # A deadline is too tight once the 95th percentile takes this share of it.
 TIGHT = 0.8
@@ -75,7 +75,7 @@ def _sum_reported(counts: Iterable[int | None]) -> int | None:
 
 
 def _node(tallies: list[Tally], of_children: list[Tally]) -> NodeStats:
-    kind = kind_named(tallies[-1].kind) if tallies[-1].kind in KINDS else None
+    kind = kind_if_known(tallies[-1].kind)
     visits = [each for each in tallies if not each.accepted_late]
     failed = [each for each in visits if each.reason]
     expired = [each for each in failed if each.reason == Reason.DEADLINE_EXCEEDED]

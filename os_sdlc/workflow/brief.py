@@ -6,7 +6,7 @@ from os_sdlc.hosts.marker import marker
 from os_sdlc.ledger import briefing, dispatches, families, implementations, maps, neighbours, notes
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import ERROR, Dispatch, Node, Worker
+from os_sdlc.model import ERROR, Dispatch, Worker
 from os_sdlc.text import duration, one_line, timestamp
 from os_sdlc.workflow import family_briefs
 from os_sdlc.workflow.choices import how_to_settle
@@ -30,8 +30,7 @@ def brief(
         raise wrong_kind(tx, dispatch)
     implementation = implementations.get(tx, dispatch.implementation_id)
     map = maps.of(tx, implementation)
-    # After `resume --map`, an earlier dispatch's node may be gone.
-    node = map.nodes.get(dispatch.node) or Node(dispatch.node, dispatch.kind, {})
+    node = maps.node_of(tx, dispatch)
     location = location or tx.location.seen_from(implementation.directory)
     quoter = Quoter(tx, dispatch, location, full)
     whole = quoter.whole

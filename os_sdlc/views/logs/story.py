@@ -18,7 +18,7 @@ from os_sdlc.views.logs.position import Position, StepPosition
 from os_sdlc.views.logs.sources import LogFiles, is_being_written, source_of
 from os_sdlc.views.logs.step_log import StepLog
 from os_sdlc.views.logs.waits import waits_of
-from os_sdlc.workflow.kinds import KINDS, kind_named
+from os_sdlc.workflow.kinds import kind_if_known
 
 # An agent settles, and then says its last words. Whoever follows it waits this long for them.
 _LINGERING = timedelta(seconds=10)
@@ -203,7 +203,8 @@ def _dispatch_of(ledger: Ledger, implementation_id: int, id: int) -> Dispatch | 
 
 
 def _is_a_script(dispatch: Dispatch) -> bool:
-    return dispatch.kind in KINDS and kind_named(dispatch.kind).only_runs_script
+    kind = kind_if_known(dispatch.kind)
+    return bool(kind and kind.only_runs_script)
 
 
 def _beginning(dispatch: Dispatch) -> datetime | None:

@@ -26,6 +26,11 @@ def kind_named(name: str) -> Kind:
     return kind
 
 
+def kind_if_known(name: str) -> Kind | None:
+    """A later release may have stored a kind that we lack."""
+    return kind_named(name) if name in KINDS else None
+
+
 def kind_of(node: Node) -> Kind:
     return kind_named(node.kind)
 
@@ -50,5 +55,5 @@ def readers_of(map: Map, name: str) -> list[Node]:
 
 
 def only_waits(work: Node | Dispatch) -> bool:
-    # A later release may have stored a kind that we lack.
-    return work.kind in KINDS and kind_named(work.kind).only_waits
+    kind = kind_if_known(work.kind)
+    return bool(kind and kind.only_waits)
