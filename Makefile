@@ -5,10 +5,13 @@ BIN := .venv/bin
 HOSTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5 \
 	@google/gemini-cli@0.72.0 @qwen-code/qwen-code@0.24.4 @github/copilot@1.0.102
 
-.PHONY: demo test lint format bench stress hosts
+.PHONY: demo quick test lint format bench stress hosts
 
 demo: .venv/.product
 	$(BIN)/os-sdlc demo
+
+quick: .venv/.tools
+	$(BIN)/pytest -n auto tests/unit tests/integration -m "not postgres" $(ARGS)
 
 test: .venv/.tools hosts
 	$(BIN)/pytest -n auto $(ARGS)
@@ -23,7 +26,7 @@ format: .venv/.tools
 	$(BIN)/ruff format
 
 bench: .venv/.tools
-	$(BIN)/python -m tests.bench $(ARGS)
+	$(BIN)/python -m bench $(ARGS)
 
 stress: .venv/.tools
 	$(BIN)/python -m tests.stress $(ARGS)
@@ -38,7 +41,7 @@ hosts: .hosts/.installed
 	touch $@
 
 .hosts/node/bin/node: | .venv/.tools
-	$(BIN)/python -m tests.hosts.get_node .hosts/node
+	$(BIN)/python -m tests.slow.hosts.get_node .hosts/node
 
 .venv/.product: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

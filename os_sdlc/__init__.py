@@ -3,26 +3,23 @@
 The interface is the `os-sdlc` command and its JSON. In Python, only what `__all__` names is public.
 """
 
-from os_sdlc.cheap_typing import TYPE_CHECKING
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from os_sdlc.errors import Problem
 
 if TYPE_CHECKING:
-    from os_sdlc.api.client import Client
+    from os_sdlc.client import Client
     from os_sdlc.hosts.session import Report
-else:
 
-    def __getattr__(name):
-        """Every hook imports this package, so these are loaded only when they are wanted."""
-        if name == "Report":
-            from os_sdlc.hosts.session import Report
+_LOADED_ON_USE = {"Client": "os_sdlc.client", "Report": "os_sdlc.hosts.session"}
 
-            return Report
-        if name != "Client":
-            raise AttributeError(f"module 'os_sdlc' has no attribute '{name}'")
-        from os_sdlc.api import client, replies
 
-        client.replies = replies  # so that `typing.get_type_hints` can read its annotations
-        return client.Client
+def __getattr__(name: str) -> Any:
+    """Every hook imports this package, and most of them need neither of these."""
+    if name not in _LOADED_ON_USE:
+        raise AttributeError(f"module 'os_sdlc' has no attribute '{name}'")
+    return getattr(import_module(_LOADED_ON_USE[name]), name)
 
 
 __all__ = ["Client", "Problem", "Report", "__version__"]

@@ -1,6 +1,7 @@
 """Errors that tell the caller what happened and what to do about it."""
 
 import os
+import shlex
 import sys
 from collections.abc import Collection, Iterable
 
@@ -30,7 +31,7 @@ class LedgerAway(Problem):
 
 
 class UnreadableMap(Problem):
-    """One implementation's frozen map can't be used. The other implementations go on."""
+    """One task's frozen map can't be used. The other tasks go on."""
 
 
 class WrongUsage(Problem):
@@ -73,7 +74,6 @@ def instead_of(word: str, choices: Collection[str]) -> str:
 
 
 def missing_extra(extra: str, needed_by: str) -> Problem:
-    import shlex
     from importlib.util import find_spec
 
     python = shlex.quote(sys.executable)

@@ -1,7 +1,11 @@
 """Small conversions for text that people and agents read."""
 
 import re
+import shlex
 from datetime import UTC, datetime
+
+MIB = 1024 * 1024
+MAX_TEXT_BYTES = 8 * MIB
 
 # Control characters can redraw a terminal, and direction overrides can reorder what it shows.
 _UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
@@ -56,8 +60,6 @@ def quoted(word: str) -> str:
     bare = word.replace("_", "").replace("-", "")
     if bare.isalnum() or (bare.isascii() and bare.replace("/", "").replace(".", "").isalnum()):
         return word
-    import shlex
-
     return shlex.quote(word)
 
 

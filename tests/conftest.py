@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis.configuration import set_hypothesis_home_dir
 
 from os_sdlc.ledger.connection import Ledger
-from tests.support import postgres
+from tests.support import postgres, template_ledger
 from tests.support.clocks import Machine
 from tests.support.landing import Shop
 from tests.support.programs import BIN, SUITE_TMP, missing
@@ -53,6 +53,17 @@ def isolated(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
+def ledger_template(tmp_path_factory):
+    return template_ledger.make_template(tmp_path_factory.mktemp("ledger"))
+
+
+@pytest.fixture(autouse=True)
+def quick_new_ledgers(ledger_template, monkeypatch, request):
+    if not request.node.get_closest_marker("migrates"):
+        template_ledger.copy_in_place_of_migrating(ledger_template, monkeypatch)
+
+
+@pytest.fixture(scope="session")
 def postgres_server(tmp_path_factory):
     if not postgres.find_programs():
         missing("PostgreSQL")
@@ -78,7 +89,7 @@ def url(postgres_server, monkeypatch):
     return address
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
 def each_database(request):
     """Runs a test twice: with the default file, and with OS_SDLC_DB naming an empty database."""
     if request.param == "postgres":
@@ -111,6 +122,13 @@ def page():
         page.on("pageerror", lambda error: errors.append(error))
         yield page
         assert errors == []
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "postgres_server" in item.fixturenames:
+            item.add_marker(pytest.mark.postgres)
 
 
 def pytest_sessionstart():

@@ -3,28 +3,25 @@
 from collections.abc import Callable
 
 from os_sdlc.api.context import Context
-from os_sdlc.ledger import dispatches, implementations, maps
+from os_sdlc.api.maps import named_maps
+from os_sdlc.ledger import dispatches, maps, tasks
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.families import latest_children
 from os_sdlc.ledger.maps import node_of
-from os_sdlc.ledger.progress import latest_children
-from os_sdlc.ledger.searching import STATES, Search, matching
-from os_sdlc.model import ERROR, Implementation, ImplementationState, Worker
-from os_sdlc.workflow.answering import question_of
-from os_sdlc.workflow.reviewing import landing_of
+from os_sdlc.model import ERROR, Task, TaskState, Worker
+from os_sdlc.system.git import git_or_nothing
+from os_sdlc.workflow.steering.answer import question_of
+from os_sdlc.workflow.steps.work_summary import landing_of
 
 Choices = list[tuple[object, str]]  # each with a few words about it
 
 
 def choices(context: Context, what: str, id: int) -> Choices:
     if what == "maps":
-        from os_sdlc.api.maps import named_maps
-
         return [(name, "") for name in named_maps(context)]
     if what == "states":
-        return [(name, "") for name in STATES]
+        return [(name, "") for name in tasks.STATES]
     if what == "branches":
-        from os_sdlc.system.git import git_or_nothing
-
         listing = ("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
         return [(name, "") for name in git_or_nothing(context.directory, *listing).splitlines()]
     with context.opened() as (ledger, _), ledger.reading() as tx:
@@ -37,30 +34,30 @@ def _open_for(*workers: Worker) -> Callable[[Transaction, int], Choices]:
     ]
 
 
-def _implementations(tx: Transaction, id: int) -> Choices:
+def _tasks(tx: Transaction, id: int) -> Choices:
     shown = _lately(tx)
     families = latest_children(tx, [each.id for each in shown]).values()
-    failed = [id for own in families for id, state in own if state == ImplementationState.FAILED]
-    return [(each.id, _about(each)) for each in shown + implementations.with_ids(tx, failed)]
+    failed = [id for own in families for id, state in own if state == TaskState.FAILED]
+    return [(each.id, _about(each)) for each in shown + tasks.with_ids(tx, failed)]
 
 
-def _about(task: Implementation) -> str:
+def _about(task: Task) -> str:
     part = f", part of {task.parent_id}" if task.parent_id else ""
-    return f"{task.state}{part}: {task.task}"
+    return f"{task.state}{part}: {task.text}"
 
 
-def _lately(tx: Transaction) -> list[Implementation]:
-    return implementations.active(tx) + implementations.finished(tx, 20, children=False)
+def _lately(tx: Transaction) -> list[Task]:
+    return tasks.active(tx) + tasks.finished(tx, 20, children=False)
 
 
 def _predecessors(tx: Transaction, id: int) -> Choices:
     shown = [each for each in _lately(tx) if not each.parent_id]  # a child's key is its list's own
-    return [(name, each.task) for each in shown for name in (each.id, each.key) if name]
+    return [(name, each.text) for each in shown for name in (each.id, each.key) if name]
 
 
 def _ready_to_land(tx: Transaction, id: int) -> Choices:
-    unlanded = matching(tx, Search("unlanded"))
-    return [(each.id, each.task) for each in unlanded if landing_of(tx.location, each)]
+    unlanded = tasks.matching(tx, tasks.Search("unlanded"))
+    return [(each.id, each.text) for each in unlanded if landing_of(tx.location, each)]
 
 
 def _verdicts(tx: Transaction, id: int) -> Choices:
@@ -71,16 +68,16 @@ def _verdicts(tx: Transaction, id: int) -> Choices:
 
 def _asking(tx: Transaction, id: int) -> Choices:
     questions = (each for each in dispatches.pending(tx) if each.worker == Worker.PERSON)
-    tasks = (implementations.get(tx, each.implementation_id) for each in questions)
-    return [(each.id, each.task) for each in tasks]
+    asking = (tasks.get(tx, each.task_id) for each in questions)
+    return [(each.id, each.text) for each in asking]
 
 
 def _nodes(tx: Transaction, id: int) -> Choices:
-    return [(node.name, node.kind) for node in maps.of(tx, implementations.get(tx, id)).stops]
+    return [(node.name, node.kind) for node in maps.of(tx, tasks.get(tx, id)).routable_nodes]
 
 
 _FROM_THE_LEDGER = {
-    "implementations": _implementations,
+    "tasks": _tasks,
     "predecessors": _predecessors,
     "ready to land": _ready_to_land,
     "dispatches": _open_for(*Worker),

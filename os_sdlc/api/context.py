@@ -1,20 +1,22 @@
 """What every operation is given: where its caller is, and the one way to open the ledger."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
-from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import LedgerReadOnly, as_problem
 from os_sdlc.ledger.connection import Ledger, connect
 from os_sdlc.ledger.folders import WORKTREES
 from os_sdlc.ledger.location import Location, locate, workplace
 from os_sdlc.model.observer import Observer
-from os_sdlc.workflow.sweep import deliver_waiting_alerts, sweep
+from os_sdlc.workflow.sweep.sweep import deliver_waiting_alerts, sweep
 
 if TYPE_CHECKING:
-    from os_sdlc.workflow.submissions import Submission
+    from os_sdlc.workflow.handoffs.submit import Submission
 
 
 class Context:
@@ -40,7 +42,7 @@ class Context:
         """An os-sdlc command line that reaches this ledger when pasted."""
         return self.location.command(*words)
 
-    def signals_go_to(self, handle: "Callable[[int], None]") -> AbstractContextManager[None]:
+    def signals_go_to(self, handle: Callable[[int], None]) -> AbstractContextManager[None]:
         from os_sdlc.system.processes import on_signals
 
         return on_signals(handle) if self.observer.lends_signals else nullcontext()
@@ -53,7 +55,7 @@ class Context:
         only_reads: bool = False,
         stalls: bool = True,
         for_dispatch: int | None = None,
-        recovered: "Callable[[list[Submission]], None]" = lambda submissions: None,
+        recovered: Callable[[list[Submission]], None] = lambda submissions: None,
     ) -> Iterator[tuple[Ledger, datetime]]:
         """Open the ledger and sweep it. `recovered` hears which saved handoffs that settled."""
         try:
@@ -68,11 +70,11 @@ class Context:
                         "the ledger is read-only from here, so what has ended may show as running"
                     )
                 if ledger.location.has_entries(WORKTREES):
-                    from os_sdlc.worktrees.checking import reconnect_after_a_move
+                    from os_sdlc.worktrees.registry import reconnect_after_a_move
 
                     reconnect_after_a_move(ledger.location)
                 if ledger.location.has_entries("starting"):
-                    from os_sdlc.worktrees.making import clear_abandoned
+                    from os_sdlc.worktrees.create import clear_abandoned
 
                     clear_abandoned(ledger)
                 yield ledger, now

@@ -5,10 +5,9 @@ import shlex
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from typing import TYPE_CHECKING
 
 from os_sdlc.api.context import Context
-from os_sdlc.api.describing import settled
+from os_sdlc.api.replies import Checked, Settled, Waited, settled
 from os_sdlc.errors import Problem, WrongUsage
 from os_sdlc.gates import checks
 from os_sdlc.gates.command_nodes import CommandJob
@@ -20,16 +19,13 @@ from os_sdlc.ledger.connection import Ledger
 from os_sdlc.model import Source, Worker
 from os_sdlc.system.processes import Command
 from os_sdlc.views.board import gate_fields
-from os_sdlc.workflow import callers
-from os_sdlc.workflow.sweep import TICK_SECONDS
-
-if TYPE_CHECKING:
-    from os_sdlc.api.replies import Checked, Settled, Waited
+from os_sdlc.workflow.engine import callers
+from os_sdlc.workflow.sweep.sweep import TICK_SECONDS
 
 
 def gate(
     context: Context, words: Sequence[str | int], dispatch_id: int | None, wait: bool
-) -> "Checked | Settled | Waited":
+) -> Checked | Settled | Waited:
     if bool(dispatch_id) == (wait or bool(words)):
         raise WrongUsage("Give exactly one of: -- CMD..., --dispatch ID, --wait [GATE...].")
     if dispatch_id:
@@ -39,7 +35,7 @@ def gate(
     return _wait(context, list(map(int, words)))
 
 
-def _run_check(context: Context, words: list[str]) -> "Checked":
+def _run_check(context: Context, words: list[str]) -> Checked:
     observer = context.observer
     check = Command(words, os.path.abspath(context.directory), os.environ)
     # Outside the foreground process group, reading a terminal would suspend the command.
@@ -58,13 +54,13 @@ def _recorded(context: Context, gate: Gate, held: ExitStack) -> Ledger | None:
     """The ledger, with the gate in it. A check is worth running even where that can't be had."""
     if not context.location.exists():
         return None
-    task_id = identity.current_task()
+    shell_task_id = identity.current_task()
     while True:
         try:
             with ExitStack() as attempt:
                 ledger, now = attempt.enter_context(context.opened())
                 with ledger.transaction() as tx:
-                    entry = gate.register(tx, None, task_id, now)
+                    entry = gate.register(tx, None, shell_task_id, now)
                 held.push(attempt.pop_all())
         except (Problem, OSError) as error:
             problem = error if isinstance(error, Problem) else None
@@ -78,18 +74,18 @@ def _recorded(context: Context, gate: Gate, held: ExitStack) -> Ledger | None:
         return ledger
 
 
-def _run_node(context: Context, dispatch_id: int) -> "Settled":
-    audience, task_id = (
+def _run_node(context: Context, dispatch_id: int) -> Settled:
+    audience, shell_task_id = (
         Audience(context.observer.say, context.observer.show),
         identity.current_task(),
     )
     with context.opened() as (ledger, now), ExitStack() as held:
         with ledger.transaction() as tx:
             dispatch, caller = dispatches.lock(tx, dispatch_id), callers.identify(tx, os.environ)
-            caller.may_steer(dispatch.implementation_id, "gate --dispatch")
+            caller.may_steer(dispatch.task_id, "gate --dispatch")
             replay = dispatch.worker == Worker.COMMAND and not dispatch.pending
             source = Source.AGENT if caller.source == Source.AGENT else Source.RUNNER
-            job = None if replay else CommandJob(tx, dispatch, held, now, task_id, source)
+            job = None if replay else CommandJob(tx, dispatch, held, now, shell_task_id, source)
         if job:
             with context.signals_go_to(job.gate.pass_on):
                 dispatch = job.run(ledger, audience, lambda: False, sweeps=True)
@@ -97,7 +93,7 @@ def _run_node(context: Context, dispatch_id: int) -> "Settled":
         return settled(context, dispatch, accepted, steps_after(ledger, dispatch))
 
 
-def _wait(context: Context, ids: list[int]) -> "Waited":
+def _wait(context: Context, ids: list[int]) -> Waited:
     with context.opened() as (ledger, now):
         ended = checks.wait_for(ledger, ids, context.checkout)
         with ledger.reading() as tx:

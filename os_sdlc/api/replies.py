@@ -1,19 +1,14 @@
-"""Each reply's type. The step commands use these only in annotations, and never load them."""
+"""The type of each reply, and the replies that several operations give."""
 
 import os
 from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
-from os_sdlc.model.log_rows import Logs as Logs
-from os_sdlc.model.rows import Board as Board
+from os_sdlc.api.context import Context
+from os_sdlc.model import Dispatch, Task
+from os_sdlc.model.replies import ChangedFile, DispatchRef, Step
 from os_sdlc.model.rows import GateRow
-from os_sdlc.model.rows import History as History
-from os_sdlc.model.rows import RunSummary as RunSummary
-from os_sdlc.model.rows import Stats as Stats
-from os_sdlc.model.steps import ChangedFile, Step
-from os_sdlc.model.steps import DispatchRef as DispatchRef
-from os_sdlc.model.steps import NextSteps as NextSteps
-from os_sdlc.model.walks import Walk as Walk
+from os_sdlc.workflow.steps.steps import with_work_location
 
 
 class Standing(TypedDict):
@@ -204,3 +199,37 @@ class StartFlags(TypedDict, total=False):
     priority: int
     base: str | None
     prepare: str | None
+
+
+def standing(task: Task) -> Standing:
+    return {
+        "implementation_id": task.id,
+        "implementation_state": str(task.state),
+        "current_node": task.node if task.active else None,
+        "map": task.map_name,
+        "directory": task.directory,
+        "branch": task.branch,
+        "key": task.key,
+        "base": task.base,
+    }
+
+
+def ending(dispatch: Dispatch, accepted: bool) -> Ending:
+    return {
+        "dispatch_id": dispatch.id,
+        "implementation_id": dispatch.task_id,
+        "node": dispatch.node,
+        "accepted": accepted,
+        "state": dispatch.shown_state,
+        "verdict": dispatch.verdict,
+        "reason": dispatch.reason,
+        "cause": dispatch.cause,
+        "detail": dispatch.detail,
+    }
+
+
+def settled(
+    context: Context, dispatch: Dispatch, accepted: bool, following: Sequence[Step]
+) -> Settled:
+    """This may run git, so call it outside a transaction."""
+    return {**ending(dispatch, accepted), "next": with_work_location(following, context.directory)}

@@ -6,36 +6,34 @@ import shlex
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import closing, nullcontext, suppress
+from typing import NamedTuple
 
+from os_sdlc import hosts
 from os_sdlc.api.context import Context
-from os_sdlc.api.describing import settled
 from os_sdlc.api.hosts import require_known
 from os_sdlc.api.periods import length_of
-from os_sdlc.cheap_typing import TYPE_CHECKING, NamedTuple
+from os_sdlc.api.replies import Settled, settled
 from os_sdlc.errors import Problem, WrongUsage, refuse_together
 from os_sdlc.gates.supervision import steps_after
 from os_sdlc.hosts import registry
-from os_sdlc.hosts.grants import Grants, rules_in
+from os_sdlc.hosts.permissions import Grants, rules_in
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.maps import node_of
-from os_sdlc.runner import presence
-from os_sdlc.runner.agents import Services
+from os_sdlc.model.rows import RunSummary
+from os_sdlc.runner import process
+from os_sdlc.runner.agent_job import Services
 from os_sdlc.runner.budget import Budget
-from os_sdlc.runner.holds import Holds, Patience
-from os_sdlc.runner.launchers import Launcher, require_cost
+from os_sdlc.runner.host_backoff import HostBackoff, WaitPolicy
+from os_sdlc.runner.launcher import Launcher, require_cost
 from os_sdlc.runner.loop import Run, run_alone
-from os_sdlc.runner.scribe import Scribe
+from os_sdlc.runner.output_process import OutputProcess
+from os_sdlc.runner.process import suspendable
 from os_sdlc.runner.step_runner import StepRunner
 from os_sdlc.runner.summary import summarise
-from os_sdlc.runner.suspending import suspendable
-from os_sdlc.workflow import callers
-from os_sdlc.workflow.joining import join_all
-from os_sdlc.workflow.sweep import TICK_SECONDS
-
-if TYPE_CHECKING:
-    from os_sdlc.api.replies import Settled
-    from os_sdlc.model.rows import RunSummary
+from os_sdlc.workflow.children.join import join_all
+from os_sdlc.workflow.engine import callers
+from os_sdlc.workflow.sweep.sweep import TICK_SECONDS
 
 MOST_JOBS = 256
 MAX_WAIT = "12h"
@@ -58,16 +56,16 @@ class RunOptions(NamedTuple):
 
 def run(
     context: Context, ids: Sequence[int], dispatch_id: int | None, options: RunOptions
-) -> "RunSummary | Settled":
+) -> RunSummary | Settled:
     _check(ids, dispatch_id, options)
     patience = _patience(options)
     arguments = dict(_host_and_words(flag, text) for flag, text in options.args_by_flag.items())
     grants = Grants(rules_in(options.allow), options.allow_all)
-    default = options.host or (registry.ANY_AGENT if options.acp_command else registry.DEFAULT)
+    default = options.host or (hosts.ANY_AGENT if options.acp_command else hosts.DEFAULT)
     if not (dispatch_id or ids or options.watch or context.location.exists()):
         return _nothing()
     observer, interrupted = context.observer, threading.Event()
-    with closing(Scribe()) as scribe, context.signals_go_to(lambda _: interrupted.set()):
+    with closing(OutputProcess()) as scribe, context.signals_go_to(lambda _: interrupted.set()):
         if options.watch and not (ids or _wait_for_a_ledger(context, interrupted)):
             observer.interrupted = True
             return _nothing()
@@ -77,7 +75,7 @@ def run(
             arguments[host] = [*arguments.get(host, ()), *options.host_args]
             choose = registry.chooser(host, options.agent_command, options.acp_command)
             launcher = Launcher(choose, arguments, options.max_cost is not None, grants)
-            services = Services(launcher, scribe, Holds(patience), Budget(options.max_cost))
+            services = Services(launcher, scribe, HostBackoff(patience), Budget(options.max_cost))
             step_runner = StepRunner(ledger, services, observer, interrupted)
             with suspendable(ledger) if observer.lends_signals else nullcontext():
                 if dispatch_id:
@@ -85,7 +83,7 @@ def run(
                 return _run_all(context, step_runner, ids, options.jobs)
 
 
-def _run_one(context: Context, step_runner: StepRunner, dispatch_id: int) -> "Settled":
+def _run_one(context: Context, step_runner: StepRunner, dispatch_id: int) -> Settled:
     with closing(step_runner.waiting):
         run_alone(step_runner, dispatch_id)
     with step_runner.ledger.reading() as tx:
@@ -97,9 +95,9 @@ def _run_one(context: Context, step_runner: StepRunner, dispatch_id: int) -> "Se
 
 def _run_all(
     context: Context, step_runner: StepRunner, ids: Sequence[int], jobs: int
-) -> "RunSummary":
+) -> RunSummary:
     ledger, running = step_runner.ledger, Run(step_runner, ids, jobs)
-    for_any_task = nullcontext() if ids else presence.announced(ledger.location)
+    for_any_task = nullcontext() if ids else process.announced(ledger.location)
     with closing(step_runner.waiting), for_any_task:
         running.until_none_can_move()
     context.observer.interrupted = step_runner.interrupted.is_set()
@@ -110,7 +108,7 @@ def _run_all(
     return summarise(ledger, seen, running.why_stopped(), ledger.now(), context.directory)
 
 
-def _nothing() -> "RunSummary":
+def _nothing() -> RunSummary:
     return {"implementations": [], "stopped": None, "resume": None}
 
 
@@ -135,16 +133,16 @@ def _check(ids: Sequence[int], dispatch_id: int | None, options: RunOptions) -> 
         if not 0 < options.max_cost < math.inf:
             raise WrongUsage("--max-cost takes a number of dollars above 0.")
         if host or agent_command:  # the hosts that nodes name are checked with their maps
-            require_cost(registry.chooser(host or registry.DEFAULT, agent_command)(None))
+            require_cost(registry.chooser(host or hosts.DEFAULT, agent_command)(None))
 
 
-def _patience(options: RunOptions) -> Patience:
+def _patience(options: RunOptions) -> WaitPolicy:
     if options.wait_for_limit or options.watch:
         typed = MAX_WAIT if options.max_wait is None else options.max_wait
-        return Patience(length_of(typed, "--max-wait"), options.watch)
+        return WaitPolicy(length_of(typed, "--max-wait"), options.watch)
     if options.max_wait is not None:
         raise WrongUsage("--max-wait needs --wait-for-limit or --watch.")
-    return Patience()
+    return WaitPolicy()
 
 
 def _wait_for_a_ledger(context: Context, interrupted: threading.Event) -> bool:
@@ -168,9 +166,9 @@ def _host_and_words(flag: str, text: str) -> tuple[str, list[str]]:
 def _refuse_own_work(ledger: Ledger, ids: Sequence[int], dispatch_id: int | None) -> None:
     with ledger.reading() as tx:
         caller = callers.identify(tx, os.environ)
-        ids = [dispatches.get(tx, dispatch_id).implementation_id] if dispatch_id else ids
+        ids = [dispatches.get(tx, dispatch_id).task_id] if dispatch_id else ids
     if caller.own:
-        for id in ids or [caller.own.implementation_id]:  # with no ids, it takes every task
+        for id in ids or [caller.own.task_id]:  # with no ids, it takes every task
             caller.may_steer(id, "run")
 
 

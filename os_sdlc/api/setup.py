@@ -1,16 +1,21 @@
-"""`setup`."""
+"""Setting hosts up, and checking them: `setup` and `doctor`."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from os_sdlc.api.context import Context
 from os_sdlc.api.hosts import require_known
-from os_sdlc.api.replies import SetUp
+from os_sdlc.api.maps import named_maps, template_of
+from os_sdlc.api.replies import Health, SetUp
 from os_sdlc.errors import Problem
+from os_sdlc.hosts import doctor as checks
 from os_sdlc.hosts import registry
 from os_sdlc.hosts import setup as installer
 from os_sdlc.hosts.doctor import check_executable
-from os_sdlc.hosts.host import Host
-from os_sdlc.hosts.parts import OK
+from os_sdlc.hosts.protocol import OK, PROBLEM, WARNING, Finding, Host
+from os_sdlc.ledger import maps, tasks
+from os_sdlc.model import Node
 from os_sdlc.system.checkouts import is_git_folder
 
 
@@ -40,3 +45,30 @@ def _setup(context: Context, host: Host, user: bool, remove: bool) -> SetUp:
         "changes": [{"action": action, "path": path} for action, path in changes],
         "advice": None if remove else part.after_setup,
     }
+
+
+def doctor(context: Context) -> Health:
+    location, nodes = context.location, list(_nodes_of_named_maps(context))
+    try:
+        with context.opened() as (ledger, _), ledger.transaction() as tx:
+            active = tasks.active(tx)
+            nodes += [node for each in active for node in maps.of(tx, each).all_nodes]
+        findings = [Finding("ledger", OK, f"{location}, {len(active)} active")]
+    except Problem as problem:
+        status = WARNING if problem.code == "no_ledger" else PROBLEM
+        findings = [Finding("ledger", status, problem.message, problem.remedy)]
+    findings.append(checks.check_executable())
+    findings += checks.check_hosts(location, nodes)
+    return {
+        "ok": all(each.status != PROBLEM for each in findings),
+        "findings": [
+            {"check": check, "status": status, "message": message, "remedy": remedy}
+            for check, status, message, remedy in findings
+        ],
+    }
+
+
+def _nodes_of_named_maps(context: Context) -> Iterator[Node]:
+    for name in named_maps(context):
+        with suppress(Problem):  # `validate` is the one to explain that
+            yield from template_of(context, name).map.all_nodes

@@ -1,31 +1,102 @@
-"""`start`, for one task."""
+"""`start`, and what its flags mean for a task: its map, and where it works."""
 
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
+from functools import cached_property
 
 from os_sdlc.api.context import Context
-from os_sdlc.api.describing import standing
 from os_sdlc.api.maps import load_map
-from os_sdlc.api.planning import Planner
-from os_sdlc.api.replies import Started
+from os_sdlc.api.replies import Started, standing
 from os_sdlc.api.requests import StartOptions
-from os_sdlc.backlog.keys import trouble_with_key
+from os_sdlc.backlog.entries import key_error
 from os_sdlc.errors import Problem, WrongUsage
-from os_sdlc.ledger import dependencies, implementations, keys
-from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Implementation, Map
+from os_sdlc.ledger import dependencies, tasks
+from os_sdlc.ledger.connection import Ledger, Transaction, storable
+from os_sdlc.ledger.location import Location
+from os_sdlc.model import Map, Task
 from os_sdlc.model.starting import NewTask
 from os_sdlc.system.inputs import handed_in
 from os_sdlc.system.locks import exclusively
-from os_sdlc.text import one_line
-from os_sdlc.workflow import callers, queueing
-from os_sdlc.workflow.kinds.preparation import is_preparation
-from os_sdlc.worktrees import making
+from os_sdlc.text import one_line, quoted
+from os_sdlc.workflow.engine import callers
+from os_sdlc.workflow.kinds import kind_of, needs_worktree
+from os_sdlc.workflow.scheduling import enqueue
+from os_sdlc.workflow.workspace.preparation import is_preparation, with_preparation
+from os_sdlc.worktrees import create
+from os_sdlc.worktrees.create import Origin, origin_of
+from os_sdlc.worktrees.registry import place_at
+
+_PRIORITY_DIGITS = 18
 
 _CHECKOUT_SECONDS = 3600  # how long to wait for another `start` that is making a worktree
 _SHARERS_NAMED = 10
+
+
+def existing_directory(given: str) -> str:
+    if not os.path.isdir(given):
+        raise Problem("no_directory", f"{given} is not a directory", f"mkdir -p {quoted(given)}")
+    if storable(path := os.path.realpath(given)) != path:
+        raise Problem(
+            "no_directory", f"the path {path} is not UTF-8, so it can't be stored", "rename it"
+        )
+    return path
+
+
+class Planner:
+    """It only reads, so a start that it refuses leaves nothing behind."""
+
+    def __init__(self, context: Context, options: StartOptions) -> None:
+        if abs(options.priority) >= 10**_PRIORITY_DIGITS:
+            raise WrongUsage(f"--priority takes a number of up to {_PRIORITY_DIGITS} digits.")
+        for flag, name in (("--base", options.base), ("--branch", options.branch)):
+            if name is not None and not name.strip():
+                raise WrongUsage(f"{flag} is blank.")
+        given = context.path(options.directory) if options.directory else context.checkout
+        self.place = place_at(existing_directory(given))
+        self._location: Location = context.location
+        self._options = options
+
+    @cached_property
+    def origin(self) -> Origin:
+        return origin_of(self.place, self._options.base)
+
+    @cached_property
+    def key_scope(self) -> str:
+        return tasks.key_scope_of(self._location, self.place.directory)
+
+    def needs_worktree(self, map: Map) -> bool:
+        options = self._options
+        implied = (options.base, options.branch, options.prepare) != (None, None, None)
+        return options.worktree or implied or needs_worktree(map)
+
+    def map_to_freeze(self, map: Map, *, made_later: bool) -> Map:
+        """With `made_later`, or a command to prepare with, making a worktree is its first step."""
+        if not self.needs_worktree(map):
+            return map
+        if not self.origin.base and _lands(map):
+            raise self._nowhere_to_land(map)
+        if self._options.prepare is not None:
+            map = map._replace(prepare=self._options.prepare.strip() or None)
+        return with_preparation(map) if made_later or map.prepare else map
+
+    def with_planned_worktree(self, task: NewTask) -> NewTask:
+        checkout, subfolder, base, start_ref = self.origin
+        place = create.planned_place(
+            self._location, task.id, task.text, checkout, subfolder, self._options.branch
+        )
+        return task._replace(place=place, base=base, start_ref=start_ref)
+
+    def _nowhere_to_land(self, map: Map) -> Problem:
+        ref = self._options.base
+        why = f"{ref} is not a local branch" if ref else "HEAD is on no branch"
+        message = f"the map '{map.name}' lands its work on a branch, and {why}"
+        return Problem("no_base", message, "give --base one of those that `git branch` lists")
+
+
+def _lands(map: Map) -> bool:
+    return any(kind_of(node).lands for node in map.nodes.values())
 
 
 def start(context: Context, task: str | None, file: str | None, options: StartOptions) -> Started:
@@ -40,31 +111,29 @@ def start(context: Context, task: str | None, file: str | None, options: StartOp
     with context.opened(create=not options.after) as (ledger, now):
         started, created = _Start(ledger, planner, options, now).once(text, map)
         with ledger.reading() as tx:
-            sharers = queueing.sharers(tx, started) if created else []
+            sharers = enqueue.sharers(tx, started) if created else []
             if created and options.after and not started.branch:
                 _warn_of_unseen_work(context, tx, started)
     if sharers:
         others = ", ".join(str(id) for id in sharers[:_SHARERS_NAMED])
         advice = "--worktree keeps tasks apart"
-        context.observer.warn(
-            f"implementation {others} also works in {started.directory}; {advice}"
-        )
+        context.observer.warn(f"task {others} also works in {started.directory}; {advice}")
     return {**standing(started), "created": created, "shares_with": sharers}
 
 
-def _warn_of_unseen_work(context: Context, tx: Transaction, task: Implementation) -> None:
-    earlier = (implementations.get(tx, id) for id in dependencies.predecessors_of(tx, task.id))
+def _warn_of_unseen_work(context: Context, tx: Transaction, task: Task) -> None:
+    earlier = (tasks.get(tx, id) for id in dependencies.predecessors_of(tx, task.id))
     apart = [each for each in earlier if each.branch and each.repository == task.repository]
     if ids := ", ".join(str(each.id) for each in apart if not each.landed_at):
         context.observer.warn(
-            f"until implementation {ids} has landed, its work is not in {task.directory}; "
+            f"until task {ids} has landed, its work is not in {task.directory}; "
             "a task that is started with --worktree gets it merged in"
         )
 
 
 def _checked_key(given: str | None) -> str | None:
     key = given and given.strip()
-    if key is not None and (trouble := trouble_with_key(key)):
+    if key is not None and (trouble := key_error(key)):
         message = f"the key '{one_line(key, 60)}' {trouble}"
         raise Problem("bad_key", message, "use one such as --key csv-2")
     return key
@@ -79,8 +148,8 @@ class _Start:
         self._options = options
         self._now = now
 
-    def once(self, text: str, map: Map) -> tuple[Implementation, bool]:
-        """The implementation, and whether it is new."""
+    def once(self, text: str, map: Map) -> tuple[Task, bool]:
+        """The task, and whether it is new."""
         planner, options = self._planner, self._options
         in_worktree = planner.needs_worktree(map)
         with ExitStack() as held:
@@ -89,7 +158,7 @@ class _Start:
             with self._ledger.reading() as tx:
                 if earlier := self._holder_of_key(tx):
                     return earlier, False
-                after = queueing.ids_named(tx, planner.key_scope, options.after)
+                after = enqueue.ids_named(tx, planner.key_scope, options.after)
             if options.branch:
                 self._require_free(options.branch)
             task = NewTask(0, text, map, planner.place, options.key, options.priority, after)
@@ -104,24 +173,24 @@ class _Start:
         with exclusively(path, _CHECKOUT_SECONDS):
             yield
 
-    def _holder_of_key(self, tx: Transaction) -> Implementation | None:
+    def _holder_of_key(self, tx: Transaction) -> Task | None:
         key = self._options.key
-        id = key and keys.ids_of(tx, self._planner.key_scope, [key]).get(key)
-        return implementations.get(tx, id) if id else None
+        id = key and tasks.ids_of_keys(tx, self._planner.key_scope, [key]).get(key)
+        return tasks.get(tx, id) if id else None
 
     def _require_free(self, branch: str) -> None:
-        making.require_free_branch(self._planner.origin.checkout, branch)
+        create.require_free_branch(self._planner.origin.checkout, branch)
         with self._ledger.reading() as tx:
-            queueing.require_unplanned(tx, self._planner.place.repository, branch)
+            enqueue.require_unplanned(tx, self._planner.place.repository, branch)
 
     @contextmanager
     def _with_worktree(self, task: NewTask) -> Iterator[NewTask]:
         """The worktree stays only if the block stores the task."""
         checkout, subfolder, base, start_ref = self._planner.origin
-        commit = making.commit_at(checkout, start_ref)
+        commit = create.commit_at(checkout, start_ref)
         with self._ledger.transaction() as tx:
-            [id] = implementations.reserve_ids(tx, 1)
-        with making.new_worktree(
+            [id] = tasks.reserve_ids(tx, 1)
+        with create.new_worktree(
             self._ledger,
             id,
             task.text,
@@ -135,16 +204,16 @@ class _Start:
                 id=id, place=place, base=base, start_ref=start_ref, start_commit=commit
             )
 
-    def _store(self, task: NewTask, *, plans_worktree: bool) -> tuple[Implementation, bool]:
+    def _store(self, task: NewTask, *, plans_worktree: bool) -> tuple[Task, bool]:
         scope = self._planner.key_scope
         with self._ledger.transaction() as tx:
             if task.key:
                 tx.lock_ledger()
                 if earlier := self._holder_of_key(tx):  # it won a race
                     return earlier, False
-                keys.remember_scope(self._planner.place.directory, scope)
-            task = task._replace(id=task.id or implementations.reserve_ids(tx, 1)[0])
+                tasks.remember_key_scope(self._planner.place.directory, scope)
+            task = task._replace(id=task.id or tasks.reserve_ids(tx, 1)[0])
             if plans_worktree:
                 task = self._planner.with_planned_worktree(task)
             source = callers.identify_steering(tx, os.environ, "start").source
-            return queueing.start(tx, task, scope, source, self._now), True
+            return enqueue.start(tx, task, scope, source, self._now), True

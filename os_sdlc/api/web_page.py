@@ -4,18 +4,18 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from os_sdlc.api.context import Context
-from os_sdlc.hosts.roles import REVIEWER, ROLES
-from os_sdlc.ledger import dispatches, events, families, implementations, loose_ends, maps, progress
+from os_sdlc.hosts.permissions import REVIEWER, ROLES
+from os_sdlc.ledger import dispatches, events, families, maps, tasks
 from os_sdlc.ledger.connection import connect
 from os_sdlc.model import PASS, LandingState, Map, Node, Worker
 from os_sdlc.model.rows import Overview
-from os_sdlc.runner import presence
+from os_sdlc.runner import process
 from os_sdlc.system.logs import tail_of
-from os_sdlc.views.drawings import outline
-from os_sdlc.views.drawings.outline import Edge as Edge
+from os_sdlc.views import drawings
+from os_sdlc.views.drawings import Edge as Edge
 from os_sdlc.workflow.kinds import kind_of
-from os_sdlc.workflow.landing_order import in_order
-from os_sdlc.workflow.reviewing import landing_of
+from os_sdlc.workflow.landing.queue import in_order
+from os_sdlc.workflow.steps.work_summary import landing_of
 
 
 class DrawnNode(NamedTuple):
@@ -30,7 +30,7 @@ class DrawnNode(NamedTuple):
 
 
 class Journey(NamedTuple):
-    """The map that an implementation was started with, and where on it the work has gone."""
+    """The map that a task was started with, and where on it the work has gone."""
 
     nodes: list[DrawnNode]  # in reading order
     edges: list[Edge]
@@ -41,18 +41,24 @@ class Journey(NamedTuple):
     worktree_owner: int | None  # itself, or the parent in whose worktree it works
 
 
-def journey(context: Context, implementation_id: int) -> Journey:
+def journey(context: Context, task_id: int) -> Journey:
     with context.opened(only_reads=True) as (ledger, _), ledger.reading() as tx:
-        task = implementations.get(tx, implementation_id)
+        task = tasks.get(tx, task_id)
         map, owner = maps.of(tx, task), families.worktree_owner(tx, task)
-        routes = events.routes(tx, implementation_id)
-    nodes = [_drawn(map, name) for name in outline.reading_order(map)]
+        routes = events.routes(tx, task_id)
+    nodes = [_drawn(map, name) for name in drawings.reading_order(map)]
     agents = [each for each in map.nodes.values() if kind_of(each).worker == Worker.AGENT]
     writers = [each.name for each in agents if not each.parent and _edits(each)]
     reviewers = [each.name for each in agents if PASS in each.verdicts or each.agent == REVIEWER]
     check = map.vars.get("check", "").strip()
     return Journey(
-        nodes, outline.edges_of(map), routes, writers, reviewers, check, owner.id if owner else None
+        nodes,
+        drawings.edges_of(map),
+        routes,
+        writers,
+        reviewers,
+        check,
+        owner.id if owner else None,
     )
 
 
@@ -68,17 +74,17 @@ class Surroundings(NamedTuple):
 
 def surroundings(context: Context, rows: Sequence[Overview]) -> Surroundings:
     with connect(context.location) as ledger, ledger.reading() as tx:
-        costs = progress.cost_of_each(tx, {row["implementation_id"] for row in rows})
+        costs = families.cost_of_each(tx, {row["implementation_id"] for row in rows})
         for id in {row["implementation_id"] for row in rows if row["children_by_state"]}:
-            if theirs := progress.cost_of(tx, families.descendants(tx, [id])):
+            if theirs := families.cost_of(tx, families.descendants(tx, [id])):
                 costs[id] = costs.get(id, 0) + theirs
-    return Surroundings(costs, presence.is_there(context.location))
+    return Surroundings(costs, process.a_runner_is_at_work(context.location))
 
 
 def next_to_land(context: Context, after: int) -> int | None:
     """Another task that is ready to land: the next by id, or else the first."""
     with connect(context.location) as ledger, ledger.reading() as tx:
-        others = implementations.with_ids(tx, list(loose_ends.ids(tx) - {after}))
+        others = tasks.with_ids(tx, list(tasks.needing_attention(tx) - {after}))
     here = filter(ledger.location.is_home_of, others)
     ready = [each.id for each in here if landing_of(ledger.location, each) == LandingState.READY]
     return min(ready, key=lambda id: (id < after, id), default=None)
@@ -88,24 +94,24 @@ def leads_past_agents(context: Context, question_id: int, verdict: str) -> bool:
     """Whether this answer ends the task, or lands it."""
     with connect(context.location) as ledger, ledger.reading() as tx:
         question = dispatches.get(tx, question_id)
-        nodes = maps.of(tx, implementations.get(tx, question.implementation_id)).nodes
+        nodes = maps.of(tx, tasks.get(tx, question.task_id)).nodes
     following = nodes.get(nodes[question.node].target(verdict))
     return not following or kind_of(following).lands
 
 
 def landing_order(context: Context, ids: Iterable[int]) -> list[int]:
     with context.opened(only_reads=True) as (ledger, _), ledger.reading() as tx:
-        return [each.id for each in in_order(tx, [implementations.get(tx, id) for id in ids])]
+        return [each.id for each in in_order(tx, [tasks.get(tx, id) for id in ids])]
 
 
 def _drawn(map: Map, name: str) -> DrawnNode:
     if not (node := map.nodes.get(name)):
         return DrawnNode(name, name, name, [])
-    branches = [_drawn(map, each.name) for each in outline.branches_of(map, node)]
-    caption = ", ".join(outline.caption(node))
+    branches = [_drawn(map, each.name) for each in drawings.branches_of(map, node)]
+    caption = ", ".join(drawings.caption(node))
     minutes = None if branches else node.deadline_minutes
     return DrawnNode(
-        name, outline.short_name(node), caption, branches, outline.worker(node), minutes
+        name, drawings.short_name(node), caption, branches, drawings.worker(node), minutes
     )
 
 

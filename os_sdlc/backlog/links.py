@@ -2,10 +2,10 @@
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 
-from os_sdlc.backlog.entries import Entry
-from os_sdlc.backlog.keys import is_an_id
+from os_sdlc.backlog.entries import is_an_id
 from os_sdlc.errors import nearest
-from os_sdlc.mapfile.mistakes import Mistakes
+from os_sdlc.mapfile.document import Mistakes
+from os_sdlc.model.starting import Entry
 
 _MOST_SUGGESTIONS = 10  # each one is compared with every key
 _LONGEST_SHOWN = 20

@@ -1,14 +1,18 @@
-"""The unchecked items of a Markdown checklist.
+"""Tasks in Markdown: the unchecked items of a checklist, and a fenced block marked `tasks`.
 
 This is more forgiving than CommonMark, where `-[ ] task` and an indented list are not checklists.
+
+CommonMark would miss a block that is indented as a whole, and would end one at the first fence
+inside a task's own text, which drops the tasks below in silence.
 """
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from os_sdlc.backlog.entries import MAX_TASKS, Entry, too_many
-from os_sdlc.mapfile.mistakes import Mistakes
+from os_sdlc.backlog.entries import MAX_TASKS, too_many
+from os_sdlc.mapfile.document import Mistakes
+from os_sdlc.model.starting import Entry
 
 # A box that a bracket follows is a link's text.
 ITEM = re.compile(r"\s*(?:[-*+•]|\d{1,9}[.)])\s*\[(?:\s*|(?P<tick>[xX/~-]))\](?![(\[])(?P<text>.*)")
@@ -16,6 +20,9 @@ _STRAY_BOX = re.compile(r"[^`]*\[ \]\s+\S")
 _FENCE = re.compile(r"\s*(?:(?:[-*+]|\d{1,9}[.)])\s+)?(`{3,}(?!.*`)|~{3,})")
 _TAB = 4
 _NESTING = 2  # an item that is indented by less is only out of line
+
+_FENCE_LINE = re.compile(r"(?m)^([^\S\n]*+(?:(?:[-*+]|\d+[.)]) ++)?)(`{3,}+|~{3,}+)([^`\n]*+)$")
+_LABEL_WORDS = {"tasks", "yaml", "yml", "json"}
 
 
 class _Line(NamedTuple):
@@ -112,3 +119,62 @@ def _dedented(line: _Line, columns: int) -> str:
     while len(line.text[:cut].expandtabs(_TAB)) < min(columns, line.indent):
         cut += 1
     return line.text[cut:]
+
+
+class _Fence(NamedTuple):
+    indent: int
+    marks: str
+    words: set[str]  # those after the marks
+    start: int
+    end: int
+
+    @property
+    def opens_tasks(self) -> bool:
+        return "tasks" in self.words and self.words <= _LABEL_WORDS
+
+    def is_peer_of(self, opening: "_Fence") -> bool:
+        """Whether it is more than text in that block. A task's own text is always indented."""
+        leeway = 1 if opening.opens_tasks else _TAB - 1
+        return self.marks.startswith(opening.marks) and self.indent <= opening.indent + leeway
+
+
+def last_tasks_block(text: str, mistakes: Mistakes) -> str | None:
+    """Its lines, without their margin, and with the numbers that they have in the text."""
+    fences, last = _fences(text), None
+    for opening in fences:
+        closing, inner = _closing(opening, fences)
+        if closing:
+            last = (opening, closing) if opening.opens_tasks else last
+        elif opening.opens_tasks or any(each.opens_tasks for each in inner):
+            hides = "" if opening.opens_tasks else ", so it hides the `tasks` block below"
+            remedy = f"end it with a line that holds only {opening.marks[:20]}, indented like it"
+            line = text.count("\n", 0, opening.start) + 1
+            mistakes.stop(line, f"this block is never closed{hides}", remedy)
+    if not last:
+        return None
+    opening, closing = last
+    margin = text[opening.start : opening.end].partition(opening.marks)[0]
+    block = text[opening.end : closing.start]
+    lines = block.split("\n")
+    if margin.isspace() and all(each.startswith(margin) for each in lines if each.strip()):
+        block = "\n".join(each.removeprefix(margin) for each in lines)
+    return "\n" * text.count("\n", 0, opening.start) + block
+
+
+def _fences(text: str) -> Iterator[_Fence]:
+    for found in _FENCE_LINE.finditer(text):
+        words = set(found[3].lower().replace(":", " ").split())
+        yield _Fence(len(found[1].expandtabs(_TAB)), found[2], words, *found.span())
+
+
+def _closing(opening: _Fence, fences: Iterator[_Fence]) -> tuple[_Fence | None, list[_Fence]]:
+    """The fence that closes a block, and those inside it. Agents nest fences of one length."""
+    depth = 1
+    inner: list[_Fence] = []
+    for fence in fences:
+        if fence.is_peer_of(opening):
+            depth += 1 if fence.words else -1
+        if not depth:
+            return fence, inner
+        inner.append(fence)
+    return None, inner

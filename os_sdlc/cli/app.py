@@ -7,8 +7,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from os_sdlc import __version__
-from os_sdlc.cli.declaring import DB, SECTIONS, Command, Parameter, command_named
-from os_sdlc.cli.terminal_client import terminal_client
+from os_sdlc.cli.declaring import DB, SECTIONS, Command, Parameter, command_named, terminal_client
 from os_sdlc.errors import Problem, WrongUsage
 from os_sdlc.text import one_line
 
@@ -37,7 +36,7 @@ def _complete(what: str, context: click.Context, _: object, typed: str) -> list[
     db = context.params.get("db") or context.find_root().params.get("db")
     try:
         if what == "node verdicts":
-            from os_sdlc.api.simulate import verdict_choices
+            from os_sdlc.api.maps import verdict_choices
 
             map = context.params.get("map") or next(iter(context.args), "")
             found = verdict_choices(terminal_client(db).context, map)

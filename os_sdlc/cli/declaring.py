@@ -1,26 +1,55 @@
 """How a command is declared: once, for both click and the fast path. This imports no click."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
 
-from os_sdlc.cheap_typing import Any
-from os_sdlc.cli.terminal_client import terminal_client
-from os_sdlc.importing import load
+from os_sdlc.cli import output
+from os_sdlc.client import Client
+from os_sdlc.model.observer import Observer
 
-# Each command is the module of its name in `commands/`. They are listed as the help page has them.
+# The commands of each module in `commands/`.
+_MODULES = {
+    "start": ("start",),
+    "run": ("run", "gate"),
+    "inspect": ("status", "logs", "implementation-status", "stats", "probe"),
+    "landing": ("diff", "land", "prune", "release"),
+    "steering": ("answer", "tell", "pause", "unpause", "extend", "cancel", "resume"),
+    "steps": ("next-step", "subagent-start", "subagent-stop", "brief", "handoff", "hook"),
+    "maps": ("init", "validate", "graph", "simulate", "schema"),
+    "setup": ("setup", "doctor", "demo", "web", "mcp"),
+}
+# The headings of the help page.
 SECTIONS = {
     "Begin with these": ("start", "run", "status", "diff", "land"),
-    "Steer": ("answer", "tell", "pause", "unpause", "extend", "cancel", "resume"),
+    "Steer": _MODULES["steering"],
     "Look closer": ("web", "logs", "implementation-status", "stats", "probe"),
     "Clean up": ("prune", "release"),
-    "For orchestrators, agents and hosts": (
-        *("next-step", "subagent-start", "subagent-stop", "brief", "handoff", "hook", "gate"),
-        "mcp",
-    ),
-    "Maps": ("init", "validate", "graph", "simulate", "schema"),
+    "For orchestrators, agents and hosts": (*_MODULES["steps"], "gate", "mcp"),
+    "Maps": _MODULES["maps"],
     "Set up": ("setup", "doctor", "demo"),
 }
+
+
+class Terminal(Observer):
+    """The work goes on if whoever reads this has gone."""
+
+    lends_signals = lends_stdin = True
+
+    def warn(self, text: str) -> None:
+        with suppress(OSError):
+            output.warn(f"warning: {text}")
+
+    def say(self, news: str) -> None:
+        with suppress(OSError):
+            output.warn(f"os-sdlc: {news}")
+
+
+def terminal_client(db: str | None) -> Client:
+    client = Client(db)
+    client.context.observer = Terminal()
+    return client
 
 
 class Parameter:
@@ -94,8 +123,9 @@ def command(
 
 def command_named(typed: str) -> Command | None:
     """Prompts often spell a command with `_` for `-`."""
-    if not any(typed.replace("_", "-") in names for names in SECTIONS.values()):
-        return None
-    name = typed.replace("-", "_")
-    found: Command = load(f"os_sdlc.cli.commands.{name}:{name}")
-    return found
+    for module, names in _MODULES.items():
+        if typed.replace("_", "-") in names:
+            commands = import_module(f"os_sdlc.cli.commands.{module}")
+            found: Command = getattr(commands, typed.replace("-", "_"))
+            return found
+    return None

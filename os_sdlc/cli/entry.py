@@ -1,14 +1,14 @@
 """The entry. Hooks and agents start a process for each step, so a plain line skips click."""
 
+import gc
 import os
 import sys
 
 from os_sdlc.errors import WrongUsage
-from os_sdlc.importing import speed_up_imports
 
 
 def main() -> None:
-    speed_up_imports()
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # it was closed, and the ledger must not get its number
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115

@@ -3,7 +3,8 @@
 It works from the same declarations. Whatever is not plain, and so every mistake, is left to click.
 """
 
-from os_sdlc.cheap_typing import Any
+from typing import Any
+
 from os_sdlc.cli.declaring import Command, Parameter
 
 

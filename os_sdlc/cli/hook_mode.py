@@ -2,8 +2,7 @@
 
 import os
 
-from os_sdlc.api.hook import hook
-from os_sdlc.api.hosts import BARE_HOOKS, HOSTS_WITH_HOOKS
+from os_sdlc.api.hosts import BARE_HOOKS, HOSTS_WITH_HOOKS, hook
 from os_sdlc.cli.output import print_json, warn
 from os_sdlc.errors import WrongUsage, as_problem
 from os_sdlc.system.inputs import read_stdin

@@ -35,11 +35,11 @@ def _pair(typed: str) -> tuple[str, str]:
 
 
 an_id = whole_number(1)
-IMPLEMENTATION = argument("IMPL", "implementation_id", convert=an_id, completes="implementations")
+TASK = argument("IMPL", "task_id", convert=an_id, completes="tasks")
 SET = option("--set", "K=V", "Set a var of the map.", name="vars", convert=_pair, many=True)
 
 
-def implementations(written: str = "[IMPL]...", completes: str = "implementations") -> Parameter:
+def tasks(written: str = "[IMPL]...", completes: str = "tasks") -> Parameter:
     required = not written.startswith("[")
     return argument(
         written, "ids", required=required, many=True, convert=an_id, completes=completes

@@ -11,7 +11,7 @@ from os_sdlc.ledger import dispatches, gates
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.gates import GateRecord
 from os_sdlc.workflow.kinds import only_waits
-from os_sdlc.workflow.sweep import TICK_SECONDS, swept
+from os_sdlc.workflow.sweep.sweep import TICK_SECONDS, swept
 
 
 def run_check(gate: Gate, ledger: Ledger | None, audience: Audience) -> int:

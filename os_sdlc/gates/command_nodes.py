@@ -11,31 +11,32 @@ from typing import TypeVar
 from os_sdlc.errors import Problem, as_problem
 from os_sdlc.gates.running import Audience, Gate, Result
 from os_sdlc.gates.supervision import Watch, environment_for, store_patiently
-from os_sdlc.ledger import dispatches, events, families, gates, handoffs, implementations, maps
+from os_sdlc.ledger import dispatches, events, families, gates, handoffs, maps, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import (
     FAIL,
     PASS,
     Activity,
     Dispatch,
-    Implementation,
+    EventKind,
     Outcome,
     Reason,
     Source,
+    Task,
     Worker,
     failure,
 )
 from os_sdlc.system import git
 from os_sdlc.system.processes import POLL_SECONDS, Command
 from os_sdlc.text import one_line
-from os_sdlc.workflow import claims
+from os_sdlc.workflow.engine import claims
+from os_sdlc.workflow.engine.callers import require_here
+from os_sdlc.workflow.engine.refusals import wrong_kind
+from os_sdlc.workflow.engine.settle import not_started, settle
+from os_sdlc.workflow.handoffs.late import keep_late
 from os_sdlc.workflow.kinds import kind_of
-from os_sdlc.workflow.late_handoffs import keep_late
-from os_sdlc.workflow.machines import require_here
-from os_sdlc.workflow.refusals import wrong_kind
-from os_sdlc.workflow.settling import not_started, settle
-from os_sdlc.worktrees import byproducts
-from os_sdlc.worktrees.checking import trouble_with_place
+from os_sdlc.worktrees import commit
+from os_sdlc.worktrees.registry import directory_error
 
 T = TypeVar("T")
 
@@ -57,17 +58,17 @@ class CommandJob:
         dispatch: Dispatch,
         held: ExitStack,
         now: datetime,
-        task_id: str | None = None,
+        shell_task_id: str | None = None,
         source: Source = Source.RUNNER,
     ) -> None:
-        """The ledger is locked, so nothing here waits. `task_id` is `identity.current_task()`."""
+        """The ledger is locked, so nothing here waits."""
         if dispatch.worker != Worker.COMMAND:
             raise wrong_kind(tx, dispatch)
-        implementation = implementations.get(tx, dispatch.implementation_id)
-        require_here(tx, implementation)
+        task = tasks.get(tx, dispatch.task_id)
+        require_here(tx, task)
         dispatch = claims.claim(tx, dispatch, [], Source.RUNNER, now)
-        self.implementation, self.map = implementation, maps.of(tx, implementation)
-        self._as_claimed = families.as_placed(tx, implementation)
+        self.task, self.map = task, maps.of(tx, task)
+        self._as_claimed = families.as_placed(tx, task)
         self.node = self.map.nodes[dispatch.node]
         self.source = source
         self._kind = kind_of(self.node)
@@ -79,7 +80,7 @@ class CommandJob:
         text, needs_slot = script or self._kind.label, self._kind.needs_slot(self.node)
         gate = Gate(self._command(script), text, in_line=self._in_line, needs_slot=needs_slot)
         self.gate = held.enter_context(closing(gate))
-        self._entry = self.gate.entry = self.gate.register(tx, dispatch.id, task_id, now)
+        self._entry = self.gate.entry = self.gate.register(tx, dispatch.id, shell_task_id, now)
         self.dispatch = dispatch._replace(
             lock_path=self._entry.lock_path, log_path=self._entry.log_path
         )
@@ -99,7 +100,7 @@ class CommandJob:
     def _carry_out(self) -> Outcome | None:
         # A script's place is looked at later, when its slot has come.
         looks_now = not (self._kind.makes_worktree or self._kind.only_runs_script)
-        if looks_now and (trouble := trouble_with_place(self.implementation, self.ledger.location)):
+        if looks_now and (trouble := directory_error(self.task, self.ledger.location)):
             return not_started(self.dispatch, trouble)
         try:
             return self._kind.carry_out(self)
@@ -145,11 +146,11 @@ class CommandJob:
     ) -> Outcome:
         self._result = Result(None)
         if self._wait_for_slot(script):
-            if trouble := trouble_with_place(self.implementation, self.ledger.location):
+            if trouble := directory_error(self.task, self.ledger.location):
                 return not_started(self.dispatch, trouble)
             self._tested = git.inspect(self.gate.command.directory)
             worktree = self._placed.worktree if makes_byproducts and self._placed.branch else None
-            with byproducts.noting(worktree) if worktree else nullcontext():
+            with commit.noting_byproducts(worktree) if worktree else nullcontext():
                 # A signal is passed on to the command, which may take its time over it.
                 self._result = self.gate.run(
                     self._audience,
@@ -158,16 +159,18 @@ class CommandJob:
                     heading,
                 )
         status = None if self.gate.signalled else self._result.status
-        return outcome_of_status(status, self._report(self._result, self._tested))
+        outcome = outcome_of_status(status, self._report(self._result, self._tested))
+        last_line = self._result.tail.rpartition("\n")[2] or f"$ {self.gate.text}"
+        return outcome._replace(gist=one_line(last_line))
 
     @property
-    def _placed(self) -> Implementation:
+    def _placed(self) -> Task:
         """With the worktree that it works in: its own, perhaps just made, or a parent's."""
-        return self.implementation if self.implementation.branch else self._as_claimed
+        return self.task if self.task.branch else self._as_claimed
 
     def _command(self, script: str) -> Command:
         environment = environment_for(self._placed, self.dispatch)
-        return Command(["/bin/sh", "-c", script], self.implementation.directory, environment)
+        return Command(["/bin/sh", "-c", script], self.task.directory, environment)
 
     def _wait_for_slot(self, script: str) -> bool:
         """Return False if it was stopped first."""
@@ -197,7 +200,9 @@ class CommandJob:
             else:
                 dispatches.save_if_pending(tx, claims.start_clock(dispatch, now))
                 gates.mark_started(tx, self._entry.id, now)
-            events.append(tx, dispatch, Activity.WORKING, Source.RUNNER, now, f"it got {what_came}")
+            events.append(
+                tx, dispatch, EventKind.WORKING, Source.RUNNER, now, f"it got {what_came}"
+            )
         return dispatch.pending
 
     def _settle(self, outcome: Outcome, tx: Transaction, now: datetime) -> Dispatch:

@@ -10,10 +10,10 @@ from os_sdlc.gates.running import Audience, Gate
 from os_sdlc.gates.supervision import store_patiently, task_environment
 from os_sdlc.ledger import gates
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Implementation, Outcome
+from os_sdlc.model import Outcome, Task
 from os_sdlc.system.enclosing_gate import is_inside_a_gate
 from os_sdlc.system.processes import Command
-from os_sdlc.workflow import landing
+from os_sdlc.workflow.landing import policy
 from os_sdlc.worktrees.landing.results import Blocked, Landing, Result
 
 T = TypeVar("T")
@@ -22,16 +22,16 @@ T = TypeVar("T")
 class LandingGate:
     """It is to the `land` command what a `CommandJob` is to the node."""
 
-    def __init__(self, ledger: Ledger, task: Implementation, audience: Audience) -> None:
+    def __init__(self, ledger: Ledger, task: Task, audience: Audience) -> None:
         self.ledger = ledger
         self._task, self._audience = task, audience
         self.gate = Gate(self._command(""), f"land {task.id}", in_line=False)
 
-    def land(self, request: landing.Request, host_task: str | None) -> Landing:
+    def land(self, request: policy.Request, host_task: str | None) -> Landing:
         """`host_task` is `identity.current_task()`."""
         entry = self.store(lambda tx, now: self.gate.register(tx, None, host_task, now))
         self.gate.entry = entry
-        ended = landing.land(request, self)
+        ended = policy.land(request, self)
         status = int(ended.result not in (Result.LANDED, Result.NOTHING))
         self.store(lambda tx, now: gates.end_if_open(tx, entry.id, status, now))
         return ended
@@ -44,7 +44,7 @@ class LandingGate:
         self.gate.line_up(self._command(script), script)
         if not self.gate.wait_for_slot(self._audience, self.should_stop):
             return outcome_of_status(None, "")
-        self.say(f"implementation {self._task.id}: running {script}")
+        self.say(f"task {self._task.id}: running {script}")
         result = self.gate.run(self._audience, lambda: False, locks)
         return outcome_of_status(None if self.gate.signalled else result.status, result.tail)
 

@@ -4,20 +4,20 @@ import errno
 import os
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
-from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.gates.slots import Ticket, gates_folder
 from os_sdlc.hosts import identity
 from os_sdlc.ledger import gates
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.gates import GateRecord
 from os_sdlc.ledger.location import Location, workplace
-from os_sdlc.model import MIB
 from os_sdlc.system.enclosing_gate import PARENT_VARIABLE
 from os_sdlc.system.locks import Lock
 from os_sdlc.system.logs import TAIL_CHARACTERS, Log
 from os_sdlc.system.processes import STDERR, Command, Group, shell_status
-from os_sdlc.workflow import callers
+from os_sdlc.text import MIB
+from os_sdlc.workflow.engine import callers
 
 _KEPT_BYTES = MIB  # a log that goes on from command to command is begun anew beyond this
 _NAMED_AHEAD = 5
@@ -76,9 +76,9 @@ class Gate:
         return not self.signalled and not self._ticket.try_for_slot()
 
     def register(
-        self, tx: Transaction, dispatch_id: int | None, task_id: str | None, now: datetime
+        self, tx: Transaction, dispatch_id: int | None, shell_task_id: str | None, now: datetime
     ) -> GateRecord:
-        """`task_id` is `identity.current_task()`, which is too slow to ask in a transaction."""
+        """`shell_task_id` is `identity.current_task()`: too slow to ask in a transaction."""
         self._location = tx.location
         self._lock = self._lock or Lock(tx.location.subfolder("locks"))
         agents_own = callers.identify(tx, os.environ).own
@@ -90,7 +90,7 @@ class Gate:
             lock_path=self._lock.path,
             log_folder=tx.location.path_of("logs"),
             thread_id=identity.agent_id(os.environ),
-            task_id=task_id,
+            shell_task_id=shell_task_id,
             created_at=now,
             command=self.text,
             started_at=now if self._ticket.has_slot or not self._in_line else None,

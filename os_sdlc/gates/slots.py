@@ -14,8 +14,8 @@ from contextlib import suppress
 
 from os_sdlc.errors import Problem
 from os_sdlc.system.enclosing_gate import PARENT_VARIABLE, is_inside_a_gate
+from os_sdlc.system.files import private_folder
 from os_sdlc.system.locks import Lock, discard, is_held
-from os_sdlc.system.private import private_folder
 from os_sdlc.text import one_line
 
 SILENCE_SECONDS = 2.0

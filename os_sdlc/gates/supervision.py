@@ -10,16 +10,16 @@ from typing import TypeVar
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Dispatch, Implementation, Source
-from os_sdlc.model.steps import Step
+from os_sdlc.model import Dispatch, Source, Task
+from os_sdlc.model.replies import Step
 from os_sdlc.system import clock
 from os_sdlc.system.git import REDIRECTS
-from os_sdlc.workflow import callers
-from os_sdlc.workflow.following import after
-from os_sdlc.workflow.reaper import runner_has_its_verdict
-from os_sdlc.workflow.sleep import allow_for_sleep
-from os_sdlc.workflow.sweep import TICK_SECONDS, swept
-from os_sdlc.workflow.trouble import may_pass
+from os_sdlc.workflow.engine import callers
+from os_sdlc.workflow.engine.refusals import is_transient
+from os_sdlc.workflow.steps.next_step import hand_out_after
+from os_sdlc.workflow.sweep.deadlines import runner_has_its_verdict
+from os_sdlc.workflow.sweep.sleep import allow_for_sleep
+from os_sdlc.workflow.sweep.sweep import TICK_SECONDS, swept
 
 T = TypeVar("T")
 
@@ -29,26 +29,26 @@ _SWEEP_SECONDS = 4
 _CEILINGS = "GIT_CEILING_DIRECTORIES"
 
 
-def environment_for(implementation: Implementation, dispatch: Dispatch) -> dict[str, str]:
+def environment_for(task: Task, dispatch: Dispatch) -> dict[str, str]:
     ours = {**callers.variables_for(dispatch), "OS_SDLC_NODE": dispatch.node}
-    return {**task_environment(implementation), **ours}
+    return {**task_environment(task), **ours}
 
 
-def task_environment(implementation: Implementation) -> dict[str, str]:
-    task = implementation.task.encode()[:TASK_BYTES].decode(errors="ignore")
+def task_environment(task: Task) -> dict[str, str]:
+    text = task.text.encode()[:TASK_BYTES].decode(errors="ignore")
     inherited = {name: value for name, value in os.environ.items() if name not in REDIRECTS}
-    if implementation.branch and implementation.worktree:
+    if task.branch and task.worktree:
         # If the worktree loses its `.git` in mid-step, git must not go up to the user's checkout.
-        ceilings = (os.path.dirname(implementation.worktree), inherited.get(_CEILINGS))
+        ceilings = (os.path.dirname(task.worktree), inherited.get(_CEILINGS))
         inherited[_CEILINGS] = os.pathsep.join(filter(None, ceilings))
     return {
         **inherited,
-        "PWD": implementation.directory,
-        "OS_SDLC_TASK": task,
-        "OS_SDLC_IMPLEMENTATION": str(implementation.id),
-        "OS_SDLC_ROOT": implementation.repository or implementation.directory,
-        "OS_SDLC_BRANCH": implementation.branch or "",
-        "OS_SDLC_BASE": implementation.base or "",
+        "PWD": task.directory,
+        "OS_SDLC_TASK": text,
+        "OS_SDLC_IMPLEMENTATION": str(task.id),
+        "OS_SDLC_ROOT": task.repository or task.directory,
+        "OS_SDLC_BRANCH": task.branch or "",
+        "OS_SDLC_BASE": task.base or "",
     }
 
 
@@ -95,7 +95,7 @@ class Watch:
         """A sweep fails any other stalled agent."""
         if not (dispatch.idle_seconds and runner_has_its_verdict(dispatch)):
             return False
-        from os_sdlc.workflow.stalls import is_stalled
+        from os_sdlc.workflow.sweep.deadlines import is_stalled
 
         allow_for_sleep(self._ledger, now)
         return is_stalled(self._ledger, dispatch, now)
@@ -125,7 +125,7 @@ def patiently(
         try:
             return attempt()
         except (Problem, OSError) as error:
-            if not may_pass(error):
+            if not is_transient(error):
                 raise
             if not (keep_trying(error) if keep_trying else time.monotonic() < give_up):
                 raise
@@ -134,4 +134,4 @@ def patiently(
 
 def steps_after(ledger: Ledger, ended: Dispatch) -> list[Step]:
     """Hand out what follows a dispatch that was run on its own."""
-    return store_patiently(ledger, lambda tx, now: after(tx, ended, Source.RUNNER, now))
+    return store_patiently(ledger, lambda tx, now: hand_out_after(tx, ended, Source.RUNNER, now))

@@ -2,8 +2,8 @@
 
 import re
 from datetime import UTC, datetime
+from typing import NamedTuple
 
-from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.model import Cause
 
 

@@ -9,15 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.firings import seen_firing
-from os_sdlc.hosts.host import Host
-from os_sdlc.hosts.merging import is_our_hook
+from os_sdlc.hosts.hook_precheck import seen_firing
 from os_sdlc.hosts.own_program import own_folder
-from os_sdlc.hosts.parts import OK, PROBLEM, WARNING, Finding, Setup
+from os_sdlc.hosts.permissions import ROLES
+from os_sdlc.hosts.protocol import OK, PROBLEM, WARNING, Finding, Host, Setup
 from os_sdlc.hosts.registry import blaming, host_named, names, with_hooks
-from os_sdlc.hosts.roles import ROLES
-from os_sdlc.hosts.seal import is_unedited, sealed
-from os_sdlc.hosts.settings_file import SettingsFile
+from os_sdlc.hosts.settings import SettingsFile, is_our_hook
+from os_sdlc.hosts.setup import is_unedited, sealed
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Json, Node
 from os_sdlc.text import duration, one_line, quoted
@@ -107,19 +105,17 @@ def _check_hooks(host: Host, setup: Setup, hooks: list[Hook]) -> Finding:
             remedy = _set_up_again(host, setup, hook.file)
             return Finding(check, PROBLEM, f"they run {program}, which is missing", remedy)
     wanted = setup.settings()["hooks"]
-    if missing := sorted(wanted.keys() - {hook.event for hook in hooks}):
-        return Finding(check, PROBLEM, f"not configured for {', '.join(missing)}", remedy)
-    unfiltered = {
-        event
+    # A hook that runs only for some tools can't stand for one that must run for all.
+    present = {(hook.event, filtered) for hook in hooks for filtered in (True, hook.filtered)}
+    needed = {
+        (event, _is_filtered(group, hook))
         for event, groups in wanted.items()
-        if any(not _is_filtered(group, hook) for group in groups for hook in group["hooks"])
+        for group in groups
+        for hook in group["hooks"]
     }
-    if narrow := sorted(unfiltered - {hook.event for hook in hooks if not hook.filtered}):
-        message = (
-            f"they work, but miss most tools at {', '.join(narrow)}, as an earlier release's do: "
-            "a cancelled agent can go on editing, and notes come late"
-        )
-        return Finding(check, WARNING, message, _set_up_again(host, setup, hooks[0].file))
+    if missing := sorted({event for event, _ in needed - present}):
+        remedy = _set_up_again(host, setup, hooks[0].file)
+        return Finding(check, PROBLEM, f"not configured for {', '.join(missing)}", remedy)
     return Finding(check, OK, f"configured in {hooks[0].file}")
 
 

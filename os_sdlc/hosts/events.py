@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
+from typing import NamedTuple
 
-from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.model import Cause
 
 
@@ -79,7 +79,7 @@ class Steering(NamedTuple):
     agent: Agent
     command: str
     dispatch_ids: Sequence[int] = ()
-    implementation_ids: Sequence[int] = ()
+    task_ids: Sequence[int] = ()
 
 
 class AwaitingPermission(NamedTuple):

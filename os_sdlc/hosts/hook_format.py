@@ -1,5 +1,6 @@
 """The events and replies of the hook format that several hosts share."""
 
+import re
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -16,11 +17,16 @@ from os_sdlc.hosts.events import (
     UsedTool,
     UsingTool,
 )
-from os_sdlc.hosts.glance import may_run_us
-from os_sdlc.hosts.marker import marked_dispatch
-from os_sdlc.hosts.mcp_calls import as_command
-from os_sdlc.hosts.payload import Payload
+from os_sdlc.hosts.hook_payload import Payload
+from os_sdlc.hosts.hook_precheck import may_run_us
+from os_sdlc.hosts.identity import marked_dispatch
 from os_sdlc.model import Json
+from os_sdlc.system.shell import invocations
+from os_sdlc.text import quoted
+
+_OUR_TOOL = r"mcp__[\w-]*os[-_]sdlc[\w-]*?__(\w+)"
+_IDS = ("dispatch_id", "implementation_id", "implementation_ids")
+_OPTIONS = ("task", "dispatch")
 
 # Every other option takes a value.
 _FLAGS = (
@@ -28,8 +34,22 @@ _FLAGS = (
     *("--watch", "--wait-for-limit", "--allow-all"),
 )
 _ON_A_DISPATCH = ("answer", "extend")
-_ON_IMPLEMENTATIONS = ("resume", "cancel", "release", "run", "land", "pause", "unpause")
+_ON_TASKS = ("resume", "cancel", "release", "run", "land", "pause", "unpause")
 _MAX_CONTEXT = 8_900
+
+
+def as_command(payload: Payload) -> str:
+    """Only what says whose work it touches is kept. Nothing, for any other tool."""
+    if not (tool := re.fullmatch(_OUR_TOOL, payload.text("tool_name"))):
+        return ""
+    given, words = payload.part("tool_input").fields, ["os-sdlc", tool[1]]
+    for name in (*_IDS, *_OPTIONS):
+        ids = re.findall(r"(?<![.\d])\d+", str(given.get(name, "")))
+        if ids and tool[1] != "start":  # there, `task` is a text
+            words += [f"--{name}", ids[0]] if name in _OPTIONS else ids
+    if tool[1] == "gate" and isinstance(command := given.get("words"), list):
+        words += ["--", *map(str, command)]
+    return " ".join(map(quoted, words))
 
 
 def common_events(
@@ -62,8 +82,6 @@ def common_events(
 def _calls(agent: Agent, command: str) -> list[Event]:
     if not may_run_us(command):
         return []
-    from os_sdlc.system.shell import invocations
-
     calls: list[Event] = []
     for verb, *arguments in invocations(command):
         ids, after = _ids_in(arguments)
@@ -71,13 +89,13 @@ def _calls(agent: Agent, command: str) -> list[Event]:
         if verb in ("subagent-start", "subagent-stop") and ids:
             calls.append(Calling(agent, verb, ids[0]))
         elif verb == "answer" and "--task" in after:
-            calls.append(Steering(agent, verb, implementation_ids=after["--task"]))
+            calls.append(Steering(agent, verb, task_ids=after["--task"]))
         elif verb in _ON_A_DISPATCH:
             calls.append(Steering(agent, verb, dispatch_ids=ids[:1]))
         elif verb == "tell":  # its text may be a number too
-            calls.append(Steering(agent, verb, implementation_ids=ids[:1]))
-        elif verb in _ON_IMPLEMENTATIONS:
-            calls.append(Steering(agent, verb, by_option, implementation_ids=ids))
+            calls.append(Steering(agent, verb, task_ids=ids[:1]))
+        elif verb in _ON_TASKS:
+            calls.append(Steering(agent, verb, by_option, task_ids=ids))
         elif verb == "start" or (verb == "gate" and by_option):
             calls.append(Steering(agent, verb, by_option))
     return calls

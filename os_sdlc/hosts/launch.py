@@ -1,12 +1,34 @@
-"""What the runner asks of a host."""
+"""What the runner asks of a host, and reading the arguments that a person gave for it."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.grants import Grants
+from os_sdlc.hosts.permissions import Grants
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Node
+
+
+def take(arguments: Sequence[str], *names: str) -> tuple[list[str], list[str]]:
+    """An option's values, and the other arguments: `--model X`, `--model=X`, `-m X` or `-mX`."""
+    values, others = [], []
+    remaining = iter(arguments)
+    for argument in remaining:
+        name, equals, value = argument.partition("=")
+        if argument in names:
+            values.append(next(remaining, ""))
+        elif equals and name in names:
+            values.append(value)
+        elif argument[:2] in names:
+            values.append(argument[2:])
+        else:
+            others.append(argument)
+    return values, others
+
+
+def last_value(arguments: Sequence[str], *names: str) -> str | None:
+    values, _ = take(arguments, *names)
+    return values[-1] if values else None
 
 
 class Launch(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, Unpack
 
 from os_sdlc.model import Json
-from os_sdlc.model.log_rows import Details, EntryKind
+from os_sdlc.model.replies import Details, EntryKind
 from os_sdlc.text import excerpt, one_line
 
 _MOST_REMEMBERED = 50

@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+import sysconfig
 from functools import cache
 
 from os_sdlc.model import Json
@@ -14,8 +15,6 @@ def own_executable() -> str | None:
     beside_us = os.path.join(os.path.dirname(os.path.abspath(sys.argv[0])), "os-sdlc")
     if os.path.isfile(beside_us):
         return beside_us
-    import sysconfig
-
     installed = os.path.join(sysconfig.get_path("scripts"), "os-sdlc")
     return installed if os.path.isfile(installed) else None
 

@@ -1,16 +1,48 @@
-"""Finding JSON Lines files that someone else is writing, and reading a bounded part of one."""
+"""Reading a host's JSON Lines: a bounded part of a file that someone else is writing.
+
+Any field may be absent, or change its type.
+"""
 
 import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
+from enum import StrEnum, auto
+from glob import glob
+from typing import Any, NamedTuple
 
-from os_sdlc.model import MIB, Json
-from os_sdlc.system.reading import regular_file, stat_or_none
+from os_sdlc.model import Cause, Json
+from os_sdlc.system.files import regular_file, stat_or_none
+from os_sdlc.text import MIB
 
 WINDOW = 256 * 1024
 MAX_READ = 32 * MIB
 _BLOCK = 16 * 1024
+
+
+def part(value: Any, key: str) -> Json:
+    """The object at `key`, or an empty one."""
+    found = value.get(key) if isinstance(value, dict) else None
+    return found if isinstance(found, dict) else {}
+
+
+def text_at(value: Json, key: str) -> str:
+    found = value.get(key)
+    return found if isinstance(found, str) else ""
+
+
+def json_lines(output: str) -> Iterator[Json]:
+    for line in output.split("\n"):
+        with suppress(ValueError, RecursionError):
+            if isinstance(record := json.loads(line), dict):
+                yield record
+
+
+def total(record: Json, *keys: str) -> int | None:
+    """The sum of the counts that the record has."""
+    counts = [count for key in keys if isinstance(count := record.get(key), int)]
+    return sum(counts) if counts else None
 
 
 def _record(line: bytes) -> Json:
@@ -58,8 +90,6 @@ def tail(path: str) -> bytes | None:
 
 
 def matching(folder: str, *patterns: str) -> list[str]:
-    from glob import glob
-
     found = (name for pattern in patterns for name in glob(pattern, root_dir=folder))
     return [os.path.join(folder, name) for name in found]
 
@@ -67,3 +97,32 @@ def matching(folder: str, *patterns: str) -> list[str]:
 def changed_at(path: str) -> float:
     status = stat_or_none(path)
     return status.st_mtime if status else 0
+
+
+class TurnState(StrEnum):
+    COMPLETE = auto()
+    FAILED = auto()
+    ABORTED = auto()
+    IN_PROGRESS = auto()
+    UNKNOWN = auto()
+
+
+class Turn(NamedTuple):
+    state: TurnState = TurnState.UNKNOWN
+    at: datetime | None = None  # the time of the record that decided it
+    message: str = ""  # the agent's final message, or the host's error
+    calling: str | None = None  # the tool whose result it waits for
+    handed_back: bool = False  # whether a tool call ended it
+    host: str | None = None
+    cause: Cause | None = None  # of a failed one
+
+    @property
+    def ended(self) -> bool:
+        return self.state not in (TurnState.IN_PROGRESS, TurnState.UNKNOWN)
+
+
+def time_of(record: Json) -> datetime | None:
+    try:
+        return datetime.fromisoformat(record["timestamp"]).astimezone(UTC)
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return None

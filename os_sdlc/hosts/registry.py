@@ -1,36 +1,15 @@
-"""The hosts, by name. This is the only file outside a host's own folder that names one."""
-
-from __future__ import annotations
+"""Finding a host by its name: one that is built in, or one that a package plugs in."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
+from importlib import import_module
 
-from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import Problem, instead_of
-from os_sdlc.importing import load
+from os_sdlc.hosts import ANY_AGENT, BUILT_IN, WITH_HOOKS
+from os_sdlc.hosts.protocol import Host
+from os_sdlc.ledger.folders import FOLDER
 
-if TYPE_CHECKING:
-    from os_sdlc.hosts.host import Host
-
-BUILT_IN = {
-    "claude": "os_sdlc.hosts.claude.host:ClaudeCode",
-    "codex": "os_sdlc.hosts.codex.host:Codex",
-    "opencode": "os_sdlc.hosts.opencode.host:OpenCode",
-    "gemini": "os_sdlc.hosts.gemini.host:Gemini",
-    "qwen": "os_sdlc.hosts.qwen.host:Qwen",
-    "copilot": "os_sdlc.hosts.copilot.host:Copilot",
-    "acp": "os_sdlc.hosts.acp.host:AnyAgent",
-}
-# These can also orchestrate, so each step asks them who is calling. The others are only run.
-WITH_HOOKS = ("claude", "codex")
-ANY_AGENT = "acp"  # the host of `--acp-command`
-DEFAULT = "claude"
-# Given no id and a payload, these commands are hooks: the host's name, and its event.
-BARE_HOOKS = {
-    "subagent-start": ("claude", "SubagentStart"),
-    "subagent-stop": ("claude", "SubagentStop"),
-}
 _ENTRY_POINTS = "os_sdlc.hosts"
 
 
@@ -49,12 +28,11 @@ def with_hooks() -> Iterator[Host]:
 
 @cache
 def host_named(name: str) -> Host:
-    from os_sdlc.hosts.host import Host
-
     if not is_known(name):
         raise unknown(name)
     with blaming(name):
-        kind = load(BUILT_IN.get(name) or _plug_ins()[name])
+        module, _, attribute = (BUILT_IN.get(name) or _plug_ins()[name]).partition(":")
+        kind = getattr(import_module(module), attribute)
         # A plug-in need not import Host: it gets the defaults here.
         named = {"name": name, "title": getattr(kind, "title", name)}
         host: Host = type(kind.__name__, (kind, Host), named)()
@@ -65,7 +43,8 @@ def chooser(
     default: str, agent_command: str | None, acp_command: str | None = None
 ) -> Callable[[str | None], Host]:
     """For a run: from the name in a node's `host:`, or None, to the host that plays that node."""
-    from os_sdlc.hosts.command.host import ShellCommand
+
+    from os_sdlc.hosts.command import ShellCommand
 
     def choose(name: str | None) -> Host:
         if agent_command:
@@ -106,3 +85,12 @@ def _plug_ins() -> dict[str, str]:
     from importlib.metadata import entry_points  # this import and the scan cost more than a step
 
     return {each.name: each.value for each in entry_points(group=_ENTRY_POINTS)}
+
+
+def settings_paths() -> list[str]:
+    paths = [FOLDER]
+    for name in names():
+        with suppress(Problem):  # a broken plug-in runs no agents
+            host = host_named(name)
+            paths += filter(None, [host.settings_folder, *host.other_settings])
+    return paths

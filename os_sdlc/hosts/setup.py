@@ -1,18 +1,42 @@
 """Installing hooks, rules, the skill and the agents for a host, and removing them."""
 
 import json
+import re
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts import merging
-from os_sdlc.hosts.parts import Installation, Setup
-from os_sdlc.hosts.seal import is_unedited, sealed
-from os_sdlc.hosts.settings_file import SettingsFile
-from os_sdlc.system import files
+from os_sdlc.hosts.protocol import Installation, Setup
+from os_sdlc.hosts.settings import (
+    SettingsFile,
+    already_there,
+    merged,
+    our_groups,
+    replace_file,
+    unmerged,
+)
+
+_SEAL = r"\n.*os-sdlc setup wrote this file \((\w+)\).*\n\Z"
 
 _THE_FILE_ITSELF = "."
+
+
+def sealed(path: Path, text: str) -> bytes:
+    note = f"os-sdlc setup wrote this file ({_digest(text)}), and leaves it alone once edited."
+    comment = f"<!-- {note} -->" if path.suffix == ".md" else f"# {note}"
+    return f"{text}\n{comment}\n".encode()
+
+
+def is_unedited(path: Path) -> bool:
+    text = path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
+    seal = re.search(_SEAL, text)
+    return seal is not None and seal[1] == _digest(text[: seal.start()])
+
+
+def _digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:8]
 
 
 class Change(NamedTuple):
@@ -29,12 +53,12 @@ def install(setup: Setup, root: Path | None) -> list[Change]:
             theirs = SettingsFile(path).data.get("env", {})
             ours["env"] = {name: value for name, value in ours["env"].items() if name not in theirs}
     changes = []
-    if (wanted := merging.merged(settings.data, ours)) != settings.data:
+    if (wanted := merged(settings.data, ours)) != settings.data:
         changes.append(
             Change("updated" if settings.path.exists() else "created", str(settings.path))
         )
-        if not any(map(merging.our_groups, settings.data.get("hooks", {}).values())):
-            _note_what_was_there(place, settings, merging.already_there(settings.data, ours))
+        if not any(map(our_groups, settings.data.get("hooks", {}).values())):
+            _note_what_was_there(place, settings, already_there(settings.data, ours))
         settings.write(wanted)
     own_agents = {
         place.agents / f"{agent.name}{setup.agent_suffix}": agent.path
@@ -50,7 +74,7 @@ def install(setup: Setup, root: Path | None) -> list[Change]:
             changes.append(Change("kept", str(own_agents[path])))
         elif not path.exists() or path.read_bytes() != content:
             changes.append(Change("updated" if path.exists() else "created", str(path)))
-            files.replace(path, content)
+            replace_file(path, content)
     return changes
 
 
@@ -60,7 +84,7 @@ def remove(setup: Setup, root: Path | None) -> list[Change]:
     receipt = _receipt(place)
     theirs = json.loads(receipt.read_bytes()) if receipt.exists() else []
     changes = []
-    if (rest := merging.unmerged(settings.data, setup.settings(), theirs)) != settings.data:
+    if (rest := unmerged(settings.data, setup.settings(), theirs)) != settings.data:
         if rest or _THE_FILE_ITSELF in theirs or settings.path.is_symlink():
             settings.write(rest)
             changes.append(Change("updated", str(settings.path)))
@@ -84,7 +108,7 @@ def _note_what_was_there(place: Installation, settings: SettingsFile, found: lis
     if settings.path.exists() and not settings.data:
         found = [_THE_FILE_ITSELF]
     if found:
-        files.replace(_receipt(place), json.dumps(found).encode())
+        replace_file(_receipt(place), json.dumps(found).encode())
 
 
 def _delete(path: Path) -> Change:

@@ -1,8 +1,8 @@
 """The `bindings` table: which of a host's agents works on a dispatch, and what is known of it."""
 
 from datetime import datetime
+from typing import NamedTuple
 
-from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import MAX_ID, Transaction
 from os_sdlc.model import Dispatch
@@ -51,17 +51,6 @@ def of_agent(tx: Transaction, agent_id: str) -> Binding | None:
         LIMIT 1
     """
     return next(iter(_where(tx, condition, agent=agent_id)), None)
-
-
-def known_to_hooks(tx: Transaction, dispatch: Dispatch) -> bool:
-    """Whether a hook saw the dispatch's agent launched, or bound it."""
-    query = """
-        SELECT id FROM events
-        WHERE implementation_id = :implementation AND dispatch_id = :id
-          AND kind = 'bound' AND source = 'hook'
-    """
-    bound = tx.rows(query, implementation=dispatch.implementation_id, id=dispatch.id)
-    return bool(bound or get(tx, dispatch.id).launch_id)
 
 
 def unrelayed(tx: Transaction, session_id: str) -> list[Binding]:
@@ -118,3 +107,14 @@ def save(tx: Transaction, binding: Binding) -> None:
 
 def stop_watching(tx: Transaction, dispatch_id: int) -> None:
     tx.execute("UPDATE bindings SET watched = false WHERE dispatch_id = :id", id=dispatch_id)
+
+
+def next_in_transcript(tx: Transaction, dispatch: Dispatch, transcript: str) -> datetime | None:
+    """When the same agent or session was first given other work."""
+    query = """
+        SELECT created_at FROM bindings JOIN dispatches ON dispatches.id = dispatch_id
+        WHERE dispatch_id > :id AND transcript = :transcript AND created_at >= :settled
+        ORDER BY dispatch_id LIMIT 1
+    """
+    rows = tx.rows(query, id=dispatch.id, transcript=transcript, settled=dispatch.settled_at)
+    return next((row[0] for row in rows), None)

@@ -1,8 +1,8 @@
 """The `clocks` table: how each of this machine's clocks stood when it last jumped."""
 
 from datetime import datetime
+from typing import NamedTuple
 
-from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.system.clock import Reading
 

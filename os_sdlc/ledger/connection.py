@@ -3,29 +3,48 @@
 from __future__ import annotations
 
 import os
-from _thread import RLock
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime, timedelta
+from threading import RLock
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from os_sdlc.cheap_typing import TYPE_CHECKING, Any
 from os_sdlc.errors import Problem, missing_extra
 from os_sdlc.ledger.folders import exclude_nested_repositories
 from os_sdlc.ledger.location import Location
+from os_sdlc.ledger.sqlite import Sqlite
 
 if TYPE_CHECKING:
-    from typing import Self
-
     from sqlalchemy import Connection
 
-    from os_sdlc.ledger.database import Database
-
 # Every migration, oldest first. Asking Alembic would cost each command ten times its own work.
-REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006", "0007", "0008")
+REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006", "0007", "0008", "0009")
 MAX_ID = 2**63 - 1
 
 Row = Sequence[Any]
 Warn = Callable[[str], None]
+
+
+class Database(Protocol):
+    """The little that differs between SQLite and PostgreSQL."""
+
+    row_lock: str
+    version_table: str
+
+    def transaction(self, *, write: bool) -> AbstractContextManager[None]: ...
+    def execute(self, sql: str, parameters: Mapping[str, object]) -> Any: ...
+    def insert(self, sql: str, parameters: Mapping[str, object]) -> int: ...
+    def execute_for_each(
+        self, sql: str, rows: Sequence[Mapping[str, object]], shared: Mapping[str, object]
+    ) -> None: ...
+    def reserve_ids(self, table: str, count: int) -> Sequence[int]: ...
+    def revision(self) -> str | None: ...
+    def migrate(self) -> None: ...
+    def protect_file(self) -> None: ...
+    def sqlalchemy(self) -> AbstractContextManager[Connection]: ...
+    def now(self) -> datetime: ...
+    def skew(self) -> timedelta: ...
+    def close(self) -> None: ...
 
 
 class Transaction:
@@ -150,8 +169,6 @@ def _database_for(location: Location) -> Database:
         except ImportError:
             raise missing_extra("postgres", "a PostgreSQL ledger") from None
         return Postgres(location, timeout)
-    from os_sdlc.ledger.sqlite import Sqlite
-
     return Sqlite(location, timeout)
 
 

@@ -5,13 +5,16 @@ Queries on a partial index are sorted here: an ORDER BY id can make SQLite ignor
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from os_sdlc.errors import Problem
-from os_sdlc.ledger import implementations
+from os_sdlc.ledger import tasks
 from os_sdlc.ledger.connection import MAX_ID, Transaction
-from os_sdlc.model import Activity, Dispatch, Implementation, Node, Outcome, Source, Worker
+from os_sdlc.model import Activity, Dispatch, Node, Outcome, Source, Task, Worker
 
-COLUMNS = ", ".join(f"dispatches.{name}" for name in Dispatch._fields)
+COLUMNS = ", ".join(
+    f"dispatches.{'implementation_id' if name == 'task_id' else name}" for name in Dispatch._fields
+)
 _IDS_IN_A_STATEMENT = 500
 IS_HERE = "(SELECT machine FROM implementations WHERE id = implementation_id) = :machine"
 
@@ -29,7 +32,7 @@ def _with_current_paths(tx: Transaction, dispatch: Dispatch) -> Dispatch:
 
 def add(
     tx: Transaction,
-    implementation_id: int,
+    task_id: int,
     visit: int,
     node: Node,
     worker: Worker | None,
@@ -43,10 +46,10 @@ def add(
         INSERT INTO dispatches (implementation_id, visit, node, accepted_late, kind, worker,
                                 state, activity, allowed_seconds, idle_seconds, created_at,
                                 deadline_at)
-        VALUES (:implementation, :visit, :node, :accepted_late, :kind, :worker,
+        VALUES (:task, :visit, :node, :accepted_late, :kind, :worker,
                 'pending', :activity, :seconds, :idle_seconds, :now, :deadline)
         """,
-        implementation=implementation_id,
+        task=task_id,
         visit=visit,
         node=node.name,
         accepted_late=accepted_late,
@@ -69,8 +72,8 @@ def settle_if_pending(
         """
         UPDATE dispatches
         SET state = :state, activity = NULL, verdict = :verdict, reason = :reason,
-            cause = :cause, detail = :detail, content = :content, resumes_at = NULL,
-            settled_at = :now, settled_by = :source
+            cause = :cause, detail = :detail, content = :content, gist = :gist,
+            resumes_at = NULL, settled_at = :now, settled_by = :source
         WHERE id = :id AND state = 'pending'
         """,
         id=id,
@@ -115,8 +118,8 @@ def get(tx: Transaction, id: int) -> Dispatch:
 
 
 def lock(tx: Transaction, id: int) -> Dispatch:
-    """Lock the dispatch's implementation, and read the dispatch as it is then."""
-    implementations.get(tx, get(tx, id).implementation_id, lock=True)
+    """Lock the dispatch's task, and read the dispatch as it is then."""
+    tasks.get(tx, get(tx, id).task_id, lock=True)
     return get(tx, id)
 
 
@@ -144,54 +147,33 @@ def may_stall_here(tx: Transaction) -> list[Dispatch]:
     return _where(tx, f"{condition} AND {IS_HERE}", machine=tx.location.machine)
 
 
-def deadline_set_at(tx: Transaction, dispatch: Dispatch) -> datetime:
-    """The `now` of the last writer that started its clock, or allowed for a wait or a sleep."""
-    ended_a_wait = "kind = 'working' AND source = 'runner'"
-    return _last_event_at(tx, dispatch, f"kind IN ('claimed', 'slept') OR ({ended_a_wait})")
+def history(tx: Transaction, task_id: int) -> list[Dispatch]:
+    return _where(tx, "implementation_id = :id", id=task_id)
 
 
-def working_since(tx: Transaction, dispatch: Dispatch) -> datetime:
-    """When it got its agent, or last came back from a queue or a permission prompt."""
-    return _last_event_at(tx, dispatch, "kind IN ('claimed', 'bound', 'working')")
-
-
-def _last_event_at(tx: Transaction, dispatch: Dispatch, condition: str) -> datetime:
-    query = f"""
-        SELECT time FROM events
-        WHERE implementation_id = :implementation AND dispatch_id = :id AND ({condition})
-        ORDER BY id DESC LIMIT 1
-    """
-    rows = tx.rows(query, implementation=dispatch.implementation_id, id=dispatch.id)
-    return rows[0][0] if rows else dispatch.created_at
-
-
-def history(tx: Transaction, implementation_id: int) -> list[Dispatch]:
-    return _where(tx, "implementation_id = :id", id=implementation_id)
-
-
-def of_visit(tx: Transaction, implementation_id: int, visit: int) -> dict[str, Dispatch]:
+def of_visit(tx: Transaction, task_id: int, visit: int) -> dict[str, Dispatch]:
     """The visit's dispatch at each node. An accepted late handoff replaces the failed one."""
     condition = "implementation_id = :id AND visit = :visit"
-    return {each.node: each for each in _where(tx, condition, id=implementation_id, visit=visit)}
+    return {each.node: each for each in _where(tx, condition, id=task_id, visit=visit)}
 
 
-def open_in(tx: Transaction, implementation: Implementation) -> list[Dispatch]:
-    visit = of_visit(tx, implementation.id, implementation.visit)
+def open_in(tx: Transaction, task: Task) -> list[Dispatch]:
+    visit = of_visit(tx, task.id, task.visit)
     return [each for each in visit.values() if each.pending]
 
 
-def of_latest_visits(tx: Transaction, implementation_ids: Sequence[int]) -> list[Dispatch]:
-    """For each implementation, the dispatches of the visit that its newest one belongs to."""
+def of_latest_visits(tx: Transaction, task_ids: Sequence[int]) -> list[Dispatch]:
+    """For each task, the dispatches of the visit that its newest one belongs to."""
     query = """
         SELECT latest.id FROM implementations AS listed
         JOIN dispatches AS latest ON latest.implementation_id = listed.id AND latest.visit = (
             SELECT visit FROM dispatches WHERE implementation_id = listed.id
             ORDER BY id DESC LIMIT 1)
     """
-    return _latest_of_each(_for_each(tx, query, implementation_ids))
+    return _latest_of_each(_for_each(tx, query, task_ids))
 
 
-def since_work_before(tx: Transaction, implementation_id: int, visit: int) -> list[Dispatch]:
+def since_work_before(tx: Transaction, task_id: int, visit: int) -> list[Dispatch]:
     """The dispatches of the last visit before this one that handed out work, and all since."""
     found = _where(
         tx,
@@ -202,37 +184,62 @@ def since_work_before(tx: Transaction, implementation_id: int, visit: int) -> li
               AND worker <> 'person' AND coalesce(deadline_at, started_at) IS NOT NULL
             ORDER BY visit DESC LIMIT 1), 0)
         """,
-        id=implementation_id,
+        id=task_id,
         visit=visit,
     )
     return sorted(_latest_of_each(found))
 
 
-def leading_up_to(tx: Transaction, implementation: Implementation) -> list[Dispatch]:
-    """The dispatches that explain where the implementation stands, the open ones included."""
-    visit = implementation.visit if implementation.active else implementation.visit + 1
-    return since_work_before(tx, implementation.id, visit)
+def leading_up_to(tx: Transaction, task: Task) -> list[Dispatch]:
+    """The dispatches that explain where the task stands, the open ones included."""
+    visit = task.visit if task.active else task.visit + 1
+    return since_work_before(tx, task.id, visit)
 
 
-def last_failures(tx: Transaction, implementation_ids: Sequence[int]) -> list[Dispatch]:
+def last_failures(tx: Transaction, task_ids: Sequence[int]) -> list[Dispatch]:
     query = """
         SELECT (SELECT max(id) FROM dispatches
                 WHERE implementation_id = listed.id AND state = 'failed')
         FROM implementations AS listed
     """
-    return list(_for_each(tx, query, implementation_ids))
+    return list(_for_each(tx, query, task_ids))
 
 
-def _for_each(tx: Transaction, query: str, implementation_ids: Sequence[int]) -> Iterator[Dispatch]:
-    """The dispatches whose ids the query selects, with `listed` as each of these implementations.
+def _for_each(tx: Transaction, query: str, task_ids: Sequence[int]) -> Iterator[Dispatch]:
+    """The dispatches whose ids the query selects, with `listed` as each of these tasks.
 
     Asking for them one by one would cost a round trip to the server for each row of the board.
     """
-    for first in range(0, len(implementation_ids), _IDS_IN_A_STATEMENT):
-        ids = ", ".join(f"{id:d}" for id in implementation_ids[first : first + _IDS_IN_A_STATEMENT])
+    for first in range(0, len(task_ids), _IDS_IN_A_STATEMENT):
+        ids = ", ".join(f"{id:d}" for id in task_ids[first : first + _IDS_IN_A_STATEMENT])
         yield from _where(tx, f"id IN ({query} WHERE listed.id IN ({ids}))")
 
 
 def _latest_of_each(found: Iterable[Dispatch]) -> list[Dispatch]:
     """Where a late handoff was accepted, keep its dispatch in place of the failed one."""
-    return list({(each.implementation_id, each.visit, each.node): each for each in found}.values())
+    return list({(each.task_id, each.visit, each.node): each for each in found}.values())
+
+
+class SweepFlags(NamedTuple):
+    """Whether the ledger has any of these, on any machine."""
+
+    late_dispatches: bool
+    supervised_dispatches: bool
+    idle_limits: bool
+    waiting_parents: bool
+    open_gates: bool
+    watched_agents: bool
+
+
+def sweep_flags(tx: Transaction, now: datetime) -> SweepFlags:
+    # Each condition has a partial index of its own.
+    query = """
+        SELECT EXISTS (SELECT 1 FROM dispatches WHERE state = 'pending' AND deadline_at < :now),
+            EXISTS (SELECT 1 FROM dispatches WHERE state = 'pending' AND lock_path IS NOT NULL),
+            EXISTS (SELECT 1 FROM dispatches WHERE state = 'pending' AND idle_seconds IS NOT NULL),
+            EXISTS (SELECT 1 FROM dispatches WHERE state = 'pending' AND worker = 'children'),
+            EXISTS (SELECT 1 FROM gates WHERE ended_at IS NULL),
+            EXISTS (SELECT 1 FROM bindings WHERE watched)
+    """
+    [row] = tx.rows(query, now=now)
+    return SweepFlags._make(map(bool, row))

@@ -1,15 +1,25 @@
-"""The `events` table: an append-only record of every change."""
+"""The `events` table: an append-only record of every change, and all that is asked of it."""
 
 from collections.abc import Iterable
 from datetime import datetime
+from typing import NamedTuple
 
-from os_sdlc.cheap_typing import TYPE_CHECKING, NamedTuple
-from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Dispatch, Implementation, Source
+from os_sdlc.ledger.connection import Row, Transaction
+from os_sdlc.model import Dispatch, EventKind, Source, Task
+from os_sdlc.model.rows import EventRow
 from os_sdlc.text import timestamp
 
-if TYPE_CHECKING:  # most hooks need no rows
-    from os_sdlc.model.rows import EventRow
+# On PostgreSQL an event can be committed after one with a higher id, so the latest are counted too.
+_MARK = """
+    SELECT max(id), count(*), (SELECT count(*) FROM ledger_pause)
+    FROM events WHERE id > (SELECT max(id) FROM events) - 200
+"""
+
+_EARLIER_AGENTS_WORK = """
+    SELECT id FROM dispatches
+    WHERE implementation_id = :task AND visit < :visit
+      AND worker = 'agent' AND state = 'complete'
+"""
 
 
 class Route(NamedTuple):
@@ -20,8 +30,8 @@ class Route(NamedTuple):
 
 def append(
     tx: Transaction,
-    subject: Implementation | Dispatch,
-    kind: str,
+    subject: Task | Dispatch,
+    kind: EventKind,
     source: Source,
     now: datetime,
     detail: str = "",
@@ -35,10 +45,10 @@ def append(
         """
         INSERT INTO events (implementation_id, dispatch_id, time, kind, source, detail, verdict,
                             content, from_node, to_node)
-        VALUES (:implementation, :dispatch, :now, :kind, :source, :detail, :verdict, :content,
+        VALUES (:task, :dispatch, :now, :kind, :source, :detail, :verdict, :content,
                 :from_node, :to_node)
         """,
-        implementation=subject.implementation_id if isinstance(subject, Dispatch) else subject.id,
+        task=subject.task_id if isinstance(subject, Dispatch) else subject.id,
         dispatch=subject.id if isinstance(subject, Dispatch) else None,
         now=now,
         kind=kind,
@@ -52,9 +62,9 @@ def append(
 
 
 def append_to_each(
-    tx: Transaction, ids: Iterable[int], kind: str, source: Source, now: datetime, detail: str
+    tx: Transaction, ids: Iterable[int], kind: EventKind, source: Source, now: datetime, detail: str
 ) -> None:
-    """The same event for each of these implementations."""
+    """The same event for each of these tasks."""
     insert = """
         INSERT INTO events (implementation_id, time, kind, source, detail)
         VALUES (:id, :now, :kind, :source, :detail)
@@ -63,21 +73,21 @@ def append_to_each(
     tx.execute_for_each(insert, rows, now=now, kind=kind, source=source, detail=detail)
 
 
-def routes(tx: Transaction, implementation_id: int) -> list[Route]:
-    """The edges that the implementation has taken, in order."""
-    query = """
+def routes(tx: Transaction, task_id: int) -> list[Route]:
+    """The edges that the task has taken, in order."""
+    query = f"""
         SELECT from_node, verdict, to_node FROM events
-        WHERE implementation_id = :id AND kind = 'routed' ORDER BY id
+        WHERE implementation_id = :id AND kind = '{EventKind.ROUTED}' ORDER BY id
     """
-    return list(map(Route._make, tx.rows(query, id=implementation_id)))
+    return list(map(Route._make, tx.rows(query, id=task_id)))
 
 
-def history(tx: Transaction, implementation_id: int) -> list["EventRow"]:
+def history(tx: Transaction, task_id: int) -> list["EventRow"]:
     query = """
         SELECT time, kind, source, dispatch_id, detail, verdict, content FROM events
         WHERE implementation_id = :id ORDER BY id
     """
-    rows = tx.rows(query, id=implementation_id)
+    rows = tx.rows(query, id=task_id)
     return [
         {
             "time": timestamp(time),
@@ -96,7 +106,173 @@ def holds(tx: Transaction, dispatch: Dispatch, content: str) -> bool:
     """Whether this content was already kept for the dispatch."""
     query = """
         SELECT id FROM events
-        WHERE implementation_id = :implementation AND dispatch_id = :id AND content = :content
+        WHERE implementation_id = :task AND dispatch_id = :id AND content = :content
     """
-    implementation = dispatch.implementation_id
-    return bool(tx.rows(query, implementation=implementation, id=dispatch.id, content=content))
+    task = dispatch.task_id
+    return bool(tx.rows(query, task=task, id=dispatch.id, content=content))
+
+
+def change_mark(tx: Transaction) -> Row:
+    """A value that differs once the ledger has changed."""
+    return tuple(tx.rows(_MARK)[0])
+
+
+def change_mark_of(tx: Transaction, task_id: int) -> int:
+    """The same for one task."""
+    query = "SELECT coalesce(max(id), 0) FROM events WHERE implementation_id = :id"
+    return int(tx.rows(query, id=task_id)[0][0])
+
+
+class Event(NamedTuple):
+    """An event without its content, which can be megabytes."""
+
+    id: int
+    time: datetime
+    kind: str
+    dispatch_id: int | None
+    detail: str
+
+
+def events_since(tx: Transaction, task_id: int, event_id: int) -> list[Event]:
+    query = f"""
+        SELECT {", ".join(Event._fields)} FROM events
+        WHERE implementation_id = :id AND id > :event ORDER BY id
+    """
+    return list(map(Event._make, tx.rows(query, id=task_id, event=event_id)))
+
+
+def content_of(tx: Transaction, event: Event) -> str:
+    return tx.rows("SELECT content FROM events WHERE id = :id", id=event.id)[0][0] or ""
+
+
+class Note(NamedTuple):
+    id: int  # its event's
+    source: str
+    text: str
+
+
+def notes_of(tx: Transaction, task_id: int, after: int = 0) -> list[Note]:
+    """A note to a parent is for its descendants too, even those that start later."""
+    query = f"""
+        WITH RECURSIVE line (id, parent_id) AS (
+            SELECT id, parent_id FROM implementations WHERE id = :id
+            UNION ALL
+            SELECT above.id, above.parent_id
+            FROM implementations AS above JOIN line ON above.id = line.parent_id)
+        SELECT id, source, content FROM events
+        WHERE implementation_id IN (SELECT id FROM line)
+          AND kind = '{EventKind.TOLD}' AND id > :after
+        ORDER BY id
+    """
+    return list(map(Note._make, tx.rows(query, id=task_id, after=after)))
+
+
+def notes_not_given(tx: Transaction, dispatch: Dispatch) -> list[Note]:
+    [(last,)] = tx.rows("SELECT last_note_id FROM dispatches WHERE id = :id", id=dispatch.id)
+    return notes_of(tx, dispatch.task_id, after=last or 0)
+
+
+def set_last_note(tx: Transaction, dispatch: Dispatch, note: Note) -> None:
+    update = "UPDATE dispatches SET last_note_id = :note WHERE id = :id"
+    tx.execute(update, id=dispatch.id, note=note.id)
+
+
+def follows_an_agent(tx: Transaction, dispatch: Dispatch) -> bool:
+    """Whether an agent completed an earlier step of this dispatch's task."""
+    query, task = f"{_EARLIER_AGENTS_WORK} LIMIT 1", dispatch.task_id
+    return bool(tx.rows(query, task=task, visit=dispatch.visit))
+
+
+def notes_not_acted_on(tx: Transaction, dispatch: Dispatch) -> list[Note]:
+    """The notes from before this dispatch that no agent has since completed a step with."""
+    query = f"""
+        WITH own AS (
+            SELECT id, kind, dispatch_id FROM events WHERE implementation_id = :task)
+        SELECT id, source, content FROM events
+        WHERE implementation_id = :task AND kind = '{EventKind.NOTED}' AND NOT EXISTS (
+            SELECT 1 FROM own WHERE own.kind = '{EventKind.DISPATCHED}' AND (
+                (own.id < events.id AND own.dispatch_id = :id)
+                OR (own.id > events.id AND own.dispatch_id IN ({_EARLIER_AGENTS_WORK}))))
+        ORDER BY id
+    """
+    rows = tx.rows(query, task=dispatch.task_id, visit=dispatch.visit, id=dispatch.id)
+    return [Note(id, source, text) for id, source, text in rows if text]
+
+
+def was_resumed_at(tx: Transaction, dispatch: Dispatch, preparation: str) -> bool:
+    """Whether `resume`, and not an edge, brought the task to this dispatch.
+
+    `preparation` names the node, if there is one, that `resume` may pass through first.
+    """
+    query = f"""
+        SELECT kind, to_node FROM events WHERE implementation_id = :id AND (
+            kind = '{EventKind.RESUMED}'
+            OR (kind = '{EventKind.ROUTED}' AND from_node <> :preparation))
+        ORDER BY id DESC LIMIT 1
+    """
+    latest = tx.rows(query, id=dispatch.task_id, preparation=preparation)
+    return [tuple(row) for row in latest] == [(EventKind.RESUMED, dispatch.node)]
+
+
+def deadline_set_at(tx: Transaction, dispatch: Dispatch) -> datetime:
+    """The `now` of the last writer that started its clock, or allowed for a wait or a sleep."""
+    ended_a_wait = f"kind = '{EventKind.WORKING}' AND source = 'runner'"
+    return _last_event_at(
+        tx, dispatch, f"kind IN ('{EventKind.CLAIMED}', '{EventKind.SLEPT}') OR ({ended_a_wait})"
+    )
+
+
+def working_since(tx: Transaction, dispatch: Dispatch) -> datetime:
+    """When it got its agent, or last came back from a queue or a permission prompt."""
+    return _last_event_at(
+        tx, dispatch, f"kind IN ('{EventKind.CLAIMED}', '{EventKind.BOUND}', '{EventKind.WORKING}')"
+    )
+
+
+def _last_event_at(tx: Transaction, dispatch: Dispatch, condition: str) -> datetime:
+    query = f"""
+        SELECT time FROM events
+        WHERE implementation_id = :task AND dispatch_id = :id AND ({condition})
+        ORDER BY id DESC LIMIT 1
+    """
+    rows = tx.rows(query, task=dispatch.task_id, id=dispatch.id)
+    return rows[0][0] if rows else dispatch.created_at
+
+
+def was_sent_by_a_person(tx: Transaction, task: Task) -> bool:
+    """Whether it came straight to its node from a person's `resume` or answer."""
+    moves = f"""
+        SELECT kind, source, from_node FROM events
+        WHERE implementation_id = :id
+          AND kind IN ('{EventKind.ROUTED}', '{EventKind.RESUMED}')
+        ORDER BY id DESC LIMIT 1
+    """
+    # A person also causes a route by accepting an agent's late handoff, which approves nothing.
+    asked = """
+        SELECT id FROM dispatches
+        WHERE implementation_id = :id AND node = :node AND worker = 'person' LIMIT 1
+    """
+    return any(
+        source == Source.PERSON
+        and (event == EventKind.RESUMED or tx.rows(asked, id=task.id, node=node))
+        for event, source, node in tx.rows(moves, id=task.id)
+    )
+
+
+def last_refusal(tx: Transaction, task: Task) -> str | None:
+    """The result and the reason of the last `land` that did not land it, since it finished."""
+    query = f"""
+        SELECT detail FROM events
+        WHERE implementation_id = :id AND kind = '{EventKind.NOT_LANDED}' AND time >= :finished
+        ORDER BY id DESC LIMIT 1
+    """
+    return next((row[0] for row in tx.rows(query, id=task.id, finished=task.finished_at)), None)
+
+
+def was_bound_by_a_hook(tx: Transaction, dispatch: Dispatch) -> bool:
+    query = f"""
+        SELECT id FROM events
+        WHERE implementation_id = :task AND dispatch_id = :id
+          AND kind = '{EventKind.BOUND}' AND source = 'hook'
+    """
+    return bool(tx.rows(query, task=dispatch.task_id, id=dispatch.id))

@@ -1,29 +1,28 @@
 """Parents and their children. A parent is older than its children, so it is locked first."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from os_sdlc.ledger import implementations
+from os_sdlc.ledger import dispatches, tasks
 from os_sdlc.ledger.connection import MAX_ID, Transaction
-from os_sdlc.model import Dispatch, Implementation
+from os_sdlc.model import Dispatch, Task
 from os_sdlc.system.checkouts import is_within
 
 
-def children_of(tx: Transaction, dispatch: Dispatch) -> list[Implementation]:
+def children_of(tx: Transaction, dispatch: Dispatch) -> list[Task]:
     """Those that the dispatch waits for, or did, unless a later one has taken them up."""
     condition = "parent_id = :parent AND parent_dispatch_id = :id"
-    return sorted(
-        implementations.where(tx, condition, parent=dispatch.implementation_id, id=dispatch.id)
-    )
+    return sorted(tasks.where(tx, condition, parent=dispatch.task_id, id=dispatch.id))
 
 
-def earlier_children(tx: Transaction, dispatch: Dispatch) -> list[Implementation]:
+def earlier_children(tx: Transaction, dispatch: Dispatch) -> list[Task]:
     """Those of earlier visits to the dispatch's node."""
     condition = """
         parent_id = :parent AND parent_dispatch_id IN (
             SELECT id FROM dispatches WHERE implementation_id = :parent AND node = :node)
     """
-    parent = dispatch.implementation_id
-    return sorted(implementations.where(tx, condition, parent=parent, node=dispatch.node))
+    parent = dispatch.task_id
+    return sorted(tasks.where(tx, condition, parent=parent, node=dispatch.node))
 
 
 def children_ids(tx: Transaction, parent_ids: Iterable[int]) -> list[int]:
@@ -40,31 +39,31 @@ def descendants(tx: Transaction, ids: Iterable[int]) -> list[int]:
     return sorted({*found, *descendants(tx, found)}) if found else []
 
 
-def ancestors(tx: Transaction, implementation: Implementation) -> Iterator[Implementation]:
+def ancestors(tx: Transaction, task: Task) -> Iterator[Task]:
     """Its parent first."""
-    while implementation.parent_id:
-        implementation = implementations.get(tx, implementation.parent_id)
-        yield implementation
+    while task.parent_id:
+        task = tasks.get(tx, task.parent_id)
+        yield task
 
 
-def family_of(tx: Transaction, implementation_id: int) -> set[int]:
+def family_of(tx: Transaction, task_id: int) -> set[int]:
     """The task that a person started, and all its descendants."""
-    above = [each.id for each in ancestors(tx, implementations.get(tx, implementation_id))]
-    top = above[-1] if above else implementation_id
+    above = [each.id for each in ancestors(tx, tasks.get(tx, task_id))]
+    top = above[-1] if above else task_id
     return {top, *descendants(tx, [top])}
 
 
-def worktree_owner(tx: Transaction, implementation: Implementation) -> Implementation | None:
+def worktree_owner(tx: Transaction, task: Task) -> Task | None:
     """The task in whose worktree it works: itself, or the parent whose directory it shares."""
-    if implementation.branch:
-        return implementation
-    above = ancestors(tx, implementation)
+    if task.branch:
+        return task
+    above = ancestors(tx, task)
     owner = next((each for each in above if each.branch), None)
-    is_inside = owner and owner.worktree and is_within(implementation.directory, owner.worktree)
+    is_inside = owner and owner.worktree and is_within(task.directory, owner.worktree)
     return owner if is_inside else None
 
 
-def as_placed(tx: Transaction, task: Implementation) -> Implementation:
+def as_placed(tx: Transaction, task: Task) -> Task:
     """The task as its steps see it: with the branch, base and worktree that it works in.
 
     Only their owner may land or release those, so they are not in a sharing child's own row.
@@ -73,10 +72,10 @@ def as_placed(tx: Transaction, task: Implementation) -> Implementation:
     return task._replace(branch=owner.branch, base=owner.base, worktree=owner.worktree)
 
 
-def base_owner(tx: Transaction, implementation: Implementation) -> Implementation | None:
+def base_owner(tx: Transaction, task: Task) -> Task | None:
     """The ancestor whose branch is this child's base."""
-    base = implementation.base
-    return next((e for e in ancestors(tx, implementation) if base and e.branch == base), None)
+    base = task.base
+    return next((e for e in ancestors(tx, task) if base and e.branch == base), None)
 
 
 def parents(tx: Transaction) -> dict[int, int]:
@@ -91,7 +90,7 @@ def adopt(tx: Transaction, child_id: int, dispatch: Dispatch) -> None:
 
 
 def ready_to_join(tx: Transaction, dispatch_id: int | None = None) -> list[tuple[int, int]]:
-    """The dispatches, each with its implementation, none of whose children can move.
+    """The dispatches, each with its task, none of whose children can move.
 
     Children wait only for each other. So if all that are active wait, a sibling that failed or was
     cancelled holds them up.
@@ -111,15 +110,47 @@ def ready_to_join(tx: Transaction, dispatch_id: int | None = None) -> list[tuple
     return [(row[0], row[1]) for row in tx.rows(query, id=dispatch_id)]
 
 
-def was_resumed_at(tx: Transaction, dispatch: Dispatch, preparation: str) -> bool:
-    """Whether `resume`, and not an edge, brought the task to this dispatch.
+class Child(NamedTuple):
+    id: int
+    state: str
 
-    `preparation` names the node, if there is one, that `resume` may pass through first.
+
+def latest_children(tx: Transaction, parent_ids: Iterable[int]) -> dict[int, list[Child]]:
+    """For each that is a parent, the children that it waits for or last did. One query at most."""
+    if not (listed := ", ".join(f"{id:d}" for id in parent_ids)):
+        return {}
+    query = f"""
+        SELECT id, state, parent_id, parent_dispatch_id FROM implementations
+        WHERE parent_id IN ({listed})
     """
-    query = """
-        SELECT kind, to_node FROM events WHERE implementation_id = :id AND (
-            kind = 'resumed' OR (kind = 'routed' AND from_node <> :preparation))
-        ORDER BY id DESC LIMIT 1
+    rows = sorted(map(tuple, tx.rows(query)))
+    latest = dict(sorted((parent, dispatch) for *_, parent, dispatch in rows))
+    found: dict[int, list[Child]] = {parent: [] for parent in latest}
+    for id, state, parent, dispatch in rows:
+        if dispatch == latest[parent]:
+            found[parent].append(Child(id, state))
+    return found
+
+
+def cost_of(tx: Transaction, ids: Iterable[int]) -> float | None:
+    """The sum of what hosts have reported for these tasks."""
+    listed = ", ".join(f"{id:d}" for id in ids)
+    query = f"SELECT sum(cost_usd) FROM dispatches WHERE implementation_id IN ({listed})"
+    total = tx.rows(query)[0][0] if listed else None
+    return None if total is None else round(total, 6)
+
+
+def cost_of_each(tx: Transaction, ids: Iterable[int]) -> dict[int, float]:
+    """Only those for which a host has reported any."""
+    listed = ", ".join(f"{id:d}" for id in ids)
+    query = f"""
+        SELECT implementation_id, sum(cost_usd) FROM dispatches
+        WHERE implementation_id IN ({listed}) AND cost_usd IS NOT NULL GROUP BY implementation_id
     """
-    latest = tx.rows(query, id=dispatch.implementation_id, preparation=preparation)
-    return [tuple(row) for row in latest] == [("resumed", dispatch.node)]
+    return {row[0]: row[1] for row in tx.rows(query)} if listed else {}
+
+
+def is_awaited(tx: Transaction, child: Task) -> bool:
+    """Whether its parent waits for it, and will still do so after the next sweep."""
+    waiting = dispatches.get(tx, child.parent_dispatch_id or 0)
+    return waiting.pending and not ready_to_join(tx, waiting.id)

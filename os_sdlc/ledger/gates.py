@@ -2,10 +2,11 @@
 
 import os
 from datetime import datetime
+from typing import NamedTuple
 
-from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.errors import Problem
 from os_sdlc.ledger.connection import MAX_ID, Transaction
+from os_sdlc.model import Dispatch
 
 
 class GateRecord(NamedTuple):
@@ -16,7 +17,7 @@ class GateRecord(NamedTuple):
     lock_path: str
     log_folder: str
     thread_id: str | None  # the agent that started it, if its shell names one
-    task_id: str | None  # the host's shell task that it runs in
+    shell_task_id: str | None  # the host's shell task that it runs in
     created_at: datetime
     command: str
     started_at: datetime | None = None
@@ -36,8 +37,11 @@ class GateRecord(NamedTuple):
         return {0: "passed", None: "stopped"}.get(self.exit_status, "failed")
 
 
+_COLUMNS = ["task_id" if name == "shell_task_id" else name for name in GateRecord._fields]
+
+
 def _where(tx: Transaction, condition: str, **parameters: object) -> list[GateRecord]:
-    query = f"SELECT {', '.join(GateRecord._fields)} FROM gates WHERE {condition}"
+    query = f"SELECT {', '.join(_COLUMNS)} FROM gates WHERE {condition}"
     current = tx.location.current_path
     return sorted(
         gate._replace(lock_path=current(gate.lock_path), log_folder=current(gate.log_folder))
@@ -48,7 +52,7 @@ def _where(tx: Transaction, condition: str, **parameters: object) -> list[GateRe
 def add(tx: Transaction, gate: GateRecord) -> GateRecord:
     """Store a gate, and return it with its id."""
     names = GateRecord._fields[1:]
-    insert = f"INSERT INTO gates ({', '.join(names)}) VALUES (:{', :'.join(names)})"
+    insert = f"INSERT INTO gates ({', '.join(_COLUMNS[1:])}) VALUES (:{', :'.join(names)})"
     return gate._replace(id=tx.insert(insert, **gate._asdict()))
 
 
@@ -72,8 +76,8 @@ def open_here_since(tx: Transaction, since: datetime) -> list[GateRecord]:
     return [gate for gate in (*unended(tx), *ended) if gate.machine == tx.location.machine]
 
 
-def of_task(tx: Transaction, task_id: str) -> list[GateRecord]:
-    return _where(tx, "task_id = :task", task=task_id)
+def of_shell_task(tx: Transaction, id: str) -> list[GateRecord]:
+    return _where(tx, "task_id = :task", task=id)
 
 
 def latest_in(tx: Transaction, checkout: str) -> list[GateRecord]:
@@ -99,3 +103,22 @@ def end_if_open(tx: Transaction, id: int, exit_status: int | None, now: datetime
 
 def count_refusal(tx: Transaction, id: int) -> None:
     tx.execute("UPDATE gates SET refusals = refusals + 1 WHERE id = :id", id=id)
+
+
+def command_of(tx: Transaction, dispatch: Dispatch) -> str | None:
+    """As it was run: `resume` can give the task another map."""
+    query = "SELECT command FROM gates WHERE dispatch_id = :id ORDER BY id DESC LIMIT 1"
+    return next((row[0] for row in tx.rows(query, id=dispatch.id)), None)
+
+
+def beside(tx: Transaction, dispatch: Dispatch, checkout: str) -> list[GateRecord]:
+    """The gates of no node that anyone began in the checkout while the dispatch ran."""
+    query = """
+        SELECT gates.id FROM gates JOIN dispatches ON dispatches.id = :id
+        WHERE gates.dispatch_id IS NULL AND checkout = :checkout AND machine = :machine
+          AND gates.created_at >= dispatches.created_at
+          AND (settled_at IS NULL OR gates.created_at <= settled_at)
+        ORDER BY gates.id
+    """
+    rows = tx.rows(query, id=dispatch.id, checkout=checkout, machine=tx.location.machine)
+    return [get(tx, id) for (id,) in rows]

@@ -1,6 +1,7 @@
 """What the work left on its dispatch: handoffs, the commit tested and the cost."""
 
-from os_sdlc.cheap_typing import NamedTuple
+from typing import NamedTuple
+
 from os_sdlc.ledger.connection import Transaction
 
 
@@ -8,6 +9,7 @@ class Handoff(NamedTuple):
     content: str | None
     late_content: str | None
     late_verdict: str | None
+    gist: str | None
     tested_commit: str | None
     tested_dirty: bool | None
     cost_usd: float | None
@@ -33,7 +35,7 @@ def get(tx: Transaction, dispatch_id: int) -> Handoff:
     return Handoff._make(tx.rows(_SELECT, id=dispatch_id)[0])
 
 
-def latest_of_each_node(tx: Transaction, implementation_id: int, before_visit: int) -> list[int]:
+def latest_of_each_node(tx: Transaction, task_id: int, before_visit: int) -> list[int]:
     """The ids of the dispatches that hold each node's latest handoff, accepted or not."""
     rows = tx.rows(
         """
@@ -44,7 +46,7 @@ def latest_of_each_node(tx: Transaction, implementation_id: int, before_visit: i
                    AND coalesce(worker, '') <> 'person'))
         GROUP BY node, state
         """,
-        id=implementation_id,
+        id=task_id,
         visit=before_visit,
     )
     return sorted(id for (id,) in rows)
@@ -80,7 +82,17 @@ def set_usage(tx: Transaction, dispatch_id: int, usage: Usage) -> None:
     )
 
 
-def total_cost(tx: Transaction, implementation_id: int) -> float | None:
+def total_cost(tx: Transaction, task_id: int) -> float | None:
     query = "SELECT sum(cost_usd) FROM dispatches WHERE implementation_id = :id"
-    cost: float | None = tx.rows(query, id=implementation_id)[0][0]
+    cost: float | None = tx.rows(query, id=task_id)[0][0]
     return cost
+
+
+def last_of_an_agent(tx: Transaction, task_id: int) -> int | None:
+    """The dispatch of the last agent that completed with a handoff."""
+    query = """
+        SELECT max(id) FROM dispatches
+        WHERE implementation_id = :id AND worker = 'agent' AND state = 'complete' AND content <> ''
+    """
+    id: int | None = tx.rows(query, id=task_id)[0][0]
+    return id

@@ -1,20 +1,21 @@
-"""What landing asks of the ledger."""
+"""What landing and `prune` ask of the ledger."""
 
+import os
 from datetime import datetime
 
-from os_sdlc.ledger import implementations
+from os_sdlc.ledger import tasks
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Implementation, Source
+from os_sdlc.model import Task
 
 
-def waiting_here(tx: Transaction) -> list[Implementation]:
+def waiting_here(tx: Transaction) -> list[Task]:
     """This machine's complete tasks that have a branch of their own, and have not landed."""
     query = """
         SELECT id FROM implementations
         WHERE state = 'complete' AND landed_at IS NULL AND branch IS NOT NULL AND machine = :machine
         ORDER BY id
     """
-    return [implementations.get(tx, id) for (id,) in tx.rows(query, machine=tx.location.machine)]
+    return [tasks.get(tx, id) for (id,) in tx.rows(query, machine=tx.location.machine)]
 
 
 def land_again(tx: Transaction, id: int, commit: str, now: datetime) -> None:
@@ -23,18 +24,33 @@ def land_again(tx: Transaction, id: int, commit: str, now: datetime) -> None:
     tx.execute(update, id=id, commit=commit, now=now)
 
 
-def was_sent_by_a_person(tx: Transaction, task: Implementation) -> bool:
-    """Whether it came straight to its node from a person's `resume` or answer."""
-    moves = """
-        SELECT kind, source, from_node FROM events
-        WHERE implementation_id = :id AND kind IN ('routed', 'resumed') ORDER BY id DESC LIMIT 1
+def prunable_logs(tx: Transaction) -> set[tuple[int, str, str | None]]:
+    """Each log: its task, its path, and the lock that its writer holds."""
+    of_dispatches = """
+        SELECT implementation_id, log_path, lock_path FROM dispatches WHERE log_path IS NOT NULL
     """
-    # A person also causes a route by accepting an agent's late handoff, which approves nothing.
-    asked = """
-        SELECT id FROM dispatches
-        WHERE implementation_id = :id AND node = :node AND worker = 'person' LIMIT 1
+    of_gates = """
+        SELECT coalesce(
+                (SELECT implementation_id FROM dispatches WHERE id = dispatch_id),
+                (SELECT max(id) FROM implementations WHERE worktree = gates.checkout), 0),
+            id, log_folder, lock_path
+        FROM gates WHERE machine = :machine
     """
-    return any(
-        source == Source.PERSON and (event == "resumed" or tx.rows(asked, id=task.id, node=node))
-        for event, source, node in tx.rows(moves, id=task.id)
-    )
+    rows = [tuple(row) for row in tx.rows(of_dispatches)]
+    for owner, id, folder, lock in tx.rows(of_gates, machine=tx.location.machine):
+        rows.append((owner, os.path.join(folder, f"gate-{id}.log"), lock))
+    current = tx.location.current_path
+    return {(owner, current(log), lock and current(lock)) for owner, log, lock in rows}
+
+
+def needing_branch_of(tx: Transaction, task: Task) -> list[int]:
+    """The unlanded tasks that start from the branch, land on it, or have since taken its name."""
+    query = """
+        SELECT id FROM implementations
+        WHERE landed_at IS NULL AND :branch IN (base, start_ref, branch)
+          AND machine = :machine
+          AND repository = (SELECT repository FROM implementations WHERE id = :id)
+        ORDER BY id
+    """
+    found = tx.rows(query, branch=task.branch, id=task.id, machine=task.machine)
+    return [id for (id,) in found]

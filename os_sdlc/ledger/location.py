@@ -1,19 +1,75 @@
-"""Where the ledger is. A hook in a folder with no ledger loads little else, so this stays light."""
+"""Where the ledger is: a file or an address, and the folder of our own files beside it.
+
+A marker says only "ask the ledger". One too many costs time; one too few loses a note or a fence.
+"""
 
 import os
+import re
+import time
+from contextlib import suppress
 from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
-from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import Problem
 from os_sdlc.ledger.folders import FOLDER, LEDGER, STATE, WORKTREES, prepare
 from os_sdlc.system import checkouts
 from os_sdlc.text import quoted
 
 if TYPE_CHECKING:
-    from os_sdlc.model import Implementation
+    from os_sdlc.model import Task
+
+_SECRET_PARAMETER = r"(?s)(?<=[?&])((?:ssl)?password)=([^&]*)&?"
+# The parameters whose values may hold an @, which then doesn't end the user and password.
+_AT_IN_QUERY = r"[?&](?:user|\w*password|\w*name|options|host|passfile|service|ssl\w+)=[^&]*@"
+_FIRST_KEYWORDS = ("host", "hostaddr", "port", "dbname", "user", "password", "service", "sslmode")
 
 # What goes where `git clean` can't delete them.
 _KEPT_SAFE = ("agents", "last-seen-at", "locks", "starting", "unstored")
+
+
+# A fenced agent may be woken again, so its marker stays until it has been silent for this long.
+KEPT_SECONDS = 7 * 24 * 3600
+_FOLDER = "agents"
+
+
+class Url(NamedTuple):
+    """Each part is as it was written, so still percent-encoded."""
+
+    scheme: str
+    user: str
+    place: str  # the hosts, the database and the other parameters
+    secrets: dict[str, str]
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.user and f'{self.user}@'}{self.place}"
+
+
+def split_url(address: str) -> Url:
+    """Unlike libpq, this takes a password with a bare `/`, `?` or `#`."""
+    scheme, _, rest = address.partition("://")
+    in_query = re.search(_AT_IN_QUERY, rest)
+    login = rest[: in_query.start() if in_query else None].rpartition("@")[0]
+    user, has_password, password = login.partition(":")
+    if "/" in user:  # the @ is in the database's name
+        user = login = has_password = ""
+    place = rest.removeprefix(f"{login}@")
+    secrets = {"password": password} if has_password else {}
+    secrets.update(re.findall(_SECRET_PARAMETER, place))
+    return Url(scheme, user, re.sub(_SECRET_PARAMETER, "", place).rstrip("?&"), secrets)
+
+
+def is_keyword_form(address: str) -> bool:
+    """Whether it is libpq's other form, such as `host=db dbname=ledger`."""
+    first, equals, _ = address.partition("=")
+    return bool(equals) and first.strip() in _FIRST_KEYWORDS
+
+
+def url_from_keywords(address: str) -> str:
+    from urllib.parse import quote
+
+    pairs = re.findall(r"(\w+)\s*=\s*(?:'((?:\\.|[^'\\])*)'|((?:\\.|\S)*))", address)
+    values = {key: re.sub(r"\\(.)", r"\1", quoted or bare) for key, quoted, bare in pairs}
+    return "postgresql:///?" + "&".join(f"{key}={quote(each, '')}" for key, each in values.items())
 
 
 class Location:
@@ -34,7 +90,6 @@ class Location:
     def __str__(self) -> str:
         if not self.shared:
             return self.address
-        from os_sdlc.ledger.urls import split_url
 
         return str(split_url(self.address))
 
@@ -59,8 +114,8 @@ class Location:
             return "local"
         return os.environ.get("OS_SDLC_MACHINE") or os.uname().nodename
 
-    def is_home_of(self, implementation: "Implementation") -> bool:
-        return implementation.machine == self.machine
+    def is_home_of(self, task: "Task") -> bool:
+        return task.machine == self.machine
 
     def exists(self) -> bool:
         return self.shared or any(map(os.path.exists, (self.address, self.safe_file or "")))
@@ -149,11 +204,8 @@ def _address(named: str, start: str) -> str:
     dialect = scheme.partition("+")[0]
     if is_url and dialect in ("postgres", "postgresql"):
         return named
-    if "=" in scheme:
-        from os_sdlc.ledger.urls import is_keyword_form, url_from_keywords
-
-        if is_keyword_form(named):
-            return url_from_keywords(named)
+    if "=" in scheme and is_keyword_form(named):
+        return url_from_keywords(named)
     path = rest.removeprefix("/").partition("?")[0] if is_url else named
     if (is_url and dialect != "sqlite") or path in ("", ":memory:"):
         message = "the ledger must be a SQLite file or a PostgreSQL database"
@@ -165,3 +217,31 @@ def _address(named: str, start: str) -> str:
     if file.endswith(f"/{FOLDER}/{STATE}/{LEDGER}"):  # one ledger, one address
         return os.path.join(os.path.dirname(os.path.dirname(file)), LEDGER)
     return file
+
+
+def _path(location: Location, agent_id: str) -> str:
+    name = "".join(each for each in agent_id[:200] if each.isascii() and each.isalnum())
+    return f"{location.path_of(_FOLDER)}/agent-{name}"
+
+
+def is_marked(location: Location, agent_id: str) -> bool:
+    return os.path.exists(_path(location, agent_id))
+
+
+def mark_agent(location: Location, agent_id: str) -> None:
+    with suppress(OSError):  # as in a sandbox; its hooks run outside, and mark it too
+        if not is_marked(location, agent_id):
+            _remove_old(location.subfolder(_FOLDER))
+        open(_path(location, agent_id), "w").close()
+
+
+def unmark_agent(location: Location, agent_id: str) -> None:
+    with suppress(OSError):
+        os.unlink(_path(location, agent_id))
+
+
+def _remove_old(folder: str) -> None:
+    for path in (f"{folder}/{name}" for name in os.listdir(folder)):
+        with suppress(FileNotFoundError):
+            if time.time() - os.path.getmtime(path) > KEPT_SECONDS:
+                os.unlink(path)

@@ -3,9 +3,9 @@
 import json
 
 from os_sdlc.errors import UnreadableMap
-from os_sdlc.ledger import implementations
+from os_sdlc.ledger import tasks
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Dispatch, Implementation, Json, Map, Node
+from os_sdlc.model import Dispatch, Json, Map, Node, Task
 
 # Raise it when a frozen map gains a field or a kind of node that an earlier release lacks.
 VERSION = 2
@@ -32,15 +32,15 @@ def _as_json(map: Map) -> Json:
     return {**map._asdict(), **map.as_json(), "submaps": submaps}
 
 
-def of(tx: Transaction, implementation: Implementation) -> Map:
-    digest = implementation.map_digest
+def of(tx: Transaction, task: Task) -> Map:
+    digest = task.map_digest
     if digest not in _thawed:
         [(definition,)] = tx.rows("SELECT definition FROM maps WHERE digest = :key", key=digest)
         try:
             _thawed[digest] = _thaw(definition)
         except (ValueError, TypeError, LookupError, AttributeError) as error:
-            message = f"the map of implementation {implementation.id} can't be read: {error}"
-            cancel = tx.location.command("cancel", implementation.id)
+            message = f"the map of task {task.id} can't be read: {error}"
+            cancel = tx.location.command("cancel", task.id)
             remedy = f"upgrade os-sdlc, or give that task up: {cancel}"
             raise UnreadableMap("unreadable_map", message, remedy) from None
     return _thawed[digest]
@@ -48,7 +48,7 @@ def of(tx: Transaction, implementation: Implementation) -> Map:
 
 def node_of(tx: Transaction, dispatch: Dispatch) -> Node:
     """After `resume --map`, an ended dispatch's node may be gone. It then has no verdicts."""
-    nodes = of(tx, implementations.get(tx, dispatch.implementation_id)).nodes
+    nodes = of(tx, tasks.get(tx, dispatch.task_id)).nodes
     return nodes.get(dispatch.node) or Node(dispatch.node, dispatch.kind, {})
 
 
@@ -67,3 +67,8 @@ def _from_json(fields: Json) -> Map:
     if unknown := {key for each in (fields, *nodes) for key in each} - known:
         raise ValueError(f"it has the unknown key '{min(unknown)}'")
     return Map(**fields, nodes={node["name"]: Node(**node) for node in nodes}, submaps=submaps)
+
+
+def refreeze(tx: Transaction, id: int, map: Map) -> None:
+    update = "UPDATE implementations SET map_name = :name, map_digest = :digest WHERE id = :id"
+    tx.execute(update, id=id, name=map.name, digest=freeze(tx, map))

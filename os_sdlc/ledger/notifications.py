@@ -1,20 +1,20 @@
 """Notifications that wait for a process that can deliver them, and whether anyone wants them."""
 
 from datetime import datetime
+from typing import NamedTuple
 
-from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.ledger.connection import Transaction
 
 
 class Notification(NamedTuple):
-    implementation_id: int
+    task_id: int
     event: str
     dispatch_id: int | None  # the one that needs a person
     detail: str | None
     created_at: datetime
 
 
-_COLUMNS = ", ".join(Notification._fields)
+_COLUMNS = "implementation_id, event, dispatch_id, detail, created_at"
 
 
 def add(tx: Transaction, notification: Notification) -> None:

@@ -1,4 +1,4 @@
-"""What is paused: single implementations, or the whole ledger."""
+"""What is paused: single tasks, or the whole ledger."""
 
 from datetime import datetime
 
@@ -20,9 +20,9 @@ def unpause_ledger(tx: Transaction) -> bool:
     return tx.execute("DELETE FROM ledger_pause") == 1
 
 
-def set_paused_at(tx: Transaction, implementation_id: int, moment: datetime | None) -> None:
+def set_paused_at(tx: Transaction, task_id: int, moment: datetime | None) -> None:
     update = "UPDATE implementations SET paused_at = :moment WHERE id = :id"
-    tx.execute(update, id=implementation_id, moment=moment)
+    tx.execute(update, id=task_id, moment=moment)
 
 
 def paused_by_name(tx: Transaction) -> list[int]:

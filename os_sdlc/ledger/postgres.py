@@ -1,24 +1,49 @@
 """The ledger as a PostgreSQL database that several machines share.
 
+libpq reads the address, so whatever works for `psql` works here.
+
 Statements go straight to the driver. Importing SQLAlchemy would double the cost of each command.
 """
 
+from __future__ import annotations
+
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 import psycopg
+from psycopg.conninfo import conninfo_to_dict
 
 from os_sdlc.errors import LedgerAway, LedgerReadOnly, Problem
-from os_sdlc.ledger.libpq import connect_to, parameters_of
-from os_sdlc.ledger.location import Location
+from os_sdlc.ledger.location import Location, split_url
+from os_sdlc.ledger.schema import metadata
 from os_sdlc.text import one_line
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
+
+# Unless the address says otherwise. A server that vanishes sends no word of it, and the system's
+# own limits would leave a command waiting for hours.
+_PATIENCE = {
+    "keepalives_idle": 15,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+}
+# Set after connecting, since start-up options would displace the user's own PGOPTIONS. A machine
+# that dies inside a transaction must not keep its row locks for ever.
+_SETTINGS = """
+    SELECT set_config(name, value, false)
+    FROM (VALUES ('lock_timeout', %s), ('idle_in_transaction_session_timeout', '60s'),
+                 ('TimeZone', 'UTC'), ('DateStyle', 'ISO')) AS wanted (name, value)
+    JOIN pg_settings USING (name)
+    WHERE source <> 'client' OR name NOT LIKE '%%timeout'
+"""
 
 _MIGRATION_LOCK = 0x5D1C
 _OWN_VERSION_TABLE = "os_sdlc_version"
@@ -28,6 +53,37 @@ _FIND_LEDGER = """
         to_regclass('one_per_visit'),
         to_regclass(quote_ident('os_sdlc_' || current_schema()) || '.one_per_visit'))
 """
+
+
+def parameters_of(address: str) -> dict[str, Any]:
+    url = split_url(address)
+    place, _, query = url.place.partition("?")
+    pairs = [each.partition("=")[::2] for each in query.split("&") if each]
+    # Two spellings of SQLAlchemy's: a `host=HOST:PORT` for each host, and `+` for a space.
+    hosts = [unquote(value) for key, value in pairs if key == "host"]
+    if hosts and all(re.fullmatch(r"[\w.-]+:\d+", each) for each in hosts):
+        place = f"{','.join(hosts)}/{place.partition('/')[2]}"
+        pairs = [(key, value) for key, value in pairs if key != "host"]
+    query = "&".join(
+        f"{key}={value.replace('+', '%20') if key == 'options' else value}" for key, value in pairs
+    )
+    try:
+        given = conninfo_to_dict(f"postgresql://{place}{'' if '/' in place else '/'}?{query}")
+    except psycopg.ProgrammingError as error:
+        message = f"the ledger's URL is malformed: {str(error).strip()}"
+        remedy = "write postgresql://USER:PASSWORD@HOST:PORT/NAME, with any other @ as %40"
+        raise Problem("bad_ledger_address", message, remedy) from None
+    login = {name: unquote(value) for name, value in {"user": url.user, **url.secrets}.items()}
+    timeout = os.environ.get("PGCONNECT_TIMEOUT", 10)
+    defaults = {**_PATIENCE, "connect_timeout": timeout}
+    login = {name: value for name, value in login.items() if value}
+    return {**defaults, **login, **given, "client_encoding": "UTF8"}
+
+
+def connect_to(parameters: dict[str, Any], lock_timeout: float) -> psycopg.Connection[Any]:
+    connection = psycopg.connect(**parameters, autocommit=True)
+    connection.execute(_SETTINGS, [f"{lock_timeout * 1000:.0f}"])
+    return connection
 
 
 @lru_cache(maxsize=256)
@@ -137,8 +193,6 @@ class Postgres:
 
     def _make_room(self) -> None:
         """Where another application has one of our names, the ledger gets a schema of its own."""
-        from os_sdlc.ledger.schema import metadata
-
         tables = metadata.tables.values()
         names = [*metadata.tables, *(str(each.name) for table in tables for each in table.indexes)]
         taken = "SELECT count(to_regclass(name)) FROM unnest(CAST(:names AS text[])) AS name"
@@ -156,7 +210,7 @@ class Postgres:
         return next((row[0] for row in self.execute(sql, parameters)), None)
 
     @contextmanager
-    def sqlalchemy(self) -> Iterator["Connection"]:
+    def sqlalchemy(self) -> Iterator[Connection]:
         """One transaction, on our own connection, which is closed afterwards."""
         from sqlalchemy import NullPool, create_engine, exc
 

@@ -23,7 +23,7 @@ from sqlalchemy import (
     text,
 )
 
-from os_sdlc.model import Activity, Cause, ImplementationState, Reason, Source, State
+from os_sdlc.model import Activity, Cause, Reason, Source, State, TaskState
 
 metadata = MetaData()
 
@@ -89,7 +89,7 @@ implementations = Table(
     _required("task", Text),
     _partial("children", "parent_id", where="parent_id IS NOT NULL"),
     Index("one_per_key", "key", "key_scope", unique=True),
-    _one_of("state", ImplementationState),
+    _one_of("state", TaskState),
     CheckConstraint("(state = 'active') = (finished_at IS NULL)", name="finished_has_a_time"),
     _partial("active_implementations", "id", where="state = 'active'"),
     _partial("finished_implementations", "finished_at", "id", where="finished_at IS NOT NULL"),
@@ -156,6 +156,7 @@ dispatches = Table(
     Column("last_note_id", BigInteger),  # the newest `told` event that its agent has been given
     Column("content", Text),
     Column("late_content", Text),
+    Column("gist", Text),  # of a command: the last line that it printed, or else the remedy
     _one_of("state", State),
     _one_of("activity", Activity),
     _one_of("reason", Reason),

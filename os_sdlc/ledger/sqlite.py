@@ -1,4 +1,4 @@
-"""The ledger as a SQLite file.
+"""The ledger as a SQLite file. A repository's lies in `state/`, with `ledger.db` a link to it.
 
 It uses the rollback journal. WAL gains a short-lived process nothing, races on first use, and
 can't be read from a read-only sandbox.
@@ -8,26 +8,76 @@ from __future__ import annotations
 
 import errno
 import os
+import signal
+import sqlite3
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
 
-from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import LedgerAway, LedgerReadOnly, Problem
-from os_sdlc.ledger import ledger_file
-from os_sdlc.ledger.folders import prepare
+from os_sdlc.ledger.folders import LEDGER, STATE, prepare
 from os_sdlc.ledger.location import Location
 from os_sdlc.system.locks import discard, exclusively
 from os_sdlc.text import quoted
 
 if TYPE_CHECKING:
-    import signal
-    import sqlite3
-
     from sqlalchemy import Connection
-else:  # the same functions, without the enums and adapters that each step would have to set up
-    import _signal as signal
-    import _sqlite3 as sqlite3
+
+
+def real_file(location: Location) -> str:
+    """The file to open. If `git clean` took the link, it is made again."""
+    link, safe = location.address, location.safe_file
+    if not safe or os.path.islink(link) or not os.path.exists(safe):
+        return os.path.realpath(link)
+    # An empty file is what `sqlite3` leaves when someone opens the missing link.
+    if os.path.exists(link) and os.path.getsize(link):
+        return os.path.realpath(link)
+    with suppress(OSError):  # a read-only sandbox can read the ledger without it
+        prepare(location.folder)
+        os.replace(_new_link(link), link)
+    return safe
+
+
+def is_exposed(location: Location, file: str) -> bool:
+    """Whether `git clean` would delete the file: it is new, restored, or from an older release."""
+    return location.safe_file is not None and file == location.address
+
+
+def move_to_safety(location: Location) -> None:
+    """Call it under the write lock. At every moment, `ledger.db` opens the ledger."""
+    link, safe = location.address, location.safe_file
+    if not safe or os.path.islink(link):
+        return
+    prepare(location.folder)
+    new_link = _new_link(link)
+    if os.path.exists(safe) and not os.path.samefile(link, safe):  # someone restored a backup
+        set_aside = f"{safe}.replaced-{time.strftime('%Y%m%d-%H%M%S')}"
+        for suffix in ("-journal", ""):
+            with suppress(FileNotFoundError):
+                os.rename(safe + suffix, set_aside + suffix)
+    if not os.path.exists(safe):
+        discard(f"{safe}-journal")  # another ledger's, which SQLite would play into this one
+        os.link(link, safe)
+    os.replace(new_link, link)
+    discard(f"{link}-journal")
+    for folder in (os.path.dirname(safe), location.folder):
+        sync_folder(folder)
+
+
+def sync_folder(folder: str) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _new_link(beside: str) -> str:
+    path = f"{beside}-link-{os.urandom(4).hex()}"
+    os.symlink(os.path.join(STATE, LEDGER), path)
+    return path
 
 
 def _read_time(stored: bytes) -> datetime:
@@ -60,7 +110,7 @@ class Sqlite:
             self._open()
 
     def _open(self) -> None:
-        self._file = ledger_file.real_file(self._location)
+        self._file = real_file(self._location)
         if not os.path.getsize(self._file) and self._was_emptied():
             raise _damaged(self._location, "it is empty")
         self._db = self._connect(self._file, sqlite3.PARSE_DECLTYPES)
@@ -78,7 +128,7 @@ class Sqlite:
                     discard(file + leftover)
                 self._migrate(f"{file}-new")
                 os.rename(f"{file}-new", file)
-                ledger_file.sync_folder(os.path.dirname(file))
+                sync_folder(os.path.dirname(file))
 
     def _was_emptied(self) -> bool:
         """As against a new, empty file that someone offers us, such as one from `mktemp`."""
@@ -166,10 +216,10 @@ class Sqlite:
 
     def protect_file(self) -> None:
         """Move the file out of the reach of `git clean`, now that it is known to be a ledger."""
-        if ledger_file.is_exposed(self._location, self._file):
+        if is_exposed(self._location, self._file):
             # Where it can't be moved, as on a disk without links, it works as it lies.
             with suppress(LedgerReadOnly), self.transaction(write=True), suppress(OSError):
-                ledger_file.move_to_safety(self._location)
+                move_to_safety(self._location)
             self._db.close()
             with self._explained():
                 self._open()
@@ -241,7 +291,7 @@ def _explain(error: Exception, location: Location) -> Problem | None:
 
 
 def _damaged(location: Location, how: str) -> Problem:
-    file = quoted(ledger_file.real_file(location))
+    file = quoted(real_file(location))
     message = f"{location} is damaged, or is not a ledger ({how}); it was not touched"
     remedy = f"restore a backup, or set it aside and begin anew: mv {file} {file}.damaged"
     return Problem("ledger_corrupt", message, remedy)

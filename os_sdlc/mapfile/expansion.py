@@ -6,7 +6,8 @@ from functools import partial
 
 from os_sdlc.errors import Problem
 from os_sdlc.mapfile.nodes import Placed
-from os_sdlc.model import MIB, Node
+from os_sdlc.model import Node
+from os_sdlc.text import MIB
 
 REFERENCE = re.compile(r"\$\{([^${}]+)\}")
 MAX_EXPANDED_BYTES = 32 * MIB

@@ -5,8 +5,7 @@ import os
 from collections.abc import Callable, Collection
 
 from os_sdlc.errors import Problem, instead_of
-from os_sdlc.mapfile.document import MAX_BYTES, Value
-from os_sdlc.mapfile.mistakes import Mistakes
+from os_sdlc.mapfile.document import MAX_BYTES, Mistakes, Value
 from os_sdlc.model import MAX_MINUTES
 from os_sdlc.system.inputs import read_text
 

@@ -1,20 +1,40 @@
-"""Finding the maps inside a map, within limits on how deep and how large the whole may be."""
+"""Finding a map by its path or name, and the maps inside it, within limits on depth and size."""
 
 import os
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from os_sdlc.errors import Problem, instead_of
-from os_sdlc.mapfile import library
+from os_sdlc.mapfile.document import InvalidMap, Mistakes
 from os_sdlc.mapfile.expansion import REFERENCE, Expansion
-from os_sdlc.mapfile.mistakes import InvalidMap, Mistakes
 from os_sdlc.mapfile.nodes import Placed
 from os_sdlc.mapfile.template import Template
 from os_sdlc.model import Map
 from os_sdlc.text import one_line
 
+BUNDLED = Path(__file__).parent.parent / "maps"
+
 MAX_NODES = 1000
 MAX_DEPTH = 5
+
+
+def named_maps(folders: Iterable[Path]) -> dict[str, Path]:
+    """Each name's file. Earlier folders win, and the bundled maps come last."""
+    found: dict[str, Path] = {}
+    for folder in (*folders, BUNDLED):
+        for path in (*sorted(folder.glob("*.yaml")), *sorted(folder.glob("*.yml"))):
+            found.setdefault(path.stem, path)
+    return found
+
+
+def find(wanted: str, folders: Iterable[Path], as_a_path: str) -> str:
+    names = named_maps(folders)
+    if wanted in names:
+        return str(names[wanted])
+    if "/" in wanted or os.path.isfile(as_a_path):
+        return as_a_path
+    remedy = f"give a map's path, or use {instead_of(Path(wanted).stem, names)}"
+    raise Problem("unknown_map", f"there is no map '{wanted}'", remedy)
 
 
 class Nesting:
@@ -71,7 +91,7 @@ class Nesting:
         except Problem as problem:
             mistakes.add(user.line_of(user.text_key), problem.message, problem.remedy)
         else:
-            return inner.loaded_by(wanted) if wanted in library.named_maps(self._folders) else inner
+            return inner.loaded_by(wanted) if wanted in named_maps(self._folders) else inner
         return None
 
     def _find(self, wanted: str) -> str:
@@ -80,7 +100,7 @@ class Nesting:
             raise Problem("unknown_map", message, "write its name or its path")
         beside = str(Path(self._open[-1]).parent / wanted)
         try:
-            return library.find(wanted, self._folders, beside)
+            return find(wanted, self._folders, beside)
         except Problem as problem:
             for ending in (".yaml", ".yml"):
                 if os.path.isfile(beside + ending):
@@ -93,7 +113,7 @@ class Nesting:
             return
         circle = [Path(each).stem for each in (*self._open[real.index(file) :], path)]
         remedy = "name another map; to repeat work, lead an edge back"
-        if len(circle) == 2 and circle[0] in library.named_maps([]):
+        if len(circle) == 2 and circle[0] in named_maps([]):
             remedy = f"to use the bundled {circle[0]}, which this file hides, rename this file"
         message = f"the map '{circle[0]}' is inside itself: {_chain(circle)}"
         raise Problem("invalid_map", message, remedy)

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from os_sdlc.errors import Problem, instead_of, nearest
+from os_sdlc.mapfile.document import InvalidMap, MapWarning, Mistakes
 from os_sdlc.mapfile.expansion import REFERENCE, Expansion, filled, replaced
-from os_sdlc.mapfile.mistakes import InvalidMap, MapWarning, Mistakes
 from os_sdlc.mapfile.nodes import Placed
 from os_sdlc.mapfile.text_checks import TextChecker
 from os_sdlc.model import Map

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from difflib import get_close_matches
 from functools import cache
 
+from os_sdlc.mapfile.document import Mistakes
 from os_sdlc.mapfile.expansion import REFERENCE, texts_of
-from os_sdlc.mapfile.mistakes import Mistakes
 from os_sdlc.mapfile.nodes import Placed
 from os_sdlc.mapfile.scripts import reading
 from os_sdlc.text import one_line

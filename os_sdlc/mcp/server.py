@@ -10,7 +10,7 @@ from mcp.server.mcpserver import MCPServer
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
 
 from os_sdlc import __version__
-from os_sdlc.api.client import Client
+from os_sdlc.client import Client
 from os_sdlc.errors import as_problem
 from os_sdlc.mcp.tools import Looking, Steering, Tools, Working
 

@@ -5,9 +5,9 @@ Each docstring is what a model reads to choose the tool.
 
 from collections.abc import Sequence
 
-from os_sdlc.api.client import Client
 from os_sdlc.api.gate import gate
 from os_sdlc.api.maps import require_named
+from os_sdlc.client import Client
 from os_sdlc.errors import WrongUsage
 from os_sdlc.model import DEFAULT_MAP
 

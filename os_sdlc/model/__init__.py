@@ -1,11 +1,8 @@
-"""The values that every layer shares.
-
-Records are named tuples: importing `dataclasses` would add half again to the cost of each hook.
-"""
+"""The values that every layer shares."""
 
 from datetime import datetime
-
-from os_sdlc.cheap_typing import Any, NamedTuple, StrEnum, auto
+from enum import StrEnum, auto
+from typing import Any, NamedTuple
 
 Json = dict[str, Any]
 
@@ -17,14 +14,12 @@ COMPLETE, FAILED = "complete", "failed"
 DEFAULT_MAP = "feature"
 NOTIFY_VARIABLE = "OS_SDLC_NOTIFY"
 WAIT_SECONDS = 100.0  # under the two minutes after which some hosts give up on a command
-RECENTLY_FINISHED = 50  # how many finished implementations a board has, without `--all`
+RECENTLY_FINISHED = 50  # how many finished tasks a board has, without `--all`
 
-MIB = 1024 * 1024
-MAX_TEXT_BYTES = 8 * MIB
 MAX_MINUTES = 365 * 24 * 60
 
 
-class ImplementationState(StrEnum):
+class TaskState(StrEnum):
     ACTIVE = auto()
     COMPLETE = auto()
     FAILED = auto()
@@ -71,6 +66,52 @@ class Source(StrEnum):
     RECONCILER = auto()
     RUNNER = auto()
     PERSON = auto()
+
+
+class EventKind(StrEnum):
+    """What an event says has happened. Each is stored as its name, in lower case."""
+
+    # To a task.
+    STARTED = auto()
+    MOVED = auto()
+    REMAPPED = auto()
+    RESUMED = auto()
+    ROUTED = auto()
+    STOPPED_WAITING = auto()
+    PAUSED = auto()
+    UNPAUSED = auto()
+    FINISHED = auto()
+    GIVEN_UP = auto()
+
+    # To a dispatch.
+    DISPATCHED = auto()
+    RESERVED = auto()
+    GIVEN_BACK = auto()
+    BOUND = auto()
+    CLAIMED = auto()
+    QUEUED = auto()
+    WORKING = auto()
+    NEEDS_RESPONSE = auto()
+    UNATTENDED = auto()
+    TAKEN_UP = auto()
+    AWAITING = auto()
+    EXTENDED = auto()
+    SLEPT = auto()
+    REMINDED = auto()
+    CONTENT_KEPT = auto()
+    HANDOFF_RECOVERED = auto()
+    SETTLED = auto()
+
+    # To a note.
+    NOTED = auto()
+    TOLD = auto()
+    DELIVERED = auto()
+
+    # To a task's work.
+    LANDED = auto()
+    NOT_LANDED = auto()
+    RELEASED = auto()
+    PRUNED = auto()
 
 
 class Worker(StrEnum):
@@ -122,7 +163,7 @@ class Node(NamedTuple):
     options: Json = {}  # noqa: RUF012  # keys that only its own kind understands
 
     @property
-    def stop(self) -> str:
+    def routing_name(self) -> str:
         """The name that edges reach it by: its own, or for a branch, its parent's."""
         return self.parent or self.name
 
@@ -132,7 +173,7 @@ class Node(NamedTuple):
         return [PASS, FAIL] if self.parent else [name for name in self.edges if name != ERROR]
 
     def target(self, verdict: str) -> str:
-        """Follow the verdict's edge, else the error edge, else fail the implementation."""
+        """Follow the verdict's edge, else the error edge, else fail the task."""
         return self.edges.get(verdict) or self.edges.get(ERROR) or FAILED
 
 
@@ -147,7 +188,7 @@ class Map(NamedTuple):
     submaps: dict[str, "Map"] = {}  # noqa: RUF012  # what the children of each node follow
 
     @property
-    def stops(self) -> list[Node]:
+    def routable_nodes(self) -> list[Node]:
         """The nodes that an edge can lead to."""
         return [node for node in self.nodes.values() if not node.parent]
 
@@ -163,7 +204,7 @@ class Map(NamedTuple):
 
 
 class Place(NamedTuple):
-    """Where an implementation works. The fields are as in `Implementation`."""
+    """Where a task works. The fields are as in `Task`."""
 
     directory: str
     branch: str | None = None
@@ -172,7 +213,7 @@ class Place(NamedTuple):
     checkout: str | None = None
 
 
-class Implementation(NamedTuple):
+class Task(NamedTuple):
     id: int
     state: str
     map_name: str
@@ -198,11 +239,11 @@ class Implementation(NamedTuple):
     parent_id: int | None
     parent_dispatch_id: int | None  # the parent's latest dispatch that waited for it
     paused_at: datetime | None  # if it is paused by name; the whole ledger can be paused too
-    task: str
+    text: str
 
     @property
     def active(self) -> bool:
-        return self.state == ImplementationState.ACTIVE
+        return self.state == TaskState.ACTIVE
 
     @property
     def begun(self) -> bool:
@@ -211,7 +252,7 @@ class Implementation(NamedTuple):
 
     @property
     def lacks_its_worktree(self) -> bool:
-        """Whether one is planned for it, and has yet to be made."""
+        """Whether its worktree and branch have yet to be made. Until then, they are only names."""
         return bool(self.branch and self.start_ref and not self.start_commit)
 
 
@@ -219,7 +260,7 @@ class Dispatch(NamedTuple):
     """A dispatch without its handoffs, which can be megabytes."""
 
     id: int
-    implementation_id: int
+    task_id: int
     visit: int
     node: str
     kind: str
@@ -249,6 +290,11 @@ class Dispatch(NamedTuple):
     @property
     def pending(self) -> bool:
         return self.state == State.PENDING
+
+    @property
+    def is_supervised(self) -> bool:
+        """Whether a runner or a gate has taken it, and answers for its process."""
+        return self.lock_path is not None
 
     @property
     def shown_state(self) -> str:
@@ -281,6 +327,7 @@ class Outcome(NamedTuple):
     reason: Reason | None = None
     detail: str | None = None
     cause: Cause | None = None
+    gist: str | None = None  # of a command: the last line that it printed, or else the remedy
 
     @property
     def state(self) -> State:

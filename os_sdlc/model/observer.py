@@ -26,8 +26,8 @@ class Observer:
     def introduce(self, child_id: int, parent_id: int) -> None:
         """The runner has come upon a child, before it tells of it."""
 
-    def held_up(self, implementation_id: int | None, news: str) -> None:
-        """What holds up an implementation, or with None the whole run."""
+    def held_up(self, task_id: int | None, news: str) -> None:
+        """What holds up a task, or with None the whole run."""
 
     def tick(self) -> None:
         """The runner has looked at the ledger again."""

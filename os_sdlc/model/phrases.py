@@ -2,12 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.model import Action
+from os_sdlc.model.replies import Diffstat, EndedDispatch, Step, Why
 from os_sdlc.text import one_line
-
-if TYPE_CHECKING:
-    from os_sdlc.model.steps import Diffstat, EndedDispatch, Step, Why
 
 MOST_WAITING = 10  # how many waiting tasks a view shows, before it only counts them
 SHORT_COMMIT = 12
@@ -19,7 +16,7 @@ WITHOUT_THE_LEDGER = (
 )
 
 
-def describe(steps: "Sequence[Step]") -> str:
+def describe(steps: Sequence[Step]) -> str:
     blocks = []
     several_repositories = len({step["repository"] for step in steps} - {None}) > 1
     idle: dict[str, list[Step]] = {action: [] for action in _IDLE}
@@ -28,7 +25,7 @@ def describe(steps: "Sequence[Step]") -> str:
         idle.get(step["action"], others).append(step)
     idle[Action.AWAIT_DEPENDENCIES].sort(key=lambda step: "question" not in step)
     for step in others + [step for group in idle.values() for step in group[:MOST_WAITING]]:
-        heading = f"Implementation {step['implementation_id']}"
+        heading = f"Task {step['implementation_id']}"
         if several_repositories and step["repository"]:
             heading += f" in {one_line(step['repository'])}"
         if step["node"]:
@@ -37,7 +34,7 @@ def describe(steps: "Sequence[Step]") -> str:
         blocks.append("\n".join(filter(None, lines)))
     for action, group in idle.items():
         if more := [step["implementation_id"] for step in group[MOST_WAITING:]]:
-            blocks.append(f"Also {_IDLE[action]}: {implementations_in_words(more)}.")
+            blocks.append(f"Also {_IDLE[action]}: {tasks_in_words(more)}.")
     return "\n\n".join(blocks)
 
 
@@ -55,8 +52,8 @@ def ids_in_words(ids: Sequence[int]) -> str:
     return listed(ids[:_MOST_IDS], len(ids))
 
 
-def implementations_in_words(ids: Sequence[int]) -> str:
-    return f"implementation{'s' if len(ids) > 1 else ''} {ids_in_words(ids)}"
+def tasks_in_words(ids: Sequence[int]) -> str:
+    return f"task{'s' if len(ids) > 1 else ''} {ids_in_words(ids)}"
 
 
 def children_in_words(by_state: Mapping[str, int]) -> str:
@@ -69,12 +66,12 @@ def children_in_words(by_state: Mapping[str, int]) -> str:
     return ", ".join([f"{by_state.get('complete', 0)} of {total} children complete", *short])
 
 
-def size_of(diffstat: "Diffstat") -> str:
+def size_of(diffstat: Diffstat) -> str:
     files = counted(diffstat["files_changed"], "file")
     return f"{files} (+{diffstat['added']:,} -{diffstat['removed']:,})"
 
 
-def change_in_words(diffstat: "Diffstat") -> str:
+def change_in_words(diffstat: Diffstat) -> str:
     if not diffstat["files"]:
         return "It changes no file."
     paths = [one_line(each["path"], 80) for each in diffstat["files"]]
@@ -98,7 +95,7 @@ def failure_in_words(reason: str | None, cause: str | None) -> str:
     return f"{cause} ({reason})" if cause else str(reason)
 
 
-def outcome_line(ended: "EndedDispatch") -> str:
+def outcome_line(ended: EndedDispatch) -> str:
     """Always one line, so that a name or a detail can't pass for the text around it."""
     subject = f"Dispatch {ended['dispatch_id']} ({one_line(ended['node'])})"
     detail = one_line(ended["detail"] or "", 1000)
@@ -111,12 +108,12 @@ def outcome_line(ended: "EndedDispatch") -> str:
     return f"{subject} ended with the verdict {verdict}{detail and f' ({detail})'}."
 
 
-def with_excerpt(why: "Why") -> str:
+def with_excerpt(why: Why) -> str:
     said = f' It said: "{why["excerpt"]}"' if why["excerpt"] else ""
     return f"{why['summary']}{said}"
 
 
-def why_in_words(deciding: "Iterable[Why]") -> str:
+def why_in_words(deciding: Iterable[Why]) -> str:
     sentences = []
     for why in deciding:
         rest = "all of it" if why["excerpt"] else "what it said"

@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from os_sdlc.model.steps import Diffstat, Logs, Particulars, Why, WorkLocation
+from os_sdlc.model.replies import Diffstat, LogPaths, TaskFields, Why, WorkLocation
 
 
 class Failure(TypedDict):
@@ -22,8 +22,8 @@ class Needs(TypedDict):
     commands: list[str]
 
 
-class Overview(Needs, Particulars):
-    """What both a row and a history say of an implementation."""
+class Overview(Needs, TaskFields):
+    """What both a row and a history say of a task."""
 
     implementation_id: int
     task: str
@@ -44,7 +44,7 @@ class Overview(Needs, Particulars):
     why: list[Why]
 
 
-class DispatchStatus(Logs):
+class DispatchStatus(LogPaths):
     """What both a row and a history say of a dispatch."""
 
     state: str
@@ -64,7 +64,7 @@ class DispatchStatus(Logs):
 
 
 class Row(Overview, DispatchStatus):
-    """An implementation and a latest dispatch. With none, `state` is `ready` or `waiting`."""
+    """A task and a latest dispatch. With none, `state` is `ready` or `waiting`."""
 
     dispatch_id: int | None
     node: str | None

@@ -1,13 +1,13 @@
-"""A task that is about to be stored."""
+"""A task before it is stored: as a list gives it, and with all that the ledger needs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from os_sdlc.model import Map, Place
 
 
 class NewTask(NamedTuple):
-    """The fields are as in `Implementation`."""
+    """The fields are as in `Task`."""
 
     id: int
     text: str
@@ -21,3 +21,19 @@ class NewTask(NamedTuple):
     start_commit: str | None = None
     parent_id: int | None = None
     parent_dispatch_id: int | None = None
+
+
+class Entry(NamedTuple):
+    """One task. Where a field is None, the command's flag decides."""
+
+    line: int
+    text: str
+    key: str = ""  # empty until it gets one from its text
+    after: Sequence[tuple[str, int]] | None = None  # each id or key, with its line
+    priority: int | None = None
+    map: str | None = None
+    vars: Mapping[str, str] = {}
+    lines: Mapping[str, int] = {}  # where each field is written
+
+    def line_of(self, field: str) -> int:
+        return self.lines.get(field, self.line)

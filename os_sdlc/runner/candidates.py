@@ -1,18 +1,18 @@
-"""Which implementations a run may take, and which it must pass over."""
+"""Which tasks a run may take, and which it must pass over."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 
 from os_sdlc.errors import Problem
-from os_sdlc.ledger import changes, families, implementations, maps
+from os_sdlc.ledger import events, families, maps, tasks
 from os_sdlc.ledger.connection import Row, Transaction
 from os_sdlc.ledger.dependencies import waiting
-from os_sdlc.model import Implementation, ImplementationState, Map, Node
+from os_sdlc.model import Map, Node, Task, TaskState
 from os_sdlc.runner.step_runner import StepRunner
-from os_sdlc.workflow import offers, scheduler
+from os_sdlc.workflow.engine.refusals import error_in_words, is_ledger_wide
 from os_sdlc.workflow.kinds import only_waits
-from os_sdlc.workflow.trouble import concerns_all, in_words
+from os_sdlc.workflow.scheduling import for_runner, scheduler
 
 _HOST_PROBLEMS = ("host_missing", "host_logged_out", "host_reports_no_cost")
 
@@ -23,10 +23,10 @@ class Candidates:
         self._step_runner = step_runner
         self._ledger = step_runner.ledger
         self._begun = False
-        self._able: list[Implementation] = []
+        self._able: list[Task] = []
         # Those whose own trouble we can't get past, with the mark of their latest change.
         self._set_aside: dict[int, int | None] = {}
-        self._queue: list[Implementation] = []
+        self._queue: list[Task] = []
         self._waits_seen_at: Row | None = None  # the ledger's mark, if any map has a wait
         self._joins_awaited: set[tuple[int, int]] = set()
         self.named = ids
@@ -36,11 +36,11 @@ class Candidates:
         self.blocked: set[int] = set()  # by their predecessors
         self.passed_over: dict[int, str] = {}
 
-    def runnable(self) -> list[Implementation]:
+    def runnable(self) -> list[Task]:
         """In turn, those that may have work for us now."""
         with self._ledger.reading() as tx:
             self._take_back_what_changed(tx)
-            mark = changes.mark(tx)
+            mark = events.change_mark(tx)
             queue = self._queue = scheduler.queue(tx, self.named)
             active = [each for each in queue if each.id not in self._set_aside]
             self.blocked = set(waiting(tx, active))
@@ -60,14 +60,14 @@ class Candidates:
         self._waits_seen_at = mark if has_waits else None
         self._able = [each for each in self._able_among(in_use) if each.id not in self.blocked]
         with self._ledger.reading() as tx:
-            return offers.worth_asking(tx, self._able, self._step_runner.takes)
+            return for_runner.worth_asking(tx, self._able, self._step_runner.takes)
 
     def may_have_a_new_wait(self) -> bool:
         """Whether `runnable` is worth asking though no job is free."""
         if self._waits_seen_at is None:
             return False
         with self._ledger.reading() as tx:
-            return changes.mark(tx) != self._waits_seen_at
+            return events.change_mark(tx) != self._waits_seen_at
 
     def a_family_has_moved(self) -> bool:
         """Whether another process has started children, or ended the last, since we swept."""
@@ -89,29 +89,29 @@ class Candidates:
             return self._step_runner.launcher.host_name(node) in hosts
 
         with self._ledger.reading() as tx:
-            found = offers.worth_asking(tx, self._able, takes)
-            return any(offers.offer(tx, each, takes, now).size for each in found)
+            found = for_runner.worth_asking(tx, self._able, takes)
+            return any(for_runner.offer(tx, each, takes, now).size for each in found)
 
     def any_is_unfinished(self) -> bool:
         with self._ledger.reading() as tx:
-            tasks = (implementations.get(tx, id) for id in self.seen)
-            tops = (each for each in tasks if each.parent_id not in self.seen)
-            return any(each.state != ImplementationState.COMPLETE for each in tops)
+            seen = (tasks.get(tx, id) for id in self.seen)
+            tops = (each for each in seen if each.parent_id not in self.seen)
+            return any(each.state != TaskState.COMPLETE for each in tops)
 
     @contextmanager
     def set_aside_on_error(self, id: int) -> Iterator[None]:
-        """Set an implementation aside if it raises, so that the others go on."""
+        """Set a task aside if it raises, so that the others go on."""
         try:
             yield
         except Exception as error:
-            if concerns_all(error):
+            if is_ledger_wide(error):
                 raise
             self._set_aside[id] = None
-            self._pass_over(id, f"implementation {id} was set aside: {in_words(error)}")
+            self._pass_over(id, f"task {id} was set aside: {error_in_words(error)}")
 
     def _take_back_what_changed(self, tx: Transaction) -> None:
         for id, before in list(self._set_aside.items()):
-            mark = self._set_aside[id] = changes.mark_of(tx, id)
+            mark = self._set_aside[id] = events.change_mark_of(tx, id)
             if before not in (None, mark):
                 del self._set_aside[id]
 
@@ -119,7 +119,7 @@ class Candidates:
         self.passed_over[id] = why
         self._step_runner.progress.held_up(id, why)
 
-    def _able_among(self, in_use: Sequence[tuple[Implementation, Map]]) -> list[Implementation]:
+    def _able_among(self, in_use: Sequence[tuple[Task, Map]]) -> list[Task]:
         obstacles = self._obstacles(in_use)
         able = [each for each, _ in in_use if not obstacles[each.id]]
         for id, problem in obstacles.items():
@@ -132,7 +132,7 @@ class Candidates:
         self._begun = True
         return able
 
-    def _obstacles(self, in_use: Sequence[tuple[Implementation, Map]]) -> dict[int, Problem | None]:
+    def _obstacles(self, in_use: Sequence[tuple[Task, Map]]) -> dict[int, Problem | None]:
         checked: dict[tuple[str, str], Problem | None] = {}  # a backlog's tasks are mostly alike
         found = {}
         for each, map in in_use:
@@ -142,7 +142,7 @@ class Candidates:
             found[each.id] = checked[alike]
         return found
 
-    def _stand_in_for(self, planned: Implementation) -> str:
+    def _stand_in_for(self, planned: Task) -> str:
         """The checkout that is most like the worktree that it will get."""
         location = self._ledger.location
         is_ours = planned.repository in (None, location.home)

@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
-from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.hosts.causes import Diagnosis
 from os_sdlc.hosts.session import Report
 from os_sdlc.ledger import dispatches, handoffs
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.maps import node_of
 from os_sdlc.model import Cause, Dispatch, Source
-from os_sdlc.workflow import limit_waits
-from os_sdlc.workflow.agent_endings import agent_ended, handoff_in
-from os_sdlc.workflow.late_handoffs import keep_final_message
-from os_sdlc.workflow.reaper import fail_if_overdue
-from os_sdlc.workflow.verdict_line import split_verdict_line
+from os_sdlc.workflow.engine import claims
+from os_sdlc.workflow.handoffs.late import keep_final_message
+from os_sdlc.workflow.handoffs.submit import agent_ended, handoff_in
+from os_sdlc.workflow.handoffs.verdict_line import split_verdict_line
+from os_sdlc.workflow.sweep.deadlines import fail_if_overdue
 
 
 class AgentOutput(NamedTuple):
@@ -62,7 +62,7 @@ def store_wait(
         return store_ending(dispatch_id, output, tx, now)
     _store_facts(tx, dispatch, report)
     _keep_handoffs(tx, dispatch, (*report.earlier, report.message), now)
-    limit_waits.wait_until(tx, dispatch, until, now, report.message)
+    claims.wait_for_limit(tx, dispatch, until, now, report.message)
     return dispatches.get(tx, dispatch.id)
 
 

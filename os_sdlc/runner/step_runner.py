@@ -1,4 +1,4 @@
-"""Running the steps of one implementation: claim what is due, run it, and go on."""
+"""Running the steps of one task: claim what is due, run it, and go on."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -12,18 +12,18 @@ from os_sdlc.gates.command_nodes import CommandJob
 from os_sdlc.gates.running import Audience
 from os_sdlc.gates.supervision import store_patiently
 from os_sdlc.hosts import identity
-from os_sdlc.ledger import dispatches, implementations
+from os_sdlc.ledger import dispatches, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.maps import node_of
 from os_sdlc.model import Dispatch, Node, Worker
 from os_sdlc.model.observer import Observer
-from os_sdlc.runner.agents import AgentJob, Services
-from os_sdlc.runner.open_files import OpenFiles
-from os_sdlc.runner.waiting_room import Waiting, WaitingRoom
-from os_sdlc.workflow import scheduler
+from os_sdlc.runner.agent_job import AgentJob, Services
+from os_sdlc.runner.limit_waits import LimitWaits, Waiting
+from os_sdlc.runner.process import OpenFiles
+from os_sdlc.workflow.engine.callers import require_here
 from os_sdlc.workflow.kinds import only_waits
-from os_sdlc.workflow.machines import require_here
-from os_sdlc.workflow.offers import hand_out_to_runner
+from os_sdlc.workflow.scheduling import scheduler
+from os_sdlc.workflow.scheduling.for_runner import hand_out_to_runner
 
 Job = AgentJob | CommandJob
 Admits = Callable[[Sequence[Node], ExitStack, datetime], list[Node]]
@@ -37,7 +37,7 @@ class StepRunner:
     ) -> None:
         self.ledger = ledger
         self.launcher, self.holds, self.budget = services.launcher, services.holds, services.budget
-        self.waiting = WaitingRoom(ledger, self.holds, self.budget, progress)
+        self.waiting = LimitWaits(ledger, self.holds, self.budget, progress)
         self.progress = progress
         self.interrupted = interrupted
         self._services = services
@@ -51,29 +51,27 @@ class StepRunner:
         is_free = self.holds.lets_one_start(host) and not self.waiting.goes_first_on(host)
         return is_free and self.budget.has_a_share_left
 
-    def run_steps(self, implementation_id: int) -> bool:
+    def run_steps(self, task_id: int) -> bool:
         """Return whether anything ran."""
         moved = False
-        while not self.interrupted.is_set() and self.run_step(implementation_id):
+        while not self.interrupted.is_set() and self.run_step(task_id):
             moved = True
             if self.waiting.due():  # give the job back, since those go first
                 break
         return moved
 
-    def run_wait_node(self, implementation_id: int) -> bool:
+    def run_wait_node(self, task_id: int) -> bool:
         """Do the looking for the wait that it stands at. Return whether there was one to take."""
         with ExitStack() as held:
-            jobs = self._take(implementation_id, held, self._admit_wait)
+            jobs = self._take(task_id, held, self._admit_wait)
             for job in jobs:
                 self._run(job)
             return bool(jobs)
 
-    def run_step(self, implementation_id: int) -> bool:
+    def run_step(self, task_id: int) -> bool:
         """Run one step but a wait, with all its branches. Return whether anything ran."""
         with ExitStack() as held:
-            jobs = self._take_waiting(implementation_id, held) or self._take(
-                implementation_id, held, self._admit
-            )
+            jobs = self._take_waiting(task_id, held) or self._take(task_id, held, self._admit)
             if not jobs:
                 return False
             with ThreadPoolExecutor(len(jobs)) as pool:
@@ -87,23 +85,23 @@ class StepRunner:
         """Run that dispatch alone, until it ends or waits."""
         with self.ledger.reading() as tx:
             wanted = dispatches.get(tx, dispatch_id)
-            node, work = node_of(tx, wanted), implementations.get(tx, wanted.implementation_id)
+            node, work = node_of(tx, wanted), tasks.get(tx, wanted.task_id)
         self.launcher.check(node, work.directory, self.ledger.location)
         now = self.ledger.now()
         with ExitStack() as held:
             with self.ledger.transaction() as tx:
                 dispatch = dispatches.lock(tx, dispatch_id)
-                require_here(tx, implementations.get(tx, dispatch.implementation_id))
+                require_here(tx, tasks.get(tx, dispatch.task_id))
                 [job] = self._claim(tx, [dispatch], held, now)
             self._run(job)
 
-    def resume_one(self, implementation_id: int) -> None:
+    def resume_one(self, task_id: int) -> None:
         """Go on with its one dispatch that waits, if that may."""
         with ExitStack() as held:
-            for job in self._take_waiting(implementation_id, held):
+            for job in self._take_waiting(task_id, held):
                 self._run(job)
 
-    def _take(self, implementation_id: int, held: ExitStack, admits: Admits) -> Sequence[Job]:
+    def _take(self, task_id: int, held: ExitStack, admits: Admits) -> Sequence[Job]:
         now = self.ledger.now()
 
         def admit(nodes: Sequence[Node]) -> list[Node]:
@@ -113,15 +111,15 @@ class StepRunner:
         try:
             # Handing out and claiming are one commit, so two runners can't both start a dispatch.
             with self.ledger.transaction() as tx:
-                work = hand_out_to_runner(tx, implementation_id, self.takes, admit, now)
+                work = hand_out_to_runner(tx, task_id, self.takes, admit, now)
                 jobs = self._claim(tx, work, held, now)
         except LedgerAway:
             if not self._was_committed(jobs):
                 raise
         return jobs
 
-    def _take_waiting(self, implementation_id: int, held: ExitStack) -> Sequence[Job]:
-        due = [w for w in self.waiting.due() if w.dispatch.implementation_id == implementation_id]
+    def _take_waiting(self, task_id: int, held: ExitStack) -> Sequence[Job]:
+        due = [w for w in self.waiting.due() if w.dispatch.task_id == task_id]
         if not due:
             return []
         now = self.ledger.now()
@@ -163,7 +161,7 @@ class StepRunner:
     def _admit_waiting(
         self, tx: Transaction, due: Sequence[Waiting], held: ExitStack, now: datetime
     ) -> list[Waiting]:
-        task = implementations.get(tx, due[0].dispatch.implementation_id, lock=True)
+        task = tasks.get(tx, due[0].dispatch.task_id, lock=True)
         if scheduler.is_paused(tx, task) or not self.budget.has_a_share_left:
             return []
         still = {each.id for each in dispatches.open_in(tx, task) if each.resumes_at}
@@ -208,12 +206,12 @@ class StepRunner:
 
     def _keep_trying(self, dispatch: Dispatch, error: Exception) -> bool:
         news = f"waits to store how dispatch {dispatch.id} ended: {error}"
-        self.progress.held_up(dispatch.implementation_id, news)
+        self.progress.held_up(dispatch.task_id, news)
         return not self.interrupted.is_set()
 
 
 def _is_ours(claimed: Dispatch, tx: Transaction, now: datetime) -> bool:
-    implementations.get(tx, claimed.implementation_id, lock=True)  # waits for a commit under way
+    tasks.get(tx, claimed.task_id, lock=True)  # waits for a commit under way
     stored = dispatches.find(tx, claimed.id)
     if not stored or stored.resumes_at:
         return False

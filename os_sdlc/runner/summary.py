@@ -3,36 +3,40 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from os_sdlc.cheap_typing import TYPE_CHECKING
-from os_sdlc.ledger import dispatches, families, handoffs, implementations
+from os_sdlc.ledger import dispatches, families, handoffs, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import Implementation, ImplementationState, Reason, Worker
+from os_sdlc.model import Reason, Task, TaskState, Worker
+from os_sdlc.model.replies import WorkLocation
+from os_sdlc.model.rows import Row, RunRow, RunSummary
 from os_sdlc.system.checkouts import is_checkout
 from os_sdlc.text import quoted
 from os_sdlc.views.board import rows_of
-from os_sdlc.views.highlights import leading_row
-from os_sdlc.workflow.reviewing import Review, diffstat_of, review_of
-from os_sdlc.workflow.work_location import Found, locate_work, recorded_place, tip_of
-
-if TYPE_CHECKING:
-    from os_sdlc.model.rows import Row, RunRow, RunSummary
-    from os_sdlc.model.steps import WorkLocation
+from os_sdlc.views.board_rules import leading_row
+from os_sdlc.workflow.steps.work_summary import (
+    Found,
+    Review,
+    diffstat_of,
+    locate_work,
+    recorded_place,
+    review_of,
+    tip_of,
+)
 
 
 def summarise(
     ledger: Ledger, ids: Iterable[int], stopped: str | None, now: datetime, caller_directory: str
-) -> "RunSummary":
+) -> RunSummary:
     """Each task is followed by its descendants, be they of this run or of an earlier one."""
     with ledger.reading() as tx:
-        tasks = _in_family_order(tx, set(ids))
-        given_up = _no_longer_awaited(tx, tasks)
-    recorded = [_read(ledger, task.id, now) for task in tasks]
+        ordered = _in_family_order(tx, set(ids))
+        given_up = _no_longer_awaited(tx, ordered)
+    recorded = [_read(ledger, task.id, now) for task in ordered]
     places = [recorded_place(ledger.location, review.task) for review, *_ in recorded]
     located = locate_work(places, caller_directory)
     rows: list[RunRow] = []
     for (review, row, cost, cut_short), work in zip(recorded, located, strict=True):
-        is_complete = review.task.state == ImplementationState.COMPLETE
+        is_complete = review.task.state == TaskState.COMPLETE
         if is_complete and review.task.branch:
             row["commands"] = _next_commands(review, work)
         if is_complete or row["verdicts"]:
@@ -53,36 +57,36 @@ def summarise(
     return {"implementations": rows, "stopped": stopped, "resume": resume}
 
 
-def _in_family_order(tx: Transaction, ids: set[int]) -> list[Implementation]:
+def _in_family_order(tx: Transaction, ids: set[int]) -> list[Task]:
     ids = ids.union(families.descendants(tx, ids))
-    under: dict[int | None, list[Implementation]] = {}
-    for task in (implementations.get(tx, id) for id in sorted(ids)):
+    under: dict[int | None, list[Task]] = {}
+    for task in (tasks.get(tx, id) for id in sorted(ids)):
         under.setdefault(task.parent_id if task.parent_id in ids else None, []).append(task)
 
-    def below(parent_id: int | None) -> list[Implementation]:
+    def below(parent_id: int | None) -> list[Task]:
         return [each for task in under.get(parent_id, ()) for each in (task, *below(task.id))]
 
     return below(None)
 
 
-def _no_longer_awaited(tx: Transaction, tasks: Sequence[Implementation]) -> set[int]:
+def _no_longer_awaited(tx: Transaction, ordered: Sequence[Task]) -> set[int]:
     """The children whose parent is among the tasks, and has gone on without them."""
-    ids = {each.id for each in tasks}
+    ids = {each.id for each in ordered}
     awaiting = {each.id for each in dispatches.pending(tx)}
     return {
         each.id
-        for each in tasks
+        for each in ordered
         if each.parent_id in ids
         and each.parent_dispatch_id not in awaiting
         and not (each.active and each.begun)  # a person has resumed it by itself
     }
 
 
-def _was_cut_short(tx: Transaction, task: Implementation) -> bool:
+def _was_cut_short(tx: Transaction, task: Task) -> bool:
     """Whether it stands where a failure left it: its own, or that of a child."""
     recent = dispatches.leading_up_to(tx, task)
     running = any(each.pending and each.started_at for each in recent)
-    if running or task.state == ImplementationState.COMPLETE:
+    if running or task.state == TaskState.COMPLETE:
         return False
     joins = (each for each in recent if each.worker == Worker.CHILDREN)
     children = (child for each in joins for child in families.children_of(tx, each))
@@ -90,15 +94,15 @@ def _was_cut_short(tx: Transaction, task: Implementation) -> bool:
     return failed or any(_was_cut_short(tx, child) for child in children)
 
 
-def _read(ledger: Ledger, id: int, now: datetime) -> "tuple[Review, Row, float | None, bool]":
+def _read(ledger: Ledger, id: int, now: datetime) -> tuple[Review, Row, float | None, bool]:
     """How to review it, its row, its cost, and whether a failure cut it short."""
     with ledger.reading() as tx:
-        task = implementations.get(tx, id)
+        task = tasks.get(tx, id)
         row = leading_row(rows_of(tx, [task], now))
         return review_of(tx, task), row, handoffs.total_cost(tx, id), _was_cut_short(tx, task)
 
 
-def _next_commands(review: Review, work: "WorkLocation") -> list[str]:
+def _next_commands(review: Review, work: WorkLocation) -> list[str]:
     if review.task.landed_at:
         return []
     if land := review.land_command_for(work):
@@ -106,7 +110,7 @@ def _next_commands(review: Review, work: "WorkLocation") -> list[str]:
     return _merge_commands(review.task, work, review.location)
 
 
-def _merge_commands(task: Implementation, work: "WorkLocation", location: Location) -> list[str]:
+def _merge_commands(task: Task, work: WorkLocation, location: Location) -> list[str]:
     """Where `land` can't: the commands that commit, merge and release, from any directory."""
     commands, to_merge, tip = [], work["unmerged"] or [], tip_of(work)
     if work["uncommitted"]:

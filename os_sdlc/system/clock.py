@@ -1,8 +1,7 @@
 """Telling that this machine has slept: its wall clock went on, and its monotonic one did not."""
 
 import time
-
-from os_sdlc.cheap_typing import NamedTuple
+from typing import NamedTuple
 
 SLEEP_SECONDS = 5  # a jump of up to this much is a correction of the clock
 _TORN_SECONDS = 1

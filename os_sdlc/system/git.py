@@ -1,11 +1,14 @@
 """Running git."""
 
 import os
+import subprocess
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-from os_sdlc.cheap_typing import Any, NamedTuple
 from os_sdlc.errors import Problem
 from os_sdlc.system.checkouts import checkout_of
+from os_sdlc.system.processes import run_until
 from os_sdlc.text import one_line
 
 # No optional locks: an agent may be using the index. No monitor: it is a repository's command.
@@ -66,10 +69,6 @@ def git(
 
     Give `should_stop` for a command that runs the user's hooks, which may take any time.
     """
-    import subprocess
-
-    from os_sdlc.system.stoppable import run_until
-
     command = [*_GIT, "-C", directory, *arguments]
     options: dict[str, Any] = {"env": {**_environment(), **(variables or {})}, "pass_fds": locks}
     try:
@@ -175,8 +174,9 @@ def inspect_all(directories: Iterable[str]) -> dict[str, Checkout]:
     found = dict.fromkeys(directories, Checkout())
     checkouts = list(filter(checkout_of, found))
     for first in range(0, len(checkouts), _AT_ONCE):
-        started = {each: _start_status(each) for each in checkouts[first : first + _AT_ONCE]}
-        found |= {each: _read_status(*child) for each, child in started.items() if child}
+        with suppress(FileNotFoundError):  # git is missing
+            started = {each: _start_status(each) for each in checkouts[first : first + _AT_ONCE]}
+            found |= {each: _read_status(child) for each, child in started.items()}
     return found
 
 
@@ -184,26 +184,16 @@ def _environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in REDIRECTS}
 
 
-def _start_status(directory: str) -> tuple[int, int] | None:
-    """Its process id, and a pipe with its output. None if git is missing."""
-    # Importing `subprocess` takes longer than git does, and `next-step` would pay it each time.
-    reader, writer = os.pipe()
-    streams = [(os.POSIX_SPAWN_DUP2, writer, 1), (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_RDWR, 0)]
+def _start_status(directory: str) -> subprocess.Popen[bytes]:
     command = [*_GIT, "-C", directory, *_STATUS]
-    try:
-        return os.posix_spawnp("git", command, _environment(), file_actions=streams), reader
-    except FileNotFoundError:
-        os.close(reader)
-        return None
-    finally:
-        os.close(writer)
+    return subprocess.Popen(
+        command, env=_environment(), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    )
 
 
-def _read_status(process_id: int, reader: int) -> Checkout:
-    with open(reader, "rb") as output:
-        lines = list(map(os.fsdecode, output.read().splitlines()))
-    _, failed = os.waitpid(process_id, 0)
-    if failed:
+def _read_status(child: subprocess.Popen[bytes]) -> Checkout:
+    lines = list(map(os.fsdecode, child.communicate()[0].splitlines()))
+    if child.returncode:
         return Checkout()
     headers = dict(line.split(" ", 2)[1:] for line in lines if line.startswith("# "))
     branch, commit = headers["branch.head"], headers["branch.oid"]

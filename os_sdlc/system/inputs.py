@@ -1,9 +1,10 @@
 """Reading what a caller hands in, up to a limit."""
 
 import os
+import select
 
 from os_sdlc.errors import Problem
-from os_sdlc.text import quoted
+from os_sdlc.text import MAX_TEXT_BYTES, quoted
 
 SILENCE_SECONDS = 5.0
 
@@ -48,8 +49,6 @@ class SilentPipe(Problem):
 
 def read_stdin(limit: int, what: str, *, patient: bool) -> bytes:
     """Read to the end. Unless `patient`, give up on a pipe that falls silent."""
-    import select  # not for a handoff that comes as an argument
-
     data = bytearray()
     while patient or select.select([0], [], [], SILENCE_SECONDS)[0]:
         if not (chunk := os.read(0, 1 << 16)):
@@ -66,8 +65,6 @@ def _from_a_pipe(data: bytes) -> str:
 
 def handed_in(what: str, given: str | None, file: str | None) -> str:
     """Text from an argument or a file. Read it before the ledger is locked."""
-    from os_sdlc.model import MAX_TEXT_BYTES  # not for a hook with nothing to do
-
     if file is not None:
         return read_text(file, MAX_TEXT_BYTES, what)
     if given and not isinstance(given, _Piped):
@@ -77,8 +74,6 @@ def handed_in(what: str, given: str | None, file: str | None) -> str:
 
 def piped_in(what: str, *, patient: bool) -> str:
     """Text from stdin. Unless `patient`, a terminal gives none."""
-    from os_sdlc.model import MAX_TEXT_BYTES
-
     if not patient and os.isatty(0):
         return ""
     return _from_a_pipe(read_stdin(MAX_TEXT_BYTES, what, patient=patient))

@@ -2,7 +2,9 @@
 
 import fcntl
 import os
+import struct
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -72,8 +74,6 @@ def _is_anchored(path: str) -> bool:
 
 def _lock_byte(fd: int, operation: int, kind: int, path: str) -> int:
     """Set or test the lock on the byte that stands for `path`. A test returns the kind it found."""
-    import struct
-
     name = os.fsencode("/".join(path.split("/")[-3:]))
     offset = int.from_bytes(name) % (2**61 - 1)
     if sys.platform == "darwin":  # the fields of `struct flock` are in another order there
@@ -112,8 +112,6 @@ def _try(fd: int, mode: int) -> bool:
 def _wait_for(fd: int, timeout: float) -> None:
     # flock has no timeout, and polling starves the unlucky. So a thread does the blocking, on a
     # duplicate of its own: if we have given up by then, closing that passes the lock on.
-    import threading
-
     def block(duplicate: int) -> None:
         fcntl.flock(duplicate, fcntl.LOCK_EX)
         os.close(duplicate)

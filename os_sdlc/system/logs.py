@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from io import FileIO
 
-from os_sdlc.model import MIB
+from os_sdlc.text import MIB
 
 HEAD_BYTES = 7 * MIB
 TAIL_BYTES = 128 * 1024

@@ -1,4 +1,4 @@
-"""A command that can't outlive us, and nor can what it starts."""
+"""Running a command so that it can be stopped, and so that nothing it starts can outlive us."""
 
 import errno
 import os
@@ -10,9 +10,9 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import IO
+from tempfile import TemporaryFile
+from typing import IO, Any, NamedTuple
 
-from os_sdlc.cheap_typing import NamedTuple
 from os_sdlc.system import descendants
 from os_sdlc.system.descendants import MARKS_VARIABLE, Descendants, census
 
@@ -29,6 +29,9 @@ _END_ORPHANS = (sys.executable, "-I", "-S", descendants.__file__)
 # The machine is short of files, processes or memory, which is not the command's fault.
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM)
 _SHORTAGE_SECONDS = 60
+
+
+_CHILD_POLL_SECONDS = 0.02
 
 
 class Command(NamedTuple):
@@ -214,3 +217,49 @@ def on_signals(handle: Callable[[int], None]) -> Iterator[None]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def run_until(
+    should_stop: Callable[[], bool], argv: Sequence[str], stdin: bytes, options: Mapping[str, Any]
+) -> subprocess.CompletedProcess[bytes]:
+    """As `subprocess.run` with `options`. Its stderr is part of its stdout."""
+    # Files, not pipes, which a process that it left behind could keep open for ever.
+    with TemporaryFile() as given, TemporaryFile() as printed:
+        given.write(stdin)
+        given.seek(0)
+        with subprocess.Popen(
+            argv, stdin=given, stdout=printed, stderr=printed, **options
+        ) as child:
+            while child.poll() is None and not should_stop():
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(_CHILD_POLL_SECONDS)
+            if child.returncode is None:
+                _end(child)
+        printed.seek(0)
+        return subprocess.CompletedProcess(argv, child.returncode, printed.read(), b"")
+
+
+def _end(child: subprocess.Popen[bytes]) -> None:
+    """End it, and all that it started."""
+    family = Descendants(leader=-1, signs=())
+    family.known.add(child.pid)
+    family.send(signal.SIGTERM)  # so that it can tidy up
+    with suppress(subprocess.TimeoutExpired):
+        child.wait(GRACE_SECONDS)
+    family.kill()
+
+
+def start_detached(script: str, environment: Mapping[str, str], stdin: bytes, log: str) -> None:
+    """With files for its streams and a session of its own, it can't block us or our caller."""
+    with TemporaryFile(dir=os.path.dirname(log)) as given, open(log, "ab") as printed:
+        given.write(stdin)
+        given.seek(0)
+        subprocess.Popen(
+            script,
+            shell=True,
+            env=environment,
+            stdin=given,
+            stdout=printed,
+            stderr=printed,
+            start_new_session=True,
+        )

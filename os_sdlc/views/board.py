@@ -1,87 +1,77 @@
-"""The read model of all implementations. Every view draws these rows, and `--json` prints them."""
+"""The read model of all tasks. Every view draws these rows, and `--json` prints them."""
 
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import UnreadableMap
-from os_sdlc.ledger import bindings, dispatches, gates, implementations, loose_ends, maps, pauses
+from os_sdlc.ledger import bindings, dispatches, gates, maps, pauses, tasks
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.ledger.dependencies import waiting
+from os_sdlc.ledger.dependencies import Predecessor, waiting
+from os_sdlc.ledger.families import Child, latest_children
 from os_sdlc.ledger.gates import GateRecord
-from os_sdlc.ledger.progress import Child, latest_children
+from os_sdlc.ledger.tasks import Search, matching
 from os_sdlc.model import (
     RECENTLY_FINISHED,
     Action,
     Dispatch,
-    Implementation,
-    ImplementationState,
+    Task,
+    TaskState,
     Worker,
 )
-from os_sdlc.system.reading import stat_or_none
+from os_sdlc.model.rows import Board, DispatchStatus, Failure, GateRow, Row
+from os_sdlc.system.files import stat_or_none
 from os_sdlc.text import time_or_none
-from os_sdlc.views.needs import needs_of, while_awaiting, while_stuck
-from os_sdlc.workflow.explaining import logs_of, why
 from os_sdlc.workflow.kinds import kind_of, only_waits, work_at
-from os_sdlc.workflow.particulars import action_of, particulars
-from os_sdlc.workflow.reviewing import is_only_planned, landing_of, why_not_landed
-
-if TYPE_CHECKING:
-    from os_sdlc.ledger.dependencies import Predecessor
-    from os_sdlc.ledger.searching import Search
-    from os_sdlc.model.rows import Board, DispatchStatus, Failure, GateRow, Row
+from os_sdlc.workflow.steps.explain import logs_of, why
+from os_sdlc.workflow.steps.needs import needs_of, while_unreadable, while_waiting
+from os_sdlc.workflow.steps.steps import action_of, task_fields
+from os_sdlc.workflow.steps.work_summary import is_only_planned, landing_of, why_not_landed
 
 
-def board(tx: Transaction, now: datetime, *, everything: bool = False) -> "Board":
-    active = implementations.active(tx)
+def board(tx: Transaction, now: datetime, *, everything: bool = False) -> Board:
+    active = tasks.active(tx)
     if everything:
-        shown = active + implementations.finished(tx, None)
+        shown = active + tasks.finished(tx, None)
     else:
-        shown = active + implementations.finished(tx, RECENTLY_FINISHED, children=False)
-        older = loose_ends.ids(tx).difference(each.id for each in shown)
-        shown += implementations.with_ids(tx, list(older))[::-1]
+        shown = active + tasks.finished(tx, RECENTLY_FINISHED, children=False)
+        older = tasks.needing_attention(tx).difference(each.id for each in shown)
+        shown += tasks.with_ids(tx, list(older))[::-1]
         shown += _finished_children(tx, shown)
     return _board(tx, rows_of(tx, shown, now), gates.unended(tx), now)
 
 
-def _finished_children(tx: Transaction, parents: list[Implementation]) -> list[Implementation]:
+def _finished_children(tx: Transaction, parents: list[Task]) -> list[Task]:
     """Those that a parent is counting now, and those whose failure may be what stopped it."""
-    unfinished = [each.id for each in parents if each.state != ImplementationState.COMPLETE]
+    unfinished = [each.id for each in parents if each.state != TaskState.COMPLETE]
     if not (families := latest_children(tx, unfinished)):
         return []
-    awaiting = {
-        each.implementation_id for each in dispatches.pending(tx) if each.worker == Worker.CHILDREN
-    }
+    awaiting = {each.task_id for each in dispatches.pending(tx) if each.worker == Worker.CHILDREN}
     ids = [
         child.id
         for parent, children in families.items()
         for child in children
-        if child.state == ImplementationState.FAILED
-        or (parent in awaiting and child.state != ImplementationState.ACTIVE)
+        if child.state == TaskState.FAILED
+        or (parent in awaiting and child.state != TaskState.ACTIVE)
     ]
-    found = implementations.with_ids(tx, ids)
+    found = tasks.with_ids(tx, ids)
     return found + _finished_children(tx, found) if found else []
 
 
-def board_matching(tx: Transaction, search: "Search", now: datetime) -> "Board":
-    from os_sdlc.ledger.searching import matching
-
+def board_matching(tx: Transaction, search: Search, now: datetime) -> Board:
     rows = rows_of(tx, matching(tx, search), now)
     shown = {row["dispatch_id"] for row in rows} - {None}
     return _board(tx, rows, [each for each in gates.unended(tx) if each.dispatch_id in shown], now)
 
 
-def board_of_open_dispatches(tx: Transaction, now: datetime) -> "Board":
-    ids = sorted({each.implementation_id for each in dispatches.pending(tx)})
-    rows = rows_of(tx, [implementations.get(tx, id) for id in ids], now)
+def board_of_open_dispatches(tx: Transaction, now: datetime) -> Board:
+    ids = sorted({each.task_id for each in dispatches.pending(tx)})
+    rows = rows_of(tx, [tasks.get(tx, id) for id in ids], now)
     return _board(tx, [row for row in rows if row["activity"]], [], now)
 
 
-def _board(
-    tx: Transaction, rows: "list[Row]", shown: Sequence[GateRecord], now: datetime
-) -> "Board":
+def _board(tx: Transaction, rows: list[Row], shown: Sequence[GateRecord], now: datetime) -> Board:
     return {
         "implementations": rows,
         "gates": [gate_fields(gate, now) for gate in shown],
@@ -89,17 +79,17 @@ def _board(
     }
 
 
-def rows_of(tx: Transaction, shown: Sequence[Implementation], now: datetime) -> "list[Row]":
+def rows_of(tx: Transaction, shown: Sequence[Task], now: datetime) -> list[Row]:
     """For each, a row for its latest dispatch, or for each branch of a parallel node."""
     ids = [each.id for each in shown]
     latest: dict[int, list[Dispatch]] = {id: [] for id in ids}
     for dispatch in dispatches.of_latest_visits(tx, ids):
-        latest[dispatch.implementation_id].append(dispatch)
-    failures = {each.implementation_id: each for each in dispatches.last_failures(tx, ids)}
+        latest[dispatch.task_id].append(dispatch)
+    failures = {each.task_id: each for each in dispatches.last_failures(tx, ids)}
     awaited, all_paused = waiting(tx, shown), pauses.ledger_is_paused(tx)
     children = latest_children(tx, [each.id for each in shown if each.begun])
-    failed = {each.id for each in shown if each.state == ImplementationState.FAILED}
-    to_resume = failed and failed & loose_ends.ids(tx)
+    failed = {each.id for each in shown if each.state == TaskState.FAILED}
+    to_resume = failed and failed & tasks.needing_attention(tx)
     rows = []
     for each in shown:
         paused = each.active and (all_paused or bool(each.paused_at))
@@ -112,50 +102,52 @@ def rows_of(tx: Transaction, shown: Sequence[Implementation], now: datetime) -> 
 
 def _rows(
     tx: Transaction,
-    implementation: Implementation,
+    task: Task,
     latest: list[Dispatch],
     failure: Dispatch | None,
-    awaited: "Sequence[Predecessor]",
+    awaited: Sequence[Predecessor],
     children: Sequence[Child],
     paused: bool,
     now: datetime,
-) -> "list[Row]":
-    landing = landing_of(tx.location, implementation)
-    deciding = why(tx, implementation, latest)
+) -> list[Row]:
+    landing = landing_of(tx.location, task)
+    deciding = why(tx, task, latest)
     rows: list[Row] = []
     shown: Sequence[Dispatch | None] = latest
     for dispatch in shown or [None]:
+        action: str
         try:
-            if implementation.active:
-                maps.of(tx, implementation)  # to learn whether it can be read
+            if task.active:
+                maps.of(tx, task)  # to learn whether it can be read
             if awaited:
-                action, needs = while_awaiting(tx, implementation, awaited)
+                action, needs = Action.AWAIT_DEPENDENCIES, while_waiting(tx.location, task, awaited)
             else:
-                action = _action(tx, implementation, dispatch, latest, paused, now)
-                needs = needs_of(tx, implementation, dispatch, failure, deciding)
+                action = _action(tx, task, dispatch, latest, paused, now)
+                needs = needs_of(tx, task, dispatch, failure, deciding)
         except UnreadableMap as problem:
-            action, needs = while_stuck(tx, implementation, problem)
-        status = status_of(tx, dispatch, now) if dispatch else _ready(implementation, now)
+            action = Action.AWAIT_HUMAN if task.active else task.state
+            needs = while_unreadable(tx.location, task, problem)
+        status = status_of(tx, dispatch, now) if dispatch else _ready(task, now)
         if awaited:
             status["state"] = "waiting"
         row: Row = {
-            "implementation_id": implementation.id,
-            "task": implementation.task,
-            "map": implementation.map_name,
-            "implementation_state": implementation.state,
+            "implementation_id": task.id,
+            "task": task.text,
+            "map": task.map_name,
+            "implementation_state": task.state,
             "node": dispatch.node if dispatch else None,
             "dispatch_id": dispatch.id if dispatch else None,
             **status,
-            "current_node": implementation.node if implementation.active else None,
+            "current_node": task.node if task.active else None,
             "last_failure": _failure(failure) if failure else None,
             "children_by_state": dict(Counter(each.state for each in children)),
             "why": deciding,
-            "directory": implementation.directory,
-            "directory_planned": is_only_planned(tx.location, implementation),
-            "branch": implementation.branch,
-            **particulars(implementation, awaited),
+            "directory": task.directory,
+            "directory_planned": is_only_planned(tx.location, task),
+            "branch": task.branch,
+            **task_fields(task, awaited),
             "landing": landing and str(landing),
-            "not_landed": why_not_landed(tx, implementation),
+            "not_landed": why_not_landed(tx, task),
             "diffstat": None,
             "action": str(action),
             "paused": paused,
@@ -166,7 +158,7 @@ def _rows(
     return rows
 
 
-def status_of(tx: Transaction, dispatch: Dispatch, now: datetime) -> "DispatchStatus":
+def status_of(tx: Transaction, dispatch: Dispatch, now: datetime) -> DispatchStatus:
     return {
         "state": dispatch.shown_state,
         "verdict": dispatch.verdict,
@@ -189,12 +181,12 @@ def status_of(tx: Transaction, dispatch: Dispatch, now: datetime) -> "DispatchSt
 def _wait_command(tx: Transaction, dispatch: Dispatch) -> str | None:
     if dispatch.pending and only_waits(dispatch):
         with suppress(UnreadableMap):
-            task = implementations.get(tx, dispatch.implementation_id)
+            task = tasks.get(tx, dispatch.task_id)
             return maps.of(tx, task).nodes[dispatch.node].text
     return None
 
 
-def _ready(implementation: Implementation, now: datetime) -> "DispatchStatus":
+def _ready(task: Task, now: datetime) -> DispatchStatus:
     """What stands in for a dispatch until the first is handed out."""
     return {
         "state": "ready",
@@ -203,7 +195,7 @@ def _ready(implementation: Implementation, now: datetime) -> "DispatchStatus":
         "cause": None,
         "detail": None,
         "activity": None,
-        "age_seconds": _seconds_since(implementation.created_at, now),
+        "age_seconds": _seconds_since(task.created_at, now),
         "deadline_at": None,
         "last_heard_at": None,
         "resumes_at": None,
@@ -216,7 +208,7 @@ def _ready(implementation: Implementation, now: datetime) -> "DispatchStatus":
     }
 
 
-def _failure(dispatch: Dispatch) -> "Failure":
+def _failure(dispatch: Dispatch) -> Failure:
     return {
         "dispatch_id": dispatch.id,
         "node": dispatch.node,
@@ -226,7 +218,7 @@ def _failure(dispatch: Dispatch) -> "Failure":
     }
 
 
-def gate_fields(gate: GateRecord, now: datetime) -> "GateRow":
+def gate_fields(gate: GateRecord, now: datetime) -> GateRow:
     return {
         "gate_id": gate.id,
         "dispatch_id": gate.dispatch_id,
@@ -253,21 +245,21 @@ def _last_heard(tx: Transaction, dispatch: Dispatch) -> datetime | None:
 
 def _action(
     tx: Transaction,
-    implementation: Implementation,
+    task: Task,
     dispatch: Dispatch | None,
     latest: list[Dispatch],
     paused: bool,
     now: datetime,
 ) -> str:
-    if not implementation.active:
-        return implementation.state
+    if not task.active:
+        return task.state
     if dispatch and dispatch.pending:
         return action_of(dispatch, now)
     if any(each.pending for each in latest):
         return Action.AWAIT_COMPLETION
     if paused:
         return Action.PAUSED
-    work = work_at(maps.of(tx, implementation), implementation.node)
+    work = work_at(maps.of(tx, task), task.node)
     workers = {kind_of(node).worker for node in work}
     if Worker.CHILDREN in workers:
         return Action.AWAIT_CHILDREN

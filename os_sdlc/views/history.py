@@ -1,4 +1,4 @@
-"""The read model of one implementation in full."""
+"""The read model of one task in full."""
 
 import os
 from contextlib import suppress
@@ -6,21 +6,20 @@ from datetime import datetime
 
 from os_sdlc.errors import Problem
 from os_sdlc.hosts import registry
-from os_sdlc.ledger import dispatches, events, families, handoffs, implementations
+from os_sdlc.ledger import dispatches, events, families, handoffs, tasks
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.ledger.progress import cost_of
-from os_sdlc.model import Dispatch, Implementation
+from os_sdlc.ledger.families import cost_of
+from os_sdlc.model import Dispatch, Task
 from os_sdlc.model.rows import DispatchRow, History
 from os_sdlc.text import quoted, time_or_none, timestamp
 from os_sdlc.views.board import rows_of, status_of
-from os_sdlc.views.highlights import leading_row
-from os_sdlc.views.sections import by_task
+from os_sdlc.views.board_rules import by_task, leading_row
 
 
-def history(tx: Transaction, implementation_id: int, now: datetime) -> History:
-    implementation = implementations.get(tx, implementation_id)
-    row = leading_row(rows_of(tx, [implementation], now))
-    children = implementations.with_ids(tx, families.children_ids(tx, [implementation.id]))
+def history(tx: Transaction, task_id: int, now: datetime) -> History:
+    task = tasks.get(tx, task_id)
+    row = leading_row(rows_of(tx, [task], now))
+    children = tasks.with_ids(tx, families.children_ids(tx, [task.id]))
     return {
         "implementation_id": row["implementation_id"],
         "task": row["task"],
@@ -50,23 +49,20 @@ def history(tx: Transaction, implementation_id: int, now: datetime) -> History:
         "background": row["background"],
         "verdicts": row["verdicts"],
         "commands": row["commands"],
-        "machine": implementation.machine,
-        "created_at": timestamp(implementation.created_at),
-        "finished_at": time_or_none(implementation.finished_at),
+        "machine": task.machine,
+        "created_at": timestamp(task.created_at),
+        "finished_at": time_or_none(task.finished_at),
         "dispatches": [
-            _dispatch_row(tx, implementation, each, now)
-            for each in dispatches.history(tx, implementation.id)
+            _dispatch_row(tx, task, each, now) for each in dispatches.history(tx, task.id)
         ],
-        "events": events.history(tx, implementation.id),
+        "events": events.history(tx, task.id),
         "children": list(map(leading_row, by_task(rows_of(tx, children, now)))),
-        "cost_usd": cost_of(tx, [implementation.id]),
-        "children_cost_usd": cost_of(tx, families.descendants(tx, [implementation.id])),
+        "cost_usd": cost_of(tx, [task.id]),
+        "children_cost_usd": cost_of(tx, families.descendants(tx, [task.id])),
     }
 
 
-def _dispatch_row(
-    tx: Transaction, task: Implementation, dispatch: Dispatch, now: datetime
-) -> DispatchRow:
+def _dispatch_row(tx: Transaction, task: Task, dispatch: Dispatch, now: datetime) -> DispatchRow:
     handoff = handoffs.get(tx, dispatch.id)
     return {
         "node": dispatch.node,
@@ -90,7 +86,7 @@ def _dispatch_row(
     }
 
 
-def _open_command(dispatch: Dispatch, task: Implementation) -> str | None:
+def _open_command(dispatch: Dispatch, task: Task) -> str | None:
     words = None
     with suppress(Problem):  # a plug-in host may be gone by now
         if dispatch.host and dispatch.session_id:

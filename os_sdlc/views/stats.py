@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from itertools import accumulate
 
-from os_sdlc.ledger.tallies import Tally
+from os_sdlc.ledger.stats import Tally
 from os_sdlc.model import Reason, Worker
 from os_sdlc.model.rows import MapStats, NodeStats, Totals
 from os_sdlc.workflow.kinds import kind_if_known

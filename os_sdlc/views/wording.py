@@ -4,15 +4,15 @@ import os
 from collections.abc import Iterable
 from datetime import datetime
 
-from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.model import (
     FAIL,
     Activity,
-    ImplementationState,
+    EventKind,
     LandingState,
     Reason,
     Source,
     State,
+    TaskState,
     Worker,
 )
 from os_sdlc.model.phrases import (
@@ -23,19 +23,9 @@ from os_sdlc.model.phrases import (
     not_landed_in_words,
 )
 from os_sdlc.model.phrases import counted as counted
+from os_sdlc.model.replies import LogPaths
+from os_sdlc.model.rows import DispatchStatus, EventRow, Failure, History, Overview, Row, Spending
 from os_sdlc.text import duration, one_line
-
-if TYPE_CHECKING:
-    from os_sdlc.model.rows import (
-        DispatchStatus,
-        EventRow,
-        Failure,
-        History,
-        Overview,
-        Row,
-        Spending,
-    )
-    from os_sdlc.model.steps import Logs
 
 _ACTIVITIES: dict[str | None, str] = {
     Activity.NOT_STARTED: "not started",
@@ -44,7 +34,7 @@ _ACTIVITIES: dict[str | None, str] = {
 }
 
 
-def repository_names(rows: "Iterable[Overview]", here: str) -> dict[str | None, str]:
+def repository_names(rows: Iterable[Overview], here: str) -> dict[str | None, str]:
     """A short name for each row's repository; none if every row is of the one `here`."""
     paths = {row["repository"] for row in rows if row["repository"]}
     if paths <= {here}:
@@ -54,7 +44,7 @@ def repository_names(rows: "Iterable[Overview]", here: str) -> dict[str | None, 
     return {path: name if names.count(name) == 1 else path for path, name in pairs}
 
 
-def labels(row: "Overview", repositories: dict[str | None, str], nested: bool = False) -> list[str]:
+def labels(row: Overview, repositories: dict[str | None, str], nested: bool = False) -> list[str]:
     """What tells a task from the others, besides its text. `nested` is under its parent."""
     repository = not nested and repositories.get(row["repository"])
     found = (
@@ -66,38 +56,38 @@ def labels(row: "Overview", repositories: dict[str | None, str], nested: bool = 
     return [str(each) for each in found if each]
 
 
-def facts(row: "Overview", here: str) -> list[str]:
+def facts(row: Overview, here: str) -> list[str]:
     """The same for a task that is shown alone, where there is room for more."""
     repository = row["repository"] not in (None, here) and f"repository {row['repository']}"
     base = row["base"] and f"base {row['base']}"
     return [str(each) for each in (repository, base, *labels(row, {})) if each]
 
 
-def state_word(row: "Overview") -> str:
-    """The implementation's state, or a word that says more."""
+def state_word(row: Overview) -> str:
+    """The task's state, or a word that says more."""
     if row["paused"]:
         return "paused"
     if row["waits_for"]:
         return "waiting"
     has_landed = row["landing"] == LandingState.LANDED
-    is_complete = row["implementation_state"] == ImplementationState.COMPLETE
+    is_complete = row["implementation_state"] == TaskState.COMPLETE
     return "landed" if has_landed and is_complete else row["implementation_state"]
 
 
-def outcome(row: "Overview") -> str:
+def outcome(row: Overview) -> str:
     """What has come of a task so far, as a short sentence."""
     state, failure = row["implementation_state"], row["last_failure"]
     if row["question"]:
         return "It needs you"
     if row["not_landed"]:
         return "It did not land"
-    if state == ImplementationState.FAILED:
+    if state == TaskState.FAILED:
         decided = failure and failure["dispatch_id"] in [why["dispatch_id"] for why in row["why"]]
         if not (failure and decided):
             return "It failed"
         cause = str(failure["cause"] or failure["reason"]).replace("_", " ")
         return f"It failed at {one_line(failure['node'], 60)}: {cause}"
-    if state != ImplementationState.ACTIVE:
+    if state != TaskState.ACTIVE:
         ends = {"landed": "It has landed", "cancelled": "It was cancelled"}
         is_ready = row["landing"] == LandingState.READY
         return "It is ready to land" if is_ready else ends.get(state_word(row), "It is complete")
@@ -106,7 +96,7 @@ def outcome(row: "Overview") -> str:
     return f"It is at {one_line(row['current_node'] or '', 60)}"
 
 
-def kept_words(event: "EventRow", dispatch: "DispatchStatus") -> str:
+def kept_words(event: EventRow, dispatch: DispatchStatus) -> str:
     """What to call content that was kept, and settled nothing."""
     if event["verdict"]:
         return f"Late handoff ({one_line(event['verdict'], 30)})"
@@ -114,15 +104,15 @@ def kept_words(event: "EventRow", dispatch: "DispatchStatus") -> str:
     return "Late handoff" if by_itself else "Last words"
 
 
-def waiting_words(row: "Overview") -> str:
+def waiting_words(row: Overview) -> str:
     return f"waits for {ids_in_words(row['waits_for'])}"
 
 
-def children_words(row: "Overview") -> str:
+def children_words(row: Overview) -> str:
     return children_in_words(row["children_by_state"]) if row["children_by_state"] else ""
 
 
-def child_words(child: "Row") -> str:
+def child_words(child: Row) -> str:
     """Where a child stands, for its parent's list; empty if its state says it all."""
     if child["question"]:
         return f"needs you: {one_line(child['question'])}"
@@ -130,11 +120,11 @@ def child_words(child: "Row") -> str:
         return waiting_words(child)
     if child["current_node"]:
         return f"at {one_line(child['current_node'])}"
-    has_failed = child["implementation_state"] == ImplementationState.FAILED
+    has_failed = child["implementation_state"] == TaskState.FAILED
     return " ".join(why["summary"] for why in child["why"]) if has_failed else ""
 
 
-def family_cost_words(history: "History") -> str:
+def family_cost_words(history: History) -> str:
     """Empty unless it has children that reported a cost."""
     if (theirs := history["children_cost_usd"]) is None:
         return ""
@@ -142,12 +132,12 @@ def family_cost_words(history: "History") -> str:
     return f"{dollars(total)} in all, of which its children {dollars(theirs)}"
 
 
-def wait_words(dispatch: "DispatchStatus") -> str:
+def wait_words(dispatch: DispatchStatus) -> str:
     command = dispatch["wait_command"]
     return f"waits on: {one_line(command, 200)}" if command else ""
 
 
-def landing_words(row: "Overview") -> str:
+def landing_words(row: Overview) -> str:
     """Where its work landed, or could; empty if there is nothing to say of that."""
     if row["landing"] != LandingState.READY:
         return landing_in_words(row["base"], row["landed_commit"]) if row["landing"] else ""
@@ -160,13 +150,13 @@ def landing_words(row: "Overview") -> str:
     return f"It is ready to land on {row['base']}{how}."
 
 
-def place_words(row: "Overview") -> str:
+def place_words(row: Overview) -> str:
     if row["directory_planned"]:
         return "its worktree has not been made"
     return f"in {row['directory']}" + (f", on the branch {row['branch']}" if row["branch"] else "")
 
 
-def state_words(dispatch: "DispatchStatus", now: datetime) -> str:
+def state_words(dispatch: DispatchStatus, now: datetime) -> str:
     if dispatch["state"] == State.FAILED:
         return f"FAILED {dispatch['cause'] or dispatch['reason']}"
     if dispatch["resumes_at"]:
@@ -186,7 +176,7 @@ def state_words(dispatch: "DispatchStatus", now: datetime) -> str:
     return dispatch["state"]
 
 
-def tone(dispatch: "DispatchStatus") -> str:
+def tone(dispatch: DispatchStatus) -> str:
     """The name of the colour in which a dispatch is shown."""
     if dispatch["activity"] == Activity.NEEDS_RESPONSE:
         return "asking"
@@ -197,7 +187,7 @@ def tone(dispatch: "DispatchStatus") -> str:
     return "rejected" if dispatch["verdict"] == FAIL else dispatch["state"]
 
 
-def deadline_words(dispatch: "DispatchStatus", now: datetime) -> str:
+def deadline_words(dispatch: DispatchStatus, now: datetime) -> str:
     clock_runs = dispatch["activity"] not in (None, Activity.QUEUED)
     if not (clock_runs and dispatch["deadline_at"]):
         return "-"
@@ -209,12 +199,12 @@ def headline(task: str) -> str:
     return one_line(task.lstrip().partition("\n")[0], 140)
 
 
-def failure_words(failure: "Failure") -> str:
+def failure_words(failure: Failure) -> str:
     how = failure_in_words(failure["reason"], failure["cause"])
     return f"{failure['node']} (dispatch {failure['dispatch_id']}), {how}"
 
 
-def limit_words(dispatch: "DispatchStatus") -> str:
+def limit_words(dispatch: DispatchStatus) -> str:
     """Until when it waits for a usage limit, by this machine's clock; empty if it doesn't."""
     if not dispatch["resumes_at"]:
         return ""
@@ -222,22 +212,23 @@ def limit_words(dispatch: "DispatchStatus") -> str:
     return f"waits for a usage limit of {dispatch['host']}, until {until:%a %H:%M %Z}"
 
 
-def event_words(event: "EventRow") -> str:
-    kind, verdict, detail = event["kind"].replace("_", " "), event["verdict"], event["detail"]
-    if kind == "settled":
+def event_words(event: EventRow) -> str:
+    kind, verdict, detail = event["kind"], event["verdict"], event["detail"]
+    words = kind.replace("_", " ")
+    if kind == EventKind.SETTLED:
         return f"FAILED {detail}" if verdict == "error" else f"{verdict} {detail}".rstrip()
-    if kind == "awaiting":
+    if kind == EventKind.AWAITING:
         return f"waits for {detail}"
-    if kind == "unattended":
+    if kind == EventKind.UNATTENDED:
         return f"nobody is looking, {detail}"
-    if kind == "told":
+    if kind == EventKind.TOLD:
         return "note for its agents"
-    if kind in ("landed", "not landed"):
-        return f"{kind}: {detail}"
-    return " ".join(filter(None, (kind, detail, verdict and f"({verdict})")))
+    if kind in (EventKind.LANDED, EventKind.NOT_LANDED):
+        return f"{words}: {detail}"
+    return " ".join(filter(None, (words, detail, verdict and f"({verdict})")))
 
 
-def usage_words(usage: "Spending") -> str:
+def usage_words(usage: Spending) -> str:
     """The cost and tokens that were reported; empty if none were."""
     words = [] if usage["cost_usd"] is None else [dollars(usage["cost_usd"])]
     tokens = {"tokens in": usage["input_tokens"], "out": usage["output_tokens"]}
@@ -261,7 +252,7 @@ def seconds_until(moment: str, now: datetime) -> float:
     return (datetime.fromisoformat(moment) - now).total_seconds()
 
 
-def pointers(dispatch: "Logs") -> list[tuple[str, str]]:
+def pointers(dispatch: LogPaths) -> list[tuple[str, str]]:
     """Where to read more of a dispatch: labels, each with a command or a path to paste."""
     fields = {
         "handoff": "handoff_command",

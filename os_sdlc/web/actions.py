@@ -1,21 +1,110 @@
 """What a person can do from a page. Each is a POST of JSON, and acts once or not at all."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 from flask import Flask, abort, request
 
-from os_sdlc.api.client import Client
 from os_sdlc.api.maps import require_named
 from os_sdlc.api.web_page import landing_order, leads_past_agents
+from os_sdlc.client import Client
 from os_sdlc.errors import Problem, WrongUsage, as_problem
-from os_sdlc.model import MAX_TEXT_BYTES, Json
+from os_sdlc.model import Json
+from os_sdlc.model.observer import Observer
 from os_sdlc.model.phrases import counted
-from os_sdlc.web import guard, offers
-from os_sdlc.web.landings import Landings, Progress
-from os_sdlc.web.remarks import with_remarks
+from os_sdlc.text import MAX_TEXT_BYTES, one_line
+from os_sdlc.web import offers
+from os_sdlc.web.app import may_act
+
+_OUTPUT_BYTES = 2000
+
 
 _REMEMBERED = 1000
+
+
+def with_remarks(note: str, remarks: Iterable[Json]) -> str:
+    ordered = sorted(remarks, key=lambda each: (each["path"], each["line"]))
+    return "\n\n".join(filter(None, (note.strip(), *map(_in_words, ordered))))
+
+
+def _in_words(remark: Json) -> str:
+    # The code is quoted too, since its line may have moved by the time that an agent reads this.
+    where = f"{one_line(remark['path'], 1000)}:{remark['line']}"
+    removed = " (a line that was removed)" if remark["removed"] else ""
+    return f"{where}{removed}\n> {one_line(remark['code'])}\n{remark['text'].strip()}"
+
+
+@dataclass
+class LandingProgress(Observer):
+    task_id: int
+    tree: str  # that the person was shown
+    check: str | None
+    base: str | None
+    after_dispatch: int  # the task's latest
+    news: str = "waiting for the landings before it"
+    output: bytes = b""  # the end of its check's
+    result: str | None = None
+    remedy: str | None = None
+
+    def say(self, news: str) -> None:
+        self.news = one_line(news).removeprefix(f"task {self.task_id}: ")
+
+    def show(self, stream: int, output: bytes) -> None:
+        self.output = (self.output + output)[-_OUTPUT_BYTES:]
+
+    @property
+    def went_well(self) -> bool:
+        return self.result in ("landed", "nothing")
+
+
+class Landings:
+    def __init__(self, db: str | None) -> None:
+        self._db = db
+        self._turn = threading.Lock()
+        self._one_by_one = ThreadPoolExecutor(1)
+        self.latest: dict[int, LandingProgress] = {}  # those under way, and the rest of their batch
+
+    def add(self, wanted: Sequence[LandingProgress]) -> int:
+        """Return how many were not under way already."""
+        with self._turn:
+            busy = {id for id, each in self.latest.items() if not each.result}
+            new = {each.task_id: each for each in wanted}
+            new = {id: each for id, each in new.items() if id not in busy}
+            self.latest = (self.latest if busy else {}) | new
+        for each in new.values():
+            self._one_by_one.submit(self._land, each)
+        return len(new)
+
+    def forget_if_moved_on(self, id: int, latest_dispatch: int) -> None:
+        """How a landing ended says nothing of work that was done since."""
+        with self._turn:
+            old = self.latest.get(id)
+            if old and old.result and latest_dispatch > old.after_dispatch:
+                self.latest = {each: kept for each, kept in self.latest.items() if each != id}
+
+    def close(self) -> None:
+        """Finish the landing that is under way, and begin no more."""
+        self._one_by_one.shutdown(cancel_futures=True)
+
+    def _land(self, progress: LandingProgress) -> None:
+        client = Client(self._db)
+        client.context.observer = progress
+        progress.news = "committing and merging"
+        try:
+            [ended] = client.land(
+                progress.task_id,
+                expect=progress.tree,
+                check=progress.check,
+                base=progress.base,
+            )["implementations"]
+            progress.news, progress.remedy = ended["detail"], ended["remedy"]
+            progress.result = ended["result"]
+        except Exception as error:
+            problem = as_problem(error)
+            progress.news, progress.remedy = problem.message, problem.remedy
+            progress.result = "blocked"
 
 
 class Actions:
@@ -82,7 +171,7 @@ class Actions:
             after=form.get("after") or (),
             priority=int(form.get("priority") or 0),
         )
-        return f"Queued as implementation {started['implementation_id']}."
+        return f"Queued as task {started['implementation_id']}."
 
     def land(self, form: Json) -> str:
         if not (shown := {int(each["task"]): each for each in form["tasks"]}):
@@ -92,7 +181,7 @@ class Actions:
         ordered = [(id, shown[id]) for id in landing_order(self._client.context, shown)]
         count = self._landings.add(
             [
-                Progress(
+                LandingProgress(
                     id,
                     each["tree"],
                     each.get("check") or None,
@@ -108,7 +197,7 @@ class Actions:
         if "stamp" in form:
             history = self._client.implementation_status(int(form["task"]))
             if offers.stamp(history, history["dispatches"]) != form["stamp"]:
-                raise _out_of_date(f"implementation {form['task']} has moved on")
+                raise _out_of_date(f"task {form['task']} has moved on")
 
     def _latest_of(self, id: int) -> int:
         return offers.latest_id(self._client.implementation_status(id)["dispatches"])
@@ -132,7 +221,7 @@ def add_actions(app: Flask, db: str | None, secret: str, landings: Landings) -> 
 
     @app.post("/actions/<name>")
     def act(name: str) -> tuple[Json, int]:
-        if not guard.may_act(secret):
+        if not may_act(secret):
             remedy = "open the address that `os-sdlc web` printed"
             return {
                 "error": Problem("forbidden", "this browser may only look", remedy).as_json()

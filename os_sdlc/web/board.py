@@ -2,13 +2,13 @@
 
 from flask import Flask, render_template, request
 
-from os_sdlc.api.client import Client
 from os_sdlc.api.maps import named_maps
 from os_sdlc.api.web_page import surroundings
+from os_sdlc.client import Client
 from os_sdlc.model import DEFAULT_MAP, RECENTLY_FINISHED, Action
 from os_sdlc.model.rows import Row
-from os_sdlc.views import sections, wording
-from os_sdlc.web.landings import Landings
+from os_sdlc.views import board_rules, wording
+from os_sdlc.web.actions import Landings
 
 _MOST_IN_A_SECTION = 100
 _STATES = ("active", "waiting", "paused", "failed", "unlanded", "landed", "complete", "cancelled")
@@ -30,7 +30,7 @@ def add_board(app: Flask, client: Client, landings: Landings) -> None:
             return render_template("empty.html", **common)
         for row in rows:
             landings.forget_if_moved_on(row["implementation_id"], row["dispatch_id"] or 0)
-        headed = sections.sections(rows)
+        headed = board_rules.sections(rows)
         around = surroundings(context, rows) if rows else None
         ready = {row["implementation_id"] for row in rows if row["action"] in _FOR_A_WORKER}
         return render_template(
@@ -58,8 +58,10 @@ def add_board(app: Flask, client: Client, landings: Landings) -> None:
         )
 
 
-def _shortened(trees: list[sections.Tree], is_filtered: bool) -> tuple[list[sections.Tree], int]:
-    shown = (trees if is_filtered else sections.shortened(trees)[0])[:_MOST_IN_A_SECTION]
+def _shortened(
+    trees: list[board_rules.Tree], is_filtered: bool
+) -> tuple[list[board_rules.Tree], int]:
+    shown = (trees if is_filtered else board_rules.shortened(trees)[0])[:_MOST_IN_A_SECTION]
     return shown, len(trees) - len(shown)
 
 
@@ -72,5 +74,5 @@ def _spent(costs: dict[int, float], rows: list[Row]) -> float | None:
     return sum(costs[id] for id in counted) if counted else None
 
 
-def _finished(headed: dict[str, list[sections.Tree]]) -> int:
+def _finished(headed: dict[str, list[board_rules.Tree]]) -> int:
     return sum(not tree.row["current_node"] for trees in headed.values() for tree in trees)

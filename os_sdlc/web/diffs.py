@@ -13,7 +13,7 @@ from pygments.lexers import find_lexer_class_for_filename
 from unidiff.patch import PatchSet
 
 from os_sdlc.api.replies import Diff
-from os_sdlc.web.application import as_text
+from os_sdlc.web.app import as_text
 
 _FOLDED_LINES = 1000  # a longer file is folded
 _UNFOLDED_IN_ALL = 15_000

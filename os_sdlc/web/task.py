@@ -1,25 +1,85 @@
 """A task's page, and the parts that it fetches by itself: its diff's files, and its log."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import closing
+from datetime import datetime
 from functools import lru_cache
 from itertools import groupby
+from typing import NamedTuple
 
 from flask import Flask, abort, render_template, request
 
-from os_sdlc.api import logs
-from os_sdlc.api.client import Client
+from os_sdlc.api import inspect
+from os_sdlc.api.context import Context
 from os_sdlc.api.replies import Diff
-from os_sdlc.api.web_page import journey, next_to_land, surroundings
+from os_sdlc.api.web_page import Edge, Journey, journey, log_tail, next_to_land, surroundings
+from os_sdlc.client import Client
 from os_sdlc.errors import Problem
 from os_sdlc.model import Json, Worker
-from os_sdlc.model.log_rows import EntryKind, LogEntry
-from os_sdlc.model.rows import DispatchRow, History
-from os_sdlc.web import diffs, journal, layout, offers, trail
-from os_sdlc.web.landings import Landings
+from os_sdlc.model.replies import EntryKind, LogEntry
+from os_sdlc.model.rows import DispatchRow, EventRow, History
+from os_sdlc.views import wording
+from os_sdlc.web import diffs, layout, offers
+from os_sdlc.web.actions import Landings
+
+LOG_BYTES = 16 * 1024
 
 # A page that only brings itself up to date keeps the diff that it has.
 REFRESH_HEADER = "X-Os-Sdlc-Refresh"
+
+
+class Trail(NamedTuple):
+    routes: Counter[tuple[str, str, str]]  # from a node, by a verdict, to a node
+    visits: dict[str, set[int]]
+    tones: dict[str, str]  # by the latest dispatch of each node
+
+    def times_taken(self, edge: Edge) -> int:
+        return self.routes[edge.source, edge.verdict, edge.target]
+
+    def times_at(self, *names: str) -> int:
+        return len({visit for name in names for visit in self.visits.get(name, ())})
+
+
+def trail_of(history: History, journey: Journey) -> Trail:
+    visits, tones = defaultdict(set), {}
+    for dispatch in history["dispatches"]:
+        visits[dispatch["node"]].add(dispatch["visit"])
+        tones[dispatch["node"]] = wording.tone(dispatch)
+    return Trail(Counter(journey.routes), visits, tones)
+
+
+class JournalEntry(NamedTuple):
+    events: list[EventRow]
+    dispatch: DispatchRow | None = None
+    stderr: str = ""  # of an agent that failed
+
+    @property
+    def seconds(self) -> float | None:
+        """How long its dispatch took, once that has settled."""
+        if not (self.dispatch and self.dispatch["settled_at"]):
+            return None
+        began = datetime.fromisoformat(self.dispatch["started_at"] or self.dispatch["created_at"])
+        return (datetime.fromisoformat(self.dispatch["settled_at"]) - began).total_seconds()
+
+
+def journal_entries(context: Context, history: History) -> list[JournalEntry]:
+    def end_of(path: str | None) -> str:
+        return log_tail(context, history["machine"], path, LOG_BYTES)
+
+    of_dispatch: dict[int | None, JournalEntry] = {
+        each["dispatch_id"]: JournalEntry(
+            [], each, end_of(each["stderr_log"]) if each["reason"] else ""
+        )
+        for each in history["dispatches"]
+    }
+    listed = []
+    for event in history["events"]:
+        entry = of_dispatch.get(event["dispatch_id"]) or JournalEntry([])
+        if not entry.events:
+            listed.append(entry)
+        entry.events.append(event)
+    return listed
 
 
 def add_task_pages(app: Flask, client: Client, landings: Landings) -> None:
@@ -38,7 +98,7 @@ def add_task_pages(app: Flask, client: Client, landings: Landings) -> None:
             each["node"] for each in history["dispatches"] if each["node"] in travelled.writers
         ]
         return render_template(
-            "implementation.html",
+            "task.html",
             it=history,
             journey=travelled,
             last_writer=writers[-1] if writers else None,
@@ -54,8 +114,8 @@ def add_task_pages(app: Flask, client: Client, landings: Landings) -> None:
             next_id=next_to_land(context, id),
             landing=landings.latest.get(id),
             picture=layout.lay_out(travelled),
-            trail=trail.trail_of(history, travelled),
-            entries=journal.entries(context, history),
+            trail=trail_of(history, travelled),
+            entries=journal_entries(context, history),
             now=context.now,
         )
 
@@ -83,7 +143,7 @@ def add_task_pages(app: Flask, client: Client, landings: Landings) -> None:
     @app.get("/implementations/<int:id>/log")
     def log(id: int) -> Json:
         after = request.args.get("after")
-        with closing(logs.pages(context, id, after=after, following=True)) as pages:
+        with closing(inspect.log_pages(context, id, after=after, following=True)) as pages:
             page = next(pages)
         html = render_template("log.html", entries=_joined(page["entries"]), id=id)
         return {"html": html, "position": page["position"], "more": page["more"]}

@@ -1,1 +1,1 @@
-"""The checkouts that we make for implementations: making, checking and removing them."""
+"""The checkouts that we make for tasks: making, checking and removing them."""

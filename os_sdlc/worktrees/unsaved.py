@@ -9,8 +9,7 @@ from typing import NamedTuple
 from os_sdlc.system import checkouts
 from os_sdlc.system.git import git, git_entries, git_or_nothing
 from os_sdlc.text import quoted
-from os_sdlc.worktrees import byproducts
-from os_sdlc.worktrees.committing import Change
+from os_sdlc.worktrees.commit import Change, is_byproduct, listed_byproducts
 
 _SHARED_REFS = ("--branches", "--tags", "--remotes")
 _WORKTREES_OWN_REFS = ("refs/bisect", "refs/worktree", "refs/rewritten")
@@ -31,12 +30,12 @@ def checkouts_in(worktree: str) -> list[str]:
     return found
 
 
-def unsaved_work(worktree: str, implementation_id: int) -> Iterator[Unsaved]:
+def unsaved_work(worktree: str, task_id: int) -> Iterator[Unsaved]:
     for checkout in checkouts_in(worktree):
         if not git_or_nothing(checkout, "rev-parse", "--git-dir"):
             yield Unsaved(f"git can't read {checkout}", _move_out(checkout, worktree))
             continue
-        yield from _unsaved_files(checkout, implementation_id)
+        yield from _unsaved_files(checkout, task_id)
         common = checkouts.common_git_folder(checkout)
         doomed = (worktree, checkouts.git_folder(worktree))  # the second holds the submodules
         if any(checkouts.is_within(common, folder) for folder in doomed):
@@ -44,7 +43,7 @@ def unsaved_work(worktree: str, implementation_id: int) -> Iterator[Unsaved]:
             twin = os.path.join(checkouts.repository_of(worktree), inside)
             yield from _commits_only_in(checkout, twin, worktree)
         else:
-            yield from _commits_on_no_branch(checkout, implementation_id)
+            yield from _commits_on_no_branch(checkout, task_id)
         yield from _files_in_empty_submodules(checkout, worktree)
     in_use = set(map(checkouts.git_folder, checkouts_in(worktree)))
     own, shared = checkouts.git_folder(worktree), checkouts.common_git_folder(worktree)
@@ -64,18 +63,18 @@ def _files_in_empty_submodules(checkout: str, worktree: str) -> Iterator[Unsaved
             yield Unsaved(message, f"{_move_out(folder, worktree)} && mkdir {quoted(folder)}")
 
 
-def commit_command(implementation_id: int, directory: str) -> str:
+def commit_command(task_id: int, directory: str) -> str:
     there = f"git -C {quoted(directory)}"
-    return f"{there} add -A && {there} commit -m 'Implementation {implementation_id}'"
+    return f"{there} add -A && {there} commit -m 'Task {task_id}'"
 
 
-def _unsaved_files(checkout: str, implementation_id: int) -> Iterator[Unsaved]:
-    commit, there = commit_command(implementation_id, checkout), f"git -C {quoted(checkout)}"
+def _unsaved_files(checkout: str, task_id: int) -> Iterator[Unsaved]:
+    commit, there = commit_command(task_id, checkout), f"git -C {quoted(checkout)}"
     # A submodule's own files are looked at in their turn.
     options = ("--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty")
-    made = byproducts.listed(checkout)
+    made = listed_byproducts(checkout)
     changes = (Change(each[:2], each[3:]) for each in git_entries(checkout, "status", *options))
-    work = (each for each in changes if not (each.is_new and byproducts.includes(made, each.path)))
+    work = (each for each in changes if not (each.is_new and is_byproduct(made, each.path)))
     if changed := [each.path for each in work]:
         yield Unsaved(f"{checkout} has uncommitted work: {_listed(changed)}", commit)
     if hidden := overlooked_edits(checkout):
@@ -112,11 +111,11 @@ def _hidden_edits(checkout: str) -> list[str]:
         return git(checkout, "diff-files", "-z", "--name-only", variables=index).split("\0")[:-1]
 
 
-def _commits_on_no_branch(checkout: str, implementation_id: int) -> Iterator[Unsaved]:
+def _commits_on_no_branch(checkout: str, task_id: int) -> Iterator[Unsaved]:
     own = git(checkout, "for-each-ref", "--format=%(objectname)", *_WORKTREES_OWN_REFS).split()
     loose = _tips(checkout, [*own, *_heads(checkout)], _SHARED_REFS)
     for commit in loose:
-        keep = f"git -C {quoted(checkout)} branch os-sdlc-{implementation_id}-{commit[:8]} {commit}"
+        keep = f"git -C {quoted(checkout)} branch os-sdlc-{task_id}-{commit[:8]} {commit}"
         yield Unsaved(f"{checkout} has the commit {commit[:12]}, which is on no branch", keep)
 
 

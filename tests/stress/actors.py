@@ -23,7 +23,7 @@ SESSIONS = ("session-1", "session-2")
 
 class Call(NamedTuple):
     command: str
-    subject: int | None = None  # a dispatch or an implementation
+    subject: int | None = None  # a dispatch or a task
     options: tuple = ()
     stdin: str = ""
     text: str = ""  # what must be found in the ledger, if the call is acknowledged

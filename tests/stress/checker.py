@@ -23,7 +23,7 @@ REFUSALS = {
 class Snapshot:
     def __init__(self, ledger):
         with ledger.sqlalchemy() as connection:
-            self.implementations, self.dispatches, self.events = (
+            self.tasks, self.dispatches, self.events = (
                 {row.id: row for row in connection.execute(select(table).order_by(table.c.id))}
                 for table in (schema.implementations, schema.dispatches, schema.events)
             )
@@ -69,17 +69,17 @@ def settled_once(ledger):
 
 
 def _routed_once(ledger):
-    for id, stored in ledger.implementations.items():
+    for id, stored in ledger.tasks.items():
         replay = Replay(MAPS[stored.map_name], ledger.dispatches)
         try:
             replay.follow(ledger.history[id])
         except Broken as error:
-            yield f"implementation {id} was misrouted: {error}"
+            yield f"task {id} was misrouted: {error}"
             continue
         if (replay.state, replay.node, replay.visit) != (stored.state, stored.node, stored.visit):
-            yield f"implementation {id} is not where its events lead"
+            yield f"task {id} is not where its events lead"
         if stored.state == "active":
-            yield f"implementation {id} is stuck at {stored.node}"
+            yield f"task {id} is stuck at {stored.node}"
 
 
 def _deadlines_held(ledger):
@@ -119,7 +119,7 @@ def _acknowledged_once(ledger, log):
     for (id, command), times in claimed.items():
         words = [word for each in ledger.history[id] for word in (each.kind, each.detail)]
         if words.count("resumed" if command == "resume" else "cancelled") < times:
-            yield f"a {command} of implementation {id} is lost"
+            yield f"a {command} of task {id} is lost"
 
 
 def _broken_word(ledger, call, result):
@@ -137,7 +137,7 @@ def _broken_word(ledger, call, result):
     if refusal not in (None, "unknown_verdict"):
         return None
     if call.command == "start":
-        started = ledger.implementations.get(reply["implementation_id"])
+        started = ledger.tasks.get(reply["implementation_id"])
         return None if started and started.task == call.text else "the task is lost"
     if call.command in ("subagent-start", "subagent-stop", "answer", "hook"):
         return _lost(ledger, ledger.dispatches[call.subject], call, reply)

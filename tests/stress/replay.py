@@ -1,4 +1,4 @@
-"""Replaying an implementation's events against its map, with routing worked out afresh.
+"""Replaying a task's events against its map, with routing worked out afresh.
 
 It shares no code with the product, so a fault in routing can't vouch for itself.
 """

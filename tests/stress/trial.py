@@ -29,7 +29,7 @@ def stress(project, seed, kills):
         "processes": len(crowd.log),
         "kills": crowd.kills.total(),
         "kills inside a write transaction": crowd.kills[True],
-        "implementations": tally(each.state for each in ledger.implementations.values()),
+        "implementations": tally(each.state for each in ledger.tasks.values()),
         "dispatches": len(dispatches),
         "settled by": tally(each.settled_by for each in dispatches),
         "failed with": tally(each.reason for each in dispatches),

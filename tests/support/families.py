@@ -29,7 +29,7 @@ def split(project, *tasks, id=1):
 
 
 def play(project, id, verdict="done", content="Did it."):
-    """Settle the agent's step that this implementation is at."""
+    """Settle the agent's step that this task is at."""
     step = next(each for each in project.steps(id) if each["implementation_id"] == id)
     return project.stop(step["dispatch_id"], verdict, content)
 

@@ -10,7 +10,7 @@ from datetime import datetime
 from textwrap import dedent
 
 from os_sdlc import Client
-from os_sdlc.hosts.host import Host
+from os_sdlc.hosts.protocol import Host
 from os_sdlc.hosts.session import PlainSession
 from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.model.observer import Observer
@@ -77,7 +77,7 @@ class Night(Observer):
         if self._first.acquire(blocking=False):
             self._directing = self._pool.submit(self._direct)
 
-    def held_up(self, implementation_id, news):
+    def held_up(self, task_id, news):
         self.notes.append(news)
 
     def interrupt(self):

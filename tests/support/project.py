@@ -139,7 +139,7 @@ class Project:
         return self.ok("next-step", *arguments)["steps"]
 
     def begin(self, map=SIMPLE, *arguments, **options):
-        """Start an implementation, and return its first dispatch's id."""
+        """Start a task, and return its first dispatch's id."""
         return self.steps(self.start(map, *arguments, **options))[0]["dispatch_id"]
 
     def stop(self, id, verdict="done", content="Did it."):

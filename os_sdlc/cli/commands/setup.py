@@ -1,9 +1,15 @@
-"""`os-sdlc setup`."""
+"""The commands that set os-sdlc up, and those that start its other front ends."""
 
-from os_sdlc.api.client import Client
+import secrets
+import sys
+from contextlib import closing, suppress
+
 from os_sdlc.api.hosts import DEFAULT_HOST, HOSTS_WITH_HOOKS
-from os_sdlc.cli.declaring import argument, command, flag
-from os_sdlc.cli.output import report
+from os_sdlc.cli import parameters
+from os_sdlc.cli.declaring import argument, command, flag, option
+from os_sdlc.cli.output import print_json, report, say, warn
+from os_sdlc.client import Client
+from os_sdlc.errors import Problem, missing_extra
 
 
 @command(
@@ -26,3 +32,75 @@ def setup(client: Client, host: str, user: bool, remove: bool, as_json: bool) ->
     if reply["advice"]:
         lines.append(f"\n{reply['advice']}")
     report(as_json, reply, "\n".join(lines))
+
+
+@command(examples=("doctor",))
+def doctor(client: Client, as_json: bool) -> int:
+    """Check the ledger, the hosts and their hooks. Exit 1 on a problem."""
+    health, lines = client.doctor(), []
+    for each in health["findings"]:
+        lines.append(f"{each['status']:8} {each['check']}: {each['message']}")
+        lines += [f"{'':9}fix: {each['remedy']}"] if each["remedy"] else []
+    report(as_json, health, "\n".join(lines))
+    return 0 if health["ok"] else 1
+
+
+@command(examples=("demo",), ledger=False)
+def demo(client: Client, as_json: bool) -> None:
+    """Watch scripted agents take a backlog to a green main. Needs no model and no account."""
+    from os_sdlc.demo import tell
+
+    board = tell(warn if as_json else say)
+    if as_json:
+        print_json(board)
+
+
+def _port(typed: str) -> int:
+    if (port := parameters.whole_number(0)(typed)) > 65535:
+        raise ValueError(f"{port} is more than 65535.")
+    return port
+
+
+@command(
+    option(
+        "--port", "N", "The port on 127.0.0.1; 0 picks a free one.", convert=_port, default=7352
+    ),
+    flag("--steer", "Let the browser act, even though this is not run at a terminal."),
+    examples=("web", "web --port 0"),
+    reports=False,
+)
+def web(client: Client, port: int, steer: bool) -> None:
+    """Review, answer and land in a browser, until Ctrl-C.
+
+    At a terminal, the address holds a secret, and a browser that has opened it can act. Any other
+    can only look.
+    """
+    try:
+        from os_sdlc.web import actions, server
+    except ModuleNotFoundError:
+        raise missing_extra("web", "the web page") from None
+    with suppress(Problem):  # this sweeps; any trouble is shown on the page
+        client.status()
+    secret = secrets.token_urlsafe(24) if steer or sys.stdout.isatty() else None
+    fragment = f"#secret={secret}" if secret else ""
+    with closing(actions.Landings(client.context.db)) as under_way:
+        server.serve(
+            server.site(client, secret, under_way),
+            port,
+            client.context,
+            lambda url: say(f"The board is at {url}{fragment} (Ctrl-C stops it)"),
+        )
+
+
+@command(
+    flag("--steer", "Also offer gates, and what a person does: start, answer, land and so on."),
+    examples=("mcp", "mcp --steer"),
+    reports=False,
+)
+def mcp(client: Client, steer: bool) -> None:
+    """Serve the commands as MCP tools, on stdin and stdout."""
+    try:
+        from os_sdlc.mcp.server import serve
+    except ModuleNotFoundError:
+        raise missing_extra("mcp", "the MCP server") from None
+    serve(client.context.db, steer=steer)

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from os_sdlc.api.client import Client
 from os_sdlc.api.replies import Backlog, Started
 from os_sdlc.cli import parameters, wording
 from os_sdlc.cli.declaring import argument, command, flag, option
 from os_sdlc.cli.output import report
-from os_sdlc.model import DEFAULT_MAP, MIB
+from os_sdlc.client import Client
+from os_sdlc.model import DEFAULT_MAP
 from os_sdlc.system.inputs import piped_in, read_stdin
+from os_sdlc.text import MIB
 from os_sdlc.views.wording import counted, headline
 
 _MAX_BACKLOG_BYTES = 64 * MIB
@@ -89,7 +90,7 @@ def _headline(started: Started) -> str:
         taken = f"the key {started['key']} is taken"
         return f"This changed nothing: {taken}. {wording.where_it_stands(started)}"
     branch = f", on the branch {started['branch']}" if started["branch"] else ""
-    subject = f"implementation {started['implementation_id']} ({started['map']})"
+    subject = f"task {started['implementation_id']} ({started['map']})"
     return f"Started {subject} in {started['directory']}{branch}."
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import TextIO
 
-from os_sdlc.model.log_rows import EntryKind, LogEntry
+from os_sdlc.model.replies import EntryKind, LogEntry
 from os_sdlc.text import duration, one_line, printable
 
 PLAIN, BOLD, DIM, RED, GREEN, YELLOW, CYAN = "", "1", "2", "31", "32", "33", "36"
@@ -36,8 +36,8 @@ Styled = tuple[str, str]  # a line, and its colour
 
 
 class LogPrinter:
-    def __init__(self, implementation_id: int, *, raw: bool) -> None:
-        self._implementation_id = implementation_id
+    def __init__(self, task_id: int, *, raw: bool) -> None:
+        self._task_id = task_id
         self._is_exact = raw and not sys.stdout.isatty()
         self._out = sys.stderr if self._is_exact else sys.stdout
         is_terminal = self._out.isatty()
@@ -56,7 +56,7 @@ class LogPrinter:
         if self._is_exact:
             sys.stdout.flush()  # both may go to one place
         id = entry["implementation_id"]
-        child = "" if id == self._implementation_id else id
+        child = "" if id == self._task_id else id
         label = one_line(f"{child} {entry.get('branch', '')}".strip(), 24)
         prefix = self._painted(f"[{label}] ", self._colour_of(label)) if label else ""
         room = max(20, self._width - (len(label) + 3 if label else 0))
@@ -80,7 +80,7 @@ class LogPrinter:
             mark = "✗" if entry.get("failed") else "✓"
             yield f"{mark} {one_line(entry['node'] or '')}: {one_line(text, 2000)}", outcome
         elif kind == EntryKind.FINISHED:
-            words = f"Implementation {entry['implementation_id']}: {one_line(text)}"
+            words = f"Task {entry['implementation_id']}: {one_line(text)}"
             yield words, f"{BOLD};{outcome}"
         elif kind == EntryKind.RESULT:
             yield from self._result(entry)

@@ -15,10 +15,10 @@ from rich.text import Text
 
 from os_sdlc.api.context import Context
 from os_sdlc.model.phrases import counted, size_of, with_excerpt
+from os_sdlc.model.replies import Diffstat, Why
 from os_sdlc.model.rows import Board, GateRow, Overview, Row
-from os_sdlc.model.steps import Diffstat, Why
 from os_sdlc.text import duration, one_line, printable
-from os_sdlc.views import highlights, sections, wording
+from os_sdlc.views import board_rules, wording
 
 STYLES = {
     "complete": "green",
@@ -31,10 +31,10 @@ STYLES = {
     "rejected": "yellow",
 }
 _HEADINGS = {
-    sections.NEEDS_YOU: "bold yellow",
-    sections.FAILED: "bold red",
-    sections.READY_TO_LAND: "bold green",
-    sections.ACTIVE: "bold cyan",
+    board_rules.NEEDS_YOU: "bold yellow",
+    board_rules.FAILED: "bold red",
+    board_rules.READY_TO_LAND: "bold green",
+    board_rules.ACTIVE: "bold cyan",
 }
 _INDENT = " " * 6
 _UNDER_A_PARENT = "↳ "
@@ -84,11 +84,11 @@ def board_lines(
     """Unless it is to be `whole`, all but a few waiting tasks are only counted."""
     rows = board["implementations"]
     repositories = wording.repository_names(rows, context.location.home)
-    found = sections.sections(rows)
+    found = board_rules.sections(rows)
     widths = (
         cell_len(row["node"] or row["current_node"] or "") + item.depth * len(_UNDER_A_PARENT)
         for trees in found.values()
-        for item in sections.items(trees, whole=True)
+        for item in board_rules.items(trees, whole=True)
         for row in item.rows
     )
     longest = max(widths, default=0)
@@ -103,16 +103,16 @@ def board_lines(
     table = _Table(context, columns, node_width, id_width, repositories, board["gates"])
     for heading, trees in found.items():
         yield Text(f"\n{heading} ({len(trees)})", _HEADINGS.get(heading, "bold"))
-        shown, left_out = (trees, 0) if whole else sections.shortened(trees)
-        for item in sections.items(shown, whole=whole):
+        shown, left_out = (trees, 0) if whole else board_rules.shortened(trees)
+        for item in board_rules.items(shown, whole=whole):
             yield from _nested(_item_lines(item, table.narrowed(item.depth)), item)
-        if heading == sections.PAUSED and not board["ledger_paused"]:
+        if heading == board_rules.PAUSED and not board["ledger_paused"]:
             lift = context.command("unpause", *(tree.id for tree in shown))
             yield Text(printable(f"{_INDENT}{lift}"), "bold")
-        if heading == sections.FAILED:
+        if heading == board_rules.FAILED:
             yield Text(f"{_INDENT}These stay here until you resume or cancel them.", "dim")
         if left_out:
-            state = "paused" if heading == sections.PAUSED else "waiting"
+            state = "paused" if heading == board_rules.PAUSED else "waiting"
             see = context.command("status", "--state", state)
             yield Text(printable(f"{_INDENT}and {left_out:,} more that wait: {see}"), "dim")
     if board["gates"]:
@@ -123,7 +123,7 @@ def board_lines(
         yield Text(_INDENT + printable(gate["log"]), "dim")
 
 
-def _item_lines(item: sections.Item, table: _Table) -> Iterator[Text]:
+def _item_lines(item: board_rules.Item, table: _Table) -> Iterator[Text]:
     if not item.rows:
         see = table.context.command("implementation-status", item.parent_id)
         yield Text(printable(f"{_INDENT}and {item.left_out:,} more: {see}"), "dim")
@@ -143,7 +143,7 @@ def _item_lines(item: sections.Item, table: _Table) -> Iterator[Text]:
     yield from _remarks(item.rows, table.gates, columns)
 
 
-def _nested(lines: Iterable[Text], item: sections.Item) -> Iterator[Text]:
+def _nested(lines: Iterable[Text], item: board_rules.Item) -> Iterator[Text]:
     """Indent all but the id. Only the title is marked, so that commands still paste whole."""
     if not item.depth:
         yield from lines
@@ -174,11 +174,11 @@ def _dispatch_line(row: Row, node_width: int, id_width: int, now: datetime) -> T
 
 
 def _remarks(group: list[Row], gates: list[GateRow], columns: int) -> Iterator[Text]:
-    yield from explanation(highlights.why_on_board(group[0]), columns)
-    for remark in highlights.remarks(group):
+    yield from explanation(board_rules.why_on_board(group[0]), columns)
+    for remark in board_rules.remarks(group):
         yield from note(remark, columns)
-    yield from pointer_lines(highlights.logs_to_name(group, gates))
-    yield from question_lines(highlights.leading_row(group), columns)
+    yield from pointer_lines(board_rules.logs_to_name(group, gates))
+    yield from question_lines(board_rules.leading_row(group), columns)
 
 
 def explanation(deciding: list[Why], columns: int) -> Iterator[Text]:

@@ -1,4 +1,4 @@
-"""One implementation's history, for a terminal."""
+"""One task's history, for a terminal."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,7 @@ from os_sdlc.cli.screens.terminal import (
     question_lines,
     title,
 )
-from os_sdlc.model import Worker
+from os_sdlc.model import EventKind, Worker
 from os_sdlc.model.rows import DispatchRow, EventRow, History
 from os_sdlc.system.logs import tail_of
 from os_sdlc.text import one_line, printable
@@ -75,8 +75,8 @@ def _event_lines(
     event: EventRow, dispatch: DispatchRow | None, columns: int, context: Context
 ) -> Iterator[Text]:
     subject = f"{dispatch['dispatch_id']} {dispatch['node']}: " if dispatch else ""
-    words = "handed out" if event["kind"] == "dispatched" else wording.event_words(event)
-    settled = dispatch is not None and event["kind"] == "settled"
+    words = "handed out" if event["kind"] == EventKind.DISPATCHED else wording.event_words(event)
+    settled = dispatch is not None and event["kind"] == EventKind.SETTLED
     style = "" if dispatch else "bold"
     if dispatch and settled:
         style = STYLES[wording.tone(dispatch)]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from os_sdlc.model import ERROR, ImplementationState
-from os_sdlc.model.walks import Walk
+from os_sdlc.model import ERROR, TaskState
+from os_sdlc.model.replies import Walk
 from os_sdlc.text import one_line
 from os_sdlc.views.wording import counted
 
@@ -55,7 +55,7 @@ def _padded(cells: list[str]) -> list[str]:
 
 def _ending(walk: Walk) -> str:
     state, subject = walk["implementation_state"], f"A task on {one_line(walk['map'])}"
-    if state == ImplementationState.ACTIVE:
+    if state == TaskState.ACTIVE:
         return f"{subject} would still be active after 1,000 steps, so the walk stops here."
-    verb = "complete" if state == ImplementationState.COMPLETE else "fail"
+    verb = "complete" if state == TaskState.COMPLETE else "fail"
     return f"{subject} would {verb} after {counted(len(walk['path']), 'visit')}. Nothing was run."

@@ -1,21 +1,79 @@
-"""Following what an agent says and does while it has a prompt."""
+"""Following what an agent says and does while it has a prompt, and writing its log.
 
+The protocol sends each word alone and each output many times over, so the log is one of our own.
+"""
+
+import json
 from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Unpack
 
-from os_sdlc.hosts.acp.calls import Call, call_in
-from os_sdlc.hosts.acp.diary import Diary
-from os_sdlc.hosts.acp.profile import Profile, Tokens
-from os_sdlc.hosts.json_fields import part, text_at, total
+from os_sdlc.hosts.acp.protocol import (
+    EDITING,
+    EXECUTE,
+    Call,
+    Profile,
+    Tokens,
+    call_in,
+    exit_status_in,
+    output_in,
+)
+from os_sdlc.hosts.narration import Deed, Narrator
+from os_sdlc.hosts.records import part, text_at, total
 from os_sdlc.hosts.session import Report
 from os_sdlc.ledger.handoffs import Usage
-from os_sdlc.model import MAX_TEXT_BYTES, Json
-from os_sdlc.model.log_rows import EntryKind
+from os_sdlc.model import Json
+from os_sdlc.model.replies import Details, EntryKind
+from os_sdlc.text import MAX_TEXT_BYTES
+
+_LONGEST_OUTPUT = 20_000
 
 _MOST_OPEN_CALLS = 100
 _GAP = b"\n[os-sdlc left out the middle]\n"
 _LONGEST_KEPT = 100_000  # of an open call; a request for permission tells it again
+
+
+class Diary:
+    def __init__(self, write: Callable[[bytes], None]) -> None:
+        self._write = write
+
+    def add(self, kind: EntryKind, text: str, **details: Unpack[Details]) -> None:
+        record = {"acp": kind, "timestamp": datetime.now(UTC).isoformat(), "text": text}
+        self._write(json.dumps({**record, "details": details}).encode() + b"\n")
+
+    def noise(self, line: bytes) -> None:
+        self.add(EntryKind.OUTPUT, line.decode(errors="replace"))
+
+    def began(self, call: Call) -> None:
+        kind = EntryKind.EDIT if call.kind in EDITING else EntryKind.TOOL
+        self.add(EntryKind.COMMAND if call.kind == EXECUTE else kind, call.in_words())
+
+    def refused(self, call: Call, why: str) -> None:
+        words = f"os-sdlc refused this: {why}"
+        self.add(EntryKind.RESULT, words, call=call.in_words(), failed=True, exit_status=None)
+
+    def ended(self, call: Call, told: Json) -> None:
+        status, output = exit_status_in(told), output_in(told)
+        failed = bool(status) or told.get("status") == "failed"
+        if len(output) > _LONGEST_OUTPUT:
+            output = f"{output[: _LONGEST_OUTPUT // 2]}\n…\n{output[-_LONGEST_OUTPUT // 2 :]}"
+        if failed or call.kind == EXECUTE:
+            self.add(
+                EntryKind.RESULT, output, call=call.in_words(), failed=failed, exit_status=status
+            )
+
+
+class DiaryNarrator(Narrator):
+    chatters_on_stderr = True
+
+    def owns(self, record: Json) -> bool:
+        return "acp" in record
+
+    def narrate(self, record: Json) -> Iterator[Deed]:
+        yield Deed(EntryKind(record["acp"]), text_at(record, "text"), record["details"])
 
 
 @dataclass

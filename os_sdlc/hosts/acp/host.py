@@ -2,26 +2,25 @@
 
 import os
 import shutil
+import time
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts import exits
-from os_sdlc.hosts.acp.diary import DiaryNarrator
-from os_sdlc.hosts.acp.opening import Wishes
+from os_sdlc.hosts import DISPATCH, session
+from os_sdlc.hosts.acp.follower import DiaryNarrator
 from os_sdlc.hosts.acp.policy import Policy
-from os_sdlc.hosts.acp.profile import Profile
-from os_sdlc.hosts.acp.session import AcpSession
-from os_sdlc.hosts.acp.trial import try_to_open
-from os_sdlc.hosts.command.host import ShellCommand
-from os_sdlc.hosts.host import Host
+from os_sdlc.hosts.acp.protocol import Profile
+from os_sdlc.hosts.acp.session import AcpSession, Wishes
+from os_sdlc.hosts.command import ShellCommand
 from os_sdlc.hosts.launch import Launch
-from os_sdlc.hosts.marker import DISPATCH
 from os_sdlc.hosts.narration import Narrator
-from os_sdlc.hosts.parts import OK, WARNING, Finding
-from os_sdlc.hosts.protected import settings_paths
-from os_sdlc.hosts.roles import ROLES
-from os_sdlc.hosts.session import Report
+from os_sdlc.hosts.permissions import ROLES, Grants
+from os_sdlc.hosts.protocol import OK, WARNING, Finding, Host
+from os_sdlc.hosts.registry import settings_paths
+from os_sdlc.hosts.session import Report, explain_by_stderr
 from os_sdlc.model import Cause
+from os_sdlc.system.processes import STDOUT, Command, Group, pipe
 
 
 class AcpHost(Host):
@@ -65,7 +64,7 @@ class AcpHost(Host):
     def explain_exit(self, report: Report, status: int, stderr_tail: str) -> Report:
         if report.finished:  # how it exits after that says nothing of its work
             return report
-        report = exits.explain_by_stderr(report, status, stderr_tail)
+        report = session.explain_by_stderr(report, status, stderr_tail)
         return report._replace(error=report.error or "it exited before its turn had ended")
 
     def narrator(self) -> Narrator:
@@ -107,3 +106,53 @@ class AnyAgent(AcpHost):
 
     def findings(self, directory: str) -> Iterator[Finding]:
         return iter(())
+
+
+class _Trial:
+    """The agent's stdin, and its supervisor."""
+
+    def __init__(self, stdin: int) -> None:
+        self._stdin = stdin
+
+    def write(self, data: bytes) -> None:
+        with suppress(OSError):
+            os.write(self._stdin, data)
+
+    def close(self) -> None:
+        return
+
+    def log(self, data: bytes) -> None:
+        return
+
+    def notes(self) -> str:
+        return ""
+
+    def before_the_end(self, last_words: str, after_a_refusal: str) -> str:
+        return ""
+
+
+def try_to_open(argv: Sequence[str], directory: str, profile: Profile) -> tuple[str, Report]:
+    """The agent's version, and how it went."""
+    nothing = Policy(directory, os.devnull, os.devnull, (), False, Grants())
+    session, stderr = AcpSession(None, Wishes(directory), profile, nothing), bytearray()
+    began = time.monotonic()
+
+    def take(stream: int, data: bytes) -> None:
+        session.feed(data) if stream == STDOUT else stderr.extend(data)
+        del stderr[:-1000]
+
+    def is_over() -> bool:
+        session.tick(time.monotonic() - began)
+        return session.report().finished
+
+    with ExitStack() as held:
+        theirs, ours = pipe(held, held)
+        os.set_blocking(ours, False)
+        session.supervisor = trial = _Trial(ours)
+        session.start(trial)
+        with Group(Command(argv, directory, os.environ, theirs), locks=()) as group:
+            status = group.follow(take, is_over)
+    report = session.report()
+    if not report.finished:
+        report = explain_by_stderr(report, status or 1, stderr.decode(errors="replace"))
+    return session.opening.version, report

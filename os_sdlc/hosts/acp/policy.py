@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from os_sdlc.hosts.acp.calls import EDITING, EXECUTE, READING, Call
-from os_sdlc.hosts.grants import FOR_AGENTS, THROUGH_A_GATE, Grants
+from os_sdlc.hosts.acp.protocol import EDITING, EXECUTE, READING, Call
+from os_sdlc.hosts.permissions import FOR_AGENTS, THROUGH_A_GATE, Grants
 from os_sdlc.system.checkouts import is_among
-from os_sdlc.system.plain_commands import PlainCommand, plain_commands
+from os_sdlc.system.shell import PlainCommand, plain_commands
 
 _NOT_PLAIN = "it has a substitution, a redirection, or a special character outside single quotes"
 

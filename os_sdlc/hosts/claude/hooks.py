@@ -5,7 +5,8 @@ from datetime import timedelta
 
 from os_sdlc.hosts import hook_format, records
 from os_sdlc.hosts.claude import transcripts
-from os_sdlc.hosts.claude.tasks import started, unfinished
+from os_sdlc.hosts.claude.background import started, unfinished
+from os_sdlc.hosts.claude.transcripts import cause_of
 from os_sdlc.hosts.events import (
     Agent,
     Alive,
@@ -19,9 +20,9 @@ from os_sdlc.hosts.events import (
     Reply,
     Stopping,
 )
-from os_sdlc.hosts.marker import marked_dispatch
-from os_sdlc.hosts.payload import Payload
-from os_sdlc.hosts.turns import Turn, TurnState
+from os_sdlc.hosts.hook_payload import Payload
+from os_sdlc.hosts.identity import marked_dispatch
+from os_sdlc.hosts.records import Turn, TurnState
 from os_sdlc.model import Json
 
 _LAUNCH_TIME = timedelta(seconds=60)  # a person may be asked to approve it
@@ -77,8 +78,6 @@ def _files(payload: Payload) -> list[str]:
 
 
 def _failure(payload: Payload, agent: Agent) -> Ended:
-    from os_sdlc.hosts.claude.causes import cause_of
-
     error, words = payload.text("error"), payload.text("last_assistant_message")
     cause = f"{error or 'API error'}: {words}".rstrip(": ")
     return Ended(agent, cause=cause, orchestrator_hears=False, diagnosis=cause_of(error, words))

@@ -1,17 +1,26 @@
-"""Claude Code. Each step loads this file, so it imports each part only on use."""
+"""Claude Code."""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
-from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.claude import BASH_TIMEOUTS, IDENTITY_VARIABLES, PROJECT_VARIABLE, home
-from os_sdlc.hosts.host import Host, Identity
+from os_sdlc.hosts.claude import (
+    BASH_TIMEOUTS,
+    IDENTITY_VARIABLES,
+    PROJECT_VARIABLE,
+    home,
+    transcripts,
+)
+from os_sdlc.hosts.claude.background import task_id
+from os_sdlc.hosts.claude.transcripts import ClaudeNarrator
+from os_sdlc.hosts.narration import Narrator
+from os_sdlc.hosts.protocol import Hooks, Host, Identity, Setup, Transcripts
 
 if TYPE_CHECKING:
     from os_sdlc.hosts.launch import Launch
-    from os_sdlc.hosts.narration import Narrator
-    from os_sdlc.hosts.parts import Hooks, Setup, Transcripts
     from os_sdlc.hosts.session import Report, Session
 
 
@@ -24,22 +33,22 @@ class ClaudeCode(Host):
     settings_folder = ".claude"
     project_variable = PROJECT_VARIABLE
 
-    def argv(self, launch: "Launch") -> list[str]:
+    def argv(self, launch: Launch) -> list[str]:
         from os_sdlc.hosts.claude.launch import argv
 
         return argv(launch)
 
-    def session(self, launch: "Launch", brief: str) -> "Session":
-        from os_sdlc.hosts.claude.session import ClaudeSession
+    def session(self, launch: Launch, brief: str) -> Session:
+        from os_sdlc.hosts.claude.launch import ClaudeSession
 
         return ClaudeSession(brief, saved="--no-session-persistence" not in launch.arguments)
 
-    def explain_exit(self, report: "Report", status: int, stderr_tail: str) -> "Report":
-        from os_sdlc.hosts.exits import explain_by_stderr
+    def explain_exit(self, report: Report, status: int, stderr_tail: str) -> Report:
+        from os_sdlc.hosts.session import explain_by_stderr
 
         return explain_by_stderr(report, status, stderr_tail)
 
-    def check_launch(self, launch: "Launch") -> None:
+    def check_launch(self, launch: Launch) -> None:
         from os_sdlc.hosts.claude.launch import check
 
         check(launch)
@@ -59,9 +68,7 @@ class ClaudeCode(Host):
         if '"loggedIn": false' in self.ask("auth", "status").stdout:
             raise Problem("host_logged_out", "Claude Code is not logged in", "claude auth login")
 
-    def narrator(self) -> "Narrator":
-        from os_sdlc.hosts.claude.narration import ClaudeNarrator
-
+    def narrator(self) -> Narrator:
         return ClaudeNarrator()
 
     def open_command(self, session_id: str) -> list[str]:
@@ -72,8 +79,6 @@ class ClaudeCode(Host):
         return Identity(session_id) if session_id else None
 
     def current_task(self) -> str | None:
-        from os_sdlc.hosts.claude.current_task import task_id
-
         return task_id() if os.environ.get("CLAUDECODE") else None
 
     def is_sandboxing_us(self) -> bool:
@@ -85,19 +90,17 @@ class ClaudeCode(Host):
         return home()
 
     @property
-    def hooks(self) -> "Hooks":
+    def hooks(self) -> Hooks:
         from os_sdlc.hosts.claude import hooks
 
         return hooks
 
     @property
-    def transcripts(self) -> "Transcripts":
-        from os_sdlc.hosts.claude import transcripts
-
+    def transcripts(self) -> Transcripts:
         return transcripts
 
     @property
-    def setup(self) -> "Setup":
+    def setup(self) -> Setup:
         from os_sdlc.hosts.claude.setup import ClaudeSetup
 
         return ClaudeSetup()

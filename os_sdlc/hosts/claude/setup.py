@@ -4,10 +4,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from os_sdlc.hosts.claude import BASH_TIMEOUTS, agents, home, settings
-from os_sdlc.hosts.grants import FOR_AGENTS
 from os_sdlc.hosts.own_program import skill
-from os_sdlc.hosts.parts import AgentFile, Finding, Installation
-from os_sdlc.hosts.roles import ROLES
+from os_sdlc.hosts.permissions import FOR_AGENTS, ROLES
+from os_sdlc.hosts.protocol import AgentFile, Finding, Installation
 from os_sdlc.model import Json
 
 

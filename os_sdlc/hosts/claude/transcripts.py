@@ -1,23 +1,68 @@
-"""Claude Code's transcripts: one record for each content block, with bookkeeping in between."""
+"""Claude Code's transcripts: one record for each content block, with bookkeeping in between.
+
+All the subagents of a session are in one folder, however deep they are.
+"""
 
 import os
 import re
 from collections.abc import Iterator
 from itertools import takewhile
 
-from os_sdlc.hosts import records
-from os_sdlc.hosts.claude.tasks import unfinished
-from os_sdlc.hosts.json_fields import part, text_at
-from os_sdlc.hosts.turns import Turn, TurnState, time_of
+from os_sdlc.hosts import causes, records
+from os_sdlc.hosts.causes import Diagnosis
+from os_sdlc.hosts.claude.background import unfinished
+from os_sdlc.hosts.narration import Deed, Narrator, deed, text_in, tool_call
+from os_sdlc.hosts.protocol import Subagent
+from os_sdlc.hosts.records import Turn, TurnState, part, text_at, time_of
 from os_sdlc.ledger.bindings import Binding
-from os_sdlc.model import Json
-from os_sdlc.system.reading import stat_or_none
+from os_sdlc.model import Cause, Json
+from os_sdlc.model.replies import EntryKind
+from os_sdlc.system.files import stat_or_none
+
+_STATUSES = {"rate_limit": 429, "authentication_failed": 401, "server_error": 500}
 
 HANDBACK = "SubagentHandback"
 _ENDINGS = ("end_turn", "stop_sequence", "refusal")
 _LOCAL_COMMAND = ("<local-command-", "<command-name>")
 _PUSHES = ("Stop hook feedback", "[Your previous response had no visible output")
 _NUDGE, _MAX_NUDGES = b"[handback-send-enforce]", 3
+
+_EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
+_NO_OUTPUT = "(Bash completed with no output)"
+_IN_THE_BACKGROUND = r"Command (running in|(did not complete .* and )?was moved to the) background"
+
+
+def cause_of(error: str | None, text: str = "") -> Cause | None:
+    """From the `error` of a failed reply or of `StopFailure`, and the host's words beside it."""
+    return _of_request(error or "", None, text).cause
+
+
+def diagnose_result(result: Json, failed_reply: Json, limit: Json, text: str) -> Diagnosis:
+    """For a result that is an error. `limit` is the latest `rate_limit_info` in the stream."""
+    subtype, reason = result.get("subtype"), result.get("terminal_reason")
+    if subtype == "error_max_budget_usd" or reason == "budget_exhausted":
+        return causes.OVER_BUDGET
+    details = part(failed_reply, "api_error_params")
+    if details.get("limit_kind") == "out_of_credits":
+        return causes.NOTHING_LEFT_TO_SPEND
+    error, status = text_at(failed_reply, "error"), result.get("api_error_status")
+    if result.get("api_error") == "usage_limit_reached":
+        status = 429
+    failed_request = error or status or reason == "api_error"
+    found = _of_request(error, status, text) if failed_request else causes.by_wording(text)
+    limit = part(details, "rate_limit_info") or limit
+    if found.cause != Cause.USAGE_LIMIT or limit.get("status") != "rejected":
+        return found
+    if limit.get("rateLimitType") == "overage":  # what is paid for beyond the plan
+        return causes.NOTHING_LEFT_TO_SPEND
+    resets_at = causes.time_at(limit.get("resetsAt"))
+    return causes.LIMIT_THAT_RESETS._replace(resets_at=resets_at) if resets_at else found
+
+
+def _of_request(error: str, status: object, text: str) -> Diagnosis:
+    if error == "billing_error":
+        return causes.NOTHING_LEFT_TO_SPEND
+    return causes.by_status(_STATUSES.get(error, status), text)
 
 
 def owns(record: Json) -> bool:
@@ -63,8 +108,6 @@ def _is_bookkeeping(record: Json) -> bool:
 def _after_reply(record: Json, earlier: Iterator[Json]) -> Turn:
     at, message = time_of(record), part(record, "message")
     if record.get("isApiErrorMessage"):
-        from os_sdlc.hosts.claude.causes import cause_of
-
         cause = cause_of(text_at(record, "error"), _text(record))
         return Turn(TurnState.FAILED, at, _text(record), cause=cause)
     if calls := _blocks(record, "tool_use"):
@@ -197,3 +240,91 @@ def _claimed(transcript: bytes, dispatch_id: int) -> bool:
 def agent_in(path: str) -> str:
     """The id of the agent or session that a Claude Code transcript is named after."""
     return os.path.basename(path).removeprefix("agent-").removesuffix(".jsonl")
+
+
+def session_named_in(printed: Json) -> str:
+    return text_at(printed, "session_id") if printed.get("type") == "system" else ""
+
+
+def subagents(transcript: str, since: float) -> list[Subagent]:
+    """Those in the same session as this transcript."""
+    session = transcript.rpartition("/subagents/")[0] or transcript.removesuffix(".jsonl")
+    return [
+        Subagent(
+            agent_in(path),
+            text_at(launch_details(path), "parentAgentId") or os.path.basename(session),
+            path,
+        )
+        for path in records.matching(f"{session}/subagents", "agent-*.jsonl")
+        if records.changed_at(path) >= since
+    ]
+
+
+class ClaudeNarrator(Narrator):
+    def owns(self, record: Json) -> bool:
+        return "type" in record and bool({"session_id", "sessionId", "parentUuid"} & record.keys())
+
+    def narrate(self, record: Json) -> Iterator[Deed]:
+        for each in self._deeds(record):
+            if record.get("parent_tool_use_id"):
+                each.details["subagent"] = True
+            yield each
+
+    def _deeds(self, record: Json) -> Iterator[Deed]:
+        kind, content = record.get("type"), part(record, "message").get("content")
+        if kind == "result" and record.get("is_error"):
+            yield from self.closing_error(text_at(record, "result") or text_at(record, "subtype"))
+        elif kind == "system":
+            yield from _of_the_system(record)
+        elif kind == "assistant" and (record.get("error") or record.get("isApiErrorMessage")):
+            yield self.error(text_in(content))
+        elif isinstance(content, list):
+            for block in (each for each in content if isinstance(each, dict)):
+                if block.get("type") == "tool_use":
+                    yield self._call(block)
+                elif block.get("type") == "tool_result":
+                    yield from self._result(block)
+                elif kind == "assistant":
+                    yield deed(EntryKind.SAID, text_at(block, "text"))
+
+    def _call(self, block: Json) -> Deed:
+        name, given = text_at(block, "name"), part(block, "input")
+        if name == "SubagentHandback":
+            return deed(EntryKind.SAID, text_at(given, "message"))
+        if name == "Bash":
+            call = deed(EntryKind.COMMAND, text_at(given, "command"))
+        elif name in _EDITORS:
+            call = deed(
+                EntryKind.EDIT, text_at(given, "file_path") or text_at(given, "notebook_path")
+            )
+        else:
+            call = tool_call(name, given)
+        self.remember(f"{'ran' if name == 'Bash' else 'used'} {text_at(block, 'id')}", call.text)
+        return call
+
+    def _result(self, block: Json) -> Iterator[Deed]:
+        id, failed = text_at(block, "tool_use_id"), bool(block.get("is_error"))
+        text = re.sub(r"</?tool_use_error>", "", text_in(block.get("content")))
+        command, other = self.memory.pop(f"ran {id}", None), self.memory.pop(f"used {id}", "")
+        if command is None:
+            if failed:
+                yield deed(EntryKind.RESULT, text, call=other, failed=True, exit_status=None)
+            return
+        status = None if failed else 0  # a command that was refused has none
+        if failed and (exited := re.match(r"Exit code (\d{1,3})\b\n?", text)):
+            status, text = int(exited[1]), text[exited.end() :]
+        elif re.match(_IN_THE_BACKGROUND, text):
+            status, text = None, "It goes on in the background."
+        text = text.removeprefix(_NO_OUTPUT)
+        yield deed(EntryKind.RESULT, text, call=command, failed=failed, exit_status=status)
+
+
+def _of_the_system(record: Json) -> Iterator[Deed]:
+    subtype = record.get("subtype")
+    if subtype in ("api_retry", "api_error"):
+        why = text_at(part(record, "error"), "formatted") or text_at(record, "error")
+        yield deed(EntryKind.ERROR, f"{why or 'A request failed'}; trying again")
+    elif subtype == "model_fallback":
+        yield deed(EntryKind.ERROR, text_at(record, "content"))
+    elif subtype == "compact_boundary":
+        yield deed(EntryKind.NOTICE, "The host compacted the conversation.")

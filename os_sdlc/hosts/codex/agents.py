@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.codex import toml
+from os_sdlc.hosts.codex import config
 from os_sdlc.hosts.codex.config import PROJECT, Layer
-from os_sdlc.hosts.json_fields import part, text_at
 from os_sdlc.hosts.launch import restriction_lost
-from os_sdlc.hosts.parts import AgentFile
-from os_sdlc.hosts.project_files import files_under
-from os_sdlc.hosts.roles import ROLES
-from os_sdlc.hosts.seal import is_unedited
+from os_sdlc.hosts.permissions import ROLES
+from os_sdlc.hosts.protocol import AgentFile
+from os_sdlc.hosts.records import part, text_at
+from os_sdlc.hosts.settings import files_under
+from os_sdlc.hosts.setup import is_unedited
 from os_sdlc.model import Json
 
 AGENT = "agent"
@@ -39,7 +39,7 @@ def agents_in(layer: Layer) -> Iterator[AgentFile]:
 
 def _name_in(path: Path) -> str:
     try:
-        return text_at(toml.read(path), "name").strip()
+        return text_at(config.read_toml(path), "name").strip()
     except Problem:
         # A broken file must stop the node that names its agent, and no other.
         text = path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
@@ -63,7 +63,7 @@ def _definition_in(path: Path, *, trusted: bool) -> Layer:
         raise Problem("bad_settings", message, f"write {path}")
     settings: Json = {
         key: str(path.parent / Path(value).expanduser()) if key.endswith("_file") else value
-        for key, value in toml.read(path).items()
+        for key, value in config.read_toml(path).items()
         if key not in _NOT_SETTINGS
     }
     # As options they would be trusted, and an MCP server, for one, runs outside the sandbox.

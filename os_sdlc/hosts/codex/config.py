@@ -1,20 +1,143 @@
-"""The layers of the person's Codex configuration. In each list, the earlier layer wins."""
+"""The person's Codex configuration: its TOML, and its layers, of which the earlier wins."""
 
-from collections.abc import Sequence
+import json
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import threading
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache, reduce
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from os_sdlc import __version__
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.arguments import last_value, take
-from os_sdlc.hosts.codex import home, toml
-from os_sdlc.hosts.codex.server import answer_to
-from os_sdlc.hosts.json_fields import part, text_at
-from os_sdlc.hosts.project_files import folders_up_from, version_of
+from os_sdlc.hosts.codex import home
+from os_sdlc.hosts.launch import last_value, restriction_lost, take
+from os_sdlc.hosts.records import json_lines, part, text_at
+from os_sdlc.hosts.settings import files_under, folders_up_from, in_main_checkout, version_of
 from os_sdlc.model import Json
+from os_sdlc.text import quoted
+
+_TIMEOUT_SECONDS = 20
+_GREETING = (
+    {
+        "id": 1,
+        "method": "initialize",
+        "params": {"clientInfo": {"name": "os-sdlc", "version": __version__}},
+    },
+    {"method": "initialized"},
+)
 
 ARGUMENTS, PROJECT, USER, SYSTEM = "arguments", "project", "user", "system"
 _SYSTEM_FOLDER = Path("/etc/codex")
+
+
+def answer_to(method: str, params: Json, environment: Mapping[str, str] | None = None) -> Json:
+    """The answer, which has a `result` or an `error`. It is empty if Codex gives none."""
+    requests = (*_GREETING, {"id": 2, "method": method, "params": params})
+    with (
+        suppress(OSError),
+        subprocess.Popen(
+            ["codex", "app-server"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            encoding="utf-8",
+            errors="replace",
+            env=environment,
+            start_new_session=True,
+        ) as server,
+    ):
+        assert server.stdin and server.stdout
+        # The whole group: a wrapper's child would keep the pipe open.
+        timeout = threading.Timer(_TIMEOUT_SECONDS, os.killpg, (server.pid, signal.SIGKILL))
+        timeout.daemon = True
+        timeout.start()
+        try:
+            # It stops answering once its input closes, so that stays open until the answer.
+            print(*map(json.dumps, requests), sep="\n", file=server.stdin, flush=True)
+            messages = (message for line in server.stdout for message in json_lines(line))
+            answer = next((each for each in messages if each.get("id") == 2), {})
+            server.communicate()
+            return answer
+        finally:
+            timeout.cancel()
+    return {}
+
+
+def read_toml(path: Path) -> Json:
+    """The file's tables, or none if it is missing."""
+    try:
+        return _parsed(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
+    except (OSError, ValueError) as error:
+        message = f"can't read {path}: {error}"
+        raise Problem("bad_settings", message, "mend that file, and run this again") from None
+
+
+def _parsed(text: str) -> Json:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        if (tables := _parsed_by_codex(text)) is None:
+            raise
+        return tables
+
+
+@lru_cache(maxsize=256)
+def _parsed_by_codex(text: str) -> Json | None:
+    """Codex knows TOML 1.1, in which an inline table may have several lines. Python does not."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        Path(home, "config.toml").write_text(text, encoding="utf-8")
+        environment = {**os.environ, "CODEX_HOME": home}
+        answer = answer_to("config/read", {"includeLayers": True}, environment)
+    layers = part(answer, "result").get("layers") or []
+    return next((each["config"] for each in layers if each["name"]["type"] == "user"), None)
+
+
+def from_option(assignment: str) -> Json:
+    """The tables that `-c a.b=VALUE` sets. A value that is not TOML is a string."""
+    key, _, text = assignment.partition("=")
+    try:
+        value: Any = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = text.strip().strip("\"'")
+    top, *inner = key.strip().split(".")
+    for name in reversed(inner):
+        value = {name: value}
+    return {top: value}
+
+
+def as_options(tables: Json, prefix: str = "") -> Iterator[str]:
+    """One `-c` for each value: a whole table would replace what an earlier `-c` put in it."""
+    for key, value in tables.items():
+        # `-c` splits its key at each dot, quoted or not.
+        if isinstance(value, dict) and all(re.fullmatch(r"[\w-]+", name) for name in value):
+            yield from as_options(value, f"{prefix}{key}.")
+        else:
+            yield from ("-c", f"{prefix}{key}={_written(value)}")
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, dict):
+        pairs = (f"{_written(key)} = {_written(each)}" for key, each in value.items())
+        return f"{{{', '.join(pairs)}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_written, value))}]"
+    # JSON's strings are TOML's, but for the delete character.
+    return json.dumps(value, ensure_ascii=False, default=str).replace("\x7f", r"\u007f")
+
+
+def overlaid(lower: Json, upper: Json) -> Json:
+    """Tables are merged, and any other value of `upper` wins, as between Codex's layers."""
+    result = dict(lower)
+    for key, value in upper.items():
+        result[key] = overlaid(part(lower, key), value) if isinstance(value, dict) else value
+    return result
 
 
 class Layer(NamedTuple):
@@ -29,7 +152,7 @@ class Layer(NamedTuple):
 
 def combined(layers: Sequence[Layer]) -> Json:
     loaded = (layer.settings for layer in reversed(layers) if layer.loaded)
-    return reduce(toml.overlaid, loaded, {})
+    return reduce(overlaid, loaded, {})
 
 
 def persons_layers(directory: Path, arguments: Sequence[str]) -> list[Layer]:
@@ -41,17 +164,17 @@ def persons_layers(directory: Path, arguments: Sequence[str]) -> list[Layer]:
         # The app server takes no profile.
         file = Path(home(), f"{profile}.config.toml")
         below = next((at for at, each in enumerate(layers) if each.kind == USER), 0)
-        layers.insert(below, Layer(USER, toml.read(file), file))
+        layers.insert(below, Layer(USER, read_toml(file), file))
     assignments, _ = take(arguments, "-c", "--config")
     assignments += [f"features.{name}=false" for name in take(arguments, "--disable")[0]]
-    given = [Layer(ARGUMENTS, toml.from_option(each)) for each in reversed(assignments)]
+    given = [Layer(ARGUMENTS, from_option(each)) for each in reversed(assignments)]
     return [*given, *layers]
 
 
 def layers_in_files(directory: Path | None) -> list[Layer]:
     """What we can tell without Codex: not whether it trusts the project, nor what a server sets."""
     return [
-        Layer(kind, toml.read(file), file, loaded=kind != PROJECT)
+        Layer(kind, read_toml(file), file, loaded=kind != PROJECT)
         for kind, file in _files(directory)
     ]
 
@@ -89,3 +212,34 @@ def _layer(reported: Json) -> Layer:
     path = Path(folder, "config.toml") if folder else Path(file) if file else None
     kind = text_at(source, "type")
     return Layer(kind, part(reported, "config"), path, not reported.get("disabledReason"))
+
+
+def hidden_layers(directory: Path, arguments: Sequence[str]) -> list[Layer]:
+    """The main checkout's layers. Those that the worktree has a copy of come with no settings."""
+    main = in_main_checkout(directory)
+    if main == directory.resolve():
+        return []
+    hidden = []
+    for layer in persons_layers(main, arguments):
+        if layer.kind == PROJECT and layer.file:
+            copy = Path(os.path.normpath(directory / os.path.relpath(layer.file, main)))
+            if layer.loaded and "--ignore-rules" not in arguments:
+                _require_rules(layer.file.parent / "rules", copy.parent / "rules")
+            hidden.append(layer._replace(settings={}) if _is_copy(copy, layer.file) else layer)
+    return hidden
+
+
+def _require_rules(main: Path, here: Path) -> None:
+    """No option gives Codex a rules file, so one that forbids something must be in the worktree."""
+    for file in files_under(main, ".rules"):
+        copy = here / file.relative_to(main)
+        if re.search(rb"""["'](forbidden|prompt)["']""", file.read_bytes()) and not _is_copy(
+            copy, file
+        ):
+            message = f"Codex would not see the rules in {file} from {here.parent.parent}"
+            source, folder = quoted(str(file)), quoted(str(copy.parent))
+            raise restriction_lost(message, f"mkdir -p {folder} && cp {source} {folder}")
+
+
+def _is_copy(copy: Path, file: Path) -> bool:
+    return copy.is_file() and file.is_file() and copy.read_bytes() == file.read_bytes()

@@ -16,9 +16,9 @@ from os_sdlc.hosts.events import (
     Reply,
     Stopping,
 )
-from os_sdlc.hosts.json_fields import text_at
-from os_sdlc.hosts.marker import marked_dispatch
-from os_sdlc.hosts.payload import Payload
+from os_sdlc.hosts.hook_payload import Payload
+from os_sdlc.hosts.identity import marked_dispatch
+from os_sdlc.hosts.records import text_at
 from os_sdlc.model import Json
 
 _LAUNCH_TIME = timedelta(seconds=10)  # a spawn returns at once, or hits the limit on threads

@@ -1,17 +1,20 @@
-"""Codex. Each step loads this file, so it imports each part only on use."""
+"""Codex."""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.codex import IDENTITY_VARIABLES, home
-from os_sdlc.hosts.host import Host, Identity
+from os_sdlc.hosts.codex import IDENTITY_VARIABLES, home, transcripts
+from os_sdlc.hosts.codex.transcripts import CodexNarrator
+from os_sdlc.hosts.narration import Narrator
+from os_sdlc.hosts.protocol import Hooks, Host, Identity, Setup, Transcripts
 
 if TYPE_CHECKING:
     from os_sdlc.hosts.launch import Launch
-    from os_sdlc.hosts.narration import Narrator
-    from os_sdlc.hosts.parts import Hooks, Setup, Transcripts
     from os_sdlc.hosts.session import Report, Session
 
 
@@ -21,26 +24,24 @@ class Codex(Host):
     identity_variables = IDENTITY_VARIABLES
     settings_folder = ".codex"
 
-    def argv(self, launch: "Launch") -> list[str]:
+    def argv(self, launch: Launch) -> list[str]:
         from os_sdlc.hosts.codex.launch import argv
 
         return argv(launch)
 
-    def session(self, launch: "Launch", brief: str) -> "Session":
-        from os_sdlc.hosts.codex.session import CodexSession
+    def session(self, launch: Launch, brief: str) -> Session:
+        from os_sdlc.hosts.codex.launch import CodexSession
 
         saved = "--ephemeral" not in launch.arguments
         return CodexSession(brief, saved=saved, resumes=launch.session_id)
 
-    def explain_exit(self, report: "Report", status: int, stderr_tail: str) -> "Report":
-        from os_sdlc.hosts.codex.session import explained_by_rollout
-        from os_sdlc.hosts.exits import explain_by_stderr
+    def explain_exit(self, report: Report, status: int, stderr_tail: str) -> Report:
+        from os_sdlc.hosts.codex.launch import explained_by_rollout
+        from os_sdlc.hosts.session import explain_by_stderr
 
         return explain_by_stderr(explained_by_rollout(report), status, stderr_tail)
 
     def check_login(self, arguments: Sequence[str]) -> None:
-        from pathlib import Path
-
         from os_sdlc.hosts.codex import config
 
         if "not logged in" not in self.ask("login", "status").stderr.lower():
@@ -51,9 +52,7 @@ class Codex(Host):
         if not elsewhere and not os.environ.get("CODEX_API_KEY"):
             raise Problem("host_logged_out", "Codex is not logged in", "codex login")
 
-    def narrator(self) -> "Narrator":
-        from os_sdlc.hosts.codex.narration import CodexNarrator
-
+    def narrator(self) -> Narrator:
         return CodexNarrator()
 
     def open_command(self, session_id: str) -> list[str]:
@@ -70,19 +69,17 @@ class Codex(Host):
         return home()
 
     @property
-    def hooks(self) -> "Hooks":
+    def hooks(self) -> Hooks:
         from os_sdlc.hosts.codex import hooks
 
         return hooks
 
     @property
-    def transcripts(self) -> "Transcripts":
-        from os_sdlc.hosts.codex import transcripts
-
+    def transcripts(self) -> Transcripts:
         return transcripts
 
     @property
-    def setup(self) -> "Setup":
+    def setup(self) -> Setup:
         from os_sdlc.hosts.codex.setup import CodexSetup
 
         return CodexSetup()

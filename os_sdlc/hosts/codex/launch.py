@@ -1,15 +1,26 @@
-"""The command line of a headless Codex agent. Codex exits at an option that is given twice."""
+"""A headless Codex agent: its command line, and what it prints.
+
+Codex exits at an option that is given twice.
+"""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from os_sdlc.hosts.arguments import last_value, take
-from os_sdlc.hosts.codex import shell, toml
+from os_sdlc.hosts import records
+from os_sdlc.hosts.causes import by_wording
+from os_sdlc.hosts.codex import config, home, transcripts
 from os_sdlc.hosts.codex.agents import MANNER, definition_of
-from os_sdlc.hosts.codex.config import ARGUMENTS, PROJECT, Layer, combined, persons_layers
-from os_sdlc.hosts.codex.main_checkout import hidden_layers
-from os_sdlc.hosts.codex.restrictions import (
+from os_sdlc.hosts.codex.config import (
+    ARGUMENTS,
+    PROJECT,
+    Layer,
+    combined,
+    hidden_layers,
+    persons_layers,
+)
+from os_sdlc.hosts.codex.sandbox import (
     FULL_ACCESS,
     READ_ONLY,
     SANDBOX_KEYS,
@@ -18,9 +29,13 @@ from os_sdlc.hosts.codex.restrictions import (
     narrowed,
     narrowest,
     sandbox_of,
+    settings_for_agents,
 )
-from os_sdlc.hosts.json_fields import text_at
-from os_sdlc.hosts.launch import Launch
+from os_sdlc.hosts.codex.transcripts import rollout_of
+from os_sdlc.hosts.launch import Launch, last_value, take
+from os_sdlc.hosts.records import part, text_at, total
+from os_sdlc.hosts.session import JsonLinesSession, Report
+from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.model import Json
 from os_sdlc.system.checkouts import checkout_of
 
@@ -31,6 +46,9 @@ _SANDBOX_FLAGS = {
     "--full-auto": WORKSPACE,
 }
 _GRANT = Sandbox("sandbox_mode", WORKSPACE, "os-sdlc")
+
+# A call has arguments. The rollout also holds the tool's definition, which has none.
+_SPAWN_CALL = rb'"name":"spawn_agent",("namespace":"\w+",)?"arguments"'
 
 
 def argv(launch: Launch) -> list[str]:
@@ -60,13 +78,13 @@ def argv(launch: Launch) -> list[str]:
     # A thread forgets its sandbox, so it gets every option again. They must precede `resume`.
     resume = ["resume", launch.session_id] if launch.session_id else []
     # Our settings come last, since they already take the person's into account.
-    return ["codex", "exec", *flags, *arguments, *toml.as_options(settings), *resume, "-"]
+    return ["codex", "exec", *flags, *arguments, *config.as_options(settings), *resume, "-"]
 
 
 def _settings(seen: Sequence[Layer], carried: Json, agent: Layer, launch: Launch) -> Json:
     """What Codex must be told, on top of what it reads by itself."""
-    persons = toml.overlaid(combined(seen), carried)
-    settings = toml.overlaid(carried, narrowed(agent, persons))
+    persons = config.overlaid(combined(seen), carried)
+    settings = config.overlaid(carried, narrowed(agent, persons))
     given = combined([each for each in seen if each.kind == ARGUMENTS])
     settings |= {key: given[key] for key in MANNER if key in given}
     if launch.node.effort:
@@ -74,10 +92,10 @@ def _settings(seen: Sequence[Layer], carried: Json, agent: Layer, launch: Launch
     instructions = [text_at(each, "developer_instructions") for each in (persons, agent.settings)]
     if all(instructions):
         settings["developer_instructions"] = "\n\n".join(instructions)
-    to_reach_us = shell.settings_for_agents(
-        toml.overlaid(persons, settings), launch.location, launch.identity
+    to_reach_us = settings_for_agents(
+        config.overlaid(persons, settings), launch.location, launch.identity
     )
-    return toml.overlaid(settings, to_reach_us)
+    return config.overlaid(settings, to_reach_us)
 
 
 def _carried_over(hidden: Sequence[Layer], seen: Json) -> Json:
@@ -85,7 +103,7 @@ def _carried_over(hidden: Sequence[Layer], seen: Json) -> Json:
     carried: Json = {}
     for layer in reversed(hidden):
         if layer.loaded:
-            carried = toml.overlaid(carried, narrowed(layer, seen))
+            carried = config.overlaid(carried, narrowed(layer, seen))
     return {key: value for key, value in carried.items() if key != "hooks"}
 
 
@@ -118,3 +136,43 @@ def _without_sandbox(arguments: Sequence[str]) -> list[str]:
     kept = (each for each in assignments if each.partition("=")[0].strip() not in SANDBOX_KEYS)
     others = [each for each in others if each not in _SANDBOX_FLAGS]
     return [*(f"--config={each}" for each in kept), *others]
+
+
+class CodexSession(JsonLinesSession):
+    def __init__(self, brief: str, *, saved: bool = True, resumes: str | None = None) -> None:
+        super().__init__(brief, saved=saved)
+        self._had_subagents = bool(resumes and _started_subagents(resumes))
+
+    def _take(self, event: Json) -> None:
+        kind, item = event.get("type"), part(event, "item")
+        self._had_subagents |= item.get("type") == "collab_tool_call"
+        if item.get("type") == "agent_message":
+            self._said(text_at(item, "text"), conclusive=True)
+        elif kind == "thread.started":
+            self._began(text_at(event, "thread_id"))
+        elif kind == "item.started":  # a tool call
+            self._report = self._report._replace(conclusive=False)
+        elif kind == "turn.failed":
+            error = text_at(part(event, "error"), "message") or "failed"
+            failed = self._report._replace(error=error, finished=True)
+            self._report = failed.explained_by(by_wording(error))
+        elif kind == "turn.completed":
+            usage = self._usage(part(event, "usage"))
+            self._report = self._report._replace(usage=usage, conclusive=True, finished=True)
+
+    def _usage(self, used: Json) -> Usage:
+        if self._had_subagents:  # Codex leaves theirs out, and a part must not pass for the whole
+            return Usage()
+        return Usage(None, total(used, "input_tokens"), total(used, "output_tokens"))
+
+
+def explained_by_rollout(report: Report) -> Report:
+    """Call it after Codex has exited, when the rollout is whole."""
+    if not (report.error and (path := rollout_of(report.session_id or "", home()))):
+        return report
+    return report.explained_by(transcripts.diagnose_rollout(records.backwards(path), report.error))
+
+
+def _started_subagents(thread_id: str) -> bool:
+    path = rollout_of(thread_id, home())
+    return bool(path and re.search(_SPAWN_CALL, records.tail(path) or b""))

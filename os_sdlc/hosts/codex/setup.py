@@ -1,18 +1,49 @@
-"""What `setup` installs for Codex, and what `doctor` checks."""
+"""What `setup` installs for Codex, and what `doctor` checks.
+
+Only Codex knows how it fingerprints the hooks that it trusts, so we ask its app server.
+"""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from os_sdlc.hosts.codex import agents, config, home, shell, trust
+from os_sdlc.hosts.codex import agents, config, home, sandbox
+from os_sdlc.hosts.codex.config import answer_to
 from os_sdlc.hosts.own_program import hook_group, skill
-from os_sdlc.hosts.parts import AgentFile, Finding, Installation
-from os_sdlc.hosts.roles import ROLES
+from os_sdlc.hosts.permissions import ROLES
+from os_sdlc.hosts.protocol import OK, PROBLEM, WARNING, AgentFile, Finding, Installation
+from os_sdlc.hosts.settings import is_our_hook
 from os_sdlc.model import Json
 
 _EVENTS = (
     *("SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse"),
     *("SubagentStart", "SubagentStop", "Stop", "Interrupt", "SessionEnd"),
 )
+
+
+def loaded_hooks() -> list[Json] | None:
+    """The hooks that Codex loads here, each with its `trustStatus`. None if it won't say."""
+    with suppress(LookupError, TypeError):
+        places = answer_to("hooks/list", {})["result"]["data"]
+        return [hook for place in places for hook in place["hooks"]]
+    return None
+
+
+def trust_finding() -> Finding:
+    check, remedy = "codex trust", "start codex here, trust the folder, and review /hooks"
+    if (loaded := loaded_hooks()) is None:
+        return Finding(check, WARNING, "Codex did not say which hooks it trusts", remedy)
+    if not (ours := list(filter(is_our_hook, loaded))):
+        message = "Codex loads none of the hooks: the folder is untrusted, or features.hooks is off"
+        return Finding(check, PROBLEM, message, remedy)
+    trusted = ("trusted", "managed")
+    skipped = [
+        each for each in ours if each.get("trustStatus") not in trusted or not each.get("enabled")
+    ]
+    if skipped:
+        message = f"Codex skips {len(skipped)} of {len(ours)} hooks: untrusted, edited or disabled"
+        return Finding(check, PROBLEM, message, remedy)
+    return Finding(check, OK, f"all {len(ours)} hooks are trusted")
 
 
 class CodexSetup:
@@ -51,7 +82,7 @@ class CodexSetup:
         return [each for layer in config.layers_in_files(root) for each in agents.agents_in(layer)]
 
     def hook_findings(self, root: Path) -> Iterable[Finding]:
-        return [trust.finding()]
+        return [trust_finding()]
 
     def session_findings(self) -> Iterable[Finding]:
-        return shell.session_findings()
+        return sandbox.session_findings()

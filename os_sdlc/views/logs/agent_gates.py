@@ -5,11 +5,10 @@ from collections.abc import Callable
 
 from os_sdlc.ledger.gates import GateRecord
 from os_sdlc.model import Dispatch
-from os_sdlc.model.log_rows import EntryKind
+from os_sdlc.model.replies import EntryKind
 from os_sdlc.system.logs import tail_of
 from os_sdlc.text import excerpt
-from os_sdlc.views.logs.page import Page
-from os_sdlc.views.logs.position import StepPosition
+from os_sdlc.views.logs.page import Page, StepPosition
 
 _RUNS_A_GATE = r"\bgate\s[^\n]*?(?<!\S)--\s"
 _NAMES_ITS_GATE = r"(?m)^os-sdlc: gate (\d{1,18}) logs to .*\n?"

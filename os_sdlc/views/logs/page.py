@@ -1,13 +1,20 @@
-"""The entries of one reading, which stops when it has read enough."""
+"""One reading's entries, and the position from which the next goes on.
 
+A position names no file to open, so it can be handed out.
+"""
+
+import json
 from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Unpack
 
-from os_sdlc.model import MIB, Dispatch, Implementation
-from os_sdlc.model.log_rows import Details, EntryKind, LogEntry
-from os_sdlc.system.tailing import Bookmark, Line, lines_after
-from os_sdlc.text import time_or_none
+from os_sdlc.errors import WrongUsage
+from os_sdlc.ledger.connection import MAX_ID
+from os_sdlc.model import Dispatch, Json, Task
+from os_sdlc.model.replies import Details, EntryKind, LogEntry
+from os_sdlc.system.files import Bookmark, Line, lines_after
+from os_sdlc.text import MIB, time_or_none
 
 PAGE_BYTES = MIB
 _COST_OF_A_LINE = 100  # so that a page has a bounded number of them, however short
@@ -28,7 +35,7 @@ class Page:
         self,
         kind: EntryKind,
         text: str,
-        about: Dispatch | Implementation,
+        about: Dispatch | Task,
         time: datetime | None = None,
         **details: Unpack[Details],
     ) -> None:
@@ -36,13 +43,13 @@ class Page:
         entry: LogEntry = {
             "kind": str(kind),
             "time": time_or_none(time),
-            "implementation_id": dispatch.implementation_id if dispatch else about.id,
+            "implementation_id": dispatch.task_id if dispatch else about.id,
             "dispatch_id": dispatch.id if dispatch else None,
             "node": dispatch.node if dispatch else None,
             "text": text,
             **details,
         }
-        if dispatch and (branch := self.branches.get((dispatch.implementation_id, dispatch.node))):
+        if dispatch and (branch := self.branches.get((dispatch.task_id, dispatch.node))):
             entry["branch"] = branch
         self.entries.append(entry)
 
@@ -80,3 +87,50 @@ class Page:
 def shortened(text: str, most: int = 20_000) -> str:
     text = text.rstrip()
     return text if len(text) <= most else f"{text[:most]}… (cut short)"
+
+
+@dataclass
+class StepPosition:
+    announced: bool = False
+    files: dict[str, Bookmark] = field(default_factory=dict)  # by a name for each
+    format: str | None = None  # the host whose records were found in its log
+    memory: dict[str, str] = field(default_factory=dict)  # its narrator's
+    notices: list[str] = field(default_factory=list)  # those that are given only once
+    gate_commands: list[str] = field(default_factory=list)  # the agent's, with no gate found yet
+    in_gate_command: bool = False  # the latest of them has no result yet
+    open_gates: list[int] = field(default_factory=list)
+    told_gates: list[int] = field(default_factory=list)
+
+
+@dataclass
+class Position:
+    event: int = 0
+    steps: dict[int, StepPosition] = field(default_factory=dict)  # those that have not ended
+    waits: list[str] = field(default_factory=list)  # what it was last said to wait for
+    descendants: dict[int, "Position"] = field(default_factory=dict)
+
+    def saved(self) -> str:
+        return json.dumps(asdict(self), separators=(",", ":"))
+
+
+def restored(saved: str | None) -> Position:
+    if saved is None:
+        return Position()
+    try:
+        return _position(json.loads(saved))
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        raise WrongUsage("`after` is not a position that `logs` gave.") from None
+
+
+def _position(fields: Json) -> Position:
+    steps = {int(id): StepPosition(**step) for id, step in fields["steps"].items()}
+    for step in steps.values():
+        step.files = {name: Bookmark(*map(_count, at)) for name, at in step.files.items()}
+    below = {int(id): _position(each) for id, each in fields.get("descendants", {}).items()}
+    return Position(_count(fields["event"]), steps, list(fields["waits"]), below)
+
+
+def _count(value: object) -> int:
+    if not (isinstance(value, int) and 0 <= value <= MAX_ID):
+        raise ValueError(value)
+    return value

@@ -2,12 +2,11 @@
 
 from datetime import datetime
 
-from os_sdlc.ledger import families, implementations
+from os_sdlc.ledger import families, tasks
 from os_sdlc.ledger.connection import Ledger
-from os_sdlc.model import ImplementationState
-from os_sdlc.model.log_rows import Logs
-from os_sdlc.views.logs.page import Page, PageFull
-from os_sdlc.views.logs.position import Position
+from os_sdlc.model import TaskState
+from os_sdlc.model.replies import Logs
+from os_sdlc.views.logs.page import Page, PageFull, Position
 from os_sdlc.views.logs.story import NOTES, StillSpeaking, Story
 
 
@@ -19,10 +18,10 @@ class Reading:
         # The task before its events, so that a finished one has them all; and a parent's events
         # before its children, so that none of those is missing.
         with ledger.reading() as tx:
-            self._task = implementations.get(tx, id)
+            self._task = tasks.get(tx, id)
         self._stories = [Story(ledger, self._page, self._task, at, now, following=following)]
         with ledger.reading() as tx:
-            below = implementations.with_ids(tx, families.descendants(tx, [id]))
+            below = tasks.with_ids(tx, families.descendants(tx, [id]))
         for task in below:
             if task.begun or not task.active:  # hundreds may wait for their turn
                 own = at.descendants.setdefault(task.id, Position())
@@ -36,7 +35,7 @@ class Reading:
                 story.read_open_steps()
                 if is_up_to_date:
                     story.tell_waits()
-            state = state if is_up_to_date else ImplementationState.ACTIVE
+            state = state if is_up_to_date else TaskState.ACTIVE
         except PageFull:
             more = True
         return {

@@ -5,16 +5,16 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts import transcripts
+from os_sdlc.hosts import WITH_HOOKS, transcripts
 from os_sdlc.hosts.narration import Narrator
-from os_sdlc.hosts.registry import WITH_HOOKS, blaming, host_named
-from os_sdlc.hosts.turns import TurnState
-from os_sdlc.ledger import bindings, happenings
+from os_sdlc.hosts.records import TurnState
+from os_sdlc.hosts.registry import blaming, host_named
+from os_sdlc.ledger import bindings
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Dispatch, Json, Worker
+from os_sdlc.system.files import stat_or_none
 from os_sdlc.system.locks import is_held
 from os_sdlc.system.logs import stderr_log_of
-from os_sdlc.system.reading import stat_or_none
 
 _LAST_WORDS = timedelta(minutes=1)  # how long after its step a subagent's words belong to it
 
@@ -44,7 +44,7 @@ def source_of(tx: Transaction, dispatch: Dispatch, now: datetime) -> LogFiles:
     if dispatch.settled_at:
         is_a_session = binding.agent_id == binding.session_id  # it goes on to other things
         until = dispatch.settled_at + (timedelta() if is_a_session else _LAST_WORDS)
-        reused = path and happenings.next_in_transcript(tx, dispatch, path)
+        reused = path and bindings.next_in_transcript(tx, dispatch, path)
         until = min(until, reused or until) - skew
         if binding.agent_id and not stat_or_none(path):  # sweeps look only while it runs
             path = (transcripts.find(binding, since.timestamp()) or (path,))[0]
@@ -52,8 +52,8 @@ def source_of(tx: Transaction, dispatch: Dispatch, now: datetime) -> LogFiles:
 
 
 def is_being_written(source: LogFiles, dispatch: Dispatch) -> bool:
-    if dispatch.worker == Worker.AGENT and dispatch.lock_path:
-        return is_held(dispatch.lock_path)
+    if dispatch.worker == Worker.AGENT and dispatch.is_supervised:
+        return is_held(str(dispatch.lock_path))
     if not (source.is_transcript and source.path) or source.until == dispatch.settled_at:
         return False
     return transcripts.probe(source.path, source.host).state == TurnState.IN_PROGRESS

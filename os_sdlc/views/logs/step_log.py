@@ -7,19 +7,17 @@ from datetime import datetime
 from functools import cache, partial
 
 from os_sdlc.hosts.narration import Deed, Narrator, deed
-from os_sdlc.hosts.turns import time_of
-from os_sdlc.ledger import happenings
+from os_sdlc.hosts.records import time_of
+from os_sdlc.ledger import gates
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.gates import GateRecord
 from os_sdlc.model import Dispatch, Json, Worker
-from os_sdlc.model.log_rows import EntryKind
+from os_sdlc.model.replies import EntryKind
+from os_sdlc.system.files import Line, stat_or_none
 from os_sdlc.system.logs import HEAD_BYTES, is_gap
-from os_sdlc.system.reading import stat_or_none
-from os_sdlc.system.tailing import Line
 from os_sdlc.text import excerpt, one_line
 from os_sdlc.views.logs.agent_gates import AgentGates
-from os_sdlc.views.logs.page import Page, shortened
-from os_sdlc.views.logs.position import StepPosition
+from os_sdlc.views.logs.page import Page, StepPosition, shortened
 from os_sdlc.views.logs.sources import LogFiles, format_of, narrator_of
 
 _FULL = "Its log is full. The end of it is added when the step ends."
@@ -144,7 +142,7 @@ def _possible_gates(
     ledger: Ledger, dispatch: Dispatch, checkout: str, agent_id: str | None
 ) -> list[GateRecord]:
     with ledger.reading() as tx:
-        found = happenings.gates_beside(tx, dispatch, checkout)
+        found = gates.beside(tx, dispatch, checkout)
     return [gate for gate in found if not agent_id or gate.thread_id in (None, agent_id)]
 
 

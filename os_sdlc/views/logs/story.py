@@ -1,34 +1,52 @@
 """A task's story: the ledger's events give the order, and each step's files fill it in."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cache, partial
+from typing import NamedTuple
 
 from os_sdlc.errors import UnreadableMap
-from os_sdlc.ledger import dispatches, handoffs, happenings, maps
-from os_sdlc.ledger.connection import Ledger
-from os_sdlc.ledger.happenings import Event
-from os_sdlc.model import FAIL, Dispatch, Implementation, ImplementationState, Node, Worker
-from os_sdlc.model.log_rows import EntryKind
-from os_sdlc.system.reading import stat_or_none
-from os_sdlc.text import duration, one_line, time_or_none
-from os_sdlc.views.drawings.outline import short_name
-from os_sdlc.views.logs.page import Page, shortened
-from os_sdlc.views.logs.position import Position, StepPosition
+from os_sdlc.ledger import dispatches, events, gates, handoffs, maps
+from os_sdlc.ledger.connection import Ledger, Transaction
+from os_sdlc.ledger.dependencies import waiting
+from os_sdlc.ledger.events import Event
+from os_sdlc.model import (
+    FAIL,
+    Activity,
+    Dispatch,
+    EventKind,
+    Node,
+    Task,
+    TaskState,
+    Worker,
+)
+from os_sdlc.model.phrases import tasks_in_words
+from os_sdlc.model.replies import EntryKind
+from os_sdlc.system.files import stat_or_none
+from os_sdlc.text import duration, one_line, time_or_none, timestamp
+from os_sdlc.views.drawings import short_name
+from os_sdlc.views.logs.page import Page, Position, StepPosition, shortened
 from os_sdlc.views.logs.sources import LogFiles, is_being_written, source_of
 from os_sdlc.views.logs.step_log import StepLog
-from os_sdlc.views.logs.waits import waits_of
 from os_sdlc.workflow.kinds import kind_if_known
+from os_sdlc.workflow.scheduling.scheduler import is_paused
+from os_sdlc.workflow.steps.explain import answer_commands
+from os_sdlc.workflow.steps.needs import while_waiting
 
 # An agent settles, and then says its last words. Whoever follows it waits this long for them.
 _LINGERING = timedelta(seconds=10)
 _WORTH_MENTIONING = timedelta(seconds=3)  # a wait that is often brief
-NOTES = ("told", "noted")
+NOTES = (EventKind.TOLD, EventKind.NOTED)
 _HANDOFFS: dict[str | None, EntryKind] = {
     Worker.PERSON: EntryKind.NOTE,
     Worker.COMMAND: EntryKind.OUTPUT,
 }
-_NEWS = {"resumed": "Resumed", "landed": "Landed", "not_landed": "Not landed"}
+_NEWS: dict[str, str] = {
+    EventKind.RESUMED: "Resumed",
+    EventKind.LANDED: "Landed",
+    EventKind.NOT_LANDED: "Not landed",
+}
 
 
 class StillSpeaking(Exception):
@@ -42,7 +60,7 @@ class Story:
         self,
         ledger: Ledger,
         page: Page,
-        task: Implementation,
+        task: Task,
         at: Position,
         now: datetime,
         *,
@@ -53,7 +71,7 @@ class Story:
         self._nodes: dict[str, Node] = {}
         self._dispatch = cache(partial(_dispatch_of, ledger, task.id))
         with ledger.reading() as tx:
-            self._events = happenings.since(tx, task.id, at.event - 1)  # with the last one read
+            self._events = events.events_since(tx, task.id, at.event - 1)  # with the last one read
             with suppress(UnreadableMap):
                 self._nodes = maps.of(tx, task).nodes
         for name, node in self._nodes.items():
@@ -68,23 +86,23 @@ class Story:
 
     def take(self, event: Event) -> None:
         dispatch = self._dispatch(event.dispatch_id) if event.dispatch_id else None
-        if dispatch and event.kind == "dispatched":
+        if dispatch and event.kind == EventKind.DISPATCHED:
             self._at.steps[dispatch.id] = StepPosition()
-        elif dispatch and event.kind == "settled":
+        elif dispatch and event.kind == EventKind.SETTLED:
             self._end(dispatch, self._at.steps.setdefault(dispatch.id, StepPosition()))
             del self._at.steps[dispatch.id]
-        elif dispatch and event.kind == "awaiting":
+        elif dispatch and event.kind == EventKind.AWAITING:
             at = self._at.steps.setdefault(dispatch.id, StepPosition())
             self._read_step(dispatch, at, LogFiles(), finished=False)
             self._page.add(EntryKind.NOTICE, f"Its children: {event.detail}.", dispatch, event.time)
         elif event.kind in NOTES:
             with self._ledger.reading() as tx:
-                self._say(EntryKind.NOTE, happenings.content_of(tx, event), self._task, event.time)
+                self._say(EntryKind.NOTE, events.content_of(tx, event), self._task, event.time)
         elif event.kind in _NEWS:
             news = f"{_NEWS[event.kind]}: {one_line(event.detail)}"
             self._page.add(EntryKind.NOTICE, news, self._task, event.time)
-        elif event.kind == "finished":
-            failed = event.detail != ImplementationState.COMPLETE
+        elif event.kind == EventKind.FINISHED:
+            failed = event.detail != TaskState.COMPLETE
             self._page.add(EntryKind.FINISHED, event.detail, self._task, event.time, failed=failed)
         self._at.event = event.id
 
@@ -130,7 +148,7 @@ class Story:
         )
         if _is_a_script(dispatch):
             with self._ledger.reading() as tx:
-                self._say(EntryKind.COMMAND, happenings.command_of(tx, dispatch), dispatch, began)
+                self._say(EntryKind.COMMAND, gates.command_of(tx, dispatch), dispatch, began)
 
     def _why_absent(self, dispatch: Dispatch, source: LogFiles, finished: bool) -> str | None:
         has_none = dispatch.worker in (Worker.PERSON, Worker.CHILDREN)
@@ -167,7 +185,7 @@ class Story:
         )
 
     def _say(
-        self, kind: EntryKind, text: str | None, about: Dispatch | Implementation, time: datetime
+        self, kind: EntryKind, text: str | None, about: Dispatch | Task, time: datetime
     ) -> None:
         if text:
             self._page.spend(len(text))
@@ -196,10 +214,10 @@ class Story:
         self._at.waits = [wait.key for wait in waits]
 
 
-def _dispatch_of(ledger: Ledger, implementation_id: int, id: int) -> Dispatch | None:
+def _dispatch_of(ledger: Ledger, task_id: int, id: int) -> Dispatch | None:
     with ledger.reading() as tx:
         found = dispatches.find(tx, id)
-    return found if found and found.implementation_id == implementation_id else None
+    return found if found and found.task_id == task_id else None
 
 
 def _is_a_script(dispatch: Dispatch) -> bool:
@@ -218,3 +236,51 @@ def _ending_in_words(dispatch: Dispatch) -> str:
     if dispatch.reason:
         return f"failed{took}, {dispatch.cause or dispatch.reason}: {detail}"
     return f"{one_line(dispatch.verdict or '')}{took}{detail and f' ({detail})'}"
+
+
+class Wait(NamedTuple):
+    text: str
+    dispatch: Dispatch | None = None
+    commands: Sequence[str] = ()
+    is_often_brief: bool = False  # as between any two steps
+
+    @property
+    def key(self) -> str:
+        return f"{self.dispatch.id if self.dispatch else ''} {self.text}"
+
+
+def waits_of(
+    tx: Transaction, task: Task, pending: list[Dispatch], nodes: Mapping[str, Node]
+) -> Iterator[Wait]:
+    if pending:
+        yield from filter(None, (_wait_of(tx, each, nodes.get(each.node)) for each in pending))
+    elif awaited := waiting(tx, [task]).get(task.id):
+        others = tasks_in_words([each.id for each in awaited])
+        needs = while_waiting(tx.location, task, awaited)
+        text = f"Waiting for {others}. {needs['question'] or ''}".strip()
+        yield Wait(text, commands=needs["commands"])
+    elif not is_paused(tx, task):
+        text = f"Waiting for a runner or an orchestrator to hand out {task.node}."
+        yield Wait(text, is_often_brief=True)
+    is_held_back = not pending or any(each.resumes_at for each in pending)
+    if is_held_back and is_paused(tx, task):
+        unpause = tx.location.command("unpause", *([task.id] if task.paused_at else []))
+        yield Wait("Paused.", commands=[unpause])
+
+
+def _wait_of(tx: Transaction, dispatch: Dispatch, node: Node | None) -> Wait | None:
+    if dispatch.worker == Worker.PERSON:
+        commands = answer_commands(tx.location, dispatch, node) if node else []
+        return Wait("Waiting for a person to answer.", dispatch, commands)
+    if dispatch.resumes_at:
+        return Wait(f"Waiting out a usage limit, until {timestamp(dispatch.resumes_at)}.", dispatch)
+    if dispatch.activity == Activity.NEEDS_RESPONSE:
+        return Wait("Waiting for a person, at the host's permission prompt.", dispatch)
+    if dispatch.unattended:
+        run = tx.location.command("run", dispatch.task_id)
+        return Wait("Nobody is looking at this wait any more.", dispatch, [run])
+    if dispatch.activity == Activity.QUEUED:
+        return Wait("Waiting for its turn.", dispatch, is_often_brief=True)
+    if dispatch.activity == Activity.NOT_STARTED:
+        return Wait(f"Waiting for {dispatch.node} to be started.", dispatch, is_often_brief=True)
+    return None

@@ -18,10 +18,11 @@ from os_sdlc.hosts.registry import host_named
 from os_sdlc.ledger import bindings, dispatches, events
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Activity, Dispatch, Source, Worker
-from os_sdlc.workflow import callers, claims
-from os_sdlc.workflow.hooks import tool_calls
-from os_sdlc.workflow.refusals import already_claimed, already_settled, wrong_kind
+from os_sdlc.model import Activity, Dispatch, EventKind, Source, Worker
+from os_sdlc.workflow.engine import callers, claims
+from os_sdlc.workflow.engine.notifications import alert
+from os_sdlc.workflow.engine.refusals import already_claimed, already_settled, wrong_kind
+from os_sdlc.workflow.hooks import guards
 
 
 def dispatch_of(tx: Transaction, agent: Agent, now: datetime) -> Dispatch | None:
@@ -86,7 +87,7 @@ def reserve(tx: Transaction, event: Launching, now: datetime) -> Reply | None:
     launch = Binding(dispatch.id, host, host_named(host).home(), session, launch_id=event.launch_id)
     bindings.save(tx, launch._replace(foreground=True))
     dispatches.save_if_pending(tx, dispatch._replace(reserved_until=now + event.reserve_for))
-    events.append(tx, dispatch, "reserved", Source.HOOK, now)
+    events.append(tx, dispatch, EventKind.RESERVED, Source.HOOK, now)
     return None
 
 
@@ -98,7 +99,9 @@ def give_back(tx: Transaction, event: LaunchRefused, now: datetime) -> None:
     if ours and dispatch.pending and dispatch.started_at is None:
         bindings.save(tx, Binding(dispatch.id))
         dispatches.save_if_pending(tx, dispatch._replace(reserved_until=None))
-        events.append(tx, dispatch, "given_back", Source.HOOK, now, "its launch came to nothing")
+        events.append(
+            tx, dispatch, EventKind.GIVEN_BACK, Source.HOOK, now, "its launch came to nothing"
+        )
 
 
 def note_background(tx: Transaction, event: Backgrounded, now: datetime) -> None:
@@ -108,23 +111,21 @@ def note_background(tx: Transaction, event: Backgrounded, now: datetime) -> None
 
 def note_life(tx: Transaction, agent: Agent, now: datetime) -> None:
     if not (dispatch := dispatch_of(tx, agent, now)):
-        tool_calls.mark_if_launched(tx, agent)
+        guards.mark_if_launched(tx, agent)
     elif dispatch.may_still_work:
-        tool_calls.mark_if_ours(tx, agent)
+        guards.mark_if_ours(tx, agent)
     elif not dispatch.resumes_at:  # only the runner ends a wait for a usage limit
         claims.set_activity(tx, dispatch, Activity.WORKING, Source.HOOK, now)
 
 
 def note_prompt(tx: Transaction, event: AwaitingPermission, now: datetime) -> None:
     dispatch = dispatch_of(tx, event.agent, now)
-    if dispatch and dispatch.activity == Activity.WORKING and not dispatch.lock_path:
+    if dispatch and dispatch.activity == Activity.WORKING and not dispatch.is_supervised:
         bindings.save(
             tx, bindings.get(tx, dispatch.id)._replace(asked_at=now, prompt_unconfirmed=False)
         )
         claims.set_activity(tx, dispatch, Activity.NEEDS_RESPONSE, Source.HOOK, now)
-        from os_sdlc.workflow.alerts import alert
-
-        alert(tx, dispatch.implementation_id, "needs_response", dispatch, "a permission prompt")
+        alert(tx, dispatch.task_id, "needs_response", dispatch, "a permission prompt")
 
 
 def check_call(tx: Transaction, event: Calling, now: datetime) -> Reply | None:
@@ -149,17 +150,15 @@ def check_call(tx: Transaction, event: Calling, now: datetime) -> Reply | None:
 
 def check_steering(tx: Transaction, event: Steering) -> Reply | None:
     caller = _caller(tx, event.agent)
-    targets = [
-        each.implementation_id for id in event.dispatch_ids if (each := dispatches.find(tx, id))
-    ]
+    targets = [each.task_id for id in event.dispatch_ids if (each := dispatches.find(tx, id))]
     if (
         caller.own
         and event.command in ("run", "pause", "unpause")
-        and not (event.dispatch_ids or event.implementation_ids)
+        and not (event.dispatch_ids or event.task_ids)
     ):
-        targets.append(caller.own.implementation_id)  # it takes every task
+        targets.append(caller.own.task_id)  # it takes every task
     try:
-        for id in (*targets, *event.implementation_ids):
+        for id in (*targets, *event.task_ids):
             caller.may_steer(id, event.command)
     except Problem as refusal:
         return _denial(refusal)

@@ -3,33 +3,35 @@
 from datetime import datetime
 
 from os_sdlc.hosts.events import Ended, LaunchRefused, Reply, SessionOver, Stopping
+from os_sdlc.hosts.records import Turn, TurnState
 from os_sdlc.hosts.transcripts import probe, will_be_woken
-from os_sdlc.hosts.turns import Turn, TurnState
-from os_sdlc.ledger import bindings, dispatches, events, implementations
+from os_sdlc.ledger import bindings, dispatches, events, tasks
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.maps import node_of
-from os_sdlc.model import Activity, Dispatch, Source
-from os_sdlc.workflow import claims
-from os_sdlc.workflow.agent_endings import agent_ended, handoff_in
-from os_sdlc.workflow.hooks import fencing, stop_guard, tool_calls
+from os_sdlc.model import Activity, Dispatch, EventKind, Source
+from os_sdlc.workflow.engine import claims
+from os_sdlc.workflow.handoffs.late import keep_final_message
+from os_sdlc.workflow.handoffs.submit import agent_ended, handoff_in
+from os_sdlc.workflow.hooks import guards
 from os_sdlc.workflow.hooks.binding import dispatch_of, give_back
-from os_sdlc.workflow.inspection import last_words
-from os_sdlc.workflow.late_handoffs import keep_final_message
+from os_sdlc.workflow.steering.notes import undelivered
+from os_sdlc.workflow.steps.explain import how_to_settle
+from os_sdlc.workflow.sweep.reconcile import last_words
 
 
 def stop(tx: Transaction, event: Stopping, now: datetime) -> Reply | None:
     agent = event.agent
     dispatch = dispatch_of(tx, agent, now) if agent.id else None
-    open_gates = stop_guard.gates_of_thread(tx, agent.id)
-    open_gates += stop_guard.gates_in_tasks(tx, event.tasks)
+    open_gates = guards.gates_of_thread(tx, agent.id)
+    open_gates += guards.gates_in_tasks(tx, event.tasks)
     if dispatch and dispatch.pending:
         binding = bindings.get(tx, dispatch.id)
         if binding.refused != bool(open_gates):
             bindings.save(tx, binding._replace(refused=bool(open_gates)))
-    tool_calls.mark_if_ours(tx, agent)
+    guards.mark_if_ours(tx, agent)
     # A fenced agent could not wait for its gate, so it must be let go.
-    if not fencing.cut_off_from(tx, agent) and (refusal := stop_guard.refuse(tx, open_gates)):
+    if not guards.cut_off_from(tx, agent) and (refusal := guards.refuse_stop(tx, open_gates)):
         return Reply(refusal, refuses=True)
 
     if not dispatch:
@@ -44,15 +46,11 @@ def stop(tx: Transaction, event: Stopping, now: datetime) -> Reply | None:
         words := reminder(tx, dispatch, event.message, event.after_refusal, Source.HOOK, now)
     ):
         return Reply(words, refuses=True)
-    if not _is_the_runners(dispatch):
+    # The runner sees its own agent exit and knows why, and may wait a usage limit out.
+    if not dispatch.is_supervised:
         cause = "its gate was still running" if open_gates else None
         agent_ended(tx, dispatch, event.message, cause, Source.HOOK, now)
     return None
-
-
-def _is_the_runners(dispatch: Dispatch) -> bool:
-    """The runner sees its agent exit and knows why, and may wait a usage limit out."""
-    return dispatch.lock_path is not None
 
 
 def reminder(
@@ -70,10 +68,8 @@ def reminder(
         return None
     if not binding.reminded:
         bindings.save(tx, binding._replace(reminded=True))
-        events.append(tx, dispatch, "reminded", source, now, content=message or None)
-    from os_sdlc.workflow.choices import how_to_settle
-
-    directory = implementations.get(tx, dispatch.implementation_id).directory
+        events.append(tx, dispatch, EventKind.REMINDED, source, now, content=message or None)
+    directory = tasks.get(tx, dispatch.task_id).directory
     how = how_to_settle(tx.location.seen_from(directory), dispatch, node)
     return f"Dispatch {dispatch.id} is not settled, and fails if you stop now. {how}"
 
@@ -81,7 +77,7 @@ def reminder(
 def end(tx: Transaction, event: Ended, now: datetime) -> Dispatch | None:
     """Return the agent's dispatch, if it has one."""
     dispatch = dispatch_of(tx, event.agent, now)
-    if dispatch and not _is_the_runners(dispatch):
+    if dispatch and not dispatch.is_supervised:
         cause = event.diagnosis
         if event.cause and not cause:  # its parent may hear of a failure first, and not why
             cause = _own_turn(tx, bindings.get(tx, dispatch.id), dispatch).cause
@@ -92,7 +88,7 @@ def end(tx: Transaction, event: Ended, now: datetime) -> Dispatch | None:
 def _at_work_in(tx: Transaction, session_id: str) -> list[tuple[Binding, Dispatch]]:
     """The session's pending dispatches, locked."""
     found = [
-        (dispatch.implementation_id, dispatch.id)
+        (dispatch.task_id, dispatch.id)
         for binding, dispatch in bindings.watched_here(tx)
         if session_id and binding.session_id == session_id
     ]
@@ -137,3 +133,25 @@ def end_broken_turns(tx: Transaction, session_id: str, now: datetime) -> None:
         turn = _own_turn(tx, binding, dispatch)
         if turn.state in (TurnState.FAILED, TurnState.ABORTED):
             agent_ended(tx, dispatch, *last_words(turn), Source.HOOK, now, turn.cause)
+
+
+def notes_for_conversation(dispatch_id: int, tx: Transaction, now: datetime) -> str:
+    return undelivered(tx, dispatches.get(tx, dispatch_id), Source.RUNNER, now)
+
+
+def before_conversation_ends(
+    dispatch_id: int, last_words: str, after_a_refusal: str, tx: Transaction, now: datetime
+) -> tuple[str, bool]:
+    """What to prompt it with, if anything; and whether a gate of its own still runs."""
+    dispatch = dispatches.lock(tx, dispatch_id)
+    if not dispatch.pending:
+        return "", False
+    open_gates = guards.gates_of_dispatch(tx, dispatch_id)
+    news = (
+        after_a_refusal,
+        notes_for_conversation(dispatch_id, tx, now),
+        guards.refuse_stop(tx, open_gates),
+    )
+    if (prompt := "\n\n".join(filter(None, news))) or open_gates:
+        return prompt, bool(open_gates)
+    return reminder(tx, dispatch, last_words, None, Source.RUNNER, now) or "", False

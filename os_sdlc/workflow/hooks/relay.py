@@ -1,19 +1,17 @@
 """Telling the orchestrator the next step, since its agent may not pass that on."""
 
 from datetime import datetime
+from typing import NamedTuple
 
-from os_sdlc.cheap_typing import TYPE_CHECKING, NamedTuple
 from os_sdlc.hosts.events import ReadyForNews
 from os_sdlc.ledger import bindings, dispatches
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Action, ImplementationState, Source
+from os_sdlc.model import Action, Source, TaskState
 from os_sdlc.model.phrases import describe
-from os_sdlc.workflow import steps
-from os_sdlc.workflow.explaining import outcome_line
-from os_sdlc.workflow.following import family_has_news, following
-
-if TYPE_CHECKING:
-    from os_sdlc.model.steps import Step
+from os_sdlc.model.replies import Step
+from os_sdlc.workflow.steps import steps
+from os_sdlc.workflow.steps.explain import outcome_line
+from os_sdlc.workflow.steps.next_step import family_has_news, hand_out_next
 
 
 class News(NamedTuple):
@@ -30,8 +28,8 @@ def news_of(tx: Transaction, dispatch_ids: list[int], now: datetime) -> News | N
     ended = [each for id in dispatch_ids if not (each := dispatches.get(tx, id)).pending]
     if not ended:
         return None
-    ids = sorted({each.implementation_id for each in ended})
-    found = following(tx, ids, Source.HOOK, now)
+    ids = sorted({each.task_id for each in ended})
+    found = hand_out_next(tx, ids, Source.HOOK, now)
     for dispatch in ended:
         if not (binding := bindings.get(tx, dispatch.id)).relayed:
             bindings.save(tx, binding._replace(relayed=True))
@@ -52,10 +50,8 @@ def unheard_news(tx: Transaction, event: ReadyForNews, now: datetime) -> News | 
     return news
 
 
-def _means_work(tx: Transaction, step: "Step", now: datetime) -> bool:
-    is_an_ended_child = (
-        step["parent_id"] and step["implementation_state"] != ImplementationState.ACTIVE
-    )
+def _means_work(tx: Transaction, step: Step, now: datetime) -> bool:
+    is_an_ended_child = step["parent_id"] and step["implementation_state"] != TaskState.ACTIVE
     if is_an_ended_child or step["action"] == Action.AWAIT_CHILDREN:
         return family_has_news(tx, step["implementation_id"], now)
     frees_others = step["action"] == Action.COMPLETE and bool(step["dependents"])

@@ -1,28 +1,30 @@
-"""The kinds of node. Each is one module here, loaded on use, and no other source names one."""
+"""The kinds of node. Each is a class in this package, and no other source names one."""
 
 from functools import cache
+from importlib import import_module
 
-from os_sdlc.importing import load
 from os_sdlc.model import Dispatch, Map, Node, Worker
-from os_sdlc.workflow.kinds.kind import Kind
+from os_sdlc.workflow.kinds.base import Kind
 
+PREPARE = "prepare"  # the kind that we put into a map ourselves
 # A node that has the keys of two kinds is read as the earlier one.
 KINDS = {
-    "agent": "os_sdlc.workflow.kinds.agent:Agent",
-    "run": "os_sdlc.workflow.kinds.run:Run",
-    "ask": "os_sdlc.workflow.kinds.ask:Ask",
-    "parallel": "os_sdlc.workflow.kinds.parallel:Parallel",
-    "land": "os_sdlc.workflow.kinds.land:Land",
+    "agent": "os_sdlc.workflow.kinds.simple:Agent",
+    "run": "os_sdlc.workflow.kinds.simple:Run",
+    "ask": "os_sdlc.workflow.kinds.simple:Ask",
+    "parallel": "os_sdlc.workflow.kinds.simple:Parallel",
+    "land": "os_sdlc.workflow.kinds.git:Land",
     "map": "os_sdlc.workflow.kinds.submap:Submap",
     "wait": "os_sdlc.workflow.kinds.wait:Wait",
-    "commit": "os_sdlc.workflow.kinds.commit:Commit",
-    "prepare": "os_sdlc.workflow.kinds.prepare:Prepare",
+    "commit": "os_sdlc.workflow.kinds.git:Commit",
+    PREPARE: "os_sdlc.workflow.kinds.git:Prepare",
 }
 
 
 @cache
 def kind_named(name: str) -> Kind:
-    kind: Kind = load(KINDS[name])()
+    module, _, attribute = KINDS[name].partition(":")
+    kind: Kind = getattr(import_module(module), attribute)()
     return kind
 
 

@@ -1,17 +1,19 @@
 """Work that children do on a map of their own: one child, or one for each task in a list."""
 
-from collections.abc import Callable
+from __future__ import annotations
 
-from os_sdlc.cheap_typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
 from os_sdlc.errors import instead_of
 from os_sdlc.model import COMPLETE, FAIL, PASS, Map, Node, Worker
 from os_sdlc.workflow.kinds import kind_of
-from os_sdlc.workflow.kinds.kind import Kind
+from os_sdlc.workflow.kinds.base import Kind
 
 if TYPE_CHECKING:
-    from os_sdlc.backlog.entries import Entry
     from os_sdlc.mapfile.fields import Fields
     from os_sdlc.mapfile.nodes import Defaults, Report
+    from os_sdlc.model.starting import Entry
 
 _ABOUT_THE_LIST = """\
 A later step starts a task for each item in your handoff's last fenced block marked `tasks`:
@@ -39,7 +41,7 @@ class Submap(Kind):
     asks_of_source = _ABOUT_THE_LIST
     shape = ("[/", "/]", "shape=box3d")
 
-    def read(self, node: Node, fields: "Fields", defaults: "Defaults") -> Node:
+    def read(self, node: Node, fields: Fields, defaults: Defaults) -> Node:
         written = self.settings(fields)
         options = {
             "each": fields.required("each", "node for each") if "each" in fields else None,
@@ -51,10 +53,10 @@ class Submap(Kind):
         name = fields.required("map", "map")
         return node._replace(text=name, options=options, deadline_minutes=minutes)
 
-    def settings(self, fields: "Fields") -> "Fields":
+    def settings(self, fields: Fields) -> Fields:
         return fields.mapping("set", f"the set of {fields.what}")
 
-    def check(self, node: Node, map: Map, report: "Report") -> None:
+    def check(self, node: Node, map: Map, report: Report) -> None:
         if source := self.source(node):
             self._check_source(source, node, map, report)
         if not (inner := map.submaps.get(node.name)):
@@ -68,7 +70,7 @@ class Submap(Kind):
             message = f"the map '{inner.name}' lands a worktree, and these children have none"
             report("map", message, "add `worktree: true`")
 
-    def _check_source(self, source: str, node: Node, map: Map, report: "Report") -> None:
+    def _check_source(self, source: str, node: Node, map: Map, report: Report) -> None:
         writers = [
             name
             for name, each in map.nodes.items()
@@ -78,21 +80,21 @@ class Submap(Kind):
             message = f"each is '{source}', which is no node that can hand off a list"
             remedy = f"use {instead_of(source, writers)}" if writers else "add an agent before it"
             report("each", message, remedy)
-        elif node.name not in _reached(map, map.nodes[source].stop):
+        elif node.name not in _reached(map, map.nodes[source].routing_name):
             message = f"each is '{source}', and no path leads from there to '{node.name}'"
             report("each", message, "name a node that comes before it")
 
     def needs_worktree(self, node: Node, map: Map) -> bool:
         inner = map.submaps[node.name]
-        within = (kind_of(each).needs_worktree(each, inner) for each in inner.stops)
+        within = (kind_of(each).needs_worktree(each, inner) for each in inner.routable_nodes)
         return self.gives_worktrees(node) or any(within)
 
     def source(self, node: Node) -> str | None:
         name: str | None = node.options["each"]
         return name
 
-    def tasks_in(self, handoff: str) -> "list[Entry] | None":
-        from os_sdlc.backlog.task_list import tasks_in
+    def tasks_in(self, handoff: str) -> list[Entry] | None:
+        from os_sdlc.backlog.read import tasks_in
 
         return tasks_in(handoff)
 
@@ -112,7 +114,7 @@ class Submap(Kind):
         return " ".join(str(part) for part in (self.label, node.text, each, own) if part)
 
     def details(self, node: Node, map: Map) -> list[tuple[str, str]]:
-        steps = ", ".join(each.name for each in map.submaps[node.name].stops)
+        steps = ", ".join(each.name for each in map.submaps[node.name].routable_nodes)
         settings = (("=", f"{name}: {value}") for name, value in node.options["set"].items())
         return [("▸", steps), *settings]
 

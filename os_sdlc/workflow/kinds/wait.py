@@ -1,16 +1,18 @@
 """Waiting for something outside: a command is run again and again, while it says "pending"."""
 
+from __future__ import annotations
+
 import re
 import time
+from typing import TYPE_CHECKING
 
-from os_sdlc.cheap_typing import TYPE_CHECKING
 from os_sdlc.model import FAIL, PASS, Dispatch, Node, Outcome, Worker
-from os_sdlc.workflow.kinds.kind import Kind
+from os_sdlc.system.logs import TAIL_CHARACTERS, tail_of
+from os_sdlc.workflow.kinds.base import Job, Kind
 
 if TYPE_CHECKING:
     from os_sdlc.mapfile.fields import Fields
     from os_sdlc.mapfile.nodes import Defaults
-    from os_sdlc.workflow.kinds.job import Job
 
 _PENDING_EXIT = 75  # EX_TEMPFAIL
 _EVERY_SECONDS = 30
@@ -29,7 +31,7 @@ class Wait(Kind):
     sign = "$"
     shape = ("[\\", "\\]", "shape=octagon")
 
-    def read(self, node: Node, fields: "Fields", defaults: "Defaults") -> Node:
+    def read(self, node: Node, fields: Fields, defaults: Defaults) -> Node:
         pending = fields.count("pending_exit") or _PENDING_EXIT
         if pending > 255 or pending in (126, 127):
             why = "no command can exit with" if pending > 255 else "means that it could not start"
@@ -42,7 +44,7 @@ class Wait(Kind):
     def needs_slot(self, node: Node) -> bool:
         return False
 
-    def carry_out(self, job: "Job") -> Outcome | None:
+    def carry_out(self, job: Job) -> Outcome | None:
         options = job.node.options
         while not job.should_stop():
             began = time.time()
@@ -55,8 +57,6 @@ class Wait(Kind):
         return None
 
     def last_seen(self, dispatch: Dispatch) -> str | None:
-        from os_sdlc.system.logs import TAIL_CHARACTERS, tail_of
-
         looks = re.split(f"{_HEADING}.*", tail_of(dispatch.log_path or ""))
         said = [each.strip() for each in looks[-2:] if each.strip()]  # the last may have just begun
         return f"{said[-1][-TAIL_CHARACTERS:]}\n[Log: {dispatch.log_path}]" if said else None

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from os_sdlc.system.checkouts import git_folder, is_checkout
 from os_sdlc.system.git import Git
-from os_sdlc.worktrees.committing import Change, is_merging
+from os_sdlc.worktrees.commit import Change, is_merging
 from os_sdlc.worktrees.landing.results import Conflict
 
 _MARKER = re.compile(rb"^((?:<{7,}|>{7,}|\|{7,})(?: [^\r\n]*)?|={7})\r?$", re.MULTILINE)

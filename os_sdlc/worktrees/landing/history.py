@@ -4,11 +4,11 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from os_sdlc.model import Implementation
+from os_sdlc.model import Task
 from os_sdlc.system.git import Git
-from os_sdlc.worktrees.checking import is_connected
-from os_sdlc.worktrees.committing import work_tree
+from os_sdlc.worktrees.commit import work_tree
 from os_sdlc.worktrees.landing.results import Landing, Result
+from os_sdlc.worktrees.registry import is_connected
 
 SUBMODULE = "160000"
 NOTHING = Landing(Result.NOTHING, "it changed nothing")
@@ -48,12 +48,12 @@ def have_one_tree(git: Git, one: str, other: str) -> bool:
     )
 
 
-def merge_subject(task: Implementation, base: str | None) -> str:
+def merge_subject(task: Task, base: str | None) -> str:
     """Of a merge of the base into the task. Git words it so too, when a person makes one."""
     return f"Merge branch '{base}' into {task.branch}"
 
 
-def start_of(git: Git, task: Implementation) -> str | None:
+def start_of(git: Git, task: Task) -> str | None:
     """Where its own work begins. An older ledger doesn't say, but the branch's reflog may."""
     if task.start_commit:
         return task.start_commit
@@ -62,7 +62,7 @@ def start_of(git: Git, task: Implementation) -> str | None:
     return commit if what.startswith("branch: Created") else None
 
 
-def without_a_merge(git: Git, task: Implementation, tip: str, base: str) -> Landing | None:
+def without_a_merge(git: Git, task: Task, tip: str, base: str) -> Landing | None:
     """How the landing ends if the task changed nothing, or the base has its commits already."""
     start = start_of(git, task)
     if start and not task.landed_commit and have_one_tree(git, start, tip):
@@ -72,7 +72,7 @@ def without_a_merge(git: Git, task: Implementation, tip: str, base: str) -> Land
     return None
 
 
-def with_no_difference(git: Git, task: Implementation, tip: str, base: str) -> Landing:
+def with_no_difference(git: Git, task: Task, tip: str, base: str) -> Landing:
     """Merging `tip` adds nothing to the base: the work was undone, or was squashed in by hand."""
     if not (own := differences(git, git("merge-base", tip, base), tip)):
         return NOTHING
@@ -80,7 +80,7 @@ def with_no_difference(git: Git, task: Implementation, tip: str, base: str) -> L
     return already_on(task, git(*last_to_touch, "--", f":(literal){own[0].path}") or base)
 
 
-def already_on(task: Implementation, commit: str) -> Landing:
+def already_on(task: Task, commit: str) -> Landing:
     return Landing(Result.LANDED, f"it was on {task.base} already, as {commit[:12]}", commit=commit)
 
 
@@ -94,7 +94,7 @@ def _commit_that_brought(git: Git, tip: str, base: str) -> str:
     return commit
 
 
-def has_uncommitted_work(git: Git, task: Implementation, tip: str) -> bool:
+def has_uncommitted_work(git: Git, task: Task, tip: str) -> bool:
     """Whether its worktree, if it still has one, holds anything but the branch's tip."""
     worktree = task.worktree
     if not (worktree and os.path.isdir(worktree) and is_connected(worktree, task.repository)):
@@ -102,7 +102,7 @@ def has_uncommitted_work(git: Git, task: Implementation, tip: str) -> bool:
     return work_tree(worktree) != git("rev-parse", f"{tip}^{{tree}}")
 
 
-def has_unlanded_work(git: Git, task: Implementation) -> bool:
+def has_unlanded_work(git: Git, task: Task) -> bool:
     if not (task.branch and (tip := tip_of(git, task.branch))):
         return False
     if has_uncommitted_work(git, task, tip):

@@ -6,18 +6,37 @@ from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 from os_sdlc.errors import Problem, as_problem
-from os_sdlc.model import PASS, Implementation, Outcome
+from os_sdlc.model import PASS, Outcome, Task
 from os_sdlc.system.checkouts import is_among, is_checkout
 from os_sdlc.system.git import Git, GitFailed
 from os_sdlc.system.locks import discard
 from os_sdlc.text import one_line, quoted
-from os_sdlc.worktrees import byproducts, committing, making, readiness, unsaved
-from os_sdlc.worktrees.committing import Change, changes_in, is_merging
-from os_sdlc.worktrees.landing import base_checkouts, conflicts, history
-from os_sdlc.worktrees.landing.base import Base, Fence, Move
+from os_sdlc.worktrees import create, furnish, unsaved
+from os_sdlc.worktrees.commit import (
+    STRATEGY,
+    Change,
+    changes_in,
+    commit,
+    is_byproduct,
+    is_merging,
+    listed_byproducts,
+    record_byproducts,
+    record_byproducts_after_kills,
+    return_to_branch,
+    stage,
+    with_identity,
+    work_tree,
+)
+from os_sdlc.worktrees.landing import conflicts, history
+from os_sdlc.worktrees.landing.checkouts import (
+    checkouts_of,
+    refuse_what_is_under_way,
+    untracked_in_the_way,
+)
 from os_sdlc.worktrees.landing.history import Difference
+from os_sdlc.worktrees.landing.local_base import Base, Fence, Move
+from os_sdlc.worktrees.landing.recovery import Doing, Phase, WorktreeRecovery
 from os_sdlc.worktrees.landing.results import Blocked, Conflict, Landing, Result, Stopped, some_of
-from os_sdlc.worktrees.landing.workbench import Doing, Phase, Workbench
 
 # Entries in the worktree's journal, which outlast one landing.
 _UNPREPARED, _REVIEWED = "unprepared", "reviewed"
@@ -25,7 +44,7 @@ _UNPREPARED, _REVIEWED = "unprepared", "reviewed"
 _MERGE = ("merge", "--quiet", "--no-autostash", "--no-edit", "--no-ff", "--no-squash", "--commit")
 
 
-class Supervisor(Protocol):
+class ScriptRunner(Protocol):
     """Who runs the scripts. `workflow/kinds/job.py` explains each part."""
 
     def run_script(self, script: str, *, locks: Sequence[int] = ()) -> Outcome: ...
@@ -33,10 +52,10 @@ class Supervisor(Protocol):
     def say(self, news: str) -> None: ...
 
 
-class Order(NamedTuple):
+class LandingSpec(NamedTuple):
     """What to land, and on what terms."""
 
-    task: Implementation
+    task: Task
     check: str
     prepare: str | None
     message: str
@@ -53,14 +72,19 @@ class _Ended(Exception):
         self.landing = landing
 
 
-class Procedure:
+class Lander:
     """For whoever has the base's turn, and holds the worktree's journal."""
 
     def __init__(
-        self, order: Order, git: Git, base: Base, bench: Workbench, supervisor: Supervisor
+        self,
+        order: LandingSpec,
+        git: Git,
+        base: Base,
+        bench: WorktreeRecovery,
+        supervisor: ScriptRunner,
     ) -> None:
         self._order, self._task = order, order.task
-        self._git, self._worktree = committing.with_identity(git), git.directory
+        self._git, self._worktree = with_identity(git), git.directory
         # The user's hooks may take any time, so the commands that run them can be stopped.
         self._hooked = self._git._replace(should_stop=supervisor.should_stop)
         self._base, self._bench, self._supervisor = base, bench, supervisor
@@ -83,7 +107,7 @@ class Procedure:
         return landing._replace(set_aside=self._bench.refs_set_aside())
 
     def _land(self) -> Landing:
-        byproducts.record_after_kills(self._worktree)
+        record_byproducts_after_kills(self._worktree)
         self._commit_work()
         while True:
             if self._supervisor.should_stop():
@@ -114,7 +138,7 @@ class Procedure:
 
     def _commit_work(self) -> None:
         git = self._git
-        base_checkouts.refuse_what_is_under_way(self._worktree, but="merge")
+        refuse_what_is_under_way(self._worktree, but="merge")
         changes, merging = changes_in(git), is_merging(self._worktree)
         if merging:
             self._stop_at(conflicts.still_open(git, changes, f"refs/heads/{self._base.branch}"))
@@ -127,8 +151,8 @@ class Procedure:
         self._refuse_overlooked_edits()
         self._refuse_unexpected_work()
         with self._bench.phase(Phase(Doing.COMMIT)):
-            committing.return_to_branch(self._hooked, str(self._task.branch))
-            committing.stage(git, changes)
+            return_to_branch(self._hooked, str(self._task.branch))
+            stage(git, changes)
             if merging:
                 self._commit(self._merge_message())
             elif changes and not git.agrees("diff-index", "--cached", "--quiet", "HEAD", "--"):
@@ -136,7 +160,7 @@ class Procedure:
 
     def _commit(self, message: str, *flags: str) -> None:
         try:
-            committing.commit(self._hooked, message, *flags)
+            commit(self._hooked, message, *flags)
         except GitFailed as failure:
             raise _refusal(failure, "a git hook or signing refused the commit") from None
 
@@ -161,7 +185,7 @@ class Procedure:
     def _refuse_unexpected_work(self) -> None:
         if not (expected := self._order.expect):
             return
-        tree = committing.work_tree(self._worktree)
+        tree = work_tree(self._worktree)
         if not tree.startswith(expected) and self._bench.journal.read(_REVIEWED) != [
             expected,
             tree,
@@ -189,7 +213,7 @@ class Procedure:
         with self._bench.phase(Phase(Doing.MERGE, tip, base)):
             self._drop_byproducts_that_base_tracks(tip, base)
             try:
-                self._hooked(*_MERGE, committing.STRATEGY, "-m", self._merge_message(), base)
+                self._hooked(*_MERGE, STRATEGY, "-m", self._merge_message(), base)
             except GitFailed as failure:
                 if is_merging(self._worktree) and not failure.was_killed:
                     self._stop_at(conflicts.just_made(git, changes_in(git)))
@@ -206,11 +230,11 @@ class Procedure:
 
     def _drop_byproducts_that_base_tracks(self, tip: str, base: str) -> None:
         """Git would refuse to overwrite them."""
-        if not (listed := byproducts.listed(self._worktree)):
+        if not (listed := listed_byproducts(self._worktree)):
             return
         coming = [each for each in history.differences(self._git, tip, base) if not each.old]
-        in_the_way = base_checkouts.untracked_in_the_way(self._worktree, coming)
-        if ours := [path for path in in_the_way if byproducts.includes(listed, path)]:
+        in_the_way = untracked_in_the_way(self._worktree, coming)
+        if ours := [path for path in in_the_way if is_byproduct(listed, path)]:
             tracked = set(self._git.entries("ls-files"))
             for path in set(ours) - tracked:
                 discard(os.path.join(self._worktree, path))
@@ -233,7 +257,7 @@ class Procedure:
             self._refuse_protected(changes)
             checked = self._check(commit)
         with self._bench.phase(Phase(Doing.MOVE, tip, base)):
-            checkouts = base_checkouts.checkouts_of(git, branch, order.main_checkout)
+            checkouts = checkouts_of(git, branch, order.main_checkout)
             move, why = Move(branch, base, commit, checkouts), f"land {self._task.branch}"
             if not self._base.move(git, move, changes, why, order.fence):
                 return None
@@ -256,16 +280,16 @@ class Procedure:
 
     def _check(self, commit: str) -> Outcome:
         worktree, prepare = self._worktree, self._order.prepare
-        if not readiness.is_furnished(worktree):  # a person checked the branch out again
-            for warning in making.furnish(self._git, self._order.main_checkout):
+        if not furnish.is_furnished(worktree):  # a person checked the branch out again
+            for warning in create.furnish(self._git, self._order.main_checkout):
                 self._supervisor.say(warning)
         self._seen = changes_in(self._git, ignored_too=True)
         if self._bench.uncommitted([each for each in self._seen if each.state != "!!"]):
             self._bench.set_aside()  # a git hook wrote it, and the check must see only the commit
         has_merged = self._bench.journal.read(_UNPREPARED)
-        if prepare and (has_merged or not readiness.is_prepared(worktree, prepare)):
+        if prepare and (has_merged or not furnish.is_prepared(worktree, prepare)):
             self._run("prepare", prepare, commit)
-            readiness.mark_prepared(worktree, prepare)
+            furnish.mark_prepared(worktree, prepare)
         self._bench.journal.drop(_UNPREPARED)
         return self._run("the check", self._order.check, commit)
 
@@ -273,7 +297,7 @@ class Procedure:
         outcome = self._supervisor.run_script(script, locks=self._git.locks)
         before, self._seen = self._seen, changes_in(self._git, ignored_too=True)
         made = {each for each in self._seen if each.state in ("??", "!!", "A ")} - set(before)
-        byproducts.record(self._worktree, [each.path for each in made])
+        record_byproducts(self._worktree, [each.path for each in made])
         if self._supervisor.should_stop():
             raise Stopped
         if outcome.verdict != PASS:

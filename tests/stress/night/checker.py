@@ -33,7 +33,7 @@ def violations(project, ledger, log, night):
 
 
 def _routed_by_the_map(ledger):
-    for id, task in ledger.implementations.items():
+    for id, task in ledger.tasks.items():
         nodes, owed = shop.MAPS[task.map_name]["nodes"], None
         for event in ledger.history[id]:
             dispatch = ledger.dispatches.get(event.dispatch_id)
@@ -41,13 +41,13 @@ def _routed_by_the_map(ledger):
                 edges = nodes.get(event.from_node, {}).get("edges")  # preparing is not in the map
                 target = edges and (edges.get(event.verdict) or edges.get("error", "failed"))
                 if (event.from_node, event.verdict) != owed or target not in (None, event.to_node):
-                    yield f"implementation {id} was misrouted at event {event.id}"
+                    yield f"task {id} was misrouted at event {event.id}"
             elif owed:
-                yield f"implementation {id} was not routed after a settlement, at event {event.id}"
+                yield f"task {id} was not routed after a settlement, at event {event.id}"
             is_due_a_route = event.kind == "settled" and dispatch.reason != "cancelled"
             owed = (dispatch.node, event.verdict) if is_due_a_route else None
         if task.state != "complete":
-            yield f"implementation {id} could not be brought to its end: {task.state}, {task.node}"
+            yield f"task {id} could not be brought to its end: {task.state}, {task.node}"
 
 
 def _one_worker(ledger):
@@ -56,7 +56,7 @@ def _one_worker(ledger):
         claims, waits = (len(ledger.told(dispatch, kind)) for kind in ("claimed", "queued"))
         if claims > 1 or launches[id] > claims + waits:
             yield f"dispatch {id} was claimed {claims} times, and launched {launches[id]} times"
-    keys = Counter((each.parent_id, each.task) for each in ledger.implementations.values())
+    keys = Counter((each.parent_id, each.task) for each in ledger.tasks.values())
     yield from (f"{task} was started {n} times" for (_, task), n in keys.items() if n > 1)
 
 
@@ -68,7 +68,7 @@ def _nothing_begun_out_of_turn(project, ledger):
     for id, earlier in project.sql("SELECT implementation_id, predecessor_id FROM dependencies"):
         began, completed = first(id, "dispatched"), first(earlier, "finished", "complete")
         if began and not (completed and completed.id < began.id):
-            yield f"implementation {id} began before {earlier} was complete"
+            yield f"task {id} began before {earlier} was complete"
     for id, events in ledger.history.items():
         is_paused = False
         for event in events:
@@ -104,9 +104,7 @@ def _broken_word(ledger, call, result):
         code = reply.get("error", {}).get("code")
         return None if code in REFUSALS else f"exit {result.status}: {result.err.strip()[-500:]}"
     if call.command == "start":
-        stored = [
-            ledger.implementations[each["implementation_id"]] for each in reply["implementations"]
-        ]
+        stored = [ledger.tasks[each["implementation_id"]] for each in reply["implementations"]]
         is_kept = [each.task for each in stored] == [
             each["task"] for each in json.loads(call.stdin)
         ]
@@ -119,7 +117,7 @@ def _broken_word(ledger, call, result):
     elif call.command == "land":
         landed = (each for each in reply["implementations"] if each["result"] == "landed")
         is_kept = all(
-            ledger.implementations[each["implementation_id"]].landed_commit == each["commit"]
+            ledger.tasks[each["implementation_id"]].landed_commit == each["commit"]
             for each in landed
         )
     else:
@@ -141,7 +139,7 @@ def _base_was_never_red(project):
 def _each_landed_once(project, ledger):
     lines = project.git("log", "--first-parent", "--merges", "--format=%H %s", "main").splitlines()
     landings = [line.split(" ", 1) for line in lines]
-    for id, task in ledger.implementations.items():
+    for id, task in ledger.tasks.items():
         commits = [commit for commit, subject in landings if subject == task.task]
         history = ledger.history[id]
         # A person who sends a task back after its landing was killed gets that new work landed too.
@@ -149,7 +147,7 @@ def _each_landed_once(project, ledger):
         recorded = sum(each.kind == "landed" for each in history)
         is_on_the_base = commits[:1] == ([] if task.parent_id else [task.landed_commit])
         if not (is_on_the_base and recorded) or max(recorded, len(commits)) > 1 + sent_back:
-            yield f"implementation {id} landed as {commits}, and that was recorded {recorded} times"
+            yield f"task {id} landed as {commits}, and that was recorded {recorded} times"
     trees = project.git("log", "--first-parent", "--format=%T", "main").split()
     if len(set(trees)) < len(trees):
         yield "a landing brought nothing new"

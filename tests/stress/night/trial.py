@@ -28,7 +28,7 @@ def night(project, seed, kills, tasks=200):
         "kills": crowd.kills.total(),
         "kills inside a write transaction": crowd.kills[True],
         "kills of": tally(call.command for call, result in crowd.log if result.status == KILLED),
-        "tasks, with children": len(ledger.implementations),
+        "tasks, with children": len(ledger.tasks),
         "dispatches": len(dispatches),
         "failed with": tally(each.cause or each.reason for each in dispatches),
         "land nodes ended with": tally(each.reason or each.verdict for each in landings),

@@ -46,7 +46,7 @@ class Night(World):
     def kept(self, call, result):
         """Boards would fill the memory, which makes each fork slow."""
         is_a_board = call.command == "status" and result.status == 0
-        return result._replace(out='{"implementations": []}') if is_a_board else result
+        return result._replace(out='{"tasks": []}') if is_a_board else result
 
     def actor(self, progress):
         """Tasks come in through the night, so that all of it has work to spoil."""

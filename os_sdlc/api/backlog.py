@@ -1,0 +1,181 @@
+"""`start --backlog`: all of a file's tasks, or none."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+from os_sdlc.api.context import Context
+from os_sdlc.api.maps import load_map
+from os_sdlc.api.replies import Backlog
+from os_sdlc.api.requests import StartOptions
+from os_sdlc.api.start import Planner
+from os_sdlc.backlog import read
+from os_sdlc.backlog.entries import MAX_BYTES, BacklogMistakes
+from os_sdlc.backlog.links import check_links
+from os_sdlc.errors import Problem, WrongUsage
+from os_sdlc.ledger.connection import connect, is_made
+from os_sdlc.ledger.tasks import remember_key_scope, reserve_ids
+from os_sdlc.mapfile.document import Mistakes
+from os_sdlc.mapfile.template import Template
+from os_sdlc.model import Map
+from os_sdlc.model.starting import Entry, NewTask
+from os_sdlc.system.inputs import check_size, read_bytes
+from os_sdlc.workflow.engine import callers
+from os_sdlc.workflow.scheduling import enqueue
+from os_sdlc.workflow.workspace.preparation import is_preparation
+
+
+class BacklogMaps:
+    """Each map is loaded once, and filled in once for each set of values."""
+
+    def __init__(
+        self, context: Context, planner: Planner, options: StartOptions, mistakes: Mistakes
+    ) -> None:
+        self._context = context
+        self._planner = planner
+        self._options = options
+        self._mistakes = mistakes
+        self._templates: dict[str | None, Template] = {}
+
+    def of_each(self, entries: Sequence[Entry]) -> dict[str, Map]:
+        """The map to freeze for each key, unless that task has a mistake."""
+        alike: dict[object, list[Entry]] = {}
+        for each in entries:
+            alike.setdefault((each.map, *each.vars.items()), []).append(each)
+        found: dict[str, Map] = {}
+        for group in alike.values():
+            if map := self._filled(group):
+                map = self._planner.map_to_freeze(map, made_later=True)
+                found |= {each.key: map for each in group}
+        self._require_that_each_var_is_used(entries)
+        return found
+
+    def _filled(self, group: Sequence[Entry]) -> Map | None:
+        first, field = group[0], "map"
+        try:
+            template, field = self._template(first.map), "set"
+            shared = self._options.vars.items()
+            defaults = {name: value for name, value in shared if name in template.vars}
+            return template.fill({**defaults, **first.vars})
+        except Problem as problem:
+            if not (first.map or (first.vars and field == "set")):
+                raise  # the flags are at fault, and not the file
+            for each in group:
+                self._mistakes.add(each.line_of(field), problem.message, problem.remedy)
+            return None
+
+    def _template(self, written: str | None) -> Template:
+        if written not in self._templates:
+            wanted = self._beside_the_backlog(written) if written else self._options.map
+            self._templates[written] = load_map(self._context, wanted, {})
+        return self._templates[written]
+
+    def _beside_the_backlog(self, written: str) -> str:
+        """A path is looked for beside the file first. A map's name is left as it is."""
+        path = os.path.join(os.path.dirname(self._mistakes.path), written)
+        is_a_path = "/" in written or written.endswith((".yaml", ".yml", ".json"))
+        beside = is_a_path and os.path.dirname(self._mistakes.path) and os.path.isfile(path)
+        return os.path.abspath(path) if beside else written
+
+    def _require_that_each_var_is_used(self, entries: Sequence[Entry]) -> None:
+        """`--set` goes to the maps that have that var, and at least one must."""
+        templates = list(self._templates.values())
+        if templates and all(each.map in self._templates for each in entries):
+            used = {name for each in templates for name in each.vars}
+            templates[0].with_vars(dict.fromkeys(self._options.vars.keys() - used, ""))
+
+
+def start_backlog(
+    context: Context, backlog: str | bytes, options: StartOptions, dry_run: bool
+) -> Backlog:
+    """`backlog` is a file's path, or what stdin held."""
+    for flag, value in (("--key", options.key), ("--branch", options.branch)):
+        if value is not None:
+            raise WrongUsage(f"{flag} is for one task, so it can't be used with --backlog.")
+    planner = Planner(context, options)
+    data, mistakes = _bytes_of(context, backlog)
+    entries = [_with_defaults(each, options) for each in read.read(data, mistakes)]
+    maps = BacklogMaps(context, planner, options, mistakes).of_each(entries)
+    stored = _look_up(context, planner, entries, options)
+    check_links(entries, stored, mistakes)
+    mistakes.raise_any()
+    for warning in sorted(mistakes.warnings):
+        context.observer.warn(f"{warning.file}:{warning.line}: {warning.message}; {warning.remedy}")
+    new: dict[str, int] = {}
+    if entries and not dry_run:
+        stored, new = _store(context, planner, entries, maps)
+    return {
+        "implementations": [
+            {
+                "implementation_id": stored.get(each.key) or new.get(each.key),
+                "key": each.key,
+                "created": each.key not in stored,
+                "task": each.text,
+            }
+            for each in entries
+        ],
+        "dry_run": dry_run,
+    }
+
+
+def _bytes_of(context: Context, backlog: str | bytes) -> tuple[bytes, Mistakes]:
+    if isinstance(backlog, bytes):
+        check_size(len(backlog), MAX_BYTES, "backlog")
+        return backlog, BacklogMistakes("stdin")
+    path = context.path(backlog)
+    return read_bytes(path, MAX_BYTES, "backlog"), BacklogMistakes(path)
+
+
+def _with_defaults(entry: Entry, options: StartOptions) -> Entry:
+    if entry.after is None and options.after:
+        after = [(name, entry.line) for name in options.after if name != entry.key]
+        entry = entry._replace(after=after)
+    if entry.priority is None and options.priority:
+        entry = entry._replace(priority=options.priority)
+    return entry
+
+
+def _names_in(entries: Sequence[Entry]) -> set[str]:
+    after = {name for each in entries for name, _ in each.after or ()}
+    return after.union(each.key for each in entries)
+
+
+def _look_up(
+    context: Context, planner: Planner, entries: Sequence[Entry], options: StartOptions
+) -> dict[str, int]:
+    """The ids and keys that the ledger knows. This makes no ledger, and doesn't sweep."""
+    if not is_made(context.location):
+        return {}
+    with connect(context.location) as ledger, ledger.reading() as tx:
+        # A flag's mistake is said once, and not for each task.
+        outside = set(options.after) - {each.key for each in entries}
+        enqueue.ids_named(tx, planner.key_scope, sorted(outside))
+        return enqueue.look_up(tx, planner.key_scope, _names_in(entries))
+
+
+def _store(
+    context: Context, planner: Planner, entries: Sequence[Entry], maps: Mapping[str, Map]
+) -> tuple[dict[str, int], dict[str, int]]:
+    """The ids of the names that the ledger knew, and of the new tasks."""
+    with context.opened(create=True) as (ledger, now), ledger.transaction() as tx:
+        tx.lock_ledger()  # and look again: someone may be starting the same backlog
+        stored = enqueue.look_up(tx, planner.key_scope, _names_in(entries))
+        fresh = [each for each in entries if each.key not in stored]
+        reserved = reserve_ids(tx, len(fresh))
+        new = dict(zip((each.key for each in fresh), reserved, strict=True))
+        ids = stored | new
+        tasks = [_new_task(planner, each, maps[each.key], ids) for each in fresh]
+        source = callers.identify_steering(tx, os.environ, "start").source
+        enqueue.start_later(tx, tasks, planner.key_scope, source, now)
+        remember_key_scope(planner.place.directory, planner.key_scope)
+    if (sharing := sum(not each.place.worktree for each in tasks)) > 1:
+        advice = "--worktree keeps tasks apart"
+        context.observer.warn(f"{sharing:,} tasks work in {planner.place.directory}; {advice}")
+    return stored, new
+
+
+def _new_task(planner: Planner, entry: Entry, map: Map, ids: Mapping[str, int]) -> NewTask:
+    after = sorted({ids[name] for name, _ in entry.after or ()})
+    priority = entry.priority or 0
+    task = NewTask(ids[entry.key], entry.text, map, planner.place, entry.key, priority, after)
+    prepares = is_preparation(map.nodes[map.start].kind)
+    return planner.with_planned_worktree(task) if prepares else task

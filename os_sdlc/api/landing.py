@@ -1,0 +1,181 @@
+"""What becomes of a task's work: `diff`, `land` and `prune`."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import closing
+
+from os_sdlc.api import replies
+from os_sdlc.api.context import Context
+from os_sdlc.api.periods import start_of
+from os_sdlc.api.replies import Diff, Pruned
+from os_sdlc.api.requests import LandOptions
+from os_sdlc.errors import WrongUsage
+from os_sdlc.gates.landing_gate import LandingGate
+from os_sdlc.gates.running import Audience
+from os_sdlc.hosts import identity
+from os_sdlc.ledger import families, landings, maps, tasks
+from os_sdlc.ledger.connection import Ledger, Transaction
+from os_sdlc.model import Task, TaskState
+from os_sdlc.system import checkouts
+from os_sdlc.workflow.engine import callers
+from os_sdlc.workflow.engine.callers import require_here
+from os_sdlc.workflow.landing import policy
+from os_sdlc.workflow.landing.queue import in_order
+from os_sdlc.workflow.workspace.cleanup import Pruner
+from os_sdlc.worktrees.diff import own_change
+from os_sdlc.worktrees.landing.local_base import finish_killed_moves
+from os_sdlc.worktrees.landing.results import Landing, Result, Stopped
+
+
+def diff(context: Context, task_id: int) -> Diff:
+    with context.opened(only_reads=True) as (ledger, _):
+        with ledger.reading() as tx:
+            task = tasks.get(tx, task_id)
+            require_here(tx, task)
+            owner = families.worktree_owner(tx, task) or task
+        change = own_change(owner)
+    if change.files and owner.id != task_id:
+        ledger.warn(
+            f"task {task_id} works in the worktree of {owner.id}, "
+            "so this is the whole change of that one"
+        )
+    elif change.files and not task.branch:
+        ledger.warn(
+            f"task {task_id} has no worktree of its own, "
+            "so this is all that is uncommitted in its checkout, whoever wrote it"
+        )
+    return {
+        "implementation_id": task_id,
+        "files": [
+            {"path": path, "added": added, "removed": removed}
+            for path, added, removed in change.files
+        ],
+        "patch": change.patch,
+        "tree": change.tree,
+    }
+
+
+def land(
+    context: Context, ids: Sequence[int], everything: bool, options: LandOptions
+) -> replies.Landed:
+    _check_usage(ids, options)
+    here = _git_folder_here(context)
+    with context.opened() as (ledger, _):
+        with ledger.reading() as tx:
+            caller = callers.identify_steering(tx, os.environ, "land")
+            chosen = in_order(tx, _waiting(tx, here) if everything else _named(tx, ids))
+            for task in chosen:
+                caller.may_steer(task.id, "land")
+            checks = {task.id: _check_of(tx, task, options) for task in chosen}
+        finish_killed_moves(here)
+        ready = [task.id for task in chosen if _needs_a_check(task)]
+        if ready and not any(checks[id] for id in ready):
+            raise policy.no_check(ready, ledger.location)
+        requests = [
+            policy.Request(
+                task.id,
+                caller.source,
+                checks[task.id],
+                base=None if everything and task.base else options.base,
+                message=options.message,
+                expect=options.expect,
+            )
+            for task in chosen
+        ]
+        return {"implementations": _land_each(context, ledger, chosen, requests)}
+
+
+def _check_usage(ids: Sequence[int], options: LandOptions) -> None:
+    for flag, value in options._asdict().items():
+        if value is not None and not value.strip():
+            raise WrongUsage(f"--{flag} is empty.")
+    if options.expect and len(set(ids)) != 1:
+        raise WrongUsage("--expect takes one IMPL.")
+    if options.expect and not re.fullmatch("[0-9a-f]{7,64}", options.expect):
+        raise WrongUsage("--expect takes the id of a tree, as `diff` reports it.")
+
+
+def _git_folder_here(context: Context) -> str:
+    checkout = checkouts.checkout_of(context.directory)
+    return checkouts.common_git_folder(checkout) if checkout else context.location.home
+
+
+def _named(tx: Transaction, ids: Sequence[int]) -> list[Task]:
+    return [tasks.get(tx, id) for id in dict.fromkeys(ids)]
+
+
+def _waiting(tx: Transaction, git_folder: str) -> list[Task]:
+    """A ledger may be shared by several repositories."""
+    chosen = landings.waiting_here(tx)
+    return [task for task in chosen if policy.git_folder_of(task, tx.location) == git_folder]
+
+
+def _check_of(tx: Transaction, task: Task, options: LandOptions) -> str:
+    return options.check or maps.of(tx, task).vars.get("check", "").strip()
+
+
+def _needs_a_check(task: Task) -> bool:
+    is_complete = task.state == TaskState.COMPLETE
+    return is_complete and bool(task.branch) and not task.landed_commit
+
+
+def _land_each(
+    context: Context, ledger: Ledger, chosen: list[Task], requests: list[policy.Request]
+) -> list[replies.Landing]:
+    audience, host_task = (
+        Audience(context.observer.say, context.observer.show),
+        identity.current_task(),
+    )
+    done, interrupted = [], False
+    for task, request in zip(chosen, requests, strict=True):
+        if interrupted:
+            stopped = Stopped()
+            done.append(
+                _reply(task, Landing(Result.BLOCKED, stopped.message, stopped.remedy), None)
+            )
+            continue
+        job = LandingGate(ledger, task, audience)
+        with closing(job.gate), context.signals_go_to(job.gate.pass_on):
+            ended = job.land(request, host_task)
+        interrupted = job.should_stop()
+        with ledger.reading() as tx:
+            done.append(_reply(tasks.get(tx, task.id), ended, job.gate.log_path))
+    return done
+
+
+def _reply(task: Task, ended: Landing, log: str | None) -> replies.Landing:
+    return {
+        "implementation_id": task.id,
+        "result": ended.result.value,
+        "commit": ended.commit,
+        "conflicts": [each.path for each in ended.conflicts],
+        "base": task.base,
+        "detail": ended.detail,
+        "remedy": ended.remedy,
+        "log": log if ended.script else None,
+        "set_aside": next(iter(ended.set_aside), None),
+    }
+
+
+def prune(context: Context, older_than: str, dry_run: bool) -> Pruned:
+    start_of(older_than, context.now, "--older-than")  # a bad period is refused with no ledger too
+    if not context.location.exists():
+        return {"implementations": [], "dry_run": dry_run}
+    with context.opened() as (ledger, now):
+        with ledger.reading() as tx:
+            caller = callers.identify_steering(tx, os.environ, "prune")
+        pruned = Pruner(ledger, caller.source, now, dry_run).prune(start_of(older_than, now))
+    return {
+        "implementations": [
+            {
+                "implementation_id": each.task_id,
+                "worktree": each.worktree,
+                "branch": each.branch,
+                "logs": list(each.logs),
+                "kept": each.kept,
+            }
+            for each in pruned
+        ],
+        "dry_run": dry_run,
+    }

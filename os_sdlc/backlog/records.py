@@ -1,0 +1,102 @@
+"""The tasks of a YAML or JSON list: texts, objects, or the issues that `gh` prints."""
+
+import re
+from collections.abc import Sequence
+
+from os_sdlc.backlog.entries import key_error
+from os_sdlc.errors import instead_of
+from os_sdlc.mapfile.document import Mistakes, Value
+from os_sdlc.mapfile.fields import Fields
+from os_sdlc.model.starting import Entry
+from os_sdlc.text import one_line
+
+FIELDS = ("task", "key", "after", "priority", "map", "set")
+_WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,18})(\.0*)?")
+
+
+def entries_in(
+    documents: list[Value], mistakes: Mistakes, allowed: Sequence[str] = FIELDS
+) -> list[Entry]:
+    """With fewer than all the fields `allowed`, an issue is refused too."""
+    documents = [each for each in documents if each.data is not None]
+    if not documents:
+        mistakes.stop(1, "the backlog is empty", "write each task as `- Add CSV export`")
+    if len(documents) > 1:
+        mistakes.stop(documents[1].line, "a second YAML document starts here", "remove the ---")
+    if not isinstance(items := documents[0].data, list):
+        remedy = "begin each task with `- `, with no key above them"
+        remedy += "; in Markdown, with `- [ ] `" if allowed == FIELDS else ""
+        mistakes.stop(documents[0].line, "this must be a list of tasks", remedy)
+    return [entry for item in items if (entry := _entry(item, mistakes, allowed))]
+
+
+def _entry(item: Value, mistakes: Mistakes, allowed: Sequence[str]) -> Entry | None:
+    if isinstance(item.data, list):
+        remedy = "remove the extra dash, or quote a text that begins with ["
+        mistakes.add(item.line, "a task must be a text or a mapping, not a list", remedy)
+        return None
+    if not isinstance(item.data, dict):
+        return Entry(item.line, (item.data or "").strip())
+    fields = Fields(item, "a task", mistakes)
+    if allowed == FIELDS and "task" not in fields and ("number" in fields or "title" in fields):
+        return _issue(fields)
+    if len(fields.entries) == 1 and (name := next(iter(fields.entries))) not in FIELDS:
+        remedy = f"quote a text that holds a colon; for a field, use {instead_of(name, allowed)}"
+        fields.report(name, f"unknown key '{one_line(name, 60)}' in a task", remedy)
+        return None
+    fields.allow(allowed, elsewhere=FIELDS)
+    variables = fields.mapping("set", "set").entries if "set" in fields else {}
+    return Entry(
+        item.line,
+        fields.word("task") or "",
+        _key(fields),
+        _after(fields),
+        _priority(fields),
+        fields.word("map"),
+        {name: fields.mapping("set", "set").text(name) or "" for name in variables},
+        {name: value.key_line for name, value in fields.entries.items()},
+    )
+
+
+def _issue(fields: Fields) -> Entry | None:
+    number, title = _whole_number(fields.word("number")), fields.word("title")
+    if number is None or not title:
+        remedy = "use `gh issue list --json number,title,body`; a task of your own needs `task:`"
+        fields.report("number", "an issue needs a number and a title", remedy)
+        return None
+    body = (fields.text("body") or "").replace("\r\n", "\n")
+    return Entry(fields.line, f"{title}\n\n{body}".strip(), f"gh-{number}")
+
+
+def _key(fields: Fields) -> str:
+    key = fields.word("key") or ""
+    if key and (trouble := key_error(key)):
+        fields.report("key", f"the key '{one_line(key, 60)}' {trouble}", "use one such as csv-2")
+    return key
+
+
+def _after(fields: Fields) -> list[tuple[str, int]] | None:
+    written = fields.entries.get("after")
+    if written is None or written.data is None:
+        return None
+    found = []
+    for each in written.data if isinstance(written.data, list) else [written]:
+        if isinstance(each.data, str):
+            found += [(name.strip(), each.line) for name in each.data.split(",") if name.strip()]
+        else:
+            fields.mistakes.add(each.line, "after takes ids and keys", "write `after: [one, two]`")
+    return found
+
+
+def _priority(fields: Fields) -> int | None:
+    word = fields.word("priority")
+    if word is None or _whole_number(word) is not None:
+        return _whole_number(word)
+    message = f"priority is '{one_line(word, 60)}', not a whole number of up to 18 digits"
+    fields.report("priority", message, "write one such as `priority: 2`; higher goes first")
+    return None
+
+
+def _whole_number(word: str | None) -> int | None:
+    found = _WHOLE_NUMBER.fullmatch(word or "")
+    return int(found[1]) if found else None

@@ -1,0 +1,131 @@
+"""The commands that show, land and clear away a task's work."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from os_sdlc.api.replies import Diff, Landing, Pruning
+from os_sdlc.cli import parameters
+from os_sdlc.cli.declaring import command, flag, option
+from os_sdlc.cli.output import print_json, report, say, warn
+from os_sdlc.client import Client
+from os_sdlc.text import one_line, printable
+from os_sdlc.views.wording import counted
+
+_COLOURS = {"diff ": "bold", "+++ ": "bold", "--- ": "bold", "@@": "cyan", "+": "green", "-": "red"}
+
+
+@command(
+    parameters.TASK,
+    flag("--stat", "Only the files, with their lines added and removed."),
+    examples=("diff 3", "diff 3 --stat"),
+)
+def diff(client: Client, task_id: int, stat: bool, as_json: bool) -> None:
+    """Show a task's own change: committed, uncommitted and untracked."""
+    change = client.diff(task_id)
+    if as_json:
+        print_json(change)
+    elif not change["files"]:
+        warn(f"Task {task_id} has changed nothing.")
+    elif stat:
+        say(_stat(change))
+    elif sys.stdout.isatty():
+        _show_in_colour(change["patch"])
+    else:  # exactly, so that `git apply` can read it
+        sys.stdout.buffer.write(change["patch"].encode(errors="surrogateescape"))
+
+
+def _stat(change: Diff) -> str:
+    files, lines = change["files"], []
+    for each in files:
+        counts = "binary" if each["added"] is None else f"+{each['added']} -{each['removed']}"
+        lines.append(f"{counts:>14}  {one_line(each['path'], 4096)}")
+    added, removed = (
+        sum(each["added"] or 0 for each in files),
+        sum(each["removed"] or 0 for each in files),
+    )
+    return "\n".join([*lines, f"{f'+{added} -{removed}':>14}  {counted(len(files), 'file')}"])
+
+
+def _show_in_colour(patch: str) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    shown = Text()
+    for line in printable(patch.encode(errors="replace").decode()).split("\n")[:-1]:
+        shown.append(
+            f"{line}\n",
+            next((style for start, style in _COLOURS.items() if line.startswith(start)), ""),
+        )
+    Console().print(shown, end="", soft_wrap=True)
+
+
+@command(
+    parameters.tasks(completes="ready to land"),
+    flag("--all", "Every complete task of this repository that has not landed."),
+    option("--check", "CMD", "What the merged tree must pass.  [default: the task's check var]"),
+    option("--base", "BRANCH", "For a task that has none.", completes="branches"),
+    option("--message", "TEXT", "For the commit.  [default: the task's first line]"),
+    option("--expect", "TREE", "Land only if the work is still the tree that diff reported."),
+    examples=("land 3", "land --all --check 'pytest -q'"),
+)
+def land(client: Client, ids: Sequence[int], as_json: bool, **flags: Any) -> int:
+    """Merge complete tasks into their base, each only if the merged tree passes the check.
+
+    Exit 0 if every one has landed, or had nothing to land.
+    """
+    reply = client.land(*ids, **flags)
+    landings = reply["implementations"]
+    report(
+        as_json,
+        reply,
+        "\n".join(map(_landing_in_words, landings)) or "No complete task waits to land.",
+    )
+    return 0 if all(each["result"] in ("landed", "nothing") for each in landings) else 1
+
+
+def _landing_in_words(landing: Landing) -> str:
+    lines = [f"Task {landing['implementation_id']}, {landing['result']}: {landing['detail']}"]
+    lines += [f"conflict: {one_line(path, 4096)}" for path in landing["conflicts"]]
+    log = landing["log"] if landing["result"] == "check_failed" else None
+    pointers = {"log": log, "set aside": landing["set_aside"], "fix": landing["remedy"]}
+    return "\n  ".join(lines + [f"{label}: {value}" for label, value in pointers.items() if value])
+
+
+@command(
+    option("--older-than", "PERIOD", "For the logs of finished tasks.", default="30d"),
+    flag("--dry-run", "Say what would go, and remove nothing."),
+    examples=("prune --dry-run", "prune --older-than 7d"),
+)
+def prune(client: Client, older_than: str, dry_run: bool, as_json: bool) -> None:
+    """Remove the worktrees and branches of landed tasks, and old logs."""
+    reply = client.prune(older_than=older_than, dry_run=dry_run)
+    verb = "would remove" if dry_run else "removed"
+    lines = [_pruning_in_words(each, verb) for each in reply["implementations"]]
+    report(as_json, reply, "\n".join(lines) or "There is nothing to prune.")
+
+
+def _pruning_in_words(pruning: Pruning, verb: str) -> str:
+    branch = pruning["branch"] and f"the branch {pruning['branch']}"
+    logs = counted(len(pruning["logs"]), "log") if pruning["logs"] else None
+    gone = ", ".join(filter(None, (pruning["worktree"], branch, logs)))
+    parts = (gone and f"{verb} {gone}", pruning["kept"] and f"kept its work: {pruning['kept']}")
+    return f"Task {pruning['implementation_id']}: {'; '.join(filter(None, parts))}"
+
+
+@command(
+    parameters.tasks("IMPL..."),
+    flag("--force", "Discard unsaved work too, and list it."),
+    examples=("release 3 4",),
+)
+def release(client: Client, ids: Sequence[int], force: bool, as_json: bool) -> None:
+    """Remove finished tasks' worktrees: all of them, or none. The branches stay."""
+    reply, lines = client.release(*ids, force=force), []
+    for each in reply["implementations"]:
+        branch = f"The branch {each['branch']}" if each["branch"] else "Its branch"
+        nothing = f"Task {each['implementation_id']} has no worktree to remove."
+        lines.append(
+            f"Removed {each['worktree']}. {branch} stays." if each["released"] else nothing
+        )
+        lines += [f"  discarded: {what}" for what in each["discarded"]]
+    report(as_json, reply, "\n".join(lines))

@@ -1,0 +1,401 @@
+"""The Client: a method for each command. Each loads its operation only when it is called."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, Unpack, overload
+
+from os_sdlc.api import replies
+from os_sdlc.api.context import Context
+from os_sdlc.errors import WrongUsage
+from os_sdlc.model import DEFAULT_MAP, WAIT_SECONDS
+from os_sdlc.model.observer import Observer
+from os_sdlc.model.replies import DispatchRef, Logs, NextSteps, Walk
+from os_sdlc.model.rows import Board, History, RunSummary, Stats
+
+Path = str | os.PathLike[str]
+
+
+def _text(path: Path | None) -> str | None:
+    return None if path is None else os.fspath(path)
+
+
+class _Warned(Observer):
+    def __init__(self, on_warning: Callable[[str], object]) -> None:
+        self._on_warning = on_warning
+
+    def warn(self, text: str) -> None:
+        self._on_warning(text)
+
+
+class Client:
+    """Each method returns what its command prints with `--json`, or raises `Problem`.
+
+    It holds nothing open between calls, so threads may share one.
+    """
+
+    def __init__(
+        self,
+        db: Path | None = None,
+        directory: Path | None = None,
+        *,
+        on_warning: Callable[[str], object] = lambda text: None,
+    ) -> None:
+        """It acts as the command would in `directory`; `db` is as `--db`."""
+        where = "." if directory is None else os.path.abspath(directory)
+        self.context = Context(_text(db), where, _Warned(on_warning))  # for our own front ends
+
+    @overload
+    def start(
+        self,
+        task: str | None = None,
+        *,
+        file: Path | None = None,
+        key: str | None = None,
+        branch: str | None = None,
+        **flags: Unpack[replies.StartFlags],
+    ) -> replies.Started: ...
+    @overload
+    def start(
+        self, *, backlog: Path | bytes, dry_run: bool = False, **flags: Unpack[replies.StartFlags]
+    ) -> replies.Backlog: ...
+    def start(
+        self,
+        task: str | None = None,
+        *,
+        file: Path | None = None,
+        backlog: Path | bytes | None = None,
+        dry_run: bool = False,
+        map: Path = DEFAULT_MAP,
+        vars: Mapping[str, str] | None = None,
+        dir: Path | None = None,
+        worktree: bool = False,
+        after: str | int | Sequence[str | int] = (),
+        priority: int = 0,
+        key: str | None = None,
+        base: str | None = None,
+        branch: str | None = None,
+        prepare: str | None = None,
+    ) -> replies.Started | replies.Backlog:
+        """Start a task; or every task of a backlog, given as a file's path or as its bytes."""
+        from os_sdlc.api.requests import StartOptions
+        from os_sdlc.api.start import start
+
+        listed = [after] if isinstance(after, str | int) else after
+        names = [name.strip() for each in listed for name in str(each).split(",") if name.strip()]
+        options = StartOptions(
+            os.fspath(map),
+            vars or {},
+            _text(dir),
+            worktree,
+            names,
+            priority,
+            key,
+            base,
+            branch,
+            prepare,
+        )
+        if backlog is None:
+            if dry_run:
+                raise WrongUsage("--dry-run goes with --backlog.")
+            return start(self.context, task, _text(file), options)
+        if task is not None or file is not None:
+            raise WrongUsage("Give one of TASK, --file and --backlog.")
+        from os_sdlc.api.backlog import start_backlog
+
+        content = backlog if isinstance(backlog, bytes) else os.fspath(backlog)
+        return start_backlog(self.context, content, options, dry_run)
+
+    @overload
+    def answer(self, dispatch_id: int, verdict: str, *, note: str = "") -> replies.Answered: ...
+    @overload
+    def answer(self, verdict: str, *, task: int, note: str = "") -> replies.Answered: ...
+    def answer(  # type: ignore[misc]  # as on the command line, `task` leaves the id out
+        self,
+        dispatch_id: int | str | None = None,
+        verdict: str | None = None,
+        *,
+        task: int | None = None,
+        note: str = "",
+    ) -> replies.Answered:
+        """Answer a question that the map puts to a person."""
+        from os_sdlc.api.steering import answer
+
+        words = [each for each in (dispatch_id, verdict) if each is not None]
+        return answer(self.context, words, task, note)
+
+    def pause(self, *implementation_ids: int) -> replies.Pauses:
+        """Hand out no more work in these; with none, in the whole ledger."""
+        from os_sdlc.api.steering import pause
+
+        return pause(self.context, implementation_ids)
+
+    def unpause(self, *implementation_ids: int) -> replies.Pauses:
+        """Lift these pauses; with none, every pause."""
+        from os_sdlc.api.steering import unpause
+
+        return unpause(self.context, implementation_ids)
+
+    def extend(self, dispatch_id: int, minutes: float) -> DispatchRef:
+        """Move a running dispatch's deadline later."""
+        from os_sdlc.api.steering import extend
+
+        return extend(self.context, dispatch_id, minutes)
+
+    def tell(self, implementation_id: int, text: str) -> replies.Told:
+        """Give a person's note to a task's running agents, and to all its later ones."""
+        from os_sdlc.api.steering import tell
+
+        return tell(self.context, implementation_id, text)
+
+    def cancel(self, implementation_id: int) -> replies.Cancelled:
+        """Stop a task. Its files stay as they are."""
+        from os_sdlc.api.steering import cancel
+
+        return cancel(self.context, implementation_id)
+
+    def resume(
+        self,
+        *implementation_ids: int,
+        at: str | None = None,
+        accept: int | None = None,
+        dir: Path | None = None,
+        note: str = "",
+        map: Path | None = None,
+        vars: Mapping[str, str] | None = None,
+        no_wait: bool = False,
+    ) -> replies.Resumed:
+        """Go on after a failure: by default, at the node that failed."""
+        from os_sdlc.api.requests import ResumeOptions
+        from os_sdlc.api.steering import resume
+
+        options = ResumeOptions(at, accept, _text(dir), note, _text(map), vars or {}, no_wait)
+        return resume(self.context, implementation_ids, options)
+
+    def diff(self, implementation_id: int, *, stat: bool = False) -> replies.Diff:
+        """The task's own change. As with `--json`, the reply is whole, whatever `stat` is."""
+        from os_sdlc.api.landing import diff
+
+        return diff(self.context, implementation_id)
+
+    def land(
+        self,
+        *implementation_ids: int,
+        all: bool = False,
+        check: str | None = None,
+        base: str | None = None,
+        message: str | None = None,
+        expect: str | None = None,
+    ) -> replies.Landed:
+        """Land complete tasks on their bases, predecessors first."""
+        from os_sdlc.api.landing import land
+        from os_sdlc.api.requests import LandOptions
+
+        if bool(implementation_ids) == all:
+            raise WrongUsage("Give either IMPL... or --all.")
+        return land(
+            self.context, implementation_ids, all, LandOptions(check, base, message, expect)
+        )
+
+    def prune(self, *, older_than: str = "30d", dry_run: bool = False) -> replies.Pruned:
+        """Remove the worktrees and branches of landed tasks, and old logs."""
+        from os_sdlc.api.landing import prune
+
+        return prune(self.context, older_than, dry_run)
+
+    def release(self, *implementation_ids: int, force: bool = False) -> replies.Released:
+        """Remove finished tasks' worktrees: all of them, or none."""
+        from os_sdlc.api.steering import release
+
+        return release(self.context, implementation_ids, force)
+
+    def next_step(
+        self,
+        *implementation_ids: int,
+        limit: int | None = None,
+        wait: bool = False,
+        timeout: float = WAIT_SECONDS,
+    ) -> NextSteps:
+        """Say what to do now, and hand out the work that is due."""
+        from os_sdlc.api.steps import next_step
+
+        return next_step(self.context, implementation_ids, limit, timeout if wait else 0)
+
+    def subagent_start(
+        self, dispatch_id: int, *, agent_id: str | None = None, transcript: Path | None = None
+    ) -> replies.Brief:
+        """Claim a dispatch, restart its deadline, and return its brief."""
+        from os_sdlc.api.steps import subagent_start
+
+        return subagent_start(self.context, dispatch_id, agent_id, _text(transcript))
+
+    def subagent_stop(
+        self,
+        dispatch_id: int,
+        *,
+        verdict: str | None = None,
+        content: str | None = None,
+        file: Path | None = None,
+    ) -> replies.Settled:
+        """Settle a dispatch with a verdict and a handoff. A blank handoff fails it."""
+        from os_sdlc.api.steps import subagent_stop
+
+        return subagent_stop(self.context, dispatch_id, verdict, content, _text(file))
+
+    def brief(self, dispatch_id: int, *, full: bool = False) -> replies.Brief:
+        """Read a dispatch's brief, and claim nothing."""
+        from os_sdlc.api.steps import brief
+
+        return brief(self.context, dispatch_id, full)
+
+    def handoff(self, dispatch_id: int, *, late: bool = False) -> replies.Handoff:
+        """Read a dispatch's handoffs. As with `--json`, the reply has both, whatever `late` is."""
+        from os_sdlc.api.steps import handoff
+
+        return handoff(self.context, dispatch_id)
+
+    def status(
+        self,
+        *,
+        all: bool = False,
+        state: str | None = None,
+        grep: str | None = None,
+        since: str | None = None,
+    ) -> Board:
+        """Each task's latest dispatch, and the open gates."""
+        from os_sdlc.api.inspect import status
+
+        return status(self.context, all, state, grep, since)
+
+    def implementation_status(self, implementation_id: int) -> History:
+        """One task in full."""
+        from os_sdlc.api.inspect import implementation_status
+
+        return implementation_status(self.context, implementation_id)
+
+    def logs(self, implementation_id: int, *, raw: bool = False, after: str | None = None) -> Logs:
+        """What a task's agents and checks have said and done, `after` a reply's `position`."""
+        from os_sdlc.api.inspect import logs
+
+        return logs(self.context, implementation_id, raw, after)
+
+    def stats(
+        self, *, since: str | None = None, all: bool = False, map: str | None = None
+    ) -> Stats:
+        """Each node's verdicts, failures, time and cost."""
+        from os_sdlc.api.inspect import stats
+
+        return stats(self.context, since, all, map)
+
+    @overload
+    def gate(self, *, dispatch: int) -> replies.Settled: ...
+    @overload
+    def gate(self, *words: int, wait: Literal[True]) -> replies.Waited: ...
+    @overload
+    def gate(self, *words: str) -> replies.Checked: ...
+    def gate(
+        self, *words: str | int, dispatch: int | None = None, wait: bool = False
+    ) -> replies.Checked | replies.Settled | replies.Waited:
+        """Run a command or a command node in one of the slots, or wait for gates."""
+        from os_sdlc.api.gate import gate
+
+        return gate(self.context, words, dispatch, wait)
+
+    @overload
+    def run(
+        self,
+        *,
+        dispatch: int,
+        wait_for_limit: bool = False,
+        max_wait: str | None = None,
+        max_cost: float | None = None,
+        host: str | None = None,
+        agent_command: str | None = None,
+        acp_command: str | None = None,
+        allow: str | Sequence[str] = (),
+        allow_all: bool = False,
+        host_args: Sequence[str] = (),
+        **args_for_one_host: Any,
+    ) -> replies.Settled: ...
+    @overload
+    def run(
+        self,
+        *implementation_ids: int,
+        jobs: int = 1,
+        wait_for_limit: bool = False,
+        max_wait: str | None = None,
+        watch: bool = False,
+        max_cost: float | None = None,
+        host: str | None = None,
+        agent_command: str | None = None,
+        acp_command: str | None = None,
+        allow: str | Sequence[str] = (),
+        allow_all: bool = False,
+        host_args: Sequence[str] = (),
+        **args_for_one_host: Any,
+    ) -> RunSummary: ...
+    def run(
+        self,
+        *implementation_ids: int,
+        jobs: int = 1,
+        wait_for_limit: bool = False,
+        max_wait: str | None = None,
+        watch: bool = False,
+        max_cost: float | None = None,
+        host: str | None = None,
+        agent_command: str | None = None,
+        dispatch: int | None = None,
+        acp_command: str | None = None,
+        allow: str | Sequence[str] = (),
+        allow_all: bool = False,
+        host_args: Sequence[str] = (),
+        **args_for_one_host: Any,
+    ) -> RunSummary | replies.Settled:
+        """Drive tasks until none can move; or run one dispatch, and say how it ended."""
+        from os_sdlc.api.run import RunOptions, run
+
+        options = RunOptions(
+            jobs=jobs,
+            wait_for_limit=wait_for_limit,
+            max_wait=max_wait,
+            watch=watch,
+            max_cost=max_cost,
+            host=host,
+            agent_command=agent_command,
+            host_args=host_args,
+            args_by_flag=args_for_one_host,
+            acp_command=acp_command,
+            allow=[allow] if isinstance(allow, str) else allow,
+            allow_all=allow_all,
+        )
+        return run(self.context, implementation_ids, dispatch, options)
+
+    def init(self, *, map: str = DEFAULT_MAP) -> replies.Initialised:
+        """Copy a bundled map into .os-sdlc/maps."""
+        from os_sdlc.api.maps import init
+
+        return init(self.context, map)
+
+    def simulate(
+        self,
+        map: Path,
+        *,
+        verdict: Mapping[str, str | Sequence[str]] | None = None,
+        vars: Mapping[str, str] | None = None,
+        briefs: bool = False,
+    ) -> Walk:
+        """Walk a map, with each node giving its listed verdicts in turn. Nothing runs."""
+        from os_sdlc.api.maps import simulate
+
+        return simulate(self.context, os.fspath(map), verdict or {}, vars or {}, briefs)
+
+    def setup(self, host: str, *, user: bool = False, remove: bool = False) -> replies.SetUp:
+        """Install a host's hooks, permissions, skill and agents."""
+        from os_sdlc.api.setup import setup
+
+        return setup(self.context, host, user, remove)
+
+    def doctor(self) -> replies.Health:
+        """Check the ledger, the hosts and their hooks."""
+        from os_sdlc.api.setup import doctor
+
+        return doctor(self.context)

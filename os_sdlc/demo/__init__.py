@@ -1,1 +1,0 @@
-"""The demo: scripted agents that drive the real commands in a temporary repository."""

@@ -1,1 +1,0 @@
-"""Any shell command, as `run --agent-command` gives it."""

@@ -1,1 +1,0 @@
-"""Copilot CLI, over the Agent Client Protocol."""

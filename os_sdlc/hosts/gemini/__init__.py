@@ -1,1 +1,0 @@
-"""Gemini CLI, over the Agent Client Protocol."""

@@ -1,0 +1,51 @@
+"""What every hook does first: note that it fired, and see whether the call concerns us at all.
+
+The package of a built-in host with hooks has `PROJECT_VARIABLE`, and `AGENT_TOOLS`: how the names
+end of the tools that start, stop or wait for agents.
+"""
+
+import os
+from contextlib import suppress
+from importlib import import_module
+
+from os_sdlc.hosts import WITH_HOOKS
+from os_sdlc.hosts.hook_payload import Payload
+from os_sdlc.ledger.location import Location
+
+_AROUND_A_TOOL_CALL = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
+
+
+def project_variable(host: str) -> str:
+    variable: str = import_module(f"os_sdlc.hosts.{host}").PROJECT_VARIABLE
+    return variable
+
+
+def caller_of_plain_tool(host: str, payload: Payload) -> str | None:
+    """The agent that makes an ordinary tool call. None if it runs os-sdlc or manages agents."""
+    if host not in WITH_HOOKS or payload.text("hook_event_name") not in _AROUND_A_TOOL_CALL:
+        return None
+    tool = payload.text("tool_name")
+    if tool.endswith(import_module(f"os_sdlc.hosts.{host}").AGENT_TOOLS):
+        return None
+    if may_run_us(payload.part("tool_input").text("command") if tool == "Bash" else tool):
+        return None
+    return payload.text("agent_id") or payload.text("session_id")
+
+
+def may_run_us(command: str) -> bool:
+    """The folder `.os-sdlc` is not us: every command in a worktree of ours may name it."""
+    return "os-sdlc" in command.replace("_", "-").replace(".os-sdlc/", "")
+
+
+def note_firing(location: Location, host: str, name: str) -> None:
+    if name.isascii() and name.isalpha():
+        with suppress(OSError), open(f"{location.subfolder('hooks')}/{host}.{name}", "w"):
+            pass
+
+
+def seen_firing(location: Location, host: str) -> dict[str, float]:
+    """When each of the host's events last fired."""
+    with suppress(FileNotFoundError), os.scandir(f"{location.folder}/hooks") as entries:
+        named = ((entry.name.partition("."), entry) for entry in entries)
+        return {name: entry.stat().st_mtime for (owner, _, name), entry in named if owner == host}
+    return {}

@@ -1,1 +1,0 @@
-"""OpenCode, over the Agent Client Protocol."""

@@ -1,1 +1,0 @@
-"""Qwen Code, over the Agent Client Protocol."""

@@ -1,0 +1,56 @@
+"""Serving the whole site to a browser on this machine."""
+
+import errno
+import logging
+import socket
+from collections.abc import Callable
+
+from flask import Flask
+from waitress.server import create_server
+
+from os_sdlc.api.context import Context
+from os_sdlc.client import Client
+from os_sdlc.errors import Problem
+from os_sdlc.model import Json
+from os_sdlc.web.actions import Landings, add_actions
+from os_sdlc.web.app import application, as_text, has_the_secret
+from os_sdlc.web.board import add_board
+from os_sdlc.web.task import add_task_pages
+
+ADDRESS = "127.0.0.1"
+_THREADS = 16  # enough that requests which wait for a locked ledger leave one to say that we live
+
+
+def site(client: Client, secret: str | None, landings: Landings) -> Flask:
+    """With no secret, it can only be read."""
+    app = application(client.context, steers=secret is not None)
+    add_board(app, client, landings)
+    add_task_pages(app, client, landings)
+    if secret:
+        add_actions(app, client.context.db, secret, landings)
+
+    @app.get("/alive")
+    def alive() -> Json:
+        """It opens no ledger, so it answers at once even while that is locked."""
+        ledger = as_text(str(client.context.location))
+        return {"ledger": ledger, "may_act": has_the_secret(secret)}
+
+    return app
+
+
+def serve(site: Flask, port: int, context: Context, announce: Callable[[str], None]) -> None:
+    """Serve until Ctrl-C. `announce` gets the URL once it answers."""
+    try:
+        listener = socket.create_server((ADDRESS, port))
+    except OSError as error:
+        remedy = f"let it pick a free one: {context.command('web', '--port', 0)}"
+        if error.errno == errno.EADDRINUSE:
+            raise Problem("port_in_use", f"port {port} is in use", remedy) from None
+        raise Problem(
+            "port_refused", f"can't listen on port {port}: {error.strerror}", remedy
+        ) from None
+    # A request that waits for a free thread is nothing to warn a person of.
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    server = create_server(site, sockets=[listener], threads=_THREADS)
+    announce(f"http://{ADDRESS}:{listener.getsockname()[1]}/")
+    server.run()

@@ -1,0 +1,206 @@
+"""The brief: all that an agent needs for one dispatch, within a budget."""
+
+from collections.abc import Iterator, Sequence
+
+from os_sdlc.hosts.identity import marker
+from os_sdlc.ledger import dependencies, dispatches, events, families, handoffs, maps, tasks
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.events import Note
+from os_sdlc.ledger.location import Location
+from os_sdlc.model import ERROR, PASS, Dispatch, Map, Task, TaskState, Worker
+from os_sdlc.text import duration, one_line, timestamp
+from os_sdlc.workflow.briefs.quoting import (
+    WHO_WROTE,
+    Parts,
+    Passage,
+    Quoter,
+    escaped,
+    fit,
+    latest_handoffs,
+)
+from os_sdlc.workflow.engine.refusals import wrong_kind
+from os_sdlc.workflow.kinds import kind_of, readers_of
+from os_sdlc.workflow.steering.notes import quoted_notes
+from os_sdlc.workflow.steps.explain import how_to_settle, outcome_line
+from os_sdlc.workflow.workspace.preparation import is_preparation
+
+BUDGET = 19_900
+_MAX_HANDOFFS = 24
+_MAX_PREDECESSORS = 10
+
+_MAX_FROM_ABOVE = 8
+_MAX_CHILDREN = 12
+_MAX_FROM_CHILDREN = 16
+
+_ONE_PART = (
+    "Your job is only what is under 'The task' above. It is one part of what follows, and other "
+    "agents do the other parts, perhaps at the same time. So this is background: don't do any "
+    "other task that it lists."
+)
+_SAME_TASK = "These steps worked on the same task, before it was passed to this map."
+
+
+def write_brief(
+    tx: Transaction, dispatch: Dispatch, *, full: bool = False, location: Location | None = None
+) -> str:
+    """`location` is the ledger as the agent will see it, if the caller knows."""
+    if dispatch.worker != Worker.AGENT:
+        raise wrong_kind(tx, dispatch)
+    task = tasks.get(tx, dispatch.task_id)
+    map = maps.of(tx, task)
+    node = maps.node_of(tx, dispatch)
+    location = location or tx.location.seen_from(task.directory)
+    quoter = Quoter(tx, dispatch, location, full)
+    whole = quoter.whole
+    deadline = timestamp(dispatch.deadline_at) if dispatch.deadline_at else "none"
+    allowed = duration(dispatch.allowed_seconds or 0)
+    gate = f"{location.command('gate')} --"
+    parts: Parts = [
+        marker(dispatch.id),
+        f"# Dispatch {dispatch.id}: {escaped(one_line(node.name, 80))}\n",
+        "You do one step of a larger task. Other agents do the steps before and after yours.",
+        f"Work in: {escaped(task.directory)}",
+        f"Deadline: {deadline} ({allowed} in all). Settle before then, or the dispatch fails.",
+        f"Put `{gate}` before any long check, and see its result before you settle.",
+    ]
+    if check := map.vars.get("check", "").strip():
+        on_its_own_lines = "\n" if "\n" in check else " "
+        parts.append(Passage(f"The project's check command is:{on_its_own_lines}{check}", whole))
+    if (owner := families.worktree_owner(tx, task)) and owner.worktree:
+        diff = location.command("diff", owner.id)
+        whose = "this task's own" if owner.id == task.id else "this worktree's whole"
+        parts.append(f"`{diff}` shows {whose} change so far, committed or not.")
+    if not dispatch.pending:
+        parts.append(f"\n{escaped(outcome_line(dispatch))} Do no more work on it.")
+    parts += ["\n## The task\n", "<task-text>", Passage(task.text.strip(), whole), "</task-text>"]
+    if node.text:
+        parts += ["\n## Your step\n", Passage(node.text, whole)]
+    recent = dispatches.since_work_before(tx, task.id, dispatch.visit)
+    steps = (each for each in recent if not is_preparation(each.kind))
+    if before := [outcome_line(each) for each in steps if each.visit < dispatch.visit]:
+        parts += ["\n## Why you are here\n", Passage("\n".join(before), whole, keep_end=True)]
+    parts += from_above(quoter, task)
+    parts += _predecessors(quoter)
+    parts += _handoffs(quoter)
+    parts += from_children(quoter, task) if map.submaps else []
+    at_resuming = notes_from_above(tx, task)
+    at_resuming += events.notes_not_acted_on(tx, dispatch)
+    parts += _notes(quoter, "Notes from when the task was resumed", at_resuming)
+    told = events.notes_of(tx, task.id)
+    parts += _notes(quoter, "Notes for all who work on this task, oldest first", told)
+    parts += about_the_list(map, node.name)
+    parts += [
+        "\n## When you are done\n",
+        "Choose a verdict:",
+        Passage("\n".join(f"- {one_line(name)}" for name in node.verdicts), whole),
+        f"- {ERROR} (only if you could not do your step; say what stopped you)\n",
+        "Your handoff is all that later steps will know of your work. Say what you did and found, "
+        "and what the next step needs to know.\n",
+        how_to_settle(location, dispatch, node, full=full),
+        "Then end your turn. Don't start the next step.",
+    ]
+    return fit(parts, None if full else BUDGET)
+
+
+def _handoffs(quoter: Quoter) -> Parts:
+    earlier = latest_handoffs(quoter.tx, quoter.reader.task_id, quoter.reader.visit)
+    if not earlier:
+        return []
+    heading = "\n## Handoffs so far, oldest first\n"
+    return [heading, WHO_WROTE, *quoter.handoffs(earlier, _MAX_HANDOFFS)]
+
+
+def _predecessors(quoter: Quoter) -> Parts:
+    """For the task's first agent, and for one that takes its place if it fails."""
+    tx = quoter.tx
+    earlier = dependencies.predecessors(tx, quoter.reader.task_id)
+    if not earlier or events.follows_an_agent(tx, quoter.reader):
+        return []
+    shown = earlier if quoter.full else earlier[-_MAX_PREDECESSORS:]
+    parts: Parts = [
+        "\n## The tasks that came before this one\n",
+        f"They are background: don't do them again. {WHO_WROTE}",
+        *quoter.left_out(len(earlier) - len(shown)),
+    ]
+    for each in shown:
+        parts += quoter.task(each)
+        if last := handoffs.last_of_an_agent(tx, each.id):
+            parts += quoter.handoff(dispatches.get(tx, last))
+    return parts
+
+
+def _notes(quoter: Quoter, heading: str, given: Sequence[Note]) -> Parts:
+    if not given:
+        return []
+    return [f"\n## {heading}\n", WHO_WROTE, *quoted_notes(given, quoter.whole, full=quoter.full)]
+
+
+def about_the_list(map: Map, node: str) -> Parts:
+    asked = dict.fromkeys(kind_of(each).asks_of_source for each in readers_of(map, node))
+    return ["\n## The list of tasks\n", *asked] if asked else []
+
+
+def from_above(quoter: Quoter, task: Task) -> Parts:
+    """Each ancestor's task, and its handoffs from before its children began."""
+    if not (line := list(_awaiting(quoter.tx, task))):
+        return []
+    parts: Parts = []
+    said = {task.text}
+    for parent, awaiting in reversed(line):
+        parts += [] if parent.text in said else quoter.task(parent)
+        said.add(parent.text)
+        found = latest_handoffs(quoter.tx, parent.id, awaiting.visit)
+        parts += quoter.handoffs(found, max(2, _MAX_FROM_ABOVE // len(line)))
+    heading, what = ("The larger task", _ONE_PART) if len(said) > 1 else ("Before", _SAME_TASK)
+    return [f"\n## {heading}\n", f"{what} {WHO_WROTE}", *parts] if parts else []
+
+
+def notes_from_above(tx: Transaction, task: Task) -> list[Note]:
+    """A note that came with `resume` is for the next agents, and those are the children's."""
+    line = _awaiting(tx, task)
+    return sorted(note for _, awaiting in line for note in events.notes_not_acted_on(tx, awaiting))
+
+
+def _awaiting(tx: Transaction, task: Task) -> Iterator[tuple[Task, Dispatch]]:
+    """Each ancestor, the parent first, with its dispatch that waits for the one below."""
+    while task.parent_id and task.parent_dispatch_id:
+        awaiting = dispatches.get(tx, task.parent_dispatch_id)
+        yield (task := tasks.get(tx, task.parent_id)), awaiting
+
+
+def from_children(quoter: Quoter, task: Task) -> Parts:
+    """The fewer they are, the more of each one's handoffs. Those that fell short come first."""
+    children = _latest_children(quoter.tx, task.id, quoter.reader.visit)
+    if not children:
+        return []
+    children.sort(key=lambda each: (each.state == TaskState.COMPLETE, not each.begun))
+    shown = children if quoter.full else children[:_MAX_CHILDREN]
+    parts: Parts = [
+        "\n## What this task's children did\n",
+        f"Each is followed by its last handoffs, and `{quoter.whole}` has all. {WHO_WROTE}",
+        *quoter.left_out(len(children) - len(shown)),
+    ]
+    for child in shown:
+        own_words = child if child.text != task.text else child._replace(text="The same task.")
+        parts += quoter.task(own_words, f' state="{child.state}"')
+        found = _what_it_said(quoter.tx, child)
+        for each in found if quoter.full else found[-(_MAX_FROM_CHILDREN // len(shown)) :]:
+            parts += quoter.handoff(each)
+    return parts
+
+
+def _latest_children(tx: Transaction, id: int, before_visit: int) -> list[Task]:
+    """Those of the latest visit to each node that had any."""
+    history = (each for each in dispatches.history(tx, id) if each.visit < before_visit)
+    latest = {e.node: e for e in history if e.worker == Worker.CHILDREN and e.started_at}
+    return [child for each in latest.values() for child in families.children_of(tx, each)]
+
+
+def _what_it_said(tx: Transaction, child: Task) -> list[Dispatch]:
+    """Its handoffs, with its own children's. A command that passed has little to tell."""
+    found = latest_handoffs(tx, child.id, child.visit + 1)
+    if any(each.worker == Worker.CHILDREN for each in found):
+        below = _latest_children(tx, child.id, child.visit + 1)
+        found = sorted(found + [said for each in below for said in _what_it_said(tx, each)])
+    said = [each for each in found if each.worker != Worker.COMMAND or each.verdict != PASS]
+    return said or found

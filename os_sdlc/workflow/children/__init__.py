@@ -1,0 +1,1 @@
+"""Tasks that do a part of another task."""

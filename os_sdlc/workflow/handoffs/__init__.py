@@ -1,0 +1,1 @@
+"""What agents hand in, and how none of it is lost."""

@@ -1,0 +1,1 @@
+"""The rules by which a task's work reaches its base."""

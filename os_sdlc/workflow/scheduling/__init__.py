@@ -1,0 +1,1 @@
+"""Storing tasks, and handing their work out in order."""

@@ -1,0 +1,1 @@
+"""What an orchestrator or a person is told to do next."""

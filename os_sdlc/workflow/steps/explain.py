@@ -1,0 +1,171 @@
+"""Why a task ended or waits for a person, and one whole command for each way to go on."""
+
+from collections.abc import Sequence
+
+from os_sdlc.ledger import dispatches, handoffs
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.location import Location
+from os_sdlc.model import (
+    ERROR,
+    PASS,
+    Dispatch,
+    Node,
+    Reason,
+    Task,
+    TaskState,
+    Worker,
+    phrases,
+)
+from os_sdlc.model.replies import EndedDispatch, LogPaths, Why
+from os_sdlc.system.files import stat_or_none
+from os_sdlc.system.logs import stderr_log_of
+from os_sdlc.text import one_line, quoted
+
+_EXCERPT_CHARACTERS = 200
+
+_LIST_CHARACTERS = 2_500
+
+
+def _ended(dispatch: Dispatch) -> EndedDispatch:
+    return {
+        "dispatch_id": dispatch.id,
+        "node": dispatch.node,
+        "verdict": dispatch.verdict,
+        "reason": dispatch.reason,
+        "cause": dispatch.cause,
+        "detail": dispatch.detail,
+    }
+
+
+def outcome_line(dispatch: Dispatch) -> str:
+    return phrases.outcome_line(_ended(dispatch))
+
+
+def why(tx: Transaction, task: Task, latest: Sequence[Dispatch] | None = None) -> list[Why]:
+    """The deciding dispatches, oldest first; empty while it has neither ended nor put a question.
+
+    `latest` is its latest visit's dispatches, if the caller has read them.
+    """
+    if latest is None:
+        latest = dispatches.of_latest_visits(tx, [task.id])
+    if task.state == TaskState.COMPLETE:
+        deciding = _deciding(latest)
+        if all(each.verdict == PASS for each in deciding):  # the last branch to pass ended it
+            deciding = sorted(deciding, key=lambda each: each.settled_at or each.created_at)[-1:]
+        return [_in_short(each) for each in deciding]
+    if task.state == TaskState.CANCELLED:
+        cancelled = (each for each in latest if each.reason == Reason.CANCELLED)
+        ended_at = task.finished_at
+        return [_in_short(each) for each in cancelled if each.settled_at == ended_at]
+    if task.active and not any(each.pending and each.worker == Worker.PERSON for each in latest):
+        return []
+    history = dispatches.history(tx, task.id)
+    return [_in_full(tx, each) for each in _since_the_last_work(history)]
+
+
+def _since_the_last_work(history: Sequence[Dispatch]) -> list[Dispatch]:
+    """The last work that was done, then the answers and the refused visits that followed it."""
+    work = [
+        each
+        for each in history
+        if each.worker != Worker.PERSON and each.reason != Reason.MAX_VISITS_EXCEEDED
+    ]
+    last = work[-1] if work else None
+    # Keep each node's newest dispatch, so that an accepted late handoff replaces the failure.
+    branches = {each.node: each for each in work if last and each.visit == last.visit}
+    since = (each for each in history if not each.pending and (not last or each.id > last.id))
+    following = {each.node: each for each in since}
+    return sorted([*_deciding(list(branches.values())), *following.values()])
+
+
+def _deciding(visit: Sequence[Dispatch]) -> list[Dispatch]:
+    """The branches that did not pass; if every one passed, all of them."""
+    ended = [each for each in visit if not each.pending]
+    return [each for each in ended if each.verdict != PASS] or ended
+
+
+def _in_short(dispatch: Dispatch) -> Why:
+    return {
+        **_ended(dispatch),
+        "summary": outcome_line(dispatch),
+        "excerpt": None,
+        "handoff_command": None,
+        "log": None,
+        "stderr_log": None,
+    }
+
+
+def _in_full(tx: Transaction, dispatch: Dispatch) -> Why:
+    """With an excerpt of its handoff, and where to read more."""
+    found, kept = _in_short(dispatch), handoffs.get(tx, dispatch.id)
+    if kept.content or kept.late_content:
+        found["handoff_command"] = tx.location.command("handoff", dispatch.id)
+    # After `agent_error`, the detail quotes the handoff already.
+    if kept.content and dispatch.reason != Reason.AGENT_ERROR:
+        text = kept.gist or "" if dispatch.worker == Worker.COMMAND else kept.content
+        found["excerpt"] = one_line(text, _EXCERPT_CHARACTERS) or None
+    return {**found, **logs_of(dispatch)} if dispatch.reason else found
+
+
+def logs_of(dispatch: Dispatch) -> LogPaths:
+    """Its log, and the file beside it that holds its agent's stderr, unless that is empty."""
+    stderr = None
+    if dispatch.worker == Worker.AGENT and dispatch.log_path:
+        path = stderr_log_of(dispatch.log_path)
+        status = stat_or_none(path)
+        stderr = path if status and status.st_size else None
+    return {"log": dispatch.log_path, "stderr_log": stderr}
+
+
+def answer_commands(location: Location, question: Dispatch, node: Node) -> list[str]:
+    return [location.command("answer", question.id, verdict) for verdict in node.verdicts]
+
+
+def stop_commands(location: Location, dispatch: Dispatch, node: Node) -> list[str]:
+    """Each reads the handoff from stdin."""
+    return [
+        location.command("subagent-stop", dispatch.id, "--verdict", verdict)
+        for verdict in (*node.verdicts, ERROR)
+    ]
+
+
+def offer_commands(advice: str, commands: Sequence[str]) -> str:
+    """A remedy, with each command on a line of its own."""
+    return "\n    ".join([f"{advice}:", *commands])
+
+
+def handoff_file(location: Location, dispatch: Dispatch) -> str:
+    """Where an agent may write its handoff, as it must be typed in a shell."""
+    return quoted(f"{location.folder}/handoffs/{dispatch.id}.md")
+
+
+def how_to_settle(location: Location, dispatch: Dispatch, node: Node, *, full: bool = False) -> str:
+    """The three ways to settle, as the brief and the reminder give them."""
+    commands = stop_commands(location, dispatch, node)
+    file = handoff_file(location, dispatch)
+    # This word ends the here-document, and the shell runs whatever follows it. Handoffs quote
+    # briefs, so each dispatch has its own word, and we never print it alone on a line.
+    end = f"END_{dispatch.id}_{dispatch.created_at:%f}"
+    lines = [f"`verdict: {one_line(verdict, 200)}`" for verdict in (*node.verdicts, ERROR)]
+
+    def listed(choices: Sequence[str], separator: str = "\n") -> str:
+        text = separator.join(choices)
+        if full or len(text) <= _LIST_CHARACTERS:
+            return text
+        kept = _LIST_CHARACTERS // (max(map(len, choices)) + len(separator))
+        whole = location.command("brief", dispatch.id, "--full")
+        note = f"[{len(choices) - kept} more are left out. `{whole}` has all.]"
+        return separator.join([*choices[:kept], note])
+
+    return f"""\
+Run the one command for your verdict. Write your handoff on the lines below it, and close the \
+here-document with a line that holds only {end}.
+
+{listed([f"{command} <<'{end}'" for command in commands])}
+
+If the handoff is over 8,000 characters or holds JSON, write it to {file} and run one of these:
+
+{listed([f"{command} --file {file}" for command in commands])}
+
+If you can't run a command, end your final message with the handoff and one of these lines: \
+{listed(lines, ", ")}."""

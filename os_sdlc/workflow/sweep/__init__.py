@@ -1,0 +1,1 @@
+"""What every command does first, in place of a daemon."""

@@ -1,0 +1,1 @@
+"""A task's worktree, from making it ready to clearing it away."""

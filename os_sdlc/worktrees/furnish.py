@@ -1,0 +1,144 @@
+"""What a worktree needs besides tracked files: submodules, and what `.worktreeinclude` names."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+
+from os_sdlc.ledger.folders import FOLDER
+from os_sdlc.system.checkouts import git_folder, is_checkout
+from os_sdlc.system.git import GitFailed, git, git_entries, git_or_nothing
+from os_sdlc.system.inputs import read_text
+from os_sdlc.system.locks import discard
+from os_sdlc.worktrees import commit
+
+LIST = ".worktreeinclude"
+_MAX_LIST_BYTES = 1 << 20
+
+
+def copy_included(source: str, worktree: str) -> list[str]:
+    """Copy from the checkout `source`, and return warnings. Nothing in the worktree is replaced."""
+    if not (paths := _included(source)):
+        return []
+    warnings = []
+    with commit.noting_byproducts(worktree):
+        for path in paths:
+            original, copy = os.path.join(source, path), os.path.join(worktree, path)
+            try:
+                if not _make_folders(source, worktree, os.path.dirname(path)):
+                    continue
+                if not os.path.lexists(copy):
+                    shutil.copy2(original, copy, follow_symlinks=False)
+            except OSError as error:
+                warnings.append(f"{LIST} names {path}, which was not copied: {error.strerror}")
+            if environment := _virtual_environment(source, path):
+                warnings.append(
+                    f"{LIST} brings in the virtual environment {environment}, which may import the "
+                    f"code in {source}, so a check can pass without testing the task's work; "
+                    "leave it out, and make one with `prepare`, such as: --prepare 'uv sync'"
+                )
+    return warnings
+
+
+def _included(source: str) -> list[str]:
+    patterns = os.path.join(source, LIST)
+    if not os.path.isfile(patterns):
+        return []
+    text = read_text(patterns, _MAX_LIST_BYTES, "list")
+    untracked = ("ls-files", "--others", "--ignored")
+    # Git would take the file itself for a list of nothing, if its lines end in a lone CR.
+    with tempfile.NamedTemporaryFile(prefix="os-sdlc-", buffering=0) as lines:
+        lines.write(b"\n".join(text.encode().splitlines()) + b"\n")
+        named = git_entries(source, *untracked, f"--exclude-from={lines.name}")
+    ignored = set(git_entries(source, *untracked, "--exclude-standard")) if named else set()
+    # Git lists a nested repository or worktree as a folder, and does not look inside.
+    files = (path for path in named if path in ignored and not path.endswith("/"))
+    return [path for path in files if FOLDER not in path.split("/")]
+
+
+def _make_folders(source: str, worktree: str, folder: str) -> bool:
+    """As private as the originals. False if a link is on the way, which may lead anywhere."""
+    if not folder:
+        return True
+    made = os.path.join(worktree, folder)
+    if not _make_folders(source, worktree, os.path.dirname(folder)) or os.path.islink(made):
+        return False
+    if not os.path.isdir(made):
+        os.mkdir(made)
+        os.chmod(made, os.stat(os.path.join(source, folder)).st_mode | 0o700)
+    return True
+
+
+def _virtual_environment(source: str, path: str) -> str | None:
+    """The one that the path marks, or is a link to."""
+    folder, name = os.path.split(path)
+    if name == "pyvenv.cfg":
+        return folder or "."
+    return path if os.path.isfile(os.path.join(source, path, "pyvenv.cfg")) else None
+
+
+def fill_submodules(worktree: str, source: str, locks: Sequence[int] = ()) -> list[str]:
+    """Check each out at its recorded commit. Return a warning for each that stays empty.
+
+    Those that the checkout `source` has are cloned from there: that needs no network, and has the
+    commits that were never pushed. Without `--init`, the repository's settings stay as they are.
+    """
+    warnings = []
+    for name, path in _declared(worktree).items():
+        there, here = os.path.join(source, path), os.path.join(worktree, path)
+        if not os.path.isdir(here):  # it is left out by a sparse checkout, or only declared
+            continue
+        borrowed = is_checkout(there) and not is_checkout(here)
+        settings = ["-c", f"submodule.{name}.active=true"]
+        if borrowed:
+            settings += ["-c", f"submodule.{name}.url={there}", "-c", "protocol.file.allow=always"]
+        try:
+            git(worktree, *settings, "submodule", "--quiet", "update", "--", path, locks=locks)
+        except GitFailed as failure:
+            warnings.append(f"the submodule {path} was not filled: {failure.message}")
+        if is_checkout(here):
+            if borrowed and (origin := git_or_nothing(there, "config", "remote.origin.url")):
+                git(here, "config", "remote.origin.url", origin)
+            warnings += fill_submodules(here, there, locks)
+    return warnings
+
+
+def _declared(checkout: str) -> dict[str, str]:
+    """Each submodule's path, by its name."""
+    if not os.path.isfile(os.path.join(checkout, ".gitmodules")):
+        return {}
+    query = ("config", "-z", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$")
+    entries = (each.partition("\n") for each in git_or_nothing(checkout, *query).split("\0"))
+    return {
+        key.removeprefix("submodule.").removesuffix(".path"): path
+        for key, _, path in entries
+        if path
+    }
+
+
+def mark_furnished(worktree: str) -> None:
+    open(_record(worktree, "furnished"), "wb").close()
+
+
+def is_furnished(worktree: str) -> bool:
+    return os.path.exists(_record(worktree, "furnished"))
+
+
+def mark_prepared(worktree: str, command: str) -> None:
+    with open(_record(worktree, "prepared"), "wb") as file:
+        file.write(os.fsencode(command))
+
+
+def mark_unprepared(worktree: str) -> None:
+    discard(_record(worktree, "prepared"))
+
+
+def is_prepared(worktree: str, command: str) -> bool:
+    with suppress(OSError), open(_record(worktree, "prepared"), "rb") as file:
+        return file.read() == os.fsencode(command)
+    return False
+
+
+def _record(worktree: str, name: str) -> str:
+    return os.path.join(git_folder(worktree), f"os-sdlc-{name}")

@@ -1,0 +1,112 @@
+"""Merging other tasks' work: predecessors' into a new worktree, and children's into their parent's.
+
+Locks are taken in one order: the turn at the branch, the parent's worktree, then the child's.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from os_sdlc.errors import Problem
+from os_sdlc.model import Task
+from os_sdlc.system import checkouts
+from os_sdlc.system.git import Git, GitFailed, ShouldStop
+from os_sdlc.text import one_line, quoted
+from os_sdlc.worktrees import furnish
+from os_sdlc.worktrees.commit import STRATEGY, with_identity
+from os_sdlc.worktrees.landing import history
+from os_sdlc.worktrees.landing.history import tip_of
+from os_sdlc.worktrees.landing.local_base import Base
+from os_sdlc.worktrees.landing.recovery import Doing, Journal, Phase, Wait, WorktreeRecovery
+from os_sdlc.worktrees.registry import is_connected
+
+
+def committed_work(task: Task, wait: Wait, should_stop: ShouldStop) -> str:
+    """Commit what its worktree holds, and return the commit. Landings and dependents take turns."""
+    worktree, branch = str(task.worktree), str(task.branch)
+    if not os.path.exists(worktree):
+        if tip := tip_of(Git(str(task.repository)), branch):
+            return tip
+        message = f"its worktree and its branch, {branch}, are gone"
+        raise Problem("no_branch", message, "make that branch again, at its last commit")
+    if not is_connected(worktree, task.repository):
+        aside = f"mv {quoted(worktree)} {quoted(f'{worktree}.lost')}"
+        raise Problem("no_directory", f"{worktree} is no longer a git worktree", aside)
+    journal = Journal.of_worktree(worktree)
+    with journal.held(wait) as lock:
+        return WorktreeRecovery(Git(worktree, [lock]), task, journal).commit_work(should_stop)
+
+
+def merge_predecessor(git: Git, predecessor: Task, commit: str, if_conflict: str) -> None:
+    message = f"Merge the work of task {predecessor.id}"
+    try:
+        with_identity(git)("merge", "--quiet", "--ff", STRATEGY, "--no-edit", "-m", message, commit)
+    except GitFailed:
+        unmerged = git.entries("ls-files", "--unmerged")
+        if not (paths := sorted({entry.partition("\t")[2] for entry in unmerged})):
+            raise
+        message = (
+            f"the work of task {predecessor.id} conflicts with the base or with another "
+            f"predecessor's, in {one_line(', '.join(paths), 2000)}"
+        )
+        raise Problem("conflict", message, if_conflict) from None
+
+
+def has_a_worktree(parent: Task) -> bool:
+    """If it was released, the branch holds all that there is."""
+    top = parent.worktree
+    return bool(top and os.path.isdir(top) and is_connected(top, parent.repository))
+
+
+def commit_work_so_far(parent: Task, wait: Wait, should_stop: ShouldStop) -> None:
+    """For a child to start from. The turn can take as long as a check, so it is not waited for if
+    there is nothing to commit.
+    """
+    if not has_a_worktree(parent):
+        return
+    git = Git(str(parent.worktree))
+    with suppress(GitFailed):  # a landing may be writing the files that it reads
+        if not history.has_uncommitted_work(git, parent, f"refs/heads/{parent.branch}"):
+            return
+    with _naming(parent):
+        commit_in_turn(parent, wait, should_stop)
+
+
+def commit_in_turn(task: Task, wait: Wait, should_stop: ShouldStop) -> str:
+    """Commit while holding the branch's turn.
+
+    During a child's landing the files lag behind the branch, so a commit would undo that landing.
+    """
+    worktree = str(task.worktree)
+    base = Base(checkouts.common_git_folder(worktree), str(task.branch))
+    journal = Journal.of_worktree(worktree)
+    with base.journal.held(wait) as turn, journal.held(wait) as lock:
+        git = Git(worktree, [turn, lock])
+        base.finish_move(git)
+        return WorktreeRecovery(git, task, journal).commit_work(should_stop)
+
+
+@contextmanager
+def following_children(
+    git: Git, parent: Task, journal: Journal, should_stop: ShouldStop
+) -> Iterator[None]:
+    """For a child's landing, which holds the branch's turn and the parent's journal."""
+    bench = WorktreeRecovery(git, parent, journal)
+    with _naming(parent):
+        bench.commit_work(should_stop)
+    furnish.mark_unprepared(git.directory)
+    try:
+        with bench.phase(Phase(Doing.FOLLOW)):
+            yield
+    finally:
+        with suppress(Problem, OSError):  # whoever commits there next tries again, and says why
+            bench.clear_up(was_killed=False)
+
+
+@contextmanager
+def _naming(parent: Task) -> Iterator[None]:
+    try:
+        yield
+    except Problem as problem:
+        message = f"the work of its parent, {parent.id}, can't be committed: {problem.message}"
+        raise Problem(problem.code, message, problem.remedy) from None

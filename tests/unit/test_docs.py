@@ -1,0 +1,63 @@
+"""The manual's commands work, and its reference keeps up with the product."""
+
+import re
+import shlex
+from itertools import chain
+
+import pytest
+
+from os_sdlc.cli.declaring import SECTIONS
+from tests.support.checkout import SOURCES, blocks
+from tests.support.programs import CHECKOUT
+
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+
+
+def test_the_quickstart_runs_to_a_complete_task(project):
+    result = project.paste("set -e\n" + "".join(blocks("docs/quickstart.md")))
+    assert (result.status, "Task 1 is complete" in result.out) == (0, True), result.err
+
+
+def test_the_readmes_make_targets_exist(project):
+    lines = [line for line in blocks("README.md")[0].splitlines() if line.startswith("make")]
+    planned = [
+        project.paste(
+            f"cd {shlex.quote(str(CHECKOUT))} && {line.replace('make', 'make -n', 1)}"
+        ).out
+        for line in lines
+    ]
+    assert ["os-sdlc demo" in planned[0], "pytest" in planned[1]] == [True, True]
+
+
+def test_the_example_map_is_valid(project):
+    assert project.ok("validate", project.write("m.yaml", blocks("docs/maps.md", "yaml")[0]))[
+        "valid"
+    ]
+
+
+def test_the_reference_names_every_command_error_and_field(project):
+    reference = (CHECKOUT / "docs/commands.md").read_text()
+    source = "".join(path.read_text() for path in SOURCES)
+    codes = set(re.findall(r'(?:Problem|LedgerAway|LedgerReadOnly)\(\s*"(\w+)"', source))
+    reply = project.stop(project.begin(), "again")
+    history = project.history()
+    objects = (
+        reply,
+        *reply["next"],
+        *project.rows(),
+        history,
+        *history["dispatches"],
+        *history["events"],
+    )
+    names = {*chain(*SECTIONS.values()), *codes, *(field for each in objects for field in each)}
+    of_the_page = {"unknown_page", "forbidden", "out_of_date", "remarks_unread"}
+    unprinted = {"usage", "bad_payload", *of_the_page}
+    assert [name for name in names - unprinted if not re.search(rf'[`"]{name}\b', reference)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        text = (page.parent / file if file else page).read_text(errors="replace")  # or a picture
+        headings = [each.lower().replace(" ", "-") for each in re.findall(r"(?m)^#+ (.*)", text)]
+        assert anchor in ["", *headings]
