@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import datetime
 
 from os_sdlc.api.context import Context
-from os_sdlc.api.periods import start_of
 from os_sdlc.errors import LedgerReadOnly, WrongUsage, refuse_together
 from os_sdlc.hosts import transcripts as probing
 from os_sdlc.ledger import tasks
@@ -13,6 +12,7 @@ from os_sdlc.ledger.tasks import STATES, Search
 from os_sdlc.model import TaskState
 from os_sdlc.model.replies import Logs
 from os_sdlc.model.rows import Board, History, Stats
+from os_sdlc.system.periods import start_of
 from os_sdlc.text import time_or_none
 from os_sdlc.views.board import board, board_matching, board_of_open_dispatches
 from os_sdlc.workflow.steps.work_summary import diffstat_of

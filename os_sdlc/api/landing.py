@@ -7,7 +7,6 @@ from contextlib import closing
 
 from os_sdlc.api import replies
 from os_sdlc.api.context import Context
-from os_sdlc.api.periods import start_of
 from os_sdlc.api.replies import Diff, Pruned
 from os_sdlc.api.requests import LandOptions
 from os_sdlc.errors import WrongUsage
@@ -18,6 +17,7 @@ from os_sdlc.ledger import families, landings, maps, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Task, TaskState
 from os_sdlc.system import checkouts
+from os_sdlc.system.periods import start_of
 from os_sdlc.workflow.engine import callers
 from os_sdlc.workflow.engine.callers import require_here
 from os_sdlc.workflow.landing import policy

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from os_sdlc import hosts
 from os_sdlc.api.context import Context
 from os_sdlc.api.hosts import require_known
-from os_sdlc.api.periods import length_of
 from os_sdlc.api.replies import Settled, settled
 from os_sdlc.errors import Problem, WrongUsage, refuse_together
 from os_sdlc.gates.supervision import steps_after
@@ -20,6 +19,7 @@ from os_sdlc.hosts.permissions import Grants, rules_in
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.maps import node_of
+from os_sdlc.model import MOST_JOBS
 from os_sdlc.model.rows import RunSummary
 from os_sdlc.runner import process
 from os_sdlc.runner.agent_job import Services
@@ -31,11 +31,11 @@ from os_sdlc.runner.output_process import OutputProcess
 from os_sdlc.runner.process import suspendable
 from os_sdlc.runner.step_runner import StepRunner
 from os_sdlc.runner.summary import summarise
+from os_sdlc.system.periods import length_of
 from os_sdlc.workflow.children.join import join_all
 from os_sdlc.workflow.engine import callers
 from os_sdlc.workflow.sweep.sweep import TICK_SECONDS
 
-MOST_JOBS = 256
 MAX_WAIT = "12h"
 
 

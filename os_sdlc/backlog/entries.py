@@ -2,7 +2,6 @@
 
 import re
 from hashlib import sha256
-from typing import NoReturn
 from unicodedata import normalize
 
 from os_sdlc.errors import Problem
@@ -24,12 +23,7 @@ class InvalidBacklog(InvalidMap):
 
 
 class BacklogMistakes(Mistakes):
-    def stop(self, line: int, message: str, remedy: str) -> NoReturn:
-        raise InvalidBacklog(self.path, [*self._found, Mistake(line, message, remedy)])
-
-    def raise_any(self) -> None:
-        if self._found:
-            raise InvalidBacklog(self.path, self._found)
+    error = InvalidBacklog
 
 
 def too_many(path: str) -> Problem:

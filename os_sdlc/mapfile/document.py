@@ -59,6 +59,9 @@ class InvalidMap(Problem):
 
 
 class Mistakes:
+    subject = "map"  # what messages call the file
+    error: type[InvalidMap] = InvalidMap
+
     def __init__(self, path: str) -> None:
         self.path = path
         self.warnings: set[MapWarning] = set()
@@ -76,11 +79,11 @@ class Mistakes:
 
     def stop(self, line: int, message: str, remedy: str) -> NoReturn:
         """Report a problem after which nothing else can be checked."""
-        raise InvalidMap(self.path, [*self._found, Mistake(line, message, remedy)])
+        raise self.error(self.path, [*self._found, Mistake(line, message, remedy)])
 
     def raise_any(self) -> None:
         if self._found:
-            raise InvalidMap(self.path, self._found)
+            raise self.error(self.path, self._found)
 
 
 @dataclass
@@ -129,12 +132,13 @@ class _Builder:
         return text
 
     def _check_limits(self, value: Value, depth: int) -> None:
+        subject = self.mistakes.subject
         if depth + value.height > MAX_DEPTH:
-            message = f"the map is nested deeper than the limit of {MAX_DEPTH} levels"
+            message = f"the {subject} is nested deeper than the limit of {MAX_DEPTH} levels"
             self.mistakes.stop(value.line, message, "flatten it")
         if value.size > MAX_BYTES:
-            message = "with its aliases expanded, the map is over the limit of 1 MiB"
-            self.mistakes.stop(value.line, message, "use fewer aliases, or split the map")
+            message = f"with its aliases expanded, the {subject} is over the limit of 1 MiB"
+            self.mistakes.stop(value.line, message, f"use fewer aliases, or split the {subject}")
 
     def _collection(self, start: yaml.Event, depth: int) -> Value:
         items = []
@@ -193,16 +197,18 @@ def parse(data: bytes, mistakes: Mistakes) -> Value:
         mistakes.stop(line, *_syntax_error(str(error.problem), data.splitlines()[:line][-2:]))
     except yaml.reader.ReaderError as error:
         line = data[: error.position].count(b"\n") + 1
-        message = f"the map is not UTF-8 or UTF-16 text: {error.reason}"
+        message = f"the {mistakes.subject} is not UTF-8 or UTF-16 text: {error.reason}"
         mistakes.stop(line, message, "save it as UTF-8")
     except (ValueError, OverflowError):
         mistakes.stop(
-            1, "a \\U escape in the map is no character", "put its value in single quotes"
+            1,
+            f"a \\U escape in the {mistakes.subject} is no character",
+            "put its value in single quotes",
         )
     documents = [document for document in documents if document.data is not None]
     if len(documents) > 1:
         mistakes.stop(
-            documents[1].line, "a second YAML document starts here", "keep one map a file"
+            documents[1].line, "a second YAML document starts here", "keep one document a file"
         )
     return documents[0] if documents else Value(1)
 

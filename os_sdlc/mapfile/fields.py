@@ -83,11 +83,11 @@ class Fields:
     def flag(self, key: str) -> bool | None:
         return _FLAGS.get(self.choice(key, _FLAGS) or "")
 
-    def count(self, key: str) -> int | None:
+    def count(self, key: str, least: int = 1) -> int | None:
         number = self._number(key)
-        if number is None or (number >= 1 and number.is_integer()):
+        if number is None or (number >= least and number.is_integer()):
             return None if number is None else int(number)
-        message = f"{key} is '{self.word(key)}', not a whole number from 1"
+        message = f"{key} is '{self.word(key)}', not a whole number from {least}"
         self.report(key, message, f"write a number such as `{key}: 1`")
         return None
 
@@ -97,6 +97,14 @@ class Fields:
             return number
         message = f"{key} is '{self.word(key)}', not a number above 0 and up to a year"
         self.report(key, message, f"write plain minutes, such as 45 or 0.5, up to {MAX_MINUTES}")
+        return None
+
+    def dollars(self, key: str) -> float | None:
+        number = self._number(key)
+        if number is None or 0 < number < math.inf:
+            return number
+        message = f"{key} is '{self.word(key)}', not a number of dollars above 0"
+        self.report(key, message, "write a plain number, such as 20 or 7.50")
         return None
 
     def _number(self, key: str) -> float | None:

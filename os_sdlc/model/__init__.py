@@ -17,6 +17,9 @@ WAIT_SECONDS = 100.0  # under the two minutes after which some hosts give up on 
 RECENTLY_FINISHED = 50  # how many finished tasks a board has, without `--all`
 
 MAX_MINUTES = 365 * 24 * 60
+MOST_JOBS = 256
+
+SQUASH, MERGE = HISTORIES = ("squash", "merge")  # what a landing leaves on the base
 
 
 class TaskState(StrEnum):
@@ -201,6 +204,13 @@ class Map(NamedTuple):
     def as_json(self) -> Json:
         about = {"name": self.name, "description": self.description, "start": self.start}
         return {**about, "nodes": [node._asdict() for node in self.nodes.values()]}
+
+
+class LandingSettings(NamedTuple):
+    history: str = SQUASH
+    batch: int = 20  # the most tasks that one run of the check covers
+    reruns: int = 1  # how often a failure is confirmed before anyone is blamed
+    keep: tuple[str, ...] = ()  # ignored paths, from the top, that stay between clean checks
 
 
 class Place(NamedTuple):

@@ -87,6 +87,13 @@ class Project:
         path.write_bytes(text if isinstance(text, bytes) else dedent(text).lstrip("\n").encode())
         return path
 
+    def configure(self, text):
+        return self.write(".os-sdlc/config.yaml", text)
+
+    def configure_mine(self, text):
+        """Write the person's own settings, in the test's home folder."""
+        return self.write(os.path.join(os.environ["HOME"], ".config/os-sdlc/config.yaml"), text)
+
     def commit(self):
         self.git("add", "-A")
         self.git("commit", "-q", "-m", "More")

@@ -21,6 +21,7 @@ LAYERS = [
         "views",
         "gates",
         "workflow",
+        "settings",
     ),
     *("hosts", "worktrees", "ledger", "backlog", "mapfile", "system", "errors", "model", "text"),
 ]
