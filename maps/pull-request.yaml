@@ -15,7 +15,6 @@ defaults:
 nodes:
   ready: # before any agent is paid for
     run: |
-      set -e
       git remote get-url ${remote}
       gh auth status
       gh pr checks --help | grep -q -e --json || { echo "This gh is too old. Update it."; exit 1; }
@@ -35,7 +34,6 @@ nodes:
 
   open:
     run: |
-      set -e
       git push --set-upstream ${remote} "refs/heads/$OS_SDLC_BRANCH"
       url=$(gh pr list --head "$OS_SDLC_BRANCH" --state open --json url --jq '.[].url')
       if [ -z "$url" ]; then
@@ -52,7 +50,6 @@ nodes:
     # It goes by each check's bucket. gh's exit status is 1 for a red check and for "no checks
     # reported", and 0 for a cancelled check. Here 75 means "not yet", and 126 asks a person.
     wait: |
-      set -e
       shown=$(gh pr view --json headRefOid --jq .headRefOid) || exit $(($? == 4 ? 126 : 75))
       if [ "$shown" != "$(git rev-parse HEAD)" ]; then
         echo "The pull request is at $shown, which is not the commit that was pushed."

@@ -10,7 +10,8 @@ from typing import TypeVar
 
 from os_sdlc.errors import Problem, as_problem
 from os_sdlc.gates.running import Audience, Gate, Result
-from os_sdlc.gates.supervision import Watch, environment_for, store_patiently
+from os_sdlc.gates.scripts import environment_for, task_command
+from os_sdlc.gates.supervision import Watch, store_patiently
 from os_sdlc.ledger import dispatches, events, families, gates, handoffs, maps, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import (
@@ -78,7 +79,7 @@ class CommandJob:
         self._in_line = self._kind.only_runs_script
         script = self.node.text
         text, needs_slot = script or self._kind.label, self._kind.needs_slot(self.node)
-        gate = Gate(self._command(script), text, in_line=self._in_line, needs_slot=needs_slot)
+        gate = Gate(self._no_command, text, in_line=self._in_line, needs_slot=needs_slot)
         self.gate = held.enter_context(closing(gate))
         self._entry = self.gate.entry = self.gate.register(tx, dispatch.id, shell_task_id, now)
         self.dispatch = dispatch._replace(
@@ -148,6 +149,10 @@ class CommandJob:
         if self._wait_for_slot(script):
             if trouble := directory_error(self.task, self.ledger.location):
                 return not_started(self.dispatch, trouble)
+            try:
+                self.gate.command = self._command(script)
+            except Problem as problem:
+                return failure(Reason.COMMAND_ERROR, one_line(problem.message), str(problem))
             self._tested = git.inspect(self.gate.command.directory)
             worktree = self._placed.worktree if makes_byproducts and self._placed.branch else None
             with commit.noting_byproducts(worktree) if worktree else nullcontext():
@@ -168,9 +173,15 @@ class CommandJob:
         """With the worktree that it works in: its own, perhaps just made, or a parent's."""
         return self.task if self.task.branch else self._as_claimed
 
+    @property
+    def _no_command(self) -> Command:
+        """The real one is made when its slot has come, from what its directory holds by then."""
+        return Command([], self.task.directory, {})
+
     def _command(self, script: str) -> Command:
         environment = environment_for(self._placed, self.dispatch)
-        return Command(["/bin/sh", "-c", script], self.task.directory, environment)
+        is_check = script == self.node.text and self._kind.runs_a_check(self.node, self.map.vars)
+        return task_command(script, self._placed, environment, is_check=is_check)
 
     def _wait_for_slot(self, script: str) -> bool:
         """Return False if it was stopped first."""
@@ -179,7 +190,7 @@ class CommandJob:
             self._in_line = False
             leave = partial(self._leave_queue, "a slot", None)
             return wait() and bool(self._entry.started_at or store_patiently(self.ledger, leave))
-        self.gate.line_up(self._command(script), script)
+        self.gate.line_up(self._no_command, script)
         with self.queued("a slot") if self.gate.must_wait() else nullcontext():
             wait()
         return not self.should_stop()

@@ -5,12 +5,14 @@ from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from typing import TypeVar
 
+from os_sdlc.errors import Problem
 from os_sdlc.gates.command_nodes import outcome_of_status
 from os_sdlc.gates.running import Audience, Gate
-from os_sdlc.gates.supervision import store_patiently, task_environment
+from os_sdlc.gates.scripts import task_command, task_environment
+from os_sdlc.gates.supervision import store_patiently
 from os_sdlc.ledger import gates
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Outcome, Task
+from os_sdlc.model import Outcome, Reason, Task, failure
 from os_sdlc.system.enclosing_gate import is_inside_a_gate
 from os_sdlc.system.processes import Command
 from os_sdlc.workflow.landing import policy
@@ -25,12 +27,12 @@ class LandingGate:
     def __init__(self, ledger: Ledger, task: Task, audience: Audience) -> None:
         self.ledger = ledger
         self._task, self._audience = task, audience
-        self.gate = Gate(self._command(""), f"land {task.id}", in_line=False)
+        self.gate = Gate(Command([], task.directory, {}), f"land {task.id}", in_line=False)
 
     def land(self, request: policy.Request, host_task: str | None) -> Landing:
         """`host_task` is `identity.current_task()`."""
         entry = self.store(lambda tx, now: self.gate.register(tx, None, host_task, now))
-        self.gate.entry = entry
+        self.gate.entry, self._check = entry, request.check
         ended = policy.land(request, self)
         status = int(ended.result not in (Result.LANDED, Result.NOTHING))
         self.store(lambda tx, now: gates.end_if_open(tx, entry.id, status, now))
@@ -41,7 +43,10 @@ class LandingGate:
         return self.gate.locks
 
     def run_script(self, script: str, *, locks: Sequence[int] = ()) -> Outcome:
-        self.gate.line_up(self._command(script), script)
+        try:
+            self.gate.line_up(self._command(script), script)
+        except Problem as problem:
+            return failure(Reason.COMMAND_ERROR, problem.message, str(problem))
         if not self.gate.wait_for_slot(self._audience, self.should_stop):
             return outcome_of_status(None, "")
         self.say(f"task {self._task.id}: running {script}")
@@ -64,6 +69,5 @@ class LandingGate:
         return store_patiently(self.ledger, write)
 
     def _command(self, script: str) -> Command:
-        return Command(
-            ["/bin/sh", "-c", script], self._task.directory, task_environment(self._task)
-        )
+        environment = task_environment(self._task)
+        return task_command(script, self._task, environment, is_check=script == self._check)

@@ -1,6 +1,5 @@
 """What a gate and the runner share when they supervise a dispatch's process."""
 
-import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,11 +9,9 @@ from typing import TypeVar
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Dispatch, Source, Task
+from os_sdlc.model import Dispatch, Source
 from os_sdlc.model.replies import Step
 from os_sdlc.system import clock
-from os_sdlc.system.git import REDIRECTS
-from os_sdlc.workflow.engine import callers
 from os_sdlc.workflow.engine.refusals import is_transient
 from os_sdlc.workflow.steps.next_step import hand_out_after
 from os_sdlc.workflow.sweep.deadlines import runner_has_its_verdict
@@ -23,33 +20,8 @@ from os_sdlc.workflow.sweep.sweep import TICK_SECONDS, swept
 
 T = TypeVar("T")
 
-TASK_BYTES = 32 * 1024
 OUTAGE_SECONDS = 300
 _SWEEP_SECONDS = 4
-_CEILINGS = "GIT_CEILING_DIRECTORIES"
-
-
-def environment_for(task: Task, dispatch: Dispatch) -> dict[str, str]:
-    ours = {**callers.variables_for(dispatch), "OS_SDLC_NODE": dispatch.node}
-    return {**task_environment(task), **ours}
-
-
-def task_environment(task: Task) -> dict[str, str]:
-    text = task.text.encode()[:TASK_BYTES].decode(errors="ignore")
-    inherited = {name: value for name, value in os.environ.items() if name not in REDIRECTS}
-    if task.branch and task.worktree:
-        # If the worktree loses its `.git` in mid-step, git must not go up to the user's checkout.
-        ceilings = (os.path.dirname(task.worktree), inherited.get(_CEILINGS))
-        inherited[_CEILINGS] = os.pathsep.join(filter(None, ceilings))
-    return {
-        **inherited,
-        "PWD": task.directory,
-        "OS_SDLC_TASK": text,
-        "OS_SDLC_IMPLEMENTATION": str(task.id),
-        "OS_SDLC_ROOT": task.repository or task.directory,
-        "OS_SDLC_BRANCH": task.branch or "",
-        "OS_SDLC_BASE": task.base or "",
-    }
 
 
 class Watch:

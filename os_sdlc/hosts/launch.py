@@ -42,6 +42,7 @@ class Launch(NamedTuple):
     session_id: str | None = None  # of the session to go on with, under the same restrictions
     budget_usd: float | None = None  # the most that this process may spend
     grants: Grants = Grants()
+    path: str | None = None  # the step's PATH, which in a worktree differs from ours
 
 
 def restriction_lost(message: str, remedy: str) -> Problem:

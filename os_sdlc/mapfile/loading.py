@@ -54,7 +54,7 @@ def _read(vocabulary: Vocabulary, path: str, nesting: Nesting) -> Template:
     for each in placed.values():
         kinds[each.node.kind].check(each.node, map, partial(_report, each, mistakes))
     texts = [*placed.values(), *_prepare(top)]
-    return Template(map, values, path, texts, submaps).checked(mistakes)
+    return Template(map, values, path, texts, submaps, declared.line_of("check")).checked(mistakes)
 
 
 def _report(placed: Placed, mistakes: Mistakes, key: str, message: str, remedy: str) -> None:

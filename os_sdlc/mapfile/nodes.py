@@ -33,6 +33,7 @@ class Syntax(Protocol):
     text_is_script: bool
 
     def read(self, node: Node, fields: Fields, defaults: "Defaults") -> Node: ...
+    def runs_a_check(self, node: Node, vars: dict[str, str]) -> bool: ...
     def text_key(self, fields: Fields) -> str: ...
     def branches(self, node: Node, fields: Fields) -> Iterable[tuple[str, Fields]]: ...
     def settings(self, fields: Fields) -> Fields | None: ...
@@ -91,6 +92,7 @@ class Placed(NamedTuple):
     text_key: str  # the key that gave the node its text
     text_is_script: bool
     settings: Mapping[str, Setting] | None = None  # None unless its text names a sub-map
+    runs_a_check: Callable[[Node, dict[str, str]], bool] = lambda node, vars: False
 
     def line_of(self, key: str) -> int:
         return self.key_lines.get(key, self.line)
@@ -108,7 +110,8 @@ def read_node(
     node = kind.read(node._replace(parent=parent), fields, defaults)
     key_lines = {key: fields.line_of(key) for key in fields.entries}
     text_key, settings = kind.text_key(fields), _settings(kind.settings(fields))
-    yield Placed(node, fields.line, edge_lines, key_lines, text_key, kind.text_is_script, settings)
+    placed = Placed(node, fields.line, edge_lines, key_lines, text_key, kind.text_is_script)
+    yield placed._replace(settings=settings, runs_a_check=kind.runs_a_check)
     for branch, its_fields in kind.branches(node, fields):
         yield from read_node(branch, its_fields, defaults, vocabulary, name)
 

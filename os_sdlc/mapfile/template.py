@@ -21,6 +21,7 @@ class Template:
     path: str = field(compare=False)
     texts: list[Placed] = field(compare=False)  # the nodes, and the command that prepares
     submaps: dict[str, "Template"] = field(compare=False)  # by node, with the values that it sets
+    check_line: int = field(compare=False, default=1)  # of the var `check`
     warnings: list[MapWarning] = field(compare=False, default_factory=list)
     size: int = field(compare=False, default=0)  # in bytes, once it is filled in
 
@@ -46,6 +47,7 @@ class Template:
                 submaps[each.node.name] = inner = _given_its_vars(inner, each, values, mistakes)
                 expansion.add(inner.size + inner.size_of_the_rest, each.line)
                 mistakes.warnings.update(inner.warnings)
+        checker.check_the_check_var(self.check_line)
         mistakes.raise_any()
         warnings = sorted(mistakes.warnings)
         return replace(self, submaps=submaps, warnings=warnings, size=expansion.total)

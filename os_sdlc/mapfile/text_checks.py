@@ -2,26 +2,73 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import cache
 
+from os_sdlc.errors import Problem
 from os_sdlc.mapfile.document import Mistakes
 from os_sdlc.mapfile.expansion import REFERENCE, texts_of
 from os_sdlc.mapfile.nodes import Placed
 from os_sdlc.mapfile.scripts import reading
+from os_sdlc.mapfile.scripts.reading import Way
 from os_sdlc.text import one_line
 
 _BARE_NAME = re.compile(r"\$([a-z]\w*)")
 _SHELL_MODIFIER = re.compile(r"[:#%/?].*", re.DOTALL)  # as in `${name:-default}`
 _LIKENESS = 0.75
 _MOST_COMPARISONS = 200_000  # comparing names is slow, and a map may hold thousands of names
+_MOST_HIDDEN = 100  # in one script, which aliases may give to a thousand nodes
+
+_REFUSED = (Way.AND, Way.NOT)
+_NEGATED = ("a script does not stop at a command with `!`", "end that command with `|| exit 1`")
+_EXPLANATIONS = {
+    Way.AND: (
+        "a script does not stop at a failure before `&&`",
+        "end that `&&` list with `|| exit 1`; or if it may fail, write it with `if`",
+    ),
+    Way.NOT: _NEGATED,
+    Way.NOT_TEST: _NEGATED,
+    Way.GROUP: (
+        "`set -e` is off inside a group that stands before `&&` or `||`",
+        "end that command with `|| exit 1`",
+    ),
+    Way.INNER_SHELL: (
+        "the shell that the script starts goes on after a failure",
+        "begin that shell's script with `set -e`, or end that command with `|| exit 1`",
+    ),
+    Way.PIPE: (
+        "the shell that the script starts has no `pipefail`",
+        "start it as `bash -eo pipefail -c`",
+    ),
+}
+
+
+def require_no_hidden_failure(check: str) -> None:
+    """For a check that comes from no map, such as that of `land --check`."""
+    script = reading.read(check)
+    refused = [each for each in script.hidden if each.way in _REFUSED][:_MOST_HIDDEN]
+    if words := [_in_words("the check", each, script) for each in refused]:
+        messages, remedies = ("\n".join(dict.fromkeys(each)) for each in zip(*words, strict=True))
+        raise Problem("hidden_failure", messages, remedies)
+
+
+def _in_words(what: str, hidden: reading.Hidden, script: reading.Script) -> tuple[str, str]:
+    """A message and a remedy."""
+    why, remedy = _EXPLANATIONS[hidden.way]
+    number = min(hidden.line, len(script.lines))
+    where = f"its line {number}, `{one_line(script.lines[number - 1].strip(), 80)}`"
+    return (
+        f"{what} can pass though `{one_line(hidden.command, 60)}` fails on {where}: {why}",
+        remedy,
+    )
 
 
 class TextChecker:
-    def __init__(self, declared: Collection[str], mistakes: Mistakes) -> None:
+    def __init__(self, declared: Mapping[str, str], mistakes: Mistakes) -> None:
         self._declared = {name.lower(): name for name in declared}
-        self._exact = declared
+        self._exact = dict(declared)
+        self._checks: set[str] = set()
         self._mistakes = mistakes
         self._comparisons = 0
         # Aliases and vars can give a thousand nodes the same text.
@@ -33,11 +80,10 @@ class TextChecker:
         script = self._read(node.text) if placed.text_is_script else reading.Script()
         for name in script.unset_commands:
             self._refuse_command(placed, name)
-        if script.ignored:
-            command = one_line(script.ignored[0], 60)
-            message = f"'{node.name}' can pass though `{command}` fails: only the last line counts"
-            remedy = "make `set -e` the script's first line, or end that line with `|| exit`"
-            self._mistakes.warn(placed.line_of(placed.text_key), message, remedy)
+        is_check = placed.runs_a_check(node, self._exact)
+        self._report_hidden(f"'{node.name}'", placed.line_of(placed.text_key), script, is_check)
+        if is_check:
+            self._checks.add(node.text.strip())
         known = {*script.unset_commands, *script.set_names, *script.local_names}
         keys = (placed.text_key, "agent", "model", "effort")
         for key, text in zip(keys, texts_of(node), strict=True):
@@ -51,6 +97,18 @@ class TextChecker:
         bare = _BARE_NAME.findall(node.text) if placed.text_is_script else []
         for name in (set(bare) - known) & self._declared.keys():
             self._warn_if_near(placed, placed.line_of(placed.text_key), f"${name}", name)
+
+    def check_the_check_var(self, line: int) -> None:
+        """The `land` command runs it, even if no node does. Call this after the nodes."""
+        if (text := self._exact.get("check", "").strip()) not in self._checks:
+            self._report_hidden("the check", line, self._read(text), is_check=True)
+
+    def _report_hidden(self, what: str, line: int, script: reading.Script, is_check: bool) -> None:
+        for each in script.hidden[:_MOST_HIDDEN]:
+            if is_check and each.way in _REFUSED:
+                self._mistakes.add(line, *_in_words(what, each, script))
+            elif is_check or each.way != Way.PIPE:  # only a check is promised `pipefail`
+                self._mistakes.warn(line, *_in_words(what, each, script))
 
     def _refuse_command(self, placed: Placed, name: str) -> None:
         """The shell expands an unset `${name}` to an empty command, which passes."""

@@ -9,7 +9,8 @@ from functools import partial
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
-from os_sdlc.gates.supervision import Watch, environment_for, store_patiently
+from os_sdlc.gates.scripts import environment_for
+from os_sdlc.gates.supervision import Watch, store_patiently
 from os_sdlc.hosts.session import Conversation, Report
 from os_sdlc.ledger import dispatches, families, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction

@@ -3,6 +3,7 @@
 import math
 import os
 import pickle
+import shutil
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
@@ -84,6 +85,7 @@ class Launcher:
         host, launch = self._launch(node, directory, location)
         identity = [(name, base[name]) for name in (DISPATCH, DISPATCHED_AT)]
         launch = launch._replace(identity=identity, session_id=session_id, budget_usd=budget_usd)
+        launch = launch._replace(path=base.get("PATH"))
         try:
             with blaming(host.name):
                 argv, session = host.argv(launch), host.session(launch, brief)
@@ -93,6 +95,8 @@ class Launcher:
             said = f"{problem.message}; fix: {problem.remedy}"
             argv = ["/bin/sh", "-c", 'printf "%s\\n" "$0" >&2; exit 126', said]
             session = PlainSession(brief)
+        if launch.path != os.environ.get("PATH"):  # the host may be in a folder that was taken off
+            argv = [shutil.which(argv[0]) or argv[0], *argv[1:]]
         return Command(argv, directory, _environment(base, host, launch)), session
 
     def explain_exit(self, node: Node, report: Report, status: int, stderr_tail: str) -> Report:
@@ -137,6 +141,7 @@ def _check_host(host: Host, launch: Launch) -> None:
 
 def _environment(base: Mapping[str, str], own: Host, launch: Launch) -> dict[str, str]:
     environment, node, location = dict(base), launch.node, launch.location
+    path = base.get("PATH", os.defpath)
     for host in (own, *with_hooks()):  # an agent may itself start any of them
         environment = {**host.default_variables, **environment}
         # A child is an agent of its own, and must not pass for the one that started the runner.
@@ -144,7 +149,7 @@ def _environment(base: Mapping[str, str], own: Host, launch: Launch) -> dict[str
             environment.pop(name, None)
     return {
         **environment,
-        "PATH": agents_path(base.get("PATH", os.defpath)),
+        "PATH": agents_path(path, path),
         "OS_SDLC_DB": location.address,
         "OS_SDLC_AGENT": node.agent or "",
         "OS_SDLC_HOST": node.host or "",

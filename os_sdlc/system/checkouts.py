@@ -41,6 +41,11 @@ def is_git_folder(folder: str) -> bool:
     return all(os.path.lexists(os.path.join(folder, name)) for name in ("HEAD", "objects", "refs"))
 
 
+def is_python_environment(folder: str) -> bool:
+    """Whether it is the top of a virtual environment, or of one of conda's."""
+    return any(os.path.exists(os.path.join(folder, sign)) for sign in ("pyvenv.cfg", "conda-meta"))
+
+
 def git_folder(checkout: str) -> str:
     """Where the checkout's own HEAD and index are."""
     dot_git = os.path.join(checkout, ".git")

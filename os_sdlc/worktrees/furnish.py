@@ -5,9 +5,10 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 
 from os_sdlc.ledger.folders import FOLDER
-from os_sdlc.system.checkouts import git_folder, is_checkout
+from os_sdlc.system.checkouts import git_folder, is_checkout, is_python_environment
 from os_sdlc.system.git import GitFailed, git, git_entries, git_or_nothing
 from os_sdlc.system.inputs import read_text
 from os_sdlc.system.locks import discard
@@ -15,15 +16,21 @@ from os_sdlc.worktrees import commit
 
 LIST = ".worktreeinclude"
 _MAX_LIST_BYTES = 1 << 20
+_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta", "bin", "include", "lib", "lib64")
 
 
 def copy_included(source: str, worktree: str) -> list[str]:
     """Copy from the checkout `source`, and return warnings. Nothing in the worktree is replaced."""
     if not (paths := _included(source)):
         return []
-    warnings = []
+    homes = _virtual_environments(source, paths)
+    warnings = [
+        f"{LIST} names the virtual environment {each}, which was not copied, since it may import "
+        f"the code in {source}; make one with `prepare`, such as: --prepare 'uv sync'"
+        for each in sorted(set(homes.values()))
+    ]
     with commit.noting_byproducts(worktree):
-        for path in paths:
+        for path in (each for each in paths if each not in homes):
             original, copy = os.path.join(source, path), os.path.join(worktree, path)
             try:
                 if not _make_folders(source, worktree, os.path.dirname(path)):
@@ -32,12 +39,6 @@ def copy_included(source: str, worktree: str) -> list[str]:
                     shutil.copy2(original, copy, follow_symlinks=False)
             except OSError as error:
                 warnings.append(f"{LIST} names {path}, which was not copied: {error.strerror}")
-            if environment := _virtual_environment(source, path):
-                warnings.append(
-                    f"{LIST} brings in the virtual environment {environment}, which may import the "
-                    f"code in {source}, so a check can pass without testing the task's work; "
-                    "leave it out, and make one with `prepare`, such as: --prepare 'uv sync'"
-                )
     return warnings
 
 
@@ -70,12 +71,20 @@ def _make_folders(source: str, worktree: str, folder: str) -> bool:
     return True
 
 
-def _virtual_environment(source: str, path: str) -> str | None:
-    """The one that the path marks, or is a link to."""
-    folder, name = os.path.split(path)
-    if name == "pyvenv.cfg":
-        return folder or "."
-    return path if os.path.isfile(os.path.join(source, path, "pyvenv.cfg")) else None
+def _virtual_environments(source: str, paths: list[str]) -> dict[str, str]:
+    """For each path that is in a virtual environment, or is a link to one: that environment."""
+
+    @cache
+    def around(path: str) -> str | None:
+        if not path:
+            return None
+        is_one = is_python_environment(os.path.join(source, path))
+        return around(os.path.dirname(path)) or (path if is_one else None)
+
+    homes = {path: home for path in paths if (home := around(path))}
+    if is_python_environment(source):  # as after `python -m venv .`
+        homes |= {path: "." for path in paths if path.split("/")[0] in _OF_AN_ENVIRONMENT}
+    return homes
 
 
 def fill_submodules(worktree: str, source: str, locks: Sequence[int] = ()) -> list[str]:

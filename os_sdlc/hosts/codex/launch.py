@@ -93,7 +93,7 @@ def _settings(seen: Sequence[Layer], carried: Json, agent: Layer, launch: Launch
     if all(instructions):
         settings["developer_instructions"] = "\n\n".join(instructions)
     to_reach_us = settings_for_agents(
-        config.overlaid(persons, settings), launch.location, launch.identity
+        config.overlaid(persons, settings), launch.location, launch.identity, launch.path
     )
     return config.overlaid(settings, to_reach_us)
 

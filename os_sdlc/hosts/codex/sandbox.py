@@ -112,9 +112,11 @@ def _narrower(keys: list[str], agents: Any, persons: Any, agent: Layer) -> Any:
 
 
 def settings_for_agents(
-    persons: Json, location: Location, identity: Iterable[tuple[str, str]]
+    persons: Json, location: Location, identity: Iterable[tuple[str, str]], path: str | None
 ) -> Json:
-    """What lets the runner's agent find `os-sdlc`, and the ledger."""
+    """What lets the runner's agent find `os-sdlc`, and the ledger, and keeps to the step's PATH."""
+    inherited = os.environ.get("PATH", os.defpath)
+    path = path or inherited
     policy = part(persons, "shell_environment_policy")
     theirs, inherits = part(policy, "set"), policy.get("inherit", "all")
     # Where the person chose the PATH, it gains our folder and no other.
@@ -122,8 +124,12 @@ def settings_for_agents(
     variables = {
         **dict(identity),  # a policy that inherits little must not make the agent pass for a person
         "BASH_ENV": _RESTORE_PATH,
-        "OS_SDLC_PATH": agents_path("" if chosen else os.environ.get("PATH", os.defpath)),
+        "OS_SDLC_PATH": agents_path("" if chosen else path, path),
     }
+    taken_off, added = _less(inherited, path), "" if chosen else _less(path, inherited)
+    is_changed = bool(taken_off) or any(map(os.path.isdir, added.split(os.pathsep)))
+    if is_changed:
+        variables |= {"OS_SDLC_PATH_OFF": taken_off, "OS_SDLC_PATH_FIRST": added}
     earlier = theirs.get("BASH_ENV") or (inherits == "all" and os.environ.get("BASH_ENV"))
     if earlier and earlier != _RESTORE_PATH:
         variables["OS_SDLC_BASH_ENV"] = earlier
@@ -132,13 +138,19 @@ def settings_for_agents(
         variables["OS_SDLC_DB"] = str(location)
     settings: Json = {"shell_environment_policy": {"set": variables}}
     if "PATH" in theirs:
-        variables["PATH"] = agents_path(str(theirs["PATH"]))
-    elif chosen or not _login_shell_finds_us():
+        variables["PATH"] = agents_path(_less(str(theirs["PATH"]), taken_off), path)
+    elif chosen or is_changed or not _login_shell_finds_us():
         # A snapshot of the login shell would put that shell's PATH back, after BASH_ENV.
         settings["features"] = {"shell_snapshot": False}
     if policy.get("include_only") or policy.get("filters"):  # these may drop what we set
         settings["allow_login_shell"] = False
     return settings
+
+
+def _less(path: str, other: str) -> str:
+    """The folders of one PATH that another lacks."""
+    unwanted = set(other.split(os.pathsep))
+    return os.pathsep.join(each for each in path.split(os.pathsep) if each not in unwanted)
 
 
 def session_findings() -> Iterator[Finding]:

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Sequence
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=")
@@ -39,8 +41,9 @@ class Call(NamedTuple):
     assigned: list[str]  # the names set in front of it, for its own program only
     words: list[str]  # the program, past any wrappers, and its arguments
     script: str | None = None  # what it gives a shell to run
-    stops_at_failure: bool = False  # that shell has -e
+    options: Sequence[str] = ()  # of that shell
     reads_script: bool = False  # it is a shell that runs its stdin
+    written: Sequence[str] = ()  # all its words, with the assignments and the wrappers
 
     @property
     def program(self) -> str:
@@ -59,6 +62,10 @@ class Call(NamedTuple):
 
 
 def call_of(words: list[str]) -> Call:
+    return _unwrapped(words)._replace(written=words)
+
+
+def _unwrapped(words: list[str]) -> Call:
     assigned, at = [], 0
     while at < len(words):
         name = os.path.basename(words[at])
@@ -102,10 +109,17 @@ def _shell_call(assigned: list[str], words: list[str]) -> Call:
         at += 2 if re.fullmatch(r"[-+][a-zA-Z]*[oO]", words[at]) else 1
     options, operands = words[1:at], words[at:]
     if any(re.fullmatch(r"-[a-zA-Z]*c[a-zA-Z]*", option) for option in options):
-        return Call(assigned, words[:1], "".join(operands[:1]), names_errexit(options))
+        return Call(assigned, words[:1], "".join(operands[:1]), options)
     # Left with no file to run, a shell reads its empty stdin, and passes.
-    return Call(assigned, operands or words[:1], reads_script=not operands)
+    return Call(assigned, operands or words[:1], options=options, reads_script=not operands)
 
 
-def names_errexit(options: list[str]) -> bool:
-    return any(re.fullmatch(r"[-+][a-zA-Z]*e[a-zA-Z]*|errexit", option) for option in options)
+def setting_of(options: Sequence[str], name: str, letter: str = "") -> bool | None:
+    """Whether the options of a shell or of `set` turn one on or off. None if they leave it."""
+    setting = None
+    for option, following in pairwise([*takewhile("--".__ne__, options), ""]):
+        if re.fullmatch(r"[-+][a-zA-Z]+", option) and (
+            (letter and letter in option) or (option.endswith("o") and following == name)
+        ):
+            setting = option.startswith("-")
+    return setting

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 MAX_DEPTH = 40
 SUBSTITUTED = "$_"  # stands in a word for what a command substitution or arithmetic gives
+ARITHMETIC_TEST = "((…))"
 
 _BLANKS = re.compile(r"(?:[ \t\r]|\\\n)*(?:#[^\n]*)?")
 _OPERATOR = re.compile(r"\d*(?:<<<|<<-|<<|>>|[<>]&|<>|>\||[<>](?!\())|&&|\|[|&]|;;&?|;&|[;&|()\n]")
@@ -25,17 +26,25 @@ class Token:
     is_operator: bool = False
     substitutions: list[list["Token"]] = field(default_factory=list)
     document: str | None = None  # on the word after `<<`: the here-document
+    line: int = 1
 
 
-def tokens_of(script: str, depth: int = 0) -> list[Token]:
-    return _Lexer(script, depth).tokens(nested=False)
+def tokens_of(script: str, depth: int = 0, line: int = 1) -> list[Token]:
+    """`line` is where the script begins, if it is inside another."""
+    return _Lexer(script, depth, line).tokens(nested=False)
 
 
 class _Lexer:
-    def __init__(self, script: str, depth: int) -> None:
+    def __init__(self, script: str, depth: int, line: int) -> None:
         self._script = script
         self._depth = depth
         self._at = 0
+        self._lines, self._counted_to = line, 0
+
+    def _line(self) -> int:
+        self._lines += self._script.count("\n", self._counted_to, self._at)
+        self._counted_to = self._at
+        return self._lines
 
     def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         if found := pattern.match(self._script, self._at):
@@ -56,9 +65,9 @@ class _Lexer:
         delimiters: list[tuple[Token, bool]] = []
         open_brackets = 0
         while self._take(_BLANKS) and self._at < len(self._script):
-            start = self._at
+            start, line = self._at, self._line()
             if self._take(_ARITHMETIC) and self._script[start] == "(":
-                tokens.append(Token(SUBSTITUTED))
+                tokens.append(Token(ARITHMETIC_TEST, line=line))
                 continue
             self._at = start
             if operator := self._take(_OPERATOR):
@@ -66,7 +75,7 @@ class _Lexer:
                 open_brackets += {"(": 1, ")": -1}.get(text, 0)
                 if nested and open_brackets < 0:
                     break
-                tokens.append(Token(text, is_operator=True))
+                tokens.append(Token(text, is_operator=True, line=line))
                 while text == "\n" and delimiters:
                     self._read_document(*delimiters.pop(0))
                 continue
@@ -78,7 +87,7 @@ class _Lexer:
         return tokens
 
     def _word(self) -> Token:
-        word, parts = Token(""), []
+        word, parts = Token("", line=self._line()), []
         while self._at < len(self._script):
             if self._skip("<(") or self._skip(">("):
                 word.substitutions.append(self.tokens(nested=True))
@@ -111,7 +120,8 @@ class _Lexer:
             word.substitutions.append(self.tokens(nested=True))
             return SUBSTITUTED
         if backquoted := self._take(_BACKQUOTED):
-            word.substitutions.append(tokens_of(backquoted[1].replace("\\`", "`"), self._depth))
+            inner = backquoted[1].replace("\\`", "`")
+            word.substitutions.append(tokens_of(inner, self._depth, word.line))
             return SUBSTITUTED
         literal = self._take(_LITERAL)
         return literal[0] if literal else ""
@@ -122,7 +132,7 @@ class _Lexer:
         start, stop = end.span() if end else (self._at, self._at)
         delimiter.document, self._at = self._script[self._at : start], stop
         if expands:
-            body, parts = _Lexer(delimiter.document, self._depth), []
+            body, parts = _Lexer(delimiter.document, self._depth, delimiter.line + 1), []
             while body._at < len(body._script):
                 parts.append(body._part(delimiter, escapable="$`\\"))
             delimiter.document = "".join(parts)

@@ -84,10 +84,15 @@ class Kind:
     may_be_branch = False
     verdicts: tuple[str, ...] = ()  # all that it gives but `error`; if empty, its edges name them
     text_is_script = False  # if so, the text is checked as a shell script
+    text_is_check = False  # if so, that script runs in bash, and may hide no failure
 
     def read(self, node: Node, fields: Fields, defaults: Defaults) -> Node:
         """Add what the kind's own keys say, and report their mistakes to `fields`."""
         return node
+
+    def runs_a_check(self, node: Node, vars: dict[str, str]) -> bool:
+        """Whether this node's text is a check, with these vars in place."""
+        return self.text_is_check
 
     def text_key(self, fields: Fields) -> str:
         """The key that gave the node its text."""

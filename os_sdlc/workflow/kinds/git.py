@@ -84,6 +84,7 @@ class Land(Kind):
     keys = ("land", "deadline_minutes")
     verdicts = (PASS, CONFLICT, FAIL)
     text_is_script = True
+    text_is_check = True
     lands = True
     label = "lands"
     sign = "$"

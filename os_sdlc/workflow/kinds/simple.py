@@ -63,6 +63,9 @@ class Run(Kind):
         options = {"slot": False} if fields.flag("slot") is False else {}
         return node._replace(text=fields.required("run", "command"), options=options)
 
+    def runs_a_check(self, node: Node, vars: dict[str, str]) -> bool:
+        return node.text.strip() == vars.get("check", "").strip()
+
     def needs_slot(self, node: Node) -> bool:
         return bool(node.options.get("slot", True))
 
@@ -70,7 +73,7 @@ class Run(Kind):
         return self.label if self.needs_slot(node) else f"{self.label} with no slot"
 
     def carry_out(self, job: Job) -> Outcome:
-        is_check = job.node.text.strip() == job.map.vars.get("check", "").strip()
+        is_check = self.runs_a_check(job.node, job.map.vars)
         makes_byproducts = is_check and not _is_beside_a_writer(job)
         return job.run_script(job.node.text, makes_byproducts=makes_byproducts)
 

@@ -1,6 +1,8 @@
 """Slips in a map's texts that would let a check pass, and maps that expand without bound."""
 
 import json
+import os
+import re
 import subprocess
 
 import pytest
@@ -9,9 +11,11 @@ from hypothesis import strategies as st
 
 from os_sdlc.api.maps import load_template
 from os_sdlc.errors import Problem
+from os_sdlc.gates.scripts import script_command
 from os_sdlc.mapfile import nesting
 from os_sdlc.mapfile.document import InvalidMap
 from os_sdlc.mapfile.scripts import reading
+from os_sdlc.mapfile.text_checks import require_no_hidden_failure
 from tests.unit.mapfile.test_maps import problems, read
 
 
@@ -74,7 +78,8 @@ def test_an_undeclared_name_is_an_error_wherever_it_stands_as_a_command(script):
     ],
 )
 def test_a_name_that_is_set_or_is_no_command_is_left_to_the_shell(script):
-    assert read(running(script.replace("@", "${tool}"))).warnings == []
+    warnings = read(running(script.replace("@", "${tool}"))).warnings
+    assert [each for each in warnings if "can pass" not in each.message] == []
 
 
 def test_a_value_that_is_set_is_checked_too():
@@ -82,8 +87,8 @@ def test_a_value_that_is_set_is_checked_too():
     for value in ("${chek}", "make && ${cmd}"):
         with pytest.raises(InvalidMap, match="not replaced"):
             template.fill({"check": value, "later": "x"})
-    [warning] = template.with_vars({"check": "make lint\nmake test"}).warnings
-    assert "set -e" in warning.remedy
+    with pytest.raises(InvalidMap, match=r"\|\| exit 1"):
+        template.with_vars({"check": "make lint && make docs\nmake test"})
 
 
 @pytest.mark.parametrize("key", ["run", "prompt", "ask", "agent", "model"])
@@ -105,48 +110,110 @@ def test_a_var_without_its_braces_is_a_warning_unless_the_script_sets_it():
     assert read(running("flag=1; cmd=a; $cmd ${flag}")).warnings == []
 
 
+def passes(script, is_check=True):
+    command = script_command(script, ".", os.environ, is_check=is_check)
+    return subprocess.run(command.argv, capture_output=True).returncode == 0
+
+
+def remarks(script, key):
+    return [each.remedy for each in read(running(script, key)).warnings]
+
+
 @pytest.mark.parametrize(
-    ("script", "hidden"),
+    "script",
     [
-        *[
-            (script, True)
-            for script in (
-                *("false\ntrue", "false;\n\n# Next\necho ok", "true && false\ntrue"),
-                *("false\nset -e\ntrue", "set -ux\nfalse\ntrue", "#!/bin/sh -e\nfalse\ntrue"),
-                *("# set -e\nfalse\ntrue", "echo set -e\nfalse\ntrue", "(\nfalse\ntrue\n)"),
-                *("if true; then\nfalse\nfi\ntrue", "if true; then\nfalse\ntrue\nfi"),
-                *("false <<E\na\nE\ntrue", "f() {\nfalse\ntrue\n}\nf", "sh -c '\nfalse\ntrue'"),
-                *("for x in false true; do\n$x\ndone", "(set -e; true)\nfalse\ntrue"),
-            )
-        ],
-        *[
-            (script, False)
-            for script in (
-                *("set -e\nfalse\ntrue", "set -eu\nfalse\ntrue", "set -o errexit\nfalse\ntrue"),
-                *(
-                    "false \\\n a \\\n b",
-                    "false &&\n# Next\ntrue",
-                    "false \\\n&& true",
-                    "true |\nfalse",
-                ),
-                *("false <<E\na\nb\nE", "false <<'E' &&\na\nE\ntrue", "false 'a\nb'"),
-                *("# Check\nfalse\n# Done", "A=1\nexport B=2\necho Checking\nfalse"),
-                *("false || exit\ntrue", "false || {\necho no\nexit 1\n}\ntrue"),
-                *("false\nstatus=$?\necho done\nexit $status", "true &\nfalse"),
-                *(
-                    "if true\nthen\nfalse\nelse\ntrue\nfi",
-                    "case a in\na) false\n;;\nb) true;;\nesac",
-                ),
-                *("f() {\nfalse\ntrue\n}\nset -e\nf", "sh -ec '\nfalse\ntrue'"),
-            )
-        ],
+        *(
+            "false\ntrue",
+            "false; true",
+            "true && false\ntrue",
+            "(\nfalse\ntrue\n)",
+            "false && true",
+        ),
+        *("if true; then\nfalse\nfi\ntrue", "f() {\nfalse\ntrue\n}\nf", "false <<E\na\nE\ntrue"),
+        *("for x in false true; do\n$x\ndone", "(set +e; true)\nfalse\ntrue", "true\n! true"),
+        *("false &&\n# Next\ntrue", "false && true\n# Done\n", "x=$(false; true)\ntrue"),
+        *("false && true || exit 1\ntrue", "! true || exit 1\ntrue", "(false && true)\ntrue"),
+        *("f() { false && true; }\nf\ntrue", "if true; then\nfalse && true\nelse\ntrue\nfi"),
+        *("case a in\na) false && true\n;;\nb) true;;\nesac", "x=$(false && true)\ntrue"),
+        *("false && true\nstatus=$?\necho done\nexit $status", "false && true\nexit"),
+        *("sh -ec 'false; true'", "sh -c 'set -e\nfalse\ntrue'", "sh -c 'false && true'\ntrue"),
+        *(
+            "sh -c 'false || exit 1; true'",
+            "bash -eo pipefail -c 'false | cat'",
+            "sh -e <<E\nfalse\n:\nE",
+        ),
+        *("echo Checking && false\ntrue", "eval 'false && true'\ntrue", "true &\nfalse"),
     ],
 )
-def test_a_failure_that_a_later_line_hides_is_a_warning(script, hidden):
-    assert (
-        subprocess.run(["/bin/sh", "-c", script], capture_output=True).returncode == 0
-    ) == hidden
-    assert ["set -e" in each.remedy for each in read(running(script)).warnings] == [True] * hidden
+def test_a_script_stops_at_a_failure_and_gets_no_remark(script):
+    assert not passes(script) and not passes(script, is_check=False)
+    assert remarks(script, "run") == remarks(script, "land") == []
+
+
+def test_only_a_check_fails_with_the_start_of_a_pipe():
+    assert not passes("false | cat") and passes("false | cat", is_check=False)
+    assert passes("set +o pipefail\nfalse | cat")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        *("false && true\ntrue", "false && true; true", "! true\ntrue", "! true && true\ntrue"),
+        *("test a && false && true\ntrue", "false || false && true\ntrue", "true && ! true\ntrue"),
+        *("{ false && true; }\ntrue", "if true; then\nfalse && true\nfi\ntrue", "! (true)\ntrue"),
+        *("for x in false true; do $x && true; done", "f() {\nfalse && true\ntrue\n}\nf"),
+        *("case a in a) ! true;; esac\ntrue", "! true | cat\ntrue", "(false && true\ntrue)"),
+        *("x=$(false) && true\ntrue", "sh -ec 'false && true; true'", "false &&\ntrue\necho ok"),
+        *("set +e\nset -e\nfalse && true\ntrue", "false && true\ntrue; echo $?"),
+    ],
+)
+def test_what_still_hides_a_failure_is_an_error_in_a_check_and_elsewhere_a_warning(script):
+    assert passes(script)
+    assert all("`|| exit 1`" in each.remedy for each in problems(running(script, "land")))
+    with pytest.raises(Problem, match=r"\|\| exit 1"):
+        require_no_hidden_failure(script)
+    for key in ("run", "wait"):
+        assert "`|| exit 1`" in remarks(script, key)[0]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        *("test -e a && false\ntrue", "[ -e a ] && [[ -e b ]] && false\ntrue", "((0)) && false\n:"),
+        *("! test -e / && false\ntrue", "false || true\ntrue", "false && true || true\ntrue"),
+        *("if false && true; then :; fi\ntrue", "while ! true; do :; done\ntrue"),
+        *("set +e\nfalse && true\ntrue", "sh -c 'false || true'", "trap 'false && :; :' USR1\n:"),
+        *("{ false; true; } || true", "echo 'a && b'\ntrue", "cat <<E\na && b\nE\ntrue"),
+    ],
+)
+def test_a_failure_that_is_passed_over_on_purpose_gets_no_remark(script):
+    assert passes(script)
+    assert remarks(script, "land") == []
+    require_no_hidden_failure(script)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        *("sh -c 'false; true'", "bash <<E\nfalse\ntrue\nE", "sh -ec 'false | cat'"),
+        *("{ false; true; } && true", "(false; true) || exit 1", "! test -e /\ntrue"),
+    ],
+)
+def test_the_rarer_ways_to_hide_a_failure_are_warnings_in_a_check_too(script):
+    assert passes(script)
+    assert len(remarks(script, "land")) == 1
+    require_no_hidden_failure(script)
+
+
+@pytest.mark.parametrize(("text", "line"), [("${check}", 5), ("true", 1)])
+def test_each_line_of_the_check_var_is_named_even_if_only_the_land_command_runs_it(text, line):
+    with pytest.raises(InvalidMap) as raised:
+        read(running(text)).with_vars({"check": "a && b\ncat <<E\nx\nE\n! c\na && b\nd && e"})
+    found = raised.value.mistakes
+    assert {each.line for each in found} == {line}
+    assert sorted(re.search(r"line \d, `.*?`", each.message)[0] for each in found) == [
+        *("line 1, `a && b`", "line 5, `! c`", "line 6, `a && b`")
+    ]
 
 
 PIECES = [
@@ -183,11 +250,11 @@ def test_validate_warns_on_stderr_and_in_its_json(project):
     result = project.run("validate", "m.yaml", "--json")
     [warning] = result.json["warnings"]
     assert (result.status, warning["file"], warning["line"]) == (0, "m.yaml", 5)
-    assert "`make lint` fails" in warning["message"]
+    assert "`cd app` fails on its line 1, `cd app && make lint`" in warning["message"]
     assert result.err == f"warning: m.yaml:5: {warning['message']}\n  fix: {warning['remedy']}\n"
 
 
-@pytest.mark.parametrize("name", ["feature", "bugfix"])
+@pytest.mark.parametrize("name", ["feature", "bugfix", "ship", "epic", "pull-request"])
 def test_the_bundled_maps_get_no_warning(name):
     assert load_template(nesting.find(name, [], name)).warnings == []
 

@@ -152,7 +152,9 @@ def test_a_large_sub_map_counts_for_each_use(project):
 def test_warnings_come_once_and_follow_the_values_that_are_set(project):
     project.write("leaf.yaml", LEAF)
     keys = "set: {goal: '${aimm}', check: '${test}'}"
-    top = using("leaf.yaml", "./leaf.yaml", keys=keys, top='vars: {aim: x, test: "lint\\nmake"}')
+    top = using(
+        "leaf.yaml", "./leaf.yaml", keys=keys, top='vars: {aim: x, test: "! test a\\nmake"}'
+    )
     found = project.ok("validate", project.write("top.yaml", top).name)["warnings"]
     assert [(each["file"], each["line"]) for each in found] == [
         ("leaf.yaml", 4),

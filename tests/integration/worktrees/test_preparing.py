@@ -31,7 +31,7 @@ def test_only_ignored_files_that_the_list_names_are_copied(project):
         started = project.run("start", "Task", "--worktree")
     assert "virtual environment .venv" in started.err
     copied = set(os.listdir(tree(project, 2))) - {".git", ".gitignore", ".worktreeinclude"}
-    assert copied == {".env", "keys", "link", ".venv"}
+    assert copied == {".env", "keys", "link"}
     assert (tree(project, 2) / "keys/a b").stat().st_mode & 0o777 == 0o600
     assert os.readlink(tree(project, 2) / "link") == ".env"
 
