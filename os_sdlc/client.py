@@ -1,16 +1,23 @@
 """The Client: a method for each command. Each loads its operation only when it is called."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, Unpack, overload
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from os_sdlc.api import replies
 from os_sdlc.api.context import Context
 from os_sdlc.errors import WrongUsage
-from os_sdlc.model import DEFAULT_MAP, WAIT_SECONDS
+from os_sdlc.model import WAIT_SECONDS, Json
 from os_sdlc.model.observer import Observer
 from os_sdlc.model.replies import DispatchRef, Logs, NextSteps, Walk
-from os_sdlc.model.rows import Board, History, RunSummary, Stats
+from os_sdlc.model.rows import Board, History, Overview, RunSummary, Stats
+
+if TYPE_CHECKING:
+    from os_sdlc.api.web_page import Journey, Surroundings
+    from os_sdlc.settings import Settings
 
 Path = str | os.PathLike[str]
 
@@ -42,7 +49,7 @@ class Client:
     ) -> None:
         """It acts as the command would in `directory`; `db` is as `--db`."""
         where = "." if directory is None else os.path.abspath(directory)
-        self.context = Context(_text(db), where, _Warned(on_warning))  # for our own front ends
+        self.context = Context(_text(db), where, _Warned(on_warning))
 
     @overload
     def start(
@@ -65,10 +72,10 @@ class Client:
         file: Path | None = None,
         backlog: Path | bytes | None = None,
         dry_run: bool = False,
-        map: Path = DEFAULT_MAP,
+        map: Path | None = None,
         vars: Mapping[str, str] | None = None,
         dir: Path | None = None,
-        worktree: bool = False,
+        worktree: bool | None = None,
         after: str | int | Sequence[str | int] = (),
         priority: int = 0,
         key: str | None = None,
@@ -83,7 +90,7 @@ class Client:
         listed = [after] if isinstance(after, str | int) else after
         names = [name.strip() for each in listed for name in str(each).split(",") if name.strip()]
         options = StartOptions(
-            os.fspath(map),
+            _text(map),
             vars or {},
             _text(dir),
             worktree,
@@ -292,6 +299,10 @@ class Client:
     def gate(self, *words: int, wait: Literal[True]) -> replies.Waited: ...
     @overload
     def gate(self, *words: str) -> replies.Checked: ...
+    @overload
+    def gate(
+        self, *words: str | int, dispatch: int | None, wait: bool
+    ) -> replies.Checked | replies.Settled | replies.Waited: ...
     def gate(
         self, *words: str | int, dispatch: int | None = None, wait: bool = False
     ) -> replies.Checked | replies.Settled | replies.Waited:
@@ -305,14 +316,14 @@ class Client:
         self,
         *,
         dispatch: int,
-        wait_for_limit: bool = False,
+        wait_for_limit: bool | None = None,
         max_wait: str | None = None,
         max_cost: float | None = None,
         host: str | None = None,
         agent_command: str | None = None,
         acp_command: str | None = None,
         allow: str | Sequence[str] = (),
-        allow_all: bool = False,
+        allow_all: bool | None = None,
         host_args: Sequence[str] = (),
         **args_for_one_host: Any,
     ) -> replies.Settled: ...
@@ -320,8 +331,8 @@ class Client:
     def run(
         self,
         *implementation_ids: int,
-        jobs: int = 1,
-        wait_for_limit: bool = False,
+        jobs: int | None = None,
+        wait_for_limit: bool | None = None,
         max_wait: str | None = None,
         watch: bool = False,
         max_cost: float | None = None,
@@ -329,15 +340,15 @@ class Client:
         agent_command: str | None = None,
         acp_command: str | None = None,
         allow: str | Sequence[str] = (),
-        allow_all: bool = False,
+        allow_all: bool | None = None,
         host_args: Sequence[str] = (),
         **args_for_one_host: Any,
     ) -> RunSummary: ...
     def run(
         self,
         *implementation_ids: int,
-        jobs: int = 1,
-        wait_for_limit: bool = False,
+        jobs: int | None = None,
+        wait_for_limit: bool | None = None,
         max_wait: str | None = None,
         watch: bool = False,
         max_cost: float | None = None,
@@ -346,7 +357,7 @@ class Client:
         dispatch: int | None = None,
         acp_command: str | None = None,
         allow: str | Sequence[str] = (),
-        allow_all: bool = False,
+        allow_all: bool | None = None,
         host_args: Sequence[str] = (),
         **args_for_one_host: Any,
     ) -> RunSummary | replies.Settled:
@@ -369,9 +380,9 @@ class Client:
         )
         return run(self.context, implementation_ids, dispatch, options)
 
-    def init(self, *, map: str = DEFAULT_MAP) -> replies.Initialised:
-        """Copy a bundled map into .os-sdlc/maps."""
-        from os_sdlc.api.maps import init
+    def init(self, *, map: str | None = None) -> replies.Initialised:
+        """Copy a bundled map into .os-sdlc/maps, and write the project's settings."""
+        from os_sdlc.api.init import init
 
         return init(self.context, map)
 
@@ -395,7 +406,132 @@ class Client:
         return setup(self.context, host, user, remove)
 
     def doctor(self) -> replies.Health:
-        """Check the ledger, the hosts and their hooks."""
+        """Check the ledger, the hosts and their hooks, and list the settings."""
         from os_sdlc.api.setup import doctor
 
         return doctor(self.context)
+
+    # The rest is for our own front ends. It is not public, and may change in any release.
+
+    def report_to(self, observer: Observer) -> None:
+        self.context.observer = observer
+
+    @property
+    def db(self) -> str | None:
+        return self.context.db
+
+    @property
+    def now(self) -> datetime:
+        """The ledger's time at the latest call."""
+        return self.context.now
+
+    @property
+    def ledger_name(self) -> str:
+        """Its path or its URL, without a password."""
+        return str(self.context.location)
+
+    @property
+    def repository(self) -> str:
+        """The caller's, as a task's `repository` names it."""
+        return self.context.location.home
+
+    @property
+    def project_name(self) -> str:
+        return os.path.basename(self.context.location.root)
+
+    def has_ledger(self) -> bool:
+        return self.context.location.exists()
+
+    def command(self, *words: object) -> str:
+        """An os-sdlc command line that reaches this ledger when pasted."""
+        return self.context.command(*words)
+
+    def settings(self) -> Settings:
+        return self.context.settings()
+
+    def validate(self, map: str) -> Json:
+        from os_sdlc.api.maps import validate_map
+
+        return validate_map(self.context, map)
+
+    def graph(self, map: str, format: str) -> Json:
+        from os_sdlc.api.maps import draw_map
+
+        return draw_map(self.context, map, format)
+
+    def schema(self) -> str:
+        from os_sdlc.api.maps import map_schema
+
+        return map_schema()
+
+    def map_names(self) -> Iterable[str]:
+        from os_sdlc.api.maps import named_maps
+
+        return named_maps(self.context)
+
+    def require_named(self, map: str) -> str:
+        from os_sdlc.api.maps import require_named
+
+        return require_named(self.context, map)
+
+    def verdict_choices(self, map: str) -> list[tuple[object, str]]:
+        from os_sdlc.api.maps import verdict_choices
+
+        return verdict_choices(self.context, map)
+
+    def choices(self, what: str, id: int) -> list[tuple[object, str]]:
+        from os_sdlc.api.completion import choices
+
+        return choices(self.context, what, id)
+
+    def probe(self, transcript: str) -> dict[str, str | None]:
+        from os_sdlc.api.inspect import probe_transcript
+
+        return probe_transcript(self.context.path(transcript))
+
+    def under_way(self) -> Board:
+        from os_sdlc.api.inspect import under_way
+
+        return under_way(self.context)
+
+    def log_pages(
+        self, task_id: int, *, raw: bool = False, after: str | None = None, following: bool = False
+    ) -> Generator[Logs, None, None]:
+        from os_sdlc.api.inspect import log_pages
+
+        return log_pages(self.context, task_id, raw=raw, after=after, following=following)
+
+    def keep_unfinished(self, dispatch_id: int, so_far: str) -> None:
+        from os_sdlc.api.steps import keep_unfinished
+
+        keep_unfinished(self.context, dispatch_id, so_far)
+
+    def journey(self, task_id: int) -> Journey:
+        from os_sdlc.api.web_page import journey
+
+        return journey(self.context, task_id)
+
+    def surroundings(self, rows: Sequence[Overview]) -> Surroundings:
+        from os_sdlc.api.web_page import surroundings
+
+        return surroundings(self.context, rows)
+
+    def next_to_land(self, after: int) -> int | None:
+        from os_sdlc.api.web_page import next_to_land
+
+        return next_to_land(self.context, after)
+
+    def leads_past_agents(self, question_id: int, verdict: str) -> bool:
+        from os_sdlc.api.web_page import leads_past_agents
+
+        return leads_past_agents(self.context, question_id, verdict)
+
+    def landing_order(self, ids: Iterable[int]) -> list[int]:
+        from os_sdlc.api.web_page import landing_order
+
+        return landing_order(self.context, ids)
+
+    def log_tail(self, machine: str, path: str | None, size: int) -> str:
+        from os_sdlc.api.web_page import log_tail
+
+        return log_tail(self.context, machine, path, size)

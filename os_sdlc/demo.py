@@ -61,11 +61,11 @@ class Stage:
     def __init__(self, folder: Path, say: Callable[[str], None]) -> None:
         self.say = say
         self.repository = folder / "shop"
-        # Nothing of the person's own may leak in: their ledger, git settings, slots or host.
+        # Nothing of the person's own may leak in: their ledger, settings, slots or host.
         outside = ("OS_SDLC_", "GIT_", *identity.variables())
         kept = {name: value for name, value in os.environ.items() if not name.startswith(outside)}
         own = {"TMPDIR": str(folder), "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-        self._environment = kept | own
+        self._environment = kept | own | {"XDG_CONFIG_HOME": str(folder)}
         self.repository.mkdir()
         files = {**FILES, "../backlog.yaml": BACKLOG, "../agent.sh": AGENT}
         for name, text in files.items():

@@ -19,7 +19,6 @@ from os_sdlc.mapfile.template import Template
 from os_sdlc.model import Map
 from os_sdlc.model.starting import Entry, NewTask
 from os_sdlc.system.inputs import check_size, read_bytes
-from os_sdlc.workflow.engine import callers
 from os_sdlc.workflow.scheduling import enqueue
 from os_sdlc.workflow.workspace.preparation import is_preparation
 
@@ -65,8 +64,8 @@ class BacklogMaps:
 
     def _template(self, written: str | None) -> Template:
         if written not in self._templates:
-            wanted = self._beside_the_backlog(written) if written else self._options.map
-            self._templates[written] = load_map(self._context, wanted, {})
+            wanted = self._beside_the_backlog(written) if written else self._planner.map_name
+            self._templates[written] = load_map(self._context, wanted, {}, self._planner.settings)
         return self._templates[written]
 
     def _beside_the_backlog(self, written: str) -> str:
@@ -164,7 +163,7 @@ def _store(
         new = dict(zip((each.key for each in fresh), reserved, strict=True))
         ids = stored | new
         tasks = [_new_task(planner, each, maps[each.key], ids) for each in fresh]
-        source = callers.identify_steering(tx, os.environ, "start").source
+        source = context.caller(tx, "start").source
         enqueue.start_later(tx, tasks, planner.key_scope, source, now)
         remember_key_scope(planner.place.directory, planner.key_scope)
     if (sharing := sum(not each.place.worktree for each in tasks)) > 1:

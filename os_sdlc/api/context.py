@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from os_sdlc.errors import LedgerReadOnly, as_problem
-from os_sdlc.ledger.connection import Ledger, connect
-from os_sdlc.ledger.folders import WORKTREES
+from os_sdlc.ledger.connection import Ledger, Transaction, connect
+from os_sdlc.ledger.folders import ELSEWHERE, WORKTREES
 from os_sdlc.ledger.location import Location, locate, workplace
 from os_sdlc.model.observer import Observer
+from os_sdlc.workflow.engine import callers
 from os_sdlc.workflow.sweep.sweep import deliver_waiting_alerts, sweep
 
 if TYPE_CHECKING:
+    from os_sdlc.settings import Settings
     from os_sdlc.workflow.handoffs.submit import Submission
 
 
@@ -24,6 +26,7 @@ class Context:
         self.db = db
         self.directory = directory
         self.observer = observer
+        self.environment: Mapping[str, str] = os.environ  # it says which agent calls, if any
         self.now = datetime.now(UTC)  # by the ledger's clock, once an operation has read that
 
     @property
@@ -33,6 +36,23 @@ class Context:
     @property
     def checkout(self) -> str:
         return workplace(self.directory)
+
+    @property
+    def home(self) -> str:
+        """The caller's main checkout; or the git folder, if the repository has none."""
+        return locate(None, self.directory).home
+
+    def settings(self, repository: str | None = None) -> Settings:
+        """Those of that repository, or else of the caller's, as the files are now."""
+        from os_sdlc.settings import load_settings
+
+        return load_settings(repository or self.home)
+
+    def caller(self, tx: Transaction, steering: str | None = None) -> callers.Caller:
+        """Who is calling. `steering` names the command, if it is one that is meant for a person."""
+        if steering:
+            return callers.identify_steering(tx, self.environment, steering)
+        return callers.identify(tx, self.environment)
 
     def path(self, given: str) -> str:
         """A path of the caller's, as this process must open it."""
@@ -69,11 +89,12 @@ class Context:
                     ledger.warn(
                         "the ledger is read-only from here, so what has ended may show as running"
                     )
-                if ledger.location.has_entries(WORKTREES):
+                location = ledger.location
+                if location.has_entries(WORKTREES) or os.path.isdir(location.path_of(ELSEWHERE)):
                     from os_sdlc.worktrees.registry import reconnect_after_a_move
 
-                    reconnect_after_a_move(ledger.location)
-                if ledger.location.has_entries("starting"):
+                    reconnect_after_a_move(ledger)
+                if location.has_entries("starting"):
                     from os_sdlc.worktrees.create import clear_abandoned
 
                     clear_abandoned(ledger)

@@ -19,7 +19,6 @@ from os_sdlc.ledger.connection import Ledger
 from os_sdlc.model import Source, Worker
 from os_sdlc.system.processes import Command
 from os_sdlc.views.board import gate_fields
-from os_sdlc.workflow.engine import callers
 from os_sdlc.workflow.sweep.sweep import TICK_SECONDS
 
 
@@ -37,7 +36,7 @@ def gate(
 
 def _run_check(context: Context, words: list[str]) -> Checked:
     observer = context.observer
-    check = Command(words, os.path.abspath(context.directory), os.environ)
+    check = Command(words, os.path.abspath(context.directory), context.environment)
     # Outside the foreground process group, reading a terminal would suspend the command.
     if observer.lends_stdin and not os.isatty(0):
         check = check._replace(stdin=None)
@@ -81,7 +80,7 @@ def _run_node(context: Context, dispatch_id: int) -> Settled:
     )
     with context.opened() as (ledger, now), ExitStack() as held:
         with ledger.transaction() as tx:
-            dispatch, caller = dispatches.lock(tx, dispatch_id), callers.identify(tx, os.environ)
+            dispatch, caller = dispatches.lock(tx, dispatch_id), context.caller(tx)
             caller.may_steer(dispatch.task_id, "gate --dispatch")
             replay = dispatch.worker == Worker.COMMAND and not dispatch.pending
             source = Source.AGENT if caller.source == Source.AGENT else Source.RUNNER

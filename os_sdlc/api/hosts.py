@@ -1,4 +1,4 @@
-"""The hosts, as the front ends meet them: their names, and a call of one of their hooks."""
+"""A call of a host's hook. It needs no Client, since most calls have nothing to do."""
 
 import os
 from collections.abc import Callable
@@ -9,11 +9,6 @@ from os_sdlc.hosts import DISPATCH, hook_precheck
 from os_sdlc.hosts.hook_payload import Payload
 from os_sdlc.hosts.hook_precheck import note_firing
 from os_sdlc.ledger.location import Location, is_marked, locate
-
-HOST_NAMES = tuple(hosts.BUILT_IN)
-HOSTS_WITH_HOOKS = hosts.WITH_HOOKS
-DEFAULT_HOST = hosts.DEFAULT
-BARE_HOOKS = hosts.BARE_HOOKS
 
 
 def require_known(name: str) -> None:

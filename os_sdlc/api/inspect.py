@@ -16,7 +16,6 @@ from os_sdlc.system.periods import start_of
 from os_sdlc.text import time_or_none
 from os_sdlc.views.board import board, board_matching, board_of_open_dispatches
 from os_sdlc.workflow.steps.work_summary import diffstat_of
-from os_sdlc.workflow.sweep.sweep import TICK_SECONDS as TICK_SECONDS
 from os_sdlc.workflow.sweep.sweep import sweep
 
 _LONGEST_GREP = 1000

@@ -1,6 +1,5 @@
 """What becomes of a task's work: `diff`, `land` and `prune`."""
 
-import os
 import re
 from collections.abc import Sequence
 from contextlib import closing
@@ -18,7 +17,6 @@ from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Task, TaskState
 from os_sdlc.system import checkouts
 from os_sdlc.system.periods import start_of
-from os_sdlc.workflow.engine import callers
 from os_sdlc.workflow.engine.callers import require_here
 from os_sdlc.workflow.landing import policy
 from os_sdlc.workflow.landing.queue import in_order
@@ -63,11 +61,11 @@ def land(
     here = _git_folder_here(context)
     with context.opened() as (ledger, _):
         with ledger.reading() as tx:
-            caller = callers.identify_steering(tx, os.environ, "land")
+            caller = context.caller(tx, "land")
             chosen = in_order(tx, _waiting(tx, here) if everything else _named(tx, ids))
             for task in chosen:
                 caller.may_steer(task.id, "land")
-            checks = {task.id: _check_of(tx, task, options) for task in chosen}
+            checks = {task.id: _check_of(context, tx, task, options) for task in chosen}
         finish_killed_moves(here)
         ready = [task.id for task in chosen if _needs_a_check(task)]
         if ready and not any(checks[id] for id in ready):
@@ -111,8 +109,9 @@ def _waiting(tx: Transaction, git_folder: str) -> list[Task]:
     return [task for task in chosen if policy.git_folder_of(task, tx.location) == git_folder]
 
 
-def _check_of(tx: Transaction, task: Task, options: LandOptions) -> str:
-    return options.check or maps.of(tx, task).vars.get("check", "").strip()
+def _check_of(context: Context, tx: Transaction, task: Task, options: LandOptions) -> str:
+    own = options.check or maps.of(tx, task).vars.get("check", "").strip()
+    return own or context.settings(task.repository).vars.get("check", "")
 
 
 def _needs_a_check(task: Task) -> bool:
@@ -164,7 +163,7 @@ def prune(context: Context, older_than: str, dry_run: bool) -> Pruned:
         return {"implementations": [], "dry_run": dry_run}
     with context.opened() as (ledger, now):
         with ledger.reading() as tx:
-            caller = callers.identify_steering(tx, os.environ, "prune")
+            caller = context.caller(tx, "prune")
         pruned = Pruner(ledger, caller.source, now, dry_run).prune(start_of(older_than, now))
     return {
         "implementations": [

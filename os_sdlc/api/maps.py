@@ -1,22 +1,20 @@
-"""Finding, loading and trying the caller's maps: `init`, `validate`, `graph` and `simulate`."""
+"""Finding, loading and trying the caller's maps: `validate`, `graph` and `simulate`."""
 
-import shutil
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from os_sdlc import hosts
 from os_sdlc.api.context import Context
-from os_sdlc.api.replies import Initialised
 from os_sdlc.errors import Problem, instead_of
 from os_sdlc.hosts import registry
 from os_sdlc.ledger.folders import FOLDER
-from os_sdlc.ledger.location import locate
 from os_sdlc.ledger.scratch import scratch
 from os_sdlc.mapfile import loading, nesting
 from os_sdlc.mapfile.nodes import Vocabulary
 from os_sdlc.mapfile.template import Template
 from os_sdlc.model import Json
 from os_sdlc.model.replies import Walk
+from os_sdlc.settings import Settings
 from os_sdlc.text import one_line
 from os_sdlc.workflow.kinds import KINDS, kind_named
 from os_sdlc.workflow.simulate import Script, nodes_by_name, verdicts_of
@@ -24,7 +22,7 @@ from os_sdlc.workflow.simulate import Script, nodes_by_name, verdicts_of
 
 def _folders(context: Context) -> list[Path]:
     """This checkout's maps, then the main checkout's."""
-    roots = (context.checkout, locate(None, context.directory).home)
+    roots = (context.checkout, context.home)
     return [Path(root, FOLDER, "maps") for root in dict.fromkeys(roots)]
 
 
@@ -44,13 +42,22 @@ def _find(context: Context, wanted: str) -> str:
     return nesting.find(wanted, _folders(context), context.path(wanted))
 
 
-def template_of(context: Context, wanted: str) -> Template:
-    """The map as it is written. Nobody is told of its warnings."""
-    return load_template(_find(context, wanted), _folders(context))
+def template_of(context: Context, wanted: str, settings: Settings | None = None) -> Template:
+    """The map as it is written, with the vars of the settings. Nobody is told of its warnings."""
+    settings = settings or context.settings()
+    try:
+        path = _find(context, wanted)
+    except Problem as problem:
+        if wanted == settings.map and "map" in settings.sources:
+            problem.message += f", which is the map in {settings.sources['map']}"
+        raise
+    return load_template(path, _folders(context), settings.vars)
 
 
-def load_map(context: Context, wanted: str, vars: Mapping[str, str]) -> Template:
-    template = template_of(context, wanted).with_vars(vars)
+def load_map(
+    context: Context, wanted: str, vars: Mapping[str, str], settings: Settings | None = None
+) -> Template:
+    template = template_of(context, wanted, settings).with_vars(vars)
     if wanted in named_maps(context):
         template = template.loaded_by(wanted)
     for warning in template.warnings:
@@ -58,18 +65,12 @@ def load_map(context: Context, wanted: str, vars: Mapping[str, str]) -> Template
     return template
 
 
-def init(context: Context, name: str) -> Initialised:
-    bundled = nesting.named_maps([])
-    if name not in bundled:
-        remedy = f"use {instead_of(name, bundled)}"
-        raise Problem("unknown_map", f"no bundled map is named '{name}'", remedy)
-    folder = _folders(context)[0]
-    with context.opened(create=True):
-        path = nesting.named_maps([folder])[name]
-        if created := path == bundled[name]:
-            folder.mkdir(parents=True, exist_ok=True)
-            path = Path(shutil.copyfile(path, folder / path.name))
-    return {"map": name, "path": str(path), "created": created}
+def usual_map(context: Context, settings: Settings, repository: str | None) -> str:
+    """The map that the settings choose. Another repository's may mean one of that one's own."""
+    if repository in (None, context.home):
+        return settings.map
+    theirs = nesting.named_maps([Path(str(repository), FOLDER, "maps")]).get(settings.map)
+    return str(theirs) if theirs and theirs.parent != nesting.BUNDLED else settings.map
 
 
 def validate_map(context: Context, wanted: str) -> Json:
@@ -126,6 +127,9 @@ def verdict_choices(context: Context, wanted: str) -> list[tuple[object, str]]:
     ]
 
 
-def load_template(path: str, map_folders: Collection[Path] = ()) -> Template:
+def load_template(
+    path: str, map_folders: Collection[Path] = (), vars: Mapping[str, str] | None = None
+) -> Template:
     written = [kind for kind in map(kind_named, KINDS) if kind.keys]
-    return loading.load(path, Vocabulary(written, hosts.BUILT_IN, registry.is_known, map_folders))
+    known = Vocabulary(written, hosts.BUILT_IN, registry.is_known, map_folders, vars or {})
+    return loading.load(path, known)

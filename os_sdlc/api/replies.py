@@ -163,6 +163,12 @@ class Initialised(TypedDict):
     map: str
     path: str
     created: bool
+    settings_path: str
+    settings_created: bool
+    detected: str | None  # the tool that the check is for; these three are what was written
+    check: str | None
+    prepare: str | None
+    default_map: str  # what a plain `start` now follows
 
 
 class Change(TypedDict):
@@ -183,18 +189,25 @@ class Diagnosis(TypedDict):
     remedy: str | None
 
 
+class Setting(TypedDict):
+    name: str
+    value: object  # with what looks like a secret hidden
+    source: str  # `FILE:LINE`, `environment`, `--db` or `default`
+
+
 class Health(TypedDict):
     ok: bool
     findings: list[Diagnosis]
+    settings: list[Setting]
 
 
 class StartFlags(TypedDict, total=False):
     """Those that a task and a backlog share."""
 
-    map: str | os.PathLike[str]
+    map: str | os.PathLike[str] | None
     vars: Mapping[str, str] | None
     dir: str | os.PathLike[str] | None
-    worktree: bool
+    worktree: bool | None
     after: str | int | Sequence[str | int]
     priority: int
     base: str | None

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 
 class StartOptions(NamedTuple):
-    """For a backlog, these are each task's defaults."""
+    """For a backlog, these are each task's defaults. None leaves it to the settings."""
 
-    map: str
+    map: str | None
     vars: Mapping[str, str]
     directory: str | None
-    worktree: bool
+    worktree: bool | None
     after: Sequence[str]  # ids or keys
     priority: int
     key: str | None

@@ -1,10 +1,9 @@
 """`run`."""
 
 import math
-import os
 import shlex
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, nullcontext, suppress
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from os_sdlc.errors import Problem, WrongUsage, refuse_together
 from os_sdlc.gates.supervision import steps_after
 from os_sdlc.hosts import registry
 from os_sdlc.hosts.permissions import Grants, rules_in
+from os_sdlc.hosts.protocol import Host
 from os_sdlc.ledger import dispatches
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.maps import node_of
@@ -31,37 +31,42 @@ from os_sdlc.runner.output_process import OutputProcess
 from os_sdlc.runner.process import suspendable
 from os_sdlc.runner.step_runner import StepRunner
 from os_sdlc.runner.summary import summarise
+from os_sdlc.settings import Settings
 from os_sdlc.system.periods import length_of
 from os_sdlc.workflow.children.join import join_all
-from os_sdlc.workflow.engine import callers
 from os_sdlc.workflow.sweep.sweep import TICK_SECONDS
-
-MAX_WAIT = "12h"
 
 
 class RunOptions(NamedTuple):
-    jobs: int
-    wait_for_limit: bool
+    """None, or an empty list, leaves it to the settings."""
+
+    jobs: int | None
+    wait_for_limit: bool | None
     max_wait: str | None
     watch: bool
     max_cost: float | None
     host: str | None
     agent_command: str | None
     host_args: Sequence[str]
-    args_by_flag: Mapping[str, str]
+    args_by_flag: Mapping[str, str | None]
     acp_command: str | None
     allow: Sequence[str]
-    allow_all: bool
+    allow_all: bool | None
 
 
 def run(
     context: Context, ids: Sequence[int], dispatch_id: int | None, options: RunOptions
 ) -> RunSummary | Settled:
     _check(ids, dispatch_id, options)
-    patience = _patience(options)
-    arguments = dict(_host_and_words(flag, text) for flag, text in options.args_by_flag.items())
-    grants = Grants(rules_in(options.allow), options.allow_all)
-    default = options.host or (hosts.ANY_AGENT if options.acp_command else hosts.DEFAULT)
+    chosen = _over(context.settings(), options)
+    patience = _patience(options, chosen)
+    by_flag = options.args_by_flag.items()
+    typed = dict(_host_and_words(flag, text) for flag, text in by_flag if text is not None)
+    grants = Grants(rules_in(chosen.allow), chosen.allow_all)
+    default = chosen.host or (hosts.ANY_AGENT if chosen.acp_command else hosts.DEFAULT)
+    if chosen.agent_command and (options.allow or options.host_args):
+        where = chosen.sources["agent_command"]
+        context.observer.warn(f"agent_command ({where}) takes no --allow and no HOST_ARGS")
     if not (dispatch_id or ids or options.watch or context.location.exists()):
         return _nothing()
     observer, interrupted = context.observer, threading.Event()
@@ -70,17 +75,20 @@ def run(
             observer.interrupted = True
             return _nothing()
         with context.opened() as (ledger, _):
-            _refuse_own_work(ledger, ids, dispatch_id)
+            _refuse_own_work(context, ledger, ids, dispatch_id)
             host = _host_of(ledger, dispatch_id) or default
-            arguments[host] = [*arguments.get(host, ()), *options.host_args]
-            choose = registry.chooser(host, options.agent_command, options.acp_command)
+            if options.host_args:
+                typed[host] = [*typed.get(host, ()), *options.host_args]
+            arguments = {**chosen.host_args, **typed}
+            choose = registry.chooser(host, chosen.agent_command, chosen.acp_command)
+            budget = _budget(context, options, chosen, choose)
             launcher = Launcher(choose, arguments, options.max_cost is not None, grants)
-            services = Services(launcher, scribe, HostBackoff(patience), Budget(options.max_cost))
+            services = Services(launcher, scribe, HostBackoff(patience), budget)
             step_runner = StepRunner(ledger, services, observer, interrupted)
             with suspendable(ledger) if observer.lends_signals else nullcontext():
                 if dispatch_id:
                     return _run_one(context, step_runner, dispatch_id)
-                return _run_all(context, step_runner, ids, options.jobs)
+                return _run_all(context, step_runner, ids, chosen.jobs)
 
 
 def _run_one(context: Context, step_runner: StepRunner, dispatch_id: int) -> Settled:
@@ -125,7 +133,7 @@ def _check(ids: Sequence[int], dispatch_id: int | None, options: RunOptions) -> 
         raise WrongUsage("--dispatch ends with its dispatch, so it takes no --watch.")
     if agent_command is not None and (options.host_args or not agent_command.strip()):
         raise WrongUsage("--agent-command takes one whole command, in quotes.")
-    if not 1 <= options.jobs <= MOST_JOBS:
+    if options.jobs is not None and not 1 <= options.jobs <= MOST_JOBS:
         raise WrongUsage(f"--jobs takes a number from 1 to {MOST_JOBS}.")
     if host:
         require_known(host)
@@ -136,10 +144,37 @@ def _check(ids: Sequence[int], dispatch_id: int | None, options: RunOptions) -> 
             require_cost(registry.chooser(host or hosts.DEFAULT, agent_command)(None))
 
 
-def _patience(options: RunOptions) -> WaitPolicy:
-    if options.wait_for_limit or options.watch:
-        typed = MAX_WAIT if options.max_wait is None else options.max_wait
-        return WaitPolicy(length_of(typed, "--max-wait"), options.watch)
+def _over(settings: Settings, options: RunOptions) -> Settings:
+    """The settings, with each flag that was given in the place of its own."""
+    flags = {
+        "host": options.host or None,
+        "agent_command": options.agent_command,
+        "acp_command": options.acp_command,
+        "jobs": options.jobs,
+        "wait_for_limit": options.wait_for_limit,
+        "max_wait": options.max_wait,
+        "max_cost": options.max_cost,
+        "allow": options.allow or None,
+        "allow_all": options.allow_all,
+    }
+    return settings.under({name: value for name, value in flags.items() if value is not None})
+
+
+def _budget(
+    context: Context, options: RunOptions, chosen: Settings, choose: Callable[[str | None], Host]
+) -> Budget:
+    """A host that reports no cost refuses the flag, and passes the setting over."""
+    if options.max_cost is None and chosen.max_cost and not choose(None).reports_cost:
+        agent = "agent_command" if chosen.agent_command else choose(None).title
+        where = chosen.sources["max_cost"]
+        context.observer.warn(f"{agent} reports no cost, so max_cost ({where}) is passed over")
+        return Budget(None)
+    return Budget(chosen.max_cost)
+
+
+def _patience(options: RunOptions, chosen: Settings) -> WaitPolicy:
+    if chosen.wait_for_limit or options.watch:
+        return WaitPolicy(length_of(chosen.max_wait, "--max-wait"), options.watch)
     if options.max_wait is not None:
         raise WrongUsage("--max-wait needs --wait-for-limit or --watch.")
     return WaitPolicy()
@@ -163,9 +198,11 @@ def _host_and_words(flag: str, text: str) -> tuple[str, list[str]]:
         raise WrongUsage(f"--{host}-args: {error}.") from None
 
 
-def _refuse_own_work(ledger: Ledger, ids: Sequence[int], dispatch_id: int | None) -> None:
+def _refuse_own_work(
+    context: Context, ledger: Ledger, ids: Sequence[int], dispatch_id: int | None
+) -> None:
     with ledger.reading() as tx:
-        caller = callers.identify(tx, os.environ)
+        caller = context.caller(tx)
         ids = [dispatches.get(tx, dispatch_id).task_id] if dispatch_id else ids
     if caller.own:
         for id in ids or [caller.own.task_id]:  # with no ids, it takes every task

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cached_property
 
 from os_sdlc.api.context import Context
-from os_sdlc.api.maps import load_map
+from os_sdlc.api.maps import load_map, usual_map
 from os_sdlc.api.replies import Started, standing
 from os_sdlc.api.requests import StartOptions
 from os_sdlc.backlog.entries import key_error
@@ -20,7 +20,6 @@ from os_sdlc.model.starting import NewTask
 from os_sdlc.system.inputs import handed_in
 from os_sdlc.system.locks import exclusively
 from os_sdlc.text import one_line, quoted
-from os_sdlc.workflow.engine import callers
 from os_sdlc.workflow.kinds import kind_of, needs_worktree
 from os_sdlc.workflow.scheduling import enqueue
 from os_sdlc.workflow.workspace.preparation import is_preparation, with_preparation
@@ -55,12 +54,21 @@ class Planner:
                 raise WrongUsage(f"{flag} is blank.")
         given = context.path(options.directory) if options.directory else context.checkout
         self.place = place_at(existing_directory(given))
+        self.settings = context.settings(self.place.repository)
+        usual = usual_map(context, self.settings, self.place.repository)
+        self.map_name = usual if options.map is None else options.map
+        self._base = options.base or self.settings.base
         self._location: Location = context.location
         self._options = options
 
     @cached_property
     def origin(self) -> Origin:
-        return origin_of(self.place, self._options.base)
+        try:
+            return origin_of(self.place, self._base)
+        except Problem as problem:
+            if problem.code == "unknown_base" and not self._options.base:
+                problem.message += f", which is the base in {self.settings.sources.get('base')}"
+            raise
 
     @cached_property
     def key_scope(self) -> str:
@@ -69,7 +77,8 @@ class Planner:
     def needs_worktree(self, map: Map) -> bool:
         options = self._options
         implied = (options.base, options.branch, options.prepare) != (None, None, None)
-        return options.worktree or implied or needs_worktree(map)
+        asked = self.settings.worktree if options.worktree is None else options.worktree
+        return asked or implied or needs_worktree(map)
 
     def map_to_freeze(self, map: Map, *, made_later: bool) -> Map:
         """With `made_later`, or a command to prepare with, making a worktree is its first step."""
@@ -79,17 +88,20 @@ class Planner:
             raise self._nowhere_to_land(map)
         if self._options.prepare is not None:
             map = map._replace(prepare=self._options.prepare.strip() or None)
+        elif not map.prepare:
+            map = map._replace(prepare=self.settings.prepare)
         return with_preparation(map) if made_later or map.prepare else map
 
     def with_planned_worktree(self, task: NewTask) -> NewTask:
         checkout, subfolder, base, start_ref = self.origin
+        worktree = self._location.worktree_for(task.id, self.settings.worktrees)
         place = create.planned_place(
-            self._location, task.id, task.text, checkout, subfolder, self._options.branch
+            worktree, task.id, task.text, checkout, subfolder, self._options.branch
         )
         return task._replace(place=place, base=base, start_ref=start_ref)
 
     def _nowhere_to_land(self, map: Map) -> Problem:
-        ref = self._options.base
+        ref = self._base
         why = f"{ref} is not a local branch" if ref else "HEAD is on no branch"
         message = f"the map '{map.name}' lands its work on a branch, and {why}"
         return Problem("no_base", message, "give --base one of those that `git branch` lists")
@@ -105,11 +117,11 @@ def start(context: Context, task: str | None, file: str | None, options: StartOp
     if not (text := handed_in("task", task, file and context.path(file))).strip():
         raise Problem("blank_task", "the task is blank", "say what is to be done")
     options = options._replace(key=_checked_key(options.key))
-    map = load_map(context, options.map, options.vars).fill({})
     planner = Planner(context, options)
+    map = load_map(context, planner.map_name, options.vars, planner.settings).fill({})
     map = planner.map_to_freeze(map, made_later=bool(options.after))
     with context.opened(create=not options.after) as (ledger, now):
-        started, created = _Start(ledger, planner, options, now).once(text, map)
+        started, created = _Start(context, ledger, planner, options, now).once(text, map)
         with ledger.reading() as tx:
             sharers = enqueue.sharers(tx, started) if created else []
             if created and options.after and not started.branch:
@@ -141,8 +153,14 @@ def _checked_key(given: str | None) -> str | None:
 
 class _Start:
     def __init__(
-        self, ledger: Ledger, planner: Planner, options: StartOptions, now: datetime
+        self,
+        context: Context,
+        ledger: Ledger,
+        planner: Planner,
+        options: StartOptions,
+        now: datetime,
     ) -> None:
+        self._context = context
         self._ledger = ledger
         self._planner = planner
         self._options = options
@@ -186,23 +204,13 @@ class _Start:
     @contextmanager
     def _with_worktree(self, task: NewTask) -> Iterator[NewTask]:
         """The worktree stays only if the block stores the task."""
-        checkout, subfolder, base, start_ref = self._planner.origin
-        commit = create.commit_at(checkout, start_ref)
+        origin = self._planner.origin
+        commit = create.commit_at(origin.checkout, origin.start_ref)
         with self._ledger.transaction() as tx:
             [id] = tasks.reserve_ids(tx, 1)
-        with create.new_worktree(
-            self._ledger,
-            id,
-            task.text,
-            checkout,
-            self._ledger.warn,
-            start=commit,
-            branch=self._options.branch,
-            subfolder=subfolder,
-        ) as place:
-            yield task._replace(
-                id=id, place=place, base=base, start_ref=start_ref, start_commit=commit
-            )
+        task = self._planner.with_planned_worktree(task._replace(id=id))
+        with create.new_worktree(self._ledger, task, origin.checkout, commit) as place:
+            yield task._replace(place=place, start_commit=commit)
 
     def _store(self, task: NewTask, *, plans_worktree: bool) -> tuple[Task, bool]:
         scope = self._planner.key_scope
@@ -215,5 +223,5 @@ class _Start:
             task = task._replace(id=task.id or tasks.reserve_ids(tx, 1)[0])
             if plans_worktree:
                 task = self._planner.with_planned_worktree(task)
-            source = callers.identify_steering(tx, os.environ, "start").source
+            source = self._context.caller(tx, "start").source
             return enqueue.start(tx, task, scope, source, self._now), True

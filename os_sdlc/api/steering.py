@@ -26,7 +26,6 @@ from os_sdlc.model import Map, Place, Task, Worker
 from os_sdlc.model.replies import DispatchRef
 from os_sdlc.system.inputs import handed_in
 from os_sdlc.text import one_line, quoted
-from os_sdlc.workflow.engine import callers
 from os_sdlc.workflow.kinds import needs_worktree
 from os_sdlc.workflow.scheduling.scheduler import is_paused
 from os_sdlc.workflow.steering import control, notes
@@ -42,7 +41,7 @@ from os_sdlc.workflow.steps.steps import dispatch_ref
 from os_sdlc.workflow.workspace import cleanup
 from os_sdlc.worktrees import create
 from os_sdlc.worktrees.landing.recovery import Journal
-from os_sdlc.worktrees.registry import directory_error, place_after_move
+from os_sdlc.worktrees.registry import directory_error, place_after_move, place_at
 
 
 def answer(
@@ -54,7 +53,7 @@ def answer(
         raise WrongUsage("Give ID VERDICT, or --task IMPL VERDICT.")
     verdict, note = str(words[-1]), handed_in("note", note, None)
     with context.opened() as (ledger, now), ledger.transaction() as tx:
-        caller = callers.identify_steering(tx, os.environ, "answer")
+        caller = context.caller(tx, "answer")
         question = (
             question_numbered(tx, int(words[0])) if task_id is None else question_of(tx, task_id)
         )
@@ -74,7 +73,7 @@ def tell(context: Context, task_id: int, text: str) -> Told:
     if not (note := handed_in("note", text, None)).strip():
         raise WrongUsage("The note is blank.")
     with context.opened() as (ledger, now), ledger.transaction() as tx:
-        caller = callers.identify_steering(tx, os.environ, "tell")
+        caller = context.caller(tx, "tell")
         told = notes.tell(tx, caller, task_id, note, now)
         # An agent that has yet to claim its dispatch will find the note in its brief.
         briefed = [
@@ -103,13 +102,13 @@ def _advice(unreached: list[int]) -> str | None:
 def pause(context: Context, ids: Sequence[int]) -> Pauses:
     # It holds new tasks too, so it makes sense before the first of them.
     with context.opened(create=not ids) as (ledger, now), ledger.transaction() as tx:
-        caller = callers.identify_steering(tx, os.environ, "pause")
+        caller = context.caller(tx, "pause")
         return _reply(tx, ids, control.pause(tx, caller, ids, now))
 
 
 def unpause(context: Context, ids: Sequence[int]) -> Pauses:
     with context.opened() as (ledger, now), ledger.transaction() as tx:
-        caller = callers.identify_steering(tx, os.environ, "unpause")
+        caller = context.caller(tx, "unpause")
         return _reply(tx, ids, control.unpause(tx, caller, ids, now))
 
 
@@ -127,18 +126,16 @@ def _reply(tx: Transaction, ids: Sequence[int], changed: bool) -> Pauses:
     }
 
 
-def _caller(tx: Transaction, command: str) -> callers.Caller:
-    return callers.identify_steering(tx, os.environ, command)
-
-
 def extend(context: Context, dispatch_id: int, minutes: float) -> DispatchRef:
     with context.opened() as (ledger, now), ledger.transaction() as tx:
-        return dispatch_ref(control.extend(tx, _caller(tx, "extend"), dispatch_id, minutes, now))
+        return dispatch_ref(
+            control.extend(tx, context.caller(tx, "extend"), dispatch_id, minutes, now)
+        )
 
 
 def cancel(context: Context, task_id: int) -> Cancelled:
     with context.opened() as (ledger, now), ledger.transaction() as tx:
-        changed = control.cancel(tx, _caller(tx, "cancel"), task_id, now)
+        changed = control.cancel(tx, context.caller(tx, "cancel"), task_id, now)
         task = tasks.get(tx, task_id)
         closing = steps.steps_of(tx, task, now)
     [step] = steps.with_work_location(closing, context.directory)
@@ -154,7 +151,7 @@ def release(context: Context, task_ids: Sequence[int], force: bool) -> Released:
     with context.opened() as (ledger, now):
         with ledger.reading() as tx:
             named = [tasks.get(tx, id) for id in dict.fromkeys(task_ids)]
-            caller = _caller(tx, "release")
+            caller = context.caller(tx, "release")
         for each in named:
             caller.may_steer(each.id, "release")
         discarded = cleanup.release(ledger, named, caller.source, now, force=force)
@@ -186,7 +183,7 @@ def resume(context: Context, task_ids: Sequence[int], options: ResumeOptions) ->
         with ledger.reading() as tx:
             named = [tasks.get(tx, id) for id in ids]
             owners = {task.id: families.worktree_owner(tx, task) for task in named}
-            caller = callers.identify_steering(tx, os.environ, "resume")
+            caller = context.caller(tx, "resume")
         requests = {
             each: asked._replace(map=_fresh_map(context, ledger, task, options))
             for each, task in zip(ids, named, strict=True)
@@ -196,7 +193,7 @@ def resume(context: Context, task_ids: Sequence[int], options: ResumeOptions) ->
                 check_resumable(tx, caller, task, requests[task.id])
         for task in named:
             if directory:
-                place = _place_at(directory, task, location)
+                place = _place_at(context, directory, task, location)
                 requests[task.id] = requests[task.id]._replace(place=place)
             elif location.is_home_of(task):
                 create.restore(owners[task.id] or task, location, ledger.warn)
@@ -223,7 +220,8 @@ def _fresh_map(context: Context, ledger: Ledger, task: Task, options: ResumeOpti
     if not (source := options.map or frozen.source):
         message = f"task {task.id} is from before the ledger recorded where a map is"
         raise Problem("unknown_map", message, f"name it too: add --map {quoted(frozen.name)}")
-    template = load_map(context, source, options.vars)
+    settings = context.settings(task.repository)
+    template = load_map(context, source, options.vars, settings)
     kept = {
         name: value
         for name, value in frozen.vars.items()
@@ -236,7 +234,10 @@ def _fresh_map(context: Context, ledger: Ledger, task: Task, options: ResumeOpti
                 f"for the map's own value, add: --set {quoted(f'{name}={default}')}"
             )
     map = template.fill(kept)
-    if frozen.prepare and not (options.map and map.prepare):
+    usual = settings.prepare if task.branch else None
+    if usual and not map.prepare and (options.map or frozen.prepare == usual):
+        map = map._replace(prepare=usual)
+    elif frozen.prepare and not (options.map and map.prepare):
         declared = {name: value for name, value in frozen.vars.items() if name in template.vars}
         if template.fill(declared).prepare != frozen.prepare:  # it came from `start --prepare`
             map = map._replace(prepare=frozen.prepare)
@@ -247,10 +248,11 @@ def _fresh_map(context: Context, ledger: Ledger, task: Task, options: ResumeOpti
     return map
 
 
-def _place_at(directory: str, task: Task, location: Location) -> Place:
+def _place_at(context: Context, directory: str, task: Task, location: Location) -> Place:
     if not task.lacks_its_worktree:
         return place_after_move(task, directory, location)
-    return create.replanned_place(task, directory, location)
+    folder = context.settings(place_at(directory).repository).worktrees
+    return create.replanned_place(task, directory, location.worktree_for(task.id, folder))
 
 
 def _keep_landings_out(task: Task, held: ExitStack) -> None:

@@ -1,6 +1,5 @@
 """The calls of the step loop: `next-step`, and what an agent reads and hands in."""
 
-import os
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -39,7 +38,7 @@ def subagent_start(
     transcript = transcript and context.path(transcript)
     try:
         with context.opened(for_dispatch=dispatch_id) as (ledger, now), ledger.transaction() as tx:
-            started = start_agent(tx, dispatch_id, agent_id, transcript, os.environ, now)
+            started = start_agent(tx, dispatch_id, agent_id, transcript, context.environment, now)
             if not isinstance(started, Problem):
                 tx.location.subfolder("handoffs")
                 return _brief(tx, started)
@@ -83,12 +82,16 @@ def subagent_stop(
     if content is None and file is None:
         raise WrongUsage("Give the handoff as content or as a file.")
     handoff = handed_in("handoff", content, file and context.path(file))
-    return _store(context, Submission(dispatch_id, verdict, handoff, caller_in(os.environ)))
+    return _store(
+        context, Submission(dispatch_id, verdict, handoff, caller_in(context.environment))
+    )
 
 
 def keep_unfinished(context: Context, dispatch_id: int, so_far: str) -> None:
     """Keep what a pipe said before it fell silent. It settles nothing."""
-    _store(context, Submission(dispatch_id, None, so_far, caller_in(os.environ), whole=False))
+    _store(
+        context, Submission(dispatch_id, None, so_far, caller_in(context.environment), whole=False)
+    )
 
 
 def _store(context: Context, submission: Submission) -> Settled:

@@ -1,9 +1,11 @@
 """What the web page shows beyond the Client's replies: maps, routes, costs and logs."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from os_sdlc.api.context import Context
+from os_sdlc.errors import Problem
 from os_sdlc.hosts.permissions import REVIEWER, ROLES
 from os_sdlc.ledger import dispatches, events, families, maps, tasks
 from os_sdlc.ledger.connection import connect
@@ -51,6 +53,8 @@ def journey(context: Context, task_id: int) -> Journey:
     writers = [each.name for each in agents if not each.parent and _edits(each)]
     reviewers = [each.name for each in agents if PASS in each.verdicts or each.agent == REVIEWER]
     check = map.vars.get("check", "").strip()
+    with suppress(Problem):  # `land` says what is wrong with the settings
+        check = check or context.settings(task.repository).vars.get("check", "")
     return Journey(
         nodes,
         drawings.edges_of(map),

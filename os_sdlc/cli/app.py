@@ -26,22 +26,19 @@ class _Converted(click.ParamType[Any]):
 
 
 def _complete(what: str, context: click.Context, _: object, typed: str) -> list[CompletionItem]:
-    from os_sdlc.api.completion import choices
-
     # While an option lacks its value, click leaves the arguments unparsed.
     words = (str(context.params.get("dispatch_id")), *context.args)
     id = next((int(word) for word in words if word.isdecimal()), 0)
     if what == "questions" and context.params.get("task"):  # then the verdict comes first
         what, id = "answers", context.params["task"]
     db = context.params.get("db") or context.find_root().params.get("db")
+    client = terminal_client(db)
     try:
         if what == "node verdicts":
-            from os_sdlc.api.maps import verdict_choices
-
             map = context.params.get("map") or next(iter(context.args), "")
-            found = verdict_choices(terminal_client(db).context, map)
+            found = client.verdict_choices(map)
         else:
-            found = [] if what == "files" else choices(terminal_client(db).context, what, id)
+            found = [] if what == "files" else client.choices(what, id)
     except Problem:
         return []
     items = [
@@ -54,6 +51,9 @@ def _complete(what: str, context: click.Context, _: object, typed: str) -> list[
 
 def _parameter(declared: Parameter) -> click.Parameter:
     written, name = declared.written, declared.name
+    if declared.opposite:
+        forms = f"{written}/{declared.opposite}"
+        return click.Option([forms, name], default=None, help=declared.help)
     if declared.is_option and not declared.metavar:
         return click.Option([written, name], is_flag=True, help=declared.help)
     shared: dict[str, Any] = {

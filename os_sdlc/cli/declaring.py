@@ -48,7 +48,7 @@ class Terminal(Observer):
 
 def terminal_client(db: str | None) -> Client:
     client = Client(db)
-    client.context.observer = Terminal()
+    client.report_to(Terminal())
     return client
 
 
@@ -67,10 +67,11 @@ class Parameter:
         required: bool = False,
         many: bool = False,
         completes: str | None = None,  # a name from `api/completion.py`
+        opposite: str | None = None,  # a flag's `--no-` form
     ) -> None:
         self.written, self.name, self.help, self.metavar = written, name, help, metavar
         self.convert, self.default, self.completes = convert, default, completes
-        self.required, self.many = required, many
+        self.required, self.many, self.opposite = required, many, opposite
 
     @property
     def is_option(self) -> bool:
@@ -87,6 +88,16 @@ def option(written: str, metavar: str, help: str, *, name: str = "", **more: Any
 
 def flag(written: str, help: str, *, name: str = "") -> Parameter:
     return Parameter(written, name or written[2:].replace("-", "_"), help, default=False)
+
+
+def switch(written: str, help: str) -> Parameter:
+    """A flag that has a setting, and so a `--no-` form. With neither, its value is None."""
+    return Parameter(written, written[2:].replace("-", "_"), help, opposite=f"--no-{written[2:]}")
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """Those that were typed. The others are left to the Client, which has the defaults."""
+    return {name: value for name, value in values.items() if value is not None}
 
 
 JSON = flag("--json", "Print one JSON object.", name="as_json")

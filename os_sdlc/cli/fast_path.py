@@ -11,6 +11,7 @@ from os_sdlc.cli.declaring import Command, Parameter
 def read(command: Command, arguments: list[str]) -> dict[str, Any] | None:
     """The value of each parameter; None if click must read this line."""
     options = {each.written: each for each in command.parameters if each.is_option}
+    options |= {each.opposite: each for each in command.parameters if each.opposite}
     typed: dict[str, list[str]] = {each.name: [] for each in command.parameters}
     positional: list[str] = []
     words = iter(arguments)
@@ -41,4 +42,6 @@ def _value(parameter: Parameter, typed: list[str]) -> Any:
         return tuple(map(parameter.convert, typed))
     if not typed:
         return parameter.default
-    return True if parameter.is_option and not parameter.metavar else parameter.convert(typed[-1])
+    if parameter.is_option and not parameter.metavar:
+        return typed[-1] != parameter.opposite
+    return parameter.convert(typed[-1])

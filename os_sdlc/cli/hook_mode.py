@@ -2,9 +2,10 @@
 
 import os
 
-from os_sdlc.api.hosts import BARE_HOOKS, HOSTS_WITH_HOOKS, hook
+from os_sdlc.api.hosts import hook
 from os_sdlc.cli.output import print_json, warn
 from os_sdlc.errors import WrongUsage, as_problem
+from os_sdlc.hosts import BARE_HOOKS, WITH_HOOKS
 from os_sdlc.system.inputs import read_stdin
 from os_sdlc.text import one_line
 
@@ -25,7 +26,7 @@ def hook_from(arguments: list[str]) -> int:
             return run_hook(host, None)
         case ["hook", host, "--db", db] | ["hook", "--db", db, host] | ["--db", db, "hook", host]:
             return run_hook(host, db)
-    hooks = " or ".join(f"`os-sdlc hook {name}`" for name in HOSTS_WITH_HOOKS)
+    hooks = " or ".join(f"`os-sdlc hook {name}`" for name in WITH_HOOKS)
     warn(f"os-sdlc hook: no such hook; use {hooks}")
     return 1
 

@@ -25,7 +25,7 @@ def how_to_go_on(client: Client, *standings: Standing) -> str:
     """A line for those that are active, if any is."""
     if not (ids := [each["implementation_id"] for each in standings if each["current_node"]]):
         return ""
-    ask, run = client.context.command("next-step", *ids), client.context.command("run", *ids)
+    ask, run = client.command("next-step", *ids), client.command("run", *ids)
     return f"\nAn orchestrator goes on with `{ask}`; or run it unattended: {run}"
 
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 # Every migration, oldest first. Asking Alembic would cost each command ten times its own work.
+LOCK_SECONDS = 20
 REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006", "0007", "0008", "0009")
 MAX_ID = 2**63 - 1
 
@@ -173,7 +174,7 @@ def _database_for(location: Location) -> Database:
 
 
 def _lock_timeout() -> float:
-    given = os.environ.get("OS_SDLC_LOCK_TIMEOUT") or "20"
+    given = os.environ.get("OS_SDLC_LOCK_TIMEOUT") or str(LOCK_SECONDS)
     if not given.replace(".", "", 1).isdecimal():
         message = f"OS_SDLC_LOCK_TIMEOUT is {given!r}, not a number of seconds"
         raise Problem("bad_setting", message, "unset OS_SDLC_LOCK_TIMEOUT")

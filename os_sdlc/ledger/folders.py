@@ -5,18 +5,21 @@ The git folder would be spared too, but sandboxed agents can't write there.
 """
 
 import os
+import re
 from contextlib import suppress
 
-from os_sdlc.system.checkouts import common_git_folder, is_checkout
+from os_sdlc.system.checkouts import checkout_of, common_git_folder, is_checkout
 
 FOLDER, STATE, WORKTREES, LEDGER = ".os-sdlc", "state", "worktrees", "ledger.db"
+ELSEWHERE = "worktrees-elsewhere"  # an empty folder, which says that the setting has been used
+_NAME_ELSEWHERE = r"\d+-[0-9a-f]{6}(-[0-9a-f]{4})?"  # the id, the ledger's tag, and any suffix
 _IGNORED = (".gitignore", f"{LEDGER}*", "handoffs/", "hooks/", "logs/", "state/", "worktrees/")
 # The least that git takes for a repository. No folder is empty, since tidying would drop it.
 _NESTED_REPOSITORY = {"objects/info/packs": "", "refs/.keep": "", "HEAD": "ref: refs/heads/main"}
 
 
 def prepare(folder: str) -> None:
-    """Make the folder, or whatever is missing of it. Git will see only the maps there."""
+    """Make the folder, or whatever is missing of it. Git will see only maps and settings."""
     ignore, nested = os.path.join(folder, ".gitignore"), os.path.join(folder, STATE, ".git")
     wanted = _NESTED_REPOSITORY if os.path.basename(folder) == FOLDER else {}
     missing = [name for name in wanted if not os.path.exists(os.path.join(nested, name))]
@@ -34,6 +37,24 @@ def exclude_nested_repositories(folder: str) -> None:
         with suppress(OSError):  # as in a sandbox; the next `start` outside it tries again
             exclude = os.path.join(common_git_folder(checkout), "info", "exclude")
             _add_lines(exclude, [f"/{FOLDER}/{STATE}/", f"/{FOLDER}/{WORKTREES}/"])
+
+
+def is_elsewhere(worktree: str) -> bool:
+    """Whether it is named as ours are in a folder that the setting `worktrees` chose."""
+    return bool(re.fullmatch(_NAME_ELSEWHERE, os.path.basename(worktree)))
+
+
+def is_a_tasks_worktree(checkout: str) -> bool:
+    return f"/{FOLDER}/{WORKTREES}/" in checkout or is_elsewhere(checkout)
+
+
+def exclude_worktrees_like(worktree: str, repository: str) -> None:
+    """If their folder is in the repository, hide them from git, and nothing else that is there."""
+    folder, name = os.path.split(worktree)
+    if checkout_of(folder) == repository:
+        inside = re.sub(r"[][*?\\]", r"\\\g<0>", folder.removeprefix(repository))
+        exclude = os.path.join(common_git_folder(repository), "info", "exclude")
+        _add_lines(exclude, [f"{inside}/[0-9]*-{name.split('-')[1]}*/"])
 
 
 def _add_lines(path: str, lines: list[str]) -> None:

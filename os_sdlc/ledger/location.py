@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from os_sdlc.errors import Problem
-from os_sdlc.ledger.folders import FOLDER, LEDGER, STATE, WORKTREES, prepare
+from os_sdlc.ledger.folders import ELSEWHERE, FOLDER, LEDGER, STATE, WORKTREES, prepare
 from os_sdlc.system import checkouts
 from os_sdlc.text import quoted
 
@@ -24,7 +24,7 @@ _AT_IN_QUERY = r"[?&](?:user|\w*password|\w*name|options|host|passfile|service|s
 _FIRST_KEYWORDS = ("host", "hostaddr", "port", "dbname", "user", "password", "service", "sslmode")
 
 # What goes where `git clean` can't delete them.
-_KEPT_SAFE = ("agents", "last-seen-at", "locks", "starting", "unstored")
+_KEPT_SAFE = ("agents", "last-seen-at", "locks", "starting", "unstored", ELSEWHERE)
 
 
 # A fenced agent may be woken again, so its marker stays until it has been silent for this long.
@@ -135,6 +135,16 @@ class Location:
         prepare(self.folder)
         os.makedirs(path := self.path_of(name), exist_ok=True)
         return path
+
+    def worktree_for(self, task_id: int, folder: str | None) -> str:
+        """Where a task's worktree is to be, if the setting `worktrees` names that folder."""
+        if folder in (None, self.path_of(WORKTREES)):
+            return os.path.join(self.path_of(WORKTREES), str(task_id))
+        from hashlib import sha256
+
+        # Other ledgers may use the folder too, and must never take this worktree for theirs.
+        tag = sha256(os.fsencode(self.folder)).hexdigest()[:6]
+        return os.path.join(str(folder), f"{task_id}-{tag}")
 
     def current_path(self, stored: str) -> str:
         """Where a log or lock is today: its repository may have been moved or copied since."""

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from os_sdlc.errors import Problem
 from os_sdlc.ledger.connection import MAX_ID, Row, Transaction, storable
-from os_sdlc.ledger.folders import FOLDER
+from os_sdlc.ledger.folders import FOLDER, WORKTREES, is_elsewhere
 from os_sdlc.ledger.location import Location, locate
 from os_sdlc.model import Place, Task, TaskState
 from os_sdlc.model.starting import NewTask
@@ -54,10 +54,31 @@ def _read(tx: Transaction, rows: list[Row]) -> list[Task]:
     return found
 
 
+def _outside_today(worktree: str, then: str, now: str) -> str:
+    """A worktree outside the repository went along with it, or stayed behind."""
+    along = os.path.normpath(os.path.join(now, os.path.relpath(worktree, then)))
+    folder, new_folder = os.path.dirname(worktree), os.path.dirname(along)
+    folder_went = os.path.isdir(new_folder) and not os.path.isdir(folder)
+    if along != worktree and (os.path.exists(along) or folder_went):
+        return along
+    if os.path.exists(worktree):
+        its_own = checkouts.git_folder(worktree)
+        is_the_originals = is_within(its_own, then) and os.path.isdir(its_own)
+    else:
+        is_the_originals = os.path.isdir(os.path.join(then, FOLDER))
+    in_the_copy = os.path.join(now, FOLDER, WORKTREES, os.path.basename(worktree))
+    return in_the_copy if is_the_originals else worktree
+
+
 def _moved(task: Task, then: str, now: str) -> Task:
     """A ledger acts on the repository that it is in, also once that was moved or copied."""
 
+    outside = task.worktree if task.worktree and is_elsewhere(task.worktree) else None
+    went_to = outside and not is_within(outside, then) and _outside_today(outside, then, now)
+
     def today(path: str) -> str:
+        if outside and went_to and is_within(path, outside):
+            return went_to + path[len(outside) :]
         return now + path[len(then) :] if is_within(path, then) else path
 
     repository, worktree = task.repository, task.worktree

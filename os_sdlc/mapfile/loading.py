@@ -1,7 +1,7 @@
 """Loading a map: every problem is reported at once, or the map is ready to freeze."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from os_sdlc.mapfile import document
 from os_sdlc.mapfile.document import Mistakes
 from os_sdlc.mapfile.expansion import Expansion
 from os_sdlc.mapfile.fields import Fields
-from os_sdlc.mapfile.nesting import MAX_NODES, Nesting
+from os_sdlc.mapfile.nesting import BUNDLED, MAX_NODES, Nesting
 from os_sdlc.mapfile.nodes import DEFAULT_KEYS, Defaults, Placed, Vocabulary, read_node
 from os_sdlc.mapfile.template import Template
 from os_sdlc.model import COMPLETE, FAILED, Map, Node
@@ -33,7 +33,7 @@ def _read(vocabulary: Vocabulary, path: str, nesting: Nesting) -> Template:
         mistakes.stop(top.line_of("version"), message, "upgrade os-sdlc")
     top.allow(MAP_KEYS)
     declared = top.mapping("vars", "vars")
-    values = {name: declared.text(name) or "" for name in declared.entries}
+    values = _vars(declared, path, vocabulary.vars)
     name, description = top.word("name") or Path(path).stem, top.word("description") or ""
 
     placed = _by_name(Expansion(path, values).measured(_nodes(top, vocabulary)), mistakes)
@@ -55,6 +55,16 @@ def _read(vocabulary: Vocabulary, path: str, nesting: Nesting) -> Template:
         kinds[each.node.kind].check(each.node, map, partial(_report, each, mistakes))
     texts = [*placed.values(), *_prepare(top)]
     return Template(map, values, path, texts, submaps, declared.line_of("check")).checked(mistakes)
+
+
+def _vars(declared: Fields, path: str, settings: Mapping[str, str]) -> dict[str, str]:
+    """A bundled map's values give way to the settings. A person's own map means what it says."""
+    is_bundled = os.path.realpath(os.path.dirname(path)) == os.path.realpath(BUNDLED)
+    values = {name: declared.text(name) or "" for name in declared.entries}
+    return {
+        name: settings.get(name, value) if is_bundled or not value.strip() else value
+        for name, value in values.items()
+    }
 
 
 def _report(placed: Placed, mistakes: Mistakes, key: str, message: str, remedy: str) -> None:

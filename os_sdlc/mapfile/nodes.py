@@ -47,6 +47,7 @@ class Vocabulary(NamedTuple):
     built_in_hosts: Collection[str]
     is_host: Callable[[str], bool]
     map_folders: Collection[Path] = ()
+    vars: Mapping[str, str] = {}  # from the settings
 
 
 class Defaults(NamedTuple):

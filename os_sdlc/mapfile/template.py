@@ -65,7 +65,9 @@ class Template:
         if empty := [name for name, value in values.items() if not value.strip()]:
             message = f"the map '{self.map.name}' needs a value for {', '.join(empty)}"
             flags = " ".join(f"--set {quoted(name)}=VALUE" for name in empty)
-            raise Problem("missing_var", message, f"add {flags}")
+            raise Problem(
+                "missing_var", message, f"put it under `vars` in the settings, or add {flags}"
+            )
         return self.map._replace(
             nodes={name: filled(node, values) for name, node in self.map.nodes.items()},
             prepare=self.map.prepare and replaced(self.map.prepare, values),

@@ -5,11 +5,8 @@ Each docstring is what a model reads to choose the tool.
 
 from collections.abc import Sequence
 
-from os_sdlc.api.gate import gate
-from os_sdlc.api.maps import require_named
 from os_sdlc.client import Client
 from os_sdlc.errors import WrongUsage
-from os_sdlc.model import DEFAULT_MAP
 
 # Hosts give up on a tool call after a minute.
 _WAIT_SECONDS = 50
@@ -83,9 +80,9 @@ class Steering(Tools):
     def start(
         self,
         task: str,
-        map: str = DEFAULT_MAP,
+        map: str | None = None,
         vars: dict[str, str] | None = None,
-        worktree: bool = False,
+        worktree: bool | None = None,
         after: Sequence[str | int] = (),
         priority: int = 0,
         key: str | None = None,
@@ -93,10 +90,13 @@ class Steering(Tools):
         branch: str | None = None,
         prepare: str | None = None,
     ) -> object:
-        """Start a task on the map of that name. `after` has the ids or keys that it waits for."""
+        """Start a task, on the map of that name or else the project's usual one.
+
+        `after` has the ids or keys that it waits for.
+        """
         return self._client.start(
             task,
-            map=self._named(map),
+            map=None if map is None else self._client.require_named(map),
             vars=vars or {},
             worktree=worktree,
             after=after,
@@ -153,7 +153,7 @@ class Steering(Tools):
             at=at,
             accept=accept,
             note=note,
-            map=map and self._named(map),
+            map=map and self._client.require_named(map),
             vars=vars,
             no_wait=no_wait,
         )
@@ -187,7 +187,4 @@ class Steering(Tools):
 
         With `wait`, wait for the gates whose ids are the `words`; with none, for those open here.
         """
-        return gate(self._client.context, words, dispatch, wait)
-
-    def _named(self, map: str) -> str:
-        return require_named(self._client.context, map)
+        return self._client.gate(*words, dispatch=dispatch, wait=wait)

@@ -35,6 +35,21 @@ class Settings(NamedTuple):
     # The file and line of each that is set, by a name such as `jobs` or `vars.check`.
     sources: Mapping[str, str] = {}
 
+    def under(self, flags: Mapping[str, Any]) -> "Settings":
+        """With these in place of its own, as the highest source."""
+        return self._replace(**{**dict.fromkeys(_replaced_by(flags)), **flags})
+
+    def by_name(self) -> dict[str, object]:
+        """Each value, by its name in `sources`."""
+        values: dict[str, object] = {}
+        for name, value in self._replace(sources={})._asdict().items():
+            group = value._asdict() if isinstance(value, LandingSettings) else value
+            if isinstance(group, Mapping):
+                values |= {f"{name}.{key}": each for key, each in group.items()}
+            else:
+                values[name] = value
+        return values
+
 
 def project_file(main_checkout: str) -> str:
     return os.path.join(main_checkout, FOLDER, _FILE)

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 
 from flask import Flask, abort, request
 
-from os_sdlc.api.maps import require_named
-from os_sdlc.api.web_page import landing_order, leads_past_agents
 from os_sdlc.client import Client
 from os_sdlc.errors import Problem, WrongUsage, as_problem
 from os_sdlc.model import Json
@@ -90,7 +88,7 @@ class Landings:
 
     def _land(self, progress: LandingProgress) -> None:
         client = Client(self._db)
-        client.context.observer = progress
+        client.report_to(progress)
         progress.news = "committing and merging"
         try:
             [ended] = client.land(
@@ -117,7 +115,7 @@ class Actions:
         self._require_unchanged(form)
         id, verdict = int(form["dispatch"]), form["verdict"]
         is_in_doubt = form.get("remarks") and not form.get("anyway")
-        if is_in_doubt and leads_past_agents(self._client.context, id, verdict):
+        if is_in_doubt and self._client.leads_past_agents(id, verdict):
             message = f"After {verdict}, no agent is due to read your remarks."
             raise Problem("remarks_unread", message, "send the work back")
         reply = self._client.answer(id, verdict, note=_note(form))
@@ -163,9 +161,10 @@ class Actions:
         return "Cancelled. Its files stay as they are."
 
     def start(self, form: Json) -> str:
+        is_usual = form["map"] == self._client.settings().map  # which may be a path
         started = self._client.start(
             form["text"],
-            map=require_named(self._client.context, form["map"]),
+            map=None if is_usual else self._client.require_named(form["map"]),
             vars={"check": form["check"]} if form.get("check") else {},
             worktree=bool(form.get("worktree")),
             after=form.get("after") or (),
@@ -178,7 +177,7 @@ class Actions:
             raise WrongUsage("Choose the tasks to land.")
         if not all(each["tree"] for each in shown.values()):
             raise WrongUsage("Its change has not been shown yet. Open the task, and land it there.")
-        ordered = [(id, shown[id]) for id in landing_order(self._client.context, shown)]
+        ordered = [(id, shown[id]) for id in self._client.landing_order(shown)]
         count = self._landings.add(
             [
                 LandingProgress(

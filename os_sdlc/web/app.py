@@ -1,6 +1,5 @@
 """The Flask application, the rules that every response follows, and who may act."""
 
-import os
 from hmac import compare_digest
 
 from flask import Flask, Response, render_template, request
@@ -8,7 +7,7 @@ from jinja2 import StrictUndefined
 from markupsafe import Markup
 from werkzeug.exceptions import HTTPException, NotFound
 
-from os_sdlc.api.context import Context
+from os_sdlc.client import Client
 from os_sdlc.errors import Problem, as_problem
 from os_sdlc.model.phrases import size_of
 from os_sdlc.text import duration, one_line, printable
@@ -39,7 +38,7 @@ def may_act(secret: str | None) -> bool:
     return has_the_secret(secret) and request.origin == f"http://{request.host}"
 
 
-def application(context: Context, *, steers: bool) -> Flask:
+def application(client: Client, *, steers: bool) -> Flask:
     app = Flask(__name__)
     # Any site can point its own name at 127.0.0.1, and would then be allowed to read the answers.
     app.config["TRUSTED_HOSTS"] = ["localhost", "127.0.0.1"]
@@ -57,10 +56,10 @@ def application(context: Context, *, steers: bool) -> Flask:
         offers=offers,
         size_of=size_of,
         steers=steers,
-        here=context.location.home,
-        command=context.command,
-        ledger=str(context.location),
-        project=os.path.basename(context.location.root),
+        here=client.repository,
+        command=client.command,
+        ledger=client.ledger_name,
+        project=client.project_name,
     )
 
     @app.after_request

@@ -1,11 +1,12 @@
 """The board's page."""
 
+from contextlib import suppress
+
 from flask import Flask, render_template, request
 
-from os_sdlc.api.maps import named_maps
-from os_sdlc.api.web_page import surroundings
 from os_sdlc.client import Client
-from os_sdlc.model import DEFAULT_MAP, RECENTLY_FINISHED, Action
+from os_sdlc.errors import Problem
+from os_sdlc.model import DEFAULT_MAP, RECENTLY_FINISHED, Action, Json
 from os_sdlc.model.rows import Row
 from os_sdlc.views import board_rules, wording
 from os_sdlc.web.actions import Landings
@@ -17,21 +18,19 @@ _PERIODS = {"12h": "12 hours", "24h": "24 hours", "7d": "7 days", "30d": "30 day
 
 
 def add_board(app: Flask, client: Client, landings: Landings) -> None:
-    context = client.context
-
     @app.get("/")
     def board_page() -> str:
         everything = "all" in request.args
         filters = {name: request.args.get(name) or None for name in ("grep", "state", "since")}
         found = client.status(all=everything, **filters)
         rows, is_filtered = found["implementations"], any(filters.values())
-        common = {"maps": sorted(named_maps(context)), "default_map": DEFAULT_MAP}
+        common = _for_the_queue(client)
         if not (any(found.values()) or is_filtered):
             return render_template("empty.html", **common)
         for row in rows:
             landings.forget_if_moved_on(row["implementation_id"], row["dispatch_id"] or 0)
         headed = board_rules.sections(rows)
-        around = surroundings(context, rows) if rows else None
+        around = client.surroundings(rows) if rows else None
         ready = {row["implementation_id"] for row in rows if row["action"] in _FOR_A_WORKER}
         return render_template(
             "board.html",
@@ -43,7 +42,7 @@ def add_board(app: Flask, client: Client, landings: Landings) -> None:
             around=around,
             spent=_spent(around.costs, rows) if around else None,
             ready=len(ready),
-            repositories=wording.repository_names(rows, context.location.home),
+            repositories=wording.repository_names(rows, client.repository),
             gates=found["gates"],
             ledger_paused=found["ledger_paused"],
             landings=landings.latest,
@@ -53,9 +52,19 @@ def add_board(app: Flask, client: Client, landings: Landings) -> None:
             periods=_PERIODS,
             whole=everything or is_filtered,
             more=not (everything or is_filtered) and _finished(headed) >= RECENTLY_FINISHED,
-            now=context.now,
+            now=client.now,
             **common,
         )
+
+
+def _for_the_queue(client: Client) -> Json:
+    """The form's defaults. Bad settings don't hide the board: queueing a task reports them."""
+    map, in_a_worktree = DEFAULT_MAP, True
+    with suppress(Problem):
+        settings = client.settings()
+        map, in_a_worktree = settings.map, settings.worktree or "worktree" not in settings.sources
+    maps = sorted({*client.map_names(), map})
+    return {"maps": maps, "default_map": map, "in_a_worktree": in_a_worktree}
 
 
 def _shortened(

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from flask import Flask
 from waitress.server import create_server
 
-from os_sdlc.api.context import Context
 from os_sdlc.client import Client
 from os_sdlc.errors import Problem
 from os_sdlc.model import Json
@@ -23,27 +22,27 @@ _THREADS = 16  # enough that requests which wait for a locked ledger leave one t
 
 def site(client: Client, secret: str | None, landings: Landings) -> Flask:
     """With no secret, it can only be read."""
-    app = application(client.context, steers=secret is not None)
+    app = application(client, steers=secret is not None)
     add_board(app, client, landings)
     add_task_pages(app, client, landings)
     if secret:
-        add_actions(app, client.context.db, secret, landings)
+        add_actions(app, client.db, secret, landings)
 
     @app.get("/alive")
     def alive() -> Json:
         """It opens no ledger, so it answers at once even while that is locked."""
-        ledger = as_text(str(client.context.location))
+        ledger = as_text(client.ledger_name)
         return {"ledger": ledger, "may_act": has_the_secret(secret)}
 
     return app
 
 
-def serve(site: Flask, port: int, context: Context, announce: Callable[[str], None]) -> None:
+def serve(site: Flask, port: int, client: Client, announce: Callable[[str], None]) -> None:
     """Serve until Ctrl-C. `announce` gets the URL once it answers."""
     try:
         listener = socket.create_server((ADDRESS, port))
     except OSError as error:
-        remedy = f"let it pick a free one: {context.command('web', '--port', 0)}"
+        remedy = f"let it pick a free one: {client.command('web', '--port', 0)}"
         if error.errno == errno.EADDRINUSE:
             raise Problem("port_in_use", f"port {port} is in use", remedy) from None
         raise Problem(

@@ -10,10 +10,8 @@ from typing import NamedTuple
 
 from flask import Flask, abort, render_template, request
 
-from os_sdlc.api import inspect
-from os_sdlc.api.context import Context
 from os_sdlc.api.replies import Diff
-from os_sdlc.api.web_page import Edge, Journey, journey, log_tail, next_to_land, surroundings
+from os_sdlc.api.web_page import Edge, Journey
 from os_sdlc.client import Client
 from os_sdlc.errors import Problem
 from os_sdlc.model import Json, Worker
@@ -63,9 +61,9 @@ class JournalEntry(NamedTuple):
         return (datetime.fromisoformat(self.dispatch["settled_at"]) - began).total_seconds()
 
 
-def journal_entries(context: Context, history: History) -> list[JournalEntry]:
+def journal_entries(client: Client, history: History) -> list[JournalEntry]:
     def end_of(path: str | None) -> str:
-        return log_tail(context, history["machine"], path, LOG_BYTES)
+        return client.log_tail(history["machine"], path, LOG_BYTES)
 
     of_dispatch: dict[int | None, JournalEntry] = {
         each["dispatch_id"]: JournalEntry(
@@ -83,12 +81,11 @@ def journal_entries(context: Context, history: History) -> list[JournalEntry]:
 
 
 def add_task_pages(app: Flask, client: Client, landings: Landings) -> None:
-    context = client.context
-    quiet = Client(context.db)  # a diff's warnings would come at every refresh
+    quiet = Client(client.db)  # a diff's warnings would come at every refresh
 
     @app.get("/implementations/<int:id>")
     def task_page(id: int) -> str:
-        history, travelled = client.implementation_status(id), journey(context, id)
+        history, travelled = client.implementation_status(id), client.journey(id)
         # In a person's own checkout the changes may be anyone's, so none are shown.
         diff, trouble = _diff_of(quiet, history) if travelled.worktree_owner else (None, None)
         is_a_refresh = REFRESH_HEADER in request.headers
@@ -110,13 +107,13 @@ def add_task_pages(app: Flask, client: Client, landings: Landings) -> None:
                 each for each in latest if each["node"] in travelled.reviewers and _has_ended(each)
             ],
             checks=[each for each in latest if _is_a_check(each)],
-            around=surroundings(context, [history]),
-            next_id=next_to_land(context, id),
+            around=client.surroundings([history]),
+            next_id=client.next_to_land(id),
             landing=landings.latest.get(id),
             picture=layout.lay_out(travelled),
             trail=trail_of(history, travelled),
-            entries=journal_entries(context, history),
-            now=context.now,
+            entries=journal_entries(client, history),
+            now=client.now,
         )
 
     @app.get("/implementations/<int:id>/change")
@@ -124,7 +121,7 @@ def add_task_pages(app: Flask, client: Client, landings: Landings) -> None:
         """For the board, which asks once for each task that it offers to land."""
         diff = quiet.diff(id)
         words = render_template("change.html", files=diff["files"])
-        return {"tree": diff["tree"], "html": words, "has_check": bool(journey(context, id).check)}
+        return {"tree": diff["tree"], "html": words, "has_check": bool(client.journey(id).check)}
 
     @lru_cache(maxsize=4)
     def files_in(id: int, tree: str) -> list[diffs.File]:
@@ -143,7 +140,7 @@ def add_task_pages(app: Flask, client: Client, landings: Landings) -> None:
     @app.get("/implementations/<int:id>/log")
     def log(id: int) -> Json:
         after = request.args.get("after")
-        with closing(inspect.log_pages(context, id, after=after, following=True)) as pages:
+        with closing(client.log_pages(id, after=after, following=True)) as pages:
             page = next(pages)
         html = render_template("log.html", entries=_joined(page["entries"]), id=id)
         return {"html": html, "position": page["position"], "more": page["more"]}

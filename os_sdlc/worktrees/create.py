@@ -12,9 +12,10 @@ from typing import NamedTuple
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import tasks
 from os_sdlc.ledger.connection import Ledger
-from os_sdlc.ledger.folders import WORKTREES
+from os_sdlc.ledger.folders import ELSEWHERE, WORKTREES, exclude_worktrees_like, is_elsewhere
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Place, Task
+from os_sdlc.model.starting import NewTask
 from os_sdlc.system.checkouts import checkout_of, is_checkout, is_within, repository_of
 from os_sdlc.system.git import Git, git, git_or_nothing
 from os_sdlc.system.locks import Lock, discard, is_held
@@ -167,19 +168,18 @@ def _branch_in_the_way(checkout: str, branch: str) -> str | None:
 
 
 def planned_place(
-    location: Location, id: int, task: str, checkout: str, subfolder: str, branch: str | None = None
+    worktree: str, id: int, task: str, checkout: str, subfolder: str, branch: str | None = None
 ) -> Place:
     """Where a worktree of `checkout` will be, unless that is taken by then. This runs no git.
 
     The work is done in `subfolder`, a path from the worktree's top, which may be empty.
     """
-    worktree = os.path.join(location.path_of(WORKTREES), str(id))
     directory = os.path.normpath(os.path.join(worktree, subfolder))
     branch = branch or _default_branch(id, task)
     return Place(directory, branch, repository_of(checkout), worktree, worktree)
 
 
-def replanned_place(task: Task, directory: str, location: Location) -> Place:
+def replanned_place(task: Task, directory: str, worktree: str) -> Place:
     """A worktree that is still to be made will be one of the repository that `directory` is in."""
     require_a_commit(directory)
     checkout = str(checkout_of(directory))
@@ -189,7 +189,7 @@ def replanned_place(task: Task, directory: str, location: Location) -> Place:
         make = f"git -C {quoted(checkout)} branch -- {quoted(start)}"
         raise Problem("unknown_base", message, f"start the task anew there, or make it: {make}")
     subfolder = os.path.relpath(directory, checkout)
-    return planned_place(location, task.id, task.text, checkout, subfolder, task.branch)
+    return planned_place(worktree, task.id, task.text, checkout, subfolder, task.branch)
 
 
 def _default_branch(id: int, task: str) -> str:
@@ -198,29 +198,16 @@ def _default_branch(id: int, task: str) -> str:
 
 
 @contextmanager
-def new_worktree(
-    ledger: Ledger,
-    id: int,
-    task: str,
-    checkout: str,
-    warn: Warn,
-    *,
-    start: str = "HEAD",
-    branch: str | None = None,
-    subfolder: str = "",
-) -> Iterator[Place]:
-    """A worktree from `start`. It stays only if the block stores task `id`.
+def new_worktree(ledger: Ledger, task: NewTask, checkout: str, commit: str) -> Iterator[Place]:
+    """The task's planned worktree, at `commit`. It stays only if the block stores the task.
 
     It is made before the task is stored, and outside the ledger's lock: checking out is
-    slow, and no step may be handed out meanwhile. To know the start commit, ask `commit_at` for
-    it, and give that as `start`.
+    slow, and no step may be handed out meanwhile.
     """
-    commit = commit_at(checkout, start)
-    planned = planned_place(ledger.location, id, task, checkout, subfolder, branch)
-    place = free_place(ledger.location, id, task, planned)
-    with provisional_worktree(ledger, id, place, commit) as git:
+    place = free_place(ledger.location, task.id, task.text, task.place)
+    with provisional_worktree(ledger, task.id, place, commit) as git:
         for warning in furnish(git, checkout):
-            warn(warning)
+            ledger.warn(warning)
         os.makedirs(place.directory, exist_ok=True)
         yield place
 
@@ -232,12 +219,26 @@ def free_place(location: Location, id: int, task: str, planned: Place) -> Place:
         branch = _free_branch(repository, branch)
     else:
         require_free_branch(repository, branch)
-    worktree = os.path.join(location.subfolder(WORKTREES), str(id))
+    worktree = str(planned.worktree)
+    if not is_elsewhere(worktree):
+        worktree = location.worktree_for(id, None)
+    _make_folder_for(worktree, repository, location)
     if os.path.lexists(worktree):  # an earlier ledger used this id
         worktree += f"-{os.urandom(2).hex()}"
     subfolder = os.path.relpath(planned.directory, planned.worktree)
     directory = os.path.normpath(os.path.join(worktree, subfolder))
     return Place(directory, branch, repository, worktree, worktree)
+
+
+def _make_folder_for(worktree: str, repository: str, location: Location) -> None:
+    location.subfolder(ELSEWHERE if is_elsewhere(worktree) else WORKTREES)
+    if is_elsewhere(worktree):
+        try:
+            os.makedirs(folder := os.path.dirname(worktree), exist_ok=True)
+        except OSError as error:
+            message = f"can't make the folder for worktrees, {folder}: {error.strerror}"
+            raise Problem("no_directory", message, "mend that, or set `worktrees` anew") from None
+        exclude_worktrees_like(worktree, repository)
 
 
 def _free_branch(checkout: str, branch: str) -> str:
@@ -281,7 +282,7 @@ def restore(task: Task, location: Location, warn: Warn) -> None:
         remedy = f"check out the branch {branch}, and in that checkout run: {move}"
         raise Problem("no_directory", message, remedy)
     forget_deleted(repository, branch)
-    location.subfolder(WORKTREES)
+    _make_folder_for(worktree, repository, location)
     if task.landed_at and not _branch_in_the_way(repository, branch):
         # It had changed nothing, and was pruned.
         git(repository, "branch", "--no-track", branch, str(task.start_commit or "HEAD"))

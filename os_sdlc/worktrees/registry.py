@@ -14,7 +14,9 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
-from os_sdlc.ledger.folders import FOLDER, WORKTREES
+from os_sdlc.ledger import tasks
+from os_sdlc.ledger.connection import Ledger
+from os_sdlc.ledger.folders import ELSEWHERE, FOLDER, WORKTREES, is_elsewhere
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Place, Task
 from os_sdlc.system import checkouts
@@ -53,13 +55,28 @@ def forget_deleted(repository: str, branch: str) -> None:
     for each in listed(repository):
         if each.branch == branch and not os.path.exists(each.path):
             git(repository, "worktree", "remove", each.path)
+        elif each.branch == branch and is_elsewhere(each.path):
+            _forget_the_originals(repository, each.path)
+
+
+def _forget_the_originals(repository: str, worktree: str) -> None:
+    """A copy of a repository also lists the worktrees that lie outside the original."""
+    theirs = git_folder(worktree)
+    ours = os.path.join(_common_folder(repository), "worktrees", os.path.basename(theirs))
+    with suppress(OSError):
+        if _worktree_named_by(ours) == worktree and not os.path.samefile(ours, theirs):
+            shutil.rmtree(ours)
+
+
+def _common_folder(repository: str) -> str:
+    is_bare = checkouts.is_git_folder(repository)
+    return repository if is_bare else checkouts.common_git_folder(repository)
 
 
 @contextmanager
 def one_at_a_time(repository: str) -> Iterator[None]:
     """Git has no lock on the list, and dies if it reads an entry that another git is writing."""
-    is_bare = checkouts.is_git_folder(repository)
-    folder = repository if is_bare else checkouts.common_git_folder(repository)
+    folder = _common_folder(repository)
     descriptor = os.open(os.path.join(folder, "os-sdlc-worktrees"), os.O_RDONLY | os.O_CREAT, 0o666)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -90,6 +107,9 @@ def place_after_move(task: Task, directory: str, location: Location) -> Place:
     worktree = task.worktree if location.is_home_of(task) else None
     if worktree and not os.path.exists(worktree):  # it may have moved, with its repository
         moved = os.path.join(location.path_of(WORKTREES), os.path.basename(worktree))
+        top = checkouts.checkout_of(directory)
+        if top and is_elsewhere(top) and os.path.basename(top) == os.path.basename(worktree):
+            moved = top
         worktree = moved if checkouts.is_within(directory, moved) else worktree
     if not (worktree and checkouts.is_within(directory, worktree)):
         return place_at(directory)._replace(worktree=worktree)
@@ -136,8 +156,9 @@ def is_connected(worktree: str, repository: str | None) -> bool:
     return _points_back(checkouts.git_folder(worktree), worktree)
 
 
-def reconnect_after_a_move(location: Location) -> None:
+def reconnect_after_a_move(ledger: Ledger) -> None:
     """Git's own `clean` and `worktree prune` take a moved worktree for rubbish, so don't wait."""
+    location = ledger.location
     here, note = f"{os.uname().nodename}:{location.folder}", location.path_of("last-seen-at")
     before = ""
     with suppress(OSError), open(note, errors="surrogateescape") as file:
@@ -145,9 +166,16 @@ def reconnect_after_a_move(location: Location) -> None:
     # Another machine, or a container, may see the same folder under another path.
     if before == here or before.partition(":")[0] not in ("", os.uname().nodename):
         return
+    if os.path.isdir(location.path_of(ELSEWHERE)):
+        with ledger.reading() as tx:
+            known = [*tasks.active(tx), *tasks.finished(tx, None)]
+        for task in filter(location.is_home_of, known):
+            if task.worktree and is_elsewhere(task.worktree):
+                is_connected(task.worktree, task.repository)
     with suppress(OSError):
-        for name in os.listdir(location.path_of(WORKTREES)):
-            is_connected(os.path.join(location.path_of(WORKTREES), name), None)
+        folder = location.path_of(WORKTREES)
+        for name in os.listdir(folder) if os.path.isdir(folder) else ():
+            is_connected(os.path.join(folder, name), None)
         with open(note, "w", errors="surrogateescape") as file:
             file.write(here)
 
@@ -162,12 +190,12 @@ def _worktree_named_by(git_folder: str) -> str:
 
 def _reconnect(worktree: str, repository: str) -> None:
     """Not `git worktree repair`: in a copy, that would take the worktree from the original."""
-    is_bare = checkouts.is_git_folder(repository)
-    common = repository if is_bare else checkouts.common_git_folder(repository)
+    common = _common_folder(repository)
     ours = os.path.join(common, "worktrees", os.path.basename(checkouts.git_folder(worktree)))
     was = _worktree_named_by(ours)
     is_anothers = was != worktree and os.path.isdir(was) and checkouts.git_folder(was) == ours
-    if is_anothers or was.split(os.sep)[-2:] != worktree.split(os.sep)[-2:]:
+    telling = -1 if is_elsewhere(worktree) else -2  # a bare id needs its folder's name too
+    if is_anothers or was.split(os.sep)[telling:] != worktree.split(os.sep)[telling:]:
         return
     pointer = os.path.join(worktree, ".git")
     for file, line in ((os.path.join(ours, "gitdir"), pointer), (pointer, f"gitdir: {ours}")):

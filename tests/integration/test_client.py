@@ -17,7 +17,9 @@ from tests.support.maps import SIMPLE
 from tests.support.programs import CHECKOUT
 from tests.support.project import python
 
-METHODS = [name for name in vars(Client) if not name.startswith("_")]
+# What follows `doctor` is for our own front ends.
+NAMES = [name for name in vars(Client) if not name.startswith("_")]
+METHODS = NAMES[: NAMES.index("doctor") + 1]
 
 
 def test_the_documented_example_runs(project, each_database):

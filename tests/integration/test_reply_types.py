@@ -1,6 +1,5 @@
 """Each reply of the recorded scenario, held against the type that its Client method declares."""
 
-import inspect
 import shlex
 from types import UnionType
 from typing import NotRequired, TypedDict, get_args, get_origin, get_type_hints, is_typeddict
@@ -10,14 +9,11 @@ import pytest
 from os_sdlc import Client
 from os_sdlc.model import Action
 from os_sdlc.model.replies import Step
+from tests.integration.test_client import METHODS as PUBLIC_METHODS
 from tests.integration.test_recording import SCENARIO, set_the_scene
 from tests.support.families import split, start_parent
 
-METHODS = {
-    name: method
-    for name, method in inspect.getmembers(Client, inspect.isfunction)
-    if not name.startswith("_")
-}
+METHODS = {name: getattr(Client, name) for name in PUBLIC_METHODS}
 
 
 def mismatches(value, hint, path="reply"):

@@ -59,7 +59,7 @@ class Night(Observer):
         """`meanwhile` runs in a thread, from when the first agent or look has begun."""
         self.project.write("agent.sh", _BEGINNING + dedent(script))
         client = Client()
-        client.context.observer = self
+        client.report_to(self)
         self._pool, self._meanwhile, self._directing = ThreadPoolExecutor(1), meanwhile, None
         self._first = threading.Lock()
         with self._pool:

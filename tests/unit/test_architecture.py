@@ -3,6 +3,8 @@
 import ast
 import re
 from graphlib import TopologicalSorter
+from pkgutil import resolve_name
+from typing import is_typeddict
 
 from tests.support.checkout import SOURCES
 from tests.support.programs import CHECKOUT
@@ -29,6 +31,7 @@ LAYERS = [
 FOR_FRONT_ENDS = (
     *("client", "api", "model", "errors", "text", "system", "__version__"),
     *("views.board_rules", "views.wording"),
+    *("hosts.BUILT_IN", "hosts.DEFAULT", "hosts.WITH_HOOKS", "hosts.BARE_HOOKS"),  # only names
 )
 
 
@@ -74,6 +77,31 @@ def test_front_ends_import_no_sql_and_no_rules():
     assert front_ends
     strays = [(name, each) for name in front_ends for each in IMPORTS[name]]
     assert [stray for stray in strays if not stray[1].startswith(allowed)] == []
+
+
+def test_front_ends_call_only_the_client():
+    def is_a_reply_type(imported):
+        found = resolve_name(imported)
+        return is_typeddict(found) or (isinstance(found, type) and issubclass(found, tuple))
+
+    front_ends = [name for name in IMPORTS if name.split(".")[1] in ("cli", "web", "mcp", "demo")]
+    operations = {
+        (name, each)
+        for name in front_ends
+        for each in IMPORTS[name]
+        if each.split(".")[1] == "api" and not is_a_reply_type(each)
+    }
+    # Most hooks have nothing to do, and would spend their time on loading the Client.
+    assert operations == {("os_sdlc.cli.hook_mode", "os_sdlc.api.hosts.hook")}
+    assert [
+        name for name in front_ends if re.search(r"\.context\b", MODULES[name].read_text())
+    ] == []
+
+
+def test_operations_take_the_environment_from_their_context():
+    operations = [path for path in SOURCES if layer_of(path) == "api"]
+    readers = {path.stem for path in operations if "os.environ" in path.read_text()}
+    assert readers == {"context", "hosts"}  # a hook has no context
 
 
 def test_there_is_no_import_circle_even_among_late_imports():

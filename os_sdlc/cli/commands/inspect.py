@@ -16,6 +16,8 @@ from os_sdlc.model.replies import LogEntry, Logs
 from os_sdlc.model.rows import Board
 from os_sdlc.text import one_line
 
+_FOLLOW_SECONDS = 0.5
+
 
 @command(
     flag("--all", "Every task, however old.", name="everything"),
@@ -43,9 +45,7 @@ def status(
     from os_sdlc.cli.screens import terminal
 
     terminal.show(
-        terminal.board_lines(
-            board, client.context, terminal.width(), whole=everything or is_filtered
-        )
+        terminal.board_lines(board, client, terminal.width(), whole=everything or is_filtered)
     )
 
 
@@ -54,8 +54,8 @@ def _watch(client: Client, read: Callable[[], Board], when_empty: str) -> None:
 
     with terminal.live_board(when_empty) as draw:
         while True:
-            if client.context.location.exists():
-                draw(read(), client.context)
+            if client.has_ledger():
+                draw(read(), client)
             time.sleep(1)
 
 
@@ -68,7 +68,7 @@ def implementation_status(client: Client, task_id: int, as_json: bool) -> None:
         return
     from os_sdlc.cli.screens import terminal, timeline
 
-    terminal.show(timeline.timeline_lines(history, terminal.width(), client.context))
+    terminal.show(timeline.timeline_lines(history, terminal.width(), client))
 
 
 class _ShortFlag(Parameter):
@@ -83,10 +83,9 @@ class _ShortFlag(Parameter):
 )
 def logs(client: Client, task_id: int, follow: bool, raw: bool, as_json: bool) -> None:
     """Read what a task's agents and checks say and do."""
-    from os_sdlc.api.inspect import TICK_SECONDS, log_pages
     from os_sdlc.cli.screens.log_lines import LogPrinter
 
-    read = log_pages(client.context, task_id, raw=raw, following=follow)
+    read = client.log_pages(task_id, raw=raw, following=follow)
     if as_json and not follow:
         _print_as_one_object(read)
         return
@@ -98,7 +97,7 @@ def logs(client: Client, task_id: int, follow: bool, raw: bool, as_json: bool) -
             show(entry)
         sys.stdout.flush()
         if follow and not page["more"] and page["implementation_state"] == "active":
-            _rest(TICK_SECONDS)
+            _rest(_FOLLOW_SECONDS)
 
 
 def _print_as_one_object(pages: Iterator[Logs]) -> None:
@@ -146,7 +145,7 @@ def stats(
         say(f"These maps have some: {one_line(', '.join(each['map'] for each in others))}")
     elif client.status()["implementations"]:
         further = ["status"] if everything else ["stats", "--all"]
-        say(f"No dispatch has settled {period}. See: {client.context.command(*further)}")
+        say(f"No dispatch has settled {period}. See: {client.command(*further)}")
     else:
         say(wording.NOTHING_YET)
 
@@ -158,7 +157,5 @@ def stats(
 )
 def probe(client: Client, transcript: str, as_json: bool) -> None:
     """Say how the last turn in a host's transcript stands."""
-    from os_sdlc.api.inspect import probe_transcript
-
-    found = probe_transcript(transcript)
+    found = client.probe(transcript)
     report(as_json, found, f"{found['turn']} ({found['host'] or 'no host recognised'})")

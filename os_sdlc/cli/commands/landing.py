@@ -6,7 +6,7 @@ from typing import Any
 
 from os_sdlc.api.replies import Diff, Landing, Pruning
 from os_sdlc.cli import parameters
-from os_sdlc.cli.declaring import command, flag, option
+from os_sdlc.cli.declaring import command, flag, given, option
 from os_sdlc.cli.output import print_json, report, say, warn
 from os_sdlc.client import Client
 from os_sdlc.text import one_line, printable
@@ -93,13 +93,13 @@ def _landing_in_words(landing: Landing) -> str:
 
 
 @command(
-    option("--older-than", "PERIOD", "For the logs of finished tasks.", default="30d"),
+    option("--older-than", "PERIOD", "For the logs of finished tasks.  [default: 30d]"),
     flag("--dry-run", "Say what would go, and remove nothing."),
     examples=("prune --dry-run", "prune --older-than 7d"),
 )
-def prune(client: Client, older_than: str, dry_run: bool, as_json: bool) -> None:
+def prune(client: Client, older_than: str | None, dry_run: bool, as_json: bool) -> None:
     """Remove the worktrees and branches of landed tasks, and old logs."""
-    reply = client.prune(older_than=older_than, dry_run=dry_run)
+    reply = client.prune(dry_run=dry_run, **given(older_than=older_than))
     verb = "would remove" if dry_run else "removed"
     lines = [_pruning_in_words(each, verb) for each in reply["implementations"]]
     report(as_json, reply, "\n".join(lines) or "There is nothing to prune.")

@@ -1,7 +1,8 @@
 """The commands that copy, check, draw and try maps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from os_sdlc.api.replies import Initialised
 from os_sdlc.cli import parameters
 from os_sdlc.cli.declaring import argument, command, flag, option
 from os_sdlc.cli.output import report, say
@@ -12,17 +13,35 @@ from os_sdlc.views.wording import counted
 
 
 @command(
-    option("--map", "M", "The bundled map to copy.", default=DEFAULT_MAP, completes="maps"),
+    option("--map", "M", f"The bundled map to copy.  [default: {DEFAULT_MAP}]", completes="maps"),
     examples=("init", "init --map bugfix"),
 )
-def init(client: Client, map: str, as_json: bool) -> None:
-    """Copy a bundled map into .os-sdlc/maps, to edit and commit."""
+def init(client: Client, map: str | None, as_json: bool) -> None:
+    """Copy a bundled map into .os-sdlc/maps, and write the settings, to edit and commit."""
     reply = client.init(map=map)
-    path = reply["path"]
-    what = (
-        f"Wrote {path}." if reply["created"] else f"{path} exists already, and was left as it is."
-    )
-    report(as_json, reply, f"{what}\nEdit it, and check it with: os-sdlc validate {map}")
+    lines = [
+        _written(reply["path"], reply["created"]),
+        f"Edit it, and check it with: os-sdlc validate {reply['map']}",
+        _written(reply["settings_path"], reply["settings_created"]),
+        *_about_the_settings(reply),
+    ]
+    report(as_json, reply, "\n".join(lines))
+
+
+def _written(path: str, created: bool) -> str:
+    return f"Wrote {path}." if created else f"{path} exists already, and was left as it is."
+
+
+def _about_the_settings(reply: Initialised) -> Iterator[str]:
+    if reply["detected"]:
+        prepare = f", and `{reply['prepare']}` prepares a worktree" if reply["prepare"] else ""
+        yield f"Found {reply['detected']}: the check is `{reply['check']}`{prepare}."
+    elif reply["settings_created"]:
+        yield f"Found no way to run tests. The check there is `{reply['check']}`: put yours in."
+    if reply["settings_created"] and not reply["created"]:
+        yield "For that check to count, leave `check` empty in the map."
+    if reply["default_map"] != reply["map"]:
+        yield f"Without --map {reply['map']}, `start` follows {reply['default_map']}."
 
 
 @command(
@@ -32,9 +51,7 @@ def init(client: Client, map: str, as_json: bool) -> None:
 )
 def validate(client: Client, map: str, as_json: bool) -> None:
     """Check a map, and report every problem at once."""
-    from os_sdlc.api.maps import validate_map
-
-    found = validate_map(client.context, map)
+    found = client.validate(map)
     count = counted(sum(not node["parent"] for node in found["nodes"]), "node")
     lines = [f"{found['path']} is valid: {count}, starting at {found['start']}."]
     lines += [f"  {one_line(node)} follows {path}" for node, path in found["submaps"].items()]
@@ -61,9 +78,7 @@ def _language(typed: str) -> str:
 )
 def graph(client: Client, map: str, format: str, as_json: bool) -> None:
     """Draw a map, with its error edges and deadlines."""
-    from os_sdlc.api.maps import draw_map
-
-    found = draw_map(client.context, map, format)
+    found = client.graph(map, format)
     report(as_json, found, found["drawing"])
 
 
@@ -113,6 +128,4 @@ def simulate(
 @command(examples=("schema > .os-sdlc/maps/map.schema.json",), ledger=False)
 def schema(client: Client, as_json: bool) -> None:
     """Print the JSON Schema of maps, for an editor."""
-    from os_sdlc.api.maps import map_schema
-
-    say(map_schema())
+    say(client.schema())

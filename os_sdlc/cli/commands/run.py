@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from typing import Any
 
-from os_sdlc.api.hosts import DEFAULT_HOST, HOST_NAMES
 from os_sdlc.cli import parameters, wording
-from os_sdlc.cli.declaring import Terminal, argument, command, flag, option
+from os_sdlc.cli.declaring import Terminal, argument, command, flag, option, switch
 from os_sdlc.cli.output import print_json, report, say, warn
 from os_sdlc.cli.screens.run import Progress, summary_text, top_rows
 from os_sdlc.client import Client
 from os_sdlc.errors import WrongUsage
+from os_sdlc.hosts import BUILT_IN
+from os_sdlc.hosts import DEFAULT as DEFAULT_HOST
 from os_sdlc.model import PASS, Action, State
 from os_sdlc.model.rows import GateRow, RunSummary
 from os_sdlc.system.logs import tail_of
@@ -29,11 +30,10 @@ _STDERR = 2
     option(
         "--jobs",
         "N",
-        "How many tasks to drive at once.",
+        "How many tasks to drive at once.  [default: 1]",
         convert=parameters.whole_number(1),
-        default=1,
     ),
-    flag("--wait-for-limit", "Wait for a usage limit to reset, and go on in the same sessions."),
+    switch("--wait-for-limit", "Wait for a usage limit to reset, and go on in the same sessions."),
     option("--max-wait", "PERIOD", "The longest that a dispatch waits for that.  [default: 12h]"),
     flag("--watch", "Stay, and take new tasks and answers as they come. It waits for limits too."),
     option(
@@ -48,15 +48,15 @@ _STDERR = 2
         "Let agents run exactly this command; with a last ' *', with arguments too.",
         many=True,
     ),
-    flag("--allow-all", "Let agents do anything."),
+    switch("--allow-all", "Let agents do anything."),
     option(
         "--host",
         "NAME",
-        f"For nodes that name none: {', '.join(HOST_NAMES)}.  [default: {DEFAULT_HOST}]",
+        f"For nodes that name none: {', '.join(BUILT_IN)}.  [default: {DEFAULT_HOST}]",
     ),
     option("--acp-command", "CMD", "What starts another agent that speaks the protocol ACP."),
     option("--agent-command", "CMD", "A shell command to play every agent."),
-    *(option(f"--{name}-args", "ARGS", f"For {name} only.", default="") for name in HOST_NAMES),
+    *(option(f"--{name}-args", "ARGS", f"For {name} only.") for name in BUILT_IN),
     option(
         "--dispatch",
         "ID",
@@ -67,7 +67,7 @@ _STDERR = 2
     examples=(
         "run --jobs 4 --allow 'make test' -- --permission-mode acceptEdits",
         "run --jobs 4 --wait-for-limit --max-cost 20",
-        f"run 3 --host {HOST_NAMES[1]}",
+        f"run 3 --host {list(BUILT_IN)[1]}",
         "run --agent-command ./my-agent.sh",
     ),
     after_dashes="host_args",
@@ -75,26 +75,27 @@ _STDERR = 2
 def run(
     client: Client,
     ids: Sequence[int],
-    jobs: int,
+    jobs: int | None,
     dispatch: int | None,
     as_json: bool,
     **options: Any,
 ) -> int:
     """Drive tasks with headless agents, until none can move.
 
+    The settings can change the defaults: `os-sdlc doctor` shows them.
     HOST_ARGS go to the host that --host names; with --dispatch, to that dispatch's host.
     Exit 0: all are complete. 1: some failed, or a limit stopped the run. 3: none failed, and some
     are paused or wait for a person.
     """
-    progress = client.context.observer = Progress(warn if as_json else say)
+    client.report_to(progress := Progress(warn if as_json else say))
     if dispatch:
         reply = client.run(*ids, dispatch=dispatch, **options)
         report(as_json, reply, wording.outcome_and_next(reply))
         return 0 if reply["state"] == State.COMPLETE else 1
     with progress.live(client) if sys.stdout.isatty() and not as_json else nullcontext():
         summary = client.run(*ids, jobs=jobs, **options)
-    text = summary_text(summary, client.context.command)
-    report(as_json, summary, text if client.context.location.exists() else wording.NOTHING_YET)
+    text = summary_text(summary, client.command)
+    report(as_json, summary, text if client.has_ledger() else wording.NOTHING_YET)
     return INTERRUPTED if progress.interrupted else _exit_status(summary)
 
 
@@ -143,7 +144,7 @@ def gate(
         return _run_node(client, dispatch[0], as_json)
     if wait:
         return _wait(client, words, as_json)
-    client.context.observer = _Echo(all_to_stderr=as_json)
+    client.report_to(_Echo(all_to_stderr=as_json))
     checked = client.gate(*words)
     if as_json:
         print_json(checked)
@@ -153,7 +154,7 @@ def gate(
 def _run_node(client: Client, dispatch_id: int, as_json: bool) -> int:
     # An orchestrator would pay for every line, so only a person at a terminal gets them all.
     if watched := sys.stderr.isatty():
-        client.context.observer = _Echo(all_to_stderr=True)
+        client.report_to(_Echo(all_to_stderr=True))
     reply, shown = client.gate(dispatch=dispatch_id), []
     passed = reply["verdict"] == PASS
     if not (watched or as_json):

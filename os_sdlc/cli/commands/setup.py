@@ -1,24 +1,28 @@
 """The commands that set os-sdlc up, and those that start its other front ends."""
 
+import json
 import secrets
 import sys
 from contextlib import closing, suppress
 
-from os_sdlc.api.hosts import DEFAULT_HOST, HOSTS_WITH_HOOKS
+from os_sdlc.api.replies import Setting
 from os_sdlc.cli import parameters
 from os_sdlc.cli.declaring import argument, command, flag, option
 from os_sdlc.cli.output import print_json, report, say, warn
 from os_sdlc.client import Client
 from os_sdlc.errors import Problem, missing_extra
+from os_sdlc.hosts import DEFAULT as DEFAULT_HOST
+from os_sdlc.hosts import WITH_HOOKS
+from os_sdlc.text import one_line
 
 
 @command(
-    argument("|".join(HOSTS_WITH_HOOKS), "host"),
+    argument("|".join(WITH_HOOKS), "host"),
     flag("--user", "For all your repositories, and not only this one."),
     flag("--remove", "Take out what setup put in."),
     examples=(
         f"setup {DEFAULT_HOST}",
-        f"setup {HOSTS_WITH_HOOKS[-1]} --user",
+        f"setup {WITH_HOOKS[-1]} --user",
         f"setup {DEFAULT_HOST} --remove",
     ),
 )
@@ -34,13 +38,21 @@ def setup(client: Client, host: str, user: bool, remove: bool, as_json: bool) ->
     report(as_json, reply, "\n".join(lines))
 
 
+def _setting_line(setting: Setting) -> str:
+    value = setting["value"]
+    shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    shown = "none" if value in (None, []) else one_line(shown, 500)
+    return f"  {setting['name']:21} {shown}  ({setting['source']})"
+
+
 @command(examples=("doctor",))
 def doctor(client: Client, as_json: bool) -> int:
-    """Check the ledger, the hosts and their hooks. Exit 1 on a problem."""
+    """Check the ledger, the hosts and their hooks, and list the settings. Exit 1 on a problem."""
     health, lines = client.doctor(), []
     for each in health["findings"]:
         lines.append(f"{each['status']:8} {each['check']}: {each['message']}")
         lines += [f"{'':9}fix: {each['remedy']}"] if each["remedy"] else []
+    lines += ["", "Settings:", *map(_setting_line, health["settings"])]
     report(as_json, health, "\n".join(lines))
     return 0 if health["ok"] else 1
 
@@ -83,11 +95,11 @@ def web(client: Client, port: int, steer: bool) -> None:
         client.status()
     secret = secrets.token_urlsafe(24) if steer or sys.stdout.isatty() else None
     fragment = f"#secret={secret}" if secret else ""
-    with closing(actions.Landings(client.context.db)) as under_way:
+    with closing(actions.Landings(client.db)) as under_way:
         server.serve(
             server.site(client, secret, under_way),
             port,
-            client.context,
+            client,
             lambda url: say(f"The board is at {url}{fragment} (Ctrl-C stops it)"),
         )
 
@@ -103,4 +115,4 @@ def mcp(client: Client, steer: bool) -> None:
         from os_sdlc.mcp.server import serve
     except ModuleNotFoundError:
         raise missing_extra("mcp", "the MCP server") from None
-    serve(client.context.db, steer=steer)
+    serve(client.db, steer=steer)

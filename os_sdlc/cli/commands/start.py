@@ -5,7 +5,7 @@ from typing import Any
 
 from os_sdlc.api.replies import Backlog, Started
 from os_sdlc.cli import parameters, wording
-from os_sdlc.cli.declaring import argument, command, flag, option
+from os_sdlc.cli.declaring import argument, command, flag, given, option, switch
 from os_sdlc.cli.output import report
 from os_sdlc.client import Client
 from os_sdlc.model import DEFAULT_MAP
@@ -27,7 +27,7 @@ _LISTED_TASKS = 50
         completes="files",
     ),
     flag("--dry-run", "With --backlog: say what would start, and start nothing."),
-    option("--map", "M", "A map's name or path.", default=DEFAULT_MAP, completes="maps"),
+    option("--map", "M", f"A map's name or path.  [default: {DEFAULT_MAP}]", completes="maps"),
     parameters.SET,
     option(
         "--after",
@@ -41,11 +41,10 @@ _LISTED_TASKS = 50
         "N",
         "Higher goes first.  [default: 0]",
         convert=parameters.whole_number(),
-        default=0,
     ),
     option("--key", "K", "A name for it. Starting that again changes nothing."),
     option("--dir", "D", "Work there, and not in this checkout.", completes="files"),
-    flag("--worktree", "Work on a new branch, in a worktree of its own."),
+    switch("--worktree", "Work on a new branch, in a worktree of its own."),
     option(
         "--base",
         "REF",
@@ -69,14 +68,17 @@ def start(
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Start a task, or a backlog of them, on its way through a map."""
-    flags["vars"] = dict(vars)
+    """Start a task, or a backlog of them, on its way through a map.
+
+    The settings can change the defaults: `os-sdlc doctor` shows them.
+    """
+    flags = given(**flags, vars=dict(vars))
     if backlog is not None:
-        given = (
+        content = (
             read_stdin(_MAX_BACKLOG_BYTES, "backlog", patient=True) if backlog == "-" else backlog
         )
         flags |= {"task": task, "file": file}
-        queued = client.start(backlog=given, **flags)
+        queued = client.start(backlog=content, **flags)
         report(as_json, queued, _backlog_text(client, queued))
         return
     if task is None and file == "-":
@@ -107,6 +109,7 @@ def _backlog_text(client: Client, backlog: Backlog) -> str:
     before = f"; {known:,} had been started before" if known else ""
     lines.append(f"{verb} {counted(len(new), 'task')}{before}.")
     if new and not backlog["dry_run"]:
-        ask, run = client.context.command("next-step"), client.context.command("run", "--jobs", 4)
+        jobs = () if "jobs" in client.settings().sources else ("--jobs", 4)
+        ask, run = client.command("next-step"), client.command("run", *jobs)
         lines.append(f"An orchestrator goes on with `{ask}`; or run them unattended: {run}")
     return "\n".join(lines)

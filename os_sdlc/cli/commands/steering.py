@@ -68,7 +68,7 @@ def pause(client: Client, ids: Sequence[int], as_json: bool) -> None:
         lines.append(f"What is handed out goes on: dispatch {ids_in_words(running)}.")
     paused = [each["implementation_id"] for each in tasks if each["paused"]]
     if paused or not ids:
-        lines.append(f"To go on: {client.context.command('unpause', *paused)}")
+        lines.append(f"To go on: {client.command('unpause', *paused)}")
     report(as_json, reply, "\n".join(lines))
 
 
@@ -81,7 +81,7 @@ def unpause(client: Client, ids: Sequence[int], as_json: bool) -> None:
     reply = client.unpause(*ids)
     tasks = reply["implementations"]
     if reply["ledger_paused"]:
-        lift = client.context.command("unpause")
+        lift = client.command("unpause")
         news = f"Nothing is handed out yet: the whole ledger is paused. To lift that: {lift}"
     elif tasks:
         news = "\n".join(map(wording.where_it_stands, tasks)) + wording.how_to_go_on(client, *tasks)

@@ -3,12 +3,11 @@
 import sys
 from collections.abc import Sequence
 
-from os_sdlc.api.hosts import DEFAULT_HOST
-from os_sdlc.api.steps import keep_unfinished
 from os_sdlc.cli import parameters, wording
-from os_sdlc.cli.declaring import argument, command, flag, option
+from os_sdlc.cli.declaring import argument, command, flag, given, option
 from os_sdlc.cli.output import print_json, report, say
 from os_sdlc.client import Client
+from os_sdlc.hosts import DEFAULT as DEFAULT_HOST
 from os_sdlc.model import WAIT_SECONDS
 from os_sdlc.model.phrases import describe, outcome_line
 from os_sdlc.system.inputs import SilentPipe, piped_in
@@ -24,17 +23,24 @@ def _seconds(typed: str) -> float:
     parameters.tasks(),
     option("--limit", "N", "Hand out no more once N run.", convert=parameters.whole_number(0)),
     flag("--wait", "Block until there is something to do or to tell."),
-    option("--timeout", "S", "How long --wait blocks.", convert=_seconds, default=WAIT_SECONDS),
+    option(
+        "--timeout", "S", f"How long --wait blocks.  [default: {WAIT_SECONDS:g}]", convert=_seconds
+    ),
     examples=("next-step", "next-step 3 --wait --json"),
 )
 def next_step(
-    client: Client, ids: Sequence[int], limit: int | None, wait: bool, timeout: float, as_json: bool
+    client: Client,
+    ids: Sequence[int],
+    limit: int | None,
+    wait: bool,
+    timeout: float | None,
+    as_json: bool,
 ) -> None:
     """Say what to do now, and hand out the work that is due.
 
     With no IMPL, for every active task. Asking again is always safe.
     """
-    reply = client.next_step(*ids, limit=limit, wait=wait, timeout=timeout)
+    reply = client.next_step(*ids, limit=limit, wait=wait, **given(timeout=timeout))
     if as_json:
         print_json(reply)
         return
@@ -44,7 +50,7 @@ def next_step(
         blocks.append(f"Not handed out ({why}): task {', '.join(map(str, held))}.")
     if finished := reply.get("finished"):
         blocks.append("Finished lately:\n" + "\n".join(each["instruction"] for each in finished))
-    has_a_ledger = reply["steps"] or client.context.location.exists()
+    has_a_ledger = reply["steps"] or client.has_ledger()
     say("\n\n".join(blocks) if has_a_ledger else wording.NOTHING_YET)
 
 
@@ -65,7 +71,7 @@ def subagent_start(
     from os_sdlc.cli.hook_mode import run_in_place_of
 
     if dispatch_id is None:
-        return run_in_place_of("subagent-start", client.context.db, agent_id, transcript, as_json)
+        return run_in_place_of("subagent-start", client.db, agent_id, transcript, as_json)
     reply = client.subagent_start(dispatch_id, agent_id=agent_id, transcript=transcript)
     report(as_json, reply, reply["brief"])
     return 0
@@ -96,12 +102,12 @@ def subagent_stop(
     from os_sdlc.cli.hook_mode import run_in_place_of
 
     if dispatch_id is None:
-        return run_in_place_of("subagent-stop", client.context.db, verdict, content, file, as_json)
+        return run_in_place_of("subagent-stop", client.db, verdict, content, file, as_json)
     if content is None and file in (None, "-"):
         try:
             content, file = piped_in("handoff", patient=file == "-"), None
         except SilentPipe as silence:
-            keep_unfinished(client.context, dispatch_id, silence.so_far)
+            client.keep_unfinished(dispatch_id, silence.so_far)
             raise
     reply = client.subagent_stop(dispatch_id, verdict=verdict, content=content, file=file)
     lines = [outcome_line(reply), "Do no more work on it, and end your turn now."]
@@ -145,4 +151,4 @@ def hook(client: Client, host: str) -> int:
     """Take a host's hook payload on stdin. `setup` installs this."""
     from os_sdlc.cli.hook_mode import run_hook
 
-    return run_hook(host, client.context.db)
+    return run_hook(host, client.db)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from threading import Lock
 
-from os_sdlc.api.inspect import under_way
 from os_sdlc.cli.declaring import Terminal
 from os_sdlc.cli.screens import terminal
 from os_sdlc.client import Client
@@ -88,9 +87,7 @@ class Progress(Terminal):
         from rich.text import Text
 
         def redraw() -> None:
-            lines = terminal.board_lines(
-                under_way(client.context), client.context, terminal.width()
-            )
+            lines = terminal.board_lines(client.under_way(), client, terminal.width())
             display.update(Text("\n").join([Text(), *lines]), refresh=True)
 
         with Live(auto_refresh=False, transient=True) as display:

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from os_sdlc.api.context import Context
+from os_sdlc.client import Client
 from os_sdlc.model.phrases import counted, size_of, with_excerpt
 from os_sdlc.model.replies import Diffstat, Why
 from os_sdlc.model.rows import Board, GateRow, Overview, Row
@@ -45,7 +45,7 @@ _OTHER_COLUMNS = 58  # the indent, the age, the deadline and the longest state
 class _Table(NamedTuple):
     """What all the board's tasks are drawn with."""
 
-    context: Context
+    client: Client
     columns: int
     node_width: int
     id_width: int
@@ -79,11 +79,11 @@ def note(text: str, columns: int, style: str = "dim", indent: str = _INDENT) -> 
 
 
 def board_lines(
-    board: Board, context: Context, columns: int, *, whole: bool = False
+    board: Board, client: Client, columns: int, *, whole: bool = False
 ) -> Iterator[Text]:
     """Unless it is to be `whole`, all but a few waiting tasks are only counted."""
     rows = board["implementations"]
-    repositories = wording.repository_names(rows, context.location.home)
+    repositories = wording.repository_names(rows, client.repository)
     found = board_rules.sections(rows)
     widths = (
         cell_len(row["node"] or row["current_node"] or "") + item.depth * len(_UNDER_A_PARENT)
@@ -95,25 +95,25 @@ def board_lines(
     id_width = max([2, *(len(str(row["dispatch_id"] or "")) for row in rows)])
     node_width = max(4, min(longest, max(12, columns - id_width - _OTHER_COLUMNS)))
     if board["ledger_paused"]:
-        lift = context.command("unpause")
+        lift = client.command("unpause")
         yield Text(printable(f"The whole ledger is paused. To go on: {lift}"), "yellow")
     if rows:
         header = f"{'NODE':{node_width}} {'ID':>{id_width}} {'AGE':>6} {'DEADLINE':>8}  STATE"
         yield Text(f"IMPL  {header}", "dim")
-    table = _Table(context, columns, node_width, id_width, repositories, board["gates"])
+    table = _Table(client, columns, node_width, id_width, repositories, board["gates"])
     for heading, trees in found.items():
         yield Text(f"\n{heading} ({len(trees)})", _HEADINGS.get(heading, "bold"))
         shown, left_out = (trees, 0) if whole else board_rules.shortened(trees)
         for item in board_rules.items(shown, whole=whole):
             yield from _nested(_item_lines(item, table.narrowed(item.depth)), item)
         if heading == board_rules.PAUSED and not board["ledger_paused"]:
-            lift = context.command("unpause", *(tree.id for tree in shown))
+            lift = client.command("unpause", *(tree.id for tree in shown))
             yield Text(printable(f"{_INDENT}{lift}"), "bold")
         if heading == board_rules.FAILED:
             yield Text(f"{_INDENT}These stay here until you resume or cancel them.", "dim")
         if left_out:
             state = "paused" if heading == board_rules.PAUSED else "waiting"
-            see = context.command("status", "--state", state)
+            see = client.command("status", "--state", state)
             yield Text(printable(f"{_INDENT}and {left_out:,} more that wait: {see}"), "dim")
     if board["gates"]:
         yield Text(f"\nGates ({len(board['gates'])})", "bold")
@@ -125,7 +125,7 @@ def board_lines(
 
 def _item_lines(item: board_rules.Item, table: _Table) -> Iterator[Text]:
     if not item.rows:
-        see = table.context.command("implementation-status", item.parent_id)
+        see = table.client.command("implementation-status", item.parent_id)
         yield Text(printable(f"{_INDENT}and {item.left_out:,} more: {see}"), "dim")
         return
     first, columns = item.rows[0], table.columns
@@ -139,7 +139,7 @@ def _item_lines(item: board_rules.Item, table: _Table) -> Iterator[Text]:
     for row in item.rows:
         # With neither, it was cancelled before any work.
         if (row["node"] or row["current_node"]) and not waits:
-            yield _dispatch_line(row, table.node_width, table.id_width, table.context.now)
+            yield _dispatch_line(row, table.node_width, table.id_width, table.client.now)
     yield from _remarks(item.rows, table.gates, columns)
 
 
@@ -221,14 +221,14 @@ def question_lines(row: Overview, columns: int) -> Iterator[Text]:
 
 
 @contextmanager
-def live_board(when_empty: str) -> Iterator[Callable[[Board, Context], None]]:
+def live_board(when_empty: str) -> Iterator[Callable[[Board, Client], None]]:
     """Yields the function that redraws the board. Ctrl-C ends it quietly."""
     console = Console()
     drawn = None
 
-    def draw(board: Board, context: Context) -> None:
+    def draw(board: Board, client: Client) -> None:
         nonlocal drawn
-        lines = list(board_lines(board, context, width())) or [Text(when_empty)]
+        lines = list(board_lines(board, client, width())) or [Text(when_empty)]
         shown = [
             (row["dispatch_id"], row["activity"], row["action"], row["landing"], row["waits_for"])
             for row in board["implementations"]

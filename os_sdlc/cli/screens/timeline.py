@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from os_sdlc.api.context import Context
 from os_sdlc.cli.screens.terminal import (
     STYLES,
     explanation,
@@ -14,6 +13,7 @@ from os_sdlc.cli.screens.terminal import (
     question_lines,
     title,
 )
+from os_sdlc.client import Client
 from os_sdlc.model import EventKind, Worker
 from os_sdlc.model.rows import DispatchRow, EventRow, History
 from os_sdlc.system.logs import tail_of
@@ -24,11 +24,11 @@ _HANDOFF_LINES = 6
 _UNDER_AN_EVENT = " " * 10
 
 
-def timeline_lines(history: History, columns: int, context: Context) -> Iterator[Text]:
+def timeline_lines(history: History, columns: int, client: Client) -> Iterator[Text]:
     yield title(history, columns)
     for line in (
         wording.place_words(history),
-        ", ".join(wording.facts(history, context.location.home)),
+        ", ".join(wording.facts(history, client.repository)),
     ):
         if line:
             yield Text(printable(f"{'':6}{line}"), "dim")
@@ -42,12 +42,12 @@ def timeline_lines(history: History, columns: int, context: Context) -> Iterator
         if event["time"][:10] != day:
             day = event["time"][:10]
             yield Text(f"\n{day} (UTC)", "dim")
-        yield from _event_lines(event, dispatches.get(event["dispatch_id"]), columns, context)
+        yield from _event_lines(event, dispatches.get(event["dispatch_id"]), columns, client)
     yield Text()
     for each in history["dispatches"]:
         if each["activity"]:
-            left = wording.deadline_words(each, context.now)
-            words = wording.state_words(each, context.now) + (
+            left = wording.deadline_words(each, client.now)
+            words = wording.state_words(each, client.now) + (
                 "" if left == "-" else f"; deadline {left}"
             )
             yield Text(f"{'now':10}{each['dispatch_id']} {one_line(each['node'])}: {words}", "cyan")
@@ -72,7 +72,7 @@ def _children_lines(history: History, columns: int) -> Iterator[Text]:
 
 
 def _event_lines(
-    event: EventRow, dispatch: DispatchRow | None, columns: int, context: Context
+    event: EventRow, dispatch: DispatchRow | None, columns: int, client: Client
 ) -> Iterator[Text]:
     subject = f"{dispatch['dispatch_id']} {dispatch['node']}: " if dispatch else ""
     words = "handed out" if event["kind"] == EventKind.DISPATCHED else wording.event_words(event)
@@ -92,9 +92,7 @@ def _event_lines(
     for line in lines[-_HANDOFF_LINES:] if from_the_end else lines[:_HANDOFF_LINES]:
         yield Text(f"{'':10}│ ") + fitted(line, columns - 12, "dim")
     if dispatch and len(lines) > _HANDOFF_LINES:
-        whole = context.command(
-            "handoff", dispatch["dispatch_id"], *([] if settled else ["--late"])
-        )
+        whole = client.command("handoff", dispatch["dispatch_id"], *([] if settled else ["--late"]))
         yield Text(f"{'':10}│ ({len(lines)} lines in all: {whole})", "dim")
     if dispatch and settled and not from_the_end:
         yield from pointer_lines(wording.pointers(dispatch), _UNDER_AN_EVENT)

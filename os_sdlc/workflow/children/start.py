@@ -7,6 +7,7 @@ from datetime import datetime
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import dependencies, dispatches, events, families, handoffs, maps, tasks
 from os_sdlc.ledger.connection import Transaction, storable
+from os_sdlc.ledger.folders import is_elsewhere
 from os_sdlc.model import (
     PASS,
     Activity,
@@ -173,7 +174,10 @@ class _Visit:
             return task
         top = str(owner.worktree)
         subfolder = os.path.relpath(owner.directory, top)
-        place = create.planned_place(self._tx.location, id, entry.text, top, subfolder)
+        # Beside the owner's: an agent's step may start children, and reads no settings.
+        folder = os.path.dirname(top) if is_elsewhere(top) else None
+        worktree = self._tx.location.worktree_for(id, folder)
+        place = create.planned_place(worktree, id, entry.text, top, subfolder)
         place = place._replace(repository=owner.repository)
         return task._replace(place=place, base=owner.branch, start_ref=owner.branch)
 

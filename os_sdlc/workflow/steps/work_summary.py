@@ -12,7 +12,7 @@ from typing import NamedTuple
 from os_sdlc.errors import Problem, UnreadableMap
 from os_sdlc.ledger import dependencies, events, maps
 from os_sdlc.ledger.connection import Transaction, storable
-from os_sdlc.ledger.folders import FOLDER, WORKTREES
+from os_sdlc.ledger.folders import is_a_tasks_worktree
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import LandingState, Task, TaskState
 from os_sdlc.model.phrases import (
@@ -142,7 +142,7 @@ def _persons_checkout(directory: str, repository: str, caller_directory: str) ->
     if not here or checkouts.repository_of(here) != repository:
         return repository
     is_a_tasks = checkouts.is_within(directory, here) and here != repository
-    return repository if is_a_tasks or f"/{FOLDER}/{WORKTREES}/" in here else here
+    return repository if is_a_tasks or is_a_tasks_worktree(here) else here
 
 
 def _in_words(place: RecordedPlace, work: WorkLocation) -> str:

@@ -18,7 +18,7 @@ def test_git_clean_leaves_the_ledger_and_the_worktrees(project, flags, maps_are_
     if maps_are_committed:
         project.ok("init")
         project.commit()
-        assert project.git("ls-files") == ".os-sdlc/maps/feature.yaml"
+        assert project.git("ls-files") == ".os-sdlc/config.yaml\n.os-sdlc/maps/feature.yaml"
     project.paste("find .os-sdlc -type d -empty -delete")
     project.git("clean", flags)
     project.git("add", "-A")

@@ -20,6 +20,7 @@ def lines_for(command):
         for each in command.parameters
         if each.is_option
     ]
+    options += [st.just((each.opposite,)) for each in command.parameters if each.opposite]
     wanted = sum(each.required for each in command.parameters)
     most = sum(not each.is_option for each in command.parameters)
     parts = st.tuples(

@@ -233,7 +233,8 @@ def test_a_name_finds_the_repositorys_map_before_the_bundled_one(project):
 
 def test_init_copies_a_map_for_git_to_see_and_never_overwrites_it(project):
     path = Path(project.ok("init", "--map", "bugfix")["path"])
-    assert project.git("status", "--porcelain", "-uall") == "?? .os-sdlc/maps/bugfix.yaml"
+    seen = project.git("status", "--porcelain", "-uall").splitlines()
+    assert seen == ["?? .os-sdlc/config.yaml", "?? .os-sdlc/maps/bugfix.yaml"]
     assert project.ok("validate", "bugfix")["path"] == str(path)
     path.write_text("mine")
     assert project.ok("init", "--map", "bugfix")["created"] is False
