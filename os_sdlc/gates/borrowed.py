@@ -69,9 +69,15 @@ class Checkout(NamedTuple):
         """A project of another checkout that these site-packages import in place."""
         for site in sites:
             for project in _editables(site):
-                if self.counterpart(project):
+                if self.counterpart(project) and not self._is_part_of_environment(project, site):
                     return project
         return None
+
+    def _is_part_of_environment(self, project: str, site: str) -> bool:
+        """Pip clones a dependency into the environment, which may lie in the main checkout."""
+        environment = os.path.realpath(os.path.join(site, "../../.."))
+        is_in_a_checkout = self.counterpart(environment) not in (None, self.top)
+        return is_in_a_checkout and is_within(os.path.realpath(project), environment)
 
     def borrows_through(self, path: str) -> str | None:
         """`borrowed_in` for a virtual environment, its `bin`, or a program in that."""
@@ -137,15 +143,7 @@ def _scan(site: str, changed: float) -> list[str]:
                 projects += _editable_in(_text(os.path.join(site, name, "direct_url.json")))
             elif name.endswith((".pth", ".egg-link")):  # all that `setup.py develop` leaves
                 paths += filter(os.path.isabs, _text(os.path.join(site, name)).splitlines())
-    # Pip keeps the clone of a dependency in the environment, which may be in the main checkout.
-    environment = os.path.realpath(os.path.join(site, "../../.."))
-    inner = [os.path.join(environment, name) for name in ("src", "lib")]
-    inner = [] if is_checkout(environment) else inner
-    return [
-        each
-        for each in (*projects, *paths)
-        if not any(is_within(os.path.realpath(each), folder) for folder in inner)
-    ]
+    return [*projects, *paths]
 
 
 def _editable_in(direct_url: str) -> list[str]:

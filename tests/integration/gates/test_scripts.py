@@ -110,6 +110,12 @@ def test_an_environment_that_only_lends_tools_stays(there, project_at):
     assert there.output("echo $VIRTUAL_ENV; python -c pass") == str(tools)
 
 
+def test_a_checkout_that_lies_inside_the_environment_is_borrowed_too(tmp_path, monkeypatch):
+    main = tmp_path / "usr/src/app"
+    monkeypatch.setenv("VIRTUAL_ENV", str(environment(tmp_path / "usr", main)))
+    assert "VIRTUAL_ENV" not in checkout_environment(str(main), "/own", "/own")
+
+
 def test_its_own_environment_comes_first_even_if_the_script_makes_it(there, tmp_path):
     there.activate(environment(tmp_path / "outside", there.main))
     make = f"{sys.executable} -m venv --without-pip .venv\n"
