@@ -37,7 +37,7 @@ nodes:
     edges: {done: check, error: triage}
 
   check:
-    run: ${check}
+    verify: ${check}
     deadline_minutes: 30
     edges: {pass: review, fail: fix, error: triage}
 

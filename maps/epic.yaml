@@ -42,7 +42,7 @@ nodes:
     edges: {pass: check, fail: triage, error: triage}
 
   check:
-    run: ${check}
+    verify: ${check}
     deadline_minutes: 30
     edges: {pass: review, fail: mend, error: triage}
 

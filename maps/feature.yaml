@@ -55,7 +55,7 @@ nodes:
     edges: {done: check, error: triage}
 
   check:
-    run: ${check}
+    verify: ${check}
     deadline_minutes: 30
     edges: {pass: review, fail: implement, error: triage}
 

@@ -87,7 +87,7 @@ nodes:
     edges: {done: check, unrelated: triage, error: triage}
 
   check:
-    run: ${check}
+    verify: ${check}
     deadline_minutes: 30
     max_visits: 10
     edges: {pass: commit, fail: mend, error: triage}

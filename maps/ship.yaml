@@ -16,8 +16,8 @@ nodes:
     prompt: |
       Do the task, with tests for the behaviour that you add or change. If a check, a review or a
       landing sent the work back, begin with what it found, and mend each point or say why it is
-      mistaken. A landing's check runs on your work together with all that has landed since you
-      began, and that is now in your directory too.
+      mistaken. The check runs in a clean checkout, on your work together with all that has landed
+      since you began. It sees no file that git ignores, and nothing that you installed by hand.
 
       Follow the conventions of the code around you, update the docs that the change outdates, and
       leave unrelated code alone. Never weaken, skip or delete a test to make it pass; if a test is
@@ -28,7 +28,7 @@ nodes:
     edges: {done: check, error: triage}
 
   check:
-    run: ${check}
+    verify: ${check}
     deadline_minutes: 30
     max_visits: 10
     edges: {pass: review, fail: implement, error: triage}

@@ -203,6 +203,15 @@ class Client:
             self.context, implementation_ids, all, LandOptions(check, base, message, expect)
         )
 
+    def revert(
+        self, *implementation_ids: int, check: str | None = None, message: str | None = None
+    ) -> replies.Landed:
+        """Undo landed tasks, each with a commit that passes the check."""
+        from os_sdlc.api.landing import revert
+        from os_sdlc.api.requests import LandOptions
+
+        return revert(self.context, implementation_ids, LandOptions(check, None, message, None))
+
     def prune(self, *, older_than: str = "30d", dry_run: bool = False) -> replies.Pruned:
         """Remove the worktrees and branches of landed tasks, and old logs."""
         from os_sdlc.api.landing import prune

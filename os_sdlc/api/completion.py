@@ -60,6 +60,12 @@ def _ready_to_land(tx: Transaction, id: int) -> Choices:
     return [(each.id, each.text) for each in unlanded if landing_of(tx.location, each)]
 
 
+def _landed(tx: Transaction, id: int) -> Choices:
+    return [
+        (each.id, each.text) for each in _lately(tx) if each.landed_commit and not each.reverted_at
+    ]
+
+
 def _verdicts(tx: Transaction, id: int) -> Choices:
     node = node_of(tx, dispatch := dispatches.get(tx, id))
     names = node.verdicts if dispatch.worker == Worker.PERSON else [*node.verdicts, ERROR]
@@ -80,6 +86,7 @@ _FROM_THE_LEDGER = {
     "tasks": _tasks,
     "predecessors": _predecessors,
     "ready to land": _ready_to_land,
+    "landed": _landed,
     "dispatches": _open_for(*Worker),
     "agent dispatches": _open_for(Worker.AGENT),
     "command dispatches": _open_for(Worker.COMMAND),

@@ -10,8 +10,8 @@ from os_sdlc.api.context import Context
 from os_sdlc.api.replies import Checked, Settled, Waited, settled
 from os_sdlc.errors import Problem, WrongUsage
 from os_sdlc.gates import checks
-from os_sdlc.gates.command_nodes import CommandJob
-from os_sdlc.gates.running import Audience, Gate
+from os_sdlc.gates.jobs import CommandJob
+from os_sdlc.gates.running import Gate
 from os_sdlc.gates.supervision import steps_after
 from os_sdlc.hosts import identity
 from os_sdlc.ledger import dispatches, gates
@@ -44,7 +44,7 @@ def _run_check(context: Context, words: list[str]) -> Checked:
         running = held.enter_context(closing(Gate(check, shlex.join(words))))
         held.enter_context(context.signals_go_to(running.pass_on))
         ledger = _recorded(context, running, held)
-        status = checks.run_check(running, ledger, Audience(observer.say, observer.show))
+        status = checks.run_check(running, ledger, observer)
     id = running.entry.id if running.entry else None
     return {"gate_id": id, "exit_status": status, "log": running.log_path}
 
@@ -74,8 +74,8 @@ def _recorded(context: Context, gate: Gate, held: ExitStack) -> Ledger | None:
 
 
 def _run_node(context: Context, dispatch_id: int) -> Settled:
-    audience, shell_task_id = (
-        Audience(context.observer.say, context.observer.show),
+    observer, shell_task_id = (
+        context.observer,
         identity.current_task(),
     )
     with context.opened() as (ledger, now), ExitStack() as held:
@@ -87,7 +87,7 @@ def _run_node(context: Context, dispatch_id: int) -> Settled:
             job = None if replay else CommandJob(tx, dispatch, held, now, shell_task_id, source)
         if job:
             with context.signals_go_to(job.gate.pass_on):
-                dispatch = job.run(ledger, audience, lambda: False, sweeps=True)
+                dispatch = job.run(ledger, observer, lambda: False, sweeps=True)
         accepted = not replay and dispatch.settled_by == Source.RUNNER
         return settled(context, dispatch, accepted, steps_after(ledger, dispatch))
 

@@ -1,6 +1,6 @@
 """Looking at the ledger: `status`, `implementation-status`, `logs`, `stats` and `probe`."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import suppress
 from datetime import datetime
 
@@ -8,10 +8,11 @@ from os_sdlc.api.context import Context
 from os_sdlc.errors import LedgerReadOnly, WrongUsage, refuse_together
 from os_sdlc.hosts import transcripts as probing
 from os_sdlc.ledger import tasks
+from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.tasks import STATES, Search
-from os_sdlc.model import TaskState
+from os_sdlc.model import Task, TaskState
 from os_sdlc.model.replies import Logs
-from os_sdlc.model.rows import Board, History, Stats
+from os_sdlc.model.rows import Board, History, Overview, Stats
 from os_sdlc.system.periods import start_of
 from os_sdlc.text import time_or_none
 from os_sdlc.views.board import board, board_matching, board_of_open_dispatches
@@ -28,17 +29,36 @@ def status(
     search = _search(state, grep, since, context.now)
     if not context.location.exists():
         return {"implementations": [], "gates": [], "ledger_paused": False}
-    with context.opened(only_reads=True) as (ledger, now), ledger.reading() as tx:
-        if search:  # read `since` again, by the ledger's clock
-            found = board_matching(tx, search._replace(since=_start_of(since, now)), now)
-        else:
-            found = board(tx, now, everything=everything)
+    with context.opened(only_reads=True) as (ledger, now):
+
+        def read(wanted: Search | None) -> Board:
+            with ledger.reading() as tx:
+                if wanted:  # read `since` again, by the ledger's clock
+                    return board_matching(tx, wanted._replace(since=_start_of(since, now)), now)
+                return board(tx, now, everything=everything)
+
+        found = read(search)
+        may_be_reverted = (
+            read(search._replace(state="landed")) if search and state == "reverted" else found
+        )
+        if _notices_reverts(ledger, may_be_reverted["implementations"], now):
+            found = read(search)
         questions = [row for row in found["implementations"] if row["verdicts"] and row["branch"]]
         del questions[_MOST_DIFFSTATS:]
-        asking = [tasks.get(tx, row["implementation_id"]) for row in questions]
+        with ledger.reading() as tx:
+            asking = [tasks.get(tx, row["implementation_id"]) for row in questions]
     for row, task in zip(questions, asking, strict=True):
         row["diffstat"] = diffstat_of(ledger.location, task)
     return found
+
+
+def _notices_reverts(ledger: Ledger, rows: Sequence[Overview], now: datetime) -> bool:
+    """Only git knows of a revert by hand."""
+    if not (landed := {row["implementation_id"] for row in rows if row["landed_commit"]}):
+        return False
+    from os_sdlc.workflow.landing.reverted import notice_reverts
+
+    return notice_reverts(ledger, landed, now)
 
 
 def _search(state: str | None, grep: str | None, since: str | None, now: datetime) -> Search | None:
@@ -65,9 +85,15 @@ def under_way(context: Context) -> Board:
 def implementation_status(context: Context, task_id: int) -> History:
     from os_sdlc.views.history import history
 
-    with context.opened(only_reads=True) as (ledger, now), ledger.reading() as tx:
-        found = history(tx, task_id, now)
-        task = tasks.get(tx, task_id)
+    with context.opened(only_reads=True) as (ledger, now):
+
+        def read() -> tuple[History, Task]:
+            with ledger.reading() as tx:
+                return history(tx, task_id, now), tasks.get(tx, task_id)
+
+        found, task = read()
+        if _notices_reverts(ledger, [found], now):
+            found, task = read()
     if found["verdicts"] or not task.active:
         found["diffstat"] = diffstat_of(ledger.location, task)
     return found

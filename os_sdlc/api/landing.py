@@ -1,29 +1,36 @@
-"""What becomes of a task's work: `diff`, `land` and `prune`."""
+"""What becomes of a task's work: `diff`, `land`, `revert` and `prune`."""
 
 import re
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
 
 from os_sdlc.api import replies
 from os_sdlc.api.context import Context
 from os_sdlc.api.replies import Diff, Pruned
 from os_sdlc.api.requests import LandOptions
 from os_sdlc.errors import WrongUsage
-from os_sdlc.gates.landing_gate import LandingGate
-from os_sdlc.gates.running import Audience
-from os_sdlc.hosts import identity
-from os_sdlc.ledger import families, landings, maps, tasks
+from os_sdlc.gates.jobs import job_in_a_gate
+from os_sdlc.ledger import families, landings, maps, queue, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Task, TaskState
+from os_sdlc.mapfile.text_checks import require_no_hidden_failure
+from os_sdlc.model import Source, Task, TaskState
+from os_sdlc.model.phrases import ids_in_words
+from os_sdlc.model.replies import Concern
 from os_sdlc.system import checkouts
 from os_sdlc.system.periods import start_of
 from os_sdlc.workflow.engine.callers import require_here
-from os_sdlc.workflow.landing import policy
-from os_sdlc.workflow.landing.queue import in_order
+from os_sdlc.workflow.kinds.base import Job
+from os_sdlc.workflow.landing.land import Wish, no_check
+from os_sdlc.workflow.landing.land import land as land_tasks
+from os_sdlc.workflow.landing.order import in_order
+from os_sdlc.workflow.landing.revert import require_revertible
+from os_sdlc.workflow.landing.revert import revert as revert_tasks
+from os_sdlc.workflow.landing.reverted import notice_reverts
 from os_sdlc.workflow.workspace.cleanup import Pruner
+from os_sdlc.worktrees import clean
 from os_sdlc.worktrees.diff import own_change
 from os_sdlc.worktrees.landing.local_base import finish_killed_moves
-from os_sdlc.worktrees.landing.results import Landing, Result, Stopped
+from os_sdlc.worktrees.landing.results import Landing
+from os_sdlc.worktrees.registry import git_folder_of
 
 
 def diff(context: Context, task_id: int) -> Diff:
@@ -32,6 +39,7 @@ def diff(context: Context, task_id: int) -> Diff:
             task = tasks.get(tx, task_id)
             require_here(tx, task)
             owner = families.worktree_owner(tx, task) or task
+            concerns = queue.concerns_of(tx, [owner.id]).get(owner.id, [])
         change = own_change(owner)
     if change.files and owner.id != task_id:
         ledger.warn(
@@ -45,6 +53,7 @@ def diff(context: Context, task_id: int) -> Diff:
         )
     return {
         "implementation_id": task_id,
+        "concerns": concerns,
         "files": [
             {"path": path, "added": added, "removed": removed}
             for path, added, removed in change.files
@@ -59,7 +68,8 @@ def land(
 ) -> replies.Landed:
     _check_usage(ids, options)
     here = _git_folder_here(context)
-    with context.opened() as (ledger, _):
+    with context.opened() as (ledger, now):
+        notice_reverts(ledger, ids, now)
         with ledger.reading() as tx:
             caller = context.caller(tx, "land")
             chosen = in_order(tx, _waiting(tx, here) if everything else _named(tx, ids))
@@ -69,11 +79,10 @@ def land(
         finish_killed_moves(here)
         ready = [task.id for task in chosen if _needs_a_check(task)]
         if ready and not any(checks[id] for id in ready):
-            raise policy.no_check(ready, ledger.location)
-        requests = [
-            policy.Request(
+            raise no_check("land", ready, ledger.location)
+        wishes = [
+            Wish(
                 task.id,
-                caller.source,
                 checks[task.id],
                 base=None if everything and task.base else options.base,
                 message=options.message,
@@ -81,13 +90,35 @@ def land(
             )
             for task in chosen
         ]
-        return {"implementations": _land_each(context, ledger, chosen, requests)}
+        return _in_a_gate(context, ledger, caller.source, "land", land_tasks, wishes)
+
+
+def revert(context: Context, ids: Sequence[int], options: LandOptions) -> replies.Landed:
+    if not ids:
+        raise WrongUsage("Give the IMPL... to revert.")
+    _check_usage(ids, options)
+    with context.opened() as (ledger, now):
+        notice_reverts(ledger, ids, now)
+        with ledger.reading() as tx:
+            caller, named = context.caller(tx, "revert"), _named(tx, ids)
+            for task in named:
+                caller.may_steer(task.id, "revert")
+            require_revertible(tx, named)
+            # The latest landing first, so that each is undone on the base that it left.
+            chosen = in_order(tx, sorted(named, key=lambda each: (each.landed_at, each.id)))[::-1]
+            checks = {task.id: _check_of(context, tx, task, options) for task in chosen}
+        if not all(checks.values()):
+            raise no_check("revert", ids, ledger.location)
+        wishes = [Wish(task.id, checks[task.id], message=options.message) for task in chosen]
+        return _in_a_gate(context, ledger, caller.source, "revert", revert_tasks, wishes)
 
 
 def _check_usage(ids: Sequence[int], options: LandOptions) -> None:
     for flag, value in options._asdict().items():
         if value is not None and not value.strip():
             raise WrongUsage(f"--{flag} is empty.")
+    if options.check:
+        require_no_hidden_failure(options.check)
     if options.expect and len(set(ids)) != 1:
         raise WrongUsage("--expect takes one IMPL.")
     if options.expect and not re.fullmatch("[0-9a-f]{7,64}", options.expect):
@@ -106,7 +137,7 @@ def _named(tx: Transaction, ids: Sequence[int]) -> list[Task]:
 def _waiting(tx: Transaction, git_folder: str) -> list[Task]:
     """A ledger may be shared by several repositories."""
     chosen = landings.waiting_here(tx)
-    return [task for task in chosen if policy.git_folder_of(task, tx.location) == git_folder]
+    return [task for task in chosen if git_folder_of(task, tx.location) == git_folder]
 
 
 def _check_of(context: Context, tx: Transaction, task: Task, options: LandOptions) -> str:
@@ -119,31 +150,34 @@ def _needs_a_check(task: Task) -> bool:
     return is_complete and bool(task.branch) and not task.landed_commit
 
 
-def _land_each(
-    context: Context, ledger: Ledger, chosen: list[Task], requests: list[policy.Request]
-) -> list[replies.Landing]:
-    audience, host_task = (
-        Audience(context.observer.say, context.observer.show),
-        identity.current_task(),
-    )
-    done, interrupted = [], False
-    for task, request in zip(chosen, requests, strict=True):
-        if interrupted:
-            stopped = Stopped()
-            done.append(
-                _reply(task, Landing(Result.BLOCKED, stopped.message, stopped.remedy), None)
-            )
-            continue
-        job = LandingGate(ledger, task, audience)
-        with closing(job.gate), context.signals_go_to(job.gate.pass_on):
-            ended = job.land(request, host_task)
-        interrupted = job.should_stop()
-        with ledger.reading() as tx:
-            done.append(_reply(tasks.get(tx, task.id), ended, job.gate.log_path))
-    return done
+def _in_a_gate(
+    context: Context,
+    ledger: Ledger,
+    source: Source,
+    verb: str,
+    carry_out: Callable[[Job, Sequence[Wish]], dict[int, Landing]],
+    wishes: Sequence[Wish],
+) -> replies.Landed:
+    if not wishes:
+        return {"implementations": []}
+    ids = [each.task_id for each in wishes]
+    with ledger.transaction() as tx:
+        queue.forget_red_bases(tx)
+        directory = tasks.get(tx, ids[0]).directory
+    title = f"{verb} {ids_in_words(ids)}"
+    with (
+        job_in_a_gate(ledger, title, directory, source, context.observer) as job,
+        context.signals_go_to(job.gate.pass_on),
+    ):
+        ended = carry_out(job, wishes)
+        job.has_succeeded = all(each.is_done for each in ended.values())
+    with ledger.reading() as tx:
+        concerns = queue.concerns_of(tx, ids)
+        rows = [_reply(tasks.get(tx, id), ended[id], concerns.get(id, [])) for id in ids]
+    return {"implementations": rows}
 
 
-def _reply(task: Task, ended: Landing, log: str | None) -> replies.Landing:
+def _reply(task: Task, ended: Landing, concerns: list[Concern]) -> replies.Landing:
     return {
         "implementation_id": task.id,
         "result": ended.result.value,
@@ -152,7 +186,9 @@ def _reply(task: Task, ended: Landing, log: str | None) -> replies.Landing:
         "base": task.base,
         "detail": ended.detail,
         "remedy": ended.remedy,
-        "log": log if ended.script else None,
+        "cause": ended.cause and str(ended.cause),
+        "concerns": concerns,
+        "log": ended.log,
         "set_aside": next(iter(ended.set_aside), None),
     }
 
@@ -160,7 +196,7 @@ def _reply(task: Task, ended: Landing, log: str | None) -> replies.Landing:
 def prune(context: Context, older_than: str, dry_run: bool) -> Pruned:
     start_of(older_than, context.now, "--older-than")  # a bad period is refused with no ledger too
     if not context.location.exists():
-        return {"implementations": [], "dry_run": dry_run}
+        return {"implementations": [], "checkouts": [], "dry_run": dry_run}
     with context.opened() as (ledger, now):
         with ledger.reading() as tx:
             caller = context.caller(tx, "prune")
@@ -176,5 +212,6 @@ def prune(context: Context, older_than: str, dry_run: bool) -> Pruned:
             }
             for each in pruned
         ],
+        "checkouts": clean.remove_unused(_git_folder_here(context), dry_run=dry_run),
         "dry_run": dry_run,
     }

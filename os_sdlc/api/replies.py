@@ -6,7 +6,7 @@ from typing import TypedDict
 
 from os_sdlc.api.context import Context
 from os_sdlc.model import Dispatch, Task
-from os_sdlc.model.replies import ChangedFile, DispatchRef, Step
+from os_sdlc.model.replies import ChangedFile, Concern, DispatchRef, Step
 from os_sdlc.model.rows import GateRow
 from os_sdlc.workflow.steps.steps import with_work_location
 
@@ -41,6 +41,7 @@ class Backlog(TypedDict):
 
 class Diff(TypedDict):
     implementation_id: int
+    concerns: list[Concern]
     files: list[ChangedFile]
     patch: str
     tree: str | None
@@ -54,7 +55,9 @@ class Landing(TypedDict):
     base: str | None
     detail: str  # what happened, as a sentence
     remedy: str | None
-    log: str | None
+    cause: str | None  # `base_red`, if that is what blocked it
+    concerns: list[Concern]
+    log: str | None  # of the run of the check that decided it
     set_aside: str | None  # the ref that holds what a killed landing left
 
 
@@ -72,6 +75,7 @@ class Pruning(TypedDict):
 
 class Pruned(TypedDict):
     implementations: list[Pruning]
+    checkouts: list[str]  # the clean checkouts that were removed
     dry_run: bool
 
 

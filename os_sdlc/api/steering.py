@@ -27,6 +27,7 @@ from os_sdlc.model.replies import DispatchRef
 from os_sdlc.system.inputs import handed_in
 from os_sdlc.text import one_line, quoted
 from os_sdlc.workflow.kinds import needs_worktree
+from os_sdlc.workflow.landing.reverted import notice_reverts, restore_work
 from os_sdlc.workflow.scheduling.scheduler import is_paused
 from os_sdlc.workflow.steering import control, notes
 from os_sdlc.workflow.steering.answer import (
@@ -180,6 +181,7 @@ def resume(context: Context, task_ids: Sequence[int], options: ResumeOptions) ->
     asked = Request(options.at, options.accept, note, options.no_wait)
     with context.opened() as (ledger, now), ExitStack() as held:
         location = ledger.location
+        notice_reverts(ledger, ids, now)
         with ledger.reading() as tx:
             named = [tasks.get(tx, id) for id in ids]
             owners = {task.id: families.worktree_owner(tx, task) for task in named}
@@ -192,6 +194,9 @@ def resume(context: Context, task_ids: Sequence[int], options: ResumeOptions) ->
             for task in named:
                 check_resumable(tx, caller, task, requests[task.id])
         for task in named:
+            if task.reverted_at and location.is_home_of(task):
+                start = restore_work(task, location)
+                requests[task.id] = requests[task.id]._replace(start_commit=start)
             if directory:
                 place = _place_at(context, directory, task, location)
                 requests[task.id] = requests[task.id]._replace(place=place)
@@ -256,7 +261,7 @@ def _place_at(context: Context, directory: str, task: Task, location: Location) 
 
 
 def _keep_landings_out(task: Task, held: ExitStack) -> None:
-    """A task that is reopened while it lands would have an agent edit what is being checked."""
+    """An agent must not be sent to a worktree in which a landing is committing or merging."""
 
     def refuse(*_: object) -> None:
         message = f"the work of task {task.id} is being landed or committed"

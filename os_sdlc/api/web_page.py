@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 from os_sdlc.api.context import Context
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.permissions import REVIEWER, ROLES
+from os_sdlc.hosts.permissions import REVIEWER
 from os_sdlc.ledger import dispatches, events, families, maps, tasks
 from os_sdlc.ledger.connection import connect
-from os_sdlc.model import PASS, LandingState, Map, Node, Worker
+from os_sdlc.model import PASS, LandingState, Map, Worker
 from os_sdlc.model.rows import Overview
 from os_sdlc.runner import process
 from os_sdlc.system.logs import tail_of
 from os_sdlc.views import drawings
 from os_sdlc.views.drawings import Edge as Edge
-from os_sdlc.workflow.kinds import kind_of
-from os_sdlc.workflow.landing.queue import in_order
+from os_sdlc.workflow.kinds import kind_of, may_edit
+from os_sdlc.workflow.landing.order import in_order
 from os_sdlc.workflow.steps.work_summary import landing_of
 
 
@@ -50,7 +50,7 @@ def journey(context: Context, task_id: int) -> Journey:
         routes = events.routes(tx, task_id)
     nodes = [_drawn(map, name) for name in drawings.reading_order(map)]
     agents = [each for each in map.nodes.values() if kind_of(each).worker == Worker.AGENT]
-    writers = [each.name for each in agents if not each.parent and _edits(each)]
+    writers = [each.name for each in agents if not each.parent and may_edit(each)]
     reviewers = [each.name for each in agents if PASS in each.verdicts or each.agent == REVIEWER]
     check = map.vars.get("check", "").strip()
     with suppress(Problem):  # `land` says what is wrong with the settings
@@ -64,11 +64,6 @@ def journey(context: Context, task_id: int) -> Journey:
         check,
         owner.id if owner else None,
     )
-
-
-def _edits(node: Node) -> bool:
-    role = ROLES.get(node.agent or "")
-    return role.edits if role else PASS not in node.verdicts
 
 
 class Surroundings(NamedTuple):

@@ -8,6 +8,7 @@ inside a task's own text, which drops the tasks below in silence.
 
 import re
 from collections.abc import Iterator
+from textwrap import dedent
 from typing import NamedTuple
 
 from os_sdlc.backlog.entries import MAX_TASKS, too_many
@@ -178,3 +179,12 @@ def _closing(opening: _Fence, fences: Iterator[_Fence]) -> tuple[_Fence | None, 
             return fence, inner
         inner.append(fence)
     return None, inner
+
+
+def last_block(text: str, label: str) -> str | None:
+    """The lines of the last fenced block that is closed, and marked with just that word."""
+    fences, last = _fences(text), None
+    for opening in fences:
+        if (closing := _closing(opening, fences)[0]) and opening.words == {label}:
+            last = dedent(text[opening.end : closing.start].replace("\r\n", "\n"))
+    return last

@@ -12,6 +12,7 @@ from os_sdlc.ledger import gates
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.gates import GateRecord
 from os_sdlc.ledger.location import Location, workplace
+from os_sdlc.model.observer import Observer
 from os_sdlc.system.enclosing_gate import PARENT_VARIABLE
 from os_sdlc.system.locks import Lock
 from os_sdlc.system.logs import TAIL_CHARACTERS, Log
@@ -21,13 +22,6 @@ from os_sdlc.workflow.engine import callers
 
 _KEPT_BYTES = MIB  # a log that goes on from command to command is begun anew beyond this
 _NAMED_AHEAD = 5
-
-
-class Audience(NamedTuple):
-    """Who is told what a gate does."""
-
-    say: Callable[[str], None] = lambda news: None
-    show: Callable[[int, bytes], None] = lambda stream, data: None
 
 
 class Result(NamedTuple):
@@ -55,11 +49,14 @@ class Gate:
         if in_line:
             self._ticket.try_for_slot()
 
-    def line_up(self, command: Command, text: str) -> None:
+    def line_up(self, text: str) -> None:
         """Take a new place in line, for the next command."""
         self._ticket.release()
-        self.command, self.text = command, text
+        self.text = text
         self._ticket = Ticket(text, needs_slot=self._needs_slot)
+
+    def give_up_slot(self) -> None:
+        self._ticket.release()
 
     @property
     def locks(self) -> list[int]:
@@ -98,7 +95,7 @@ class Gate:
         )
         return gates.add(tx, record)
 
-    def wait_for_slot(self, audience: Audience, should_stop: Callable[[], bool]) -> bool:
+    def wait_for_slot(self, observer: Observer, should_stop: Callable[[], bool]) -> bool:
         """Return False if it was stopped first."""
         told: list[str] = []
         while self.must_wait():
@@ -106,17 +103,18 @@ class Gate:
                 return False
             if (ahead := self._ticket.ahead(_NAMED_AHEAD)) and ahead != told:
                 slots = f"{self._ticket.slots} on this machine (OS_SDLC_GATE_SLOTS)"
-                audience.say(f"waiting for a slot, of {slots}, behind: {'; '.join(ahead)}")
+                observer.say(f"waiting for a slot, of {slots}, behind: {'; '.join(ahead)}")
                 told = ahead
             self._ticket.pause()
         return not self.signalled
 
     def run(
         self,
-        audience: Audience,
+        observer: Observer,
         should_stop: Callable[[], bool],
         locks: Sequence[int] = (),
         heading: str = "",
+        second_log: Log | None = None,
     ) -> Result:
         """`locks` stay held until the command is dead, even if we die first.
 
@@ -124,11 +122,12 @@ class Gate:
         """
         environment = {**self.command.environment, PARENT_VARIABLE: self._ticket.path}
         locks = [*locks, *self._ticket.locks, *self.locks]
-        with self._open_log(audience, heading) as log:
+        with self._open_log(observer, heading) as log:
 
             def output(stream: int, data: bytes) -> None:
-                log.add(data)
-                audience.show(stream, data)
+                for each in filter(None, (log, second_log)):
+                    each.add(data)
+                observer.show(stream, data)
 
             try:
                 self._group = Group(self.command._replace(environment=environment), locks=locks)
@@ -140,11 +139,10 @@ class Gate:
                 if self.signalled:
                     self._group.send(self.signalled)
                 returncode = self._group.follow(output, should_stop)
-            self._ticket.release()
             status = None if returncode is None else shell_status(returncode)
             return Result(status, log.tail(TAIL_CHARACTERS))
 
-    def _open_log(self, audience: Audience, heading: str) -> Log:
+    def _open_log(self, observer: Observer, heading: str) -> Log:
         try:
             if self.entry and self._location:
                 self._location.subfolder("logs")
@@ -152,7 +150,7 @@ class Gate:
                 self._write_heading(heading)
             return Log(self.log_path, append=bool(heading))
         except OSError as error:
-            audience.say(f"the check runs with no log: {error}")
+            observer.say(f"the check runs with no log: {error}")
             return Log(os.devnull)  # it still keeps the end of the output, for the handoff
 
     def _write_heading(self, heading: str) -> None:

@@ -68,13 +68,16 @@ def task_command(
 
 
 def environment_for(task: Task, dispatch: Dispatch) -> dict[str, str]:
-    ours = {**callers.variables_for(dispatch), "OS_SDLC_NODE": dispatch.node}
-    return {**task_environment(task), **ours}
+    inherited = checkout_environment(*_checkouts_of(task), task.directory)
+    return {**inherited, **task_variables(task), **dispatch_variables(dispatch)}
 
 
-def task_environment(task: Task) -> dict[str, str]:
+def dispatch_variables(dispatch: Dispatch) -> dict[str, str]:
+    return {**callers.variables_for(dispatch), "OS_SDLC_NODE": dispatch.node}
+
+
+def task_variables(task: Task) -> dict[str, str]:
     return {
-        **checkout_environment(*_checkouts_of(task), task.directory),
         "OS_SDLC_TASK": task.text.encode()[:TASK_BYTES].decode(errors="ignore"),
         "OS_SDLC_IMPLEMENTATION": str(task.id),
         "OS_SDLC_ROOT": task.repository or task.directory,

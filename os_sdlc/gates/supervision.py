@@ -43,6 +43,10 @@ class Watch:
             self._looked = time.monotonic()
         return self.dispatch is not None and not self.dispatch.pending
 
+    def look_soon(self) -> None:
+        """Let the next `ended` ask the ledger."""
+        self._looked -= TICK_SECONDS
+
     def _look(self) -> None:
         now = self._ledger.now()
         overdue = self.dispatch and self.dispatch.overdue(now)

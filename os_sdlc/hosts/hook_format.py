@@ -34,7 +34,7 @@ _FLAGS = (
     *("--watch", "--wait-for-limit", "--allow-all"),
 )
 _ON_A_DISPATCH = ("answer", "extend")
-_ON_TASKS = ("resume", "cancel", "release", "run", "land", "pause", "unpause")
+_ON_TASKS = ("resume", "cancel", "release", "run", "land", "revert", "pause", "unpause")
 _MAX_CONTEXT = 8_900
 
 

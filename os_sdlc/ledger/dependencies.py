@@ -68,3 +68,15 @@ def active_dependents(tx: Transaction, task_id: int) -> list[int]:
         WHERE predecessor_id = :id AND state = 'active'
     """
     return sorted(id for (id,) in tx.rows(query, id=task_id))
+
+
+def all_dependents(tx: Transaction, task_id: int) -> list[int]:
+    """Those that come after it, however far behind."""
+    query = """
+        WITH RECURSIVE behind (id) AS (
+            SELECT implementation_id FROM dependencies WHERE predecessor_id = :id
+            UNION
+            SELECT implementation_id FROM dependencies JOIN behind ON predecessor_id = behind.id)
+        SELECT id FROM behind
+    """
+    return [id for (id,) in tx.rows(query, id=task_id)]

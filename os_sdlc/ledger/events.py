@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import takewhile
 from typing import NamedTuple
 
 from os_sdlc.ledger.connection import Row, Transaction
@@ -276,3 +277,20 @@ def was_bound_by_a_hook(tx: Transaction, dispatch: Dispatch) -> bool:
           AND kind = '{EventKind.BOUND}' AND source = 'hook'
     """
     return bool(tx.rows(query, task=dispatch.task_id, id=dispatch.id))
+
+
+def last_at(tx: Transaction, task_id: int) -> datetime:
+    query = "SELECT time FROM events WHERE implementation_id = :id ORDER BY id DESC LIMIT 1"
+    moment: datetime = tx.rows(query, id=task_id)[0][0]
+    return moment
+
+
+def landings_since_reopened(tx: Transaction, task_id: int) -> int:
+    """A map may go on after its landing, and land more. A revert takes the count back to none."""
+    query = f"""
+        SELECT kind FROM events
+        WHERE implementation_id = :id AND kind IN ('{EventKind.LANDED}', '{EventKind.REVERTED}')
+        ORDER BY id DESC
+    """
+    kinds = (kind for (kind,) in tx.rows(query, id=task_id))
+    return len(list(takewhile(lambda kind: kind == EventKind.LANDED, kinds)))

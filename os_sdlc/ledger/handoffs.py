@@ -96,3 +96,14 @@ def last_of_an_agent(tx: Transaction, task_id: int) -> int | None:
     """
     id: int | None = tx.rows(query, id=task_id)[0][0]
     return id
+
+
+def mentioning(tx: Transaction, task_id: int, word: str) -> list[int]:
+    """The dispatches of agents and people whose handoffs have the word, the newest first."""
+    query = """
+        SELECT id FROM dispatches
+        WHERE implementation_id = :id AND state = 'complete' AND worker IN ('agent', 'person')
+          AND lower(content) LIKE :pattern
+        ORDER BY id DESC
+    """
+    return [id for (id,) in tx.rows(query, id=task_id, pattern=f"%{word}%")]

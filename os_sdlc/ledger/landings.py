@@ -18,10 +18,32 @@ def waiting_here(tx: Transaction) -> list[Task]:
     return [tasks.get(tx, id) for (id,) in tx.rows(query, machine=tx.location.machine)]
 
 
-def land_again(tx: Transaction, id: int, commit: str, now: datetime) -> None:
-    """A map may go on after its landing, and land more."""
-    update = "UPDATE implementations SET landed_commit = :commit, landed_at = :now WHERE id = :id"
-    tx.execute(update, id=id, commit=commit, now=now)
+def set_landed(
+    tx: Transaction, id: int, commit: str | None, tip: str | None, now: datetime
+) -> None:
+    """`commit` is None if it changed nothing."""
+    update = """
+        UPDATE implementations
+        SET landed_commit = :commit, landed_tip = :tip, landed_at = :now, reverted_at = NULL
+        WHERE id = :id
+    """
+    tx.execute(update, id=id, commit=commit, tip=tip, now=now)
+
+
+def set_reverted_at(tx: Transaction, id: int, moment: datetime | None) -> None:
+    update = "UPDATE implementations SET reverted_at = :moment WHERE id = :id"
+    tx.execute(update, id=id, moment=moment)
+
+
+def forget_if_reverted(tx: Transaction, id: int, start_commit: str | None) -> None:
+    """It is taken up again, as work that has yet to land."""
+    update = """
+        UPDATE implementations
+        SET landed_commit = NULL, landed_tip = NULL, landed_at = NULL, reverted_at = NULL,
+            start_commit = :start
+        WHERE id = :id AND reverted_at IS NOT NULL
+    """
+    tx.execute(update, id=id, start=start_commit)
 
 
 def prunable_logs(tx: Transaction) -> set[tuple[int, str, str | None]]:

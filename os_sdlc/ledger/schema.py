@@ -23,7 +23,7 @@ from sqlalchemy import (
     text,
 )
 
-from os_sdlc.model import Activity, Cause, Reason, Source, State, TaskState
+from os_sdlc.model import Activity, Cause, QueueStage, Reason, Source, State, TaskState
 
 metadata = MetaData()
 
@@ -86,6 +86,8 @@ implementations = Table(
     # Not foreign keys: on PostgreSQL, changing a child would then lock its parent, out of id order.
     Column("parent_id", Id),
     Column("parent_dispatch_id", Id),
+    Column("landed_tip", Text),
+    Column("reverted_at", Time),
     _required("task", Text),
     _partial("children", "parent_id", where="parent_id IS NOT NULL"),
     Index("one_per_key", "key", "key_scope", unique=True),
@@ -245,6 +247,60 @@ gates = Table(
     _partial("open_gates", "id", where="ended_at IS NULL"),
     _partial("gates_by_task", "task_id", where="task_id IS NOT NULL"),
     sqlite_autoincrement=True,
+)
+
+# The tasks that are due to land. A row lasts only while someone waits for it.
+landing_queue = Table(
+    "landing_queue",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("implementation_id", Id, ForeignKey("implementations.id")),
+    _required("gate_id", Id, ForeignKey("gates.id")),
+    _required("git_folder", Text),
+    _required("base", Text),
+    _required("stage", Text),
+    _flag("goes_alone"),
+    _required("attempts", Integer),
+    Column("new_commit", Text),
+    _required("queued_at", Time),
+    _required("request", Text),
+    Column("result", Text),
+    _one_of("stage", QueueStage),
+    sqlite_autoincrement=True,
+)
+
+# Clean checks that passed lately, each under a digest of its tree and its terms.
+passes = Table(
+    "passes",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    _required("passed_at", Time),
+    _required("log_path", Text),
+)
+
+red_bases = Table(
+    "red_bases",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    _required("machine", Text),
+    _required("git_folder", Text),
+    _required("base", Text),
+    _required("base_commit", Text),
+    _required("found_at", Time),
+    _required("log_path", Text),
+    _required("gist", Text),
+)
+
+concerns = Table(
+    "concerns",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("implementation_id", Id, ForeignKey("implementations.id")),
+    _required("kind", Text),
+    Column("log_path", Text),
+    _required("detail", Text),
+    _required("paths", Text),
+    Index("concerns_of_task", "implementation_id"),
 )
 
 # It has one row while the whole ledger is paused.

@@ -40,7 +40,8 @@ STATES = {
     """,
     "paused": "state = 'active' AND (paused_at IS NOT NULL OR EXISTS (SELECT 1 FROM ledger_pause))",
     "unlanded": "state = 'complete' AND worktree IS NOT NULL AND landed_at IS NULL",
-    "landed": "landed_commit IS NOT NULL",
+    "landed": "landed_commit IS NOT NULL AND reverted_at IS NULL",
+    "reverted": "reverted_at IS NOT NULL",
 }
 
 
@@ -245,20 +246,12 @@ def set_base(tx: Transaction, id: int, base: str) -> None:
     tx.execute("UPDATE implementations SET base = :base WHERE id = :id", id=id, base=base)
 
 
-def land_if_unlanded(tx: Transaction, id: int, commit: str | None, now: datetime) -> bool:
-    """`commit` is None if it changed nothing. Return False, changing nothing, if it had landed."""
-    update = """
-        UPDATE implementations SET landed_commit = :commit, landed_at = :now
-        WHERE id = :id AND landed_commit IS NULL
-    """
-    return tx.execute(update, id=id, commit=commit, now=now) == 1
-
-
 def reopen_if_unlanded(tx: Transaction, id: int) -> bool:
     """Make it active, with no visits counted. Return False, changing nothing, if it has landed."""
     update = """
         UPDATE implementations
-        SET state = 'active', finished_at = NULL, landed_at = NULL, visit_counts = '{}'
+        SET state = 'active', finished_at = NULL, landed_at = NULL, landed_tip = NULL,
+            visit_counts = '{}'
         WHERE id = :id AND landed_commit IS NULL
     """
     return tx.execute(update, id=id) == 1

@@ -172,6 +172,15 @@ class Steering(Tools):
             *implementation_ids, all=all, check=check, base=base, message=message, expect=expect
         )
 
+    def revert(
+        self,
+        implementation_ids: Sequence[int],
+        check: str | None = None,
+        message: str | None = None,
+    ) -> object:
+        """Undo landed tasks, each with a commit that passes the check."""
+        return self._client.revert(*implementation_ids, check=check, message=message)
+
     def release(self, implementation_ids: Sequence[int], force: bool = False) -> object:
         """Remove finished tasks' worktrees. `force` discards their uncommitted work."""
         return self._client.release(*implementation_ids, force=force)

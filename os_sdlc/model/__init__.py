@@ -60,6 +60,7 @@ class Cause(StrEnum):
     API_ERROR = auto()
     BUDGET = auto()
     INTERRUPTED = auto()  # its runner was
+    BASE_RED = auto()  # the base fails the check by itself
 
 
 class Source(StrEnum):
@@ -113,6 +114,8 @@ class EventKind(StrEnum):
     # To a task's work.
     LANDED = auto()
     NOT_LANDED = auto()
+    REVERTED = auto()
+    RESTORED = auto()
     RELEASED = auto()
     PRUNED = auto()
 
@@ -144,7 +147,17 @@ class LandingState(StrEnum):
 
     READY = auto()
     LANDED = auto()
+    REVERTED = auto()
     NOTHING = auto()
+
+
+class QueueStage(StrEnum):
+    """How far a task has come in the landing queue."""
+
+    WAITING = auto()
+    CHECKING = auto()
+    ENDED = auto()  # its result waits for the process that asked
+    RESOLVING = auto()  # it has left with a conflict, and others wait for it to come back
 
 
 class Node(NamedTuple):
@@ -246,6 +259,8 @@ class Task(NamedTuple):
     start_commit: str | None  # where its own change begins, once its worktree has been made
     landed_commit: str | None
     landed_at: datetime | None  # also set if it was found to change nothing
+    landed_tip: str | None  # the commit of its branch that we landed; None if a person did
+    reverted_at: datetime | None
     parent_id: int | None
     parent_dispatch_id: int | None  # the parent's latest dispatch that waited for it
     paused_at: datetime | None  # if it is paused by name; the whole ledger can be paused too

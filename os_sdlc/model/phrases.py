@@ -83,11 +83,12 @@ def not_landed_in_words(reason: str) -> str:
     return f"It did not land ({result}): {why.rstrip('.')}."
 
 
-def landing_in_words(base: str | None, commit: str | None) -> str:
+def landing_in_words(base: str | None, commit: str | None, was_reverted: bool = False) -> str:
     """For a task whose landing is over. It has no commit if it changed nothing."""
     if not commit:
         return "It had nothing to land."
-    return f"It landed on {base or 'its base'} as {commit[:SHORT_COMMIT]}."
+    since = ", and was reverted" if was_reverted else ""
+    return f"It landed on {base or 'its base'} as {commit[:SHORT_COMMIT]}{since}."
 
 
 def failure_in_words(reason: str | None, cause: str | None) -> str:

@@ -63,6 +63,15 @@ class Diffstat(TypedDict):
     files: list[ChangedFile]  # only the few with the most changed lines
 
 
+class Concern(TypedDict):
+    """A fact about a task's change that a person would want to know."""
+
+    kind: str
+    paths: list[str]
+    detail: str
+    log: str | None
+
+
 class TaskFields(TypedDict):
     """What steps, rows and histories all say of a task."""
 

@@ -11,7 +11,7 @@ from os_sdlc.ledger.dependencies import waiting
 from os_sdlc.model import Map, Node, Task, TaskState
 from os_sdlc.runner.step_runner import StepRunner
 from os_sdlc.workflow.engine.refusals import error_in_words, is_ledger_wide
-from os_sdlc.workflow.kinds import only_waits
+from os_sdlc.workflow.kinds import holds_no_job
 from os_sdlc.workflow.scheduling import for_runner, scheduler
 
 _HOST_PROBLEMS = ("host_missing", "host_logged_out", "host_reports_no_cost")
@@ -31,7 +31,7 @@ class Candidates:
         self._joins_awaited: set[tuple[int, int]] = set()
         self.named = ids
         self.parents: set[int] = set()  # those whose maps start children
-        self.at_waits: set[int] = set()
+        self.without_jobs: set[int] = set()
         self.seen: set[int] = set(ids)
         self.blocked: set[int] = set()  # by their predecessors
         self.passed_over: dict[int, str] = {}
@@ -54,15 +54,15 @@ class Candidates:
                 self._step_runner.progress.introduce(each.id, each.parent_id)
         self.seen.update(each.id for each in active)
         self.parents = {each.id for each, map in in_use if map.submaps}
-        self.at_waits = {each.id for each, map in in_use if only_waits(map.nodes[each.node])}
+        self.without_jobs = {each.id for each, map in in_use if holds_no_job(map.nodes[each.node])}
         distinct = {each.map_digest: map for each, map in in_use}.values()
-        has_waits = any(only_waits(node) for map in distinct for node in _nodes_within(map))
+        has_waits = any(holds_no_job(node) for map in distinct for node in _nodes_within(map))
         self._waits_seen_at = mark if has_waits else None
         self._able = [each for each in self._able_among(in_use) if each.id not in self.blocked]
         with self._ledger.reading() as tx:
             return for_runner.worth_asking(tx, self._able, self._step_runner.takes)
 
-    def may_have_a_new_wait(self) -> bool:
+    def may_have_work_without_a_job(self) -> bool:
         """Whether `runnable` is worth asking though no job is free."""
         if self._waits_seen_at is None:
             return False

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence, Set
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing
 from datetime import datetime
 from enum import IntEnum, auto
 
@@ -14,6 +15,7 @@ from os_sdlc.ledger.connection import Ledger, Row
 from os_sdlc.ledger.dependencies import waiting
 from os_sdlc.model import Dispatch, Task, Worker
 from os_sdlc.model.observer import Observer
+from os_sdlc.runner.base_checks import BaseChecks
 from os_sdlc.runner.candidates import Candidates
 from os_sdlc.runner.step_runner import StepRunner
 from os_sdlc.workflow.engine.callers import require_here
@@ -179,19 +181,20 @@ class Run:
         self._watches = step_runner.holds.patience.watches
         self._jobs = jobs
         self._running: dict[Future[bool], int] = {}
-        self._attending: dict[Future[bool], int] = {}  # waits, which hold no job
+        self._attending: dict[Future[bool], int] = {}  # waits and landings, which hold no job
         self._ask_again_at: dict[int, float] = {}  # for those that just had nothing to take
         self._lookout = ChangePoller(step_runner)
         self.candidates = Candidates(step_runner, ids)
         self._others = ExternalWork(self._ledger, self.candidates, step_runner.progress)
         self._parents = Parents(self._ledger, step_runner.progress)
+        self._base_checks = BaseChecks(self._ledger, step_runner.progress)
 
     def until_none_can_move(self) -> None:
         with self._ledger.reading() as tx:
             for id in self.candidates.named:
                 require_here(tx, tasks.get(tx, id))
         # We count the jobs: a branch that has waited goes on in a second thread of its task's job.
-        with ThreadPoolExecutor(sys.maxsize) as self._pool:
+        with ThreadPoolExecutor(sys.maxsize) as self._pool, closing(self._base_checks):
             try:
                 self._loop()
             except BaseException:
@@ -256,20 +259,21 @@ class Run:
             if id in self._running.values() or self._has_a_free_job():
                 self._submit(self._step_runner.run_steps, id, self._running)
         # Reading a long backlog at each tick adds up.
-        if not (self._has_a_free_job() or self.candidates.may_have_a_new_wait()):
+        if not (self._has_a_free_job() or self.candidates.may_have_work_without_a_job()):
             self._parents.report()
             return NextPoll.SOON
         attended = set(self._attending.values())
         runnable = [each for each in self.candidates.runnable() if each.id not in attended]
+        self._base_checks.start_for(runnable)
         self._parents.follow(self.candidates.parents)
         self._parents.report()
-        at_waits = self.candidates.at_waits
+        without_jobs = self.candidates.without_jobs
         self._step_runner.budget.steps_at_once = self._steps_expected(
-            sum(each.id not in at_waits for each in runnable)
+            sum(each.id not in without_jobs for each in runnable)
         )
         prospect = NextPoll.NONE
         for each in runnable:
-            fits = each.id in at_waits or self._has_a_free_job()
+            fits = each.id in without_jobs or self._has_a_free_job()
             if fits and each.id not in self._running.values():
                 with self.candidates.set_aside_on_error(each.id):
                     prospect = max(prospect, self._start_if_ready(each, now))
@@ -304,8 +308,8 @@ class Run:
         with self._ledger.reading() as tx:
             offer = for_runner.offer(tx, task, self._step_runner.takes, now)
             moved_on = tasks.get(tx, task.id) != task
-        if offer.size and task.id in self.candidates.at_waits:
-            self._submit(self._step_runner.run_wait_node, task.id, self._attending)
+        if offer.size and task.id in self.candidates.without_jobs:
+            self._submit(self._step_runner.run_without_a_job, task.id, self._attending)
         elif offer.size:
             run = self._step_runner.run_steps
             if task.lacks_its_worktree:  # once it has one, check its hosts in there

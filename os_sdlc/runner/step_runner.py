@@ -8,8 +8,7 @@ from datetime import datetime
 from functools import partial
 
 from os_sdlc.errors import LedgerAway
-from os_sdlc.gates.command_nodes import CommandJob
-from os_sdlc.gates.running import Audience
+from os_sdlc.gates.jobs import CommandJob
 from os_sdlc.gates.supervision import store_patiently
 from os_sdlc.hosts import identity
 from os_sdlc.ledger import dispatches, tasks
@@ -21,7 +20,7 @@ from os_sdlc.runner.agent_job import AgentJob, Services
 from os_sdlc.runner.limit_waits import LimitWaits, Waiting
 from os_sdlc.runner.process import OpenFiles
 from os_sdlc.workflow.engine.callers import require_here
-from os_sdlc.workflow.kinds import only_waits
+from os_sdlc.workflow.kinds import holds_no_job
 from os_sdlc.workflow.scheduling import scheduler
 from os_sdlc.workflow.scheduling.for_runner import hand_out_to_runner
 
@@ -60,16 +59,16 @@ class StepRunner:
                 break
         return moved
 
-    def run_wait_node(self, task_id: int) -> bool:
-        """Do the looking for the wait that it stands at. Return whether there was one to take."""
+    def run_without_a_job(self, task_id: int) -> bool:
+        """Attend to the wait or the landing that it stands at. Return whether there was one."""
         with ExitStack() as held:
-            jobs = self._take(task_id, held, self._admit_wait)
+            jobs = self._take(task_id, held, self._admit_without_a_job)
             for job in jobs:
                 self._run(job)
             return bool(jobs)
 
     def run_step(self, task_id: int) -> bool:
-        """Run one step but a wait, with all its branches. Return whether anything ran."""
+        """Run one step that holds a job, with all its branches. Return whether anything ran."""
         with ExitStack() as held:
             jobs = self._take_waiting(task_id, held) or self._take(task_id, held, self._admit)
             if not jobs:
@@ -144,7 +143,7 @@ class StepRunner:
         return bool(jobs) and store_patiently(self.ledger, partial(_is_ours, jobs[0].dispatch))
 
     def _admit(self, nodes: Sequence[Node], held: ExitStack, now: datetime) -> list[Node]:
-        nodes = [node for node in nodes if not only_waits(node)]  # a wait must not keep our job
+        nodes = [node for node in nodes if not holds_no_job(node)]  # those must not keep our job
         room = held.enter_context(self._open_files.for_up_to(len(nodes), len(self.waiting)))
         admitted: list[Node] = []
         for node in nodes:
@@ -153,8 +152,10 @@ class StepRunner:
                 admitted.append(node)
         return admitted
 
-    def _admit_wait(self, nodes: Sequence[Node], held: ExitStack, now: datetime) -> list[Node]:
-        waits = [node for node in nodes if only_waits(node)]
+    def _admit_without_a_job(
+        self, nodes: Sequence[Node], held: ExitStack, now: datetime
+    ) -> list[Node]:
+        waits = [node for node in nodes if holds_no_job(node)]
         fits = bool(waits) and held.enter_context(self._open_files.for_looking())
         return waits if fits else []
 
@@ -197,7 +198,7 @@ class StepRunner:
         if isinstance(job, AgentJob):
             ended = job.run(self.ledger, stop, partial(self._keep_trying, job.dispatch))
         else:
-            ended = job.run(self.ledger, Audience(), stop, sweeps=False)
+            ended = job.run(self.ledger, Observer(), stop, sweeps=False)
         if isinstance(ended, Waiting):
             self.waiting.add(ended)
             self.waiting.announce(ended)

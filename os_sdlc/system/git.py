@@ -12,7 +12,8 @@ from os_sdlc.system.processes import run_until
 from os_sdlc.text import one_line
 
 # No optional locks: an agent may be using the index. No monitor: it is a repository's command.
-_GIT = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false")
+# With core.ignoreStat, git would overlook every edit to a file that we had checked out.
+_GIT = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.ignoreStat=false")
 # Git sets these for its hooks and aliases, and they would point git at another repository. They
 # are what `git rev-parse --local-env-vars` lists, less the two that carry a person's own settings.
 REDIRECTS = (
@@ -34,6 +35,7 @@ REDIRECTS = (
 # Named outright, because status.showUntrackedFiles=no would make new files look saved.
 _STATUS = ("status", "--porcelain=v2", "--branch", "--untracked-files=normal")
 _AT_ONCE = 10
+_RUN_HOOKS = ("commit", "merge", "switch")  # or a signing program; either may take any time
 
 ShouldStop = Callable[[], bool]
 
@@ -96,18 +98,19 @@ class Git(NamedTuple):
     locks: Sequence[int] = ()
     variables: Mapping[str, str] = {}
     should_stop: ShouldStop | None = None
+    # Housekeeping would go on in the background, and keep the locks.
+    settings: Sequence[str] = ("gc.auto=0", "maintenance.auto=false")
 
     def __call__(self, *arguments: str, stdin: str = "") -> str:
         """What git printed, without the last newline."""
-        # Housekeeping would go on in the background, and keep the locks.
-        arguments = ("-c", "gc.auto=0", "-c", "maintenance.auto=false", *arguments)
         printed = git(
             self.directory,
+            *(word for each in self.settings for word in ("-c", each)),
             *arguments,
             stdin=stdin,
             variables=self.variables,
             locks=self.locks,
-            should_stop=self.should_stop,
+            should_stop=self.should_stop if arguments[0] in _RUN_HOOKS else None,
         )
         return printed.removesuffix("\n")
 
@@ -123,11 +126,23 @@ class Git(NamedTuple):
     def with_variables(self, **variables: str) -> "Git":
         return self._replace(variables={**self.variables, **variables})
 
+    def with_settings(self, *settings: str) -> "Git":
+        """Each is `name=value`, and outranks the user's own."""
+        return self._replace(settings=(*self.settings, *settings))
+
     def entries(self, command: str, *arguments: str) -> list[str]:
         return self(command, "-z", *arguments).split("\0")[:-1]
 
     def for_paths(self, paths: Iterable[str], *arguments: str) -> str:
         return self(*arguments, "-z", "--stdin", stdin="".join(f"{path}\0" for path in paths))
+
+    def restore(self, paths: Sequence[str], source: str, *, files: bool = True) -> None:
+        """Give these paths what the commit or tree `source` has, in the index and in the files."""
+        listed = "".join(f":(literal){path}\0" for path in paths)
+        from_stdin = ("--pathspec-from-file=-", "--pathspec-file-nul")
+        self("reset", "--quiet", source, *from_stdin, stdin=listed)
+        if files and (tracked := set(paths).intersection(self.entries("ls-files"))):
+            self.for_paths(tracked, "checkout-index", "--force", "--index")
 
     def answer(self, *arguments: str) -> str:
         """What git printed, or nothing if it refused. A git that was killed gave no answer."""

@@ -139,3 +139,16 @@ def anyone_present_at(path: str) -> bool:
     with suppress(OSError), open(path) as file:
         return not _try(file.fileno(), fcntl.LOCK_EX)
     return False
+
+
+@contextmanager
+def if_free(path: str) -> Iterator[int | None]:
+    """Hold `path` if nobody does, and give its descriptor, for children to hold it too."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    fd = os.open(path, os.O_RDONLY | os.O_CREAT, 0o666)
+    try:
+        yield fd if _try(fd, fcntl.LOCK_EX) else None
+    finally:
+        # Closing is not enough: a git hook may have left a process that has the descriptor.
+        fcntl.flock(fd, fcntl.LOCK_UN)
+        os.close(fd)

@@ -17,7 +17,8 @@ from os_sdlc.system.git import Git, GitFailed
 from os_sdlc.system.git import git as run_git
 from os_sdlc.text import quoted
 from os_sdlc.worktrees import commit
-from os_sdlc.worktrees.landing.history import merge_subject, start_of, tip_of
+from os_sdlc.worktrees.byproducts import noise_in
+from os_sdlc.worktrees.landing.history import anchors_of, merge_subject, tip_of
 from os_sdlc.worktrees.registry import is_connected
 
 _DIFF = (
@@ -28,7 +29,7 @@ _DIFF = (
 
 def baseline(git: Git, task: Task, heads: list[str]) -> str:
     """A commit or a tree. `heads` are the task's commit, and any that is being merged into it."""
-    start = start_of(git, task)
+    start = next(reversed(anchors_of(git, task, heads)), None)
     taken = _taken_from_base(git, task, heads)
     if not (start and taken):
         return start or taken or heads[0]
@@ -51,18 +52,8 @@ def _taken_from_base(git: Git, task: Task, heads: list[str]) -> str:
         # The base holds the whole branch. If it was merged in, look at the base before that.
         since = git("rev-list", "--first-parent", "--parents", base, f"^{shared}").splitlines()
         before = [*since[-1].split(), shared][1] if since else shared
-        return before if before != shared else _last_merged(git, task, shared)
+        return before if before != shared else ""
     return shared
-
-
-def _last_merged(git: Git, task: Task, tip: str) -> str:
-    """After a fast-forward to `tip`, only a merge's subject tells which commits were the base's."""
-    if not (start := start_of(git, task)):
-        return tip
-    subject = merge_subject(task, task.base)
-    merges = git("rev-list", "--first-parent", "--merges", "--format=%P %s", tip, f"^{start}")
-    found = (line.split()[1] for line in merges.splitlines() if line.endswith(f" {subject}"))
-    return next(found, start)
 
 
 def _merged_tree(git: Git, start: str, taken: str) -> str:
@@ -129,28 +120,36 @@ def own_change(task: Task, *, with_patch: bool = True) -> OwnChange:
 
 def _ends(git: Git, task: Task, *, has_files: bool) -> tuple[str, str]:
     """What the change is measured from, and the tree that holds it."""
-    if landed := task.landed_commit:
-        tree, *parents = git("rev-parse", f"{landed}^{{tree}}", f"{landed}^@").split()
-        is_own = _was_fast_forwarded(git, task, landed, parents)
-        return (baseline(git, task, [landed]) if is_own else parents[0]), tree
+    if task.landed_commit:
+        return landed_ends(git, task)
     if not has_files:
         tip = _branch_tip(git, task)
         return baseline(git, task, [tip]), git("rev-parse", f"{tip}^{{tree}}")
-    with commit.on_a_copy_of_the_index(git) as copy:
-        commit.stage(copy, commit.changes_in(copy))
-        tree = copy("write-tree")
     if not task.branch:  # in the user's own checkout, the commits may be anyone's
         head = git.answer("rev-parse", "--verify", "--quiet", "HEAD")
-        return task.start_commit or head or git("mktree"), tree
+        return task.start_commit or head or git("mktree"), commit.work_tree(git)
     heads = ["HEAD", "MERGE_HEAD"] if commit.is_merging(git.directory) else ["HEAD"]
-    return baseline(git, task, heads), tree
+    before = baseline(git, task, heads)
+    with commit.on_a_copy_of_the_index(git) as copy:
+        commit.stage(copy, commit.changes_in(copy))
+        if noise := noise_in(git.directory):  # an agent may have staged or committed it
+            copy.restore(noise, before, files=False)
+        return before, copy("write-tree")
+
+
+def landed_ends(git: Git, task: Task) -> tuple[str, str]:
+    """For a task that has landed: what its change is measured from, and the tree that holds it."""
+    landed = str(task.landed_commit)
+    tree, *parents = git("rev-parse", f"{landed}^{{tree}}", f"{landed}^@").split()
+    is_own = not task.landed_tip and _was_fast_forwarded(git, task, landed, parents)
+    return (baseline(git, task, [landed]) if is_own else parents[0]), tree
 
 
 def _was_fast_forwarded(git: Git, task: Task, landed: str, parents: list[str]) -> bool:
     """Whether a person moved the base to the task's own commit. Else one commit brought it all."""
     if len(parents) > 1:
         subject = git("rev-list", "--max-count=1", "--format=%s", landed).partition("\n")[2]
-        return subject == merge_subject(task, task.base)
+        return subject == merge_subject(task)
     if not (parents and (tip := tip_of(git, str(task.branch)))):
         return True  # `prune` keeps the branch of one that was squashed
     return landed in git("rev-list", "--first-parent", tip, f"^{parents[0]}").split()

@@ -6,17 +6,32 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from hashlib import file_digest, sha256
 
+from os_sdlc.errors import Problem
 from os_sdlc.ledger.folders import FOLDER
 from os_sdlc.system.checkouts import git_folder, is_checkout, is_python_environment
-from os_sdlc.system.git import GitFailed, git, git_entries, git_or_nothing
+from os_sdlc.system.git import Git, GitFailed, git, git_entries, git_or_nothing
 from os_sdlc.system.inputs import read_text
 from os_sdlc.system.locks import discard
-from os_sdlc.worktrees import commit
+from os_sdlc.worktrees.byproducts import noting_byproducts
 
 LIST = ".worktreeinclude"
 _MAX_LIST_BYTES = 1 << 20
 _OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta", "bin", "include", "lib", "lib64")
+
+
+class MissingSubmodule(Problem):
+    """A submodule can't be brought to the commit that is recorded for it."""
+
+
+def included_digest(source: str) -> str:
+    """It differs once `copy_included` would copy anything else."""
+    digest = sha256()
+    for path in _included(source) if is_checkout(source) else ():
+        with suppress(OSError), open(os.path.join(source, path), "rb") as file:
+            digest.update(os.fsencode(path) + file_digest(file, "sha256").digest())
+    return digest.hexdigest()
 
 
 def copy_included(source: str, worktree: str) -> list[str]:
@@ -29,7 +44,7 @@ def copy_included(source: str, worktree: str) -> list[str]:
         f"the code in {source}; make one with `prepare`, such as: --prepare 'uv sync'"
         for each in sorted(set(homes.values()))
     ]
-    with commit.noting_byproducts(worktree):
+    with noting_byproducts(worktree):
         for path in (each for each in paths if each not in homes):
             original, copy = os.path.join(source, path), os.path.join(worktree, path)
             try:
@@ -111,6 +126,29 @@ def fill_submodules(worktree: str, source: str, locks: Sequence[int] = ()) -> li
                 git(here, "config", "remote.origin.url", origin)
             warnings += fill_submodules(here, there, locks)
     return warnings
+
+
+def update_submodules(git: Git, source: str) -> None:
+    """One left at its old commit would look like the task's change, and undo the base's."""
+    if not fill_submodules(git.directory, source, git.locks):
+        return
+    for path in _stale_submodules(git):  # the commit may be only in the user's checkout
+        fetch = ("fetch", "--quiet", "--no-tags", os.path.join(source, path))
+        # Under a ref, or git would not believe that it has the commit.
+        wanted = f"+{git('rev-parse', f':0:{path}')}:refs/os-sdlc/base"
+        git.at(os.path.join(git.directory, path)).answer(*fetch, wanted)
+    warnings = fill_submodules(git.directory, source, git.locks)
+    if _stale_submodules(git):
+        remedy = "push that commit of the submodule, or fetch it into your own checkout of it"
+        raise MissingSubmodule("blocked", "; ".join(warnings), remedy)
+
+
+def _stale_submodules(git: Git) -> list[str]:
+    changed = git.entries("diff-files", "--name-status", "--ignore-submodules=dirty")
+    states = list(zip(changed[::2], changed[1::2], strict=True))
+    unmerged = {path for state, path in states if state == "U"}
+    top = git.directory
+    return [path for _, path in states if path not in unmerged and is_checkout(f"{top}/{path}")]
 
 
 def _declared(checkout: str) -> dict[str, str]:

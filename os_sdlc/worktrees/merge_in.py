@@ -4,24 +4,27 @@ Locks are taken in one order: the turn at the branch, the parent's worktree, the
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from os_sdlc.errors import Problem
 from os_sdlc.model import Task
 from os_sdlc.system import checkouts
-from os_sdlc.system.git import Git, GitFailed, ShouldStop
+from os_sdlc.system.git import Git, GitFailed
 from os_sdlc.text import one_line, quoted
 from os_sdlc.worktrees import furnish
-from os_sdlc.worktrees.commit import STRATEGY, with_identity
+from os_sdlc.worktrees.byproducts import undo_noise
+from os_sdlc.worktrees.commit import MERGE, STRATEGY
 from os_sdlc.worktrees.landing import history
 from os_sdlc.worktrees.landing.history import tip_of
 from os_sdlc.worktrees.landing.local_base import Base
-from os_sdlc.worktrees.landing.recovery import Doing, Journal, Phase, Wait, WorktreeRecovery
+from os_sdlc.worktrees.landing.recovery import Doing, Journal, Wait, WorktreeRecovery
 from os_sdlc.worktrees.registry import is_connected
 
+Committer = Callable[[Git], Git]  # it says which of the user's hooks and signing apply
 
-def committed_work(task: Task, wait: Wait, should_stop: ShouldStop) -> str:
+
+def committed_work(task: Task, wait: Wait, committer: Committer) -> str:
     """Commit what its worktree holds, and return the commit. Landings and dependents take turns."""
     worktree, branch = str(task.worktree), str(task.branch)
     if not os.path.exists(worktree):
@@ -34,13 +37,18 @@ def committed_work(task: Task, wait: Wait, should_stop: ShouldStop) -> str:
         raise Problem("no_directory", f"{worktree} is no longer a git worktree", aside)
     journal = Journal.of_worktree(worktree)
     with journal.held(wait) as lock:
-        return WorktreeRecovery(Git(worktree, [lock]), task, journal).commit_work(should_stop)
+        return WorktreeRecovery(committer(Git(worktree, [lock])), task, journal).commit_work()
 
 
-def merge_predecessor(git: Git, predecessor: Task, commit: str, if_conflict: str) -> None:
+def merge_predecessor(
+    git: Git, predecessor: Task, commit: str, if_conflict: str, *, squashes: bool
+) -> None:
+    """Merge its own change. All that it came after must be merged already, or have landed."""
     message = f"Merge the work of task {predecessor.id}"
+    anchors = history.anchors_of(git, predecessor, [commit]) if squashes else []
+    git(*MERGE, "--ff-only", history.knowing_anchors(git, predecessor, "HEAD", anchors))
     try:
-        with_identity(git)("merge", "--quiet", "--ff", STRATEGY, "--no-edit", "-m", message, commit)
+        git(*MERGE, STRATEGY, "--ff", "--no-squash", "--commit", "-m", message, commit)
     except GitFailed:
         unmerged = git.entries("ls-files", "--unmerged")
         if not (paths := sorted({entry.partition("\t")[2] for entry in unmerged})):
@@ -58,7 +66,7 @@ def has_a_worktree(parent: Task) -> bool:
     return bool(top and os.path.isdir(top) and is_connected(top, parent.repository))
 
 
-def commit_work_so_far(parent: Task, wait: Wait, should_stop: ShouldStop) -> None:
+def commit_work_so_far(parent: Task, wait: Wait, committer: Committer) -> None:
     """For a child to start from. The turn can take as long as a check, so it is not waited for if
     there is nothing to commit.
     """
@@ -69,10 +77,10 @@ def commit_work_so_far(parent: Task, wait: Wait, should_stop: ShouldStop) -> Non
         if not history.has_uncommitted_work(git, parent, f"refs/heads/{parent.branch}"):
             return
     with _naming(parent):
-        commit_in_turn(parent, wait, should_stop)
+        commit_in_turn(parent, wait, committer)
 
 
-def commit_in_turn(task: Task, wait: Wait, should_stop: ShouldStop) -> str:
+def commit_in_turn(task: Task, wait: Wait, committer: Committer) -> str:
     """Commit while holding the branch's turn.
 
     During a child's landing the files lag behind the branch, so a commit would undo that landing.
@@ -83,24 +91,21 @@ def commit_in_turn(task: Task, wait: Wait, should_stop: ShouldStop) -> str:
     with base.journal.held(wait) as turn, journal.held(wait) as lock:
         git = Git(worktree, [turn, lock])
         base.finish_move(git)
-        return WorktreeRecovery(git, task, journal).commit_work(should_stop)
+        return WorktreeRecovery(committer(git), task, journal).commit_work()
 
 
 @contextmanager
-def following_children(
-    git: Git, parent: Task, journal: Journal, should_stop: ShouldStop
-) -> Iterator[None]:
-    """For a child's landing, which holds the branch's turn and the parent's journal."""
-    bench = WorktreeRecovery(git, parent, journal)
+def following_children(git: Git, parent: Task, journal: Journal) -> Iterator[None]:
+    """For the landing of children, which holds the branch's turn and the parent's journal."""
+    recovery = WorktreeRecovery(git, parent, journal)
     with _naming(parent):
-        bench.commit_work(should_stop)
+        recovery.commit_work()
     furnish.mark_unprepared(git.directory)
-    try:
-        with bench.phase(Phase(Doing.FOLLOW)):
-            yield
-    finally:
-        with suppress(Problem, OSError):  # whoever commits there next tries again, and says why
-            bench.clear_up(was_killed=False)
+    undo_noise(git)
+    with recovery.phase(Doing.FOLLOW):
+        yield
+        with suppress(Problem, OSError):  # the children have landed all the same
+            furnish.update_submodules(git, checkouts.repository_of(git.directory))
 
 
 @contextmanager

@@ -222,3 +222,12 @@ def forget_reopening(worktree: str) -> None:
 
 def _path(worktree: str, name: str = "reopened") -> str:
     return os.path.join(git_folder(worktree), JOURNAL, name)
+
+
+def git_folder_of(task: Task, location: Location) -> str:
+    """Where its repository's branches are."""
+    worktree, repository = task.worktree, task.repository or location.home
+    if worktree and is_connected(worktree, task.repository):
+        return checkouts.common_git_folder(worktree)
+    is_bare = checkouts.is_git_folder(repository)
+    return os.path.realpath(repository) if is_bare else checkouts.common_git_folder(repository)

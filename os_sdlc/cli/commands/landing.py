@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from os_sdlc.api.replies import Diff, Landing, Pruning
+from os_sdlc.api.replies import Diff, Landed, Landing, Pruning
 from os_sdlc.cli import parameters
 from os_sdlc.cli.declaring import command, flag, given, option
 from os_sdlc.cli.output import print_json, report, say, warn
@@ -63,31 +63,47 @@ def _show_in_colour(patch: str) -> None:
 @command(
     parameters.tasks(completes="ready to land"),
     flag("--all", "Every complete task of this repository that has not landed."),
-    option("--check", "CMD", "What the merged tree must pass.  [default: the task's check var]"),
+    option("--check", "CMD", "What the base must then pass.  [default: the task's check var]"),
     option("--base", "BRANCH", "For a task that has none.", completes="branches"),
-    option("--message", "TEXT", "For the commit.  [default: the task's first line]"),
+    option("--message", "TEXT", "For the commit.  [default: the one that its agents gave]"),
     option("--expect", "TREE", "Land only if the work is still the tree that diff reported."),
     examples=("land 3", "land --all --check 'pytest -q'"),
 )
 def land(client: Client, ids: Sequence[int], as_json: bool, **flags: Any) -> int:
-    """Merge complete tasks into their base, each only if the merged tree passes the check.
+    """Put complete tasks on their base, once that passes the check in a clean checkout.
 
     Exit 0 if every one has landed, or had nothing to land.
     """
-    reply = client.land(*ids, **flags)
+    return _report_landings(client.land(*ids, **flags), as_json)
+
+
+@command(
+    parameters.tasks("IMPL...", completes="landed"),
+    option("--check", "CMD", "What the base must then pass.  [default: the task's check var]"),
+    option("--message", "TEXT", "For the commit.  [default: as `git revert` words it]"),
+    examples=("revert 3", "revert 3 4"),
+)
+def revert(client: Client, ids: Sequence[int], as_json: bool, **flags: Any) -> int:
+    """Undo landed tasks, each with a commit, through the same queue and check.
+
+    Exit 0 if every one is reverted.
+    """
+    return _report_landings(client.revert(*ids, **flags), as_json)
+
+
+def _report_landings(reply: Landed, as_json: bool) -> int:
     landings = reply["implementations"]
-    report(
-        as_json,
-        reply,
-        "\n".join(map(_landing_in_words, landings)) or "No complete task waits to land.",
-    )
-    return 0 if all(each["result"] in ("landed", "nothing") for each in landings) else 1
+    text = "\n".join(map(_landing_in_words, landings)) or "No complete task waits to land."
+    report(as_json, reply, text)
+    is_done = (each["result"] in ("landed", "reverted", "nothing") for each in landings)
+    return 0 if all(is_done) else 1
 
 
 def _landing_in_words(landing: Landing) -> str:
     lines = [f"Task {landing['implementation_id']}, {landing['result']}: {landing['detail']}"]
     lines += [f"conflict: {one_line(path, 4096)}" for path in landing["conflicts"]]
-    log = landing["log"] if landing["result"] == "check_failed" else None
+    lines += [f"{each['kind']}: {one_line(each['detail'], 1000)}" for each in landing["concerns"]]
+    log = landing["log"] if landing["result"] == "check_failed" or landing["cause"] else None
     pointers = {"log": log, "set aside": landing["set_aside"], "fix": landing["remedy"]}
     return "\n  ".join(lines + [f"{label}: {value}" for label, value in pointers.items() if value])
 
@@ -98,10 +114,12 @@ def _landing_in_words(landing: Landing) -> str:
     examples=("prune --dry-run", "prune --older-than 7d"),
 )
 def prune(client: Client, older_than: str | None, dry_run: bool, as_json: bool) -> None:
-    """Remove the worktrees and branches of landed tasks, and old logs."""
+    """Remove the worktrees and branches of landed tasks, clean checkouts, and old logs."""
     reply = client.prune(dry_run=dry_run, **given(older_than=older_than))
     verb = "would remove" if dry_run else "removed"
     lines = [_pruning_in_words(each, verb) for each in reply["implementations"]]
+    if checkouts := reply["checkouts"]:
+        lines.append(f"{verb.capitalize()} {counted(len(checkouts), 'clean checkout')}.")
     report(as_json, reply, "\n".join(lines) or "There is nothing to prune.")
 
 

@@ -19,7 +19,7 @@ from os_sdlc.workflow.briefs.quoting import (
     latest_handoffs,
 )
 from os_sdlc.workflow.engine.refusals import wrong_kind
-from os_sdlc.workflow.kinds import kind_of, readers_of
+from os_sdlc.workflow.kinds import kind_of, may_edit, readers_of
 from os_sdlc.workflow.steering.notes import quoted_notes
 from os_sdlc.workflow.steps.explain import how_to_settle, outcome_line
 from os_sdlc.workflow.workspace.preparation import is_preparation
@@ -36,6 +36,12 @@ _ONE_PART = (
     "Your job is only what is under 'The task' above. It is one part of what follows, and other "
     "agents do the other parts, perhaps at the same time. So this is background: don't do any "
     "other task that it lists."
+)
+_SUBJECTS = 5
+_ASKS_FOR_A_MESSAGE = (
+    "All of the task's work lands as one commit. If you change any file, put the message for that "
+    "whole commit in your handoff, in a fenced block marked `commit`: a subject of up to 72 "
+    "characters, a blank line, and why. The last such block counts."
 )
 _SAME_TASK = "These steps worked on the same task, before it was passed to this map."
 
@@ -89,6 +95,8 @@ def write_brief(
     told = events.notes_of(tx, task.id)
     parts += _notes(quoter, "Notes for all who work on this task, oldest first", told)
     parts += about_the_list(map, node.name)
+    if task.branch and task.worktree and may_edit(node):
+        parts += _about_the_commit(task, whole)
     parts += [
         "\n## When you are done\n",
         "Choose a verdict:",
@@ -133,6 +141,23 @@ def _notes(quoter: Quoter, heading: str, given: Sequence[Note]) -> Parts:
     if not given:
         return []
     return [f"\n## {heading}\n", WHO_WROTE, *quoted_notes(given, quoter.whole, full=quoter.full)]
+
+
+def _about_the_commit(task: Task, whole: str) -> Parts:
+    from os_sdlc.system.git import git_or_nothing
+
+    log = ("log", "--no-merges", "--no-show-signature", "--format=%s", f"--max-count={_SUBJECTS}")
+    subjects = git_or_nothing(
+        str(task.worktree), *log, f"refs/heads/{task.base}", "--"
+    ).splitlines()
+    parts: Parts = ["\n## The commit message\n", _ASKS_FOR_A_MESSAGE]
+    if subjects:
+        examples = "\n".join(f"    {one_line(each, 100)}" for each in subjects)
+        parts += [
+            "Follow the style of the latest subjects on its base:\n",
+            Passage(examples, whole),
+        ]
+    return parts
 
 
 def about_the_list(map: Map, node: str) -> Parts:

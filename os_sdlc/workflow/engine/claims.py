@@ -49,7 +49,7 @@ def claim(
 
 
 def free_wait(tx: Transaction, dispatch: Dispatch, why: str, source: Source, now: datetime) -> None:
-    """Free a locked wait for the next claim. Its deadline runs on."""
+    """Free a locked wait, or a queued landing, for the next claim. Its deadline runs on."""
     if dispatch.pending:
         left = dispatch._replace(activity=Activity.NOT_STARTED, claimed_by=None, lock_path=None)
         dispatches.save_if_pending(tx, left)
@@ -72,6 +72,10 @@ def start_clock(dispatch: Dispatch, now: datetime) -> Dispatch:
         started_at=now,
         deadline_at=now + timedelta(seconds=dispatch.allowed_seconds or 0),
     )
+
+
+def with_a_new_deadline(dispatch: Dispatch, now: datetime) -> Dispatch:
+    return dispatch._replace(deadline_at=start_clock(dispatch, now).deadline_at)
 
 
 def restart_clock(dispatch: Dispatch, waited: timedelta) -> Dispatch:

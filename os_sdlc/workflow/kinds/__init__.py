@@ -3,7 +3,7 @@
 from functools import cache
 from importlib import import_module
 
-from os_sdlc.model import Dispatch, Map, Node, Worker
+from os_sdlc.model import PASS, Dispatch, Map, Node, Worker
 from os_sdlc.workflow.kinds.base import Kind
 
 PREPARE = "prepare"  # the kind that we put into a map ourselves
@@ -13,6 +13,7 @@ KINDS = {
     "run": "os_sdlc.workflow.kinds.simple:Run",
     "ask": "os_sdlc.workflow.kinds.simple:Ask",
     "parallel": "os_sdlc.workflow.kinds.simple:Parallel",
+    "verify": "os_sdlc.workflow.kinds.git:Verify",
     "land": "os_sdlc.workflow.kinds.git:Land",
     "map": "os_sdlc.workflow.kinds.submap:Submap",
     "wait": "os_sdlc.workflow.kinds.wait:Wait",
@@ -59,3 +60,16 @@ def readers_of(map: Map, name: str) -> list[Node]:
 def only_waits(work: Node | Dispatch) -> bool:
     kind = kind_if_known(work.kind)
     return bool(kind and kind.only_waits)
+
+
+def holds_no_job(work: Node | Dispatch) -> bool:
+    kind = kind_if_known(work.kind)
+    return bool(kind and kind.holds_no_job)
+
+
+def may_edit(node: Node) -> bool:
+    """Whether its agent is there to change files. One that can say `pass` only judges them."""
+    from os_sdlc.hosts.permissions import ROLES
+
+    role = ROLES.get(node.agent or "")
+    return role.edits if role else PASS not in node.verdicts

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from datetime import datetime
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import ERROR, Dispatch, Map, Node, Outcome, Source, Task, Worker
@@ -15,48 +14,70 @@ if TYPE_CHECKING:
     from os_sdlc.mapfile.fields import Fields
     from os_sdlc.mapfile.nodes import Defaults, Report
     from os_sdlc.model.starting import Entry
+    from os_sdlc.system.git import Checkout
 T = TypeVar("T")
 
 
+RUN_HEADING = "os-sdlc: running "  # it begins each script in the log of a job that runs several
+
+
+class Script(NamedTuple):
+    """One that runs in a checkout of the caller's choosing."""
+
+    text: str
+    main_checkout: str
+    checkout: str
+    directory: str
+    variables: Mapping[str, str]
+    is_check: bool
+    title: str  # for the log
+
+
 class Job(Protocol):
+    """Work in a gate: it can be stopped, and its scripts take the machine's slots."""
+
     ledger: Ledger
-    task: Task  # as it was claimed; a kind that changes its place sets this
-    dispatch: Dispatch
-    map: Map
-    node: Node
+    gate_id: int
     source: Source  # who set it going
+    logs: list[str]  # those that `new_log` has given
 
     @property
     def locks(self) -> list[int]:
-        """The dispatch counts as alive while any process holds these descriptors."""
+        """The job counts as alive while any process holds these descriptors."""
 
-    @property
-    def exit_status(self) -> int | None:
-        """That of the latest script, if it ran to its end."""
+    def slot(self, purpose: str) -> AbstractContextManager[None]:
+        """Wait for a slot, or until the job should stop, and hold it for the block."""
 
-    def run_script(
-        self,
-        script: str,
-        *,
-        makes_byproducts: bool = False,
-        locks: Sequence[int] = (),
-        heading: str = "",
-    ) -> Outcome:
-        """Wait for a slot, run the script in the task's directory, and say how it ended.
+    def run_in(
+        self, script: Script, log: str, locks: Sequence[int] = (), seconds: float | None = None
+    ) -> Outcome | None:
+        """Run it in the slot that is held, and say how it ended; None if it outran `seconds`.
 
-        It may be called many times, or never. A slot is held only while a script runs. `locks` are
-        held until the script is dead, even if we die first. With a `heading`, the log is not begun
-        anew, but goes on under that line.
+        Its output goes to `log`, and to the job's own. `locks` are held until the script is dead,
+        even if we die first.
         """
 
-    def rest(self, seconds: float, since: float) -> None:
-        """Return once that long has passed since this `time.time()`, or the job should stop."""
+    def environment_of(self, script: Script) -> dict[str, str]: ...
+
+    def variables_of(self, task: Task) -> dict[str, str]:
+        """Those that tell a script which task it works for."""
+
+    def new_log(self) -> str:
+        """A path for `run_in`."""
+
+    def add_to_log(self, text: str, also: str | None = None) -> None: ...
 
     def store(self, write: Callable[[Transaction, datetime], T]) -> T:
         """Write to the ledger, waiting out a restart or a full disk."""
 
+    def read(self, look: Callable[[Transaction, datetime], T]) -> T:
+        """The same, to only read it."""
+
     def queued(self, what_comes: str) -> AbstractContextManager[None]:
-        """While the block waits, the dispatch is `queued`, and its deadline is not charged."""
+        """While the block waits, its dispatch is `queued`, and its deadline is not charged."""
+
+    def restart_deadline(self) -> None:
+        """Call it before each run of a check, since the deadline is meant for one."""
 
     def should_stop(self) -> bool:
         """Whether the job was interrupted, or its dispatch has ended. Cheap to ask."""
@@ -65,12 +86,29 @@ class Job(Protocol):
         """Tell whoever is watching."""
 
 
-def add_to_log(job: Job, lines: Iterable[str]) -> None:
-    """Do this after the last script, since each begins the log anew."""
-    with suppress(OSError):
-        job.ledger.location.subfolder("logs")
-        with open(str(job.dispatch.log_path), "ab") as log:
-            log.writelines(os.fsencode(f"os-sdlc: {line}\n") for line in lines)
+class NodeJob(Job, Protocol):
+    """The job that carries out a command's dispatch."""
+
+    task: Task  # as it was claimed; a kind that changes its place sets this
+    dispatch: Dispatch
+    map: Map
+    node: Node
+    tested: Checkout  # what the task's directory held when it was checked
+
+    @property
+    def exit_status(self) -> int | None:
+        """That of the latest `run_script`, if it ran to its end."""
+
+    def run_script(
+        self, script: str, *, makes_byproducts: bool = False, heading: str = ""
+    ) -> Outcome:
+        """Wait for a slot, run the script in the task's directory, and say how it ended.
+
+        The log is begun anew, unless there is a `heading` for it to go on under.
+        """
+
+    def rest(self, seconds: float, since: float) -> None:
+        """Return once that long has passed since this `time.time()`, or the job should stop."""
 
 
 class Kind:
@@ -115,8 +153,10 @@ class Kind:
     lands = False  # if so, `pass` means that the task's work is on its base
     makes_worktree = False  # if so, its directory need not be there when it starts
     only_runs_script = False  # if so, it takes its place in line for a slot when it is claimed
-    # If so, it only looks at something, so it holds no job, and outlives whoever does the looking.
-    only_waits = False
+    only_waits = False  # if so, it only looks at something, and outlives whoever does the looking
+    holds_no_job = False  # if so, it counts against neither `--jobs` nor `--limit`
+    publishes = False  # if so, the task's branch is meant to be pushed as it is
+    checks_before_landing = False  # if so, `run` checks the base at its start
 
     def needs_slot(self, node: Node) -> bool:
         return True
@@ -137,7 +177,7 @@ class Kind:
         """The node's verdict, from those of its work. None stands for work that never ended."""
         return verdicts[0] or ERROR
 
-    def carry_out(self, job: Job) -> Outcome | None:
+    def carry_out(self, job: NodeJob) -> Outcome | None:
         """Do the work of a dispatch whose worker is a command. No transaction is open.
 
         A `Problem` that it raises fails the dispatch, as a `command_error`. A kind that only

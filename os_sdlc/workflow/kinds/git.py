@@ -1,18 +1,16 @@
-"""The kinds of node that work on git: preparing a worktree, committing, and landing."""
+"""The kinds of node that work on git: preparing, committing, verifying and landing."""
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import families
-from os_sdlc.model import FAIL, PASS, Map, Node, Outcome, Reason, Worker, failure
+from os_sdlc.model import FAIL, PASS, Cause, Map, Node, Outcome, Reason, Worker, failure
 from os_sdlc.system.git import GitFailed
 from os_sdlc.text import one_line
-from os_sdlc.workflow.kinds.base import Job, Kind, add_to_log
-from os_sdlc.workflow.landing.policy import Request, land
-from os_sdlc.workflow.landing.queue import wait_as_a_step
-from os_sdlc.workflow.workspace.prepare import prepare
+from os_sdlc.workflow.kinds.base import Kind, NodeJob
 
 if TYPE_CHECKING:
     from os_sdlc.mapfile.fields import Fields
@@ -41,7 +39,9 @@ class Prepare(Kind):
     sign = "$"
     makes_worktree = True
 
-    def carry_out(self, job: Job) -> Outcome:
+    def carry_out(self, job: NodeJob) -> Outcome:
+        from os_sdlc.workflow.workspace.prepare import prepare
+
         return prepare(job)
 
 
@@ -51,6 +51,7 @@ class Commit(Kind):
     keys = ("commit", "deadline_minutes")
     verdicts = (PASS, FAIL)
     label = "commits"
+    publishes = True
 
     def read(self, node: Node, fields: Fields, defaults: Defaults) -> Node:
         if not fields.word("commit") or fields.flag("commit") is False:
@@ -60,22 +61,47 @@ class Commit(Kind):
     def needs_worktree(self, node: Node, map: Map) -> bool:
         return True
 
-    def carry_out(self, job: Job) -> Outcome:
+    def carry_out(self, job: NodeJob) -> Outcome:
+        from os_sdlc.workflow.landing.turns import wait_for_turn
+        from os_sdlc.worktrees.commit import as_the_user
         from os_sdlc.worktrees.merge_in import commit_in_turn
 
+        committer = partial(as_the_user, should_stop=job.should_stop)
         with job.ledger.reading() as tx:
             owner = families.worktree_owner(tx, job.task)
         if not owner:
             message = "it works outside a worktree of its own, where os-sdlc never commits"
             raise Problem("no_worktree", message, "commit its work yourself")
         try:
-            tip = commit_in_turn(owner, wait_as_a_step(job, str(owner.branch)), job.should_stop)
+            tip = commit_in_turn(owner, wait_for_turn(job, str(owner.branch)), committer)
         except GitFailed as refusal:
             if refusal.was_killed or not refusal.output:
                 raise
             # Most often that is a hook, whose findings an agent can mend.
             return Outcome(FAIL, refusal.output, detail=one_line(refusal.message))
         return Outcome(PASS, f"The work is on {owner.branch}, as {tip}.", detail=tip[:12])
+
+
+class Verify(Kind):
+    name = "verify"
+    worker = Worker.COMMAND
+    keys = ("verify", "deadline_minutes")
+    may_be_branch = True
+    verdicts = (PASS, FAIL)
+    text_is_script = text_is_check = checks_before_landing = True
+    label = "clean check"
+    sign = "$"
+
+    def read(self, node: Node, fields: Fields, defaults: Defaults) -> Node:
+        return node._replace(text=fields.required("verify", "check"))
+
+    def carry_out(self, job: NodeJob) -> Outcome:
+        from os_sdlc.workflow.landing.verify import verify
+
+        if not (owner := job.read(lambda tx, _: families.worktree_owner(tx, job.task))):
+            return job.run_script(job.node.text)
+        checked = verify(job, owner)
+        return _outcome(job, checked, checked.detail)
 
 
 class Land(Kind):
@@ -85,7 +111,7 @@ class Land(Kind):
     verdicts = (PASS, CONFLICT, FAIL)
     text_is_script = True
     text_is_check = True
-    lands = True
+    lands = holds_no_job = True
     label = "lands"
     sign = "$"
     shape = ("[(", ")]", "shape=cylinder")
@@ -93,30 +119,33 @@ class Land(Kind):
     def read(self, node: Node, fields: Fields, defaults: Defaults) -> Node:
         return node._replace(text=fields.required("land", "check"))
 
-    def carry_out(self, job: Job) -> Outcome:
-        task = job.task
-        landing = land(Request(task.id, job.source, job.node.text, job.dispatch), job)
-        add_to_log(job, [f"{landing.result}: {landing.detail}"])
-        return _outcome(landing, str(task.worktree))
+    def carry_out(self, job: NodeJob) -> Outcome:
+        from os_sdlc.workflow.landing.land import Wish, land
+
+        [landing] = land(job, [Wish(job.task.id, job.node.text, job.dispatch)]).values()
+        return _outcome(job, landing, f"{landing.result}: {landing.detail}")
 
 
-def _outcome(landing: Landing, worktree: str) -> Outcome:
+def _outcome(job: NodeJob, landing: Landing, summary: str) -> Outcome:
+    """The handoff of a failed check begins with the lines that name the failure."""
     from os_sdlc.worktrees.landing.results import Result
 
-    detail, script = one_line(landing.detail), landing.script
-    parts = [f"{landing.result}: {landing.detail}"]
+    if landing.report and landing.log not in job.logs:
+        job.add_to_log(landing.report)  # another process had the turn, and ran the check
+    job.add_to_log(f"os-sdlc: {summary}")
+    parts, detail, gist = [summary], one_line(landing.detail), landing.gist
     if landing.result == Result.CONFLICT:
         listed = (f"- {one_line(each.path, 4096)}: {each.why}" for each in landing.conflicts)
-        parts += [f"These paths are from {worktree}:", "\n".join(listed), _HOW_TO_MEND]
-    elif landing.result == Result.CHECK_FAILED:
-        parts += ["The base is merged into the worktree, so the check does the same there now."]
-    elif landing.remedy:
-        parts += [f"fix: {landing.remedy}"]
+        parts += [f"These paths are from {job.task.worktree}:", "\n".join(listed), _HOW_TO_MEND]
+    elif landing.report and landing.result != Result.BLOCKED:
+        parts = [landing.report, summary]
+    elif landing.result == Result.BLOCKED:
+        parts += [f"fix: {landing.remedy}", landing.report]
+        gist = gist or f"fix: {landing.remedy}"
     parts += [f"Uncommitted changes were set aside: git show {ref}" for ref in landing.set_aside]
-    handoff = "\n\n".join([*parts, *filter(None, [script and script.content])])
-    is_blocked = landing.result == Result.BLOCKED
-    gist = script.gist if script else f"fix: {landing.remedy}" if is_blocked else None
-    if is_blocked or (script and script.reason):
-        return failure(Reason.COMMAND_ERROR, detail, handoff)._replace(gist=gist)
-    verdict = {Result.CONFLICT: CONFLICT, Result.CHECK_FAILED: FAIL}.get(landing.result, PASS)
-    return Outcome(verdict, handoff, detail=detail, gist=gist)
+    handoff = "\n\n".join(filter(None, parts))
+    if landing.is_done or landing.is_mendable or landing.result == Result.CONFLICT:
+        verdict = PASS if landing.is_done else FAIL if landing.is_mendable else CONFLICT
+        return Outcome(verdict, handoff, detail=detail, gist=gist)
+    cause = Cause(landing.cause) if landing.cause else None
+    return failure(Reason.COMMAND_ERROR, detail, handoff, cause=cause)._replace(gist=gist)

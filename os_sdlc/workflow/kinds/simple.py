@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from os_sdlc.ledger import dispatches
 from os_sdlc.model import ERROR, FAIL, PASS, Map, Node, Outcome, Worker
-from os_sdlc.workflow.kinds.base import Job, Kind
+from os_sdlc.workflow.kinds.base import Kind, NodeJob
 
 if TYPE_CHECKING:
     from os_sdlc.mapfile.fields import Fields
@@ -72,13 +72,13 @@ class Run(Kind):
     def caption(self, node: Node) -> str:
         return self.label if self.needs_slot(node) else f"{self.label} with no slot"
 
-    def carry_out(self, job: Job) -> Outcome:
+    def carry_out(self, job: NodeJob) -> Outcome:
         is_check = self.runs_a_check(job.node, job.map.vars)
         makes_byproducts = is_check and not _is_beside_a_writer(job)
         return job.run_script(job.node.text, makes_byproducts=makes_byproducts)
 
 
-def _is_beside_a_writer(job: Job) -> bool:
+def _is_beside_a_writer(job: NodeJob) -> bool:
     """Whether an agent may write meanwhile. Its new files could not be told from the check's."""
     from os_sdlc.hosts.permissions import ROLES
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from os_sdlc.model import FAIL, PASS, Dispatch, Node, Outcome, Worker
 from os_sdlc.system.logs import TAIL_CHARACTERS, tail_of
-from os_sdlc.workflow.kinds.base import Job, Kind
+from os_sdlc.workflow.kinds.base import Kind, NodeJob
 
 if TYPE_CHECKING:
     from os_sdlc.mapfile.fields import Fields
@@ -26,7 +26,7 @@ class Wait(Kind):
     verdicts = (PASS, FAIL)
     text_is_script = True
     only_runs_script = True
-    only_waits = True
+    only_waits = holds_no_job = True
     label = "waits"
     sign = "$"
     shape = ("[\\", "\\]", "shape=octagon")
@@ -44,7 +44,7 @@ class Wait(Kind):
     def needs_slot(self, node: Node) -> bool:
         return False
 
-    def carry_out(self, job: Job) -> Outcome | None:
+    def carry_out(self, job: NodeJob) -> Outcome | None:
         options = job.node.options
         while not job.should_stop():
             began = time.time()

@@ -13,7 +13,7 @@ from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Dispatch, Node, Source, Task, Worker
 from os_sdlc.workflow.engine.refusals import warn_and_go_on
 from os_sdlc.workflow.engine.routing import begin, open_dispatch
-from os_sdlc.workflow.kinds import is_a_question, kind_of, only_waits, work_at
+from os_sdlc.workflow.kinds import holds_no_job, is_a_question, kind_of, work_at
 from os_sdlc.workflow.scheduling import order
 
 
@@ -91,7 +91,7 @@ def hand_out(
     for each in in_turn(tx, locked):
         each = start_what_needs_no_worker(tx, each, source, now)
         nodes = due(tx, each)
-        if not stands_at_a_wait(tx, each):
+        if not needs_no_room(tx, each):
             nodes = nodes[:room]
             room -= len(nodes)
         given += give(tx, each, nodes, source, now)
@@ -119,9 +119,9 @@ def needs_no_worker(tx: Transaction, task: Task) -> bool:
     return worker == Worker.CHILDREN or has_a_first_question(tx, task)
 
 
-def stands_at_a_wait(tx: Transaction, task: Task) -> bool:
-    """If so, its work takes no room, and none of a runner's jobs."""
-    return task.active and only_waits(maps.of(tx, task).nodes[task.node])
+def needs_no_room(tx: Transaction, task: Task) -> bool:
+    """Whether it stands at a wait or a landing, which take none of a runner's jobs."""
+    return task.active and holds_no_job(maps.of(tx, task).nodes[task.node])
 
 
 def give(
@@ -166,7 +166,7 @@ def _ready(ledger: Ledger, ids: Sequence[int], limit: int | None) -> tuple[list[
             with warn_and_go_on(ledger, each.id):
                 if needs_no_worker(tx, each):
                     without += [each.id] if due(tx, each) else []
-                elif stands_at_a_wait(tx, each):
+                elif needs_no_room(tx, each):
                     with_work += [each.id] if due(tx, each) else []
                 elif room > 0 and (nodes := due(tx, each)):
                     with_work.append(each.id)
@@ -180,9 +180,9 @@ def unblocked(tx: Transaction, found: Sequence[Task]) -> list[Task]:
 
 
 def _room(tx: Transaction, limit: int | None) -> int:
-    """How many more dispatches may run. A question, a parent or a wait takes no room."""
+    """How many more dispatches may run. A question, a parent, a wait or a landing is free."""
     if limit is None:
         return sys.maxsize
     workers = (Worker.AGENT, Worker.COMMAND)
-    running = (each.worker in workers and not only_waits(each) for each in dispatches.pending(tx))
+    running = (each.worker in workers and not holds_no_job(each) for each in dispatches.pending(tx))
     return max(0, limit - sum(running))

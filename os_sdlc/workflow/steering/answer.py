@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from os_sdlc.errors import Problem
-from os_sdlc.ledger import dispatches, tasks
+from os_sdlc.ledger import dispatches, queue, tasks
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.maps import node_of
 from os_sdlc.model import Dispatch, Worker
@@ -38,6 +38,7 @@ def give_answer(
     if trouble := task_list_error(tx, dispatch, note, verdict):
         message = f"the note is refused, since {trouble.message}"
         raise Problem(trouble.code, message, f"{trouble.remedy}; then answer again")
+    queue.forget_red_bases(tx)
     return settle(tx, dispatch, outcome_of(verdict, note or None), caller.source, now)
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem, nearest
-from os_sdlc.ledger import dependencies, dispatches, events, families, maps, tasks
+from os_sdlc.ledger import dependencies, dispatches, events, families, landings, maps, queue, tasks
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.maps import node_of
 from os_sdlc.model import (
@@ -39,6 +39,7 @@ class Request(NamedTuple):
     no_wait: bool = False
     map: Map | None = None  # to freeze in place of the one that it has
     place: Place | None = None
+    start_commit: str | None = None  # of a task that was reverted, now that its work is restored
 
 
 def check_resumable(tx: Transaction, caller: Caller, task: Task, request: Request) -> None:
@@ -47,13 +48,16 @@ def check_resumable(tx: Transaction, caller: Caller, task: Task, request: Reques
     caller.may_steer(id, "resume")
     is_complete = task.state == TaskState.COMPLETE
     # A child that was stopped just after its landing must still complete, for its parent's sake.
-    is_over = task.landed_commit and (is_complete or not task.parent_id)
+    is_over = task.landed_commit and not task.reverted_at and (is_complete or not task.parent_id)
     if is_over or (is_complete and not request.at):
         raise _already_complete(tx, task)
     for parent in families.ancestors(tx, task):
         if parent.state == TaskState.COMPLETE:
             message = f"task {id} is a part of task {parent.id}, which is complete"
             raise Problem("cannot_resume", message, _BEGIN_ANOTHER)
+    if is_complete and queue.is_queued(tx, id):  # an agent would edit what is being checked
+        message = f"the work of task {id} is being landed"
+        raise Problem("cannot_resume", message, "wait for that, and run this again")
     for dispatch in dispatches.open_in(tx, task):
         if dispatch.started_at:
             message = f"task {id} is at work on dispatch {dispatch.id}"
@@ -68,6 +72,10 @@ def check_resumable(tx: Transaction, caller: Caller, task: Task, request: Reques
 def resume_task(tx: Transaction, caller: Caller, id: int, request: Request, now: datetime) -> None:
     task = tasks.get(tx, id, lock=True)
     check_resumable(tx, caller, task, request)
+    queue.forget_red_bases(tx)
+    if task.reverted_at:
+        landings.forget_if_reverted(tx, id, request.start_commit or task.start_commit)
+        task = tasks.get(tx, id)
     if place := request.place:
         tasks.relocate(tx, id, place)
         events.append(tx, task, EventKind.MOVED, caller.source, now, f"to {place.directory}")
@@ -223,7 +231,7 @@ def _reopen(
 
 def _already_complete(tx: Transaction, task: Task) -> Problem:
     id = task.id
-    if task.landed_commit:
+    if task.landed_commit and not task.reverted_at:
         return Problem("cannot_resume", f"task {id} has landed", _BEGIN_ANOTHER)
     stops = (each for each in maps.of(tx, task).routable_nodes if not is_preparation(each.kind))
     commands = [tx.location.command("resume", id, "--at", each.name) for each in stops]

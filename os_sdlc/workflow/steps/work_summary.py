@@ -182,6 +182,8 @@ def _directory_in_words(place: RecordedPlace, work: WorkLocation) -> str:
 
 
 def landing_of(location: Location, task: Task) -> LandingState | None:
+    if task.reverted_at:
+        return LandingState.REVERTED
     if task.landed_at:
         return LandingState.LANDED if task.landed_commit else LandingState.NOTHING
     if task.state != TaskState.COMPLETE or not task.worktree:
@@ -316,7 +318,7 @@ def _offer(review: Review, work: WorkLocation) -> tuple[list[str], str]:
     """The commands for a finished task, and the words that offer them."""
     task, diff = review.task, review.diff_command
     if task.landed_at:
-        return [], landing_in_words(task.base, task.landed_commit)
+        return [], landing_in_words(task.base, task.landed_commit, bool(task.reverted_at))
     if task.state != TaskState.COMPLETE or not (task.worktree and work["commit"]):
         return [], ""
     if land := review.land_command_for(work):

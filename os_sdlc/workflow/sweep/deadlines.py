@@ -1,6 +1,7 @@
 """The reaper: it fails what is overdue, has stalled, or has lost the process that supervised it.
 
-A wait that has lost its process is not failed, but freed for the next one to take up.
+A wait that has lost its process is not failed, but freed for the next one to take up. So is a
+landing that only stood in the queue.
 """
 
 import os
@@ -20,11 +21,11 @@ from os_sdlc.system.files import stat_or_none
 from os_sdlc.system.locks import discard, has_died, is_held
 from os_sdlc.system.logs import HEAD_BYTES, stderr_log_of
 from os_sdlc.text import duration
-from os_sdlc.workflow.engine.claims import free_wait
+from os_sdlc.workflow.engine.claims import free_wait, with_a_new_deadline
 from os_sdlc.workflow.engine.refusals import Write, warn_and_go_on, write_each
 from os_sdlc.workflow.engine.settle import UNSETTLED, settle
 from os_sdlc.workflow.handoffs.late import keep_final_message
-from os_sdlc.workflow.kinds import kind_named, only_waits
+from os_sdlc.workflow.kinds import holds_no_job, kind_named, only_waits
 from os_sdlc.workflow.steering.control import cancel_each
 from os_sdlc.workflow.sweep.sleep import last_woke_at
 
@@ -68,10 +69,14 @@ def _reap_one(tx: Transaction, suspect: Dispatch, lost: bool, now: datetime) -> 
     dispatch = dispatches.lock(tx, suspect.id)  # it may have been claimed or extended since
     if not lost:
         fail_if_overdue(tx, dispatch, now)
+    elif dispatch.lock_path != suspect.lock_path:
+        pass  # another gate has claimed it since
+    elif holds_no_job(dispatch) and dispatch.activity == Activity.QUEUED:
+        free_wait(tx, with_a_new_deadline(dispatch, now), "its gate died", Source.REAPER, now)
     elif not only_waits(dispatch):
         # Even if it is overdue too, so that the reason doesn't depend on when we sweep.
         settle(tx, dispatch, _lost(dispatch), Source.REAPER, now)
-    elif dispatch.lock_path == suspect.lock_path:  # otherwise another gate has claimed it since
+    else:
         free_wait(tx, dispatch, "its gate died", Source.REAPER, now)
         fail_if_overdue(tx, dispatches.get(tx, dispatch.id), now)
 

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator
 from contextlib import nullcontext
 from datetime import datetime, timedelta
+from glob import escape, glob
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem, as_problem
@@ -241,9 +242,14 @@ def _require_landed(git: Git, task: Task, tip: str) -> None:
     base = task.base and history.tip_of(git, task.base)
     if not base:
         raise _Kept(f"its base, {task.base}, is gone")
-    if task.landed_commit and not git.is_ancestor(task.landed_commit, base):
+    if task.landed_commit and not history.holds_change(git, base, task.landed_commit):
         raise _Kept(f"{task.base} no longer has its landing")
-    if tip and not git.is_ancestor(tip, base) and not _adds_nothing(git, tip, base):
+    if (
+        tip
+        and tip != task.landed_tip
+        and not git.is_ancestor(tip, base)
+        and not _adds_nothing(git, tip, base)
+    ):
         raise _Kept(f"{task.branch} has commits that {task.base} lacks")
 
 
@@ -260,5 +266,6 @@ def _logs(tx: Transaction, ids: set[int]) -> dict[int, list[str]]:
     found: dict[int, list[str]] = {}
     for id, log, lock in sorted(landings.prunable_logs(tx), key=lambda each: each[:2]):
         if id in ids and os.path.exists(log) and not (lock and is_held(lock)):
-            found.setdefault(id, []).append(log)
+            of_each_run = sorted(glob(f"{escape(log.removesuffix('.log'))}-run-*.log"))
+            found.setdefault(id, []).extend([log, *of_each_run])
     return found

@@ -1,8 +1,9 @@
 """Making a task's worktree ready. One that does not get ready is taken away, to be made afresh."""
 
 import os
+from contextlib import nullcontext
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 
 from os_sdlc.errors import Problem, as_problem
 from os_sdlc.ledger import dependencies, dispatches, families, tasks
@@ -19,13 +20,18 @@ from os_sdlc.model import (
 )
 from os_sdlc.system.git import Git
 from os_sdlc.text import one_line
-from os_sdlc.workflow.kinds.base import Job, add_to_log
-from os_sdlc.workflow.landing.queue import wait_as_a_step
+from os_sdlc.workflow.kinds.base import NodeJob
+from os_sdlc.workflow.landing.checks import Repository, repository_of
+from os_sdlc.workflow.landing.order import all_predecessors
+from os_sdlc.workflow.landing.turns import wait_for_turn
 from os_sdlc.worktrees import create, furnish, merge_in
+from os_sdlc.worktrees.byproducts import noting_noise
 from os_sdlc.worktrees.create import clear_abandoned, provisional_worktree
+from os_sdlc.worktrees.landing import history
+from os_sdlc.worktrees.registry import is_connected
 
 
-def prepare(job: Job) -> Outcome:
+def prepare(job: NodeJob) -> Outcome:
     preparation = _Preparation(job)
     try:
         is_new = job.task.lacks_its_worktree
@@ -36,15 +42,20 @@ def prepare(job: Job) -> Outcome:
         report = f"{problem.message}\n  fix: {problem.remedy}\n  then: {again}"
         preparation.account.append(report)
         outcome = failure(Reason.COMMAND_ERROR, one_line(problem.message), report)
-    add_to_log(job, preparation.account)
+    for line in preparation.account:  # only now, since a script begins the log anew
+        job.add_to_log(f"os-sdlc: {line}")
     return outcome
 
 
 class _Preparation:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: NodeJob) -> None:
         self._job, self._task = job, job.task
         self._warnings: list[str] = []
         self.account: list[str] = []
+
+    @cached_property
+    def _repository(self) -> Repository:
+        return repository_of(self._task, self._job.ledger.location)
 
     def make(self) -> Outcome:
         job, task = self._job, self._task
@@ -53,6 +64,7 @@ class _Preparation:
         earlier = self._predecessors()
         unlanded = [each for each in earlier if not each.landed_at]
         work = [(each, commit) for each in unlanded if (commit := self._work_of(each))]
+        work = self._with_what_they_hold(work) if work else []
         self._commit_parents_work()
         repository = str(task.repository)
         base = create.commit_at(repository, str(task.start_ref))
@@ -63,7 +75,11 @@ class _Preparation:
             land_them = job.ledger.location.command("land", *(each.id for each, _ in work))
             for each, commit in work:
                 merge_in.merge_predecessor(
-                    git, each, commit, f"land the predecessors first: {land_them}"
+                    self._repository.committer(git),
+                    each,
+                    commit,
+                    f"land the predecessors first: {land_them}",
+                    squashes=self._repository.squashes,
                 )
                 self.account.append(f"merged task {each.id}, at {commit[:12]}")
             start = git("rev-parse", "HEAD")
@@ -71,7 +87,7 @@ class _Preparation:
             self._furnish(git, repository)
             os.makedirs(place.directory, exist_ok=True)
             job.task = task._replace(**place._asdict(), start_commit=start)
-            outcome = self.run()
+            outcome = self.run(is_untouched=True)
             if outcome.verdict == PASS:
                 job.store(partial(self._keep, place, start))
         return outcome
@@ -81,11 +97,14 @@ class _Preparation:
         create.restore(self._task, self._job.ledger.location, self._warn)
         return self.run()
 
-    def run(self) -> Outcome:
+    def run(self, *, is_untouched: bool = False) -> Outcome:
         """Run the map's command. What a passed one printed is only in the log."""
         job = self._job
         if script := job.node.text:
-            outcome = job.run_script(script, makes_byproducts=True)
+            owner = job.read(lambda tx, _: families.worktree_owner(tx, job.task))
+            worktree = owner and is_connected(str(owner.worktree), None) and owner.worktree
+            with noting_noise(worktree, is_untouched=is_untouched) if worktree else nullcontext():
+                outcome = job.run_script(script, makes_byproducts=True)
             if outcome.verdict == FAIL:
                 return outcome._replace(detail=f"`{one_line(script, 80)}`: {outcome.detail}")
             if outcome.verdict != PASS:
@@ -98,8 +117,8 @@ class _Preparation:
         with self._job.ledger.reading() as tx:
             parent = families.base_owner(tx, self._task)
         if parent:
-            wait = wait_as_a_step(self._job, str(parent.branch))
-            merge_in.commit_work_so_far(parent, wait, self._job.should_stop)
+            wait = wait_for_turn(self._job, str(parent.branch))
+            merge_in.commit_work_so_far(parent, wait, self._repository.committer)
 
     def _furnish(self, git: Git, repository: str) -> None:
         for warning in create.furnish(git, create.source_of(self._task, repository)):
@@ -110,11 +129,24 @@ class _Preparation:
             ids = dependencies.predecessors_of(tx, self._task.id)
             return [tasks.get(tx, id) for id in ids]
 
+    def _with_what_they_hold(self, work: list[tuple[Task, str]]) -> list[tuple[Task, str]]:
+        """Each is merged by its own change, so all that they came after is merged before them."""
+        commits, git = {each.id: commit for each, commit in work}, self._repository.git
+        earlier = self._job.read(lambda tx, _: all_predecessors(tx, self._task))
+        ordered = [
+            (each, commits.pop(each.id, "") or history.tip_of(git, str(each.branch)))
+            for each in earlier
+            if not each.landed_at and self._job.ledger.location.is_home_of(each)
+        ]
+        return [each for each in ordered if each[1]] + [
+            each for each in work if each[0].id in commits
+        ]
+
     def _warn_of_missing_work(self, git: Git, earlier: list[Task]) -> None:
         """One may have landed on another base, or on this one before it was rewound."""
         for each in earlier:
             commit = each.repository == self._task.repository and each.landed_commit
-            if commit and git.answer("merge-base", commit, "HEAD") != commit:
+            if commit and (each.reverted_at or not history.holds_change(git, "HEAD", commit)):
                 self._warn(
                     f"task {each.id} landed on {each.base} as {commit[:12]}, which "
                     f"{self._task.start_ref} does not have, so this task begins without that work"
@@ -138,8 +170,8 @@ class _Preparation:
             return None
         try:
             predecessor = predecessor._replace(repository=self._task.repository)
-            wait = wait_as_a_step(self._job, f"the worktree of task {id}")
-            return merge_in.committed_work(predecessor, wait, self._job.should_stop)
+            wait = wait_for_turn(self._job, f"the worktree of task {id}")
+            return merge_in.committed_work(predecessor, wait, self._repository.committer)
         except Problem as problem:
             message = f"the work of task {id} can't be merged: {problem.message}"
             raise Problem(problem.code, message, problem.remedy) from None

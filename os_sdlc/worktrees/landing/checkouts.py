@@ -1,15 +1,17 @@
 """The user's checkouts that have the base checked out, and what in them is in a landing's way."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from glob import escape, glob
 
 from os_sdlc.system import checkouts
 from os_sdlc.system.git import Git
 from os_sdlc.text import quoted
 from os_sdlc.worktrees.landing.history import Difference
-from os_sdlc.worktrees.landing.results import Blocked
+from os_sdlc.worktrees.landing.results import Blocked, some_of
+from os_sdlc.worktrees.registry import one_at_a_time
 
+MOVE_IT_AWAY = "commit that work, or move it away, and land it again"
 _UNDER_WAY = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
@@ -19,18 +21,20 @@ _UNDER_WAY = {
 }
 
 
-def checkouts_of(git: Git, base: str, main_checkout: str) -> list[str]:
-    """Git does not know where the main checkout is if its git folder is elsewhere, so we say."""
-    common = checkouts.common_git_folder(git.directory)
+def checkouts_of(git: Git, base: str, main_checkouts: Sequence[str]) -> list[str]:
+    """`git` is in the common folder. If that lies apart, git does not know the main checkout."""
+    common = git.directory
     _refuse_a_rebase_of(base, common)
     found = []
-    for place, entry in enumerate(git("worktree", "list", "--porcelain").split("\n\n")):
+    with one_at_a_time(common):
+        listed = git("worktree", "list", "--porcelain")
+    for place, entry in enumerate(listed.split("\n\n")):
         first, *others = entry.split("\n")
         if f"branch refs/heads/{base}" not in others:
             continue
         path = first.removeprefix("worktree ")
         if place == 0:
-            candidates = (path, checkouts.repository_of(git.directory), main_checkout)
+            candidates = (path, *main_checkouts)
             found.append(_main_checkout(base, common, candidates))
         elif checkouts.common_git_folder(path) == common:  # it may have been deleted by hand
             found.append(path)
@@ -54,12 +58,23 @@ def _refuse_a_rebase_of(base: str, common: str) -> None:
                     raise Blocked(f"a rebase of {base} is under way", remedy)
 
 
-def refuse_what_is_under_way(checkout: str, *, but: str = "") -> None:
+def refuse_what_is_under_way(git: Git, *, but: str = "") -> None:
+    checkout, folder = git.directory, checkouts.git_folder(git.directory)
+    has_reftable = os.path.isdir(os.path.join(folder, "reftable"))  # some are then refs, not files
     for name, what in _UNDER_WAY.items():
-        if what != but and os.path.exists(os.path.join(checkouts.git_folder(checkout), name)):
+        is_a_ref = has_reftable and name.isupper() and git.answer("rev-parse", "--verify", name)
+        if what != but and (is_a_ref or os.path.exists(os.path.join(folder, name))):
             abort = f"git -C {quoted(checkout)} {what} --abort"
             remedy = f"finish it, or give it up with `{abort}`; then land it again"
             raise Blocked(f"a {what} is under way in {checkout}", remedy)
+
+
+def refuse_to_overwrite(checkout: str, edited: Set[str], changes: Sequence[Difference]) -> None:
+    in_the_way = [each.path for each in changes if each.path in edited]
+    in_the_way += untracked_in_the_way(checkout, changes)
+    if in_the_way:
+        named = some_of(sorted(set(in_the_way)))
+        raise Blocked(f"uncommitted work in {checkout} is in the way: {named}", MOVE_IT_AWAY)
 
 
 def untracked_in_the_way(checkout: str, changes: Sequence[Difference]) -> list[str]:

@@ -42,7 +42,7 @@ def still_open(git: Git, changes: list[Change], base: str) -> list[Conflict]:
     return sorted(found.values())
 
 
-def with_markers(git: Git, paths: Iterable[str], base: str) -> list[Conflict]:
+def with_markers(git: Git, paths: Iterable[str], base: str, tip: str = "HEAD") -> list[Conflict]:
     """The files with markers that a merge made, even if someone has committed them since.
 
     Markers that were written on purpose, as in a manual or a test, are not among them.
@@ -51,17 +51,18 @@ def with_markers(git: Git, paths: Iterable[str], base: str) -> list[Conflict]:
     if not suspects:
         return []
     merges = [
-        *map(str.split, git("rev-list", "--merges", "--parents", f"{base}..HEAD").splitlines())
+        *map(str.split, git("rev-list", "--merges", "--parents", f"{base}..{tip}").splitlines())
     ]
+    is_open = tip == "HEAD" and is_merging(git.directory)
     return [
         Conflict(path, MARKED)
         for path, markers in suspects.items()
-        if _come_from_a_merge(git, path, markers, base, merges)
+        if _come_from_a_merge(git, path, markers, base, merges, is_open)
     ]
 
 
 def _come_from_a_merge(
-    git: Git, path: str, markers: Counter[bytes], base: str, merges: list[list[str]]
+    git: Git, path: str, markers: Counter[bytes], base: str, merges: list[list[str]], is_open: bool
 ) -> bool:
     def held_by(*commits: str) -> Counter[bytes]:
         texts = (git.answer("cat-file", "blob", f"{commit}:{path}") for commit in commits)
@@ -69,7 +70,7 @@ def _come_from_a_merge(
 
     if any(map(_OUR_MARKER.match, markers - held_by(base))):
         return True
-    if is_merging(git.directory) and markers - held_by("HEAD", "MERGE_HEAD"):
+    if is_open and markers - held_by("HEAD", "MERGE_HEAD"):
         return True
     return any((markers & held_by(merge)) - held_by(*parents) for merge, *parents in merges)
 

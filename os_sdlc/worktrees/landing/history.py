@@ -1,6 +1,12 @@
-"""What git's history says about a task and its base. Nothing here changes anything."""
+"""What git's history says about a task and its base. Nothing here changes a ref or a file.
+
+A squashed landing leaves no trace of the task's commits on the base, and a person may reword or
+rebase the base. So the point from which a task's own change is measured can't be found from the
+base. We find it in the task, and call the commits that mark it the task's anchors.
+"""
 
 import os
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,6 +17,7 @@ from os_sdlc.worktrees.landing.results import Landing, Result
 from os_sdlc.worktrees.registry import is_connected
 
 SUBMODULE = "160000"
+_EXACTLY = ("--no-renames", "--ignore-submodules=none")
 NOTHING = Landing(Result.NOTHING, "it changed nothing")
 
 
@@ -27,7 +34,14 @@ class Difference(NamedTuple):
 
 
 def differences(git: Git, old: str, new: str) -> list[Difference]:
-    fields = git.entries("diff-tree", "-r", "--no-renames", "--ignore-submodules=none", old, new)
+    return _differences(git.entries("diff-tree", "-r", *_EXACTLY, old, new))
+
+
+def staged_differences(git: Git) -> list[Difference]:
+    return _differences(git.entries("diff-index", "--cached", *_EXACTLY, "HEAD", "--"))
+
+
+def _differences(fields: list[str]) -> list[Difference]:
     found = []
     for about, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, old_id, new_id, change = about.removeprefix(":").split()
@@ -48,9 +62,9 @@ def have_one_tree(git: Git, one: str, other: str) -> bool:
     )
 
 
-def merge_subject(task: Task, base: str | None) -> str:
+def merge_subject(task: Task) -> str:
     """Of a merge of the base into the task. Git words it so too, when a person makes one."""
-    return f"Merge branch '{base}' into {task.branch}"
+    return f"Merge branch '{task.base}' into {task.branch}"
 
 
 def start_of(git: Git, task: Task) -> str | None:
@@ -60,6 +74,62 @@ def start_of(git: Git, task: Task) -> str | None:
     log = git.answer("log", "--walk-reflogs", "--format=%H %gs", f"refs/heads/{task.branch}", "--")
     commit, _, what = log.rpartition("\n")[2].partition(" ")
     return commit if what.startswith("branch: Created") else None
+
+
+def anchors_of(git: Git, task: Task, heads: Sequence[str]) -> list[str]:
+    """Where the task began, and then the base as the task last took it, if it has."""
+    if not (start := start_of(git, task)):
+        return []
+    listing = ("rev-list", "--merges", "--topo-order", "--format=%H %P%x00%s", *heads, f"^{start}")
+    for line in git(*listing).splitlines():
+        commits, _, subject = line.partition("\0")
+        if subject == _stand_in_subject(task):
+            return [start, commits.split()[0]]
+        if subject == merge_subject(task):
+            return [start, commits.split()[2]]
+    return [start]
+
+
+def knowing_anchors(git: Git, task: Task, base: str, anchors: Sequence[str]) -> str:
+    """The base; or if it lacks an anchor, a commit that has the same tree, and does not lack any.
+
+    Merging that with the task takes only the task's own change.
+    """
+    if not (anchors and git("rev-list", "--max-count=1", *anchors, f"^{base}")):
+        return base
+    parents = (word for each in dict.fromkeys([base, *anchors]) for word in ("-p", each))
+    return git("commit-tree", *parents, "-m", _stand_in_subject(task), f"{base}^{{tree}}")
+
+
+def _stand_in_subject(task: Task) -> str:
+    return f"Stand in for the base of {task.branch}"
+
+
+def holds_change(git: Git, base: str, commit: str) -> bool:
+    """Whether the base has the commit, or a reworded or rebased one that does the same."""
+    if git.answer("merge-base", commit, base) == commit:
+        return True
+    return git.answer("cherry", base, commit, f"{commit}^").startswith("-")
+
+
+def reverts_of(git: Git, base: str, commits: Sequence[str]) -> dict[str, bool]:
+    """For each that a later commit of the base reverts: whether that revert still stands.
+
+    The first of `commits` is the oldest.
+    """
+    search = ("--fixed-strings", "--grep=This reverts commit ", "--format=%B%x00")
+    since = ("--ignore-missing", f"refs/heads/{base}", f"^{commits[0]}", "--")
+    is_undone: dict[str, bool] = {}  # by the start of its id, which is all that a revert may give
+    for entry in git.answer("rev-list", "--topo-order", *search, *since).split("\0")[:-1]:
+        own_id = entry.split()[1][:7]  # the entry begins `commit ID`; the newest comes first
+        for named in re.findall(r"This reverts commit ([0-9a-f]{7})", entry):
+            is_undone.setdefault(named, not is_undone.get(own_id))
+    return {each: is_undone[each[:7]] for each in commits if each[:7] in is_undone}
+
+
+def has_a_stash(git: Git, branch: str) -> bool:
+    stashes = git.answer("log", "--walk-reflogs", "--format=%gs", "refs/stash", "--").splitlines()
+    return any(each.startswith((f"WIP on {branch}: ", f"On {branch}: ")) for each in stashes)
 
 
 def without_a_merge(git: Git, task: Task, tip: str, base: str) -> Landing | None:
@@ -72,12 +142,12 @@ def without_a_merge(git: Git, task: Task, tip: str, base: str) -> Landing | None
     return None
 
 
-def with_no_difference(git: Git, task: Task, tip: str, base: str) -> Landing:
-    """Merging `tip` adds nothing to the base: the work was undone, or was squashed in by hand."""
-    if not (own := differences(git, git("merge-base", tip, base), tip)):
+def with_no_difference(git: Git, task: Task, own_paths: Sequence[str], base: str) -> Landing:
+    """The task adds nothing to the base: the work was undone, or was squashed in by hand."""
+    if not own_paths:
         return NOTHING
     last_to_touch = ("rev-list", "--first-parent", "--max-count=1", base)
-    return already_on(task, git(*last_to_touch, "--", f":(literal){own[0].path}") or base)
+    return already_on(task, git(*last_to_touch, "--", f":(literal){own_paths[0]}") or base)
 
 
 def already_on(task: Task, commit: str) -> Landing:
@@ -99,7 +169,7 @@ def has_uncommitted_work(git: Git, task: Task, tip: str) -> bool:
     worktree = task.worktree
     if not (worktree and os.path.isdir(worktree) and is_connected(worktree, task.repository)):
         return False
-    return work_tree(worktree) != git("rev-parse", f"{tip}^{{tree}}")
+    return work_tree(Git(worktree)) != git("rev-parse", f"{tip}^{{tree}}")
 
 
 def has_unlanded_work(git: Git, task: Task) -> bool:
@@ -107,15 +177,18 @@ def has_unlanded_work(git: Git, task: Task) -> bool:
         return False
     if has_uncommitted_work(git, task, tip):
         return True
+    if tip == task.landed_tip:
+        return False
     base = task.base and tip_of(git, task.base)
     return not (base and without_a_merge(git, task, tip, base))
 
 
-def dropped_from_base(git: Git, branch: str, base: str, once_on_it: Sequence[str]) -> str | None:
+def dropped_from_base(git: Git, task: Task, tip: str, once_on_it: Sequence[str]) -> str | None:
     """A commit that the task holds, which was on the base once and no longer is.
 
     The base's reflog knows of most. `once_on_it` are those that the ledger knows of.
     """
-    held = [git.answer("merge-base", "--fork-point", f"refs/heads/{branch}", "HEAD")]
-    held += [git.answer("merge-base", each, "HEAD") for each in once_on_it if each not in held]
+    base = f"refs/heads/{task.base}"
+    held = [git.answer("merge-base", "--fork-point", base, tip)]
+    held += [git.answer("merge-base", each, tip) for each in once_on_it if each not in held]
     return next((each for each in held if each and not git.is_ancestor(each, base)), None)

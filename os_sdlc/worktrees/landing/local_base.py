@@ -20,8 +20,13 @@ from os_sdlc.text import quoted
 from os_sdlc.worktrees.landing import checkouts
 from os_sdlc.worktrees.landing.checkouts import file_above
 from os_sdlc.worktrees.landing.history import Difference, differences, tip_of
-from os_sdlc.worktrees.landing.recovery import PAUSE_SECONDS, Journal, remove_dead_locks
-from os_sdlc.worktrees.landing.results import Blocked, Stopped, some_of
+from os_sdlc.worktrees.landing.recovery import (
+    PAUSE_SECONDS,
+    REFTABLE_LOCK,
+    Journal,
+    remove_dead_locks,
+)
+from os_sdlc.worktrees.landing.results import Blocked, Stopped
 
 PATIENCE_SECONDS = 10.0
 
@@ -180,7 +185,7 @@ class Base:
         for lock in self._locks(move):
             lock.take()
             if self._is_checked_out(git, lock.checkout):  # only now can that not change
-                checkouts.refuse_what_is_under_way(lock.checkout)
+                checkouts.refuse_what_is_under_way(git.at(lock.checkout))
                 drafts.append((lock, draft := lock.draft(git)))
                 _refuse_to_overwrite(draft, move, changes)
         with fence():
@@ -206,13 +211,10 @@ class Base:
 
     def finish_killed_move(self) -> None:
         """Unless someone has the turn, who then does it."""
-
-        def do_not_wait(*_: object) -> None:
-            raise Stopped
-
         if self.journal.read(_MOVE):
-            with suppress(Stopped), self.journal.held(do_not_wait) as turn:
-                self.finish_move(Git.in_git_folder(self._common)._replace(locks=[turn]))
+            with self.journal.if_free() as turn:
+                if turn is not None:
+                    self.finish_move(Git.in_git_folder(self._common)._replace(locks=[turn]))
 
     def _catch_up(self, git: Git, move: Move, lock: IndexLock) -> None:
         # If this fails, the lock stays: a commit from the old index would undo the landing.
@@ -243,25 +245,22 @@ class Base:
             os.path.join(each, "HEAD.lock")
             for each in (self._common, *map(git_folder, move.checkouts))
         ]
+        heads.append(os.path.join(self._common, REFTABLE_LOCK))
         with suppress(FileNotFoundError), open(path) as file:
             return [path, *heads] if move.new.startswith(file.read().strip()) else []
         return heads
 
 
 def _refuse_to_overwrite(git: Git, move: Move, changes: Sequence[Difference]) -> None:
-    remedy = "commit that work, or move it away, and land it again"
     edited = set(git.entries("diff-index", "--name-only", "--ignore-submodules", move.old, "--"))
-    in_the_way = [each.path for each in changes if each.path in edited]
-    in_the_way += checkouts.untracked_in_the_way(git.directory, changes)
-    if in_the_way:
-        named = some_of(sorted(set(in_the_way)))
-        raise Blocked(f"uncommitted work in {git.directory} is in the way: {named}", remedy)
+    checkouts.refuse_to_overwrite(git.directory, edited, changes)
     try:
         git(*_READ_TREE, "--dry-run", move.old, move.new)
     except GitFailed as refusal:
         if refusal.status != 128:
             raise
-        raise Blocked(f"uncommitted work is in the way: {refusal.message}", remedy) from None
+        message = f"uncommitted work is in the way: {refusal.message}"
+        raise Blocked(message, checkouts.MOVE_IT_AWAY) from None
 
 
 def finish_killed_moves(common_git_folder: str) -> None:

@@ -1,45 +1,45 @@
-"""A task's worktree while it lands: each phase is written down, to be cleared up after a kill."""
+"""Our own git commands in a task's worktree: each is written down, to clear up after a kill."""
 
 import fcntl
 import json
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from enum import StrEnum, auto
 from glob import escape, glob
-from typing import Any, NamedTuple
+from typing import Any
 
+from os_sdlc.errors import Problem
 from os_sdlc.model import Task
 from os_sdlc.system.checkouts import common_git_folder, git_folder, is_checkout, repository_of
 from os_sdlc.system.files import keeping_fresh
-from os_sdlc.system.git import Git, ShouldStop
-from os_sdlc.system.locks import discard, is_held
+from os_sdlc.system.git import Git, GitFailed
+from os_sdlc.system.locks import discard, if_free, is_held
 from os_sdlc.worktrees import furnish, registry
 from os_sdlc.worktrees.commit import (
     Change,
     changes_in,
     commit_work,
-    is_byproduct,
+    for_bookkeeping,
     is_merging,
-    listed_byproducts,
     on_a_copy_of_the_index,
-    record_byproducts,
     stage,
+    subject_of,
     with_identity,
+    work_among,
 )
-from os_sdlc.worktrees.landing.history import tip_of
-from os_sdlc.worktrees.landing.results import Blocked
 from os_sdlc.worktrees.registry import JOURNAL
 
 PAUSE_SECONDS = 0.025
+REFTABLE_LOCK = "reftable/tables.list.lock"
 _LIVE_LOCK_SECONDS = 1.0  # a git that is alive has let go of its lock by then
 
 # Given a function that tries for the journal's lock, it calls that until it succeeds, or raises.
 Wait = Callable[["Journal", Callable[[], bool]], None]
 
 _PHASE, _SET_ASIDE = registry.PHASE, "set-aside"
-_DYING_SECONDS = 3.0  # how long a check may go on writing after its gate was killed
+_DYING_SECONDS = 3.0  # how long git may go on writing after we were killed
 
 
 class Journal:
@@ -52,26 +52,25 @@ class Journal:
     def of_worktree(cls, worktree: str) -> "Journal":
         return cls(os.path.join(git_folder(worktree), JOURNAL))
 
+    def if_free(self) -> AbstractContextManager[int | None]:
+        """Give the descriptor to each child: after a kill, the next must wait for them too."""
+        return if_free(self._path("lock"))
+
     @contextmanager
     def held(self, wait: Wait) -> Iterator[int]:
-        """Give the descriptor to each child: after a kill, the next must wait for them too."""
-        os.makedirs(self.folder, exist_ok=True)
-        descriptor = os.open(self._path("lock"), os.O_RDONLY | os.O_CREAT, 0o666)
+        with ExitStack() as held:
+            locks: list[int] = []
 
-        def take() -> bool:
-            with suppress(BlockingIOError):
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                return True
-            return False
+            def take() -> bool:
+                with ExitStack() as attempt:
+                    if (lock := attempt.enter_context(self.if_free())) is not None:
+                        locks.append(lock)
+                        held.push(attempt.pop_all())
+                return bool(locks)
 
-        try:
             if not take():
                 wait(self, take)
-            yield descriptor
-        finally:
-            # Closing is not enough: a git hook may have left a process that has the descriptor.
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-            os.close(descriptor)
+            yield locks[0]
 
     @contextmanager
     def needing_a_slot(self) -> Iterator[None]:
@@ -79,6 +78,9 @@ class Journal:
         with open(self._path("needs-a-slot"), "a") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield
+
+    def is_held(self) -> bool:
+        return is_held(self._path("lock"))
 
     def holder_needs_a_slot(self) -> bool:
         return is_held(self._path("needs-a-slot"))
@@ -130,15 +132,7 @@ def _identity(path: str) -> tuple[int, int] | None:
 class Doing(StrEnum):
     COMMIT = auto()
     MERGE = auto()
-    CHECK = auto()  # from here on, the branch is at the commit that would land
-    MOVE = auto()
     FOLLOW = auto()  # a child is landing on its branch
-
-
-class Phase(NamedTuple):
-    doing: str
-    tip: str = ""  # of the task's branch, when the phase began
-    base: str = ""  # the commit that is merged
 
 
 class WorktreeRecovery:
@@ -148,31 +142,34 @@ class WorktreeRecovery:
         self._git, self._task, self.journal = git, task, journal
 
     @contextmanager
-    def phase(self, phase: Phase) -> Iterator[None]:
-        """The entry stays until the next phase, `finish` or `clear_up`."""
-        self.journal.write(_PHASE, phase)
-        with self.journal.keeping_fresh(_PHASE):
-            yield
+    def phase(self, doing: Doing) -> Iterator[None]:
+        """If the block fails, or we are killed in it, what it left half done is cleared up."""
+        self.journal.write(_PHASE, [doing])
+        try:
+            with self.journal.keeping_fresh(_PHASE):
+                yield
+        except Exception as error:
+            with suppress(Problem, OSError):  # whoever comes next tries again, and says why
+                self.clear_up(was_killed=isinstance(error, GitFailed) and error.was_killed)
+            raise
+        self._finish()
 
-    def finish(self) -> None:
+    def _finish(self) -> None:
         self.journal.drop(_PHASE)
         registry.forget_reopening(self._git.directory)
 
-    def commit_work(self, should_stop: ShouldStop) -> str:
+    def commit_work(self) -> str:
         """For others to build on. Return the commit that holds all the work."""
-        self.clear_up(was_killed=True)
-        subject = self._task.text.strip().splitlines()[0]
-        with self.phase(Phase(Doing.COMMIT)):
-            commit = commit_work(self._git.directory, subject, self._task.branch, should_stop)
-        self.finish()
-        return commit
+        self.clear_up()
+        with self.phase(Doing.COMMIT):
+            return commit_work(self._git, subject_of(self._task.text), str(self._task.branch))
 
-    def clear_up(self, *, was_killed: bool) -> None:
+    def clear_up(self, *, was_killed: bool = True) -> None:
         """Undo what is half done, so that the worktree holds only the task's work."""
         if not (entry := self.journal.read(_PHASE)):
             registry.forget_reopening(self._git.directory)
             return
-        phase, worktree = Phase(*entry), self._git.directory
+        doing, worktree = entry[0], self._git.directory
         ended_at = self.journal.time_of(_PHASE) + _DYING_SECONDS
         reopened_at = registry.reopened_at(worktree)
 
@@ -182,78 +179,41 @@ class WorktreeRecovery:
         def is_leftover(path: str) -> bool:
             return _changed_at(worktree, path) <= min(ended_at, reopened_at)
 
-        if was_killed and phase.doing != Doing.FOLLOW:  # then the locks are the base's to lift
+        if was_killed and doing != Doing.FOLLOW:  # then the locks are the base's to lift
             remove_dead_locks(filter(is_from_the_kill, self._git_locks()))
             self._close_committed_merge()
         # A merge that got as far as MERGE_HEAD is whole, and stays open to be finished.
-        if phase.doing in (Doing.MERGE, Doing.CHECK) and not is_merging(worktree):
-            self.set_aside(is_leftover)
-        if phase.doing in (Doing.MERGE, Doing.FOLLOW):
-            self.update_submodules()
-        if phase.doing in (Doing.CHECK, Doing.MOVE):
-            self._take_back_landing_commit(phase)
-        self.finish()
+        if doing == Doing.MERGE and not is_merging(worktree):
+            self._set_aside(is_leftover)
+        if doing in (Doing.MERGE, Doing.FOLLOW):
+            furnish.update_submodules(self._git, repository_of(worktree))
+        self._finish()
 
-    def set_aside(self, is_leftover: Callable[[str], bool] = lambda path: True) -> None:
+    def _set_aside(self, is_leftover: Callable[[str], bool]) -> None:
         """Put these uncommitted changes under a ref, and take them out of the worktree."""
         git = self._git
-        if not any(is_leftover(each.path) for each in self.uncommitted()):
+        if not any(is_leftover(each.path) for each in self._uncommitted()):
             return
         git("reset", "--quiet")
-        chosen = [each for each in self.uncommitted() if is_leftover(each.path)]
+        chosen = [each for each in self._uncommitted() if is_leftover(each.path)]
         files = [each for each in chosen if not self._is_repository(each)]
-        record_byproducts(git.directory, [each.path for each in chosen if each.path.endswith("/")])
         if not files:
             return
-        with on_a_copy_of_the_index(with_identity(git)) as copy:
+        with on_a_copy_of_the_index(for_bookkeeping(with_identity(git))) as copy:
             stage(copy, files)
             message = f"Set aside while task {self._task.id} was landing"
             commit = copy("commit-tree", "-p", "HEAD", "-m", message, copy("write-tree"))
         ref = f"refs/os-sdlc/set-aside/{self._task.id}-{commit[:8]}"
         git("update-ref", ref, commit)
-        self.journal.write(_SET_ASIDE, sorted({*self.refs_set_aside(), ref}))
+        self.journal.write(_SET_ASIDE, sorted({*(self.journal.read(_SET_ASIDE) or ()), ref}))
         for each in files:
             if each.is_new:
                 discard(os.path.join(git.directory, each.path))
         tracked = [each.path for each in files if not each.is_new]
         git.for_paths(tracked, "checkout-index", "--force", "--index")
 
-    def refs_set_aside(self) -> list[str]:
-        """Those that have not been reported yet."""
-        return self.journal.read(_SET_ASIDE) or []
-
-    def mark_reported(self) -> None:
-        self.journal.drop(_SET_ASIDE)
-
-    def uncommitted(self, changes: list[Change] | None = None) -> list[Change]:
-        """The changes that are not by-products."""
-        listed = listed_byproducts(self._git.directory)
-        return [
-            each
-            for each in (changes_in(self._git) if changes is None else changes)
-            if not (each.is_new and is_byproduct(listed, each.path))
-        ]
-
-    def update_submodules(self) -> None:
-        """One left at its old commit would look like the task's change, and undo the base's."""
-        git, source = self._git, repository_of(self._git.directory)
-        if not furnish.fill_submodules(git.directory, source, git.locks):
-            return
-        for path in self._stale_submodules():  # the commit may be only in the user's checkout
-            fetch = ("fetch", "--quiet", "--no-tags", os.path.join(source, path))
-            # Under a ref, or git would not believe that it has the commit.
-            wanted = f"+{git('rev-parse', f':0:{path}')}:refs/os-sdlc/base"
-            git.at(os.path.join(git.directory, path)).answer(*fetch, wanted)
-        warnings = furnish.fill_submodules(git.directory, source, git.locks)
-        if self._stale_submodules():
-            raise Blocked("; ".join(warnings), "fetch that commit there, and land it again")
-
-    def _stale_submodules(self) -> list[str]:
-        changed = self._git.entries("diff-files", "--name-status", "--ignore-submodules=dirty")
-        states = list(zip(changed[::2], changed[1::2], strict=True))
-        unmerged = {path for state, path in states if state == "U"}
-        top = self._git.directory
-        return [path for _, path in states if path not in unmerged and is_checkout(f"{top}/{path}")]
+    def _uncommitted(self) -> list[Change]:
+        return work_among(self._git.directory, changes_in(self._git))
 
     def _is_repository(self, change: Change) -> bool:
         return is_checkout(os.path.join(self._git.directory, change.path))
@@ -263,18 +223,20 @@ class WorktreeRecovery:
         if is_merging(self._git.directory) and self._git.is_ancestor("MERGE_HEAD", "HEAD"):
             self._git("merge", "--quit")
 
-    def _take_back_landing_commit(self, phase: Phase) -> None:
-        git, ref = self._git, f"refs/heads/{self._task.branch}"
-        commit, *parents = git("rev-list", "--parents", "--max-count=1", ref, "--").split()
-        base = tip_of(git, str(self._task.base))
-        if parents == [phase.base, phase.tip] and not (base and git.is_ancestor(commit, base)):
-            git("update-ref", "-m", "it did not land", ref, phase.tip, commit)
-
     def _git_locks(self) -> list[str]:
         worktree = self._git.directory
-        shared = (f"refs/heads/{self._task.branch}.lock", "packed-refs.lock")
+        shared = (f"refs/heads/{self._task.branch}.lock", "packed-refs.lock", REFTABLE_LOCK)
         own = glob(os.path.join(escape(git_folder(worktree)), "*.lock"))
+        own.append(os.path.join(git_folder(worktree), REFTABLE_LOCK))
         return [*own, *(os.path.join(common_git_folder(worktree), name) for name in shared)]
+
+
+def take_refs_set_aside(worktree: str) -> list[str]:
+    """Those that have not been reported yet."""
+    journal = Journal.of_worktree(worktree)
+    refs: list[str] = journal.read(_SET_ASIDE) or []
+    journal.drop(_SET_ASIDE)
+    return refs
 
 
 def _changed_at(worktree: str, path: str) -> float:

@@ -5,14 +5,12 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
-from os_sdlc.model import Outcome
 from os_sdlc.text import one_line
-
-_NAMED = 10
 
 
 class Result(StrEnum):
     LANDED = auto()
+    REVERTED = auto()
     NOTHING = auto()
     CONFLICT = auto()
     CHECK_FAILED = auto()
@@ -30,8 +28,16 @@ class Landing(NamedTuple):
     remedy: str | None = None
     commit: str | None = None
     conflicts: Sequence[Conflict] = ()
-    script: Outcome | None = None  # how the check ended, or `prepare` if that failed
     set_aside: Sequence[str] = ()  # refs
+    cause: str | None = None  # a `Cause`
+    log: str | None = None  # of the run of the check that decided it
+    report: str = ""  # what that run, or a git hook, printed
+    gist: str | None = None  # the one line of the report that views quote
+    is_mendable: bool = False  # whether an agent should be sent to mend what the report says
+
+    @property
+    def is_done(self) -> bool:
+        return self.result in (Result.LANDED, Result.REVERTED, Result.NOTHING)
 
 
 class Blocked(Problem):
@@ -44,6 +50,27 @@ class Stopped(Blocked):
         super().__init__("the landing was stopped before the base moved", "land it again")
 
 
-def some_of(paths: Sequence[str]) -> str:
-    more = f" and {len(paths) - _NAMED} more" if len(paths) > _NAMED else ""
-    return ", ".join(map(one_line, paths[:_NAMED])) + more
+class HookRefused(Blocked):
+    def __init__(self, words: str) -> None:
+        said = one_line(words[-2000:], 2000) or "it said nothing"
+        super().__init__(
+            f"a git hook refused the commit: {said}", "mend what it reports, and land it again"
+        )
+        self.words = words
+
+
+class Conflicted(Exception):
+    def __init__(self, conflicts: Sequence[Conflict]) -> None:
+        self.conflicts = conflicts
+
+
+def blocked_by(problem: Problem) -> Landing:
+    landing = Landing(Result.BLOCKED, problem.message, problem.remedy)
+    if isinstance(problem, HookRefused):
+        return landing._replace(report=problem.words[-8000:], is_mendable=True)
+    return landing
+
+
+def some_of(paths: Sequence[str], most: int = 10) -> str:
+    more = f" and {len(paths) - most} more" if len(paths) > most else ""
+    return ", ".join(map(one_line, paths[:most])) + more

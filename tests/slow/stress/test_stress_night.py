@@ -1,7 +1,8 @@
 """A short night, and guards of landing whose absence its checker must notice."""
 
-from os_sdlc.model import PASS, Outcome
 from os_sdlc.worktrees.landing.procedure import Lander
+
+from os_sdlc.model import PASS, Outcome
 from tests.stress.night import shop
 from tests.stress.night.trial import night
 

@@ -1,0 +1,252 @@
+"""Stacking a batch: one commit for each task that can go now, on top of the one before it."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from os_sdlc.hosts.registry import settings_paths
+from os_sdlc.ledger import tasks
+from os_sdlc.ledger.queue import Entry
+from os_sdlc.model import Task, TaskState
+from os_sdlc.system.checkouts import is_among
+from os_sdlc.system.git import GitFailed
+from os_sdlc.text import quoted
+from os_sdlc.workflow.kinds.base import Job
+from os_sdlc.workflow.landing.checks import Checker, Repository
+from os_sdlc.workflow.landing.order import all_predecessors
+from os_sdlc.worktrees.byproducts import edited_in
+from os_sdlc.worktrees.landing import checkouts, conflicts, history
+from os_sdlc.worktrees.landing.history import Difference
+from os_sdlc.worktrees.landing.results import (
+    Blocked,
+    Conflicted,
+    HookRefused,
+    Landing,
+    Result,
+    Stopped,
+    blocked_by,
+    some_of,
+)
+from os_sdlc.worktrees.landing.stack import Stack, Work
+
+
+class Stacked(NamedTuple):
+    entry: Entry
+    task: Task
+    commit: str
+    changes: Sequence[Difference]
+    is_draft: bool = False  # `prepare` failed, so the hooks could not run, and it must not land
+
+
+class _WaitsARound(Exception):
+    """What stops it may be another task of the batch, which may never land."""
+
+
+class Batch:
+    def __init__(
+        self,
+        job: Job,
+        repository: Repository,
+        checker: Checker,
+        branch: str,
+        end: Callable[[Entry, Landing], None],
+    ) -> None:
+        """`end` is told of each task whose landing ends before any check."""
+        self._job, self._repository, self._checker = job, repository, checker
+        self._git, self._branch, self._end = repository.git, branch, end
+        self._is_prepared = False
+
+    def stack(self, entries: Sequence[Entry], *, prepare_each: bool = False) -> list[Stacked]:
+        """Those that are left out have ended, or go in a later round."""
+        self._stack = Stack(self._checker.checkout, self._checker.base)
+        self._is_prepared, self._edited = False, self._users_edits()
+        stacked: list[Stacked] = []
+        waiting: set[int] = set()
+        resolving: set[str] = set()
+        for entry in entries:
+            request = entry.request
+            if self._job.should_stop():
+                raise Stopped
+            if waiting.intersection(request.after) or resolving.intersection(request.paths):
+                waiting.add(entry.task_id)
+                continue
+            try:
+                result = self._put_on(stacked, entry, prepare_each)
+            except _WaitsARound:
+                result = None
+                waiting.add(entry.task_id)
+            if isinstance(result, Stacked):
+                stacked.append(result)
+                if result.is_draft:
+                    break
+                continue
+            if result:
+                self._end(entry, result)
+                resolving.update(each.path for each in result.conflicts if request.dispatch_id)
+            self._stack.drop()
+            self._is_prepared = False
+        return stacked
+
+    def has_passed_alone(self, stacked: Stacked) -> bool:
+        stack = Stack(self._checker.checkout, self._checker.base)
+        try:
+            stack.stage(stacked.task, _work_of(stacked.entry, stacked.task), squashes=True)
+        except Conflicted:
+            return False
+        return not stacked.entry.request.after and self._checker.has_passed(stack.commit_draft())
+
+    def users_checkouts(self) -> list[str]:
+        """Those that have the base checked out."""
+        mains = self._repository.main_checkout, self._job.ledger.location.root
+        return checkouts.checkouts_of(self._git, self._branch, mains)
+
+    def any_is_obstructed(self, stacked: Sequence[Stacked]) -> bool:
+        self._edited = self._users_edits()
+        try:
+            for each in stacked:
+                self._refuse_to_overwrite(each.changes)
+        except Blocked:
+            return True
+        return False
+
+    def _put_on(self, below: Sequence[Stacked], entry: Entry, prepare: bool) -> Stacked | Landing:
+        task = self._job.read(lambda tx, _: tasks.get(tx, entry.task_id))
+        request = entry.request
+        if task.landed_commit and task.landed_tip == request.tip:
+            return history.already_on(task, task.landed_commit)
+        try:
+            self._refuse_to_go_first(entry, task, {each.task.id for each in below})
+            squashes = self._repository.squashes or request.is_revert
+            if not squashes:
+                self._refuse_a_rewound_base(task, request.tip)
+            changes = self._stack.stage(task, _work_of(entry, task), squashes=squashes)
+            if not changes:
+                if below:
+                    raise _WaitsARound
+                return self._with_nothing_to_add(entry, task)
+            self._refuse_markers(changes, request.tip)
+            self._refuse_protected(entry, changes)
+            self._refuse_to_overwrite(changes)
+            commit = self._commit(request.message, prepare)
+        except Conflicted as conflicted:
+            if below:
+                raise _WaitsARound from None
+            detail = f"it conflicts with {self._branch}"
+            return Landing(Result.CONFLICT, detail, conflicts=conflicted.conflicts)
+        except (Blocked, GitFailed) as problem:
+            if self._job.should_stop() or (isinstance(problem, GitFailed) and problem.was_killed):
+                raise
+            if below and isinstance(problem, HookRefused | GitFailed):
+                raise _WaitsARound from None
+            return blocked_by(problem)
+        if not commit and below:
+            raise _WaitsARound
+        return Stacked(entry, task, commit or self._stack.commit_draft(), changes, not commit)
+
+    def _commit(self, message: str, must_prepare: bool) -> str | None:
+        """Return None if `prepare` failed. A hook may need what it installs."""
+        has_hooks = self._stack.has_hooks()
+        prepares = must_prepare or (has_hooks and not self._is_prepared)
+        if prepares and not self._checker.prepare_for_a_commit():
+            return None
+        self._is_prepared |= prepares
+        variables = self._checker.environment() if has_hooks else {}
+        commit = self._stack.commit(message, variables, self._job.should_stop)
+        if has_hooks:
+            self._stack.forget_unstaged()
+        return commit
+
+    def _with_nothing_to_add(self, entry: Entry, task: Task) -> Landing:
+        git, request, base = self._git, entry.request, self._checker.base
+        if request.is_revert:
+            return Landing(Result.REVERTED, f"{self._branch} has none of its change any more")
+        landing = history.without_a_merge(git, task, request.tip, base)
+        landing = landing or history.with_no_difference(git, task, request.paths, base)
+        if landing.result == Result.NOTHING and history.has_a_stash(git, str(task.branch)):
+            show = f"git -C {quoted(str(task.worktree))} stash list"
+            remedy = f"apply that stash in its worktree, or drop it, and land it again: {show}"
+            raise Blocked(f"it changed nothing, but left a stash on {task.branch}", remedy)
+        return landing
+
+    def _refuse_to_go_first(self, entry: Entry, task: Task, below: set[int]) -> None:
+        ids = [id for id in entry.request.after if id not in below]
+        earlier = self._job.read(lambda tx, _: tasks.with_ids(tx, ids)) if ids else []
+        command = self._job.ledger.location.command
+        if entry.request.is_revert:
+            if left := [each.id for each in earlier if not each.reverted_at]:
+                message = f"task {left[0]} came after it, and is not reverted"
+                raise Blocked(message, f"revert that first: {command('revert', *left, task.id)}")
+            return
+        if undone := [each.id for each in earlier if each.reverted_at]:
+            message = f"it comes after task {undone[0]}, which was reverted"
+            raise Blocked(
+                message, f"take that up again, and land it first: {command('resume', *undone)}"
+            )
+        unlanded = [
+            each
+            for each in earlier
+            if not each.landed_commit
+            and (each.active or not each.landed_at)
+            and history.has_unlanded_work(self._git, each._replace(base=each.base or task.base))
+        ]
+        if not (ids := [each.id for each in unlanded]):
+            return
+        message = f"it comes after work that has not landed: task {', '.join(map(str, ids))}"
+        for each in unlanded:
+            if each.state != TaskState.COMPLETE:
+                status = command("implementation-status", each.id)
+                raise Blocked(message, f"that must complete first; see what it needs: {status}")
+        raise Blocked(message, f"land that first: {command('land', *ids)}")
+
+    def _refuse_a_rewound_base(self, task: Task, tip: str) -> None:
+        """A merge commit brings all of the task's history along."""
+        if earlier := self._job.read(lambda tx, _: all_predecessors(tx, task)):
+            # Its start may then be a merge that never was on the base.
+            once_on_it = [each.landed_commit for each in earlier if each.base == task.base]
+        else:
+            once_on_it = [task.start_commit] if task.start_ref == task.base else []
+        known = list(filter(None, once_on_it))
+        if dropped := history.dropped_from_base(self._git, task, tip, known):
+            branch, worktree = self._branch, quoted(str(task.worktree))
+            rebase = f"git -C {worktree} rebase --onto {quoted(branch)} {dropped}"
+            raise Blocked(
+                f"{branch} was rewound past {dropped[:12]}, and this task would bring that back",
+                f"merge that commit into {branch} again, or take it out of the task: {rebase}",
+            )
+
+    def _refuse_markers(self, changes: Sequence[Difference], tip: str) -> None:
+        git, paths = self._checker.checkout.git, (each.path for each in changes)
+        if marked := conflicts.with_markers(git, paths, self._checker.base, tip):
+            raise Conflicted(marked)
+
+    def _refuse_protected(self, entry: Entry, changes: Sequence[Difference]) -> None:
+        if entry.request.is_approved:
+            return
+        if paths := [each.path for each in changes if is_among(each.path, self._protected)]:
+            id, command = entry.task_id, self._job.ledger.location.command
+            node = self._job.read(lambda tx, _: tasks.get(tx, id)).node
+            resume = command("resume", id, "--at", node)
+            raise Blocked(
+                f"it changes settings that govern agents, which needs a person: {some_of(paths)}",
+                f"a person reads `{command('diff', id)}`, and sends it here again: {resume}",
+            )
+
+    @cached_property
+    def _protected(self) -> list[str]:
+        return settings_paths()
+
+    def _users_edits(self) -> dict[str, set[str]]:
+        found = self.users_checkouts()
+        for each in found:
+            checkouts.refuse_what_is_under_way(self._git.at(each))
+        return {each: edited_in(each) for each in found}
+
+    def _refuse_to_overwrite(self, changes: Sequence[Difference]) -> None:
+        for checkout, edited in self._edited.items():
+            checkouts.refuse_to_overwrite(checkout, edited, changes)
+
+
+def _work_of(entry: Entry, task: Task) -> Work:
+    request = entry.request
+    landed_before = [] if request.is_revert or not task.landed_tip else [task.landed_tip]
+    return Work(request.tip, [*request.anchors, *landed_before], request.noise)

@@ -1,0 +1,324 @@
+"""Checking a commit in a clean checkout, and remembering passes and red bases."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
+from hashlib import sha256
+from typing import NamedTuple
+
+from os_sdlc.ledger import queue
+from os_sdlc.ledger.location import Location
+from os_sdlc.ledger.queue import RedBase, Terms
+from os_sdlc.model import FAIL, PASS, SQUASH, Cause, LandingSettings, Outcome, Task
+from os_sdlc.model.replies import Concern
+from os_sdlc.settings import load_settings
+from os_sdlc.system.git import Git
+from os_sdlc.system.logs import tail_of
+from os_sdlc.text import MIB, one_line
+from os_sdlc.workflow.kinds.base import RUN_HEADING, Job, Script
+from os_sdlc.worktrees import create, furnish
+from os_sdlc.worktrees.clean import CleanCheckout, clean_checkout
+from os_sdlc.worktrees.commit import for_bookkeeping, with_identity
+from os_sdlc.worktrees.landing.results import Landing, Result, Stopped, some_of
+from os_sdlc.worktrees.registry import git_folder_of
+
+# How test runners, compilers and linters say what has failed.
+_NAMES_A_FAILURE = re.compile(
+    r"\b(FAIL(ED|URE)?|ERROR|ERR!|[Ee]rror\b.{0,12}:|\w+(Error|Exception):|panicked at|not ok)"
+    r"|^E {2,}|^\s*[✗✕✖●] |^\S+:\d+:\d+: |: (command )?not found|No such file"
+)
+_FAILURE_LINES, _LAST_LINES = 15, 40
+
+
+class Repository(NamedTuple):
+    git: Git  # in its common folder
+    main_checkout: str  # of a bare repository, one that has the base checked out, if any does
+    settings: LandingSettings
+
+    @property
+    def squashes(self) -> bool:
+        return self.settings.history == SQUASH
+
+    def committer(self, git: Git) -> Git:
+        """For our own commits on a task's branch. Unless it is squashed, they reach the base."""
+        return for_bookkeeping(with_identity(git), signed=not self.squashes)
+
+
+def repository_of(task: Task, location: Location) -> Repository:
+    folder = git_folder_of(task, location)
+    main_checkout = create.source_of(task, task.repository or location.home)
+    return Repository(
+        Git.in_git_folder(folder), main_checkout, load_settings(main_checkout).landing
+    )
+
+
+def terms_of(task: Task, check: str, prepare: str | None, directory: str | None = None) -> Terms:
+    return Terms(
+        check.strip(), prepare, os.path.relpath(directory or task.directory, task.worktree)
+    )
+
+
+class Run(NamedTuple):
+    """One run of `prepare` and the check."""
+
+    outcome: Outcome
+    log: str
+    # What `prepare` changed, and does not change on the untouched base: a lock file, as a rule.
+    prepare_updated: Sequence[str] = ()
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome.verdict == PASS
+
+    def as_failure(self, subject: str, remedy: str) -> Landing:
+        """`subject` says what was checked."""
+        report = failure_report(self.log)
+        return Landing(
+            Result.CHECK_FAILED,
+            f"{subject}, {self.outcome.detail}",
+            remedy,
+            log=self.log,
+            report=report,
+            gist=report.partition("\n")[0],
+            is_mendable=not self.outcome.reason,
+        )
+
+
+class TooSlow(Exception):
+    """A run went on for longer than its `seconds`."""
+
+
+class Checker:
+    """For work on one commit of a base. Its job holds a slot for as long as it is used."""
+
+    def __init__(
+        self,
+        job: Job,
+        repository: Repository,
+        checkout: CleanCheckout,
+        terms: Terms,
+        base: tuple[str, str],
+    ) -> None:
+        """`base` is the branch's name, and its commit."""
+        self._job, self._repository, self._terms = job, repository, terms
+        self.checkout, (self._branch, self._tip) = checkout, base
+        self.base, self._base_title = self._tip, self._branch
+        self._variables = {"OS_SDLC_ROOT": repository.main_checkout, "OS_SDLC_BASE": self._branch}
+        self.seconds: float | None = None  # the longest that a script may take
+        self._runs: dict[str, list[Run]] = {}
+        self._red: RedBase | None = None
+
+    def count_as_base(self, commit: str, title: str) -> None:
+        """For work that is built on other work, which has yet to land."""
+        self.base, self._base_title = commit, title
+
+    def passes(self, commit: str, title: str, variables: dict[str, str] | None = None) -> bool:
+        """Run the check, unless it has lately passed on the same tree."""
+        if log := self._log_of_pass(commit):
+            run = Run(Outcome(PASS, detail="it passed earlier"), log)
+        else:
+            run = self._run(commit, title, variables or {})
+        self._runs.setdefault(commit, []).append(run)
+        return run.passed
+
+    def has_passed(self, commit: str) -> bool:
+        return bool(self._log_of_pass(commit))
+
+    def latest_run(self, commit: str) -> Run:
+        return self._runs[commit][-1]
+
+    def flake(self, commit: str) -> Concern:
+        failed, passed = self._runs[commit][0], self._runs[commit][-1]
+        detail = f"the check failed ({failed.log}), and then passed on the same tree ({passed.log})"
+        return {"kind": "flaky", "paths": [], "detail": detail, "log": failed.log}
+
+    def base_is_red(self) -> bool:
+        """A pass of the base does not count here: whatever broke may have broken since."""
+        digest = self._digest(self.base)
+        known = self._job.read(lambda tx, _: queue.red_bases(tx))
+        if red := next((each for each in known if each.digest == digest), None):
+            self._red = red
+            return True
+        for _ in range(1 + self._repository.settings.reruns):
+            if (run := self._run(self.base, f"{self._base_title} by itself", {})).passed:
+                return False
+        line = self._job.ledger.location.machine, self._repository.git.directory, self._branch
+        gist = one_line(failure_report(run.log).partition("\n")[0])
+        self._red = red = RedBase(digest, *line, self._tip, self._job.ledger.now(), run.log, gist)
+        self._job.store(lambda tx, _: queue.add_red_base(tx, red))
+        return True
+
+    def blocked_by_base(self) -> Landing:
+        """Once `base_is_red` has said so."""
+        assert self._red
+        if self._terms.prepare:
+            remedy = f"mend {self._branch}, or see that `prepare` installs all that the check needs"
+        else:
+            remedy = (
+                f"mend {self._branch}; or if the check needs something installed, set `prepare`: "
+                "a clean checkout has only what git tracks"
+            )
+        return Landing(
+            Result.BLOCKED,
+            f"{self._base_title} is red: it fails the check by itself, at {self._tip[:12]}",
+            remedy,
+            cause=Cause.BASE_RED,
+            log=self._red.log_path,
+            report=failure_report(self._red.log_path),
+            gist=self._red.gist,
+        )
+
+    def environment(self) -> dict[str, str]:
+        """That of the check, for the user's git hooks."""
+        script = Script("", *self._places(self.checkout), self._variables, False, "")
+        return self._job.environment_of(script)
+
+    def prepare_for_a_commit(self) -> bool:
+        """Prepare the checkout as it stands, and stage what that updates. Return if it passed."""
+        try:
+            self.checkout.furnish()
+        except furnish.MissingSubmodule:
+            return False
+        if not self._prepare(self.checkout, self._job.new_log(), {}, "the work to commit").passed:
+            return False
+        changed = self.checkout.modified()
+        if updated := self._without_noise(changed):
+            self.checkout.git.for_paths(updated, "update-index", "--remove")
+        if noise := set(changed).difference(updated):
+            self.checkout.git.for_paths(noise, "checkout-index", "--force", "--index")
+        return True
+
+    def _run(self, commit: str, title: str, variables: dict[str, str]) -> Run:
+        self._job.restart_deadline()
+        self._job.say(f"checking {title}")
+        run, tree = self._prepare_and_check(commit, self._job.new_log(), title, variables)
+        if run.passed:
+            digest = self._digest(tree)
+            self._job.store(lambda tx, now: queue.add_pass(tx, digest, run.log, now))
+        else:
+            digest = self._digest(commit)
+            self._job.store(lambda tx, _: queue.forget_pass(tx, digest))
+        return run
+
+    def _prepare_and_check(
+        self, commit: str, log: str, title: str, variables: dict[str, str]
+    ) -> tuple[Run, str]:
+        """Also return what was really checked: with a lock file that `prepare` updated."""
+        checkout, git = self.checkout, self.checkout.git
+        checkout.move_to(commit)
+        try:
+            checkout.furnish()
+        except furnish.MissingSubmodule as missing:
+            return self._failed(log, f"{missing.message}; {missing.remedy}"), commit
+        if not (prepared := self._prepare(checkout, log, variables, title)).passed:
+            return prepared, commit
+        changed = checkout.modified()
+        updated, tree = self._without_noise(changed) if commit != self.base else [], commit
+        if updated:
+            git.for_paths(updated, "update-index", "--remove")
+            tree = git("write-tree")
+            if earlier := self._log_of_pass(tree):
+                return Run(Outcome(PASS, detail="it passed earlier"), earlier, updated), tree
+        if changed:  # staged, so that only what the check itself changes will show
+            git.for_paths(changed, "update-index", "--remove")
+        before, unstageable = (git("write-tree"), checkout.modified()) if changed else (commit, [])
+        outcome = self._script(
+            self._terms.check, checkout, log, variables, f"the check, on {title}"
+        )
+        if outcome.verdict != PASS:
+            failed = outcome._replace(detail=f"the check failed: {outcome.detail}")
+            return Run(failed, log, updated), tree
+        if mended := sorted(
+            {*checkout.modified(), *checkout.staged_since(before)} - {*unstageable}
+        ):
+            why = f"the check changed tracked files, and must only test them: {some_of(mended)}"
+            return self._failed(log, why)._replace(prepare_updated=updated), tree
+        return Run(outcome, log, updated), tree
+
+    def _prepare(
+        self, checkout: CleanCheckout, log: str, variables: dict[str, str], title: str
+    ) -> Run:
+        os.makedirs(os.path.join(checkout.path, self._terms.subfolder), exist_ok=True)
+        if not (script := self._terms.prepare):
+            return Run(Outcome(PASS), log)
+        outcome = self._script(
+            script, checkout, log, variables, f"prepare, on {title}", is_check=False
+        )
+        return Run(outcome._replace(detail=f"prepare failed: {outcome.detail}"), log)
+
+    def _script(
+        self,
+        text: str,
+        checkout: CleanCheckout,
+        log: str,
+        variables: dict[str, str],
+        title: str,
+        is_check: bool = True,
+    ) -> Outcome:
+        script = Script(text, *self._places(checkout), self._variables | variables, is_check, title)
+        outcome = self._job.run_in(script, log, checkout.git.locks, self.seconds)
+        if self._job.should_stop():
+            raise Stopped
+        if not outcome:
+            raise TooSlow
+        return outcome
+
+    def _places(self, checkout: CleanCheckout) -> tuple[str, str, str]:
+        directory = os.path.normpath(os.path.join(checkout.path, self._terms.subfolder))
+        return self._repository.main_checkout, checkout.path, directory
+
+    def _failed(self, log: str, why: str) -> Run:
+        self._job.add_to_log(f"error: {why}", also=log)
+        return Run(Outcome(FAIL, detail=why), log)
+
+    def _without_noise(self, changed: Sequence[str]) -> list[str]:
+        return [path for path in changed if path not in self._noise]
+
+    @cached_property
+    def _noise(self) -> set[str]:
+        """What `prepare` changes on the untouched base. Our own checkout is in use meanwhile."""
+        with _checkout_of(self._repository) as other:
+            other.move_to(self.base)
+            other.furnish()
+            self._prepare(other, self._job.new_log(), {}, f"{self._base_title} by itself")
+            return set(other.modified())
+
+    def _log_of_pass(self, commit: str) -> str | None:
+        digest = self._digest(commit)
+        return self._job.read(lambda tx, now: queue.log_of_pass(tx, digest, now))
+
+    def _digest(self, commit: str) -> str:
+        """Of all that a run depends on, as far as we can know it."""
+        tree = self._repository.git("rev-parse", f"{commit}^{{tree}}")
+        place = self._job.ledger.location.machine, self._repository.git.directory
+        return sha256(json.dumps([*place, tree, *self._terms, self._included]).encode()).hexdigest()
+
+    @cached_property
+    def _included(self) -> str:
+        return furnish.included_digest(self._repository.main_checkout)
+
+
+@contextmanager
+def checking(
+    job: Job, repository: Repository, terms: Terms, base: tuple[str, str]
+) -> Iterator[Checker]:
+    """Call it with a slot, which also keeps the pool of checkouts small."""
+    with _checkout_of(repository) as checkout:
+        yield Checker(job, repository, checkout, terms, base)
+
+
+def _checkout_of(repository: Repository) -> AbstractContextManager[CleanCheckout]:
+    return clean_checkout(repository.git, repository.main_checkout, repository.settings.keep)
+
+
+def failure_report(log: str) -> str:
+    """The lines that name the failure, and then the end of the output."""
+    lines = [line[:300] for line in tail_of(log, 8 * MIB).splitlines() if line.strip()]
+    printed = [line for line in lines if not line.startswith(RUN_HEADING)]
+    named = list(dict.fromkeys(filter(_NAMES_A_FAILURE.search, printed)))
+    first = named[:_FAILURE_LINES] or printed[-1:] or ["It printed nothing."]
+    rest = ["", "The end of its output:", *printed[-_LAST_LINES:]] if printed[len(first) :] else []
+    return "\n".join([*first, *rest, f"[Log: {log}]"])

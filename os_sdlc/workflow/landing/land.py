@@ -1,0 +1,362 @@
+"""Landing tasks: what may land, taking its work to the queue, and what follows in its worktree."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from functools import partial
+from typing import NamedTuple
+
+from os_sdlc.errors import Problem, as_problem
+from os_sdlc.ledger import events, families, maps, tasks
+from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.location import Location
+from os_sdlc.ledger.queue import Request, Terms
+from os_sdlc.model import PASS, Dispatch, EventKind, Task, TaskState
+from os_sdlc.system.git import Git
+from os_sdlc.text import quoted
+from os_sdlc.workflow.engine.callers import require_here
+from os_sdlc.workflow.kinds import kind_of
+from os_sdlc.workflow.kinds.base import Job, Script
+from os_sdlc.workflow.landing import messages
+from os_sdlc.workflow.landing.checks import Repository, repository_of, terms_of
+from os_sdlc.workflow.landing.order import all_predecessors
+from os_sdlc.workflow.landing.rounds import mark_landed
+from os_sdlc.workflow.landing.turns import wait_for_turn
+from os_sdlc.workflow.landing.waiting import through_the_queue
+from os_sdlc.worktrees import create, furnish
+from os_sdlc.worktrees.byproducts import ignored_work, noise_in, noting_byproducts, noting_noise
+from os_sdlc.worktrees.commit import as_the_user
+from os_sdlc.worktrees.landing import history
+from os_sdlc.worktrees.landing.local_base import Base
+from os_sdlc.worktrees.landing.recovery import Journal, take_refs_set_aside
+from os_sdlc.worktrees.landing.results import (
+    Blocked,
+    Conflicted,
+    Landing,
+    Result,
+    Stopped,
+    blocked_by,
+    some_of,
+)
+from os_sdlc.worktrees.landing.task_work import TaskWork
+from os_sdlc.worktrees.registry import directory_error
+
+_MERGE_IT_YOURSELF = "a child lands only on its parent's branch; merge its work yourself"
+
+HAS_THE_BASE = "The task's worktree now has the base too, so that the check does the same there."
+
+
+class Wish(NamedTuple):
+    """What a person, or a node, asks for one task."""
+
+    task_id: int
+    check: str | None
+    dispatch: Dispatch | None = None  # if a node asks
+    base: str | None = None
+    message: str | None = None
+    expect: str | None = None
+
+
+class _Admitted(NamedTuple):
+    wish: Wish
+    task: Task
+    repository: Repository
+    terms: Terms
+    after: list[int]  # its predecessors that have not landed
+    children: list[int]
+
+    @property
+    def line(self) -> tuple[object, ...]:
+        """Those that are alike in this can share a run of the check."""
+        return self.repository.git.directory, self.task.base, self.terms
+
+
+def land(job: Job, wishes: Sequence[Wish]) -> dict[int, Landing]:
+    """Land them, predecessors first. Whatever stops one is a result, and not an error."""
+    ended: dict[int, Landing] = {}
+    admitted: list[_Admitted] = []
+    for wish in wishes:
+        try:
+            found = _admit(job, wish)
+        except (Problem, OSError) as error:
+            found = blocked_by(as_problem(error))
+        if isinstance(found, Landing):
+            ended[wish.task_id] = found
+        else:
+            admitted.append(found)
+    for group in _groups(admitted):
+        ended |= _land_together(job, group)
+    job.store(partial(_record, job, wishes, ended))
+    return {wish.task_id: ended[wish.task_id] for wish in wishes}
+
+
+def no_check(verb: str, ids: Sequence[int], location: Location) -> Problem:
+    command = location.command(verb, *ids, "--check", "make test")
+    message = "there is no check, and the base moves only to a tree that has passed one"
+    return Problem("no_check", message, f"name one, as in: {command}")
+
+
+def _admit(job: Job, wish: Wish) -> _Admitted | Landing:
+    location = job.ledger.location
+    task = job.read(partial(_landable, wish))
+    repository = repository_of(task, location)
+    git = repository.git
+    if task.parent_id and task.landed_at and not wish.dispatch:  # its base may be pruned
+        commit = task.landed_commit
+        return history.already_on(task, commit) if commit else history.NOTHING
+    task = task._replace(base=_base_of(job, task, wish, git))
+    if task.landed_commit and not wish.dispatch:
+        return _landed_before(git, task, task.landed_commit, location)
+    if not os.path.exists(str(task.worktree)):
+        return _without_its_worktree(git, task, location)
+    if trouble := directory_error(task, location):
+        raise trouble
+    if not (wish.check or "").strip():
+        raise no_check("land", [task.id], location)
+
+    def read(tx: Transaction, now: datetime) -> _Admitted:
+        if (parent := families.base_owner(tx, task)) and parent.landed_at and not parent.active:
+            message = f"its parent, task {parent.id}, has landed without it"
+            raise Blocked(message, _MERGE_IT_YOURSELF)
+        terms = terms_of(task, str(wish.check), maps.of(tx, task).prepare)
+        earlier = all_predecessors(tx, task)
+        after = [each.id for each in earlier if not each.landed_commit or each.reverted_at]
+        return _Admitted(wish, task, repository, terms, after, families.children_ids(tx, [task.id]))
+
+    return job.read(read)
+
+
+def _landable(wish: Wish, tx: Transaction, now: datetime) -> Task:
+    task, command = tasks.get(tx, wish.task_id), tx.location.command
+    require_here(tx, task)
+    if not wish.dispatch and task.state != TaskState.COMPLETE:
+        remedy = f"see what it needs: {command('implementation-status', task.id)}"
+        raise Blocked(f"it is {task.state}, not complete", remedy)
+    if not (task.branch and task.worktree):
+        remedy = "commit its work yourself; a task that is started with --worktree can land"
+        raise Blocked(f"it has no worktree of its own: it worked in {task.directory}", remedy)
+    return task
+
+
+def _base_of(job: Job, task: Task, wish: Wish, git: Git) -> str:
+    """The task's own, if that exists; else the one that is asked for, which becomes its own."""
+    command = job.ledger.location.command
+    if task.base and history.tip_of(git, task.base):
+        if wish.base not in (None, task.base):
+            remedy = f"leave --base out: {command('land', task.id)}"
+            raise Blocked(f"its base is {task.base}, not {wish.base}", remedy)
+        return task.base
+    if task.parent_id:
+        raise Blocked(f"its parent's branch, {task.base}, is gone", _MERGE_IT_YOURSELF)
+    base = wish.base
+    if not (base and history.tip_of(git, base)) or base == task.branch:
+        wanted = base or task.base
+        message = f"there is no branch {wanted} to land on" if wanted else "it has no base branch"
+        likely = git.answer("branch", "--show-current") or "main"
+        remedy = f"name one, as in: {command('land', task.id, '--base', likely)}"
+        raise Blocked(message, "make that branch, and resume it" if wish.dispatch else remedy)
+    job.store(lambda tx, now: tasks.set_base(tx, task.id, base))
+    return base
+
+
+def _landed_before(git: Git, task: Task, commit: str, location: Location) -> Landing:
+    if task.reverted_at:
+        remedy = f"to take its work up again, name a node: {location.command('resume', task.id)}"
+        raise Blocked(f"it landed as {commit[:12]}, and was reverted", remedy)
+    if not history.holds_change(git, f"refs/heads/{task.base}", commit):
+        message = f"it landed as {commit[:12]}, and {task.base} was rewound past that"
+        raise Blocked(message, f"to have it back, on {task.base}: git merge {commit}")
+    landing = history.already_on(task, commit)
+    if history.has_unlanded_work(git, task):
+        return landing._replace(
+            detail=f"{landing.detail}; what has changed since stays in its worktree"
+        )
+    return landing
+
+
+def _without_its_worktree(git: Git, task: Task, location: Location) -> Landing:
+    """It was released. Its branch may still show that nothing is left to land."""
+    tip, base = history.tip_of(git, str(task.branch)), history.tip_of(git, str(task.base))
+    if not tip:
+        remedy = "there is nothing left to land; start the task again if you need its work"
+        raise Blocked(f"it has no worktree any more, and its branch {task.branch} is gone", remedy)
+    if ended := history.without_a_merge(git, task, tip, base):
+        return ended
+    add = ("git", "-C", git.directory, "worktree", "add", "--force", task.worktree, task.branch)
+    remedy = f"{' '.join(quoted(str(word)) for word in add)} && {location.command('land', task.id)}"
+    raise Blocked("it has no worktree any more", f"check its branch out again: {remedy}")
+
+
+def _groups(admitted: Sequence[_Admitted]) -> Iterator[list[_Admitted]]:
+    """Those that can be queued together. Each waits for a predecessor in an earlier group."""
+    left = list(admitted)
+    while left:
+        group: list[_Admitted] = []
+        later: dict[int, _Admitted] = {}
+        for each in left:
+            is_due = not any(id in later for id in (*each.after, *each.children))
+            if each.line == left[0].line and is_due:
+                group.append(each)
+            else:
+                later[each.task.id] = each
+        yield group
+        left = list(later.values())
+
+
+def _land_together(job: Job, group: Sequence[_Admitted]) -> dict[int, Landing]:
+    ended: dict[int, Landing] = {}
+    requests: dict[int, Request] = {}
+    left_out: dict[int, list[str]] = {}
+    for each in group:
+        try:
+            requests[each.task.id], left_out[each.task.id] = _commit_work(job, each)
+        except Conflicted as conflicted:
+            ended[each.task.id] = _in_conflict(each.task, conflicted)
+        except (Problem, OSError) as error:
+            ended[each.task.id] = blocked_by(Stopped() if job.should_stop() else as_problem(error))
+    ended |= through_the_queue(job, group[0].repository, str(group[0].task.base), requests)
+    again = []
+    for each in (each for each in group if each.task.id in requests):
+        id = each.task.id
+        if followed := _follow_up(job, each, ended[id], left_out[id]):
+            ended[id] = followed
+        else:
+            again.append(each)
+    if again:
+        ended |= _land_together(job, again)
+    return {each.task.id: _with_set_aside(each.task, ended[each.task.id]) for each in group}
+
+
+@contextmanager
+def in_worktree(job: Job, task: Task, repository: Repository) -> Iterator[TaskWork]:
+    """Landings, dependents and `prune` take turns there."""
+    if job.should_stop():
+        raise Stopped
+    worktree = str(task.worktree)
+    journal = Journal.of_worktree(worktree)
+    with journal.held(wait_for_turn(job, worktree, Stopped())) as lock:
+        Base(repository.git.directory, str(task.branch)).finish_killed_move()  # of a child
+        git = Git(worktree, [lock, *job.locks], should_stop=job.should_stop)
+        nodes = job.read(lambda tx, _: maps.of(tx, task)).nodes.values()
+        is_published = any(kind_of(node).publishes for node in nodes)
+        git = as_the_user(git, job.should_stop) if is_published else repository.committer(git)
+        yield TaskWork(git, task, journal)
+
+
+def _commit_work(job: Job, admitted: _Admitted) -> tuple[Request, list[str]]:
+    """Its request, and the paths that are left out of its work."""
+    wish, task, repository, terms, after, _ = admitted
+    with in_worktree(job, task, repository) as work:
+        tip, left_out = work.commit(wish.expect)
+        noise = noise_in(str(task.worktree))
+    git = repository.git
+    anchors = history.anchors_of(git, task, [tip])
+    since = anchors[-1] if anchors else git("merge-base", tip, f"refs/heads/{task.base}")
+    paths = [each.path for each in history.differences(git, since, tip) if each.path not in noise]
+    message = (
+        wish.message
+        or job.read(lambda tx, _: messages.proposed_in_handoffs(tx, task))
+        or messages.of_the_only_commit(git, task, tip)
+        or messages.from_the_task(task)
+    )
+    request = Request(
+        terms,
+        job.source,
+        wish.dispatch.id if wish.dispatch else None,
+        (task.state, task.visit),
+        messages.with_trailer(message, task),
+        tip,
+        anchors,
+        paths,
+        noise,
+        after,
+        not wish.dispatch or job.read(lambda tx, _: events.was_sent_by_a_person(tx, task)),
+    )
+    return request, sorted({*left_out, *noise})
+
+
+def _follow_up(job: Job, it: _Admitted, landing: Landing, left_out: list[str]) -> Landing | None:
+    """Let its worktree show what the queue saw. Return None if it can be queued again at once."""
+    if landing.is_done and left_out:
+        detail = f"{landing.detail}; left out, as by-products or noise: {some_of(left_out)}"
+        return landing._replace(detail=detail)
+    if landing.result not in (Result.CONFLICT, Result.CHECK_FAILED):
+        return landing
+    base = history.tip_of(it.repository.git, str(it.task.base))
+    try:
+        has_merged = give_base(job, it.task, it.repository, base, it.wish.expect)
+    except Conflicted as conflicted:
+        return _in_conflict(it.task, conflicted)
+    except (Problem, OSError) as error:
+        is_lost = landing.result == Result.CONFLICT  # there is no merge for anyone to mend
+        return blocked_by(as_problem(error)) if is_lost else landing
+    if landing.result == Result.CONFLICT:
+        return None if has_merged else _in_conflict(it.task, Conflicted(landing.conflicts))
+    failure = after_a_failure(job, it.task, it.repository, it.terms, landing)
+    return failure._replace(report=f"{failure.report}\n\n{HAS_THE_BASE}")
+
+
+def give_base(
+    job: Job, task: Task, repository: Repository, base: str, expect: str | None = None
+) -> bool:
+    """Merge a commit of the base into the task's worktree. Return whether it brought anything."""
+    if repository.git.is_ancestor(base, f"refs/heads/{task.branch}"):
+        return False
+    with in_worktree(job, task, repository) as work:
+        work.commit()
+        return work.take_base(base, squashes=repository.squashes, expected_tree=expect)
+
+
+def after_a_failure(
+    job: Job, task: Task, repository: Repository, terms: Terms, failure: Landing
+) -> Landing:
+    """Prepare its worktree again if it needs that, and say what the check could not see there."""
+    worktree = str(task.worktree)
+    with suppress(Problem, OSError):  # the failure is worth more than this
+        if not furnish.is_furnished(worktree):  # a person checked the branch out again
+            create.furnish(Git(worktree), repository.main_checkout)
+        if terms.prepare and not furnish.is_prepared(worktree, terms.prepare):
+            _prepare_worktree(job, task, repository, terms.prepare)
+        if ignored := ignored_work(worktree):
+            unseen = (
+                "The check ran in a clean checkout. That lacks these, which the task made and git "
+                f"ignores: {some_of(ignored, 30)}"
+            )
+            return failure._replace(report=f"{failure.report}\n\n{unseen}")
+    return failure
+
+
+def _prepare_worktree(job: Job, task: Task, repository: Repository, prepare: str) -> None:
+    worktree, variables = str(task.worktree), job.variables_of(task)
+    places = repository.main_checkout, worktree, task.directory
+    script = Script(prepare, *places, variables, False, "prepare, in the task's worktree")
+    with job.slot(prepare), noting_noise(worktree, is_untouched=False), noting_byproducts(worktree):
+        job.restart_deadline()
+        outcome = job.run_in(script, job.new_log())
+    if outcome and outcome.verdict == PASS:
+        furnish.mark_prepared(worktree, prepare)
+
+
+def _in_conflict(task: Task, conflicted: Conflicted) -> Landing:
+    remedy = f"mend those files in {task.worktree}, and land it again"
+    detail = f"it conflicts with {task.base}"
+    return Landing(Result.CONFLICT, detail, remedy, conflicts=conflicted.conflicts)
+
+
+def _with_set_aside(task: Task, landing: Landing) -> Landing:
+    refs = take_refs_set_aside(str(task.worktree))
+    return landing._replace(set_aside=[*landing.set_aside, *refs])
+
+
+def _record(
+    job: Job, wishes: Sequence[Wish], ended: dict[int, Landing], tx: Transaction, now: datetime
+) -> None:
+    for wish in sorted(wishes, key=lambda each: each.task_id):
+        task, landing = tasks.get(tx, wish.task_id, lock=True), ended[wish.task_id]
+        detail = "; ".join([landing.detail, *(f"set aside: {ref}" for ref in landing.set_aside)])
+        if landing.is_done:  # as a rule, whoever had the turn has recorded that
+            mark_landed(tx, task, landing._replace(detail=detail), None, job.source, now)
+        elif not wish.dispatch:  # a node's own ending says it
+            detail = f"{landing.result}: {detail}"
+            events.append(tx, task, EventKind.NOT_LANDED, job.source, now, detail)

@@ -1,0 +1,140 @@
+"""Clean checkouts: where the checks that decide a landing run.
+
+Each repository has a small pool of them, in the user's cache folder. That is outside the
+repository, so no tool finds the main checkout's packages by looking upward. They are worktrees of
+the repository, so the user's settings, filters and LFS store apply there as they do at home.
+"""
+
+import os
+import shutil
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from glob import escape, glob
+from hashlib import sha256
+from itertools import count
+
+from os_sdlc.errors import Problem
+from os_sdlc.system import checkouts
+from os_sdlc.system.git import Git, GitFailed
+from os_sdlc.system.locks import discard, if_free
+from os_sdlc.worktrees import furnish, registry
+from os_sdlc.worktrees.commit import changes_in, for_bookkeeping, with_identity
+
+# Whatever part of the repository the user looks at, a fresh clone has all of it.
+_WHOLE = ("core.sparseCheckout=false", "index.sparse=false", "submodule.recurse=false")
+_LOCKS = "os-sdlc-checkouts"  # in git's folder, so that emptying the cache frees none of them
+
+
+class CleanCheckout:
+    """One of the pool, for whoever holds its lock."""
+
+    def __init__(self, repository: Git, path: str, source: str, keep: Sequence[str]) -> None:
+        """`source` is the user's checkout, which has the submodules and the files to include."""
+        self.path, self.source = path, source
+        self._repository, self._keep = repository, keep
+        self.users_git = with_identity(repository).at(path).with_settings(*_WHOLE)
+        self.git = for_bookkeeping(self.users_git).with_settings("rerere.enabled=false")
+        if self.exists():  # whoever left these has let go of the checkout, and so is dead
+            for pattern in ("*.lock", "reftable/*.lock"):
+                for lock in glob(os.path.join(escape(checkouts.git_folder(path)), pattern)):
+                    discard(lock)
+
+    def exists(self) -> bool:
+        is_ours = checkouts.common_git_folder(self.path) == self._repository.directory
+        return is_ours and registry.is_connected(self.path, None)
+
+    def move_to(self, commit: str) -> None:
+        """Hold the commit's files, and nothing else but what is to be kept."""
+        if self.exists():
+            try:
+                return self._reset(commit)
+            except GitFailed as failure:  # a check may leave anything, such as a read-only folder
+                if failure.was_killed:
+                    raise
+        self._make_anew(commit)
+        return self._reset(commit)
+
+    def furnish(self) -> None:
+        """Add the submodules, and what `.worktreeinclude` names."""
+        furnish.update_submodules(self.git, self.source)
+        if checkouts.is_checkout(self.source):
+            furnish.copy_included(self.source, self.path)
+
+    def modified(self) -> list[str]:
+        """The tracked files that differ from the index."""
+        return [each.path for each in changes_in(self.git) if each.state[1] not in " ?"]
+
+    def staged_since(self, tree: str) -> list[str]:
+        return self.git.entries("diff-index", "--cached", "--name-only", "--no-renames", tree, "--")
+
+    def _reset(self, commit: str) -> None:
+        self.git("checkout", "--quiet", "--force", "--detach", commit, "--")
+        self.git("clean", "-ffdxq", *(f"--exclude={each}" for each in self._keep))
+        if os.path.exists(os.path.join(self.path, ".gitmodules")):
+            wipe = "git reset --quiet --hard && git clean -ffdxq"
+            self.git("submodule", "--quiet", "foreach", "--recursive", wipe)
+
+    def _make_anew(self, commit: str) -> None:
+        _remove(self._repository, self.path)
+        git = for_bookkeeping(self._repository).with_settings(*_WHOLE)
+        with registry.one_at_a_time(git.directory):
+            # Forced twice, since git locks a worktree while it makes it, and may have been killed.
+            git("worktree", "add", "-qff", "--detach", "--no-checkout", self.path, commit)
+
+
+@contextmanager
+def clean_checkout(
+    repository: Git, source: str, keep: Sequence[str] = ()
+) -> Iterator[CleanCheckout]:
+    """The first of the pool that is free. `repository` is git in its common folder."""
+    pool = _pool_of(repository.directory)
+    try:
+        os.makedirs(_cache(), mode=0o700, exist_ok=True)  # what is included may be secret
+    except OSError as error:
+        message = f"checks run in a clean checkout, which can't be made in {pool}: {error.strerror}"
+        raise Problem("system_error", message, "set XDG_CACHE_HOME to a writable folder") from None
+    # It has the project's own name, since some tools go by the name of their folder.
+    name = os.path.basename(source).removesuffix(".git") or "repository"
+    for number in map(str, count(1)):
+        with if_free(os.path.join(repository.directory, _LOCKS, number)) as lock:
+            if lock is not None:
+                locked = repository._replace(locks=[*repository.locks, lock])
+                yield CleanCheckout(locked, os.path.join(pool, number, name), source, keep)
+                return
+
+
+def remove_unused(git_folder: str, *, dry_run: bool = False) -> list[str]:
+    """Remove the repository's clean checkouts that nobody is using, and return their paths."""
+    removed = []
+    for path in sorted(glob(os.path.join(escape(_pool_of(git_folder)), "*", "*"))):
+        number = os.path.basename(os.path.dirname(path))
+        with if_free(os.path.join(git_folder, _LOCKS, number)) as lock:
+            if lock is not None:
+                removed.append(path)
+                if not dry_run:
+                    _remove(Git.in_git_folder(git_folder), path)
+                    shutil.rmtree(os.path.dirname(path), ignore_errors=True)
+    return removed
+
+
+def _cache() -> str:
+    named = os.environ.get("XDG_CACHE_HOME", "")
+    folder = named if os.path.isabs(named) else os.path.expanduser("~/.cache")
+    return os.path.join(os.path.realpath(folder), "os-sdlc", "checkouts")
+
+
+def _pool_of(git_folder: str) -> str:
+    return os.path.join(_cache(), sha256(os.fsencode(git_folder)).hexdigest()[:16])
+
+
+def _remove(repository: Git, path: str) -> None:
+    for folder, subfolders, _ in os.walk(path):
+        for each in (os.path.join(folder, name) for name in subfolders):
+            with suppress(OSError):
+                if not os.path.islink(each):
+                    os.chmod(each, stat.S_IRWXU)
+    if os.path.lexists(path):
+        shutil.rmtree(path)
+    with registry.one_at_a_time(repository.directory):
+        repository.answer("worktree", "remove", "--force", "--force", path)

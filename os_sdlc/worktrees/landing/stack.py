@@ -1,0 +1,108 @@
+"""Putting tasks' changes on top of a base, one commit for each, in a clean checkout."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from os_sdlc.model import Task
+from os_sdlc.system.git import GitFailed, ShouldStop
+from os_sdlc.text import one_line
+from os_sdlc.worktrees import commit
+from os_sdlc.worktrees.clean import CleanCheckout
+from os_sdlc.worktrees.commit import MERGE, STRATEGY, changes_in
+from os_sdlc.worktrees.landing import conflicts, history
+from os_sdlc.worktrees.landing.history import Difference
+from os_sdlc.worktrees.landing.results import Blocked, Conflicted, HookRefused
+
+_COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
+
+
+class Work(NamedTuple):
+    """A task's own change."""
+
+    tip: str  # the commit that holds it
+    anchors: Sequence[str]  # what it is measured from: see `history.anchors_of`
+    noise: Sequence[str] = ()  # paths that are not part of it, even if `tip` has them changed
+
+
+class Stack:
+    def __init__(self, checkout: CleanCheckout, base: str) -> None:
+        self._checkout, self._git = checkout, checkout.git
+        self.top = base
+        checkout.move_to(base)
+
+    def stage(self, task: Task, work: Work, *, squashes: bool) -> list[Difference]:
+        """Stage the change on the top, and return what it does there. Then `commit`, or `drop`."""
+        try:
+            self._merge(task, work, squashes)
+        except GitFailed as failure:
+            if failure.was_killed:
+                raise
+            self.drop()  # what `prepare` made for the hooks may have been in the way
+            self._merge(task, work, squashes)
+        if work.noise:
+            self._git.restore(work.noise, self.top)
+        return history.staged_differences(self._git)
+
+    def _merge(self, task: Task, work: Work, squashes: bool) -> None:
+        git, top = self._git, self.top
+        head = history.knowing_anchors(git, task, top, work.anchors) if squashes else top
+        if head != top:
+            git("update-ref", "--no-deref", "HEAD", head)
+        how = ("--squash", "--ff") if squashes else ("--no-squash", "--no-ff")
+        try:
+            git(*MERGE, STRATEGY, *how, "--no-commit", work.tip)
+        except GitFailed as failure:
+            found = [] if failure.was_killed else conflicts.just_made(git, changes_in(git))
+            if not found:
+                raise
+            if real := [each for each in found if each.path not in work.noise]:
+                raise Conflicted(real) from None
+        if head != top:
+            git("update-ref", "--no-deref", "HEAD", top)
+
+    def drop(self) -> None:
+        """Go back to the top, and forget what is staged."""
+        self._checkout.move_to(self.top)
+
+    def forget_unstaged(self) -> None:
+        """What a hook has changed and not staged would be in the way of the next merge."""
+        self._git("reset", "--quiet", "--hard")
+
+    def has_hooks(self) -> bool:
+        _, folder = commit.with_users_hooks(self._checkout.users_git)
+        return any(os.access(os.path.join(folder, name), os.X_OK) for name in _COMMIT_HOOKS)
+
+    def commit_draft(self) -> str:
+        """Commit what is staged, only to check it or to build on it. It must never land."""
+        commit.commit(self._git, "A draft")
+        self.top = self._git("rev-parse", "HEAD")
+        return self.top
+
+    def commit(self, message: str, variables: Mapping[str, str], should_stop: ShouldStop) -> str:
+        """Commit what is staged, with the user's hooks and signing."""
+        git, _ = commit.with_users_hooks(self._checkout.users_git)
+        git = git.with_variables(**variables)._replace(should_stop=should_stop)
+        try:
+            try:
+                commit.commit(git, message)
+            except GitFailed as failure:
+                if failure.status != 1 or not self._take_fixes():
+                    raise
+                commit.commit(git, message)
+        except GitFailed as failure:
+            if failure.was_killed:
+                raise
+            if failure.status == 1:  # git itself fails with 128
+                raise HookRefused(failure.output) from None
+            said = one_line(failure.output[-2000:], 2000)
+            remedy = "mend what it reports, and land it again"
+            raise Blocked(f"git or signing refused the commit: {said}", remedy) from None
+        self.top = self._git("rev-parse", "HEAD")
+        return self.top
+
+    def _take_fixes(self) -> bool:
+        """A hook that formats the code says so by failing. Return whether it changed anything."""
+        fixes = [each for each in changes_in(self._git) if each.state[1] not in " ?"]
+        commit.add_to_index(self._git, fixes)
+        return bool(fixes)
