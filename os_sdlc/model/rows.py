@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from os_sdlc.model.replies import Diffstat, LogPaths, TaskFields, Why, WorkLocation
+from os_sdlc.model.replies import Concern, Diffstat, LogPaths, TaskFields, Why, WorkLocation
 
 
 class Failure(TypedDict):
@@ -38,6 +38,7 @@ class Overview(Needs, TaskFields):
     branch: str | None
     landing: str | None  # a `LandingState`
     not_landed: str | None  # why the last `land` did not land it
+    concerns: list[Concern]
     diffstat: Diffstat | None
     last_failure: Failure | None
     children_by_state: dict[str, int]  # of those that it waits for, or last did
@@ -81,8 +82,38 @@ class GateRow(TypedDict):
     log: str
 
 
+class QueueRow(TypedDict):
+    """A task's place in the landing queue."""
+
+    implementation_id: int
+    task: str
+    repository: str | None
+    base: str
+    stage: str  # `waiting`, `checking` or `resolving`
+    is_revert: bool
+    held_back_by: int | None  # the task that is resolving a path that this one changes
+    conflicts: list[str]  # the paths that it is resolving
+    age_seconds: int
+
+
+class RedBaseRow(TypedDict):
+    """A base that failed the check by itself, and the tasks that wait because of that."""
+
+    base: str
+    repository: str | None
+    commit: str | None  # these two are None once the failure is forgotten
+    gist: str | None
+    is_red: bool  # False if it has moved since, or the failure is forgotten
+    has_moved: bool
+    log: str | None
+    stopped: list[int]
+    command: str | None  # it takes all of those up again
+
+
 class Board(TypedDict):
     implementations: list[Row]
+    queue: list[QueueRow]
+    red_bases: list[RedBaseRow]
     gates: list[GateRow]
     ledger_paused: bool
 

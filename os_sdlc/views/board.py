@@ -1,26 +1,31 @@
 """The read model of all tasks. Every view draws these rows, and `--json` prints them."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from os_sdlc.errors import UnreadableMap
-from os_sdlc.ledger import bindings, dispatches, gates, maps, pauses, tasks
+from os_sdlc.errors import Problem, UnreadableMap
+from os_sdlc.ledger import bindings, dispatches, gates, maps, pauses, queue, tasks
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.dependencies import Predecessor, waiting
 from os_sdlc.ledger.families import Child, latest_children
 from os_sdlc.ledger.gates import GateRecord
+from os_sdlc.ledger.location import Location
 from os_sdlc.ledger.tasks import Search, matching
 from os_sdlc.model import (
     RECENTLY_FINISHED,
     Action,
+    Cause,
     Dispatch,
+    QueueStage,
     Task,
     TaskState,
     Worker,
 )
-from os_sdlc.model.rows import Board, DispatchStatus, Failure, GateRow, Row
+from os_sdlc.model.rows import Board, DispatchStatus, Failure, GateRow, QueueRow, RedBaseRow, Row
+from os_sdlc.system import checkouts
 from os_sdlc.system.files import stat_or_none
 from os_sdlc.text import time_or_none
 from os_sdlc.workflow.kinds import kind_of, only_waits, work_at
@@ -28,6 +33,9 @@ from os_sdlc.workflow.steps.explain import logs_of, why
 from os_sdlc.workflow.steps.needs import needs_of, while_unreadable, while_waiting
 from os_sdlc.workflow.steps.steps import action_of, task_fields
 from os_sdlc.workflow.steps.work_summary import is_only_planned, landing_of, why_not_landed
+
+# `land` has no dispatch to hold a cause, so its refusal is known by its words.
+_REFUSED_AS_RED = " is red: it fails the check by itself"
 
 
 def board(tx: Transaction, now: datetime, *, everything: bool = False) -> Board:
@@ -39,7 +47,9 @@ def board(tx: Transaction, now: datetime, *, everything: bool = False) -> Board:
         older = tasks.needing_attention(tx).difference(each.id for each in shown)
         shown += tasks.with_ids(tx, list(older))[::-1]
         shown += _finished_children(tx, shown)
-    return _board(tx, rows_of(tx, shown, now), gates.unended(tx), now)
+    rows = rows_of(tx, shown, now)
+    found = _board(tx, rows, gates.unended(tx), now)
+    return {**found, "queue": _queue(tx, now), "red_bases": _red_bases(tx, rows)}
 
 
 def _finished_children(tx: Transaction, parents: list[Task]) -> list[Task]:
@@ -62,7 +72,11 @@ def _finished_children(tx: Transaction, parents: list[Task]) -> list[Task]:
 def board_matching(tx: Transaction, search: Search, now: datetime) -> Board:
     rows = rows_of(tx, matching(tx, search), now)
     shown = {row["dispatch_id"] for row in rows} - {None}
-    return _board(tx, rows, [each for each in gates.unended(tx) if each.dispatch_id in shown], now)
+    found = _board(tx, rows, [each for each in gates.unended(tx) if each.dispatch_id in shown], now)
+    ids = {row["implementation_id"] for row in rows}
+    found["queue"] = [each for each in _queue(tx, now) if each["implementation_id"] in ids]
+    found["red_bases"] = [each for each in _red_bases(tx, rows) if each["stopped"]]
+    return found
 
 
 def board_of_open_dispatches(tx: Transaction, now: datetime) -> Board:
@@ -74,9 +88,115 @@ def board_of_open_dispatches(tx: Transaction, now: datetime) -> Board:
 def _board(tx: Transaction, rows: list[Row], shown: Sequence[GateRecord], now: datetime) -> Board:
     return {
         "implementations": rows,
+        "queue": [],
+        "red_bases": [],
         "gates": [gate_fields(gate, now) for gate in shown],
         "ledger_paused": pauses.ledger_is_paused(tx),
     }
+
+
+def _queue(tx: Transaction, now: datetime) -> list[QueueRow]:
+    """Base by base, each in its order."""
+    if not (entries := queue.in_line(tx)):
+        return []
+    from os_sdlc.workflow.landing import order
+
+    by_id = {each.id: each for each in tasks.with_ids(tx, [each.task_id for each in entries])}
+    lines: dict[tuple[str, str], list[queue.Entry]] = {}
+    for each in entries:
+        if each.is_open or by_id[each.task_id].active:
+            lines.setdefault((each.git_folder, each.base), []).append(each)
+    rows: list[QueueRow] = []
+    for line in lines.values():
+        held_back = order.held_back(line, order.moving_among(tx, line, now))
+        are_back = {each.task_id for each in line if each.is_open}
+        rows += [
+            {
+                "implementation_id": each.task_id,
+                "task": by_id[each.task_id].text,
+                "repository": by_id[each.task_id].repository,
+                "base": each.base,
+                "stage": each.stage,
+                "is_revert": each.request.is_revert,
+                "held_back_by": held_back.get(each.id),
+                "conflicts": order.conflicts_of(each),
+                "age_seconds": _seconds_since(each.queued_at, now),
+            }
+            for each in line
+            if each.stage != QueueStage.RESOLVING or each.task_id not in are_back
+        ]
+    return rows
+
+
+def _red_bases(tx: Transaction, rows: Sequence[Row]) -> list[RedBaseRow]:
+    """One for each base. Any `resume` forgets the failure, while other tasks may still wait."""
+    location, by_id = tx.location, {row["implementation_id"]: row for row in rows}
+    known = {(each.git_folder, each.base): each for each in queue.red_bases(tx)}
+    stopped: dict[tuple[str, str], list[Row]] = {line: [] for line in known}
+    for row in (row for row in by_id.values() if _waits_for_its_base(location, row)):
+        owner = row
+        while not owner["branch"] and owner["parent_id"] in by_id:  # it shares a worktree
+            owner = by_id[owner["parent_id"] or 0]
+        if owner["base"]:
+            line = _git_folder(owner["repository"] or location.home), owner["base"]
+            stopped.setdefault(line, []).append(row)
+    found: list[RedBaseRow] = []
+    for (git_folder, base), its_own in stopped.items():
+        red = known.get((git_folder, base))
+        has_moved = bool(red and red.machine == location.machine and _has_moved(red))
+        if has_moved and not its_own:
+            continue
+        its_own.sort(key=lambda row: row["implementation_id"])
+        logs = (why["log"] for row in its_own for why in row["why"] if why["cause"])
+        found.append(
+            {
+                "base": base,
+                "repository": its_own[0]["repository"] if its_own else _repository(git_folder),
+                "commit": red.base_commit if red else None,
+                "gist": red.gist if red else None,
+                "is_red": bool(red) and not has_moved,
+                "has_moved": has_moved,
+                "log": location.current_path(red.log_path) if red else next(logs, None),
+                "stopped": [row["implementation_id"] for row in its_own],
+                "command": _command_for_all(location, its_own),
+            }
+        )
+    return found
+
+
+def _waits_for_its_base(location: Location, row: Row) -> bool:
+    if row["not_landed"]:
+        return _REFUSED_AS_RED in row["not_landed"]
+    if not any(why["cause"] == Cause.BASE_RED for why in row["why"]):
+        return False
+    can_resume = location.command("resume", row["implementation_id"]) in row["commands"]
+    return bool(row["verdicts"]) or (row["awaits_resume"] and can_resume)
+
+
+def _command_for_all(location: Location, rows: Sequence[Row]) -> str | None:
+    ids: dict[str, list[int]] = {"resume": [], "land": []}
+    for row in rows:
+        ids["land" if row["not_landed"] else "resume"].append(row["implementation_id"])
+    return " && ".join(location.command(verb, *ids[verb]) for verb in ids if ids[verb]) or None
+
+
+def _git_folder(repository: str) -> str:
+    if checkouts.is_checkout(repository):
+        return checkouts.common_git_folder(repository)
+    return repository if checkouts.is_git_folder(repository) else os.path.join(repository, ".git")
+
+
+def _repository(git_folder: str) -> str:
+    return git_folder.removesuffix("/.git")
+
+
+def _has_moved(red: queue.RedBase) -> bool:
+    from os_sdlc.system.git import Git
+
+    with suppress(Problem, OSError):  # the repository is gone
+        git = Git.in_git_folder(red.git_folder)
+        return git.answer("rev-parse", "--verify", f"refs/heads/{red.base}") != red.base_commit
+    return True
 
 
 def rows_of(tx: Transaction, shown: Sequence[Task], now: datetime) -> list[Row]:
@@ -97,6 +217,9 @@ def rows_of(tx: Transaction, shown: Sequence[Task], now: datetime) -> list[Row]:
         rows += _rows(tx, each, *own, children.get(each.id, ()), paused, now)
     for row in rows if to_resume else ():
         row["awaits_resume"] = row["implementation_id"] in to_resume
+    concerns = queue.concerns_of(tx, [each.id for each in shown if each.branch and each.begun])
+    for row in rows if concerns else ():
+        row["concerns"] = concerns.get(row["implementation_id"], [])
     return rows
 
 
@@ -148,6 +271,7 @@ def _rows(
             **task_fields(task, awaited),
             "landing": landing and str(landing),
             "not_landed": why_not_landed(tx, task),
+            "concerns": [],
             "diffstat": None,
             "action": str(action),
             "paused": paused,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from os_sdlc.model import Action, LandingState, TaskState
 from os_sdlc.model.phrases import MOST_WAITING
 from os_sdlc.model.replies import Why
-from os_sdlc.model.rows import GateRow, Row
+from os_sdlc.model.rows import Board, GateRow, QueueRow, Row
 from os_sdlc.views.wording import failure_words, limit_words, pointers, wait_words
 
 _MOST_WHY_LINES = 8
@@ -52,6 +52,17 @@ def logs_to_name(group: list[Row], gates: Iterable[GateRow]) -> list[tuple[str, 
     named = {why["log"] for why in why_on_board(group[0])} | {gate["log"] for gate in gates}
     wanted = (row for row in group if row["activity"] or (row["reason"] and row["current_node"]))
     return [pointer for row in wanted if row["log"] not in named for pointer in pointers(row)]
+
+
+def stopped_by_a_base(board: Board) -> set[int]:
+    """The board says once what is wrong with a base, and not under each of these."""
+    return {id for red in board["red_bases"] for id in red["stopped"]}
+
+
+def queues(board: Board) -> list[list[QueueRow]]:
+    """One for each base."""
+    grouped = groupby(board["queue"], key=lambda row: (row["repository"], row["base"]))
+    return [list(rows) for _, rows in grouped]
 
 
 class Tree(NamedTuple):

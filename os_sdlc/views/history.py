@@ -41,6 +41,7 @@ def history(tx: Transaction, task_id: int, now: datetime) -> History:
         "parent_id": row["parent_id"],
         "landing": row["landing"],
         "not_landed": row["not_landed"],
+        "concerns": row["concerns"],
         "diffstat": row["diffstat"],
         "last_failure": row["last_failure"],
         "children_by_state": row["children_by_state"],

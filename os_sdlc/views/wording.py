@@ -9,6 +9,7 @@ from os_sdlc.model import (
     Activity,
     EventKind,
     LandingState,
+    QueueStage,
     Reason,
     Source,
     State,
@@ -16,16 +17,36 @@ from os_sdlc.model import (
     Worker,
 )
 from os_sdlc.model.phrases import (
+    SHORT_COMMIT,
     children_in_words,
     failure_in_words,
     ids_in_words,
     landing_in_words,
+    listed,
     not_landed_in_words,
+    tasks_in_words,
 )
 from os_sdlc.model.phrases import counted as counted
-from os_sdlc.model.replies import LogPaths
-from os_sdlc.model.rows import DispatchStatus, EventRow, Failure, History, Overview, Row, Spending
+from os_sdlc.model.replies import Concern, LogPaths
+from os_sdlc.model.rows import (
+    DispatchStatus,
+    EventRow,
+    Failure,
+    History,
+    Overview,
+    QueueRow,
+    RedBaseRow,
+    Row,
+    Spending,
+)
 from os_sdlc.text import duration, one_line
+
+RED_BASE_REMEDY = (
+    "If the check needs something installed, set `prepare`: a clean checkout has only what git "
+    "tracks. Otherwise, mend the base."
+)
+STOPPED_BY_ITS_BASE = "Its base stopped it: see above."
+_MOST_PATHS = 5
 
 _ACTIVITIES: dict[str | None, str] = {
     Activity.NOT_STARTED: "not started",
@@ -69,6 +90,8 @@ def state_word(row: Overview) -> str:
         return "paused"
     if row["waits_for"]:
         return "waiting"
+    if row["landing"] == LandingState.REVERTED:
+        return "reverted"
     has_landed = row["landing"] == LandingState.LANDED
     is_complete = row["implementation_state"] == TaskState.COMPLETE
     return "landed" if has_landed and is_complete else row["implementation_state"]
@@ -81,6 +104,8 @@ def outcome(row: Overview) -> str:
         return "It needs you"
     if row["not_landed"]:
         return "It did not land"
+    if row["landing"] == LandingState.REVERTED:
+        return "It landed, and was reverted"
     if state == TaskState.FAILED:
         decided = failure and failure["dispatch_id"] in [why["dispatch_id"] for why in row["why"]]
         if not (failure and decided):
@@ -140,7 +165,9 @@ def wait_words(dispatch: DispatchStatus) -> str:
 def landing_words(row: Overview) -> str:
     """Where its work landed, or could; empty if there is nothing to say of that."""
     if row["landing"] != LandingState.READY:
-        return landing_in_words(row["base"], row["landed_commit"]) if row["landing"] else ""
+        was_reverted = row["landing"] == LandingState.REVERTED
+        words = landing_in_words(row["base"], row["landed_commit"], was_reverted)
+        return words if row["landing"] else ""
     if row["not_landed"]:
         return not_landed_in_words(row["not_landed"])
     if not row["base"]:
@@ -148,6 +175,44 @@ def landing_words(row: Overview) -> str:
     lacks_a_check = len(row["commands"]) == 1  # only `diff`
     how = ", once `land` is given a --check" if lacks_a_check else ""
     return f"It is ready to land on {row['base']}{how}."
+
+
+def concern_words(concern: Concern) -> str:
+    """Its paths are named, unless its detail does that."""
+    detail = one_line(concern["detail"], 1000)
+    paths = [one_line(each, 200) for each in concern["paths"]]
+    if not all(each in detail for each in paths):
+        detail += f" ({listed(paths[:_MOST_PATHS], len(paths))})"
+    return f"{concern['kind']}: {detail}"
+
+
+def base_words(row: QueueRow | RedBaseRow, here: str) -> str:
+    elsewhere = "" if row["repository"] in (None, here) else f" in {row['repository']}"
+    return one_line(row["base"] + elsewhere, 300)
+
+
+def stage_words(row: QueueRow) -> str:
+    if row["stage"] == QueueStage.RESOLVING:
+        paths = [one_line(each, 60) for each in row["conflicts"]]
+        return f"resolving {listed(paths[:2], len(paths)) if paths else 'a conflict'}"
+    words = "being checked" if row["stage"] == QueueStage.CHECKING else "waiting"
+    if row["held_back_by"]:
+        words = f"waits for the conflict of {row['held_back_by']}"
+    return f"its revert: {words}" if row["is_revert"] else words
+
+
+def red_base_words(red: RedBaseRow, here: str) -> str:
+    base, commit = base_words(red, here), (red["commit"] or "")[:SHORT_COMMIT]
+    if red["is_red"]:
+        return f"{base} is red: it fails the check by itself, at {commit}."
+    if red["has_moved"]:
+        return f"{base} failed the check by itself at {commit}, and has moved since."
+    return f"{base} failed the check by itself earlier, and may have been mended since."
+
+
+def stopped_words(red: RedBaseRow) -> str:
+    when = "Once it is mended, go on" if red["is_red"] else "Try again"
+    return f"That stopped {tasks_in_words(red['stopped'])}. {when} with:"
 
 
 def place_words(row: Overview) -> str:
@@ -223,7 +288,7 @@ def event_words(event: EventRow) -> str:
         return f"nobody is looking, {detail}"
     if kind == EventKind.TOLD:
         return "note for its agents"
-    if kind in (EventKind.LANDED, EventKind.NOT_LANDED):
+    if kind in (EventKind.LANDED, EventKind.NOT_LANDED, EventKind.REVERTED, EventKind.RESTORED):
         return f"{words}: {detail}"
     return " ".join(filter(None, (words, detail, verdict and f"({verdict})")))
 

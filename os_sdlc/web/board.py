@@ -12,7 +12,17 @@ from os_sdlc.views import board_rules, wording
 from os_sdlc.web.actions import Landings
 
 _MOST_IN_A_SECTION = 100
-_STATES = ("active", "waiting", "paused", "failed", "unlanded", "landed", "complete", "cancelled")
+_STATES = (
+    "active",
+    "waiting",
+    "paused",
+    "failed",
+    "unlanded",
+    "landed",
+    "reverted",
+    "complete",
+    "cancelled",
+)
 _FOR_A_WORKER = (Action.DISPATCH, Action.RUN_GATE)
 _PERIODS = {"12h": "12 hours", "24h": "24 hours", "7d": "7 days", "30d": "30 days"}
 
@@ -43,6 +53,9 @@ def add_board(app: Flask, client: Client, landings: Landings) -> None:
             spent=_spent(around.costs, rows) if around else None,
             ready=len(ready),
             repositories=wording.repository_names(rows, client.repository),
+            queues=board_rules.queues(found),
+            red_bases=found["red_bases"],
+            stopped_by_a_base=board_rules.stopped_by_a_base(found),
             gates=found["gates"],
             ledger_paused=found["ledger_paused"],
             landings=landings.latest,

@@ -9,8 +9,9 @@ from os_sdlc.cli import parameters
 from os_sdlc.cli.declaring import command, flag, given, option
 from os_sdlc.cli.output import print_json, report, say, warn
 from os_sdlc.client import Client
+from os_sdlc.model.replies import Concern
 from os_sdlc.text import one_line, printable
-from os_sdlc.views.wording import counted
+from os_sdlc.views.wording import concern_words, counted
 
 _COLOURS = {"diff ": "bold", "+++ ": "bold", "--- ": "bold", "@@": "cyan", "+": "green", "-": "red"}
 
@@ -25,7 +26,10 @@ def diff(client: Client, task_id: int, stat: bool, as_json: bool) -> None:
     change = client.diff(task_id)
     if as_json:
         print_json(change)
-    elif not change["files"]:
+        return
+    for concern in change["concerns"]:
+        say(_concern_in_full(concern, client.failing_lines(concern)))
+    if not change["files"]:
         warn(f"Task {task_id} has changed nothing.")
     elif stat:
         say(_stat(change))
@@ -33,6 +37,16 @@ def diff(client: Client, task_id: int, stat: bool, as_json: bool) -> None:
         _show_in_colour(change["patch"])
     else:  # exactly, so that `git apply` can read it
         sys.stdout.buffer.write(change["patch"].encode(errors="surrogateescape"))
+
+
+def _concern_in_full(concern: Concern, failing: Sequence[str]) -> str:
+    """No line of it can pass for a part of the patch, so `git apply` skips it."""
+    lines = [
+        f"Concern, {concern_words(concern)}",
+        *(f"| {one_line(each, 300)}" for each in failing),
+    ]
+    log = [f"log: {one_line(concern['log'], 4096)}"] if concern["log"] else []
+    return "\n  ".join(lines + log) + "\n"
 
 
 def _stat(change: Diff) -> str:
@@ -102,7 +116,7 @@ def _report_landings(reply: Landed, as_json: bool) -> int:
 def _landing_in_words(landing: Landing) -> str:
     lines = [f"Task {landing['implementation_id']}, {landing['result']}: {landing['detail']}"]
     lines += [f"conflict: {one_line(path, 4096)}" for path in landing["conflicts"]]
-    lines += [f"{each['kind']}: {one_line(each['detail'], 1000)}" for each in landing["concerns"]]
+    lines += [f"concern, {concern_words(each)}" for each in landing["concerns"]]
     log = landing["log"] if landing["result"] == "check_failed" or landing["cause"] else None
     pointers = {"log": log, "set aside": landing["set_aside"], "fix": landing["remedy"]}
     return "\n  ".join(lines + [f"{label}: {value}" for label, value in pointers.items() if value])

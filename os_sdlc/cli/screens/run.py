@@ -19,6 +19,7 @@ from os_sdlc.model.phrases import (
 from os_sdlc.model.rows import RunRow, RunSummary
 from os_sdlc.text import duration, one_line
 from os_sdlc.views.wording import (
+    concern_words,
     dollars,
     failure_words,
     landing_words,
@@ -168,7 +169,8 @@ def _cost(row: RunRow, children: Children) -> float:
 
 
 def _about_the_work(row: RunRow) -> Iterator[str]:
-    if row["landing"] in (LandingState.LANDED, LandingState.NOTHING):
+    yield from (f"  concern, {concern_words(each)}" for each in row["concerns"])
+    if row["landing"] in (LandingState.LANDED, LandingState.NOTHING, LandingState.REVERTED):
         yield f"  {landing_words(row)}"
     elif not row["waits_for"]:
         yield f"  {row['work_location']['summary']}"

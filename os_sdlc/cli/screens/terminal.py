@@ -15,8 +15,8 @@ from rich.text import Text
 
 from os_sdlc.client import Client
 from os_sdlc.model.phrases import counted, size_of, with_excerpt
-from os_sdlc.model.replies import Diffstat, Why
-from os_sdlc.model.rows import Board, GateRow, Overview, Row
+from os_sdlc.model.replies import Concern, Diffstat, Why
+from os_sdlc.model.rows import Board, GateRow, Overview, QueueRow, RedBaseRow, Row
 from os_sdlc.text import duration, one_line, printable
 from os_sdlc.views import board_rules, wording
 
@@ -28,6 +28,8 @@ STYLES = {
     "cancelled": "dim",
     "asking": "yellow",
     "paused": "yellow",
+    "reverted": "yellow",
+    "checking": "cyan",
     "rejected": "yellow",
 }
 _HEADINGS = {
@@ -51,6 +53,7 @@ class _Table(NamedTuple):
     id_width: int
     repositories: dict[str | None, str]
     gates: list[GateRow]
+    stopped_by_a_base: set[int]
 
     def narrowed(self, depth: int) -> "_Table":
         lost = depth * len(_UNDER_A_PARENT)
@@ -97,10 +100,13 @@ def board_lines(
     if board["ledger_paused"]:
         lift = client.command("unpause")
         yield Text(printable(f"The whole ledger is paused. To go on: {lift}"), "yellow")
+    for red in board["red_bases"]:
+        yield from _red_base_lines(red, client.repository, columns)
     if rows:
         header = f"{'NODE':{node_width}} {'ID':>{id_width}} {'AGE':>6} {'DEADLINE':>8}  STATE"
         yield Text(f"IMPL  {header}", "dim")
-    table = _Table(client, columns, node_width, id_width, repositories, board["gates"])
+    stopped = board_rules.stopped_by_a_base(board)
+    table = _Table(client, columns, node_width, id_width, repositories, board["gates"], stopped)
     for heading, trees in found.items():
         yield Text(f"\n{heading} ({len(trees)})", _HEADINGS.get(heading, "bold"))
         shown, left_out = (trees, 0) if whole else board_rules.shortened(trees)
@@ -115,12 +121,36 @@ def board_lines(
             state = "paused" if heading == board_rules.PAUSED else "waiting"
             see = client.command("status", "--state", state)
             yield Text(printable(f"{_INDENT}and {left_out:,} more that wait: {see}"), "dim")
+    for queue in board_rules.queues(board):
+        yield from _queue_lines(queue, client.repository, columns)
     if board["gates"]:
         yield Text(f"\nGates ({len(board['gates'])})", "bold")
     for gate in board["gates"]:
         facts = f"{gate['gate_id']:>4}  {gate['gate_state']} for {duration(gate['age_seconds'])}: "
         yield Text(facts) + fitted(gate["command"], columns - len(facts))
         yield Text(_INDENT + printable(gate["log"]), "dim")
+
+
+def _red_base_lines(red: RedBaseRow, here: str, columns: int) -> Iterator[Text]:
+    style = "bold red" if red["is_red"] else "bold yellow"
+    yield from note(wording.red_base_words(red, here), columns, style, indent="")
+    if red["is_red"]:
+        yield from note(red["gist"] or "", columns, "")
+    yield from pointer_lines([("log", red["log"])] if red["log"] else [])
+    if red["is_red"]:
+        yield from note(f"fix: {wording.RED_BASE_REMEDY}", columns)
+    if red["command"]:
+        yield from note(wording.stopped_words(red), columns, "")
+        yield Text(_INDENT + printable(red["command"]), "bold")
+    yield Text()
+
+
+def _queue_lines(queue: list[QueueRow], here: str, columns: int) -> Iterator[Text]:
+    yield Text(f"\nLanding queue of {wording.base_words(queue[0], here)} ({len(queue)})", "bold")
+    for row in queue:
+        stage = fitted(wording.stage_words(row), columns // 2, STYLES.get(row["stage"], "dim"))
+        task = fitted(wording.headline(row["task"]), columns - len(_INDENT) - stage.cell_len - 2)
+        yield Text.assemble(f"{row['implementation_id']:>4}  ", task, "  ", stage)
 
 
 def _item_lines(item: board_rules.Item, table: _Table) -> Iterator[Text]:
@@ -136,6 +166,9 @@ def _item_lines(item: board_rules.Item, table: _Table) -> Iterator[Text]:
     labels = wording.labels(first, table.repositories, nested=bool(item.depth))
     if about := ", ".join(filter(None, (*waits, wording.children_words(first), *labels))):
         yield from note(about, columns)
+    if first["implementation_id"] in table.stopped_by_a_base:
+        yield from note(wording.STOPPED_BY_ITS_BASE, columns)
+        return
     for row in item.rows:
         # With neither, it was cancelled before any work.
         if (row["node"] or row["current_node"]) and not waits:
@@ -178,6 +211,8 @@ def _remarks(group: list[Row], gates: list[GateRow], columns: int) -> Iterator[T
     for remark in board_rules.remarks(group):
         yield from note(remark, columns)
     yield from pointer_lines(board_rules.logs_to_name(group, gates))
+    for concern in group[0]["concerns"]:
+        yield from concern_lines(concern, columns)
     yield from question_lines(board_rules.leading_row(group), columns)
 
 
@@ -185,6 +220,13 @@ def explanation(deciding: list[Why], columns: int) -> Iterator[Text]:
     for why in deciding:
         yield from note(with_excerpt(why), columns)
         yield from pointer_lines(wording.pointers(why))
+
+
+def concern_lines(concern: Concern, columns: int, failing: Iterable[str] = ()) -> Iterator[Text]:
+    yield from note(f"concern, {wording.concern_words(concern)}", columns, "yellow")
+    for line in failing:
+        yield Text(f"{_INDENT}│ ") + fitted(line, columns - len(_INDENT) - 2, "dim")
+    yield from pointer_lines([("log", concern["log"])] if concern["log"] else [])
 
 
 def pointer_lines(pointers: list[tuple[str, str]], indent: str = _INDENT) -> Iterator[Text]:
@@ -229,10 +271,20 @@ def live_board(when_empty: str) -> Iterator[Callable[[Board, Client], None]]:
     def draw(board: Board, client: Client) -> None:
         nonlocal drawn
         lines = list(board_lines(board, client, width())) or [Text(when_empty)]
-        shown = [
-            (row["dispatch_id"], row["activity"], row["action"], row["landing"], row["waits_for"])
-            for row in board["implementations"]
-        ]
+        shown = (
+            [
+                (
+                    row["dispatch_id"],
+                    row["activity"],
+                    row["action"],
+                    row["landing"],
+                    row["waits_for"],
+                )
+                for row in board["implementations"]
+            ],
+            [(row["implementation_id"], row["stage"]) for row in board["queue"]],
+            board["red_bases"],
+        )
         if console.is_terminal:
             display.update(Text("\n").join(lines), refresh=True)
         elif shown != drawn:  # a pipe gets a new table whenever something has happened

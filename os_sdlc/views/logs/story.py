@@ -46,6 +46,8 @@ _NEWS: dict[str, str] = {
     EventKind.RESUMED: "Resumed",
     EventKind.LANDED: "Landed",
     EventKind.NOT_LANDED: "Not landed",
+    EventKind.REVERTED: "Reverted",
+    EventKind.RESTORED: "Restored",
 }
 
 
