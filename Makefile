@@ -5,16 +5,21 @@ BIN := .venv/bin
 HOSTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5 \
 	@google/gemini-cli@0.72.0 @qwen-code/qwen-code@0.24.4 @github/copilot@1.0.102
 
+# The git that the tests run: `newest`, or a version such as 2.34, from conda-forge. Else the system's.
+GIT :=
+GIT_FOLDER := $(if $(GIT),.gits/$(GIT)/path)
+PYTEST := $(if $(GIT),TEST_GIT_FOLDER="$(CURDIR)/$(GIT_FOLDER)" )$(BIN)/pytest -n auto
+
 .PHONY: demo quick test lint format bench stress hosts
 
 demo: .venv/.product
 	$(BIN)/os-sdlc demo
 
-quick: .venv/.tools
-	$(BIN)/pytest -n auto tests/unit tests/integration -m "not postgres" $(ARGS)
+quick: .venv/.tools $(GIT_FOLDER)
+	$(PYTEST) tests/unit tests/integration -m "not postgres" $(ARGS)
 
-test: .venv/.tools hosts
-	$(BIN)/pytest -n auto $(ARGS)
+test: .venv/.tools hosts $(GIT_FOLDER)
+	$(PYTEST) $(ARGS)
 
 lint: .venv/.tools
 	$(BIN)/ruff check
@@ -40,8 +45,14 @@ hosts: .hosts/.installed
 		npm install --prefix .hosts --no-audit --no-fund --loglevel=error $(HOSTS)
 	touch $@
 
+# Under an older Node than this, npm silently picks old releases of some hosts.
 .hosts/node/bin/node: | .venv/.tools
-	$(BIN)/python -m tests.slow.hosts.get_node .hosts/node
+	$(BIN)/python -m tests.support.conda .hosts/node nodejs=22
+
+# Only these two go on the tests' PATH, and not the perl and curl that come with them.
+.gits/%/path: | .venv/.tools
+	$(BIN)/python -m tests.support.conda .gits/$* $(if $(filter newest,$*),git,git=$*) git-lfs
+	mkdir $@ && ln -s ../bin/git ../bin/git-lfs $@
 
 .venv/.product: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

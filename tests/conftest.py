@@ -10,7 +10,7 @@ from os_sdlc.ledger.connection import Ledger
 from tests.support import postgres, template_ledger
 from tests.support.clocks import Machine
 from tests.support.landing import Shop
-from tests.support.programs import BIN, SUITE_TMP, missing
+from tests.support.programs import PATH, SUITE_TMP, missing
 from tests.support.project import Project
 from tests.support.session import Session
 
@@ -38,7 +38,7 @@ def isolated(tmp_path, monkeypatch):
     environment = {
         "HOME": tmp_path / "home",
         "TMPDIR": tmp_path / "tmp",
-        "PATH": f"{BIN}:/usr/bin:/bin:/usr/sbin:/sbin",
+        "PATH": PATH,
         "LANG": "C.UTF-8",
         "COLUMNS": 80,
         "GIT_CONFIG_NOSYSTEM": 1,

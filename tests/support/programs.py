@@ -13,6 +13,9 @@ import pytest
 CHECKOUT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 EXECUTABLE = str(BIN / "os-sdlc")
+# `make test GIT=2.34` names a folder that has that git, and git-lfs.
+_FOLDERS = (str(BIN), os.environ.get("TEST_GIT_FOLDER"), "/usr/bin:/bin:/usr/sbin:/sbin")
+PATH = ":".join(filter(None, _FOLDERS))
 # The whole suite's temporary folder. A test's own has too long a path for a socket file.
 SUITE_TMP = tempfile.gettempdir()
 

@@ -1,7 +1,4 @@
-"""Installs conda-forge's Node in the given folder: `python -m tests.slow.hosts.get_node FOLDER`.
-
-Under an older Node than this, npm silently picks old releases of some hosts.
-"""
+"""Installs programs from conda-forge: `python -m tests.support.conda FOLDER PACKAGE...`."""
 
 import asyncio
 import sys
@@ -10,11 +7,11 @@ from pathlib import Path
 import rattler
 
 
-async def install(folder):
+async def install(folder, packages):
     cache = folder.with_name("cache")
     records = await rattler.solve(
         ["conda-forge"],
-        ["nodejs=22"],
+        packages,
         gateway=rattler.Gateway(cache_dir=cache),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
@@ -22,4 +19,4 @@ async def install(folder):
 
 
 if __name__ == "__main__":
-    asyncio.run(install(Path(sys.argv[1]).absolute()))
+    asyncio.run(install(Path(sys.argv[1]).absolute(), sys.argv[2:]))
