@@ -23,6 +23,7 @@ FILES = {
 for test in test_*.sh; do . "./$test" || { echo "$test failed"; exit 1; }; done
 """,
     "test_price.sh": '[ "$(price)" = 21 ]\n',
+    **{f"{sign}.txt": f"Teh {sign}\n" for sign in ("door", "till", "window")},
 }
 
 BACKLOG = """\
@@ -32,9 +33,24 @@ BACKLOG = """\
 - {key: name, task: Name the shop}
 """
 
+FIXES = """\
+- {key: door, task: Fix the sign on the door}
+- {key: till, task: Fix the sign on the till}
+- {key: window, task: Fix the sign on the window}
+"""
+
 AGENT = """\
 case "$OS_SDLC_NODE: $OS_SDLC_TASK" in
 review:*) printf 'It does what the task asks.\\nverdict: pass\\n'; exit ;;
+reproduce:*)
+    sign=${OS_SDLC_TASK##* }
+    echo "grep -q The $sign.txt" > "test_$sign.sh"
+    printf 'The new test fails.\\nverdict: reproduced\\n'; exit ;;
+fix:*)
+    sign=${OS_SDLC_TASK##* }
+    git add . && git commit --quiet --message 'wip'
+    echo "The $sign" > "$sign.txt"
+    git commit --quiet --all --message 'oops' ;;
 resolve:*) echo '# The Corner Shop: always open' > README.md ;;
 *slogan)
     grep -q 'Try again' || kill -9 $$
@@ -65,9 +81,10 @@ class Stage:
         outside = ("OS_SDLC_", "GIT_", *identity.variables())
         kept = {name: value for name, value in os.environ.items() if not name.startswith(outside)}
         own = {"TMPDIR": str(folder), "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-        self._environment = kept | own | {"XDG_CONFIG_HOME": str(folder)}
+        homes = dict.fromkeys(("XDG_CONFIG_HOME", "XDG_CACHE_HOME"), str(folder))
+        self._environment = kept | own | homes
         self.repository.mkdir()
-        files = {**FILES, "../backlog.yaml": BACKLOG, "../agent.sh": AGENT}
+        files = {**FILES, "../backlog.yaml": BACKLOG, "../fixes.yaml": FIXES, "../agent.sh": AGENT}
         for name, text in files.items():
             (self.repository / name).write_text(text, encoding="utf-8")
         for line in (
@@ -82,7 +99,7 @@ class Stage:
     def narrate(self, text: str) -> None:
         self.say(f"\n{fill(text, 80)}")
 
-    def output_of(self, line: str) -> str:
+    def output_of(self, line: str, *, with_progress: bool = False) -> str:
         program, *arguments = shlex.split(line)
         done = subprocess.run(
             [*(_OS_SDLC if program == "os-sdlc" else [program]), *arguments],
@@ -95,12 +112,12 @@ class Stage:
         if done.returncode not in (0, _SOME_WAIT):
             message = f"`{line}` failed in the demo: {(done.stderr or done.stdout).strip()}"
             raise Problem("demo_failed", message, "os-sdlc doctor")
-        return done.stdout
+        return done.stderr + done.stdout if with_progress else done.stdout
 
     def play(self, line: str, show: str = ".+") -> None:
         """Run a command, and show the parts of its output that match `show`."""
         self.say(f"\n  $ {line}")
-        for each in self.output_of(line).splitlines():
+        for each in self.output_of(line, with_progress=True).splitlines():
             if found := re.search(show, each):
                 self.say(f"  {found[0]}")
 
@@ -110,7 +127,7 @@ def tell(say: Callable[[str], None]) -> Board:
     with tempfile.TemporaryDirectory(prefix="os-sdlc-demo-") as folder:
         stage = Stage(Path(folder), say)
         say("Scripted agents work in a temporary repository. The commands are real.")
-        for scene in (_evening, _night, _morning, _main):
+        for scene in (_evening, _night, _morning, _batch, _main):
             scene(stage)
         board: Board = json.loads(stage.output_of("os-sdlc status --json"))
         return board
@@ -140,13 +157,27 @@ def _morning(stage: Stage) -> None:
     stage.play(f"os-sdlc answer {question} implement --note 'Try again.'", "^Dispatch.*")
     stage.narrate(
         "4. By now main has moved, and the work conflicts with it. An agent resolves that, "
-        "the result is reviewed again, and it lands once the merged tree passes the check."
+        "the result is reviewed again, and it lands once it passes the check on the new main."
     )
     stage.play(f"os-sdlc {_RUN}", _ENDINGS)
 
 
+def _batch(stage: Stage) -> None:
+    stage.narrate(
+        "5. Three fixes follow a map that leaves the landing to you. Their agents commit "
+        "drafts named 'wip' and 'oops'. The three land as a batch, on one run of the check."
+    )
+    start = "os-sdlc start --backlog ../fixes.yaml --map bugfix --worktree"
+    stage.play(f"{start} --set check='sh check.sh'", "^ +\\d.*")
+    stage.play(f"os-sdlc {_RUN} --jobs 3", r"^Task \d.*")
+    stage.play("os-sdlc land --all", r"checking .*|^Task \d.*")
+
+
 def _main(stage: Stage) -> None:
-    stage.narrate("5. Main only ever moved to a tree that had passed the check.")
-    stage.play("git log --first-parent --format=%s")
+    stage.narrate(
+        "6. Each task is one commit, with no drafts and no merges. Main only ever moved to a "
+        "commit that had passed the check in a clean checkout."
+    )
+    stage.play("git log --graph --format=%s")
     stage.play("head -1 README.md")
     stage.play("sh -c 'sh check.sh && echo green'")
