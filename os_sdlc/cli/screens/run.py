@@ -8,7 +8,7 @@ from threading import Lock
 from os_sdlc.cli.declaring import Terminal
 from os_sdlc.cli.screens import terminal
 from os_sdlc.client import Client
-from os_sdlc.model import Action, Dispatch, LandingState, TaskState, Worker
+from os_sdlc.model import Action, Cause, Dispatch, LandingState, TaskState, Worker
 from os_sdlc.model.phrases import (
     MOST_WAITING,
     change_in_words,
@@ -113,6 +113,12 @@ def summary_text(summary: RunSummary, command: Callable[[str], str]) -> str:
             blocks.append(f"Also {label}: {tasks_in_words(more)}.")
     if any(row["action"] == Action.PAUSED for row in rows):
         blocks.append(f"To lift every pause: {command('unpause')}")
+    at_a_red_base = (
+        row for row in rows if any(why["cause"] == Cause.BASE_RED for why in row["why"])
+    )
+    if ids := [row["implementation_id"] for row in at_a_red_base]:
+        see = f"For its log, and one command that goes on: {command('status')}"
+        blocks.append(f"A red base stopped {tasks_in_words(ids)}. {see}")
     if stopped := summary["stopped"]:
         go_on = " && ".join(filter(None, (summary["resume"], command("run"))))
         blocks.append(f"Stopped early: {stopped}\nTo go on, with the same flags: {go_on}")

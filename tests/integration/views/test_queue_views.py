@@ -105,6 +105,8 @@ def test_those_still_stopped_keep_their_command_when_another_is_resumed(project,
         shop.task({name: name}, map=VERIFY)
     shop.commit({"broken": ""})
     assert [shop.gate(id)["cause"] for id in (1, 2)] == ["base_red"] * 2
+    summary = project.call("run", "--agent-command", "true").out
+    assert summary.count("A red base stopped tasks 1 and 2") == 1
     project.ok("resume", 1)
     [red] = project.ok("status")["red_bases"]
     assert (red["is_red"], red["command"]) == (False, "os-sdlc resume 2")
