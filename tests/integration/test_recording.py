@@ -111,6 +111,9 @@ land 4 5 --check true
 status --state waiting
 prune --dry-run
 prune
+revert 5 --check true
+revert 4 --check true
+status --state reverted
 setup claude
 setup codex
 setup codex --remove
@@ -118,6 +121,7 @@ setup codex --remove
 CHANGING = {
     r"\d{4}-\d\d-\d\d([T ][\d:]+Z?)?|\d\d:\d\d:\d\d": "TIME",
     r"\b[0-9a-f]{12}([0-9a-f]{28})?\b": "COMMIT",
+    r"(?<=/checkouts/)[0-9a-f]{16}": "POOL",
     r"(END_\d+)_\d+": r"\1",
     r'("(age|median|p95)_seconds": )[\d.]+': r"\g<1>0",
     r" +\b\d+[sm]\b": " SPAN",
