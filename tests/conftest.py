@@ -30,7 +30,10 @@ _KEPT = ("CI", "PIP_", "UV_", "SSL_", "REQUESTS_CA", "PYTEST_", "HTTP", "NO_PROX
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
-    """No test sees the real home folder, a host on this machine, or the caller's own session."""
+    """No test sees the real home folder, a host on this machine, or the caller's own session.
+
+    With no XDG_* variable left, the settings and the clean checkouts are in the test's own home.
+    """
     for name in [name for name in os.environ if not name.upper().startswith(_KEPT)]:
         monkeypatch.delenv(name)
     for folder in ("home", "tmp"):

@@ -43,7 +43,8 @@ def test_twelve_tasks_land_and_main_is_never_red(
     landings = [each for it in histories for each in it["dispatches"] if each["node"] == "land"]
     assert Counter(each["verdict"] for each in landings) == {"pass": 12, "conflict": 1, "fail": 1}
     assert len({it["landed_commit"] for it in histories} - {None}) == 12
-    assert shop.assert_every_landing_is_green(project, tmp_path / "clone") == 12
+    landed = shop.assert_every_landing_is_green(project, tmp_path / "clone")
+    assert len(landed) == len(set(landed)) == 12
     assert project.git("status", "--porcelain") == "?? src/shop/mine.txt"
     assert "Corner Open" in (project.root / "src/shop/__init__.py").read_text()
 

@@ -58,5 +58,7 @@ class Epic:
         project.ok("land", 1)
         assert {each.name for each in project.root.glob("[!.]*")} == {*AFTER, "sides"}
         assert (project.root / "sides").read_text() == "left\nright\n"
-        landings = project.git("log", "--first-parent", "--format=%s", "main^2", f"^{self.base}")
+        assert project.git("log", "--format=%s", f"{self.base}..main") == "Write all"
+        branch = project.history(1)["branch"]
+        landings = project.git("log", "--first-parent", "--format=%s", f"{self.base}..{branch}")
         assert sorted(landings.splitlines()) == sorted(f"Write {key}" for key in AFTER)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 # The check fails if the tree has a file named `broken`, or has both `left` and `right`.
 CHECK = "! test -e broken && ! { test -e left && test -e right; }"
+# A check that blames the task that wrote `a`. One that fails anywhere would show a red base.
+REFUSES_A = ("--check", "! test -e a")
 
 WORK = f"""
 vars: {{check: '{CHECK}'}}
@@ -48,6 +50,10 @@ class Shop:
     def __init__(self, project):
         self.project, self.root, self.git = project, project.root, project.git
         self.commit({"app.txt": LINES, "notes.txt": "notes\n", ".gitignore": "*.log\n.env\n"})
+
+    def keep_history(self, history):
+        """As the person's own setting, so that the checkout stays clean."""
+        self.project.configure_mine(f"landing: {{history: {history}}}")
 
     def commit(self, files):
         """By hand, on the branch that is checked out."""
@@ -99,6 +105,9 @@ class Shop:
 
     def tip(self, branch="main"):
         return self.git("rev-parse", branch)
+
+    def parents(self, commit="main"):
+        return self.git("rev-parse", f"{commit}^@").split()
 
     def files(self, commit="main"):
         return set(self.git("ls-tree", "-rz", "--name-only", commit).split("\0")[:-1])

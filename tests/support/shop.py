@@ -76,13 +76,13 @@ def make(project):
 
 
 def assert_every_landing_is_green(project, folder):
-    """Check each commit on main's own line afresh, in a clone. Return how many there are."""
+    """Check each commit that main was moved to afresh, in a clone. Return the tasks on main."""
     project.git("clone", "-q", ".", folder)
     (folder / ".env").write_text(FILES[".env"])
     subprocess.run(PREPARE, shell=True, cwd=folder, check=True)
-    commits = project.git("rev-list", "--first-parent", "--merges", "main").split()
-    for commit in commits:
+    # The last two made the project. The commits inside a batch are not each tested.
+    for commit in project.git("log", "--walk-reflogs", "--format=%H", "main").split()[:-2]:
         project.git("checkout", "-q", commit, cwd=folder)
         done = subprocess.run(CHECK, shell=True, cwd=folder, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
-    return len(commits)
+    return project.git("log", "--format=%(trailers:key=Task,valueonly)", "main").split()

@@ -40,8 +40,8 @@ def test_children_build_on_their_parents_work_and_only_the_parent_lands_on_the_b
     begin(project, "{key: a, task: One}", "{task: Two, after: a}")
     put(shop.worktree(1), {"design": "Uncommitted."})
     ship(shop, 2, {"one": "1"}), ship(shop, 3, {"two": "2"})
-    assert {"design", "one"} < shop.files(f"{branch_of(project, 3)}^2")
-    assert "design" in shop.files(f"{branch_of(project, 2)}^2^")
+    assert {"design", "one"} < shop.files(f"{branch_of(project, 3)}^")
+    assert "design" in shop.files(f"{branch_of(project, 2)}^")
     assert (shop.status(shop.worktree(1)), (shop.worktree(1) / "two").read_text()) == ("", "2")
     changed = {id: [each["path"] for each in project.ok("diff", id)["files"]] for id in (1, 3)}
     assert changed == {1: ["design", "one", "two"], 3: ["two"]}

@@ -5,20 +5,25 @@ import subprocess
 
 import pytest
 
-from tests.support.landing import LINES, SHIP, WORK, put
+from tests.support.landing import LINES, REFUSES_A, SHIP, WORK, put
 from tests.support.project import Project
 from tests.support.released import FORMATS, Release
 
 NO_CHECK = WORK.replace("check:", "other:")
 
 
-def test_it_lands_as_a_merge_of_the_base_and_the_task(shop, project, each_database):
+@pytest.mark.parametrize("history", [None, "merge"])
+def test_it_lands_as_one_commit_on_the_base(shop, project, each_database, history):
+    if history:
+        shop.keep_history(history)
     id = shop.task({"new.txt": "new\n", "notes.txt": None}, task="# Add CSV\n\nAnd more.")
     base = shop.commit({"other.txt": "other\n"})
     landing = shop.land(id)
     assert (landing["commit"], landing["base"], landing["conflicts"]) == (shop.tip(), "main", [])
-    assert (shop.tip("main^1"), shop.git("log", "-1", "--format=%B")) == (base, "# Add CSV")
-    assert "new.txt" in shop.files("main^2")
+    assert shop.git("log", "-1", "--format=%B") == f"# Add CSV\n\nAnd more.\n\nTask: {id}"
+    work = shop.tip(project.history(id)["branch"])
+    assert shop.parents() == ([base, work] if history else [base])
+    assert "new.txt" in shop.files(work)
     assert shop.files() == {".gitignore", "app.txt", "new.txt", "other.txt"}
     assert shop.status() == shop.status(shop.worktree(id)) == ""
     assert project.history(id)["landed_commit"] == landing["commit"]
@@ -62,7 +67,7 @@ def test_other_layouts_of_a_repository(shop, project, tmp_path, monkeypatch, lay
 
 def test_the_message_is_the_persons(shop):
     shop.land(shop.task({"a": ""}), "--message", "Ship it\n\n# Really")
-    assert shop.git("log", "-1", "--format=%B") == "Ship it\n\n# Really"
+    assert shop.git("log", "-1", "--format=%B") == "Ship it\n\n# Really\n\nTask: 1"
 
 
 @pytest.mark.parametrize("how", ["--no-ff", "--ff-only", "--squash"])
@@ -97,14 +102,16 @@ class TestTheCheck:
 
     def test_one_that_changes_a_tracked_file_fails_and_its_change_never_lands(self, shop):
         id = shop.task({"a": "mine\n"})
-        failed = shop.land(id, "--check", "echo tidy > a; rm app.txt", gives="check_failed")
-        assert shop.git("show", f"{failed['set_aside']}:a") == "tidy"
-        assert shop.land(id)["set_aside"] is None
+        tidy = "if test -e a; then echo tidy > a; rm app.txt; fi"
+        failed = shop.land(id, "--check", tidy, gives="check_failed")
+        assert failed["detail"].endswith("must only test them: a, app.txt")
+        assert (failed["set_aside"], shop.status(shop.worktree(id))) == (None, "")
+        shop.land(id)
         assert (shop.git("show", "main:a"), "app.txt" in shop.files()) == ("mine", True)
 
     def test_what_it_made_is_never_committed(self, shop):
         id = shop.task({"a": ""})
-        made = "mkdir out; touch out/report run.log taken; false"
+        made = "mkdir out; touch out/report run.log taken; ! test -e a"
         shop.land(id, "--check", made, gives="check_failed")
         put(shop.worktree(id), {".gitignore": "", "out/mine": ""})
         shop.git("add", "-A", cwd=shop.worktree(id))
@@ -118,21 +125,23 @@ class TestTheCheck:
         shop.land(id, "--check", "test -e new.py")
         assert "top.txt" in shop.files()
 
-    def test_it_runs_again_if_the_base_moved_meanwhile(self, shop, tmp_path):
+    def test_it_runs_again_if_the_base_moved_meanwhile(self, shop):
         id = shop.task({"left": ""})
         by_hand = f"cd {shop.root} && touch right && git add right && git commit -qm Right"
-        [landing] = shop.land_all(id, "--check", f"! test -e right && {by_hand}")
+        check = f"if test -e right; then ! test -e left; else {by_hand}; fi"
+        [landing] = shop.land_all(id, "--check", check)
         assert landing["result"] == "check_failed"
         assert "left" not in shop.files()
 
-    def test_prepare_runs_again_only_when_the_merge_brings_changes(self, shop, tmp_path):
+    def test_prepare_runs_once_for_each_check_and_on_what_would_land(self, shop, tmp_path):
         prepare = f"echo >> {tmp_path}/runs; cp notes.txt installed"
         first, second = (shop.task({name: ""}, "--prepare", prepare) for name in "ab")
+        (runs := tmp_path / "runs").write_text("")
         shop.land(first)
-        assert (tmp_path / "runs").read_text() == "\n" * 2
+        assert runs.read_text() == "\n"
         shop.commit({"notes.txt": "newer\n"})
         shop.land(second, "--check", "cmp notes.txt installed")
-        assert "installed" not in shop.files()
+        assert (runs.read_text(), "installed" in shop.files()) == ("\n" * 2, False)
 
     def test_submodules_follow_the_merge(self, shop, tmp_path):
         library = Project(tmp_path / "library")
@@ -270,8 +279,10 @@ class TestTheUsersCheckout:
 
 
 class TestTheUsersGit:
-    @pytest.mark.parametrize("hook", ["pre-commit", "commit-msg", "pre-merge-commit"])
-    def test_a_hook_that_refuses_blocks(self, shop, hook):
+    @pytest.mark.parametrize("history", ["squash", "merge"])
+    @pytest.mark.parametrize("hook", ["pre-commit", "prepare-commit-msg", "commit-msg"])
+    def test_a_hook_that_refuses_blocks(self, shop, hook, history):
+        shop.keep_history(history)
         id = shop.task({"a": ""})
         shop.commit({"b": ""})
         path = shop.hook(hook, "echo Not on a Friday >&2; exit 1")
@@ -285,15 +296,18 @@ class TestTheUsersGit:
         shop.hook("pre-commit", "echo x >> stamp; git add stamp; echo unstaged > a")
         shop.land(id, "--check", "git diff --quiet HEAD && test -e stamp")
 
-    def test_commits_are_signed_and_a_refusal_to_sign_blocks(self, shop):
-        id = shop.task({"a": ""})
+    @pytest.mark.parametrize(("history", "commits"), [("squash", 1), ("merge", 2)])
+    def test_commits_are_signed_and_a_refusal_to_sign_blocks(self, shop, history, commits):
+        shop.keep_history(history)
+        id, base = shop.task({"a": ""}), shop.tip()
         signer = shop.hook("signer", "exit 1")
         shop.git("config", "commit.gpgSign", "true")
         shop.git("config", "gpg.program", signer)
         assert "sign" in shop.blocked(id)
         shop.hook("signer", r"cat >/dev/null; printf '\n[GNUPG:] SIG_CREATED \n' >&2; echo SEAL")
         shop.land(id)
-        assert all("gpgsig SEAL" in shop.git("cat-file", "-p", each) for each in ("main", "main^2"))
+        new = shop.git("rev-list", f"{base}..main").split()
+        assert ["gpgsig SEAL" in shop.git("cat-file", "-p", it) for it in new] == [True] * commits
 
     def test_a_repository_with_no_identity(self, shop, monkeypatch):
         id = shop.task({"a": ""})
@@ -305,7 +319,21 @@ class TestTheUsersGit:
         shop.land(id)
         assert shop.git("log", "-1", "--format=%an %cn") == "os-sdlc os-sdlc"
 
-    def test_a_base_that_was_rewound_blocks(self, shop, project):
+
+class TestARewoundBase:
+    """What was taken off it never comes back. A merge commit would bring it, and so is blocked."""
+
+    def test_a_squash_takes_only_the_tasks_own_change(self, shop):
+        shop.commit({"secret": ""})
+        id = shop.task({"a": ""})
+        shop.git("reset", "--hard", "HEAD~")
+        shop.land(id)
+        assert shop.files() & {"a", "secret"} == {"a"}
+        shop.git("reset", "--hard", "HEAD~")
+        assert "rewound" in shop.blocked(id)
+
+    def test_a_merge_is_blocked_until_the_remedy_is_followed(self, shop, project):
+        shop.keep_history("merge")
         shop.commit({"secret": ""})
         id = shop.task({"a": ""})
         shop.git("reset", "--hard", "HEAD~")
@@ -317,19 +345,26 @@ class TestTheUsersGit:
         shop.git("reset", "--hard", "HEAD~")
         assert "rewound" in shop.blocked(id)
 
-    def test_so_does_one_rewound_past_an_earlier_merge(self, shop):
+    @pytest.mark.parametrize(("history", "result"), [("squash", "landed"), ("merge", "blocked")])
+    def test_past_what_a_failed_landing_gave_the_task(self, shop, history, result):
+        shop.keep_history(history)
         id = shop.task({"a": ""})
-        shop.commit({"broken": ""})
-        shop.land(id, gives="check_failed")
+        shop.commit({"secret": ""})
+        shop.land(id, *REFUSES_A, gives="check_failed")
+        assert (shop.worktree(id) / "secret").exists()
         shop.git("reset", "--hard", "HEAD~")
-        assert "rewound" in shop.blocked(id, "--check", "true")
+        assert ("rewound" in shop.land(id, gives=result)["detail"]) == (result == "blocked")
+        assert "secret" not in shop.files()
 
-    def test_and_one_rewound_past_a_predecessor(self, shop):
+    @pytest.mark.parametrize(("history", "result"), [("squash", "landed"), ("merge", "blocked")])
+    def test_past_a_predecessor(self, shop, history, result):
+        shop.keep_history(history)
         first = shop.task({"secret": ""})
         second = shop.task({"a": ""}, "--after", first)
         shop.land(first)
         shop.git("reset", "--hard", "HEAD~")
-        assert "rewound" in shop.blocked(second)
+        assert ("rewound" in shop.land(second, gives=result)["detail"]) == (result == "blocked")
+        assert "secret" not in shop.files()
 
 
 class TestWhichTasks:
@@ -341,7 +376,7 @@ class TestWhichTasks:
 
     def test_a_released_worktree(self, shop, project):
         id = shop.task({"a": ""})
-        shop.land(id, "--check", "false", gives="check_failed")
+        shop.land(id, *REFUSES_A, gives="check_failed")
         project.ok("release", id)
         remedy = shop.land(id, gives="blocked")["remedy"]
         assert project.paste(remedy.partition(": ")[2]).status == 0
@@ -412,7 +447,7 @@ class TestWhichTasks:
         assert "has changed" in shop.blocked(id, "--expect", tree)
         put(shop.worktree(id), {"b": None})
         shop.commit({"other": ""})
-        shop.land(id, "--expect", tree, "--check", "false", gives="check_failed")
+        shop.land(id, "--expect", tree, *REFUSES_A, gives="check_failed")
         shop.land(id, "--expect", tree)
 
     def test_no_agent_lands_its_own_work(self, shop, project, tmp_path):

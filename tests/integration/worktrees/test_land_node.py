@@ -31,9 +31,10 @@ def test_a_conflict_tells_the_next_agent_what_to_mend(shop):
 
 
 def test_a_failed_check_hands_on_its_output(shop):
-    ended = shop.gate(shop.task({"a": ""}, "--set", "check=echo 2 tests broke; false", map=SHIP))
+    check = "check=echo 2 tests broke; ! test -e a"
+    ended = shop.gate(shop.task({"a": ""}, "--set", check, map=SHIP))
     assert ended["verdict"] == "fail"
-    assert "\n2 tests broke\n" in ended["content"]
+    assert ended["content"].startswith("2 tests broke\n")
     assert "a" not in shop.files()
 
 
@@ -55,7 +56,7 @@ def test_a_change_to_settings_lands_only_when_a_person_sends_it(shop, project, p
 
 def test_a_landing_that_is_cancelled_after_its_check_leaves_the_base(shop, each_database):
     before = shop.tip()
-    id = shop.task({"a": ""}, "--set", "check=os-sdlc cancel $OS_SDLC_IMPLEMENTATION", map=SHIP)
+    id = shop.task({"a": ""}, "--set", "check=os-sdlc cancel 1", map=SHIP)
     assert shop.gate(id)["reason"] == "cancelled"
     assert (shop.tip(), shop.status()) == (before, "")
     assert not (shop.root / ".git/index.lock").exists()

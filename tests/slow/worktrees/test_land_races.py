@@ -36,12 +36,11 @@ def test_two_runners_and_a_person_land_while_someone_commits(
 
     assert shop.files() >= {*by_hand, *(f"task-{id}" for id in ids)}
     assert shop.status() == ""
-    line = ("log", "--first-parent", "--merges", f"{start}..main")
-    landed = [project.history(id)["landed_commit"] for id in ids]
-    assert sorted(shop.git(*line, "--format=%H").split()) == sorted(landed)
-    assert set(shop.git(*line, "--format=%T").split()) <= set(
-        (tmp_path / "passed").read_text().split()
-    )
+    commits = shop.git("log", "--grep=^Task: ", "--format=%H", f"{start}..main").split()
+    assert sorted(commits) == sorted(project.history(id)["landed_commit"] for id in ids)
+    stood_at = set(shop.git("log", "--walk-reflogs", "--format=%H", "main").split())
+    trees = {shop.tip(f"{each}^{{tree}}") for each in stood_at.intersection(commits)}
+    assert trees and trees <= set((tmp_path / "passed").read_text().split())
     assert [len(shop.events(id, "landed")) for id in ids] == [1] * len(ids)
     verdicts = {each["verdict"] for id in ids for each in project.history(id)["dispatches"]}
     assert verdicts == {"done", "pass"}
@@ -104,7 +103,8 @@ def test_an_interrupt_stops_this_landing_and_the_rest(shop, project, tmp_path):
 
 def test_inside_a_gate_it_does_not_wait_for_a_landing_that_may_need_that_slot(shop, project):
     id = shop.task({"a": ""})
-    with Base(str(shop.root / ".git"), "main").journal.held(lambda _, take: until(take)):
+    journal = Base(str(shop.root / ".git"), "main").journal
+    with journal.held(lambda _, take: until(take)), journal.needing_a_slot():
         assert "another landing" in project.call("gate", "--", "os-sdlc", "land", id).out
     assert project.call("gate", "--", "os-sdlc", "land", id).status == 0
 
@@ -139,9 +139,10 @@ def test_a_task_is_prepared_while_its_predecessor_lands(shop, project, tmp_path)
     check = f"touch junk {tmp_path}/began; until test -e {tmp_path}/go; do sleep 0.05; done"
     lander = project.spawn("land", first, "--check", check)
     until((tmp_path / "began").exists)
-    gate = project.spawn("gate", "--dispatch", project.steps(second)[0]["dispatch_id"])
-    until(lambda: shop.events(second, "queued"))
+    assert shop.gate(second)["verdict"] == "pass"
     (tmp_path / "go").touch()
-    assert (finish(lander).status, finish(gate).status) == (0, 0)
-    assert shop.git("rev-parse", "HEAD", cwd=shop.worktree(second)) == shop.tip()
+    assert finish(lander).status == 0
+    assert shop.files(project.history(second)["branch"]) == shop.files()
     assert shop.files() & {"a", "by-hand", "junk"} == {"a", "by-hand"}
+    shop.work(second, {"a": "edited"})
+    assert (shop.gate(second)["verdict"], shop.git("show", "main:a")) == ("pass", "edited")

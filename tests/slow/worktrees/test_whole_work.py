@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.landing import SHIP, WORK, put
+from tests.support.landing import REFUSES_A, SHIP, WORK, put
 from tests.support.project import Project
 
 
@@ -28,14 +28,20 @@ def test_an_edit_that_git_overlooks_gives_no_false_green(shop, project, mark):
     assert shop.git("show", "main:notes.txt") == "mended"
 
 
-def test_what_appears_during_the_landings_check_is_named(shop):
-    detail = shop.land(shop.task({"a": ""}), "--check", "touch new.txt ignored.log")["detail"]
-    assert detail.endswith("left out, as by-products: new.txt")
+def test_what_the_landings_check_writes_is_thrown_away(shop):
+    shop.land(id := shop.task({"a": ""}), "--check", "touch new.txt ignored.log")
+    for checkout in (shop.root, shop.worktree(id)):
+        assert not {"new.txt", "ignored.log"} & {each.name for each in checkout.iterdir()}
 
 
-def test_so_is_a_byproduct_of_a_task_that_changed_nothing_else(shop):
-    id = shop.task({"made": "by hand"}, "--prepare", "touch made")
-    assert shop.land(id, gives="nothing")["detail"].endswith("left out, as by-products: made")
+def test_a_byproduct_is_named_even_if_the_task_changed_nothing_else(shop):
+    detail = shop.land(shop.task({}, "--prepare", "touch made"), gives="nothing")["detail"]
+    assert detail.endswith("left out, as by-products or noise: made")
+
+
+def test_one_that_an_agent_has_edited_is_its_work(shop):
+    shop.land(shop.task({"made": "by hand"}, "--prepare", "touch made"))
+    assert shop.git("show", "main:made") == "by hand"
 
 
 def test_a_merge_strategy_in_the_settings_drops_nothing(shop):
@@ -78,7 +84,7 @@ def test_a_branch_that_is_checked_out_again_is_made_ready_for_its_check(shop, pr
     put(shop.root, {".env": ""})
     check = "check=test -e .env && test -e ready"
     id = shop.task({"a": ""}, "--prepare", "touch ready", "--set", check)
-    shop.land(id, "--check", "false", gives="check_failed")
+    shop.land(id, *REFUSES_A, gives="check_failed")
     project.ok("release", id)
     assert project.paste(command_in(shop.land(id, gives="blocked")["remedy"])).status == 0
     assert shop.files() & {"a", "ready", ".env"} == {"a"}
@@ -99,7 +105,7 @@ def test_the_diff_of_a_task_that_was_merged_by_hand(shop, project, how, last):
     shop.commit({"theirs": ""})
     for files in ({}, last):
         put(shop.worktree(id), files)
-        shop.land(id, "--check", "false", gives="check_failed")
+        shop.land(id, *REFUSES_A, gives="check_failed")
     shop.git("merge", how, "-m", "By hand", project.history(id)["branch"])
     if how == "--squash":
         shop.git("commit", "-m", "By hand")
@@ -164,9 +170,10 @@ def test_a_late_handoff_is_accepted_into_a_restored_and_prepared_worktree(shop, 
 def test_prune_keeps_a_branch_that_is_checked_out_elsewhere(shop, project):
     shop.land(id := shop.task({"a": ""}))
     shop.git("switch", "--ignore-other-worktrees", branch := project.history(id)["branch"])
+    before = shop.tip(branch)
     [pruned] = project.ok("prune")["implementations"]
     assert (pruned["branch"], pruned["kept"]) == (None, f"{branch} is checked out in {shop.root}")
-    assert shop.tip(branch) == shop.tip()
+    assert shop.tip(branch) == before
 
 
 def test_a_landing_that_ran_no_check_has_a_log_that_says_why(shop, project):

@@ -130,17 +130,19 @@ def _broken_word(ledger, call, result):
 def _base_was_never_red(project):
     clone = project.root.parent / "clone"
     project.git("clone", "-q", ".", clone)
-    for commit in project.git("rev-list", "--first-parent", "main").split()[:-1]:
+    # Each place where it stood. The commits inside a batch are not each tested.
+    for commit in project.git("log", "--walk-reflogs", "--format=%H", "main").split()[:-1]:
         project.git("checkout", "-q", commit, cwd=clone)
         if subprocess.run(["sh", "check"], cwd=clone).returncode:
             yield f"the base was red at {commit}"
 
 
 def _each_landed_once(project, ledger):
-    lines = project.git("log", "--first-parent", "--merges", "--format=%H %s", "main").splitlines()
-    landings = [line.split(" ", 1) for line in lines]
+    trailer = "%(trailers:key=Task,valueonly,separator=%x2C)"
+    lines = project.git("log", f"--format=%H {trailer}", "main").splitlines()
+    landings = [line.partition(" ") for line in lines]
     for id, task in ledger.tasks.items():
-        commits = [commit for commit, subject in landings if subject == task.task]
+        commits = [commit for commit, _, name in landings if name == (task.key or str(id))]
         history = ledger.history[id]
         # A person who sends a task back after its landing was killed gets that new work landed too.
         sent_back = sum(each.kind == "routed" and each.verdict == "redo" for each in history)
@@ -148,7 +150,9 @@ def _each_landed_once(project, ledger):
         is_on_the_base = commits[:1] == ([] if task.parent_id else [task.landed_commit])
         if not (is_on_the_base and recorded) or max(recorded, len(commits)) > 1 + sent_back:
             yield f"task {id} landed as {commits}, and that was recorded {recorded} times"
-    trees = project.git("log", "--first-parent", "--format=%T", "main").split()
+    if merges := project.git("rev-list", "--merges", "main").split():
+        yield f"the base has the merges {merges}"
+    trees = project.git("log", "--format=%T", "main").split()
     if len(set(trees)) < len(trees):
         yield "a landing brought nothing new"
 
