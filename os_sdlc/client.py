@@ -192,6 +192,7 @@ class Client:
         base: str | None = None,
         message: str | None = None,
         expect: str | None = None,
+        approve: str | None = None,
     ) -> replies.Landed:
         """Land complete tasks on their bases, predecessors first."""
         from os_sdlc.api.landing import land
@@ -200,7 +201,10 @@ class Client:
         if bool(implementation_ids) == all:
             raise WrongUsage("Give either IMPL... or --all.")
         return land(
-            self.context, implementation_ids, all, LandOptions(check, base, message, expect)
+            self.context,
+            implementation_ids,
+            all,
+            LandOptions(check, base, message, expect, approve),
         )
 
     def revert(

@@ -7,7 +7,7 @@ from os_sdlc.api.context import Context
 from os_sdlc.api.maps import load_map
 from os_sdlc.api.replies import Backlog
 from os_sdlc.api.requests import StartOptions
-from os_sdlc.api.start import Planner
+from os_sdlc.api.start import Planner, following_its_worktree, pause_unless_a_persons
 from os_sdlc.backlog import read
 from os_sdlc.backlog.entries import MAX_BYTES, BacklogMistakes
 from os_sdlc.backlog.links import check_links
@@ -90,9 +90,15 @@ def start_backlog(
     for flag, value in (("--key", options.key), ("--branch", options.branch)):
         if value is not None:
             raise WrongUsage(f"{flag} is for one task, so it can't be used with --backlog.")
+    given, options = options, following_its_worktree(context, options)
     planner = Planner(context, options)
     data, mistakes = _bytes_of(context, backlog)
-    entries = [_with_defaults(each, options) for each in read.read(data, mistakes)]
+    entries = [_with_defaults(each, given) for each in read.read(data, mistakes)]
+    # An `after` in the file stands in for --after, but not for the task whose worktree this is.
+    for owner in options.after[len(given.after) :]:
+        entries = [
+            each._replace(after=[*(each.after or ()), (owner, each.line)]) for each in entries
+        ]
     maps = BacklogMaps(context, planner, options, mistakes).of_each(entries)
     stored = _look_up(context, planner, entries, options)
     check_links(entries, stored, mistakes)
@@ -163,8 +169,9 @@ def _store(
         new = dict(zip((each.key for each in fresh), reserved, strict=True))
         ids = stored | new
         tasks = [_new_task(planner, each, maps[each.key], ids) for each in fresh]
-        source = context.caller(tx, "start").source
-        enqueue.start_later(tx, tasks, planner.key_scope, source, now)
+        caller = context.caller(tx, "start")
+        enqueue.start_later(tx, tasks, planner.key_scope, caller.source, now)
+        pause_unless_a_persons(tx, caller, reserved, now)
         remember_key_scope(planner.place.directory, planner.key_scope)
     if (sharing := sum(not each.place.worktree for each in tasks)) > 1:
         advice = "--worktree keeps tasks apart"

@@ -7,15 +7,18 @@ from os_sdlc.api import replies
 from os_sdlc.api.context import Context
 from os_sdlc.api.replies import Diff, Pruned
 from os_sdlc.api.requests import LandOptions
+from os_sdlc.concerns.secrets import Secrets
 from os_sdlc.errors import WrongUsage
 from os_sdlc.gates.jobs import job_in_a_gate
 from os_sdlc.ledger import families, landings, maps, queue, tasks
+from os_sdlc.ledger.concerns import concerns_of
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.mapfile.text_checks import require_no_hidden_failure
 from os_sdlc.model import Source, Task, TaskState
 from os_sdlc.model.phrases import ids_in_words
 from os_sdlc.model.replies import Concern
 from os_sdlc.system import checkouts
+from os_sdlc.system.git import Git
 from os_sdlc.system.periods import start_of
 from os_sdlc.workflow.engine.callers import require_here
 from os_sdlc.workflow.kinds.base import Job
@@ -27,7 +30,7 @@ from os_sdlc.workflow.landing.revert import revert as revert_tasks
 from os_sdlc.workflow.landing.reverted import notice_reverts
 from os_sdlc.workflow.workspace.cleanup import Pruner
 from os_sdlc.worktrees import clean
-from os_sdlc.worktrees.diff import own_change
+from os_sdlc.worktrees.diff import OwnChange, own_change
 from os_sdlc.worktrees.landing.local_base import finish_killed_moves
 from os_sdlc.worktrees.landing.results import Landing
 from os_sdlc.worktrees.registry import git_folder_of
@@ -39,7 +42,7 @@ def diff(context: Context, task_id: int) -> Diff:
             task = tasks.get(tx, task_id)
             require_here(tx, task)
             owner = families.worktree_owner(tx, task) or task
-            concerns = queue.concerns_of(tx, [owner.id]).get(owner.id, [])
+            concerns = concerns_of(tx, [owner.id]).get(owner.id, [])
         change = own_change(owner)
     if change.files and owner.id != task_id:
         ledger.warn(
@@ -58,9 +61,18 @@ def diff(context: Context, task_id: int) -> Diff:
             {"path": path, "added": added, "removed": removed}
             for path, added, removed in change.files
         ],
-        "patch": change.patch,
+        "patch": _without_secrets(change, owner),
         "tree": change.tree,
     }
+
+
+def _without_secrets(change: OwnChange, task: Task) -> str:
+    """A value that it took from an included file is not printed."""
+    if not (change.patch and task.branch and task.repository):
+        return change.patch
+    secrets = Secrets(task.repository, task.worktree)
+    taken = secrets.new_in(change.patch, Git(task.repository), str(change.before))
+    return secrets.hidden(change.patch, taken)
 
 
 def land(
@@ -75,6 +87,8 @@ def land(
             chosen = in_order(tx, _waiting(tx, here) if everything else _named(tx, ids))
             for task in chosen:
                 caller.may_steer(task.id, "land")
+            if options.approve:
+                caller.require_a_person("approve a task's concerns")
             checks = {task.id: _check_of(context, tx, task, options) for task in chosen}
         finish_killed_moves(here)
         ready = [task.id for task in chosen if _needs_a_check(task)]
@@ -87,6 +101,7 @@ def land(
                 base=None if everything and task.base else options.base,
                 message=options.message,
                 expect=options.expect,
+                approve=options.approve,
             )
             for task in chosen
         ]
@@ -119,10 +134,11 @@ def _check_usage(ids: Sequence[int], options: LandOptions) -> None:
             raise WrongUsage(f"--{flag} is empty.")
     if options.check:
         require_no_hidden_failure(options.check)
-    if options.expect and len(set(ids)) != 1:
-        raise WrongUsage("--expect takes one IMPL.")
-    if options.expect and not re.fullmatch("[0-9a-f]{7,64}", options.expect):
-        raise WrongUsage("--expect takes the id of a tree, as `diff` reports it.")
+    for flag, tree in (("--expect", options.expect), ("--approve", options.approve)):
+        if tree and len(set(ids)) != 1:
+            raise WrongUsage(f"{flag} takes one IMPL.")
+        if tree and not re.fullmatch("[0-9a-f]{7,64}", tree):
+            raise WrongUsage(f"{flag} takes the id of a tree, as `diff` reports it.")
 
 
 def _git_folder_here(context: Context) -> str:
@@ -172,7 +188,7 @@ def _in_a_gate(
         ended = carry_out(job, wishes)
         job.has_succeeded = all(each.is_done for each in ended.values())
     with ledger.reading() as tx:
-        concerns = queue.concerns_of(tx, ids)
+        concerns = concerns_of(tx, ids)
         rows = [_reply(tasks.get(tx, id), ended[id], concerns.get(id, [])) for id in ids]
     return {"implementations": rows}
 

@@ -34,3 +34,4 @@ class LandOptions(NamedTuple):
     base: str | None
     message: str | None
     expect: str | None
+    approve: str | None = None

@@ -1,7 +1,7 @@
 """`start`, and what its flags mean for a task: its map, and where it works."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from functools import cached_property
@@ -12,16 +12,19 @@ from os_sdlc.api.replies import Started, standing
 from os_sdlc.api.requests import StartOptions
 from os_sdlc.backlog.entries import key_error
 from os_sdlc.errors import Problem, WrongUsage
-from os_sdlc.ledger import dependencies, tasks
-from os_sdlc.ledger.connection import Ledger, Transaction, storable
+from os_sdlc.ledger import dependencies, families, tasks
+from os_sdlc.ledger.connection import Ledger, Transaction, connect, is_made, storable
+from os_sdlc.ledger.folders import is_a_tasks_worktree
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Map, Task
 from os_sdlc.model.starting import NewTask
 from os_sdlc.system.inputs import handed_in
 from os_sdlc.system.locks import exclusively
 from os_sdlc.text import one_line, quoted
+from os_sdlc.workflow.engine.callers import Caller
 from os_sdlc.workflow.kinds import kind_of, needs_worktree
 from os_sdlc.workflow.scheduling import enqueue
+from os_sdlc.workflow.steering import control
 from os_sdlc.workflow.workspace.preparation import is_preparation, with_preparation
 from os_sdlc.worktrees import create
 from os_sdlc.worktrees.create import Origin, origin_of
@@ -52,8 +55,7 @@ class Planner:
         for flag, name in (("--base", options.base), ("--branch", options.branch)):
             if name is not None and not name.strip():
                 raise WrongUsage(f"{flag} is blank.")
-        given = context.path(options.directory) if options.directory else context.checkout
-        self.place = place_at(existing_directory(given))
+        self.place = place_at(existing_directory(_directory_given(context, options)))
         self.settings = context.settings(self.place.repository)
         usual = usual_map(context, self.settings, self.place.repository)
         self.map_name = usual if options.map is None else options.map
@@ -116,7 +118,7 @@ def start(context: Context, task: str | None, file: str | None, options: StartOp
         raise WrongUsage("Give either TASK or --file.")
     if not (text := handed_in("task", task, file and context.path(file))).strip():
         raise Problem("blank_task", "the task is blank", "say what is to be done")
-    options = options._replace(key=_checked_key(options.key))
+    options = following_its_worktree(context, options._replace(key=_checked_key(options.key)))
     planner = Planner(context, options)
     map = load_map(context, planner.map_name, options.vars, planner.settings).fill({})
     map = planner.map_to_freeze(map, made_later=bool(options.after))
@@ -131,6 +133,38 @@ def start(context: Context, task: str | None, file: str | None, options: StartOp
         advice = "--worktree keeps tasks apart"
         context.observer.warn(f"task {others} also works in {started.directory}; {advice}")
     return {**standing(started), "created": created, "shares_with": sharers}
+
+
+def pause_unless_a_persons(
+    tx: Transaction, caller: Caller, ids: Sequence[int], now: datetime
+) -> None:
+    """Its check would run outside the sandbox of the agent that started it."""
+    if ids and not caller.is_a_person:
+        control.pause(tx, Caller(caller.source), ids, now)
+        unpause = tx.location.command("unpause", *ids)
+        tx.warn(f"what {caller.title} starts is paused, until a person runs: {unpause}")
+
+
+def following_its_worktree(context: Context, options: StartOptions) -> StartOptions:
+    """A task that is started from another's worktree gets that one's base, and comes after it.
+
+    On that one's branch, its work would never reach the base.
+    """
+    place = place_at(existing_directory(_directory_given(context, options)))
+    if not (place.checkout and is_a_tasks_worktree(place.checkout) and is_made(context.location)):
+        return options
+    with connect(context.location) as ledger, ledger.reading() as tx:
+        if not (owner := tasks.owner_of(tx, place.checkout)):
+            return options
+        while above := families.base_owner(tx, owner):  # a child's base is its parent's branch
+            owner = above
+    return options._replace(
+        after=[*options.after, str(owner.id)], base=options.base or owner.base or owner.start_ref
+    )
+
+
+def _directory_given(context: Context, options: StartOptions) -> str:
+    return context.path(options.directory) if options.directory else context.checkout
 
 
 def _warn_of_unseen_work(context: Context, tx: Transaction, task: Task) -> None:
@@ -223,5 +257,7 @@ class _Start:
             task = task._replace(id=task.id or tasks.reserve_ids(tx, 1)[0])
             if plans_worktree:
                 task = self._planner.with_planned_worktree(task)
-            source = self._context.caller(tx, "start").source
-            return enqueue.start(tx, task, scope, source, self._now), True
+            caller = self._context.caller(tx, "start")
+            started = enqueue.start(tx, task, scope, caller.source, self._now)
+            pause_unless_a_persons(tx, caller, [started.id], self._now)
+            return started, True

@@ -50,7 +50,7 @@ from os_sdlc.system.logs import Log
 from os_sdlc.system.processes import POLL_SECONDS, Command
 from os_sdlc.text import one_line
 from os_sdlc.workflow.engine import claims
-from os_sdlc.workflow.engine.callers import require_here
+from os_sdlc.workflow.engine.callers import GATE_LOCK, require_here
 from os_sdlc.workflow.engine.refusals import wrong_kind
 from os_sdlc.workflow.engine.settle import not_started, settle
 from os_sdlc.workflow.handoffs.late import keep_late
@@ -75,6 +75,7 @@ class GateJob:
     def __init__(self, gate: Gate, record: GateRecord, source: Source) -> None:
         gate.entry = record
         self.gate, self.gate_id, self.source = gate, record.id, source
+        self._lock_path = record.lock_path
         self.has_succeeded = False  # it is the gate's exit status
         self.logs: list[str] = []
 
@@ -138,7 +139,7 @@ class GateJob:
 
     def environment_of(self, script: Script) -> dict[str, str]:
         inherited = checkout_environment(script.main_checkout, script.checkout, script.directory)
-        return {**inherited, **script.variables}
+        return {**inherited, **script.variables, GATE_LOCK: self._lock_path}
 
     def run_in(
         self, script: Script, log: str, locks: Sequence[int] = (), seconds: float | None = None

@@ -80,6 +80,8 @@ class Steering(NamedTuple):
     command: str
     dispatch_ids: Sequence[int] = ()
     task_ids: Sequence[int] = ()
+    approves: bool = False  # as `land --approve` does
+    over_mcp: bool = False
 
 
 class AwaitingPermission(NamedTuple):

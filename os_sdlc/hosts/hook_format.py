@@ -47,6 +47,8 @@ def as_command(payload: Payload) -> str:
         ids = re.findall(r"(?<![.\d])\d+", str(given.get(name, "")))
         if ids and tool[1] != "start":  # there, `task` is a text
             words += [f"--{name}", ids[0]] if name in _OPTIONS else ids
+    if given.get("approve"):
+        words.append("--approve")
     if tool[1] == "gate" and isinstance(command := given.get("words"), list):
         words += ["--", *map(str, command)]
     return " ".join(map(quoted, words))
@@ -73,13 +75,13 @@ def common_events(
         is_shell = payload.text("tool_name") == "Bash"
         command = payload.part("tool_input").text("command") if is_shell else as_command(payload)
         using = UsingTool(agent, payload.text("cwd"), command, files)
-        return [Alive(agent), using, *_calls(agent, command)]
+        return [Alive(agent), using, *_calls(agent, command, over_mcp=not is_shell)]
     if name in ("PostToolUse", "PostToolUseFailure"):
         return [Alive(agent), UsedTool(agent)]
     return [Alive(agent)] if name == "SubagentStart" else []
 
 
-def _calls(agent: Agent, command: str) -> list[Event]:
+def _calls(agent: Agent, command: str, *, over_mcp: bool) -> list[Event]:
     if not may_run_us(command):
         return []
     calls: list[Event] = []
@@ -95,9 +97,10 @@ def _calls(agent: Agent, command: str) -> list[Event]:
         elif verb == "tell":  # its text may be a number too
             calls.append(Steering(agent, verb, task_ids=ids[:1]))
         elif verb in _ON_TASKS:
-            calls.append(Steering(agent, verb, by_option, task_ids=ids))
+            approves = any(word.partition("=")[0] == "--approve" for word in arguments)
+            calls.append(Steering(agent, verb, by_option, ids, approves))
         elif verb == "start" or (verb == "gate" and by_option):
-            calls.append(Steering(agent, verb, by_option))
+            calls.append(Steering(agent, verb, by_option, over_mcp=over_mcp))
     return calls
 
 

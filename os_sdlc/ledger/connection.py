@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 # Every migration, oldest first. Asking Alembic would cost each command ten times its own work.
-REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006", "0007", "0008", "0009", "0010")
+REVISIONS = tuple(f"{number:04}" for number in range(1, 12))
 LOCK_SECONDS = 20
 MAX_ID = 2**63 - 1
 

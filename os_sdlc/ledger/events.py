@@ -240,24 +240,11 @@ def _last_event_at(tx: Transaction, dispatch: Dispatch, condition: str) -> datet
     return rows[0][0] if rows else dispatch.created_at
 
 
-def was_sent_by_a_person(tx: Transaction, task: Task) -> bool:
-    """Whether it came straight to its node from a person's `resume` or answer."""
-    moves = f"""
-        SELECT kind, source, from_node FROM events
-        WHERE implementation_id = :id
-          AND kind IN ('{EventKind.ROUTED}', '{EventKind.RESUMED}')
-        ORDER BY id DESC LIMIT 1
-    """
-    # A person also causes a route by accepting an agent's late handoff, which approves nothing.
-    asked = """
-        SELECT id FROM dispatches
-        WHERE implementation_id = :id AND node = :node AND worker = 'person' LIMIT 1
-    """
-    return any(
-        source == Source.PERSON
-        and (event == EventKind.RESUMED or tx.rows(asked, id=task.id, node=node))
-        for event, source, node in tx.rows(moves, id=task.id)
+def was_started_by_a_person(tx: Transaction, task_id: int) -> bool:
+    query = (
+        f"SELECT source FROM events WHERE implementation_id = :id AND kind = '{EventKind.STARTED}'"
     )
+    return any(row[0] == Source.PERSON for row in tx.rows(query, id=task_id))
 
 
 def last_refusal(tx: Transaction, task: Task) -> str | None:

@@ -3,7 +3,7 @@
 import os
 from datetime import datetime
 
-from os_sdlc.ledger import tasks
+from os_sdlc.ledger import concerns, tasks
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Task
 
@@ -43,7 +43,8 @@ def forget_if_reverted(tx: Transaction, id: int, start_commit: str | None) -> No
             start_commit = :start
         WHERE id = :id AND reverted_at IS NOT NULL
     """
-    tx.execute(update, id=id, start=start_commit)
+    if tx.execute(update, id=id, start=start_commit):
+        concerns.replace(tx, id, [])  # and with them their approvals
 
 
 def prunable_logs(tx: Transaction) -> set[tuple[int, str, str | None]]:

@@ -1,4 +1,4 @@
-"""The landing queue, and what its checks have found: recent passes, red bases and concerns."""
+"""The landing queue, and what its checks have found: recent passes, and red bases."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Json, QueueStage
-from os_sdlc.model.replies import Concern
 
 PASS_COUNTS_FOR = timedelta(minutes=30)
 
@@ -33,7 +32,6 @@ class Request(NamedTuple):
     paths: Sequence[str]  # those that it changes
     noise: Sequence[str] = ()
     after: Sequence[int] = ()  # the tasks that must go first
-    is_approved: bool = True  # whether a person has sent it
     is_revert: bool = False
 
 
@@ -213,25 +211,3 @@ def forget_red_base(tx: Transaction, git_folder: str, base: str, *, unless_at: s
 def forget_red_bases(tx: Transaction) -> None:
     """A person has asked for another try, and may have mended something outside git."""
     tx.execute("DELETE FROM red_bases WHERE machine = :machine", machine=tx.location.machine)
-
-
-def add_concern(tx: Transaction, task_id: int, concern: Concern) -> None:
-    insert = """
-        INSERT INTO concerns (implementation_id, kind, log_path, detail, paths)
-        VALUES (:id, :kind, :log, :detail, :paths)
-    """
-    tx.execute(insert, id=task_id, **{**concern, "paths": json.dumps(concern["paths"])})
-
-
-def concerns_of(tx: Transaction, task_ids: Sequence[int]) -> dict[int, list[Concern]]:
-    """For those of the tasks that have any."""
-    listed = ", ".join(f"{id:d}" for id in task_ids)
-    query = f"""
-        SELECT implementation_id, kind, paths, detail, log_path FROM concerns
-        WHERE implementation_id IN ({listed}) ORDER BY id
-    """
-    found: dict[int, list[Concern]] = {}
-    for id, kind, paths, detail, log in tx.rows(query) if task_ids else ():
-        concern: Concern = {"kind": kind, "paths": json.loads(paths), "detail": detail, "log": log}
-        found.setdefault(id, []).append(concern)
-    return found

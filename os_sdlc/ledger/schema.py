@@ -300,7 +300,36 @@ concerns = Table(
     Column("log_path", Text),
     _required("detail", Text),
     _required("paths", Text),
+    Column("fingerprint", Text),
+    _flag("holds"),
+    _flag("approved"),
+    Column("tree", Text),
     Index("concerns_of_task", "implementation_id"),
+)
+
+# Runs of the check on a task's work, with the harness and the tests as the base has them.
+trials = Table(
+    "trials",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("implementation_id", Id, ForeignKey("implementations.id")),
+    _required("change_digest", Text),
+    _required("terms", Text),
+    Column("blames", Text),
+    Column("log_path", Text),
+    _required("failing_lines", Text),
+    Index("trials_of_task", "implementation_id"),
+)
+
+read_only_steps = Table(
+    "read_only_steps",
+    metadata,
+    Column("dispatch_id", Id, ForeignKey("dispatches.id"), primary_key=True, autoincrement=False),
+    _required("implementation_id", Id, ForeignKey("implementations.id")),
+    _flag("is_review"),
+    Column("files_before", Text),
+    _required("edited", Text),
+    Index("read_only_steps_of_task", "implementation_id"),
 )
 
 # It has one row while the whole ledger is paused.

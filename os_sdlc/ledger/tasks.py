@@ -158,6 +158,13 @@ def with_ids(tx: Transaction, ids: Sequence[int]) -> list[Task]:
     return sorted(where(tx, f"id IN ({listed})")) if ids else []
 
 
+def owner_of(tx: Transaction, worktree: str) -> Task | None:
+    """The task of this machine for which we made that worktree. Its name begins with the id."""
+    id = os.path.basename(worktree).partition("-")[0]
+    task = find(tx, int(id)) if id.isdecimal() else None
+    return task if task and task.worktree == worktree and tx.location.is_home_of(task) else None
+
+
 def active(tx: Transaction) -> list[Task]:
     return _read(tx, tx.rows(f"{_SELECT} WHERE state = 'active' ORDER BY id"))
 

@@ -166,10 +166,20 @@ class Steering(Tools):
         base: str | None = None,
         message: str | None = None,
         expect: str | None = None,
+        approve: str | None = None,
     ) -> object:
-        """Check complete tasks and land them on their base. `expect` is a diff's `tree`."""
+        """Check complete tasks and land them on their base. `expect` is a diff's `tree`.
+
+        So is `approve`, which lifts a hold. Give it only when the person has read that diff.
+        """
         return self._client.land(
-            *implementation_ids, all=all, check=check, base=base, message=message, expect=expect
+            *implementation_ids,
+            all=all,
+            check=check,
+            base=base,
+            message=message,
+            expect=expect,
+            approve=approve,
         )
 
     def revert(

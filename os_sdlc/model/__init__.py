@@ -61,6 +61,7 @@ class Cause(StrEnum):
     BUDGET = auto()
     INTERRUPTED = auto()  # its runner was
     BASE_RED = auto()  # the base fails the check by itself
+    HELD = auto()  # the work has a concern that needs a person
 
 
 class Source(StrEnum):
@@ -112,6 +113,7 @@ class EventKind(StrEnum):
     DELIVERED = auto()
 
     # To a task's work.
+    APPROVED = auto()
     LANDED = auto()
     NOT_LANDED = auto()
     REVERTED = auto()
@@ -224,6 +226,11 @@ class LandingSettings(NamedTuple):
     batch: int = 20  # the most tasks that one run of the check covers
     reruns: int = 1  # how often a failure is confirmed before anyone is blamed
     keep: tuple[str, ...] = ()  # ignored paths, from the top, that stay between clean checks
+    protect: tuple[str, ...] = ()  # more paths that need a person, as in a .gitignore
+    # The kinds of concern that need a person.
+    hold: tuple[str, ...] = (
+        *("check_weakened", "tests_changed", "protected", "secret", "stray", "unreviewed"),
+    )
 
 
 class Place(NamedTuple):

@@ -68,8 +68,9 @@ class Concern(TypedDict):
 
     kind: str
     paths: list[str]
-    detail: str
+    detail: str  # a sentence, and then any lines of the log that name a failure
     log: str | None
+    held: bool  # whether it still needs a person's approval
 
 
 class TaskFields(TypedDict):

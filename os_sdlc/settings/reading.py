@@ -1,12 +1,13 @@
 """Reading the two files of settings. Every mistake in either is reported at once."""
 
 import os
+import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from os_sdlc.errors import Problem, WrongUsage
+from os_sdlc.errors import Problem, WrongUsage, nearest
 from os_sdlc.hosts import registry
 from os_sdlc.hosts.permissions import rules_in
 from os_sdlc.mapfile import document
@@ -115,6 +116,8 @@ def _layer(fields: Fields, root: str, *other_keys: str) -> Layer:
         "batch": Fields.count,
         "reruns": partial(Fields.count, least=0),
         "keep": _inner_paths,
+        "protect": _patterns,
+        "hold": _kinds_of_concern,
     }
     vars, host_args, landing = (fields.mapping(key, key) for key in _GROUPS)
     fields.allow([*readers, *_GROUPS, *other_keys])
@@ -238,3 +241,33 @@ def _inner_paths(fields: Fields, key: str) -> tuple[str, ...]:
             message = f"'{one_line(written, 60)}' is not a path inside the checkout"
             fields.mistakes.add(line, message, "write it from the top, as in target or web/dist")
     return tuple(dict.fromkeys(paths))
+
+
+def _patterns(fields: Fields, key: str) -> tuple[str, ...]:
+    from pathspec import GitIgnoreSpec
+
+    patterns = []
+    for line, written in _items(fields, key):
+        # Git would match nothing with ./ in front, and that would protect nothing.
+        patterns.append(pattern := re.sub(r"^\./", "/", written.strip()))
+        try:
+            is_a_pattern = GitIgnoreSpec.from_lines([pattern]).patterns[0].include is not None
+        except (ValueError, IndexError):
+            is_a_pattern = False
+        if not is_a_pattern or "\\" in pattern.replace("\\ ", ""):
+            message = f"'{one_line(written, 60)}' is not a pattern of paths"
+            fields.mistakes.add(line, message, "write it as in a .gitignore, such as migrations/")
+    return tuple(patterns)
+
+
+def _kinds_of_concern(fields: Fields, key: str) -> tuple[str, ...]:
+    from os_sdlc.concerns import KINDS
+
+    kinds = []
+    for line, written in _items(fields, key):
+        kinds.append(kind := written.strip().lower().replace("-", "_"))
+        if kind not in KINDS:
+            meant = nearest(kind, list(KINDS))
+            remedy = f"write {meant}" if meant else f"choose from {', '.join(KINDS)}"
+            fields.mistakes.add(line, f"'{one_line(written, 60)}' is no kind of concern", remedy)
+    return tuple(dict.fromkeys(kinds))

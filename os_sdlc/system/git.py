@@ -144,10 +144,10 @@ class Git(NamedTuple):
         if files and (tracked := set(paths).intersection(self.entries("ls-files"))):
             self.for_paths(tracked, "checkout-index", "--force", "--index")
 
-    def answer(self, *arguments: str) -> str:
+    def answer(self, *arguments: str, stdin: str = "") -> str:
         """What git printed, or nothing if it refused. A git that was killed gave no answer."""
         try:
-            return self(*arguments)
+            return self(*arguments, stdin=stdin)
         except GitFailed as failure:
             if failure.status in (1, 128):
                 return ""

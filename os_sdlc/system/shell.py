@@ -74,7 +74,7 @@ def lone_command(line: str) -> PlainCommand | None:
 def invocations(command: str) -> list[list[str]]:
     """The arguments of each os-sdlc call, by any spelling: `cd x && uv run os-sdlc gate` too."""
     found = []
-    for words in _simple_commands(command):
+    for words in simple_commands(command):
         names = [os.path.basename(word).partition("@")[0] for word in words]
         if names[0] in _ONLY_MENTION:
             continue
@@ -101,7 +101,7 @@ def _without_db(arguments: list[str]) -> list[str]:
     return arguments[skipped:] or [""]
 
 
-def _simple_commands(command: str) -> list[list[str]]:
+def simple_commands(command: str) -> list[list[str]]:
     script = re.sub(_HEREDOC, r"\g<rest>", command).replace("\\\n", " ")
     script = script.replace("\n", "\n\n")  # shlex drops the newline that ends a comment
     lexer = shlex.shlex(script, posix=True, punctuation_chars=_SEPARATORS)

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from os_sdlc.errors import Problem, UnreadableMap
 from os_sdlc.ledger import bindings, dispatches, gates, maps, pauses, queue, tasks
+from os_sdlc.ledger.concerns import concerns_of
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.dependencies import Predecessor, waiting
 from os_sdlc.ledger.families import Child, latest_children
@@ -217,7 +218,7 @@ def rows_of(tx: Transaction, shown: Sequence[Task], now: datetime) -> list[Row]:
         rows += _rows(tx, each, *own, children.get(each.id, ()), paused, now)
     for row in rows if to_resume else ():
         row["awaits_resume"] = row["implementation_id"] in to_resume
-    concerns = queue.concerns_of(tx, [each.id for each in shown if each.branch and each.begun])
+    concerns = concerns_of(tx, [each.id for each in shown if each.branch and each.begun])
     for row in rows if concerns else ():
         row["concerns"] = concerns.get(row["implementation_id"], [])
     return rows

@@ -1,8 +1,9 @@
 """What is in a worktree, and is not the task's work: by-products, and noise.
 
-A by-product is a new file that `prepare` or the check made, or that we copied in. Noise is a change
-that `prepare` makes to a tracked file even on the untouched base, as some installers do to a lock
-file. Either becomes the task's work once someone edits it, and a by-product also once it is staged.
+A by-product is a new file that `prepare`, the check or a read-only step made, or that we copied in.
+Noise is a change that `prepare` makes to a tracked file even on the untouched base, as some
+installers do to a lock file. Either becomes the task's work once someone edits it, and a by-product
+also once it is staged.
 
 The records are in the worktree's own git folder, so they go when it does. Paths are from the top of
 the worktree, and one that ends in a slash stands for all that is in that folder.
@@ -55,7 +56,7 @@ class ByProducts:
         with suppress(OSError):
             if os.lstat(os.path.join(self._worktree, path)).st_ctime <= max(times):
                 return True
-        return self._digests.get(path) == _digest(self._worktree, path)
+        return self._digests.get(path) == digest_of(self._worktree, path)
 
 
 @contextmanager
@@ -70,13 +71,22 @@ def noting_byproducts(worktree: str) -> Iterator[None]:
             yield
     finally:
         with suppress(GitFailed, OSError):  # the block may have removed the worktree
-            made = untracked(worktree) - others
-            digests = {path: _digest(worktree, path) for path in made if not path.endswith("/")}
-            _write(_record(worktree, _DIGESTS), json.dumps(digests).encode())
-            _write(_record(worktree, _LIST), _encoded(made))
+            _record_all(worktree, untracked(worktree) - others)
             for each in _notes(worktree):
                 if each == note or os.path.getmtime(each) < time.time() - _SURELY_DEAD_SECONDS:
                     discard(each)
+
+
+def add_byproducts(worktree: str, paths: Iterable[str]) -> None:
+    """Put these untracked files on record, as they are now."""
+    known = ByProducts(worktree)
+    _record_all(worktree, {path for path in untracked(worktree) if path in known}.union(paths))
+
+
+def _record_all(worktree: str, made: set[str]) -> None:
+    digests = {path: digest_of(worktree, path) for path in made if not path.endswith("/")}
+    _write(_record(worktree, _DIGESTS), json.dumps(digests).encode())
+    _write(_record(worktree, _LIST), _encoded(made))
 
 
 def untracked(worktree: str) -> set[str]:
@@ -106,14 +116,14 @@ def noting_noise(worktree: str, *, is_untouched: bool) -> Iterator[None]:
     yield
     changed = edited_in(worktree) - edited
     if noise := changed if is_untouched else changed & known.keys():
-        known |= {path: _digest(worktree, path) for path in noise}
+        known |= {path: digest_of(worktree, path) for path in noise}
         _write(_record(worktree, _NOISE), json.dumps(known).encode())
 
 
 def noise_in(worktree: str) -> list[str]:
     """The tracked files that are still as `prepare` left them."""
     known = _read_digests(worktree, _NOISE)
-    return sorted(path for path, digest in known.items() if digest == _digest(worktree, path))
+    return sorted(path for path, digest in known.items() if digest == digest_of(worktree, path))
 
 
 def undo_noise(git: Git) -> None:
@@ -128,7 +138,7 @@ def edited_in(checkout: str) -> set[str]:
     return {entry[3:] for entry in git_entries(checkout, "status", *only_tracked)}
 
 
-def _digest(worktree: str, path: str) -> str:
+def digest_of(worktree: str, path: str) -> str:
     """Of all that git would store of the file."""
     whole = os.path.join(worktree, path)
     with suppress(OSError):

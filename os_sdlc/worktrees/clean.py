@@ -13,9 +13,10 @@ from contextlib import contextmanager, suppress
 from glob import escape, glob
 from hashlib import sha256
 from itertools import count
+from tempfile import gettempdir
 
-from os_sdlc.errors import Problem
 from os_sdlc.system import checkouts
+from os_sdlc.system.files import private_folder, private_path
 from os_sdlc.system.git import Git, GitFailed
 from os_sdlc.system.locks import discard, if_free
 from os_sdlc.worktrees import furnish, registry
@@ -88,12 +89,7 @@ def clean_checkout(
     repository: Git, source: str, keep: Sequence[str] = ()
 ) -> Iterator[CleanCheckout]:
     """The first of the pool that is free. `repository` is git in its common folder."""
-    pool = _pool_of(repository.directory)
-    try:
-        os.makedirs(_cache(), mode=0o700, exist_ok=True)  # what is included may be secret
-    except OSError as error:
-        message = f"checks run in a clean checkout, which can't be made in {pool}: {error.strerror}"
-        raise Problem("system_error", message, "set XDG_CACHE_HOME to a writable folder") from None
+    pool = _pool_of(repository.directory, _writable_cache())
     # It has the project's own name, since some tools go by the name of their folder.
     name = os.path.basename(source).removesuffix(".git") or "repository"
     for number in map(str, count(1)):
@@ -107,7 +103,8 @@ def clean_checkout(
 def remove_unused(git_folder: str, *, dry_run: bool = False) -> list[str]:
     """Remove the repository's clean checkouts that nobody is using, and return their paths."""
     removed = []
-    for path in sorted(glob(os.path.join(escape(_pool_of(git_folder)), "*", "*"))):
+    pools = (_pool_of(git_folder, each) for each in (_cache(), private_path(gettempdir())))
+    for path in sorted(path for pool in pools for path in glob(f"{escape(pool)}/*/*")):
         number = os.path.basename(os.path.dirname(path))
         with if_free(os.path.join(git_folder, _LOCKS, number)) as lock:
             if lock is not None:
@@ -121,11 +118,21 @@ def remove_unused(git_folder: str, *, dry_run: bool = False) -> list[str]:
 def _cache() -> str:
     named = os.environ.get("XDG_CACHE_HOME", "")
     folder = named if os.path.isabs(named) else os.path.expanduser("~/.cache")
-    return os.path.join(os.path.realpath(folder), "os-sdlc", "checkouts")
+    return os.path.join(folder, "os-sdlc")
 
 
-def _pool_of(git_folder: str) -> str:
-    return os.path.join(_cache(), sha256(os.fsencode(git_folder)).hexdigest()[:16])
+def _writable_cache() -> str:
+    """A host's sandbox, as Codex has, lets an orchestrator write only to the temporary folder."""
+    with suppress(OSError):
+        os.makedirs(pools := f"{_cache()}/checkouts", mode=0o700, exist_ok=True)  # for secrets
+        if os.access(pools, os.W_OK):
+            return _cache()
+    return private_folder(gettempdir())
+
+
+def _pool_of(git_folder: str, cache: str) -> str:
+    name = sha256(os.fsencode(git_folder)).hexdigest()[:16]
+    return os.path.join(os.path.realpath(cache), "checkouts", name)
 
 
 def _remove(repository: Git, path: str) -> None:

@@ -99,6 +99,7 @@ class OwnChange(NamedTuple):
     files: list[ChangedFile]
     patch: str
     tree: str | None  # None until its worktree has been made
+    before: str | None = None  # the commit or the tree that it is measured from
 
 
 def changed_files(task: Task) -> list[ChangedFile]:
@@ -115,7 +116,7 @@ def own_change(task: Task, *, with_patch: bool = True) -> OwnChange:
         before, tree = _ends(git, task, has_files=bool(checkout))
         files = _files(git(*_DIFF, "--numstat", "-z", before, tree))
         patch = git(*_DIFF, "--patch", "--full-index", before, tree) if with_patch else ""
-    return OwnChange(files, patch and f"{patch}\n", tree)
+    return OwnChange(files, patch and f"{patch}\n", tree, before)
 
 
 def _ends(git: Git, task: Task, *, has_files: bool) -> tuple[str, str]:

@@ -28,7 +28,7 @@ class MissingSubmodule(Problem):
 def included_digest(source: str) -> str:
     """It differs once `copy_included` would copy anything else."""
     digest = sha256()
-    for path in _included(source) if is_checkout(source) else ():
+    for path in included_in(source) if is_checkout(source) else ():
         with suppress(OSError), open(os.path.join(source, path), "rb") as file:
             digest.update(os.fsencode(path) + file_digest(file, "sha256").digest())
     return digest.hexdigest()
@@ -36,7 +36,7 @@ def included_digest(source: str) -> str:
 
 def copy_included(source: str, worktree: str) -> list[str]:
     """Copy from the checkout `source`, and return warnings. Nothing in the worktree is replaced."""
-    if not (paths := _included(source)):
+    if not (paths := included_in(source)):
         return []
     homes = _virtual_environments(source, paths)
     warnings = [
@@ -57,7 +57,7 @@ def copy_included(source: str, worktree: str) -> list[str]:
     return warnings
 
 
-def _included(source: str) -> list[str]:
+def included_in(source: str) -> list[str]:
     patterns = os.path.join(source, LIST)
     if not os.path.isfile(patterns):
         return []

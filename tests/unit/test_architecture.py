@@ -24,6 +24,7 @@ LAYERS = [
         "gates",
         "workflow",
         "settings",
+        "concerns",
     ),
     *("hosts", "worktrees", "ledger", "backlog", "mapfile", "system", "errors", "model", "text"),
 ]

@@ -81,6 +81,7 @@ def _show_in_colour(patch: str) -> None:
     option("--base", "BRANCH", "For a task that has none.", completes="branches"),
     option("--message", "TEXT", "For the commit.  [default: the one that its agents gave]"),
     option("--expect", "TREE", "Land only if the work is still the tree that diff reported."),
+    option("--approve", "TREE", "The same, and approve the concerns that hold it."),
     examples=("land 3", "land --all --check 'pytest -q'"),
 )
 def land(client: Client, ids: Sequence[int], as_json: bool, **flags: Any) -> int:

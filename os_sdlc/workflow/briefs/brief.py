@@ -3,11 +3,21 @@
 from collections.abc import Iterator, Sequence
 
 from os_sdlc.hosts.identity import marker
-from os_sdlc.ledger import dependencies, dispatches, events, families, handoffs, maps, tasks
+from os_sdlc.ledger import (
+    concerns,
+    dependencies,
+    dispatches,
+    events,
+    families,
+    handoffs,
+    maps,
+    tasks,
+)
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.events import Note
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import ERROR, PASS, Dispatch, Map, Task, TaskState, Worker
+from os_sdlc.model import ERROR, PASS, Dispatch, Map, Node, Task, TaskState, Worker
+from os_sdlc.model.phrases import concern_in_a_line
 from os_sdlc.text import duration, one_line, timestamp
 from os_sdlc.workflow.briefs.quoting import (
     WHO_WROTE,
@@ -42,6 +52,14 @@ _ASKS_FOR_A_MESSAGE = (
     "All of the task's work lands as one commit. If you change any file, put the message for that "
     "whole commit in your handoff, in a fenced block marked `commit`: a subject of up to 72 "
     "characters, a blank line, and why. The last such block counts."
+)
+_MEND_CONCERNS = (
+    "os-sdlc found these by rule, and a person will see them. Undo what the task does not need. "
+    "For the rest, say why in your handoff.\n"
+)
+_JUDGE_CONCERNS = (
+    "os-sdlc found these by rule, and a person will see them. Judge each in your handoff: does the "
+    "task need it, or does it hide a fault?\n"
 )
 _SAME_TASK = "These steps worked on the same task, before it was passed to this map."
 
@@ -85,6 +103,7 @@ def write_brief(
     steps = (each for each in recent if not is_preparation(each.kind))
     if before := [outcome_line(each) for each in steps if each.visit < dispatch.visit]:
         parts += ["\n## Why you are here\n", Passage("\n".join(before), whole, keep_end=True)]
+    parts += _concerns(tx, owner, node, whole) if owner else []
     parts += from_above(quoter, task)
     parts += _predecessors(quoter)
     parts += _handoffs(quoter)
@@ -108,6 +127,17 @@ def write_brief(
         "Then end your turn. Don't start the next step.",
     ]
     return fit(parts, None if full else BUDGET)
+
+
+def _concerns(tx: Transaction, owner: Task, node: Node, whole: str) -> Parts:
+    if not (found := concerns.of_task(tx, owner.id)):
+        return []
+    lines = []
+    for each in found:
+        lines.append(f"- {concern_in_a_line(each.kind, each.detail, each.paths)}")
+        lines += [f"      {line}" for line in each.detail.splitlines()[1:]]
+    advice = _MEND_CONCERNS if may_edit(node) else _JUDGE_CONCERNS
+    return ["\n## Concerns about the change so far\n", advice, Passage("\n".join(lines), whole)]
 
 
 def _handoffs(quoter: Quoter) -> Parts:

@@ -11,13 +11,16 @@ from typing import NamedTuple
 
 from os_sdlc.errors import Problem
 from os_sdlc.hosts import DISPATCH, DISPATCHED_AT, identity
-from os_sdlc.ledger import bindings, dispatches, families
+from os_sdlc.ledger import bindings, dispatches, families, gates
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Dispatch, Source, Task, Worker
 from os_sdlc.system.locks import discard
 
 _NOTE_SECONDS = 600  # a person may be asked to approve the command
+_TITLES = {Source.PERSON: "a person", Source.RUNNER: "a command of a step"}
+# A landing's check and hooks work for no one dispatch, so they are known by their gate's lock.
+GATE_LOCK = "OS_SDLC_GATE_LOCK"
 
 
 class Caller(NamedTuple):
@@ -27,7 +30,17 @@ class Caller(NamedTuple):
 
     @property
     def title(self) -> str:
-        return "a person" if self.source == Source.PERSON else "an agent"
+        return _TITLES.get(self.source, "an agent")
+
+    @property
+    def is_a_person(self) -> bool:
+        """A person's own session with an agent counts as the person."""
+        return self.source == Source.PERSON
+
+    def require_a_person(self, what: str) -> None:
+        if not self.is_a_person:
+            message = f"{self.title} may not {what}: that needs a person"
+            raise Problem("own_work", message, "say so in your handoff, and leave it to them")
 
     def is_at_work_on(self, task_id: int) -> bool:
         return task_id in self.tasks
@@ -67,6 +80,8 @@ def agent_of(tx: Transaction, own: Dispatch | None) -> Caller:
 def identify_steering(tx: Transaction, environment: Mapping[str, str], command: str) -> Caller:
     """As `identify`, for a person's command, of which a hook may have left a note."""
     caller = identify(tx, environment)
+    if caller.is_a_person and _is_in_a_step(tx, environment):
+        caller = Caller(Source.RUNNER)
     for _, each in identity.identities(environment):
         if each.agent_id or not each.session_id:
             continue  # a note is needed only where the shell names no agent
@@ -78,11 +93,19 @@ def identify_steering(tx: Transaction, environment: Mapping[str, str], command: 
     return caller
 
 
-def launched_for(tx: Transaction, environment: Mapping[str, str]) -> Dispatch | None:
+def _is_in_a_step(tx: Transaction, environment: Mapping[str, str]) -> bool:
+    lock = environment.get(GATE_LOCK)
+    is_in_a_landing = lock and any(each.lock_path == lock for each in gates.unended_here(tx))
+    return bool(is_in_a_landing or launched_for(tx, environment, Worker.COMMAND))
+
+
+def launched_for(
+    tx: Transaction, environment: Mapping[str, str], worker: Worker = Worker.AGENT
+) -> Dispatch | None:
     """The dispatch for which the runner started this process, or one of its ancestors."""
     id = environment.get(DISPATCH, "")
     dispatch = dispatches.find(tx, int(id)) if id.isdecimal() else None
-    if not (dispatch and dispatch.worker == Worker.AGENT and dispatch.is_supervised):
+    if not (dispatch and dispatch.worker == worker and dispatch.is_supervised):
         return None
     ours = variables_for(dispatch)[DISPATCHED_AT]
     return dispatch if environment.get(DISPATCHED_AT, ours) == ours else None

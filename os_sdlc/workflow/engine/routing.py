@@ -126,6 +126,10 @@ def open_dispatch(
         from os_sdlc.worktrees import registry
 
         registry.note_reopening(task.worktree)
+    if worker == Worker.AGENT and (task.worktree or task.parent_id):
+        from os_sdlc.workflow.engine import read_only
+
+        read_only.watch(tx, task, node, dispatch)
     return dispatch
 
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from functools import partial
 
-from os_sdlc.ledger import bindings, dispatches, events, location, tasks
+from os_sdlc.ledger import bindings, concerns, dispatches, events, location, tasks
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Dispatch, EventKind, Outcome, Reason, Source, Task, TaskState
 
@@ -16,6 +16,10 @@ def end_if_pending(
         return False
     bindings.stop_watching(tx, dispatch.id)
     _drop_marker(tx, dispatch, outcome)
+    if watched := concerns.watched(tx, dispatch.id):
+        from os_sdlc.workflow.engine import read_only  # it runs git
+
+        read_only.note_edits(tx, dispatch, *watched)
     detail = ": ".join(filter(None, (outcome.reason, outcome.detail)))
     events.append(tx, dispatch, EventKind.SETTLED, source, now, detail, verdict=outcome.verdict)
     return True

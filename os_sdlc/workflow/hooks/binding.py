@@ -1,6 +1,7 @@
 """Tying a host's agents to dispatches, by evidence only, and keeping each to its own."""
 
 import os
+from collections.abc import Sequence
 from datetime import datetime
 
 from os_sdlc.errors import Problem
@@ -15,7 +16,7 @@ from os_sdlc.hosts.events import (
     Steering,
 )
 from os_sdlc.hosts.registry import host_named
-from os_sdlc.ledger import bindings, dispatches, events
+from os_sdlc.ledger import bindings, dispatches, events, tasks
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Activity, Dispatch, EventKind, Source, Worker
@@ -23,6 +24,8 @@ from os_sdlc.workflow.engine import callers, claims
 from os_sdlc.workflow.engine.notifications import alert
 from os_sdlc.workflow.engine.refusals import already_claimed, already_settled, wrong_kind
 from os_sdlc.workflow.hooks import guards
+from os_sdlc.workflow.steering.approval import require_a_person_if_held
+from os_sdlc.workflow.steering.control import require_a_person_to_unpause
 
 
 def dispatch_of(tx: Transaction, agent: Agent, now: datetime) -> Dispatch | None:
@@ -160,11 +163,31 @@ def check_steering(tx: Transaction, event: Steering) -> Reply | None:
     try:
         for id in (*targets, *event.task_ids):
             caller.may_steer(id, event.command)
+        if caller.own:  # over MCP, the command itself can't tell an agent from its orchestrator
+            _refuse_what_needs_a_person(tx, caller, event, [*targets, *event.task_ids])
     except Problem as refusal:
         return _denial(refusal)
     by_agent = caller.own is not None
     callers.note_who_calls(tx.location, event.agent.session_id, event.command, by_agent=by_agent)
     return None
+
+
+def _refuse_what_needs_a_person(
+    tx: Transaction, caller: callers.Caller, event: Steering, ids: Sequence[int]
+) -> None:
+    if event.approves:
+        caller.require_a_person("approve a task's concerns")
+    if (
+        event.command == "start"
+        and event.over_mcp
+        and not (caller.own and caller.own.is_supervised)
+    ):
+        caller.require_a_person("start a task through its orchestrator's MCP server")
+    for task in filter(None, (tasks.find(tx, id) for id in ids)):
+        if event.command in ("answer", "resume"):
+            require_a_person_if_held(tx, caller, task, event.command)
+        elif event.command == "unpause":
+            require_a_person_to_unpause(tx, caller, task)
 
 
 def _caller(tx: Transaction, agent: Agent) -> callers.Caller:

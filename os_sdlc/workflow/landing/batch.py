@@ -1,14 +1,11 @@
 """Stacking a batch: one commit for each task that can go now, on top of the one before it."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
-from os_sdlc.hosts.registry import settings_paths
 from os_sdlc.ledger import tasks
 from os_sdlc.ledger.queue import Entry
 from os_sdlc.model import Task, TaskState
-from os_sdlc.system.checkouts import is_among
 from os_sdlc.system.git import GitFailed
 from os_sdlc.text import quoted
 from os_sdlc.workflow.kinds.base import Job
@@ -25,7 +22,6 @@ from os_sdlc.worktrees.landing.results import (
     Result,
     Stopped,
     blocked_by,
-    some_of,
 )
 from os_sdlc.worktrees.landing.stack import Stack, Work
 
@@ -125,7 +121,6 @@ class Batch:
                     raise _WaitsARound
                 return self._with_nothing_to_add(entry, task)
             self._refuse_markers(changes, request.tip)
-            self._refuse_protected(entry, changes)
             self._refuse_to_overwrite(changes)
             commit = self._commit(request.message, prepare)
         except Conflicted as conflicted:
@@ -218,22 +213,6 @@ class Batch:
         git, paths = self._checker.checkout.git, (each.path for each in changes)
         if marked := conflicts.with_markers(git, paths, self._checker.base, tip):
             raise Conflicted(marked)
-
-    def _refuse_protected(self, entry: Entry, changes: Sequence[Difference]) -> None:
-        if entry.request.is_approved:
-            return
-        if paths := [each.path for each in changes if is_among(each.path, self._protected)]:
-            id, command = entry.task_id, self._job.ledger.location.command
-            node = self._job.read(lambda tx, _: tasks.get(tx, id)).node
-            resume = command("resume", id, "--at", node)
-            raise Blocked(
-                f"it changes settings that govern agents, which needs a person: {some_of(paths)}",
-                f"a person reads `{command('diff', id)}`, and sends it here again: {resume}",
-            )
-
-    @cached_property
-    def _protected(self) -> list[str]:
-        return settings_paths()
 
     def _users_edits(self) -> dict[str, set[str]]:
         found = self.users_checkouts()

@@ -10,10 +10,10 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from os_sdlc.ledger import queue
+from os_sdlc.ledger.concerns import FLAKY, Found
 from os_sdlc.ledger.location import Location
 from os_sdlc.ledger.queue import RedBase, Terms
 from os_sdlc.model import FAIL, PASS, SQUASH, Cause, LandingSettings, Outcome, Task
-from os_sdlc.model.replies import Concern
 from os_sdlc.settings import load_settings
 from os_sdlc.system.git import Git
 from os_sdlc.system.logs import tail_of
@@ -130,10 +130,10 @@ class Checker:
     def latest_run(self, commit: str) -> Run:
         return self._runs[commit][-1]
 
-    def flake(self, commit: str) -> Concern:
+    def flake(self, commit: str) -> Found:
         failed, passed = self._runs[commit][0], self._runs[commit][-1]
         detail = f"the check failed ({failed.log}), and then passed on the same tree ({passed.log})"
-        return {"kind": "flaky", "paths": [], "detail": detail, "log": failed.log}
+        return Found(FLAKY, [], detail, failed.log, fingerprint=failed.log)
 
     def base_is_red(self) -> bool:
         """A pass of the base does not count here: whatever broke may have broken since."""
@@ -148,7 +148,8 @@ class Checker:
         line = self._job.ledger.location.machine, self._repository.git.directory, self._branch
         gist = one_line(failure_report(run.log).partition("\n")[0])
         self._red = red = RedBase(digest, *line, self._tip, self._job.ledger.now(), run.log, gist)
-        self._job.store(lambda tx, _: queue.add_red_base(tx, red))
+        if self.base == self._tip:  # else what fails may be the work that has yet to land on it
+            self._job.store(lambda tx, _: queue.add_red_base(tx, red))
         return True
 
     def blocked_by_base(self) -> Landing:
@@ -316,9 +317,19 @@ def _checkout_of(repository: Repository) -> AbstractContextManager[CleanCheckout
 
 def failure_report(log: str) -> str:
     """The lines that name the failure, and then the end of the output."""
-    lines = [line[:300] for line in tail_of(log, 8 * MIB).splitlines() if line.strip()]
-    printed = [line for line in lines if not line.startswith(RUN_HEADING)]
-    named = list(dict.fromkeys(filter(_NAMES_A_FAILURE.search, printed)))
-    first = named[:_FAILURE_LINES] or printed[-1:] or ["It printed nothing."]
+    printed = _printed_in(log)
+    first = lines_naming_a_failure(log) or ["It printed nothing."]
     rest = ["", "The end of its output:", *printed[-_LAST_LINES:]] if printed[len(first) :] else []
     return "\n".join([*first, *rest, f"[Log: {log}]"])
+
+
+def lines_naming_a_failure(log: str) -> list[str]:
+    """If none does, the last line."""
+    printed = _printed_in(log)
+    named = list(dict.fromkeys(filter(_NAMES_A_FAILURE.search, printed)))
+    return named[:_FAILURE_LINES] or printed[-1:]
+
+
+def _printed_in(log: str) -> list[str]:
+    lines = [line[:300] for line in tail_of(log, 8 * MIB).splitlines() if line.strip()]
+    return [line for line in lines if not line.startswith(RUN_HEADING)]

@@ -12,7 +12,7 @@ from os_sdlc.ledger import events, families, maps, tasks
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.ledger.queue import Request, Terms
-from os_sdlc.model import PASS, Dispatch, EventKind, Task, TaskState
+from os_sdlc.model import PASS, Cause, Dispatch, EventKind, Task, TaskState
 from os_sdlc.system.git import Git
 from os_sdlc.text import quoted
 from os_sdlc.workflow.engine.callers import require_here
@@ -20,6 +20,7 @@ from os_sdlc.workflow.kinds import kind_of
 from os_sdlc.workflow.kinds.base import Job, Script
 from os_sdlc.workflow.landing import messages
 from os_sdlc.workflow.landing.checks import Repository, repository_of, terms_of
+from os_sdlc.workflow.landing.examine import Examination, held_for
 from os_sdlc.workflow.landing.order import all_predecessors
 from os_sdlc.workflow.landing.rounds import mark_landed
 from os_sdlc.workflow.landing.turns import wait_for_turn
@@ -39,6 +40,7 @@ from os_sdlc.worktrees.landing.results import (
     blocked_by,
     some_of,
 )
+from os_sdlc.worktrees.landing.stack import Work
 from os_sdlc.worktrees.landing.task_work import TaskWork
 from os_sdlc.worktrees.registry import directory_error
 
@@ -56,6 +58,7 @@ class Wish(NamedTuple):
     base: str | None = None
     message: str | None = None
     expect: str | None = None
+    approve: str | None = None  # the tree whose concerns a person approves
 
 
 class _Admitted(NamedTuple):
@@ -205,27 +208,65 @@ def _groups(admitted: Sequence[_Admitted]) -> Iterator[list[_Admitted]]:
 
 
 def _land_together(job: Job, group: Sequence[_Admitted]) -> dict[int, Landing]:
+    git, base = group[0].repository.git, str(group[0].task.base)
+    began_at = history.tip_of(git, base)
     ended: dict[int, Landing] = {}
     requests: dict[int, Request] = {}
     left_out: dict[int, list[str]] = {}
+    failed_alone: dict[int, Landing] = {}
     for each in group:
-        try:
-            requests[each.task.id], left_out[each.task.id] = _commit_work(job, each)
-        except Conflicted as conflicted:
-            ended[each.task.id] = _in_conflict(each.task, conflicted)
-        except (Problem, OSError) as error:
-            ended[each.task.id] = blocked_by(Stopped() if job.should_stop() else as_problem(error))
-    ended |= through_the_queue(job, group[0].repository, str(group[0].task.base), requests)
-    again = []
-    for each in (each for each in group if each.task.id in requests):
         id = each.task.id
-        if followed := _follow_up(job, each, ended[id], left_out[id]):
+        try:
+            request, left_out[id], is_approved = _commit_work(job, each)
+            if not (stop := _examine(job, each, request, is_approved)):
+                requests[id] = request
+            else:
+                (ended if stop.cause == Cause.HELD else failed_alone)[id] = stop
+        except Conflicted as conflicted:
+            ended[id] = _in_conflict(each.task, conflicted)
+        except (Problem, OSError) as error:
+            ended[id] = blocked_by(Stopped() if job.should_stop() else as_problem(error))
+    ended |= through_the_queue(job, group[0].repository, base, requests) | failed_alone
+    # What has just landed may have mended a red base.
+    has_moved = bool(failed_alone) and history.tip_of(git, base) != began_at
+    again = []
+    for each in (
+        each for each in group if each.task.id in requests or each.task.id in failed_alone
+    ):
+        id = each.task.id
+        if id in failed_alone and ended[id].cause == Cause.BASE_RED and has_moved:
+            again.append(each)
+        elif followed := _follow_up(job, each, ended[id], left_out[id]):
             ended[id] = followed
         else:
             again.append(each)
     if again:
         ended |= _land_together(job, again)
     return {each.task.id: _with_set_aside(each.task, ended[each.task.id]) for each in group}
+
+
+def _examine(job: Job, it: _Admitted, request: Request, is_approved: bool) -> Landing | None:
+    """Find its concerns. Return what keeps it out of the queue, if anything does."""
+    wish, task, failure = it.wish, it.task, None
+    work = Work(request.tip, request.anchors, request.noise)
+    examination = Examination(job, task, it.repository, it.terms, work)
+    if examination.needs_a_trial:
+        with job.slot(it.terms.check), examination.alone({}) as alone:
+            failure = examination.try_out(alone)
+        if failure and not alone.is_on_the_base:
+            failure = Landing(Result.CONFLICT, f"it conflicts with {task.base}")
+    held = examination.record(request.message, is_approved=is_approved and not failure)
+    is_another_tree = wish.approve and not is_approved
+    changed = f"its work has changed, and is no longer the tree {wish.approve}"
+    if held and not failure:
+        node = wish.dispatch.node if wish.dispatch else None
+        landing = held_for(held, task.id, node, job.ledger.location)
+        return (
+            landing._replace(detail=f"{changed}; {landing.detail}") if is_another_tree else landing
+        )
+    if is_another_tree:
+        raise Blocked(changed, "look at its diff again")
+    return failure
 
 
 @contextmanager
@@ -244,12 +285,13 @@ def in_worktree(job: Job, task: Task, repository: Repository) -> Iterator[TaskWo
         yield TaskWork(git, task, journal)
 
 
-def _commit_work(job: Job, admitted: _Admitted) -> tuple[Request, list[str]]:
-    """Its request, and the paths that are left out of its work."""
+def _commit_work(job: Job, admitted: _Admitted) -> tuple[Request, list[str], bool]:
+    """Its request, the paths that are left out of it, and whether it is the approved tree."""
     wish, task, repository, terms, after, _ = admitted
     with in_worktree(job, task, repository) as work:
         tip, left_out = work.commit(wish.expect)
         noise = noise_in(str(task.worktree))
+        is_approved = bool(wish.approve and work.is_the_tree(wish.approve))
     git = repository.git
     anchors = history.anchors_of(git, task, [tip])
     since = anchors[-1] if anchors else git("merge-base", tip, f"refs/heads/{task.base}")
@@ -271,9 +313,8 @@ def _commit_work(job: Job, admitted: _Admitted) -> tuple[Request, list[str]]:
         paths,
         noise,
         after,
-        not wish.dispatch or job.read(lambda tx, _: events.was_sent_by_a_person(tx, task)),
     )
-    return request, sorted({*left_out, *noise})
+    return request, sorted({*left_out, *noise}), is_approved
 
 
 def _follow_up(job: Job, it: _Admitted, landing: Landing, left_out: list[str]) -> Landing | None:
@@ -285,7 +326,7 @@ def _follow_up(job: Job, it: _Admitted, landing: Landing, left_out: list[str]) -
         return landing
     base = history.tip_of(it.repository.git, str(it.task.base))
     try:
-        has_merged = give_base(job, it.task, it.repository, base, it.wish.expect)
+        has_merged = give_base(job, it.task, it.repository, base, it.wish.expect or it.wish.approve)
     except Conflicted as conflicted:
         return _in_conflict(it.task, conflicted)
     except (Problem, OSError) as error:

@@ -7,7 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
-from os_sdlc.ledger import dispatches, events, families, gates, landings, queue, tasks
+from os_sdlc.ledger import concerns, dispatches, events, families, gates, landings, queue, tasks
+from os_sdlc.ledger.concerns import FLAKY
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.queue import Entry
 from os_sdlc.model import EventKind, QueueStage, Source, Task
@@ -20,6 +21,7 @@ from os_sdlc.workflow.landing import order
 from os_sdlc.workflow.landing.batch import Batch, Stacked
 from os_sdlc.workflow.landing.blame import Verdict, blame
 from os_sdlc.workflow.landing.checks import Checker, Repository, TooSlow, checking
+from os_sdlc.workflow.landing.examine import held_for
 from os_sdlc.workflow.landing.reverted import mark_reverted
 from os_sdlc.workflow.landing.turns import wait_for_turn
 from os_sdlc.workflow.sweep.sleep import allow_for_sleep
@@ -159,10 +161,8 @@ class Round:
             verdict = blame(len(stacked), passes, checker.base_is_red, reruns)
         if verdict.base_is_red:
             return self._stop_at_red_base(stacked, batch, checker)
-        if verdict.last_was_flaky:
-            flaky = stacked[verdict.passed - 1]
-            concern = checker.flake(flaky.commit)
-            self._job.store(lambda tx, _: queue.add_concern(tx, flaky.entry.task_id, concern))
+        if verdict.last_was_flaky and self._is_held_as_flaky(stacked[verdict.passed - 1], checker):
+            verdict = Verdict(verdict.passed - 1)
         good = stacked[: verdict.passed]
         if good and good[-1].is_draft:
             return self._count_attempt(good, "`prepare` failed before its commit was made")
@@ -176,6 +176,21 @@ class Round:
             run = checker.latest_run(guilty.commit)
             self._end(guilty.entry, run.as_failure(f"on {self._base.branch}", remedy))
         return None
+
+    def _is_held_as_flaky(self, flaky: Stacked, checker: Checker) -> bool:
+        """Record the concern. It is only shown, unless the settings say otherwise."""
+        task, request, flake = flaky.task, flaky.entry.request, checker.flake(flaky.commit)
+        if request.is_revert:
+            return False
+        if FLAKY in self._repository.settings.hold and not task.parent_id:
+            flake = flake._replace(
+                holds=True, tree=self._git("rev-parse", f"{request.tip}^{{tree}}")
+            )
+        self._job.store(lambda tx, _: concerns.add(tx, task.id, [flake]))
+        if flake.holds:
+            node = task.node if request.dispatch_id else None
+            self._end(flaky.entry, held_for([flake], task.id, node, self._job.ledger.location))
+        return flake.holds
 
     def _stop_at_red_base(self, stacked: Sequence[Stacked], batch: Batch, checker: Checker) -> None:
         """One that has passed by itself on this base mends it, and so goes first."""

@@ -13,6 +13,7 @@ from os_sdlc.workflow.engine.callers import Caller
 from os_sdlc.workflow.engine.refusals import not_a_verdict, task_list_error, wrong_kind
 from os_sdlc.workflow.engine.settle import outcome_of, settle
 from os_sdlc.workflow.handoffs.late import keep_late
+from os_sdlc.workflow.steering.approval import approve_if_sent_to_land, require_a_person_if_held
 from os_sdlc.workflow.steps import explain
 
 
@@ -38,8 +39,12 @@ def give_answer(
     if trouble := task_list_error(tx, dispatch, note, verdict):
         message = f"the note is refused, since {trouble.message}"
         raise Problem(trouble.code, message, f"{trouble.remedy}; then answer again")
+    was_held = require_a_person_if_held(tx, caller, tasks.get(tx, dispatch.task_id), "answer")
     queue.forget_red_bases(tx)
-    return settle(tx, dispatch, outcome_of(verdict, note or None), caller.source, now)
+    is_taken = settle(tx, dispatch, outcome_of(verdict, note or None), caller.source, now)
+    if was_held and is_taken:
+        approve_if_sent_to_land(tx, dispatch.task_id, now)
+    return is_taken
 
 
 def question_of(tx: Transaction, task_id: int) -> Dispatch:

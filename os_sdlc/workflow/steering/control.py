@@ -78,6 +78,8 @@ def pause(tx: Transaction, caller: Caller, ids: Sequence[int], now: datetime) ->
 def unpause(tx: Transaction, caller: Caller, ids: Sequence[int], now: datetime) -> bool:
     """Lift these pauses, or with none every pause. Return whether that changed anything."""
     _require_a_person(caller, ids, "unpause")
+    for id in () if caller.is_a_person else ids or pauses.paused_by_name(tx):
+        require_a_person_to_unpause(tx, caller, tasks.get(tx, id))
     if ids:
         return _set_each(tx, caller, ids, now, paused=False)
     if not pauses.unpause_ledger(tx):
@@ -89,6 +91,12 @@ def unpause(tx: Transaction, caller: Caller, ids: Sequence[int], now: datetime) 
     ids = [each.id for each in active]
     events.append_to_each(tx, ids, EventKind.UNPAUSED, caller.source, now, _WITH_ALL)
     return True
+
+
+def require_a_person_to_unpause(tx: Transaction, caller: Caller, task: Task) -> None:
+    """What an agent or a step has started would run its check outside any sandbox."""
+    if task.paused_at and not events.was_started_by_a_person(tx, task.id):
+        caller.require_a_person(f"unpause task {task.id}, which no person started")
 
 
 def _require_a_person(caller: Caller, ids: Sequence[int], command: str) -> None:

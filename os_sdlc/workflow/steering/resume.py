@@ -25,6 +25,11 @@ from os_sdlc.workflow.engine.routing import enter, route_on
 from os_sdlc.workflow.engine.transitions import end_if_pending, reopen_if_resumable
 from os_sdlc.workflow.handoffs.late import late_outcome
 from os_sdlc.workflow.kinds import is_a_question, kind_of
+from os_sdlc.workflow.steering.approval import (
+    approve_if_sent_to_land,
+    require_a_person_if_held,
+    stopped_at_a_hold,
+)
 from os_sdlc.workflow.steering.control import cancel_open_dispatches
 from os_sdlc.workflow.steps import explain
 from os_sdlc.workflow.workspace.preparation import is_preparation, with_preparation
@@ -46,6 +51,7 @@ def check_resumable(tx: Transaction, caller: Caller, task: Task, request: Reques
     """Raise whatever `resume` would. The caller asks this before it makes a worktree."""
     command, id = tx.location.command, task.id
     caller.may_steer(id, "resume")
+    require_a_person_if_held(tx, caller, task, "resume")
     is_complete = task.state == TaskState.COMPLETE
     # A child that was stopped just after its landing must still complete, for its parent's sake.
     is_over = task.landed_commit and not task.reverted_at and (is_complete or not task.parent_id)
@@ -86,11 +92,13 @@ def resume_task(tx: Transaction, caller: Caller, id: int, request: Request, now:
         _accept(tx, caller, task, dispatches.get(tx, request.accept), now)
         _prepare_before_going_on(tx, caller, task, now)
     else:
-        node = _target(tx, task, request)
+        node, was_held = _target(tx, task, request), stopped_at_a_hold(tx, task)
         why = f"{caller.title} resumed the task at {node}"
         cancel_open_dispatches(tx, caller, task, why, now)
         _reopen(tx, caller, task, f"at {node}", now, node)
         _go_to(tx, caller, id, request.map, node, now)
+        if was_held:
+            approve_if_sent_to_land(tx, id, now)
     if request.note.strip():
         events.append(tx, task, EventKind.NOTED, caller.source, now, content=request.note)
 

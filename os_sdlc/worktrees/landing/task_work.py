@@ -43,14 +43,24 @@ class TaskWork:
         self._refuse_work_in_other_repositories(work)
         if hidden := unsaved.overlooked_edits(self._worktree):
             raise Blocked(hidden.message, f"undo them, or let them land: {hidden.remedy}")
-        if expected_tree:
-            self._refuse_unexpected_work(expected_tree)
+        if expected_tree and not self.is_the_tree(expected_tree):
+            tree = own_change(task, with_patch=False).tree
+            message = f"its work has changed: the tree is now {tree}, not {expected_tree}"
+            raise Blocked(message, "look at its diff again")
         with self.recovery.phase(Doing.COMMIT):
             commit.return_to_branch(git, str(task.branch))
             message = history.merge_subject(task) if merging else commit.subject_of(task.text)
             commit.commit_changes(git, work, message)
         left_out = {each.path for each in changes} - {each.path for each in work}
         return git("rev-parse", "HEAD"), sorted(left_out)
+
+    def is_the_tree(self, expected: str) -> bool:
+        """Whether the work is the tree that `diff` reported, or our own merge of that."""
+        tree = str(own_change(self._task, with_patch=False).tree)
+        return tree.startswith(expected) or self.recovery.journal.read(_REVIEWED) == [
+            expected,
+            tree,
+        ]
 
     def snapshot(self) -> str:
         """A commit of all the work, as it is now. No file, ref or index of the task's changes."""
@@ -103,13 +113,6 @@ class TaskWork:
             if any(each.state != "??" for each in changes_in(self._git.at(path))):
                 remedy = "commit and push it there, and land it again"
                 raise Blocked(f"the submodule {path} has uncommitted work", remedy)
-
-    def _refuse_unexpected_work(self, expected: str) -> None:
-        tree = str(own_change(self._task, with_patch=False).tree)
-        is_our_merge = self.recovery.journal.read(_REVIEWED) == [expected, tree]
-        if not (tree.startswith(expected) or is_our_merge):
-            message = f"its work has changed: the tree is now {tree}, not {expected}"
-            raise Blocked(message, "look at its diff again")
 
     def _drop_byproducts_that_base_tracks(self, tip: str, base: str) -> None:
         """Git would refuse to overwrite them."""

@@ -1,0 +1,222 @@
+"""Which changed files are the harness, which decides what the check runs, and which are tests.
+
+All else is the source, and must never be taken for either: with the source put back as the base has
+it, the base's tests would pass whatever the task has broken.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from functools import cached_property
+from itertools import pairwise
+
+from pathspec import GitIgnoreSpec
+
+from os_sdlc.concerns.change import Change
+from os_sdlc.concerns.manifests import Manifest, rust_tests_in, with_old_rust_tests
+from os_sdlc.system.shell import simple_commands
+
+# For each path, the text that undoes its part of the change. None stands for the base's own file.
+PutBack = dict[str, str | None]
+
+
+class Names:
+    """Patterns as in a .gitignore, written in lower case. They match a path in any case."""
+
+    def __init__(self, patterns: str) -> None:
+        self._spec = GitIgnoreSpec.from_lines(patterns.split())
+
+    def __contains__(self, path: str) -> bool:
+        return self._spec.match_file(path.lower())
+
+
+_HARNESS = Names("""
+    makefile gnumakefile *.mk justfile .justfile *.just taskfile.yml taskfile.yaml rakefile
+    pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml noxfile.py .coveragerc
+    sitecustomize.py usercustomize.py
+    jest.config.* jest.setup.* vitest.config.* vitest.setup.* vitest.workspace.* .mocharc*
+    playwright.config.* cypress.config.* karma.conf.* ava.config.* .nycrc* .c8rc* .taprc
+    .npmrc bunfig.toml turbo.json .rspec phpunit.xml* nextest.toml
+""")
+# Python finds these before the real ones, and Cargo reads its own from where it runs.
+_AT_THE_TOP = Names("""
+    /pytest.py /pytest/ /_pytest.py /_pytest/ /pluggy.py /pluggy/ /iniconfig.py /iniconfig/
+    /unittest.py /unittest/ /doctest.py /.cargo/config*
+""")
+_SECTIONS = {
+    "pyproject.toml": (
+        *("tool.pytest", "tool.coverage", "tool.tox", "project.entry-points.pytest11"),
+        *("tool.poe", "tool.pdm.scripts", "tool.hatch.envs.*.scripts", "tool.taskipy"),
+    ),
+    "setup.cfg": ("tool:pytest", "coverage:*", "tox:*", "testenv*"),
+    "package.json": ("scripts", "jest", "mocha", "ava", "nyc", "c8"),
+    "Cargo.toml": (
+        *("test", "package.autotests", "lib.test", "lib.doctest", "lib.harness"),
+        *("profile.test", "workspace.default-members"),
+    ),
+}
+# The settings of each are harness only if the check, or what it runs, names that tool.
+_SETTINGS_OF = {
+    "ruff": (Names("ruff.toml .ruff.toml"), "tool.ruff"),
+    "mypy": (Names("mypy.ini .mypy.ini"), "tool.mypy mypy*"),
+    "flake8": (Names(".flake8"), "flake8"),
+    "pyright": (Names("pyrightconfig.json"), "tool.pyright"),
+    "eslint": (Names("eslint.config.* .eslintrc* .eslintignore"), "eslintConfig"),
+    "tsc": (Names("tsconfig*.json"), ""),
+    "golangci-lint": (Names(".golangci.*"), ""),
+    "clippy": (Names("clippy.toml .clippy.toml"), "lints workspace.lints"),
+}
+_TESTS = Names("""
+    test/ tests/ __tests__/ spec/ testdata/ __snapshots__/ __mocks__/ __fixtures__/ conftest.py
+    test_*.py *_test.* *.test.* *.spec.* *_spec.rb test.* tests.* *_tests.rs *.snap *.golden
+""")
+_PYTEST_HOOK = re.compile(r"\bpytest_\w+|collect_ignore")
+# What a test may compare its result with. It counts as a test if one of the base's names it.
+_EXAMPLES = Names("examples/ fixtures/ golden/ expected/")
+_DATA = Names("*.txt *.out *.json *.csv *.xml *.html")
+
+_INTERPRETER = re.compile(
+    r"(ba|da|z)?sh|source|\.|python[\d.]*|node|tsx|ts-node|bun|deno|ruby|perl|php|run|g?make|just"
+)
+_SHELL_SCRIPT = re.compile(r"[\w./-]+\.sh\b")
+_INCLUDE = re.compile(r"(?m)^[ \t]*(?:[-s]?include|import\??)[ \t]+([^#\n]+)")
+_PYTHON_SCRIPT = re.compile(r"[\w./-]+\.py\b")
+_RUNS_TESTS = re.compile(r"\bpytest\.main\(|\bTestLoader\b|\bdefaultTestLoader\b")
+_RECIPES = ("Makefile", "makefile", "GNUmakefile", "justfile", "Justfile", ".justfile")
+_TOOLING = Names("scripts/ script/ ci/ .ci/")
+
+
+class CheckedBy:
+    """The parts of a change that are the harness, and the tests, of one check."""
+
+    def __init__(self, change: Change, check: str, subfolder: str) -> None:
+        self._change, self._check = change, check
+        self._commands = simple_commands(check)
+        moves = [
+            os.path.join(subfolder, folder)
+            for words in self._commands
+            for word, folder in pairwise(words)
+            if word in ("cd", "pushd", "-C", "--prefix", "--directory")
+        ]
+        self._tops = list(dict.fromkeys(map(os.path.normpath, (".", subfolder, *moves))))
+        self.harness: PutBack = {}
+        self.tests: PutBack = {}
+        for path in change.files:
+            self._sort(path)
+
+    def _sort(self, path: str) -> None:
+        change, (_, old, new) = self._change, self._change.files[path]
+        if self._is_harness(path):
+            self.harness[path] = None
+        elif self._is_a_test(path):
+            # A Rust file may be named by a `mod` line in the source, which stays.
+            self.tests[path] = "" if path.endswith(".rs") and not old else None
+        elif sections := self._sections_of(path):
+            manifest = Manifest(path, change.old(path), change.new(path))
+            if manifest.differs_in(sections):
+                self.harness[path] = manifest.with_old(sections)
+        elif path.endswith(".rs"):
+            before, after = change.old(path), change.new(path)
+            # Where a file is gone, its tests can't be put back without its code.
+            if new and rust_tests_in(before) != rust_tests_in(after):
+                self.tests[path] = with_old_rust_tests(before, after)
+
+    def _is_harness(self, path: str) -> bool:
+        if os.path.basename(path) == "conftest.py":
+            return bool(_PYTEST_HOOK.search(self._change.old(path) + self._change.new(path)))
+        return (
+            path in _HARNESS
+            or any(os.path.relpath(path, top) in _AT_THE_TOP for top in self._tops)
+            or any(path in files for files, _ in self._tools)
+            or any(path == each or fnmatchcase(path, each) for each in self._what_it_runs)
+        )
+
+    def _is_a_test(self, path: str) -> bool:
+        if path in _TESTS:
+            return True
+        if not (path in _EXAMPLES and path in _DATA and self._change.files[path].old):
+            return False
+        search = ("grep", "-z", "--files-with-matches", "--fixed-strings", "-e", path)
+        naming = self._change.git.answer(*search, self._change.before).split("\0")
+        return any(each.partition(":")[2] in _TESTS for each in naming)
+
+    def _sections_of(self, path: str) -> list[str]:
+        folder, name = os.path.split(path)
+        if name not in _SECTIONS:
+            return []
+        if folder and not any(each.startswith(f"{folder}/") for each in self._change.files_before):
+            return []  # a new package has no check of the base's to weaken
+        return [*_SECTIONS[name], *(each for _, named in self._tools for each in named.split())]
+
+    @cached_property
+    def _tools(self) -> list[tuple[Names, str]]:
+        scripts = map(self._change.old, self._what_it_runs)
+        words = set(re.findall(r"[\w-]+", "\n".join([self._check, *self._recipes, *scripts])))
+        return [settings for tool, settings in _SETTINGS_OF.items() if tool in words]
+
+    @cached_property
+    def _recipes(self) -> list[str]:
+        """Both versions of the top Makefile, justfile and npm scripts."""
+        versions = self._change.old, self._change.new
+        recipes = [read(path) for path in self._at_each_top(_RECIPES) for read in versions]
+        packages = [read(path) for path in self._at_each_top(["package.json"]) for read in versions]
+        return [
+            *recipes,
+            *re.findall(r'"scripts"\s*:\s*\{((?:[^"}]|"(?:\\.|[^"\\])*")*)', "".join(packages)),
+        ]
+
+    @cached_property
+    def _what_it_runs(self) -> set[str]:
+        """Paths, or the patterns of an `include`."""
+        read, recipes = self._change.old, "\n".join(self._recipes)
+        run = self._at_each_top(name for words in self._commands for name in _files_run_by(words))
+        included = (
+            name.strip("'\"") for line in _INCLUDE.findall(recipes) for name in line.split()
+        )
+        found = {
+            *(path for path in run if path.endswith(".sh") or path not in _TESTS),
+            *self._at_each_top([*_SHELL_SCRIPT.findall(recipes), *included]),
+        }
+        # A Makefile may also run the program itself, so a Python file must show what it is.
+        named = self._at_each_top(_PYTHON_SCRIPT.findall(recipes))
+        changed = (path for path in named if path in self._change.files and path not in _TESTS)
+        found.update(path for path in changed if _RUNS_TESTS.search(read(path)))
+        # In a folder of tooling, one script may call the next. Elsewhere that may be the source.
+        unread = [path for path in found if path in _TOOLING]
+        while unread:
+            names = _SHELL_SCRIPT.findall(read(script := unread.pop()))
+            beside = (f"{os.path.dirname(script)}/{name.lstrip('/')}" for name in names)
+            called = {*self._at_each_top(names), *map(os.path.normpath, beside)}
+            unread += (more := [path for path in called - found if path in _TOOLING])
+            found.update(more)
+        return found
+
+    def _at_each_top(self, names: Iterable[str]) -> list[str]:
+        # A name may follow a variable, as in $(ROOT)/ci.sh.
+        inner = [re.sub(r"^(\$\W?\w+\W?)?/", "", name) for name in names]
+        return [os.path.normpath(f"{top}/{name}") for name in inner for top in self._tops]
+
+
+def _files_run_by(words: list[str]) -> Iterator[str]:
+    """Of one command: a program that it names by path, and what it gives to an interpreter."""
+    awaits_a_file = False
+    for index, word in enumerate(words):
+        is_a_program = all(_leads_up_to_a_program(each) for each in words[:index])
+        if word in ("-m", "-c", "-e"):
+            if " " in (script := "".join(words[index + 1 : index + 2])):
+                yield from (
+                    name for each in simple_commands(script) for name in _files_run_by(each)
+                )
+            awaits_a_file = awaits_a_file and word == "-e" and " " not in script  # sh -e FILE
+        elif _INTERPRETER.fullmatch(os.path.basename(word)):
+            awaits_a_file = True
+        elif not word.startswith("-") and "=" not in word:
+            if awaits_a_file or (is_a_program and "/" in word):
+                yield word
+            awaits_a_file = False
+
+
+def _leads_up_to_a_program(word: str) -> bool:
+    wrappers = ("env", "exec", "time", "timeout", "nice", "if", "then", "do", "else", "{")
+    return word in wrappers or "=" in word or word[:1].isdigit()
