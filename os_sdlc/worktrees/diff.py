@@ -29,7 +29,9 @@ _DIFF = (
 
 def baseline(git: Git, task: Task, heads: list[str]) -> str:
     """A commit or a tree. `heads` are the task's commit, and any that is being merged into it."""
-    start = next(reversed(anchors_of(git, task, heads)), None)
+    anchors = anchors_of(git, task, heads)
+    # A base that was merged in by hand lacks the work of the predecessors that have yet to land.
+    start = next((each for each in anchors[::-1] if git.is_ancestor(anchors[0], each)), None)
     taken = _taken_from_base(git, task, heads)
     if not (start and taken):
         return start or taken or heads[0]

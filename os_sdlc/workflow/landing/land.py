@@ -328,7 +328,11 @@ def _follow_up(job: Job, it: _Admitted, landing: Landing, left_out: list[str]) -
     try:
         has_merged = give_base(job, it.task, it.repository, base, it.wish.expect or it.wish.approve)
     except Conflicted as conflicted:
-        return _in_conflict(it.task, conflicted)
+        conflict = _in_conflict(it.task, conflicted)
+        if landing.result == Result.CONFLICT:
+            return conflict
+        detail = f"{conflict.detail}, and it also failed the check: {landing.gist}"
+        return conflict._replace(detail=detail, log=landing.log)
     except (Problem, OSError) as error:
         is_lost = landing.result == Result.CONFLICT  # there is no merge for anyone to mend
         return blocked_by(as_problem(error)) if is_lost else landing

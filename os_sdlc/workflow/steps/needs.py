@@ -16,6 +16,7 @@ from os_sdlc.model.phrases import tasks_in_words, why_in_words
 from os_sdlc.model.replies import Why
 from os_sdlc.model.rows import Needs
 from os_sdlc.workflow.handoffs.late import acceptable
+from os_sdlc.workflow.steering.approval import command_to_approve
 from os_sdlc.workflow.steps.explain import answer_commands
 from os_sdlc.workflow.steps.work_summary import landing_of, review_of
 
@@ -38,8 +39,8 @@ def needs_of(
     if dispatch and dispatch.activity == Activity.NEEDS_RESPONSE:
         if dispatch.worker != Worker.PERSON:
             return _needs("Its agent waits at a permission prompt in the host.")
-        others = [each for each in deciding if not failure or each["dispatch_id"] != failure.id]
-        needs = at_question(tx.location, dispatch, maps.of(tx, task).nodes[dispatch.node], others)
+        earlier = [each for each in deciding if not failure or each["dispatch_id"] != failure.id]
+        needs = at_question(tx.location, dispatch, maps.of(tx, task).nodes[dispatch.node], earlier)
     elif task.state == TaskState.FAILED:
         resume = resume_command(tx, task)
         needs = _needs(commands=[resume] if resume else [])
@@ -47,6 +48,9 @@ def needs_of(
             return needs  # its parent no longer waits, so a late handoff would not reach it
     elif landing_of(tx.location, task) == LandingState.READY:
         return _needs(commands=review_of(tx, task).commands())
+    if needs["commands"] and (approve := command_to_approve(tx, task)):
+        others = [each for each in needs["commands"] if needs["verdicts"] and each != approve]
+        return {**needs, "commands": [command("diff", task.id), approve, *others]}
     for late in acceptable(tx, task) if needs["commands"] and failure else ():
         needs["commands"].append(command("resume", task.id, "--accept", late.id))
     return needs

@@ -10,7 +10,7 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem, UnreadableMap
-from os_sdlc.ledger import dependencies, events, maps
+from os_sdlc.ledger import concerns, dependencies, events, maps
 from os_sdlc.ledger.connection import Transaction, storable
 from os_sdlc.ledger.folders import is_a_tasks_worktree
 from os_sdlc.ledger.location import Location
@@ -210,13 +210,21 @@ class Review(NamedTuple):
     location: Location
     task: Task
     to_land: list[str]  # what `land` must be given; empty if it can't land from here as it is
+    held_tree: str | None = None  # if its concerns wait for a person
 
     def land_command(self, base: str | None = None) -> str | None:
         """`base` is for a task that has none."""
         if not (self.to_land and (self.task.base or base)):
             return None
         flags = () if self.task.base else ("--base", base)
-        return self.location.command("land", *self.to_land, *flags)
+        command, id = self.location.command, str(self.task.id)
+        if not self.held_tree:
+            return command("land", *self.to_land, *flags)
+        approve = command("land", id, *flags, "--approve", self.held_tree[:SHORT_COMMIT])
+        earlier = [each for each in self.to_land if each != id]
+        # `land --all` would say that this one is held, and so exit 1.
+        then = ";" if earlier == ["--all"] else " &&"
+        return f"{command('land', *earlier, *flags)}{then} {approve}" if earlier else approve
 
     def land_command_for(self, work: WorkLocation) -> str | None:
         """The same, once git has said where the work is."""
@@ -242,8 +250,9 @@ class Review(NamedTuple):
 
 def review_of(tx: Transaction, task: Task) -> Review:
     ready = landing_of(tx.location, task) == LandingState.READY and tx.location.is_home_of(task)
+    held_tree = concerns.tree_to_approve(tx, task.id) if ready else None
     to_land = _with_predecessors(tx, task) if ready and _has_a_check(tx, task) else []
-    return Review(tx.location, task, to_land)
+    return Review(tx.location, task, to_land, held_tree)
 
 
 def _has_a_check(tx: Transaction, task: Task) -> bool:
@@ -321,7 +330,10 @@ def _offer(review: Review, work: WorkLocation) -> tuple[list[str], str]:
         return [], landing_in_words(task.base, task.landed_commit, bool(task.reverted_at))
     if task.state != TaskState.COMPLETE or not (task.worktree and work["commit"]):
         return [], ""
-    if land := review.land_command_for(work):
+    if (land := review.land_command_for(work)) and review.held_tree:
+        words = f"It is held for concerns, which `{diff}` shows. Only the person may approve them"
+        return [diff, land], f"{words}, once they have read that: `{land}`."
+    if land:
         return [
             diff,
             land,
