@@ -280,7 +280,7 @@ def test_an_answer_on_the_board_minds_what_was_read_and_remarked(project, page):
 
 
 def test_a_note_follows_its_task_and_an_old_landing_does_not(project, page):
-    project.start(ONE_STEP, "--worktree", "--set", "check=false")
+    project.start(ONE_STEP, "--worktree", "--set", "check=test ! -e a.txt")
     project.write(".os-sdlc/worktrees/1/a.txt", "a")
     project.steps()
     steered(project).open(page)
