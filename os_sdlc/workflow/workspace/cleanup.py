@@ -201,11 +201,17 @@ class Pruner(NamedTuple):
         return pruned
 
     def _with_its_base_today(self, git: Git, task: Task) -> Task:
-        """Once its parent's branch is pruned, a child's work is on the parent's base."""
+        """Once its parent's branch is pruned, a child's work is in the parent's landing."""
         with self.ledger.reading() as tx:
-            bases = [each.base for each in (task, *families.ancestors(tx, task)) if each.base]
-        left = (base for base in bases if history.tip_of(git, base))
-        return task._replace(base=next(left, task.base)) if task.parent_id else task
+            above = [each for each in families.ancestors(tx, task) if each.base]
+        for parent in above:
+            if task.base and history.tip_of(git, task.base):
+                break
+            commit, tip = task.landed_commit, parent.landed_tip
+            if commit and tip and git.answer("merge-base", commit, tip) == commit:
+                commit = parent.landed_commit or commit
+            task = task._replace(base=parent.base, landed_commit=commit)
+        return task
 
     def _release(self, task: Task) -> None:
         if obstacles := obstacles_to(self.ledger, task, self.now):
