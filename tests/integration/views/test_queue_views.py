@@ -6,7 +6,7 @@ from html import unescape
 import pytest
 
 from os_sdlc import Client
-from os_sdlc.ledger import queue
+from os_sdlc.ledger import concerns
 from os_sdlc.web.actions import Landings
 from os_sdlc.web.server import site
 from tests.support.landing import CHECK, SHIP, Shop, until
@@ -118,9 +118,15 @@ def test_concerns_are_in_every_view_and_come_first(project, shop, tmp_path):
     shop.task({"a": "a\n"})
     log = tmp_path / "run.log"
     log.write_text("collecting\n--- FAIL: <i>Total\x1b[2J\nmore\n")
-    concern = {"kind": "odd", "paths": ["x\ny"], "detail": "it <b>smells", "log": str(log)}
+    concern = {
+        "kind": "odd",
+        "paths": ["x\ny"],
+        "detail": "it <b>smells",
+        "log": str(log),
+        "held": False,
+    }
     with project.ledger() as ledger, ledger.transaction() as tx:
-        queue.add_concern(tx, 1, concern)
+        concerns.add(tx, 1, [concerns.Found("odd", ["x\ny"], "it <b>smells", str(log), "")])
     assert project.rows()[0]["concerns"] == project.history()["concerns"] == [concern]
     assert "odd: it <b>smells (x y)" in said(project, "status")
     assert "FAIL: <i>Total" in said(project, "implementation-status", 1)
