@@ -15,6 +15,7 @@ from bench.cases import (
     loop,
     page,
     peers,
+    queue,
     runner,
     watching,
 )
@@ -22,6 +23,8 @@ from bench.installing import Unavailable, install_product
 from bench.lab import Lab
 
 OURS = {
+    "night": queue.night,
+    "conflicts": queue.conflicts,
     "step": loop.step,
     "hooks": loop.hooks,
     "tool-hooks": loop.tool_hooks,
@@ -42,7 +45,12 @@ OURS = {
     "stats": history.stats,
     "watch": idling.idle,
 }
-PEERS = {"temporal": peers.temporal, "dbos": peers.dbos, "langgraph": peers.langgraph}
+PEERS = {
+    "mergetrain": queue.batch,
+    "temporal": peers.temporal,
+    "dbos": peers.dbos,
+    "langgraph": peers.langgraph,
+}
 CASES = OURS | PEERS
 
 

@@ -1,4 +1,4 @@
-"""The environments below the git-ignored .peers/: the product's, a release's and the peers'."""
+"""The environments below the git-ignored .peers/: the product's and the peers'."""
 
 import shutil
 import subprocess
@@ -19,15 +19,11 @@ def install_product():
     return _pip_install(FOLDER / "product", f"{CHECKOUT}[postgres,web]")
 
 
-def install_release(commit):
-    """The same for an earlier commit, from this clone's history."""
-    return _pip_install(FOLDER / commit, f"git+{CHECKOUT.as_uri()}@{commit}")
-
-
 def python_with(*packages):
     """The peers' interpreter, and the version of the first package."""
     python = _pip_install(FOLDER / "python", *packages) / "python"
-    ask = f"from importlib.metadata import version; print(version({packages[0]!r}))"
+    name = packages[0].partition("==")[0]
+    ask = f"from importlib.metadata import version; print(version({name!r}))"
     return python, _run("the peers' Python is broken", python, "-c", ask).strip()
 
 

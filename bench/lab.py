@@ -45,12 +45,14 @@ class Lab:
             "LANG": "C.UTF-8",
         }
         self._weighing = False
+        self.run("git", "config", "--global", "user.name", "Bench")
+        self.run("git", "config", "--global", "user.email", "bench@example.com")
 
     def folder(self):
         return Path(tempfile.mkdtemp(dir=self.root))
 
-    def run(self, *argv, cwd=None, stdin=""):
-        """Run a process that must succeed, from its start to its exit."""
+    def run(self, *argv, cwd=None, stdin="", may_fail=False):
+        """Run a process from its start to its exit. If it may fail, the caller checks its work."""
         peak = self.root / "peak"
         scales = [self.python, "-S", PROGRAMS / "peak.py", peak] if self._weighing else []
         argv = [str(word) for word in (*scales, *argv)]
@@ -59,7 +61,7 @@ class Lab:
         # No timeout: with one, Python polls for the exit, and the time comes in steps.
         done = subprocess.run(argv, input=stdin, text=True, **options)
         seconds = time.perf_counter() - began
-        expect(done.returncode == 0, done)
+        expect(may_fail or done.returncode == 0, done)
         return Done(done.stdout, float(peak.read_text()) if self._weighing else seconds)
 
     def floor(self):

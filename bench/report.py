@@ -26,6 +26,10 @@ def at_most(bound):
     return Target("≤", bound)
 
 
+def below(bound):
+    return Target("<", bound)
+
+
 def at_least(bound):
     return Target("≥", bound)
 
@@ -50,11 +54,16 @@ def ratio(what, costs, baseline, baseline_costs, target=None):
 
 
 def memory(what, mebibytes, limit):
-    return Row(f"{what}: peak memory", f"{mebibytes:.1f} MiB", "", mebibytes, Target("<", limit))
+    return Row(f"{what}: peak memory", f"{mebibytes:.1f} MiB", "", mebibytes, below(limit))
+
+
+def tally(what, number, target=None):
+    return Row(what, f"{number:g}", "", number, target)
 
 
 def _time(costs):
-    return f"{median(costs) * 1000:.1f} ms"
+    seconds = median(costs)
+    return f"{seconds * 1000:.1f} ms" if seconds < 1 else f"{seconds:.1f} s"
 
 
 def table(rows):

@@ -37,17 +37,26 @@ class Repository:
         self.root = lab.folder()
         self.session = new_session(lab)
         self.ledger = self.root / ".os-sdlc" / "ledger.db"
-        author = ["-c", "user.name=Bench", "-c", "user.email=bench@example.com"]
-        lab.run("git", "init", "-b", "main", cwd=self.root)
-        lab.run("git", *author, "commit", "--allow-empty", "-m", "Begin", cwd=self.root)
+        self.git("init", "-b", "main")
+        self.commit("Begin")
+
+    def git(self, *arguments, checkout=None):
+        return self.lab.run("git", *arguments, cwd=checkout or self.root).out.strip()
+
+    def commit(self, subject, checkout=None):
+        self.git("add", "--all", checkout=checkout)
+        self.git("commit", "--allow-empty", "-m", subject, checkout=checkout)
+
+    def worktree(self, task_id):
+        return self.root / ".os-sdlc" / "worktrees" / str(task_id)
 
     def call(self, *arguments):
         return self.lab.run(self.lab.os_sdlc, *arguments, "--json", cwd=self.root)
 
-    def start(self, map):
+    def start(self, map, *options):
         path = self.lab.root / "feature.yaml"
         path.write_text(json.dumps(map))
-        return self.call("start", TASK, "--map", path).json["implementation_id"]
+        return self.call("start", TASK, "--map", path, *options).json["implementation_id"]
 
     def hand_out(self, *task_ids):
         return [each["dispatch_id"] for each in self.call("next-step", *task_ids).json["steps"]]

@@ -10,7 +10,7 @@ from statistics import median
 
 from bench.installing import Unavailable
 from bench.lab import PATIENCE_SECONDS, expect
-from bench.report import Row, Target
+from bench.report import Row, below
 from bench.repository import Repository
 from bench.seeding import multiply
 
@@ -36,7 +36,7 @@ def idle(lab):
         for what, pid, spent in zip(("no tasks", among), (first, second), before, strict=True):
             percent = 100 * (_cpu_seconds(pid) - spent) / IDLE_SECONDS
             shown = f"{percent:.2f}% of a core"
-            yield Row(f"`run --watch`, idle, {what}", shown, "", percent, Target("<", 1))
+            yield Row(f"`run --watch`, idle, {what}", shown, "", percent, below(1))
         yield _reaction(f"a new task, {among}", crowded, lambda _: crowded.start({"nodes": WORK}))
         yield _reaction(
             f"an answer, {among}", crowded, lambda id: crowded.call("answer", "--task", id, "go")
@@ -70,7 +70,7 @@ def _reaction(what, repository, change):
         _await_the_agent(repository)
         delays.append(time.perf_counter() - changed)
     shown = f"{median(delays):.2f} s, at worst {max(delays):.2f} s"
-    return Row(f"`run --watch` takes {what}", shown, "", max(delays), Target("<", 1))
+    return Row(f"`run --watch` takes {what}", shown, "", max(delays), below(1))
 
 
 def _await_the_agent(repository):

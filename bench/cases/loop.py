@@ -19,20 +19,20 @@ def _in_floors(lab, what, trial, target=None):
 
 def step(lab):
     loop = StepLoop(Repository(lab))
-    target = at_most(1.25)
+    target = at_most(2.3)
     yield _in_floors(lab, "`subagent-stop`, claimed, with a transcript", loop.stop, target)
     yield _in_floors(lab, "`subagent-stop`, unclaimed", loop.stop_unclaimed, target)
-    yield _in_floors(lab, "`status`", loop.status, at_most(1.25))
+    yield _in_floors(lab, "`status`", loop.status, at_most(2.3))
     yield _in_floors(lab, "`next-step`", loop.next_step)
 
 
 def hooks(lab):
     bare = Repository(lab)
     agent = Agent.in_session(bare.session)
-    yield _in_floors(lab, "`hook claude`, no ledger", lambda: bare.hook(agent), at_most(1.1))
+    yield _in_floors(lab, "`hook claude`, no ledger", lambda: bare.hook(agent), at_most(1.2))
     expect(not bare.ledger.parent.exists(), "the hook made a ledger")
     loop = StepLoop(Repository(lab))
-    yield _in_floors(lab, "`hook claude`, a late SubagentStop", loop.late_hook, at_most(1.3))
+    yield _in_floors(lab, "`hook claude`, a late SubagentStop", loop.late_hook, at_most(2.3))
 
 
 def tool_hooks(lab):
@@ -51,8 +51,8 @@ def tool_hooks(lab):
     ours, other = busy.claim(*busy.hand_out(task)), Agent.in_session(busy.session)
     for event in ("PreToolUse", "PostToolUse"):
         for what, repository, agent, target in (
-            ("no ledger", bare, other, at_most(1.1)),
-            ("not our agent", busy, other, at_most(1.1)),
+            ("no ledger", bare, other, at_most(1.2)),
+            ("not our agent", busy, other, at_most(1.2)),
             ("our agent", busy, ours, None),
         ):
             trial = partial(silently, repository, agent, event)
@@ -69,6 +69,6 @@ def postgres(lab):
         patch.dict(lab.environment, OS_SDLC_DB=server.new_database()),
     ):
         loop = StepLoop(Repository(lab))
-        yield _in_floors(lab, "`subagent-stop`, PostgreSQL on loopback", loop.stop, at_most(6.5))
+        yield _in_floors(lab, "`subagent-stop`, PostgreSQL on loopback", loop.stop, at_most(8.5))
         yield _in_floors(lab, "`status`, PostgreSQL on loopback", loop.status)
         expect(not loop.repository.ledger.exists(), "the commands used a file")

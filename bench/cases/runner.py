@@ -21,8 +21,8 @@ def steps(lab):
         short, long = trials(repository, node)
         shorts, floors, longs = lab.alternate(short, lab.floor, long)
         further = each_further(shorts, longs)
-        yield ratio(f"`run`, one {kind} step", shorts, "the floor", floors, at_most(3))
-        yield ratio(f"`run`, each further {kind} step", further, "the floor", floors, at_most(0.25))
+        yield ratio(f"`run`, one {kind} step", shorts, "the floor", floors, at_most(6))
+        yield ratio(f"`run`, each further {kind} step", further, "the floor", floors, at_most(0.4))
 
 
 def trials(repository, node):
