@@ -17,7 +17,8 @@ from os_sdlc.hosts import doctor as checks
 from os_sdlc.hosts import registry
 from os_sdlc.hosts import setup as installer
 from os_sdlc.hosts.doctor import check_executable
-from os_sdlc.hosts.protocol import OK, PROBLEM, WARNING, Finding, Host
+from os_sdlc.hosts.protocol import Host
+from os_sdlc.hosts.setup import OK, PROBLEM, WARNING, Finding
 from os_sdlc.ledger import maps, tasks
 from os_sdlc.ledger.connection import LOCK_SECONDS
 from os_sdlc.ledger.folders import WORKTREES

@@ -12,10 +12,10 @@ from os_sdlc.errors import Problem
 from os_sdlc.hosts.hook_precheck import seen_firing
 from os_sdlc.hosts.own_program import own_folder
 from os_sdlc.hosts.permissions import ROLES
-from os_sdlc.hosts.protocol import OK, PROBLEM, WARNING, Finding, Host, Setup
+from os_sdlc.hosts.protocol import Host
 from os_sdlc.hosts.registry import blaming, host_named, names, with_hooks
 from os_sdlc.hosts.settings import SettingsFile, is_our_hook
-from os_sdlc.hosts.setup import is_unedited, sealed
+from os_sdlc.hosts.setup import OK, PROBLEM, WARNING, Finding, Setup, is_unedited, sealed
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Json, Node
 from os_sdlc.text import duration, one_line, quoted

@@ -3,8 +3,6 @@
 Every step of an agent loads its host, so a host loads its parts only when they are used.
 """
 
-from __future__ import annotations
-
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,7 +14,6 @@ from os_sdlc.ledger.bindings import Binding
 from os_sdlc.model import Json
 
 if TYPE_CHECKING:
-    from pathlib import Path
     from subprocess import CompletedProcess
 
     from os_sdlc.hosts.events import Event, Reply
@@ -24,8 +21,7 @@ if TYPE_CHECKING:
     from os_sdlc.hosts.launch import Launch
     from os_sdlc.hosts.narration import Narrator
     from os_sdlc.hosts.session import Report, Session
-
-OK, WARNING, PROBLEM = "ok", "warning", "problem"
+    from os_sdlc.hosts.setup import Finding, Setup
 
 
 class Subagent(NamedTuple):
@@ -34,38 +30,15 @@ class Subagent(NamedTuple):
     transcript: str
 
 
-class Finding(NamedTuple):
-    """What one of `doctor`'s checks found."""
-
-    check: str
-    status: str
-    message: str
-    remedy: str | None = None
-
-
-class Installation(NamedTuple):
-    """Where a host reads our things, for one repository or for the user."""
-
-    settings: Path
-    skill: Path
-    agents: Path
-    outranked: Sequence[Path] = ()  # settings files that `settings` overrides
-
-
-class AgentFile(NamedTuple):
-    name: str  # what the host calls the agent, which need not be the file's name
-    path: Path
-
-
 class Hooks(Protocol):
     """For `os-sdlc hook NAME`. `name` is the host's own name for the event."""
 
-    def events_in(self, name: str, payload: Payload) -> list[Event]: ...
+    def events_in(self, name: str, payload: "Payload") -> "list[Event]": ...
 
-    def output_for(self, name: str, reply: Reply) -> Json:
+    def output_for(self, name: str, reply: "Reply") -> Json:
         """The reply, as the host reads it from the hook's stdout."""
 
-    def warning(self, name: str, payload: Payload) -> str | None:
+    def warning(self, name: str, payload: "Payload") -> str | None:
         """What to tell the person, if the payload lacks something that we rely on."""
 
 
@@ -87,31 +60,6 @@ class Transcripts(Protocol):
 
     def will_be_woken(self, path: str) -> bool:
         """Whether the agent has background work that will start another turn."""
-
-
-class Setup(Protocol):
-    """For `setup` and `doctor`."""
-
-    agent_suffix: str
-    after_setup: str
-    built_in_agents: Sequence[str]
-
-    def installation(self, root: Path | None) -> Installation:
-        """For the repository at `root`, or with None, for the user."""
-
-    def settings(self) -> Json:
-        """The `hooks`, `permissions` and `env` that we want."""
-
-    def files(self, installation: Installation) -> dict[Path, str]: ...
-
-    def agent_files(self, root: Path | None) -> list[AgentFile]:
-        """The agents that a session at `root` has, or with None, that the user has everywhere."""
-
-    def hook_findings(self, root: Path) -> Iterable[Finding]:
-        """Whether the host will run the hooks that are configured."""
-
-    def session_findings(self) -> Iterable[Finding]:
-        """What would keep a session that the person starts from reaching us."""
 
 
 class Identity(NamedTuple):
@@ -136,16 +84,16 @@ class Host(ABC):
     converses = False  # if so, its session is a `Conversation`, which can pass notes on
 
     @abstractmethod
-    def argv(self, launch: Launch) -> list[str]:
+    def argv(self, launch: "Launch") -> list[str]:
         """The agent's command line. It may raise as `check_launch` does."""
 
-    def session(self, launch: Launch, brief: str) -> Session:
+    def session(self, launch: "Launch", brief: str) -> "Session":
         """What talks to the agent. By default the brief goes in, and plain text comes out."""
         from os_sdlc.hosts.session import PlainSession
 
         return PlainSession(brief)
 
-    def explain_exit(self, report: Report, status: int, stderr_tail: str) -> Report:
+    def explain_exit(self, report: "Report", status: int, stderr_tail: str) -> "Report":
         """The session's own report, with the error and the cause that the agent's exit adds.
 
         It is called once, after the agent has exited by itself, whatever the status.
@@ -154,12 +102,12 @@ class Host(ABC):
 
         return explain(report, status, stderr_tail)
 
-    def check_launch(self, launch: Launch) -> None:
+    def check_launch(self, launch: "Launch") -> None:
         """Raise if the agent can't start, or would lose a restriction that the person set."""
         if "/" not in (program := self.argv(launch)[0]):
             self._require(program)
 
-    def started_by(self, command: str) -> Host:
+    def started_by(self, command: str) -> "Host":
         """The same host, with the person's own command for its agent, if it takes one."""
         return self
 
@@ -167,13 +115,13 @@ class Host(ABC):
         """Raise if the host is logged out."""
         return
 
-    def findings(self, directory: str) -> Iterable[Finding]:
+    def findings(self, directory: str) -> "Iterable[Finding]":
         """What `doctor` says of a host that has no `setup`."""
         return ()
 
     # Reading what its agents did.
 
-    def narrator(self) -> Narrator:
+    def narrator(self) -> "Narrator":
         """What puts an agent's log or transcript into words, for `logs`."""
         from os_sdlc.hosts.narration import Narrator
 
@@ -216,10 +164,10 @@ class Host(ABC):
         return None
 
     @property
-    def setup(self) -> Setup | None:
+    def setup(self) -> "Setup | None":
         return None
 
-    def ask(self, *arguments: str) -> CompletedProcess[str]:
+    def ask(self, *arguments: str) -> "CompletedProcess[str]":
         """Run one of the host's quick commands."""
         import subprocess
 

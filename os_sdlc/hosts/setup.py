@@ -2,13 +2,13 @@
 
 import json
 import re
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.protocol import Installation, Setup
 from os_sdlc.hosts.settings import (
     SettingsFile,
     already_there,
@@ -17,10 +17,61 @@ from os_sdlc.hosts.settings import (
     replace_file,
     unmerged,
 )
+from os_sdlc.model import Json
+
+OK, WARNING, PROBLEM = "ok", "warning", "problem"
 
 _SEAL = r"\n.*os-sdlc setup wrote this file \((\w+)\).*\n\Z"
 
 _THE_FILE_ITSELF = "."
+
+
+class Finding(NamedTuple):
+    """What one of `doctor`'s checks found."""
+
+    check: str
+    status: str
+    message: str
+    remedy: str | None = None
+
+
+class Installation(NamedTuple):
+    """Where a host reads our things, for one repository or for the user."""
+
+    settings: Path
+    skill: Path
+    agents: Path
+    outranked: Sequence[Path] = ()  # settings files that `settings` overrides
+
+
+class AgentFile(NamedTuple):
+    name: str  # what the host calls the agent, which need not be the file's name
+    path: Path
+
+
+class Setup(Protocol):
+    """For `setup` and `doctor`."""
+
+    agent_suffix: str
+    after_setup: str
+    built_in_agents: Sequence[str]
+
+    def installation(self, root: Path | None) -> Installation:
+        """For the repository at `root`, or with None, for the user."""
+
+    def settings(self) -> Json:
+        """The `hooks`, `permissions` and `env` that we want."""
+
+    def files(self, installation: Installation) -> dict[Path, str]: ...
+
+    def agent_files(self, root: Path | None) -> list[AgentFile]:
+        """The agents that a session at `root` has, or with None, that the user has everywhere."""
+
+    def hook_findings(self, root: Path) -> Iterable[Finding]:
+        """Whether the host will run the hooks that are configured."""
+
+    def session_findings(self) -> Iterable[Finding]:
+        """What would keep a session that the person starts from reaching us."""
 
 
 def sealed(path: Path, text: str) -> bytes:

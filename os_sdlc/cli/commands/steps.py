@@ -68,9 +68,9 @@ def subagent_start(
     as_json: bool,
 ) -> int:
     """Claim a dispatch, restart its deadline, and print its brief."""
-    from os_sdlc.cli.hook_mode import run_in_place_of
-
     if dispatch_id is None:
+        from os_sdlc.cli.hook_mode import run_in_place_of
+
         return run_in_place_of("subagent-start", client.db, agent_id, transcript, as_json)
     reply = client.subagent_start(dispatch_id, agent_id=agent_id, transcript=transcript)
     report(as_json, reply, reply["brief"])
@@ -99,9 +99,9 @@ def subagent_stop(
 
     The handoff can also be piped in. A blank one fails the dispatch.
     """
-    from os_sdlc.cli.hook_mode import run_in_place_of
-
     if dispatch_id is None:
+        from os_sdlc.cli.hook_mode import run_in_place_of
+
         return run_in_place_of("subagent-stop", client.db, verdict, content, file, as_json)
     if content is None and file in (None, "-"):
         try:

@@ -16,9 +16,10 @@ from os_sdlc.hosts.command import ShellCommand
 from os_sdlc.hosts.launch import Launch
 from os_sdlc.hosts.narration import Narrator
 from os_sdlc.hosts.permissions import ROLES, Grants
-from os_sdlc.hosts.protocol import OK, WARNING, Finding, Host
+from os_sdlc.hosts.protocol import Host
 from os_sdlc.hosts.registry import settings_paths
 from os_sdlc.hosts.session import Report, explain_by_stderr
+from os_sdlc.hosts.setup import OK, WARNING, Finding
 from os_sdlc.model import Cause
 from os_sdlc.system.processes import STDOUT, Command, Group, pipe
 

@@ -16,10 +16,9 @@ from os_sdlc.hosts.claude import home
 from os_sdlc.hosts.claude.settings import MANAGED_FOLDERS
 from os_sdlc.hosts.launch import Launch, last_value, restriction_lost, take
 from os_sdlc.hosts.permissions import ROLES
-from os_sdlc.hosts.protocol import AgentFile
 from os_sdlc.hosts.records import json_lines, part
 from os_sdlc.hosts.settings import files_under, folders_up_from, in_main_checkout, settings_given
-from os_sdlc.hosts.setup import is_unedited
+from os_sdlc.hosts.setup import AgentFile, is_unedited
 from os_sdlc.text import quoted
 
 BUILT_IN = ("general-purpose", "Explore", "Plan", "claude")

@@ -17,11 +17,12 @@ from os_sdlc.hosts.claude import (
 from os_sdlc.hosts.claude.background import task_id
 from os_sdlc.hosts.claude.transcripts import ClaudeNarrator
 from os_sdlc.hosts.narration import Narrator
-from os_sdlc.hosts.protocol import Hooks, Host, Identity, Setup, Transcripts
+from os_sdlc.hosts.protocol import Hooks, Host, Identity, Transcripts
 
 if TYPE_CHECKING:
     from os_sdlc.hosts.launch import Launch
     from os_sdlc.hosts.session import Report, Session
+    from os_sdlc.hosts.setup import Setup
 
 
 class ClaudeCode(Host):

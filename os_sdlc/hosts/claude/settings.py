@@ -8,9 +8,9 @@ from os_sdlc.errors import Problem
 from os_sdlc.hosts.claude import home
 from os_sdlc.hosts.own_program import hook_group
 from os_sdlc.hosts.permissions import THROUGH_A_GATE, Grants
-from os_sdlc.hosts.protocol import PROBLEM, Finding
 from os_sdlc.hosts.records import part
 from os_sdlc.hosts.settings import SettingsFile, files_under, in_main_checkout
+from os_sdlc.hosts.setup import PROBLEM, Finding
 from os_sdlc.model import Json
 
 MANAGED_FOLDERS = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))

@@ -6,7 +6,7 @@ from pathlib import Path
 from os_sdlc.hosts.claude import BASH_TIMEOUTS, agents, home, settings
 from os_sdlc.hosts.own_program import skill
 from os_sdlc.hosts.permissions import FOR_AGENTS, ROLES
-from os_sdlc.hosts.protocol import AgentFile, Finding, Installation
+from os_sdlc.hosts.setup import AgentFile, Finding, Installation
 from os_sdlc.model import Json
 
 

@@ -9,10 +9,9 @@ from os_sdlc.hosts.codex import config
 from os_sdlc.hosts.codex.config import PROJECT, Layer
 from os_sdlc.hosts.launch import restriction_lost
 from os_sdlc.hosts.permissions import ROLES
-from os_sdlc.hosts.protocol import AgentFile
 from os_sdlc.hosts.records import part, text_at
 from os_sdlc.hosts.settings import files_under
-from os_sdlc.hosts.setup import is_unedited
+from os_sdlc.hosts.setup import AgentFile, is_unedited
 from os_sdlc.model import Json
 
 AGENT = "agent"

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from os_sdlc.errors import Problem
 from os_sdlc.hosts.codex import IDENTITY_VARIABLES, home, transcripts
 from os_sdlc.hosts.codex.transcripts import CodexNarrator
 from os_sdlc.hosts.narration import Narrator
-from os_sdlc.hosts.protocol import Hooks, Host, Identity, Setup, Transcripts
+from os_sdlc.hosts.protocol import Hooks, Host, Identity, Transcripts
 
 if TYPE_CHECKING:
     from os_sdlc.hosts.launch import Launch
     from os_sdlc.hosts.session import Report, Session
+    from os_sdlc.hosts.setup import Setup
 
 
 class Codex(Host):
@@ -42,6 +42,8 @@ class Codex(Host):
         return explain_by_stderr(explained_by_rollout(report), status, stderr_tail)
 
     def check_login(self, arguments: Sequence[str]) -> None:
+        from pathlib import Path
+
         from os_sdlc.hosts.codex import config
 
         if "not logged in" not in self.ask("login", "status").stderr.lower():

@@ -15,9 +15,9 @@ from os_sdlc.hosts.codex.agents import MANNER
 from os_sdlc.hosts.codex.config import Layer
 from os_sdlc.hosts.launch import restriction_lost
 from os_sdlc.hosts.own_program import agents_path, own_folder
-from os_sdlc.hosts.protocol import OK, WARNING, Finding
 from os_sdlc.hosts.records import part
 from os_sdlc.hosts.settings import version_of
+from os_sdlc.hosts.setup import OK, WARNING, Finding
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Json
 from os_sdlc.text import quoted

@@ -11,8 +11,8 @@ from os_sdlc.hosts.codex import agents, config, home, sandbox
 from os_sdlc.hosts.codex.config import answer_to
 from os_sdlc.hosts.own_program import hook_group, skill
 from os_sdlc.hosts.permissions import ROLES
-from os_sdlc.hosts.protocol import OK, PROBLEM, WARNING, AgentFile, Finding, Installation
 from os_sdlc.hosts.settings import is_our_hook
+from os_sdlc.hosts.setup import OK, PROBLEM, WARNING, AgentFile, Finding, Installation
 from os_sdlc.model import Json
 
 _EVENTS = (

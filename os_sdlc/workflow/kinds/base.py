@@ -1,7 +1,5 @@
 """What a kind of node says about itself, and what it can use while it carries out a dispatch."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
@@ -93,7 +91,7 @@ class NodeJob(Job, Protocol):
     dispatch: Dispatch
     map: Map
     node: Node
-    tested: Checkout  # what the task's directory held when it was checked
+    tested: "Checkout"  # what the task's directory held when it was checked
 
     @property
     def exit_status(self) -> int | None:
@@ -124,7 +122,7 @@ class Kind:
     text_is_script = False  # if so, the text is checked as a shell script
     text_is_check = False  # if so, that script runs in bash, and may hide no failure
 
-    def read(self, node: Node, fields: Fields, defaults: Defaults) -> Node:
+    def read(self, node: Node, fields: "Fields", defaults: "Defaults") -> Node:
         """Add what the kind's own keys say, and report their mistakes to `fields`."""
         return node
 
@@ -132,19 +130,19 @@ class Kind:
         """Whether this node's text is a check, with these vars in place."""
         return self.text_is_check
 
-    def text_key(self, fields: Fields) -> str:
+    def text_key(self, fields: "Fields") -> str:
         """The key that gave the node its text."""
         return self.name
 
-    def branches(self, node: Node, fields: Fields) -> Iterable[tuple[str, Fields]]:
+    def branches(self, node: Node, fields: "Fields") -> "Iterable[tuple[str, Fields]]":
         """The full name of each node that is written inside this one, and its fields."""
         return ()
 
-    def settings(self, fields: Fields) -> Fields | None:
+    def settings(self, fields: "Fields") -> "Fields | None":
         """If its text names a map for its children to follow: the vars that it sets there."""
         return None
 
-    def check(self, node: Node, map: Map, report: Report) -> None:
+    def check(self, node: Node, map: Map, report: "Report") -> None:
         """Report the mistakes that show only in the whole map."""
         return
 
@@ -191,7 +189,7 @@ class Kind:
 
     asks_of_source = ""  # what that node's brief says about the list
 
-    def tasks_in(self, handoff: str) -> list[Entry] | None:
+    def tasks_in(self, handoff: str) -> "list[Entry] | None":
         """None if the handoff has no list. It raises a `Problem` if the list is bad."""
         return None
 

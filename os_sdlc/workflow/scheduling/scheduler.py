@@ -100,11 +100,11 @@ def hand_out(
 
 def start_what_needs_no_worker(tx: Transaction, task: Task, source: Source, now: datetime) -> Task:
     """Put a first question, and start children. Return the task as it then stands."""
-    from os_sdlc.workflow.children.start import start_children
-
     while needs_no_worker(tx, task) and (nodes := due(tx, task)):
         if has_a_first_question(tx, task):
             return begin(tx, task, source, now)
+        from os_sdlc.workflow.children.start import start_children
+
         [dispatch] = give(tx, task, nodes, source, now)
         start_children(tx, dispatch, source, now)
         task = tasks.get(tx, task.id)
