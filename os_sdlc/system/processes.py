@@ -32,6 +32,7 @@ _SHORTAGE_SECONDS = 60
 
 
 _CHILD_POLL_SECONDS = 0.02
+_EXIT_POLL_SECONDS = 0.001
 
 
 class Command(NamedTuple):
@@ -231,12 +232,18 @@ def run_until(
             argv, stdin=given, stdout=printed, stderr=printed, **options
         ) as child:
             while child.poll() is None and not should_stop():
-                with suppress(subprocess.TimeoutExpired):
-                    child.wait(_CHILD_POLL_SECONDS)
+                _await_exit(child, _CHILD_POLL_SECONDS)
             if child.returncode is None:
                 _end(child)
         printed.seek(0)
         return subprocess.CompletedProcess(argv, child.returncode, printed.read(), b"")
+
+
+def _await_exit(child: subprocess.Popen[bytes], seconds: float) -> None:
+    """`Popen.wait` doubles its pauses, and so can take twice as long as a quick command does."""
+    give_up = time.monotonic() + seconds
+    while child.poll() is None and time.monotonic() < give_up:
+        time.sleep(_EXIT_POLL_SECONDS)
 
 
 def _end(child: subprocess.Popen[bytes]) -> None:
