@@ -14,6 +14,7 @@ from bench.repository import Repository, chain
 BRANCHES, BAD_BRANCH = 16, 11
 TASKS, JOBS = 30, 8
 AGENT_SECONDS, CHECK_SECONDS = 1, 3
+HASTE = 10  # where only counts are wanted, agents and checks are this many times as quick
 # Four waves of tasks each implement, check and review on the jobs. Then the last of them land.
 LOWER_BOUND = -(-TASKS // JOBS) * (2 * AGENT_SECONDS + CHECK_SECONDS) + CHECK_SECONDS
 MOST_NIGHTS = 3
@@ -112,23 +113,23 @@ def conflicts(lab):
         lab,
         implement='echo "$OS_SDLC_IMPLEMENTATION" >> list',
         resolve=f"kept=$(grep -v '^[<=>]' list); echo \"$kept\" > list; echo >> {_word(resolves)}",
+        haste=HASTE,
     )
     lines = repository.git("show", "main:list").split()
     expect(sorted(map(int, lines)) == list(range(1, TASKS + 1)), lines)
     what = f"`run --jobs {JOBS}`, {TASKS} `ship` tasks that append to one file"
     yield tally(f"{what}: resolves", _lines_in(resolves), at_most(TASKS))
     yield tally(f"{what}: runs of the check", outcome.runs)
-    yield Row(what, f"{outcome.seconds:.1f} s", "", outcome.seconds, None)
 
 
-def _ship(lab, implement, resolve="exit 1"):
+def _ship(lab, implement, resolve="exit 1", haste=1):
     repository, backlog = Repository(lab), lab.folder() / "tasks.md"
     (repository.root / "list").touch()
-    runs = _commit_check(repository, CHECK_SECONDS, "true")
+    runs = _commit_check(repository, CHECK_SECONDS / haste, "true")
     backlog.write_text("".join(f"- [ ] Add part {n}\n" for n in range(1, TASKS + 1)))
     repository.call("start", "--backlog", backlog, "--map", "ship", "--set", "check=sh check.sh")
     agent = f"""
-        sleep {AGENT_SECONDS}
+        sleep {AGENT_SECONDS / haste}
         case $OS_SDLC_NODE in
             implement) {implement}; verdict=done;;
             resolve) {resolve}; verdict=done;;
