@@ -1,6 +1,7 @@
 """A backlog with a dependency lands on main, on each real host."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +15,7 @@ BACKLOG = "- {key: b, task: Write second, after: a}\n- {key: a, task: Write firs
 
 @pytest.fixture(autouse=True)
 def backlog(project):
-    project.write("Makefile", "test:\n\ttest -e first\n")
+    project.write("Makefile", "test:\n\t@echo checked in $(CURDIR)\n\ttest -e first\n")
     project.write(".gitignore", ".claude/\n.codex/\n.agents/\n")
     project.commit()
     project.ok("start", "--backlog", project.write("../tasks.yaml", BACKLOG), "--map", "ship")
@@ -35,7 +36,16 @@ def work(host, id, brief):
 
 
 def assert_both_landed(project):
-    assert project.git("log", "--first-parent", "--format=%s", "-2").count("Write") == 2
+    """Each passed a `verify` node in a clean checkout, and the queue made it one commit."""
+    for id in (1, 2):
+        ended = project.history(id)["dispatches"]
+        [verified, landed] = [each for each in ended if each["kind"] in ("verify", "land")]
+        assert (verified["verdict"], landed["verdict"]) == ("pass", "pass")
+        checkout = Path(re.search("checked in (.*)", verified["content"])[1])
+        assert not checkout.is_relative_to(project.root)
+        assert checkout.is_relative_to(project.root.parent)  # and so not in the real cache
+    commits = project.git("log", "--format=%s, %(trailers:separator=%x2C)", "-3").splitlines()
+    assert commits == ["Write second, Task: b", "Write first, Task: a", "More,"]
     assert [(project.root / name).read_text() for name in ("first", "second")] == ["written\n"] * 2
 
 
