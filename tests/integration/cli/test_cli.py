@@ -22,6 +22,7 @@ LINES = {
     "logs": [2],
     "diff": [2],
     "land": [2],
+    "revert": [2],
     "cancel": [2],
     "resume": [2],
     "release": [2],
