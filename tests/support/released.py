@@ -7,7 +7,7 @@ import sys
 from tests.support.programs import CHECKOUT, missing
 
 # Each released format of the ledger, with a commit that writes it.
-FORMATS = {"0001": "7fd81ca"}
+FORMATS = {"0001": "7fd81ca", "0008": "bcee2e4"}
 _PROGRAM = "import sys; sys.path[0] = sys.argv.pop(1); from os_sdlc.cli.entry import main; main()"
 
 

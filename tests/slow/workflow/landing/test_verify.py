@@ -1,0 +1,128 @@
+"""The `verify` node: the landing's clean check, before the landing."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support.commands import DONE
+from tests.support.landing import CHECK, put
+from tests.support.queue import FAILS_ONCE, VERIFIED, counted, runs
+
+
+def task(shop, files, *flags, check=CHECK):
+    return shop.task(files, "--set", f"check={counted(check)}", *flags, map=VERIFIED)
+
+
+def test_a_pass_changes_nothing_and_counts_for_the_landing(shop, each_database):
+    id = task(shop, {"a": ""}, check="touch junk")
+    base = shop.commit({"b": ""})
+    assert shop.gate(id)["verdict"] == "pass"
+    assert {"a", "b"} <= shop.files(runs()[0])
+    assert (shop.tip(), shop.status(shop.worktree(id))) == (base, "?? a")
+    shop.land(id)
+    assert len(runs()) == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [("29 minutes", 1), ("31 minutes", 2), ("base", 2), ("work", 2), ("check", 2), ("included", 2)],
+)
+def test_a_pass_counts_for_half_an_hour_if_all_is_the_same(shop, project, change, expected):
+    shop.commit({".worktreeinclude": ".env\n"})
+    put(shop.root, {".env": "one\n"})
+    shop.gate(id := task(shop, {"a": ""}))
+    if change.endswith("minutes"):
+        project.advance(minutes=int(change.split()[0]))
+    elif change == "base":
+        shop.commit({"b": ""})
+    elif change == "work":
+        put(shop.worktree(id), {"a": "more\n"})
+    elif change == "included":
+        put(shop.root, {".env": "two\n"})
+    shop.land(id, *(("--check", counted("true")) if change == "check" else ()))
+    assert len(runs()) == expected
+
+
+@pytest.mark.each_git
+def test_after_a_failure_the_worktree_has_the_base_that_it_failed_on(shop):
+    id = task(shop, {"left": ""})
+    shop.commit({"right": ""})
+    assert shop.gate(id)["verdict"] == "fail"
+    assert (shop.worktree(id) / "right").exists()
+    shop.work(id, {"left": None, "middle": ""})
+    assert shop.gate(id)["verdict"] == "pass"
+    shop.land(id)
+    assert shop.git("show", "--name-only", "--format=%P", "main").split()[1:] == ["middle"]
+
+
+def test_the_handoff_begins_with_the_failure_and_lists_what_git_ignores(shop):
+    check = "if [ -e a ]; then seq 99; echo 'FAILED the totals'; seq 99; exit 1; fi"
+    id = task(shop, {"a": "", "table.log": ""}, "--prepare", "touch install.log", check=check)
+    handoff = shop.gate(id)["content"]
+    assert handoff.startswith("FAILED the totals\n")
+    assert ("table.log" in handoff, "install.log" in handoff) == (True, False)
+
+
+@pytest.mark.each_git
+@pytest.mark.parametrize(("more", "verdict"), [("a", "pass"), ("broken", "fail")])
+def test_work_that_conflicts_with_the_base_is_checked_alone(shop, more, verdict):
+    id = task(shop, {"notes.txt": "the task's\n", more: ""})
+    shop.commit({"notes.txt": "the base's\n", "b": ""})
+    assert shop.gate(id)["verdict"] == verdict
+    assert "b" not in shop.files(runs()[0])
+    assert (shop.worktree(id) / "notes.txt").read_text() == "the task's\n"
+
+
+def test_a_dependent_is_checked_with_the_work_of_its_unlanded_predecessor(shop):
+    shop.task({"notes.txt": "one\n", "a": ""})
+    id = task(shop, {"notes.txt": "two\n"}, "--after", 1)
+    shop.commit({"b": ""})
+    assert shop.gate(id)["verdict"] == "pass"
+    assert {"a", "b"} <= shop.files(runs()[0])
+
+
+def test_a_dependent_is_not_blamed_for_its_predecessor(shop):
+    shop.task({"broken": ""})
+    assert shop.gate(task(shop, {"a": ""}, "--after", 1))["cause"] == "base_red"
+
+
+def test_a_flake_passes_with_a_concern_that_stays_after_the_landing(shop):
+    id = task(shop, {"a": ""}, check=FAILS_ONCE)
+    assert shop.gate(id)["verdict"] == "pass"
+    assert [each["kind"] for each in shop.land(id)["concerns"]] == ["flaky"]
+
+
+def test_on_a_red_base_only_work_that_mends_it_passes(shop):
+    shop.commit({"broken": ""})
+    bystander, mender = task(shop, {"a": ""}), task(shop, {"broken": None})
+    dispatch = shop.gate(bystander)
+    assert (dispatch["reason"], dispatch["cause"]) == ("command_error", "base_red")
+    assert "`prepare`" in dispatch["content"]
+    assert shop.gate(mender)["verdict"] == "pass"
+    shop.task({"b": ""}, "--set", f"check={counted()}")
+    shop.task({"left": "", "right": ""}, "--set", f"check={counted()}")
+    ended = [each["result"] for each in shop.land_all(3, mender, 4)]
+    assert ended == ["landed", "landed", "check_failed"]
+
+
+def test_with_no_worktree_it_runs_where_the_task_works(shop, project):
+    id = project.start(VERIFIED, "--set", "check=test -e build.log")
+    project.stop(project.steps(id)[0]["dispatch_id"])
+    put(shop.root, {"build.log": ""})
+    assert shop.gate(id)["verdict"] == "pass"
+    assert not (Path.home() / ".cache/os-sdlc/checkouts").exists()
+
+
+def test_run_says_that_the_base_is_red_while_the_first_agents_still_work(shop, project):
+    red = shop.commit({"broken": ""})
+    for _ in range(2):
+        project.start(VERIFIED, "--worktree", "--set", f"check={counted()}")
+    said = project.root.with_name("said")
+    agent = f"touch new; until grep -q 'main is red' {said}; do sleep 0.05; done; {DONE}"
+    with said.open("w") as file:
+        runner = project.spawn(
+            "run", "--jobs", 2, "--agent-command", agent, stdout=file, stderr=file
+        )
+        runner.wait(timeout=60)
+    assert runs().count(red) == 2  # once, and once to confirm it
+    assert [project.steps(id)[0]["node"] for id in (1, 2)] == ["triage"] * 2

@@ -1,0 +1,92 @@
+"""Tasks at `land` nodes, each with a process of its own, share one queue."""
+
+import pytest
+
+from tests.support.landing import SHIP, put
+from tests.support.queue import HeldQueue, landed_tasks, runs
+
+# After a conflict, it takes up the work again only when a person says so.
+ASKS = SHIP.replace("conflict: work", "conflict: triage")
+
+
+def behind_a_held_run(shop, *changes):
+    """The first task's check is running, and the others have joined the queue in their order."""
+    queue = HeldQueue(shop)
+    ids = [queue.task(files) for files in changes]
+    queue.hold_the_next_run()
+    queue.join(ids[0])
+    queue.wait_for_the_run()
+    queue.join(*ids[1:])
+    return queue
+
+
+def test_those_that_came_during_a_check_share_the_next(shop, each_database):
+    queue = behind_a_held_run(shop, {"a": ""}, {"b": ""}, {"broken": ""}, {"d": ""})
+    shop.project.ok("cancel", 3)
+    queue.let_go()
+    assert [queue.ending(id) for id in (1, 2, 3, 4)] == ["pass", "pass", "cancelled", "pass"]
+    assert (landed_tasks(shop), len(runs())) == ([1, 2, 4], 2)
+
+
+def in_a_held_batch(shop):
+    """Task 1 has landed, and the check is running on tasks 2 and 3."""
+    queue = behind_a_held_run(shop, {"a": ""}, {"b": ""}, {"c": ""})
+    queue.hold_the_next_run()
+    queue.let_go()
+    queue.wait_for_the_run()
+    assert {"b", "c"} <= shop.files(runs()[-1])
+    return queue
+
+
+@pytest.mark.parametrize("how", ["cancelled", "deadline"])
+def test_a_task_that_ends_during_its_batchs_check_is_not_in_what_lands(shop, project, how):
+    queue = in_a_held_batch(shop)
+    if how == "cancelled":
+        project.ok("cancel", 2)
+    else:
+        project.expire(project.steps(2)[0]["dispatch_id"])
+        project.ok("status")
+    queue.let_go()
+    assert (queue.ending(3), queue.ending(2) == "pass") == ("pass", False)
+    assert (landed_tasks(shop), "b" in shop.files(), runs()[-1]) == ([1, 3], False, shop.tip())
+
+
+def test_the_rest_of_the_queue_lands_when_its_first_process_is_killed_in_the_check(
+    shop, each_database
+):
+    put(shop.root, {"notes.txt": "the user's\n"})
+    queue = behind_a_held_run(shop, {"a": ""}, {"b": ""}, {"c": ""})
+    queue.process(1).kill()
+    assert [queue.ending(id) for id in (2, 3, 1)] == ["pass", "pass", "command_error"]
+    assert (landed_tasks(shop), shop.status()) == ([2, 3], "M notes.txt")
+
+
+def test_a_task_waits_while_another_resolves_a_path_that_it_changes(shop, project):
+    queue = HeldQueue(shop)
+    resolver = queue.task({"notes.txt": "one\n"})
+    shop.commit({"notes.txt": "the base's\n"})
+    waiter, bystander = queue.task({"notes.txt": "two\n"}), queue.task({"c": ""})
+    assert shop.gate(resolver)["verdict"] == "conflict"
+    project.ok("subagent-start", step := project.steps(resolver)[0]["dispatch_id"])
+    queue.join(waiter)
+    assert shop.gate(bystander)["verdict"] == "pass"
+    put(shop.worktree(resolver), {"notes.txt": "one, and the base's\n"})
+    project.stop(step)
+    assert shop.gate(resolver)["verdict"] == "pass"
+    assert (queue.ending(waiter), landed_tasks(shop)) == ("conflict", [bystander, resolver])
+
+
+@pytest.mark.parametrize("stops", ["asks", "cancel"])
+def test_it_does_not_wait_for_one_that_has_stopped_moving(shop, project, stops):
+    queue = HeldQueue(shop)
+    resolver = queue.task({"notes.txt": "one\n"}, map=ASKS if stops == "asks" else SHIP)
+    shop.commit({"notes.txt": "the base's\n"})
+    waiter = queue.task({"notes.txt": "two\n"})
+    assert shop.gate(resolver)["verdict"] == "conflict"
+    if stops == "cancel":
+        project.ok("subagent-start", project.steps(resolver)[0]["dispatch_id"])
+        queue.join(waiter)
+        project.ok("cancel", resolver)
+        assert queue.ending(waiter) == "pass"
+    else:
+        assert shop.gate(waiter)["verdict"] == "pass"
