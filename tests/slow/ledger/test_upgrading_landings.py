@@ -9,8 +9,7 @@ from tests.support.released import FORMATS, Release
 
 CHECKS = """
 nodes:
-  speaks: {run: 'echo first; echo last words; exit 1', edges: {fail: silent}}
-  silent: {run: 'true', edges: {pass: work}}
+  speaks: {run: 'echo first; echo last words; exit 1', edges: {fail: work}}
   work: {edges: {done: complete}}
 """
 
@@ -83,8 +82,4 @@ def test_what_the_releases_prepare_made_is_still_a_byproduct(shop, release):
 def test_old_commands_get_the_line_that_views_quote(project, each_database, release):
     release.ok("start", "Task", "--map", project.write("../map.yaml", CHECKS))
     release.ok("run", "--agent-command", DONE)
-    assert project.sql("SELECT gist FROM dispatches ORDER BY id") == [
-        ("last words",),
-        ("",),
-        (None,),
-    ]
+    assert project.sql("SELECT gist FROM dispatches ORDER BY id") == [("last words",), (None,)]

@@ -10,10 +10,8 @@ pytestmark = pytest.mark.each_git
 
 def committing(shop, times):
     """A check during which someone commits to the base, in its first so many runs."""
-    commit = f"git -C {shop.root} add by-hand-$n; git -C {shop.root} commit -qm 'By hand'"
-    return counted(
-        f"n=$(wc -l < ~/runs)\nif [ $n -le {times} ]; then touch {shop.root}/by-hand-$n; {commit}; fi"
-    )
+    commit = "touch by-hand-$n; git add by-hand-$n; git commit -qm 'By hand'"
+    return counted(f"cd {shop.root}; n=$(wc -l < ~/runs); if [ $n -le {times} ]; then {commit}; fi")
 
 
 def test_work_is_checked_again_on_a_base_that_moved_under_its_check(shop):

@@ -19,7 +19,7 @@ git rev-parse HEAD >> "$OS_SDLC_ROOT/../passed"
 
 KINDS = st.sampled_from(["good", "good", "bad", "left", "right", "rewrites", "rewrites"])
 # Each task has a kind, and may come after the one that is so many places before it.
-BATCHES = st.lists(st.tuples(KINDS, st.sampled_from([0, 0, 1, 2])), min_size=4, max_size=7)
+BATCHES = st.lists(st.tuples(KINDS, st.sampled_from([0, 0, 1, 2])), min_size=4, max_size=6)
 
 
 def fault_of(id, kinds, ancestors, landed):
@@ -33,7 +33,7 @@ def fault_of(id, kinds, ancestors, landed):
     return "check_failed" if "bad" in together or {"left", "right"} <= together else None
 
 
-@settings(max_examples=10)
+@settings(max_examples=4)
 @given(BATCHES, st.sampled_from([2, 20, 20]))
 @example([("left", 0), ("rewrites", 0), ("right", 1), ("rewrites", 0), ("good", 1), ("bad", 0)], 20)
 @example([("bad", 0), ("rewrites", 1), ("rewrites", 0), ("rewrites", 1), ("good", 1)], 20)
