@@ -21,7 +21,7 @@ _KEY = re.compile(
     """,
     re.VERBOSE,
 )
-_HOLDS_NO_VALUE = re.compile(r"\s*(-----|\[.*\]\s*$|[#;](?!\s*(export\s+)?\w+=))")
+_HOLDS_NO_VALUE = re.compile(r"\s*(-----|\[.*\]\s*$|[#;](?!\s*(export\s+)?\w+\s*=))")
 _PASSWORD_IN_A_URL = re.compile(r"://[^/:@]*:([^/@]+)@")
 
 

@@ -49,8 +49,11 @@ def needs_of(
     elif landing_of(tx.location, task) == LandingState.READY:
         return _needs(commands=review_of(tx, task).commands())
     if needs["commands"] and (approve := command_to_approve(tx, task)):
-        others = [each for each in needs["commands"] if needs["verdicts"] and each != approve]
-        return {**needs, "commands": [command("diff", task.id), approve, *others]}
+        diff = command("diff", task.id)
+        if not needs["verdicts"]:
+            return _needs(commands=[diff, approve])
+        # The answers stay first, in the order of the verdicts.
+        return {**needs, "commands": list(dict.fromkeys([*needs["commands"], approve, diff]))}
     for late in acceptable(tx, task) if needs["commands"] and failure else ():
         needs["commands"].append(command("resume", task.id, "--accept", late.id))
     return needs
