@@ -32,6 +32,7 @@ class Evidence(NamedTuple):
     secrets: Secrets
     unreviewed: dict[str, str]  # for each file that a read-only step edited, that step
     settings: LandingSettings
+    hooks_path: str = ""  # `core.hooksPath`
 
 
 class Finding(NamedTuple):
@@ -68,7 +69,7 @@ _HOOKS_AND_CI = Names("""
 def protected(it: Evidence) -> Finding | None:
     of_agents = settings_paths()
     governing = [path for path in it.change.files if is_among(path, of_agents)]
-    hooks = os.path.normpath(it.change.git.answer("config", "core.hooksPath"))
+    hooks = os.path.normpath(it.hooks_path)
     chosen = GitIgnoreSpec.from_lines(it.settings.protect)
     others = [
         path

@@ -4,9 +4,10 @@ import os
 import re
 import tempfile
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import sha256
 
+from os_sdlc.system.checkouts import is_git_folder
 from os_sdlc.system.git import Git
 from os_sdlc.system.git import git as run_git
 from os_sdlc.worktrees.landing.history import SUBMODULE, Difference, differences
@@ -25,11 +26,10 @@ class Change:
         }
         self._texts: dict[str, str] = {}
 
-    @cached_property
-    def files_before(self) -> dict[str, str]:
+    @property
+    def files_before(self) -> Mapping[str, str]:
         """The entry of every file that was there, changed or not."""
-        listed = (each.partition("\t") for each in self.git.entries("ls-tree", "-r", self.before))
-        return {path: " ".join(about.split()[::2]) for about, _, path in listed}
+        return _files_in(self.git.directory, self.before)
 
     def old(self, path: str) -> str:
         """The file's text before the change. It is empty if there was no such file."""
@@ -91,6 +91,13 @@ class Change:
             show = ("cat-file", "blob", entry.split()[1])
             self._texts[entry] = run_git(self.git.directory, *show, variables=self.git.variables)
         return self._texts[entry]
+
+
+@lru_cache(maxsize=4)  # the tasks of a batch have often begun at one commit
+def _files_in(repository: str, commit: str) -> Mapping[str, str]:
+    git = Git.in_git_folder(repository) if is_git_folder(repository) else Git(repository)
+    listed = (each.partition("\t") for each in git.entries("ls-tree", "-r", commit))
+    return {path: " ".join(about.split()[::2]) for about, _, path in listed}
 
 
 def _changes_type(difference: Difference) -> bool:

@@ -20,7 +20,8 @@ from os_sdlc.system.files import private_folder, private_path
 from os_sdlc.system.git import Git, GitFailed
 from os_sdlc.system.locks import discard, if_free
 from os_sdlc.worktrees import furnish, registry
-from os_sdlc.worktrees.commit import changes_in, for_bookkeeping, with_identity
+from os_sdlc.worktrees.commit import changes_in, for_bookkeeping
+from os_sdlc.worktrees.landing.history import differences
 
 # Whatever part of the repository the user looks at, a fresh clone has all of it.
 _WHOLE = ("core.sparseCheckout=false", "index.sparse=false", "submodule.recurse=false")
@@ -34,7 +35,7 @@ class CleanCheckout:
         """`source` is the user's checkout, which has the submodules and the files to include."""
         self.path, self.source = path, source
         self._repository, self._keep = repository, keep
-        self.users_git = with_identity(repository).at(path).with_settings(*_WHOLE)
+        self.users_git = repository.at(path).with_settings(*_WHOLE)
         self.git = for_bookkeeping(self.users_git).with_settings("rerere.enabled=false")
         if self.exists():  # whoever left these has let go of the checkout, and so is dead
             for pattern in ("*.lock", "reftable/*.lock"):
@@ -47,7 +48,7 @@ class CleanCheckout:
 
     def move_to(self, commit: str) -> None:
         """Hold the commit's files, and nothing else but what is to be kept."""
-        if self.exists():
+        if self.exists() and not self._overlooks_files():
             try:
                 return self._reset(commit)
             except GitFailed as failure:  # a check may leave anything, such as a read-only folder
@@ -62,12 +63,24 @@ class CleanCheckout:
         if checkouts.is_checkout(self.source):
             furnish.copy_included(self.source, self.path)
 
+    def empty_submodules_since(self, base: str) -> list[str]:
+        """Those that the work adds. One of the base's may be private, and never filled."""
+        if not os.path.exists(os.path.join(self.path, ".gitmodules")):
+            return []
+        changed = differences(self.git, base, "HEAD")
+        added = (each.path for each in changed if each.is_submodule and not each.old)
+        return [path for path in added if not checkouts.is_checkout(os.path.join(self.path, path))]
+
     def modified(self) -> list[str]:
         """The tracked files that differ from the index."""
         return [each.path for each in changes_in(self.git) if each.state[1] not in " ?"]
 
     def staged_since(self, tree: str) -> list[str]:
         return self.git.entries("diff-index", "--cached", "--name-only", "--no-renames", tree, "--")
+
+    def _overlooks_files(self) -> bool:
+        """A script may have marked a file skip-worktree, and git would then never replace it."""
+        return any(each[:1] not in "HM" for each in self.git.answer("ls-files", "-v").splitlines())
 
     def _reset(self, commit: str) -> None:
         self.git("checkout", "--quiet", "--force", "--detach", commit, "--")
@@ -88,7 +101,7 @@ class CleanCheckout:
 def clean_checkout(
     repository: Git, source: str, keep: Sequence[str] = ()
 ) -> Iterator[CleanCheckout]:
-    """The first of the pool that is free. `repository` is git in its common folder."""
+    """The first free one. `repository` is git in its common folder, and knows who commits."""
     pool = _pool_of(repository.directory, _writable_cache())
     # It has the project's own name, since some tools go by the name of their folder.
     name = os.path.basename(source).removesuffix(".git") or "repository"

@@ -137,19 +137,18 @@ def for_bookkeeping(git: Git, *, signed: bool = False) -> Git:
     return git if signed else git.with_settings("commit.gpgSign=false")
 
 
-def with_users_hooks(git: Git) -> tuple[Git, str]:
-    """Also return the hooks' folder. One that git ignores is only in the main checkout."""
-    named = git("rev-parse", "--git-path", "hooks")
-    here = os.path.join(git.directory, named)
+def with_users_hooks(git: Git, named: str) -> Git:
+    """`named` is their folder. One that git ignores is only in the main checkout."""
+    if os.path.isdir(os.path.join(git.directory, named)):
+        return git
     in_main = os.path.join(repository_of(git.directory), named)
-    if os.path.isdir(here) or not os.path.isdir(in_main):
-        return git, here
-    return git.with_settings(f"core.hooksPath={in_main}"), in_main
+    return git.with_settings(f"core.hooksPath={in_main}") if os.path.isdir(in_main) else git
 
 
 def as_the_user(git: Git, should_stop: ShouldStop) -> Git:
     """For commits that others will see as they are: the user's hooks and signing apply."""
-    return with_users_hooks(with_identity(git))[0]._replace(should_stop=should_stop)
+    named = git("rev-parse", "--git-path", "hooks")
+    return with_users_hooks(with_identity(git), named)._replace(should_stop=should_stop)
 
 
 def return_to_branch(git: Git, branch: str) -> None:

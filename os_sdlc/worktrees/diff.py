@@ -6,7 +6,7 @@ theirs changes.
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -27,9 +27,9 @@ _DIFF = (
 )
 
 
-def baseline(git: Git, task: Task, heads: list[str]) -> str:
+def baseline(git: Git, task: Task, heads: list[str], anchors: Sequence[str] = ()) -> str:
     """A commit or a tree. `heads` are the task's commit, and any that is being merged into it."""
-    anchors = anchors_of(git, task, heads)
+    anchors = anchors or anchors_of(git, task, heads)
     # A base that was merged in by hand lacks the work of the predecessors that have yet to land.
     start = next((each for each in anchors[::-1] if git.is_ancestor(anchors[0], each)), None)
     taken = _taken_from_base(git, task, heads)
@@ -50,7 +50,7 @@ def _taken_from_base(git: Git, task: Task, heads: list[str]) -> str:
         main = git.at(task.repository or checkouts.repository_of(git.directory))
         base = main.answer("rev-parse", "--verify", "--quiet", "HEAD")
     shared = git.answer("merge-base", base, *heads)
-    if shared and shared == git("rev-parse", heads[0]):
+    if shared == (git("rev-parse", "HEAD") if heads[0] == "HEAD" else heads[0]):
         # The base holds the whole branch. If it was merged in, look at the base before that.
         since = git("rev-list", "--first-parent", "--parents", base, f"^{shared}").splitlines()
         before = [*since[-1].split(), shared][1] if since else shared

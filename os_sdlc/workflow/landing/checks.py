@@ -34,9 +34,10 @@ _FAILURE_LINES, _LAST_LINES = 15, 40
 
 
 class Repository(NamedTuple):
-    git: Git  # in its common folder
+    git: Git  # in its common folder, and knowing who commits
     main_checkout: str  # of a bare repository, one that has the base checked out, if any does
     settings: LandingSettings
+    hooks_path: str  # `core.hooksPath`, if that is set
 
     @property
     def squashes(self) -> bool:
@@ -44,15 +45,15 @@ class Repository(NamedTuple):
 
     def committer(self, git: Git) -> Git:
         """For our own commits on a task's branch. Unless it is squashed, they reach the base."""
-        return for_bookkeeping(with_identity(git), signed=not self.squashes)
+        identity = self.git.at(git.directory).variables
+        return for_bookkeeping(git.with_variables(**identity), signed=not self.squashes)
 
 
 def repository_of(task: Task, location: Location) -> Repository:
     folder = git_folder_of(task, location)
     main_checkout = create.source_of(task, task.repository or location.home)
-    return Repository(
-        Git.in_git_folder(folder), main_checkout, load_settings(main_checkout).landing
-    )
+    git, settings = with_identity(Git.in_git_folder(folder)), load_settings(main_checkout).landing
+    return Repository(git, main_checkout, settings, git.answer("config", "core.hooksPath"))
 
 
 def terms_of(task: Task, check: str, prepare: str | None, directory: str | None = None) -> Terms:
@@ -214,6 +215,9 @@ class Checker:
             checkout.furnish()
         except furnish.MissingSubmodule as missing:
             return self._failed(log, f"{missing.message}; {missing.remedy}"), commit
+        if empty := checkout.empty_submodules_since(self.base):
+            why = f"no clone could fetch the submodule {some_of(empty)}; push it, or mend its URL"
+            return self._failed(log, why), commit
         if not (prepared := self._prepare(checkout, log, variables, title)).passed:
             return prepared, commit
         changed = checkout.modified()

@@ -98,14 +98,16 @@ class Examination:
     """Of the work as one commit holds it. Use `try_out` if it `needs_a_trial`, then `record`."""
 
     def __init__(
-        self, job: Job, task: Task, repository: Repository, terms: Terms, work: Work
+        self, job: Job, task: Task, repository: Repository, terms: Terms, work: Work, base: str
     ) -> None:
+        """`base` is the commit that the work would land on."""
         self._job, self._task, self._repository = job, task, repository
         self._terms, self._work = terms, work
         git = repository.git
-        before = task.landed_tip or baseline(git, task, [work.tip])
-        self._base = history.tip_of(git, str(task.base)) or history.start_of(git, task) or work.tip
+        before = task.landed_tip or baseline(git, task, [work.tip], work.anchors)
+        self._base = base
         self._change = Change(git, before, work.tip, work.noise)
+        self.paths = list(self._change.files)
         if self._base != before:  # what a person has put on the base by hand needs nobody's leave
             missing = {each.path for each in history.differences(git, self._base, work.tip)}
             self._change.files = {
@@ -174,6 +176,7 @@ class Examination:
             self._secrets,
             self._unreviewed(),
             settings,
+            self._repository.hooks_path,
         )
         found = list(find_concerns(evidence))
         found += self._from_children({each.kind for each in found})

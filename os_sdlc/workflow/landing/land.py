@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem, as_problem
-from os_sdlc.ledger import events, families, maps, tasks
+from os_sdlc.ledger import dependencies, events, families, maps, tasks
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.ledger.queue import Request, Terms
@@ -22,6 +23,7 @@ from os_sdlc.workflow.landing import messages
 from os_sdlc.workflow.landing.checks import Repository, repository_of, terms_of
 from os_sdlc.workflow.landing.examine import Examination, held_for
 from os_sdlc.workflow.landing.order import all_predecessors
+from os_sdlc.workflow.landing.reverted import notice_reverts
 from os_sdlc.workflow.landing.rounds import mark_landed
 from os_sdlc.workflow.landing.turns import wait_for_turn
 from os_sdlc.workflow.landing.waiting import through_the_queue
@@ -75,13 +77,21 @@ class _Admitted(NamedTuple):
         return self.repository.git.directory, self.task.base, self.terms
 
 
+class _Committed(NamedTuple):
+    request: Request
+    examination: Examination
+    left_out: list[str]  # by-products and noise
+    is_approved: bool  # whether its work is the tree that a person approves
+
+
 def land(job: Job, wishes: Sequence[Wish]) -> dict[int, Landing]:
     """Land them, predecessors first. Whatever stops one is a result, and not an error."""
     ended: dict[int, Landing] = {}
     admitted: list[_Admitted] = []
+    repositories: dict[object, Repository] = {}
     for wish in wishes:
         try:
-            found = _admit(job, wish)
+            found = _admit(job, wish, repositories)
         except (Problem, OSError) as error:
             found = blocked_by(as_problem(error))
         if isinstance(found, Landing):
@@ -100,15 +110,20 @@ def no_check(verb: str, ids: Sequence[int], location: Location) -> Problem:
     return Problem("no_check", message, f"name one, as in: {command}")
 
 
-def _admit(job: Job, wish: Wish) -> _Admitted | Landing:
+def _admit(job: Job, wish: Wish, known: dict[object, Repository]) -> _Admitted | Landing:
+    """`known` has the repositories in which a base has been found, for the next task on it."""
     location = job.ledger.location
     task = job.read(partial(_landable, wish))
-    repository = repository_of(task, location)
+    line = task.repository or task.id, task.base, wish.base
+    repository = known.get(line) or repository_of(task, location)
     git = repository.git
     if task.parent_id and task.landed_at and not wish.dispatch:  # its base may be pruned
         commit = task.landed_commit
         return history.already_on(task, commit) if commit else history.NOTHING
-    task = task._replace(base=_base_of(job, task, wish, git))
+    if line not in known:
+        base = _base_of(job, task, wish, git)
+        known |= {line: repository} if base == task.base else {}
+        task = task._replace(base=base)
     if task.landed_commit and not wish.dispatch:
         return _landed_before(git, task, task.landed_commit, location)
     if not os.path.exists(str(task.worktree)):
@@ -117,6 +132,9 @@ def _admit(job: Job, wish: Wish) -> _Admitted | Landing:
         raise trouble
     if not (wish.check or "").strip():
         raise no_check("land", [task.id], location)
+
+    if earlier := job.read(lambda tx, _: dependencies.predecessors_of(tx, task.id)):
+        notice_reverts(job.ledger, earlier, job.ledger.now())
 
     def read(tx: Transaction, now: datetime) -> _Admitted:
         if (parent := families.base_owner(tx, task)) and parent.landed_at and not parent.active:
@@ -210,16 +228,19 @@ def _groups(admitted: Sequence[_Admitted]) -> Iterator[list[_Admitted]]:
 def _land_together(job: Job, group: Sequence[_Admitted]) -> dict[int, Landing]:
     git, base = group[0].repository.git, str(group[0].task.base)
     began_at = history.tip_of(git, base)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:  # each has a worktree of its own
+        committing = [pool.submit(_commit_work, job, each, began_at) for each in group]
     ended: dict[int, Landing] = {}
     requests: dict[int, Request] = {}
     left_out: dict[int, list[str]] = {}
     failed_alone: dict[int, Landing] = {}
-    for each in group:
+    for each, future in zip(group, committing, strict=True):
         id = each.task.id
         try:
-            request, left_out[id], is_approved = _commit_work(job, each)
-            if not (stop := _examine(job, each, request, is_approved)):
-                requests[id] = request
+            committed = future.result()
+            left_out[id] = committed.left_out
+            if not (stop := _examine(job, each, committed)):
+                requests[id] = committed.request
             else:
                 (ended if stop.cause == Cause.HELD else failed_alone)[id] = stop
         except Conflicted as conflicted:
@@ -245,11 +266,10 @@ def _land_together(job: Job, group: Sequence[_Admitted]) -> dict[int, Landing]:
     return {each.task.id: _with_set_aside(each.task, ended[each.task.id]) for each in group}
 
 
-def _examine(job: Job, it: _Admitted, request: Request, is_approved: bool) -> Landing | None:
+def _examine(job: Job, it: _Admitted, committed: _Committed) -> Landing | None:
     """Find its concerns. Return what keeps it out of the queue, if anything does."""
     wish, task, failure = it.wish, it.task, None
-    work = Work(request.tip, request.anchors, request.noise)
-    examination = Examination(job, task, it.repository, it.terms, work)
+    request, examination, _, is_approved = committed
     if examination.needs_a_trial:
         with job.slot(it.terms.check), examination.alone({}) as alone:
             failure = examination.try_out(alone)
@@ -285,8 +305,7 @@ def in_worktree(job: Job, task: Task, repository: Repository) -> Iterator[TaskWo
         yield TaskWork(git, task, journal)
 
 
-def _commit_work(job: Job, admitted: _Admitted) -> tuple[Request, list[str], bool]:
-    """Its request, the paths that are left out of it, and whether it is the approved tree."""
+def _commit_work(job: Job, admitted: _Admitted, base: str) -> _Committed:
     wish, task, repository, terms, after, _ = admitted
     with in_worktree(job, task, repository) as work:
         tip, left_out = work.commit(wish.expect)
@@ -294,8 +313,7 @@ def _commit_work(job: Job, admitted: _Admitted) -> tuple[Request, list[str], boo
         is_approved = bool(wish.approve and work.is_the_tree(wish.approve))
     git = repository.git
     anchors = history.anchors_of(git, task, [tip])
-    since = anchors[-1] if anchors else git("merge-base", tip, f"refs/heads/{task.base}")
-    paths = [each.path for each in history.differences(git, since, tip) if each.path not in noise]
+    examination = Examination(job, task, repository, terms, Work(tip, anchors, noise), base)
     message = (
         wish.message
         or job.read(lambda tx, _: messages.proposed_in_handoffs(tx, task))
@@ -310,11 +328,11 @@ def _commit_work(job: Job, admitted: _Admitted) -> tuple[Request, list[str], boo
         messages.with_trailer(message, task),
         tip,
         anchors,
-        paths,
+        examination.paths,
         noise,
         after,
     )
-    return request, sorted({*left_out, *noise}), is_approved
+    return _Committed(request, examination, sorted({*left_out, *noise}), is_approved)
 
 
 def _follow_up(job: Job, it: _Admitted, landing: Landing, left_out: list[str]) -> Landing | None:

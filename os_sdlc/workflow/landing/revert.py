@@ -17,7 +17,7 @@ from os_sdlc.workflow.kinds.base import Job
 from os_sdlc.workflow.landing.checks import Repository, repository_of, terms_of
 from os_sdlc.workflow.landing.land import Wish
 from os_sdlc.workflow.landing.waiting import through_the_queue
-from os_sdlc.worktrees.commit import for_bookkeeping, with_identity
+from os_sdlc.worktrees.commit import for_bookkeeping
 from os_sdlc.worktrees.diff import landed_ends
 from os_sdlc.worktrees.landing import history
 from os_sdlc.worktrees.landing.results import Blocked, Landing, Result, blocked_by
@@ -88,7 +88,7 @@ def _task_of(wish: Wish, tx: Transaction, now: datetime) -> Task:
 
 
 def _request(job: Job, task: Task, wish: Wish, git: Git) -> Request:
-    landed, git = str(task.landed_commit), for_bookkeeping(with_identity(git))
+    landed, git = str(task.landed_commit), for_bookkeeping(git)
     if not history.holds_change(git, f"refs/heads/{task.base}", landed):
         message = f"{task.base} no longer has its landing, {landed[:12]}"
         raise Blocked(message, "there is nothing to undo")

@@ -138,9 +138,9 @@ class Round:
         shortest = min(filter(None, allowed), default=None)
         return shortest and shortest * _SHARE_OF_THE_DEADLINE
 
-    def _land(self, entries: Sequence[Entry], checker: Checker) -> None:
+    def _land(self, entries: Sequence[Entry], checker: Checker, prepare_each: bool = False) -> None:
         batch = Batch(self._job, self._repository, checker, self._base.branch, self._end)
-        stacked = batch.stack(entries)
+        stacked = batch.stack(entries, prepare_each=prepare_each)
 
         def passes(count: int) -> bool:
             ids = [each.entry.task_id for each in stacked[:count]]
@@ -150,11 +150,9 @@ class Round:
         if not stacked:
             return None
         has_passed = passes(len(stacked))
-        if checker.latest_run(stacked[-1].commit).prepare_updated:
+        if checker.latest_run(stacked[-1].commit).prepare_updated and not prepare_each:
             # A lock file belongs in the commit of the task that changed it.
-            if not (stacked := batch.stack([each.entry for each in stacked], prepare_each=True)):
-                return None
-            has_passed = passes(len(stacked))
+            return self._land([each.entry for each in stacked], checker, prepare_each=True)
         reruns = self._repository.settings.reruns
         verdict = Verdict(len(stacked))
         if not has_passed:
@@ -166,6 +164,8 @@ class Round:
         good = stacked[: verdict.passed]
         if good and good[-1].is_draft:
             return self._count_attempt(good, "`prepare` failed before its commit was made")
+        if good and checker.latest_run(good[-1].commit).prepare_updated and not prepare_each:
+            return self._land([each.entry for each in good], checker, prepare_each=True)
         if good and not self._move_base(good, batch, checker):
             return None
         if verdict.next_is_guilty:

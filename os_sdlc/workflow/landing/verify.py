@@ -31,7 +31,8 @@ def verify(job: NodeJob, owner: Task) -> Landing:
         with in_worktree(job, owner, repository) as worktree:
             tip, job.tested = worktree.snapshot(), inspect(job.task.directory)
         work = Work(tip, history.anchors_of(git, owner, [tip]), noise_in(str(owner.worktree)))
-        examination = Examination(job, owner, repository, terms, work)
+        base = history.tip_of(git, str(owner.base)) or history.start_of(git, owner) or tip
+        examination = Examination(job, owner, repository, terms, work, base)
         with examination.alone(job.variables_of(job.task)) as alone:
             failure = alone.failure()
             if examination.needs_a_trial and not failure:

@@ -93,6 +93,10 @@ class _Waiter:
                     Round(self._job, self._repository._replace(git=git), self._base).play()
             if self._job.should_stop():
                 raise Stopped
+        # Whoever landed ours may have died before the user's checkout followed the base.
+        while self._base.is_moving() and not self._job.should_stop():
+            self._base.finish_killed_move()
+            time.sleep(_PAUSE_SECONDS)
 
     def _wait_for_turn(self, held: ExitStack) -> int | None:
         """Return None if another process has seen to all of ours meanwhile."""

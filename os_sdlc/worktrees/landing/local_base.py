@@ -209,6 +209,9 @@ class Base:
         self._end(move)
         return has_moved
 
+    def is_moving(self) -> bool:
+        return bool(self.journal.read(_MOVE))
+
     def finish_killed_move(self) -> None:
         """Unless someone has the turn, who then does it."""
         if self.journal.read(_MOVE):

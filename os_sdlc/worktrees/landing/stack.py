@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from os_sdlc.model import Task
@@ -14,7 +15,7 @@ from os_sdlc.worktrees.landing import conflicts, history
 from os_sdlc.worktrees.landing.history import Difference
 from os_sdlc.worktrees.landing.results import Blocked, Conflicted, HookRefused
 
-_COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
+_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
 
 
 class Work(NamedTuple):
@@ -29,6 +30,7 @@ class Stack:
     def __init__(self, checkout: CleanCheckout, base: str) -> None:
         self._checkout, self._git = checkout, checkout.git
         self.top = base
+        self._held = {base}  # commits that the top is known to hold
         checkout.move_to(base)
 
     def stage(self, task: Task, work: Work, *, squashes: bool) -> list[Difference]:
@@ -46,7 +48,10 @@ class Stack:
 
     def _merge(self, task: Task, work: Work, squashes: bool) -> None:
         git, top = self._git, self.top
-        head = history.knowing_anchors(git, task, top, work.anchors) if squashes else top
+        head = top
+        if squashes and not self._held.issuperset(work.anchors):
+            head = history.knowing_anchors(git, task, top, work.anchors)
+            self._held.update(work.anchors if head == top else ())
         if head != top:
             git("update-ref", "--no-deref", "HEAD", head)
         how = ("--squash", "--ff") if squashes else ("--no-squash", "--no-ff")
@@ -70,8 +75,14 @@ class Stack:
         self._git("reset", "--quiet", "--hard")
 
     def has_hooks(self) -> bool:
-        _, folder = commit.with_users_hooks(self._checkout.users_git)
-        return any(os.access(os.path.join(folder, name), os.X_OK) for name in _COMMIT_HOOKS)
+        """Or may have: where the user's settings name a folder of hooks, `prepare` may fill it."""
+        folder = self._named_hooks
+        is_in_the_checkout = not os.path.isabs(folder)
+        return is_in_the_checkout or any(os.access(f"{folder}/{name}", os.X_OK) for name in _HOOKS)
+
+    @cached_property
+    def _named_hooks(self) -> str:
+        return self._checkout.users_git("rev-parse", "--git-path", "hooks")
 
     def commit_draft(self) -> str:
         """Commit what is staged, only to check it or to build on it. It must never land."""
@@ -81,7 +92,7 @@ class Stack:
 
     def commit(self, message: str, variables: Mapping[str, str], should_stop: ShouldStop) -> str:
         """Commit what is staged, with the user's hooks and signing."""
-        git, _ = commit.with_users_hooks(self._checkout.users_git)
+        git = commit.with_users_hooks(self._checkout.users_git, self._named_hooks)
         git = git.with_variables(**variables)._replace(should_stop=should_stop)
         try:
             try:

@@ -47,12 +47,16 @@ class TaskWork:
             tree = own_change(task, with_patch=False).tree
             message = f"its work has changed: the tree is now {tree}, not {expected_tree}"
             raise Blocked(message, "look at its diff again")
+        left_out = sorted({each.path for each in changes} - {each.path for each in work})
+        if not (work or merging):
+            tip, _, branch = git.answer("rev-parse", "HEAD", "--abbrev-ref", "HEAD").partition("\n")
+            if branch == task.branch:
+                return tip, left_out
         with self.recovery.phase(Doing.COMMIT):
             commit.return_to_branch(git, str(task.branch))
             message = history.merge_subject(task) if merging else commit.subject_of(task.text)
             commit.commit_changes(git, work, message)
-        left_out = {each.path for each in changes} - {each.path for each in work}
-        return git("rev-parse", "HEAD"), sorted(left_out)
+        return git("rev-parse", "HEAD"), left_out
 
     def is_the_tree(self, expected: str) -> bool:
         """Whether the work is the tree that `diff` reported, or our own merge of that."""

@@ -43,7 +43,17 @@ def change_of(project, before, after):
 def concerns_in(project, before, after, check="true", message="", **settings):
     change = change_of(project, before, after)
     parts, secrets = CheckedBy(change, check, "."), Secrets(str(project.root), None)
-    it = Evidence(change, parts, Trial(""), message, "", secrets, {}, LandingSettings(**settings))
+    it = Evidence(
+        change,
+        parts,
+        Trial(""),
+        message,
+        "",
+        secrets,
+        {},
+        LandingSettings(**settings),
+        "./tools/hooks/",
+    )
     return {each.kind: each for each in find_concerns(it)}
 
 
@@ -206,7 +216,6 @@ def test_removing_a_test_is_shown_and_moving_one_is_not(project, before, after, 
 
 
 def test_protected_paths(project):
-    project.git("config", "core.hooksPath", "tools/hooks")
     guarded = [
         *(".claude/settings.json", ".github/workflows/ci.yml", ".gitlab-ci.yml", ".husky/pre-push"),
         *(".pre-commit-config.yaml", ".worktreeinclude", "db/migrations/1.sql", "tools/hooks/a"),
