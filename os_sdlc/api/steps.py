@@ -12,7 +12,6 @@ from os_sdlc.model import Dispatch, Source
 from os_sdlc.model.phrases import WITHOUT_THE_LEDGER
 from os_sdlc.model.replies import NextSteps
 from os_sdlc.system.inputs import handed_in
-from os_sdlc.workflow.briefs.brief import write_brief
 from os_sdlc.workflow.engine.claims import start_agent
 from os_sdlc.workflow.handoffs import spool
 from os_sdlc.workflow.handoffs.submit import Submission, caller_in, submit
@@ -55,6 +54,8 @@ def brief(context: Context, dispatch_id: int, full: bool) -> Brief:
 
 
 def _brief(tx: Transaction, dispatch: Dispatch, full: bool = False) -> Brief:
+    from os_sdlc.workflow.briefs.brief import write_brief
+
     text = write_brief(tx, dispatch, full=full)
     return {**dispatch_ref(dispatch), "state": dispatch.shown_state, "brief": text}
 

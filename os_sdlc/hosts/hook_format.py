@@ -21,7 +21,6 @@ from os_sdlc.hosts.hook_payload import Payload
 from os_sdlc.hosts.hook_precheck import may_run_us
 from os_sdlc.hosts.identity import marked_dispatch
 from os_sdlc.model import Json
-from os_sdlc.system.shell import invocations
 from os_sdlc.text import quoted
 
 _OUR_TOOL = r"mcp__[\w-]*os[-_]sdlc[\w-]*?__(\w+)"
@@ -84,6 +83,8 @@ def common_events(
 def _calls(agent: Agent, command: str, *, over_mcp: bool) -> list[Event]:
     if not may_run_us(command):
         return []
+    from os_sdlc.system.shell import invocations
+
     calls: list[Event] = []
     for verb, *arguments in invocations(command):
         ids, after = _ids_in(arguments)

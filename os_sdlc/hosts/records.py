@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from enum import StrEnum, auto
-from glob import glob
 from typing import Any, NamedTuple
 
 from os_sdlc.model import Cause, Json
@@ -90,6 +89,8 @@ def tail(path: str) -> bytes | None:
 
 
 def matching(folder: str, *patterns: str) -> list[str]:
+    from glob import glob
+
     found = (name for pattern in patterns for name in glob(pattern, root_dir=folder))
     return [os.path.join(folder, name) for name in found]
 

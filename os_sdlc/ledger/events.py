@@ -3,12 +3,15 @@
 from collections.abc import Iterable
 from datetime import datetime
 from itertools import takewhile
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from os_sdlc.ledger.connection import Row, Transaction
 from os_sdlc.model import Dispatch, EventKind, Source, Task
-from os_sdlc.model.rows import EventRow
 from os_sdlc.text import timestamp
+
+if TYPE_CHECKING:
+    from os_sdlc.model.rows import EventRow
+
 
 # On PostgreSQL an event can be committed after one with a higher id, so the latest are counted too.
 _MARK = """

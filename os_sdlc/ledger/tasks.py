@@ -11,16 +11,19 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from os_sdlc.errors import Problem
 from os_sdlc.ledger.connection import MAX_ID, Row, Transaction, storable
 from os_sdlc.ledger.folders import FOLDER, WORKTREES, is_elsewhere
 from os_sdlc.ledger.location import Location, locate
 from os_sdlc.model import Place, Task, TaskState
-from os_sdlc.model.starting import NewTask
 from os_sdlc.system import checkouts
 from os_sdlc.system.checkouts import is_within
+
+if TYPE_CHECKING:
+    from os_sdlc.model.starting import NewTask
+
 
 _COLUMNS = ", ".join("task" if name == "text" else name for name in Task._fields)
 _SELECT = f"SELECT {_COLUMNS}, ledger_owner FROM implementations"
@@ -92,7 +95,7 @@ def _moved(task: Task, then: str, now: str) -> Task:
 
 
 def add(
-    tx: Transaction, tasks: Sequence[NewTask], digest: str, key_scope: str, now: datetime
+    tx: Transaction, tasks: Sequence["NewTask"], digest: str, key_scope: str, now: datetime
 ) -> None:
     """Store tasks that have the same map, with ids from `reserve_ids`."""
     tx.execute_for_each(

@@ -187,6 +187,12 @@ class Branch(TypedDict):
     brief: str | None
 
 
+class Walk(TypedDict):
+    map: str
+    path: list["Visit"]
+    implementation_state: str
+
+
 class Visit(TypedDict):
     node: str
     verdict: str | None  # None if the walk ended inside its child
@@ -194,10 +200,4 @@ class Visit(TypedDict):
     reason: str | None  # set if the visit was refused
     brief: str | None  # an agent's, if briefs were asked for
     branches: list[Branch]
-    child: "Walk | None"
-
-
-class Walk(TypedDict):
-    map: str
-    path: list[Visit]
-    implementation_state: str
+    child: Walk | None

@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 from threading import Lock
 
 from os_sdlc.cli.declaring import Terminal
-from os_sdlc.cli.screens import terminal
 from os_sdlc.client import Client
 from os_sdlc.model import Action, Cause, Dispatch, LandingState, TaskState, Worker
 from os_sdlc.model.phrases import (
@@ -86,6 +85,8 @@ class Progress(Terminal):
         """Keep a table of what runs below the lines."""
         from rich.live import Live
         from rich.text import Text
+
+        from os_sdlc.cli.screens import terminal  # it loads rich
 
         def redraw() -> None:
             lines = terminal.board_lines(client.under_way(), client, terminal.width())

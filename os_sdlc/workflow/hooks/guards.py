@@ -16,7 +16,6 @@ from os_sdlc.ledger.gates import GateRecord
 from os_sdlc.ledger.maps import node_of
 from os_sdlc.model import Dispatch, Source
 from os_sdlc.system.locks import is_held
-from os_sdlc.system.shell import invocations, lone_command
 from os_sdlc.text import one_line
 from os_sdlc.workflow.engine import callers
 from os_sdlc.workflow.steering.notes import undelivered
@@ -50,6 +49,8 @@ def check_tool(tx: Transaction, event: UsingTool) -> Reply | None:
 
 
 def _only_hands_in(event: UsingTool, dispatch: Dispatch, handoff: str) -> bool:
+    from os_sdlc.system.shell import lone_command
+
     def is_handoff(path: str) -> bool:
         return "\0" not in path and os.path.realpath(os.path.join(event.directory, path)) == handoff
 
@@ -112,6 +113,8 @@ def gates_in_tasks(tx: Transaction, tasks: Sequence[BackgroundCommand]) -> list[
 
 
 def _gates_in(tx: Transaction, task: BackgroundCommand) -> list[OpenGate]:
+    from os_sdlc.system.shell import invocations
+
     # Trust the ledger over the task's text: a gate may be hidden in a Makefile, or have died.
     if known := gates.of_shell_task(tx, task.id):
         return [OpenGate(task.command, each) for each in known if _alive(each)]

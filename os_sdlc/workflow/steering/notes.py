@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from os_sdlc.errors import Problem
 from os_sdlc.hosts import registry
@@ -9,8 +10,11 @@ from os_sdlc.ledger import bindings, dispatches, events, families, tasks
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.events import Note
 from os_sdlc.model import Dispatch, EventKind, Source, Task, TaskState
-from os_sdlc.workflow.briefs.quoting import WHO_WROTE, Passage, fit
 from os_sdlc.workflow.engine.callers import Caller
+
+if TYPE_CHECKING:
+    from os_sdlc.workflow.briefs.quoting import Passage
+
 
 _BUDGET = 8_000  # the hosts show this much of a hook's words whole
 _MAX_NOTES = 20
@@ -44,6 +48,8 @@ def undelivered(tx: Transaction, dispatch: Dispatch, source: Source, now: dateti
     dispatch = dispatches.lock(tx, dispatch.id)
     if not (new := mark_delivered(tx, dispatch, "while it worked", source, now)):
         return ""
+    from os_sdlc.workflow.briefs.quoting import WHO_WROTE, fit
+
     directory = tasks.get(tx, dispatch.task_id).directory
     whole = tx.location.seen_from(directory).command("brief", dispatch.id, "--full")
     opening = (
@@ -64,8 +70,10 @@ def mark_delivered(
     return new
 
 
-def quoted_notes(given: Sequence[Note], whole: str, *, full: bool = False) -> list[str | Passage]:
+def quoted_notes(given: Sequence[Note], whole: str, *, full: bool = False) -> list["str | Passage"]:
     """`whole` is the command that prints them all, uncut."""
+    from os_sdlc.workflow.briefs.quoting import Passage
+
     parts: list[str | Passage] = []
     if not full and len(given) > _MAX_NOTES:
         parts.append(f"\n[{len(given) - _MAX_NOTES} more are left out. `{whole}` has all.]")

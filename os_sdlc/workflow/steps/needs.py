@@ -4,6 +4,7 @@ An orchestrator's steps and the rows of every view take these from here.
 """
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import dispatches, maps, pauses, tasks
@@ -14,14 +15,16 @@ from os_sdlc.ledger.location import Location
 from os_sdlc.model import Activity, Dispatch, LandingState, Node, Task, TaskState, Worker
 from os_sdlc.model.phrases import tasks_in_words, why_in_words
 from os_sdlc.model.replies import Why
-from os_sdlc.model.rows import Needs
 from os_sdlc.workflow.handoffs.late import acceptable
 from os_sdlc.workflow.steering.approval import command_to_approve
 from os_sdlc.workflow.steps.explain import answer_commands
 from os_sdlc.workflow.steps.work_summary import landing_of, review_of
 
+if TYPE_CHECKING:
+    from os_sdlc.model.rows import Needs
 
-def _needs(question: str | None = None, commands: Sequence[str] = ()) -> Needs:
+
+def _needs(question: str | None = None, commands: Sequence[str] = ()) -> "Needs":
     return {"question": question, "background": None, "verdicts": [], "commands": list(commands)}
 
 
@@ -31,7 +34,7 @@ def needs_of(
     dispatch: Dispatch | None,
     failure: Dispatch | None,
     deciding: list[Why],
-) -> Needs:
+) -> "Needs":
     """`dispatch` is the task's latest, and `failure` its latest that failed."""
     command, needs = tx.location.command, _needs()
     if dispatch and dispatch.unattended:
@@ -59,7 +62,7 @@ def needs_of(
     return needs
 
 
-def at_question(location: Location, question: Dispatch, node: Node, why: Sequence[Why]) -> Needs:
+def at_question(location: Location, question: Dispatch, node: Node, why: Sequence[Why]) -> "Needs":
     return {
         "question": node.text,
         "background": why_in_words(why) or None,
@@ -68,7 +71,7 @@ def at_question(location: Location, question: Dispatch, node: Node, why: Sequenc
     }
 
 
-def while_waiting(location: Location, task: Task, awaited: Sequence[Predecessor]) -> Needs:
+def while_waiting(location: Location, task: Task, awaited: Sequence[Predecessor]) -> "Needs":
     """A person is asked only if it waits for a task that won't complete by itself.
 
     A child asks nothing: its parent answers for the sibling that it waits for.
@@ -85,7 +88,7 @@ def while_waiting(location: Location, task: Task, awaited: Sequence[Predecessor]
     return _needs(question, [command("resume", *ids), command("resume", task.id, "--no-wait")])
 
 
-def while_unreadable(location: Location, task: Task, problem: Problem) -> Needs:
+def while_unreadable(location: Location, task: Task, problem: Problem) -> "Needs":
     """For a task whose frozen map this release can't use."""
     if not task.active:
         return _needs()
