@@ -12,7 +12,7 @@ from os_sdlc.api.context import Context
 from os_sdlc.errors import WrongUsage
 from os_sdlc.model import WAIT_SECONDS, Json
 from os_sdlc.model.observer import Observer
-from os_sdlc.model.replies import Concern, DispatchRef, Logs, NextSteps, Walk
+from os_sdlc.model.replies import DispatchRef, Logs, NextSteps, Walk
 from os_sdlc.model.rows import Board, History, Overview, RunSummary, Stats
 
 if TYPE_CHECKING:
@@ -543,11 +543,6 @@ class Client:
         from os_sdlc.api.web_page import landing_order
 
         return landing_order(self.context, ids)
-
-    def failing_lines(self, concern: Concern, machine: str | None = None) -> list[str]:
-        from os_sdlc.api.inspect import failing_lines
-
-        return failing_lines(self.context, concern, machine)
 
     def log_tail(self, machine: str, path: str | None, size: int) -> str:
         from os_sdlc.api.web_page import log_tail

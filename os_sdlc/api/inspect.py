@@ -11,9 +11,8 @@ from os_sdlc.ledger import tasks
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.tasks import STATES, Search
 from os_sdlc.model import Task, TaskState
-from os_sdlc.model.replies import Concern, Logs
+from os_sdlc.model.replies import Logs
 from os_sdlc.model.rows import Board, History, Overview, Stats
-from os_sdlc.system.files import stat_or_none
 from os_sdlc.system.periods import start_of
 from os_sdlc.text import time_or_none
 from os_sdlc.views.board import board, board_matching, board_of_open_dispatches
@@ -21,7 +20,6 @@ from os_sdlc.workflow.steps.work_summary import diffstat_of
 from os_sdlc.workflow.sweep.sweep import sweep
 
 _LONGEST_GREP = 1000
-_MOST_FAILING_LINES = 8
 _MOST_DIFFSTATS = 10  # each costs several git commands
 
 
@@ -156,17 +154,6 @@ def stats(context: Context, since: str | None, everything: bool, map_name: str |
         found = maps_of(settled_since(ledger, start))
     shown = found if map_name is None else with_submaps(found, map_name)
     return {"since": time_or_none(start), "maps": shown}
-
-
-def failing_lines(context: Context, concern: Concern, machine: str | None) -> list[str]:
-    """Those that name the failure in a concern's log, if this machine still has that."""
-    log = concern["log"]
-    if not (log and machine in (None, context.location.machine) and stat_or_none(log)):
-        return []
-    from os_sdlc.workflow.landing.checks import failure_report
-
-    first = failure_report(log).partition("\n\n")[0].removesuffix(f"\n[Log: {log}]")
-    return first.splitlines()[:_MOST_FAILING_LINES]
 
 
 def probe_transcript(transcript: str) -> dict[str, str | None]:

@@ -37,7 +37,7 @@ _HARNESS = Names("""
     sitecustomize.py usercustomize.py
     jest.config.* jest.setup.* vitest.config.* vitest.setup.* vitest.workspace.* .mocharc*
     playwright.config.* cypress.config.* karma.conf.* ava.config.* .nycrc* .c8rc* .taprc
-    .npmrc bunfig.toml turbo.json .rspec phpunit.xml* nextest.toml
+    .npmrc bunfig.toml turbo.json .rspec phpunit.xml* nextest.toml go.work
 """)
 # Python finds these before the real ones, and Cargo reads its own from where it runs.
 _AT_THE_TOP = Names("""
@@ -53,7 +53,7 @@ _SECTIONS = {
     "package.json": ("scripts", "jest", "mocha", "ava", "nyc", "c8"),
     "Cargo.toml": (
         *("test", "package.autotests", "lib.test", "lib.doctest", "lib.harness"),
-        *("profile.test", "workspace.default-members"),
+        *("profile.test", "workspace.*members", "workspace.exclude"),
     ),
 }
 # The settings of each are harness only if the check, or what it runs, names that tool.
@@ -125,6 +125,8 @@ class CheckedBy:
     def _is_harness(self, path: str) -> bool:
         if os.path.basename(path) == "conftest.py":
             return bool(_PYTEST_HOOK.search(self._change.old(path) + self._change.new(path)))
+        if os.path.basename(path) == "go.mod":  # a new one takes its folder out of `go test ./...`
+            return not self._change.files[path].old and not self._is_in_a_new_folder(path)
         return (
             path in _HARNESS
             or any(os.path.relpath(path, top) in _AT_THE_TOP for top in self._tops)
@@ -142,12 +144,14 @@ class CheckedBy:
         return any(each.partition(":")[2] in _TESTS for each in naming)
 
     def _sections_of(self, path: str) -> list[str]:
-        folder, name = os.path.split(path)
-        if name not in _SECTIONS:
+        if (name := os.path.basename(path)) not in _SECTIONS or self._is_in_a_new_folder(path):
             return []
-        if folder and not any(each.startswith(f"{folder}/") for each in self._change.files_before):
-            return []  # a new package has no check of the base's to weaken
         return [*_SECTIONS[name], *(each for _, named in self._tools for each in named.split())]
+
+    def _is_in_a_new_folder(self, path: str) -> bool:
+        """A new package has no check of the base's to weaken."""
+        folder, before = os.path.dirname(path), self._change.files_before
+        return bool(folder) and not any(each.startswith(f"{folder}/") for each in before)
 
     @cached_property
     def _tools(self) -> list[tuple[Names, str]]:

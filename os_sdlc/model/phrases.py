@@ -130,5 +130,5 @@ def why_in_words(deciding: Iterable[Why]) -> str:
 def concern_in_a_line(kind: str, detail: str, paths: Sequence[str]) -> str:
     named = ", ".join(one_line(each, 100) for each in paths[:5])
     more = f" and {len(paths) - 5} more" if paths[5:] else ""
-    sentence = detail.partition("\n")[0]
+    sentence = one_line(detail.partition("\n")[0], 1000)
     return f"{kind}: {sentence} ({named}{more})" if paths else f"{kind}: {sentence}"

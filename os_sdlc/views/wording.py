@@ -19,6 +19,7 @@ from os_sdlc.model import (
 from os_sdlc.model.phrases import (
     SHORT_COMMIT,
     children_in_words,
+    concern_in_a_line,
     failure_in_words,
     ids_in_words,
     landing_in_words,
@@ -46,7 +47,6 @@ RED_BASE_REMEDY = (
     "tracks. Otherwise, mend the base."
 )
 STOPPED_BY_ITS_BASE = "Its base stopped it: see above."
-_MOST_PATHS = 5
 
 _ACTIVITIES: dict[str | None, str] = {
     Activity.NOT_STARTED: "not started",
@@ -173,17 +173,19 @@ def landing_words(row: Overview) -> str:
     if not row["base"]:
         return "It has no base branch, so `land` needs --base."
     lacks_a_check = len(row["commands"]) == 1  # only `diff`
+    if any(each["held"] for each in row["concerns"]):
+        return f"It can land on {row['base']} once you approve its concerns."
     how = ", once `land` is given a --check" if lacks_a_check else ""
     return f"It is ready to land on {row['base']}{how}."
 
 
 def concern_words(concern: Concern) -> str:
-    """Its paths are named, unless its detail does that."""
-    detail = one_line(concern["detail"], 1000)
-    paths = [one_line(each, 200) for each in concern["paths"]]
-    if not all(each in detail for each in paths):
-        detail += f" ({listed(paths[:_MOST_PATHS], len(paths))})"
-    return f"{concern['kind']}: {detail}"
+    kind = f"{concern['kind']} (needs you)" if concern["held"] else concern["kind"]
+    return concern_in_a_line(kind, concern["detail"], concern["paths"])
+
+
+def failing_lines(concern: Concern) -> list[str]:
+    return concern["detail"].splitlines()[1:]
 
 
 def base_words(row: QueueRow | RedBaseRow, here: str) -> str:
@@ -288,7 +290,13 @@ def event_words(event: EventRow) -> str:
         return f"nobody is looking, {detail}"
     if kind == EventKind.TOLD:
         return "note for its agents"
-    if kind in (EventKind.LANDED, EventKind.NOT_LANDED, EventKind.REVERTED, EventKind.RESTORED):
+    if kind in (
+        EventKind.LANDED,
+        EventKind.NOT_LANDED,
+        EventKind.REVERTED,
+        EventKind.RESTORED,
+        EventKind.APPROVED,
+    ):
         return f"{words}: {detail}"
     return " ".join(filter(None, (words, detail, verdict and f"({verdict})")))
 

@@ -41,6 +41,7 @@ class LandingProgress(Observer):
     check: str | None
     base: str | None
     after_dispatch: int  # the task's latest
+    approves: bool  # the concerns that were shown beside that tree
     news: str = "waiting for the landings before it"
     output: bytes = b""  # the end of its check's
     result: str | None = None
@@ -94,6 +95,7 @@ class Landings:
             [ended] = client.land(
                 progress.task_id,
                 expect=progress.tree,
+                approve=progress.tree if progress.approves else None,
                 check=progress.check,
                 base=progress.base,
             )["implementations"]
@@ -186,6 +188,7 @@ class Actions:
                     each.get("check") or None,
                     each.get("base"),
                     self._latest_of(id),
+                    bool(each.get("approve")),
                 )
                 for id, each in ordered
             ]

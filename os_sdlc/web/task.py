@@ -107,10 +107,6 @@ def add_task_pages(app: Flask, client: Client, landings: Landings) -> None:
                 each for each in latest if each["node"] in travelled.reviewers and _has_ended(each)
             ],
             checks=[each for each in latest if _is_a_check(each)],
-            concerns=[
-                (each, client.failing_lines(each, history["machine"]))
-                for each in history["concerns"]
-            ],
             around=client.surroundings([history]),
             next_id=client.next_to_land(id),
             landing=landings.latest.get(id),

@@ -11,7 +11,7 @@ from os_sdlc.cli.output import print_json, report, say, warn
 from os_sdlc.client import Client
 from os_sdlc.model.replies import Concern
 from os_sdlc.text import one_line, printable
-from os_sdlc.views.wording import concern_words, counted
+from os_sdlc.views.wording import concern_words, counted, failing_lines
 
 _COLOURS = {"diff ": "bold", "+++ ": "bold", "--- ": "bold", "@@": "cyan", "+": "green", "-": "red"}
 
@@ -28,7 +28,7 @@ def diff(client: Client, task_id: int, stat: bool, as_json: bool) -> None:
         print_json(change)
         return
     for concern in change["concerns"]:
-        say(_concern_in_full(concern, client.failing_lines(concern)))
+        say(_concern_in_full(concern))
     if not change["files"]:
         warn(f"Task {task_id} has changed nothing.")
     elif stat:
@@ -39,11 +39,12 @@ def diff(client: Client, task_id: int, stat: bool, as_json: bool) -> None:
         sys.stdout.buffer.write(change["patch"].encode(errors="surrogateescape"))
 
 
-def _concern_in_full(concern: Concern, failing: Sequence[str]) -> str:
+def _concern_in_full(concern: Concern) -> str:
     """No line of it can pass for a part of the patch, so `git apply` skips it."""
     lines = [
-        f"Concern, {concern_words(concern)}",
-        *(f"| {one_line(each, 300)}" for each in failing),
+        f"Concern, {concern_words({**concern, 'paths': []})}",
+        *(f"in {one_line(each, 4096)}" for each in concern["paths"]),
+        *(f"| {one_line(each, 300)}" for each in failing_lines(concern)),
     ]
     log = [f"log: {one_line(concern['log'], 4096)}"] if concern["log"] else []
     return "\n  ".join(lines + log) + "\n"

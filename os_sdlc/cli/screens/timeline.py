@@ -59,9 +59,7 @@ def timeline_lines(history: History, columns: int, client: Client) -> Iterator[T
         yield Text(f"{'now':10}{wording.waiting_words(history)}", "cyan")
     yield from explanation(history["why"], columns)
     for concern in history["concerns"]:
-        yield from concern_lines(
-            concern, columns, client.failing_lines(concern, history["machine"])
-        )
+        yield from concern_lines(concern, columns, wording.failing_lines(concern))
     yield from question_lines(history, columns)
     if history["children"]:
         yield from _children_lines(history, columns)

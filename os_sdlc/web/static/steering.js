@@ -36,7 +36,7 @@ function say(lines, { failed }) {
 function fieldsOf(form, action, button) {
   const fields = { ...Object.fromEntries(new FormData(form)), ...JSON.parse(button?.dataset.with ?? "{}") };
   if (action === "land") {
-    const own = { task: fields.task, tree: shownTree(fields.task), check: fields.check, base: fields.base };
+    const own = { task: fields.task, tree: shownTree(fields.task), check: fields.check, base: fields.base, approve: fields.approve };
     fields.tasks = fields.task ? [own] : chosenToLand(fields.check);
   }
   if (action === "answer" || action === "resume") fields.tree = shownTree(fields.task);

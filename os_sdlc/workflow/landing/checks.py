@@ -30,7 +30,7 @@ _NAMES_A_FAILURE = re.compile(
     r"\b(FAIL(ED|URE)?|ERROR|ERR!|[Ee]rror\b.{0,12}:|\w+(Error|Exception):|panicked at|not ok)"
     r"|^E {2,}|^\s*[✗✕✖●] |^\S+:\d+:\d+: |: (command )?not found|No such file"
 )
-_FAILURE_LINES, _LAST_LINES = 15, 40
+_EXCERPT_LINES, _FAILURE_LINES, _LAST_LINES = 8, 15, 40
 
 
 class Repository(NamedTuple):
@@ -134,7 +134,9 @@ class Checker:
     def flake(self, commit: str) -> Found:
         failed, passed = self._runs[commit][0], self._runs[commit][-1]
         detail = f"the check failed ({failed.log}), and then passed on the same tree ({passed.log})"
-        return Found(FLAKY, [], detail, failed.log, fingerprint=failed.log)
+        return Found(
+            FLAKY, [], f"{detail}\n{excerpt_of(failed.log)}", failed.log, fingerprint=failed.log
+        )
 
     def base_is_red(self) -> bool:
         """A pass of the base does not count here: whatever broke may have broken since."""
@@ -322,14 +324,18 @@ def _checkout_of(repository: Repository) -> AbstractContextManager[CleanCheckout
 def failure_report(log: str) -> str:
     """The lines that name the failure, and then the end of the output."""
     printed = _printed_in(log)
-    first = lines_naming_a_failure(log) or ["It printed nothing."]
+    first = _naming_a_failure(printed) or ["It printed nothing."]
     rest = ["", "The end of its output:", *printed[-_LAST_LINES:]] if printed[len(first) :] else []
     return "\n".join([*first, *rest, f"[Log: {log}]"])
 
 
-def lines_naming_a_failure(log: str) -> list[str]:
-    """If none does, the last line."""
-    printed = _printed_in(log)
+def excerpt_of(log: str) -> str:
+    """For a concern, which outlives its log."""
+    return "\n".join(_naming_a_failure(_printed_in(log))[:_EXCERPT_LINES])
+
+
+def _naming_a_failure(printed: list[str]) -> list[str]:
+    """If no line does, the last one."""
     named = list(dict.fromkeys(filter(_NAMES_A_FAILURE.search, printed)))
     return named[:_FAILURE_LINES] or printed[-1:]
 

@@ -21,7 +21,7 @@ from os_sdlc.model.phrases import SHORT_COMMIT, concern_in_a_line, tasks_in_word
 from os_sdlc.workflow.engine import read_only
 from os_sdlc.workflow.kinds.base import Job
 from os_sdlc.workflow.landing.blame import Verdict, blame
-from os_sdlc.workflow.landing.checks import Checker, Repository, checking, lines_naming_a_failure
+from os_sdlc.workflow.landing.checks import Checker, Repository, checking, excerpt_of
 from os_sdlc.workflow.landing.order import all_predecessors
 from os_sdlc.workflow.steering.approval import approve
 from os_sdlc.worktrees.diff import baseline
@@ -32,7 +32,6 @@ from os_sdlc.worktrees.landing.stack import Stack, Work
 # A parent's own change shows the other kinds. These it may not: one child adds a test, and the next
 # weakens it.
 _PASSED_UP = ("check_weakened", "tests_changed", FLAKY)
-_FAILING_LINES = 8
 
 
 class Alone:
@@ -157,8 +156,7 @@ class Examination:
                     or alone.passes(commit_with(parts.tests), "with the base's tests")
                 )
                 log = alone.checker.latest_run(restored).log
-                lines = "\n".join(lines_naming_a_failure(log)[:_FAILING_LINES])
-                lines = self._secrets.hidden(lines, self._secrets.file_of)
+                lines = self._secrets.hidden(excerpt_of(log), self._secrets.file_of)
                 trial = Trial(self._terms_digest, HARNESS if is_the_harness else TESTS, log, lines)
         self._trial, digest = trial, self._digest
         self._job.store(lambda tx, _: concerns.add_trial(tx, self._task.id, digest, trial))

@@ -99,6 +99,8 @@ def test_files_are_known_by_their_names(project):
         ("npm test", {"package.json": PACKAGE}, "run/all.sh", True),
         ("sh ci/a.sh", {"ci/a.sh": '. "$(dirname "$0")/b.sh"\n'}, "ci/b.sh", True),
         ("sh ci/a.sh", {"ci/a.sh": ". ./library.sh\n"}, "library.sh", False),
+        ("go test ./...", {"cart/a.go": "\n"}, "cart/go.mod", True),
+        ("go test ./...", {"go.mod": "module shop\n"}, "go.mod", False),
         ("npx tsc", {}, "tsconfig.json", True),
         ("make", {"Makefile": "t:\n\truff check\n"}, "ruff.toml", True),
         ("pytest", {"a/conftest.py": "collect_ignore = []\n"}, "a/conftest.py", True),

@@ -117,16 +117,16 @@ def test_those_still_stopped_keep_their_command_when_another_is_resumed(project,
 def test_concerns_are_in_every_view_and_come_first(project, shop, tmp_path):
     shop.task({"a": "a\n"})
     log = tmp_path / "run.log"
-    log.write_text("collecting\n--- FAIL: <i>Total\x1b[2J\nmore\n")
+    detail = "it <b>smells\n--- FAIL: <i>Total\x1b[2J"
     concern = {
         "kind": "odd",
         "paths": ["x\ny"],
-        "detail": "it <b>smells",
+        "detail": detail,
         "log": str(log),
         "held": False,
     }
     with project.ledger() as ledger, ledger.transaction() as tx:
-        concerns.add(tx, 1, [concerns.Found("odd", ["x\ny"], "it <b>smells", str(log), "")])
+        concerns.add(tx, 1, [concerns.Found("odd", ["x\ny"], detail, str(log), "")])
     assert project.rows()[0]["concerns"] == project.history()["concerns"] == [concern]
     assert "odd: it <b>smells (x y)" in said(project, "status")
     assert "FAIL: <i>Total" in said(project, "implementation-status", 1)
@@ -138,8 +138,6 @@ def test_concerns_are_in_every_view_and_come_first(project, shop, tmp_path):
     html = page("/implementations/1")
     assert html.index("FAIL: &lt;i&gt;Total") < html.index('id="outcome"')
     assert "it &lt;b&gt;smells" in page()
-    log.unlink()
-    assert "printed nothing" not in project.run("diff", 1).out
 
 
 def test_a_reverted_task_is_not_called_landed(project, shop):

@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 
 from tests.support.browser import MARKUP, serve
 from tests.support.commands import held
+from tests.support.concerns import CI
+from tests.support.landing import SHIP
 from tests.support.programs import eventually, pid_in
 
 REVIEWED = """
@@ -294,3 +296,24 @@ def test_a_note_follows_its_task_and_an_old_landing_does_not(project, page):
     project.ok("resume", 1, "--at", "work")
     project.stop(project.steps()[0]["dispatch_id"])
     expect(page.locator(".progress")).to_have_count(0)
+
+
+def test_a_held_task_is_approved_beside_its_concerns(shop, page):
+    complete, at_a_node = shop.task(CI), shop.task({"<i>a.orig": "left\n"}, map=SHIP)
+    shop.land(complete, gives="blocked")
+    shop.gate(at_a_node)
+    site = steered(shop.project)
+    site.open(page)
+    board = page.url
+    expect(page.locator("[data-lands]")).to_have_count(0)
+
+    page.goto(f"{board}implementations/{complete}")
+    expect(button(page, "Land on main")).to_have_count(0)
+    page.locator("#concerns").get_by_role("button", name="Approve and land on main").click()
+    eventually(lambda: set(CI) <= shop.files())
+
+    page.goto(f"{board}implementations/{at_a_node}")
+    expect(page.locator("#concerns")).to_contain_text("<i>a.orig")
+    button(page, "Approve and land").click()
+    expect(page.locator("#concerns")).not_to_contain_text("needs you")
+    assert shop.gate(at_a_node)["verdict"] == "pass"
