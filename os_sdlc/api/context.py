@@ -90,7 +90,10 @@ class Context:
                         "the ledger is read-only from here, so what has ended may show as running"
                     )
                 location = ledger.location
-                if location.has_entries(WORKTREES) or os.path.isdir(location.path_of(ELSEWHERE)):
+                has_worktrees = location.has_entries(WORKTREES) or os.path.isdir(
+                    location.path_of(ELSEWHERE)
+                )
+                if has_worktrees and location.may_have_moved():
                     from os_sdlc.worktrees.registry import reconnect_after_a_move
 
                     reconnect_after_a_move(ledger)

@@ -1,7 +1,5 @@
 """Finding a borrowed environment: a Python that imports the project from another checkout."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -13,7 +11,6 @@ from contextlib import suppress
 from functools import lru_cache
 from glob import escape, glob
 from typing import TYPE_CHECKING, NamedTuple
-from urllib.parse import unquote, urlsplit
 
 from os_sdlc.errors import Problem
 from os_sdlc.system.checkouts import (
@@ -53,7 +50,7 @@ class Checkout(NamedTuple):
     main: str
 
     @classmethod
-    def at(cls, top: str, main: str) -> Checkout:
+    def at(cls, top: str, main: str) -> "Checkout":
         return cls(os.path.realpath(top), os.path.realpath(main))
 
     def counterpart(self, path: str) -> str | None:
@@ -147,6 +144,8 @@ def _scan(site: str, changed: float) -> list[str]:
 
 
 def _editable_in(direct_url: str) -> list[str]:
+    from urllib.parse import unquote, urlsplit
+
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         record = json.loads(direct_url)
         if record["dir_info"]["editable"] and (url := urlsplit(record["url"])).scheme == "file":
@@ -186,7 +185,7 @@ class _Inspection:
         for call in read(text).calls:
             self._call(call)
 
-    def _call(self, call: Call) -> None:
+    def _call(self, call: "Call") -> None:
         written = list(map(self._expanded, call.written))
         words = written[len(written) - len(call.words) :] if call.script is None else []
         program = words[0] if words else ""

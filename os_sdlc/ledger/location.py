@@ -24,7 +24,8 @@ _AT_IN_QUERY = r"[?&](?:user|\w*password|\w*name|options|host|passfile|service|s
 _FIRST_KEYWORDS = ("host", "hostaddr", "port", "dbname", "user", "password", "service", "sslmode")
 
 # What goes where `git clean` can't delete them.
-_KEPT_SAFE = ("agents", "last-seen-at", "locks", "starting", "unstored", ELSEWHERE)
+_LAST_SEEN = "last-seen-at"
+_KEPT_SAFE = ("agents", _LAST_SEEN, "locks", "starting", "unstored", ELSEWHERE)
 
 
 # A fenced agent may be woken again, so its marker stays until it has been silent for this long.
@@ -129,6 +130,20 @@ class Location:
             return bool(os.listdir(self.path_of(subfolder)))
         except OSError:
             return False
+
+    def may_have_moved(self) -> bool:
+        """Whether its folder was not here when `note_seen_here` was last called."""
+        try:
+            with open(self.path_of(_LAST_SEEN), errors="surrogateescape") as file:
+                machine, _, folder = file.read().partition(":")
+        except OSError:
+            return True
+        # Another machine, or a container, may see the same folder under another path.
+        return not machine or (machine == os.uname().nodename and folder != self.folder)
+
+    def note_seen_here(self) -> None:
+        with open(self.path_of(_LAST_SEEN), "w", errors="surrogateescape") as file:
+            file.write(f"{os.uname().nodename}:{self.folder}")
 
     def subfolder(self, name: str) -> str:
         """Make it, if it is not there."""
