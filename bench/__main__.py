@@ -4,6 +4,7 @@ import argparse
 import signal
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from bench import report
@@ -75,7 +76,7 @@ def main():
     with tempfile.TemporaryDirectory(prefix="os-sdlc-bench-") as folder:
         lab = Lab(Path(folder).resolve(), programs, options.pairs)
         for name in names:
-            print(f"measuring {name}", file=sys.stderr)
+            print(f"{time.strftime('%H:%M:%S')} measuring {name}", file=sys.stderr)
             try:
                 rows += CASES[name](lab)
             except Unavailable as why:

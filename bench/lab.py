@@ -69,12 +69,15 @@ class Lab:
         expect(done.json["id"], done)
         return done.cost
 
-    def alternate(self, *trials):
-        """Each trial's costs. They take turns, to and fro, so that drift meets them all alike."""
+    def alternate(self, *trials, at_most=None):
+        """Each trial's costs. They take turns, to and fro, so that drift meets them all alike.
+
+        Slow trials ask for `at_most` so many pairs.
+        """
         for trial in trials:
             trial()  # to warm the caches
         turns = [(trial, []) for trial in trials]
-        for pair in range(self.pairs):
+        for pair in range(min(self.pairs, at_most or self.pairs)):
             for trial, costs in reversed(turns) if pair % 2 else turns:
                 costs.append(trial())
         return [costs for _, costs in turns]

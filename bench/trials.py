@@ -8,9 +8,9 @@ from bench.repository import ENDLESS
 class StepLoop:
     """One more task in a repository, which goes on for as long as it is asked to."""
 
-    def __init__(self, repository):
+    def __init__(self, repository, *options):
         self.repository = repository
-        self._id = repository.start(ENDLESS)
+        self._id = repository.start(ENDLESS, *options)
         [self._dispatch_id] = repository.hand_out(self._id)
         self.stop()
 

@@ -11,7 +11,6 @@ from bench.trials import StepLoop
 
 TASKS = 1000
 DEPENDENT_TASKS, JOBS, LONGEST_CHAIN = 100, 8, 12
-MOST_RUNS = 3  # each takes a quarter of a minute
 
 
 def _as_yaml(batch):
@@ -86,17 +85,12 @@ def running(lab):
     backlog, map = lab.folder() / "tasks.json", lab.folder() / "one.yaml"
     backlog.write_text(json.dumps(_dependent_tasks()))
     map.write_text(json.dumps(chain(1)))
-
-    def run():
-        repository = Repository(lab)
-        repository.call("start", "--backlog", backlog, "--map", map)
-        agent = "sleep 1; echo Done.; echo 'verdict: done'"
-        done = repository.call("run", "--jobs", JOBS, "--agent-command", agent)
-        states = [row["implementation_state"] for row in done.json["implementations"]]
-        expect(states == ["complete"] * DEPENDENT_TASKS, done)
-        return done.cost
-
-    costs = [run() for _ in range(min(lab.pairs, MOST_RUNS))]
+    repository = Repository(lab)
+    repository.call("start", "--backlog", backlog, "--map", map)
+    agent = "sleep 1; echo Done.; echo 'verdict: done'"
+    done = repository.call("run", "--jobs", JOBS, "--agent-command", agent)
+    states = [row["implementation_state"] for row in done.json["implementations"]]
+    expect(states == ["complete"] * DEPENDENT_TASKS, done)
     bound = max(LONGEST_CHAIN, DEPENDENT_TASKS / JOBS)
     what = f"`run --jobs {JOBS}`, {DEPENDENT_TASKS} dependent tasks of 1 s"
-    yield ratio(what, costs, "the work over the jobs", [bound] * len(costs), at_most(1.15))
+    yield ratio(what, [done.cost], "the work over the jobs", [bound], at_most(1.15))

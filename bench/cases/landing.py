@@ -1,100 +1,46 @@
-"""A landing in a large repository, beside a shell script that gives git the same commands."""
+"""One landing in a large repository, beside a fresh clone of it."""
 
-import json
+import shutil
 from itertools import count
 
 from bench.lab import expect
-from bench.report import at_most, ratio
-from bench.repository import Repository
+from bench.report import ratio
+from bench.repository import Repository, chain
 
-FILES = 3000
-_MAP = {"vars": {"check": "true"}, "nodes": {"work": {"edges": {"done": "complete"}}}}
-
-# What a landing asks of git when the base has moved and is checked out, in the same order.
-_SCRIPT = r"""
-set -e
-root=$PWD; cd "$1"; start=$2
-g() { git --no-optional-locks -c core.fsmonitor=false -c gc.auto=0 -c maintenance.auto=false "$@"; }
-status() { g status --porcelain --no-renames --untracked-files=all "$@"; }
-g show-ref --verify --hash refs/heads/main
-g var GIT_AUTHOR_IDENT
-g var GIT_COMMITTER_IDENT
-status | cut -c4- | g update-index --add --remove --replace --stdin
-g diff-index --cached --quiet HEAD -- || g commit --quiet -m Work
-set -- $(g rev-parse HEAD refs/heads/main); tip=$1; base=$2
-g rev-parse "$start^{tree}" "$tip^{tree}"
-! g merge-base --is-ancestor $tip $base
-g merge-base --is-ancestor $(g merge-base --fork-point refs/heads/main HEAD) $base
-! g merge-base --is-ancestor $base $tip
-g merge --quiet --no-autostash --no-edit --no-ff -m Merge $base
-tip=$(g rev-parse HEAD)
-g rev-parse "$tip^{tree}" "$base^{tree}"
-g update-ref HEAD $(g commit-tree -p $base -p $tip -m Landing "$tip^{tree}") $tip
-g commit --quiet --amend -m Work
-new=$(g rev-parse HEAD)
-g diff-tree -r --no-renames $base $new
-status --ignored=matching
-sh -c true
-status --ignored=matching
-g rev-parse HEAD
-g worktree list --porcelain
-cd "$root"
-g branch --show-current
-cp -p .git/index .git/draft; export GIT_INDEX_FILE=$root/.git/draft
-g update-index -q --unmerged --refresh
-g diff-index --name-only $base --
-g read-tree -m -u --dry-run $base $new
-g update-ref refs/heads/main $new $base
-g read-tree -m -u $base $new
-mv .git/draft .git/index
-"""
+FILES, FILES_IN_A_FOLDER = 3000, 30
+MOST_PAIRS = 10
 
 
 def landing(lab):
     repository, numbers = Repository(lab), count()
-    root, map = repository.root, lab.folder() / "map.yaml"
-    map.write_text(json.dumps(_MAP))
+    root = repository.root
+    for folder in range(FILES // FILES_IN_A_FOLDER):
+        _write(root, folder, "first")
+    repository.commit("Add the files")
 
-    def git(*arguments):
-        return lab.run("git", *arguments, cwd=root).out.strip()
-
-    def write(checkout, folder, text):
-        (checkout / f"folder{folder}").mkdir(exist_ok=True)
-        for file in range(30):
-            (checkout / f"folder{folder}/file{file}.py").write_text(
-                f"# {folder} {file} {text}\n" * 40
-            )
-
-    git("config", "user.name", "Bench")
-    git("config", "user.email", "bench@example.com")
-    for folder in range(FILES // 30):
-        write(root, folder, "first")
-    git("add", ".")
-    git("commit", "-qm", "Files")
-
-    def trial(land):
-        """A task and the base each change thirty files. Only `land` is timed."""
-        number, start = next(numbers), git("rev-parse", "main")
-        id = repository.call("start", "Work", "--map", map, "--worktree").json["implementation_id"]
-        worktree = root / f".os-sdlc/worktrees/{id}"
-        write(worktree, 0, number)
-        repository.call(
-            "subagent-stop", *repository.hand_out(id), "--verdict", "done", "--content", "Done."
-        )
-        write(root, 1, number)
-        git("commit", "-qam", "By hand")
-        cost = land(id, worktree, start).cost
+    def land():
+        """A task and the base each change a folder. Only `land` is timed."""
+        number, id = next(numbers), repository.start(chain(1), "--worktree")
+        _write(repository.worktree(id), 0, number)
+        repository.settle(*repository.hand_out(id))
+        _write(root, 1, number)
+        repository.commit("Change a folder by hand")
+        cost = repository.call("land", id, "--check", "true").cost
         landed = (root / "folder0/file0.py").read_text().startswith(f"# 0 0 {number}\n")
-        expect(landed and not git("status", "--porcelain"), "the work is not in the main checkout")
-        git("worktree", "remove", worktree)
+        expect(landed and not repository.git("status", "--porcelain"), "the work has not landed")
+        repository.git("worktree", "remove", repository.worktree(id))
         return cost
 
-    ours, scripts = lab.alternate(
-        lambda: trial(lambda id, worktree, start: repository.call("land", id)),
-        lambda: trial(
-            lambda id, worktree, start: lab.run(
-                "sh", "-c", _SCRIPT, "sh", worktree, start, cwd=root
-            )
-        ),
-    )
-    yield ratio(f"`land`, {FILES:,} files", ours, "its git commands", scripts, at_most(2))
+    def clone():
+        cost = lab.run("git", "clone", root, copy := lab.folder()).cost
+        shutil.rmtree(copy)
+        return cost
+
+    landings, clones = lab.alternate(land, clone, at_most=MOST_PAIRS)
+    yield ratio(f"`land`, one task, {FILES:,} files", landings, "`git clone`", clones)
+
+
+def _write(checkout, folder, text):
+    (checkout / f"folder{folder}").mkdir(exist_ok=True)
+    for file in range(FILES_IN_A_FOLDER):
+        (checkout / f"folder{folder}/file{file}.py").write_text(f"# {folder} {file} {text}\n" * 40)

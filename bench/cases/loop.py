@@ -22,6 +22,8 @@ def step(lab):
     target = at_most(2.3)
     yield _in_floors(lab, "`subagent-stop`, claimed, with a transcript", loop.stop, target)
     yield _in_floors(lab, "`subagent-stop`, unclaimed", loop.stop_unclaimed, target)
+    in_worktree = StepLoop(Repository(lab), "--worktree").stop
+    yield _in_floors(lab, "`subagent-stop`, claimed, in a task with a worktree", in_worktree)
     yield _in_floors(lab, "`status`", loop.status, at_most(2.3))
     yield _in_floors(lab, "`next-step`", loop.next_step)
 

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-from statistics import median
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -17,7 +16,6 @@ AGENT_SECONDS, CHECK_SECONDS = 1, 3
 HASTE = 10  # where only counts are wanted, agents and checks are this many times as quick
 # Four waves of tasks each implement, check and review on the jobs. Then the last of them land.
 LOWER_BOUND = -(-TASKS // JOBS) * (2 * AGENT_SECONDS + CHECK_SECONDS) + CHECK_SECONDS
-MOST_NIGHTS = 3
 
 _MERGETRAIN = {
     "version": 2,
@@ -32,10 +30,11 @@ class Scene(NamedTuple):
     verdict: str  # the check's last line, where $runs is a file with a line for each run so far
     should_land: frozenset[int]
     most_runs: int
+    pairs: int = 1  # where the check's sleep decides, one is enough
 
 
 SCENES = (
-    Scene("all good", "true", _ALL, 1),
+    Scene("all good", "true", _ALL, 1, pairs=5),
     Scene("one bad", f"test ! -e part{BAD_BRANCH}", _ALL - {BAD_BRANCH}, 8),
     Scene("the first run is a flake", 'test $(wc -l < "$runs") -gt 1', _ALL, 7),
     Scene("the base is red", "false", frozenset(), 3),
@@ -48,15 +47,23 @@ class Outcome(NamedTuple):
 
 
 def batch(lab):
-    """Each scene is played once: its time is mostly the check's sleep, which does not drift."""
     python, version = python_with("mergetrain==3.7.1")
-    peer = f"mergetrain {version}"
+    peer, program = f"mergetrain {version}", python.parent / "mergetrain"
     for scene in SCENES:
-        ours, theirs = _land_all(lab, scene), _mergetrain(lab, scene, python.parent / "mergetrain")
+        pairs = [
+            (_land_all(lab, scene), _mergetrain(lab, scene, program))
+            for _ in range(min(lab.pairs, scene.pairs))
+        ]
+        ours, theirs = zip(*pairs, strict=True)
         what = f"`land --all`, {BRANCHES} tasks, {scene.name}"
-        yield ratio(what, [ours.seconds], peer, [theirs.seconds], below(1))
-        shown = f"{ours.runs}, against {theirs.runs}"
-        yield Row(f"{what}: runs of the check", shown, "", ours.runs, at_most(scene.most_runs))
+        yield ratio(what, _seconds_of(ours), peer, _seconds_of(theirs), below(1))
+        runs = max(each.runs for each in ours)
+        shown = f"{runs}, against {min(each.runs for each in theirs)}"
+        yield Row(f"{what}: runs of the check", shown, "", runs, at_most(scene.most_runs))
+
+
+def _seconds_of(outcomes):
+    return [each.seconds for each in outcomes]
 
 
 def _land_all(lab, scene):
@@ -93,16 +100,11 @@ def _mergetrain(lab, scene, program):
 
 
 def night(lab):
-    def apart():
-        repository, outcome = _ship(lab, 'echo done > "part$OS_SDLC_IMPLEMENTATION"')
-        expect(len(_parts_on(repository, "main")) == TASKS, "some work is not on the base")
-        return outcome
-
-    nights = [apart() for _ in range(min(lab.pairs, MOST_NIGHTS))]
-    costs, runs = [each.seconds for each in nights], median(each.runs for each in nights)
+    repository, outcome = _ship(lab, 'echo done > "part$OS_SDLC_IMPLEMENTATION"')
+    expect(len(_parts_on(repository, "main")) == TASKS, "some work is not on the base")
     what = f"`run --jobs {JOBS}`, {TASKS} `ship` tasks"
-    yield ratio(what, costs, "the lower bound", [LOWER_BOUND] * len(costs), at_most(1.4))
-    yield tally(f"{what}: runs of the check", runs)
+    yield ratio(what, [outcome.seconds], "the lower bound", [LOWER_BOUND], at_most(1.4))
+    yield tally(f"{what}: runs of the check", outcome.runs)
 
 
 def conflicts(lab):

@@ -11,7 +11,7 @@ from bench.seeding import multiply
 
 FURTHER_STEPS = 30
 KINDS_OF_STEP = {"command": {"verdict": "pass", "run": "true"}, "agent": {}}
-AGENTS = 200
+AGENTS, MOST_WEIGHINGS = 200, 5
 _AGENT = f"echo {shlex.quote(HANDOFF)}; echo 'verdict: done'"
 
 
@@ -42,8 +42,8 @@ def each_further(shorts, longs):
 
 
 def memory(lab):
-    """The highest of many runs, since the peak depends on how the agents' ends fall together."""
-    highest = max(lab.weigh(_all_at_once(lab)) for _ in range(lab.pairs))
+    """The highest of several runs, since the peak depends on how the agents' ends fall together."""
+    highest = max(lab.weigh(_all_at_once(lab)) for _ in range(min(lab.pairs, MOST_WEIGHINGS)))
     yield report.memory(f"`run`, {AGENTS} agents at once", highest, 64)
 
 
