@@ -6,6 +6,7 @@ from datetime import datetime
 
 from os_sdlc.model import (
     FAIL,
+    PASS,
     Activity,
     EventKind,
     LandingState,
@@ -30,6 +31,7 @@ from os_sdlc.model.phrases import (
 from os_sdlc.model.phrases import counted as counted
 from os_sdlc.model.replies import Concern, LogPaths
 from os_sdlc.model.rows import (
+    DispatchRow,
     DispatchStatus,
     EventRow,
     Failure,
@@ -41,6 +43,7 @@ from os_sdlc.model.rows import (
     Spending,
 )
 from os_sdlc.text import duration, one_line
+from os_sdlc.workflow.kinds import kind_if_known
 
 RED_BASE_REMEDY = (
     "If the check needs something installed, set `prepare`: a clean checkout has only what git "
@@ -334,3 +337,11 @@ def pointers(dispatch: LogPaths) -> list[tuple[str, str]]:
         "session": "open_command",
     }
     return [(label, str(to)) for label, field in fields.items() if (to := dispatch.get(field))]
+
+
+def says_most_at_the_end(dispatch: DispatchRow) -> bool:
+    """A script's output does. A clean check's handoff begins with what has failed."""
+    kind = kind_if_known(dispatch["kind"])
+    is_a_clean_check = kind and (kind.checks_before_landing or kind.lands)
+    leads_with_a_failure = is_a_clean_check and dispatch["verdict"] != PASS
+    return dispatch["worker"] == Worker.COMMAND and not leads_with_a_failure

@@ -15,7 +15,7 @@ from os_sdlc.cli.screens.terminal import (
     title,
 )
 from os_sdlc.client import Client
-from os_sdlc.model import PASS, EventKind, Worker
+from os_sdlc.model import EventKind
 from os_sdlc.model.rows import DispatchRow, EventRow, History
 from os_sdlc.system.logs import tail_of
 from os_sdlc.text import one_line, printable
@@ -74,12 +74,6 @@ def _children_lines(history: History, columns: int) -> Iterator[Text]:
             yield from note(words, columns)
 
 
-def _says_most_at_the_end(dispatch: DispatchRow) -> bool:
-    """A script's output does. A clean check's handoff begins with what has failed."""
-    leads_with_a_failure = dispatch["kind"] in ("verify", "land") and dispatch["verdict"] != PASS
-    return dispatch["worker"] == Worker.COMMAND and not leads_with_a_failure
-
-
 def _event_lines(
     event: EventRow, dispatch: DispatchRow | None, columns: int, client: Client
 ) -> Iterator[Text]:
@@ -97,7 +91,7 @@ def _event_lines(
     )
     content = dispatch["content"] if dispatch and settled else event["content"]
     lines = [line for line in (content or "").splitlines() if line.strip()]
-    from_the_end = dispatch is not None and _says_most_at_the_end(dispatch)
+    from_the_end = dispatch is not None and wording.says_most_at_the_end(dispatch)
     for line in lines[-_HANDOFF_LINES:] if from_the_end else lines[:_HANDOFF_LINES]:
         yield Text(f"{'':10}│ ") + fitted(line, columns - 12, "dim")
     if dispatch and len(lines) > _HANDOFF_LINES:
