@@ -44,7 +44,7 @@ def test_a_failed_check_hands_on_its_output(shop):
 def test_a_change_to_settings_lands_only_when_a_person_sends_it(shop, project, path):
     id = shop.task({path: "{}"}, map=SHIP)
     ended = shop.gate(id)
-    assert (ended["verdict"], path in ended["detail"]) == ("error", True)
+    assert (ended["verdict"], ended["cause"], path in ended["content"]) == ("error", "held", True)
     project.ok("answer", project.steps(id)[0]["dispatch_id"], "redo")
     shop.work(id, {})  # the person sent it to an agent, not to the base
     assert shop.gate(id)["verdict"] == "error"

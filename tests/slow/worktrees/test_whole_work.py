@@ -179,5 +179,5 @@ def test_prune_keeps_a_branch_that_is_checked_out_elsewhere(shop, project):
 def test_a_landing_that_ran_no_check_has_a_log_that_says_why(shop, project):
     shop.gate(id := shop.task({".claude/settings.json": "{}"}, map=SHIP))
     [(log,)] = project.sql("SELECT log_path FROM dispatches WHERE node = 'land'")
-    assert "blocked: it changes settings" in Path(log).read_text()
+    assert "protected: it changes settings" in Path(log).read_text()
     assert project.history(id)["landed_commit"] is None
