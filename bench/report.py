@@ -80,7 +80,8 @@ def conditions(pairs):
     return (
         f"{_processor()}, {os.cpu_count()} cores, {gibibytes:.0f} GiB, {platform.system()} "
         f"{platform.release()}; Python {platform.python_version()}, SQLite "
-        f"{sqlite3.sqlite_version}, os-sdlc {__version__}; medians of up to {pairs} alternating pairs."
+        f"{sqlite3.sqlite_version}, os-sdlc {__version__}; "
+        f"medians of up to {pairs} alternating pairs."
     )
 
 
