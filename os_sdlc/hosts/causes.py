@@ -31,15 +31,25 @@ LIMIT_WORDS = (
     r"429|rate[ _-]limit(ed|_error|_exceeded)?|usage[ _]limit(_reached)?|hit your .{0,20}limit"
     r"|(session|daily|weekly|monthly|\d+-hour) limit reached"
 )
+_PROOF = r"(token|api[ _-]?key|credentials?|login|authentication)"
+LOGIN_WORDS = (
+    r"not (logged|signed) in|not authenticated|unauthenticated|(been|were|are) (logged|signed) out"
+    r"|(log|sign)[ -]?in (again|(is )?required)|please (log|sign)[ -]?in|re-?authenticate"
+    r"|run [`'\"]?(/|\w+ (auth )?)login|failed to (authenticate|refresh (\w+ ){0,2}token)"
+    r"|authentication[ _](error|failed|(is )?required)|invalid_(grant|token)|api_key_invalid"
+    r"|(invalid|incorrect|expired|revoked|bad|missing)[ _]"
+    r"((x-)?api[ _-]?key|credentials|authentication|(access|o?auth|bearer|refresh)[ _]token)"
+    r"|(expired|revoked)[ _]token|no api key"
+    rf"|{_PROOF}[ _]((has|have|is|are|was|were) )?(been |already )?"
+    r"(expired|revoked|invalid(ated)?|not valid|no longer valid)"
+    r"|token (could not be refreshed|(was|has) already (been )?used)|your session (has )?expired"
+)
 # The first that matches decides: spent credits come with a 429 too.
 _WORDINGS = (
     (SPENT_WORDS, NOTHING_LEFT_TO_SPEND),
     (LIMIT_WORDS, LIMIT_THAT_RESETS),
     (r"budget reached|reached maximum budget", OVER_BUDGET),
-    (
-        r"401|not logged in|(log|sign) in again|run /login|invalid api key|authentication_error",
-        LOGGED_OUT,
-    ),
+    (rf"401|unauthori[sz]ed|session (has )?expired|{LOGIN_WORDS}", LOGGED_OUT),
     (
         r"API error|overloaded(_error)?|at capacity|high demand|unexpected status \d+"
         r"|stream disconnected|exceeded retry limit|invalid_request_error",
@@ -53,16 +63,19 @@ def whole(words: str) -> str:
     return rf"(?<![\w./:-])({words})(?![\w/]|\.\w)"
 
 
+def _says(words: str, error: str) -> bool:
+    return bool(re.search(whole(words), error, re.IGNORECASE))
+
+
 def by_wording(error: str) -> Diagnosis:
     """`error` must be the host's own text: an agent may write any of these words."""
-    found = (each for words, each in _WORDINGS if re.search(whole(words), error, re.IGNORECASE))
-    return next(found, UNEXPLAINED)
+    return next((each for words, each in _WORDINGS if _says(words, error)), UNEXPLAINED)
 
 
 def by_status(status: object, error: str) -> Diagnosis:
-    """For a failed request. Only the words tell a spend cap from another 400 or 429."""
+    """For a failed request. Only the words tell a spend cap or a bad key from another 400."""
     worded = by_wording(error)
-    if status == 401:
+    if status == 401 or (status in (400, 403) and _says(LOGIN_WORDS, error)):
         return LOGGED_OUT
     if worded == NOTHING_LEFT_TO_SPEND or (worded.cause and not isinstance(status, int)):
         return worded

@@ -21,6 +21,7 @@ _LIMIT = causes.whole(f"{causes.SPENT_WORDS}|{causes.LIMIT_WORDS}")
 # Stdout is also where an agent talks, so there the words must open a line, as an error's do.
 _LEAD_IN = r"(API error: .{0,200}|error: )?(you['\u2019]ve |you have |you |your )?"
 _OPENS_A_LINE = f"(?m)^{_LEAD_IN}{_LIMIT}"
+_LOGIN = causes.whole(causes.LOGIN_WORDS)
 _RESET = r"resets_at: *([0-9]{1,12})(\.[0-9]+)?"
 
 
@@ -227,6 +228,10 @@ def _diagnosis(report: Report, status: int, stderr_tail: str) -> Diagnosis:
     if status and (on_stderr or re.search(_OPENS_A_LINE, report.message, re.IGNORECASE)):
         # A guess is reason enough to start no more agents, but not to run this one again.
         return causes.NOTHING_LEFT_TO_SPEND
+    complaint, said = ("".join(_lines(each)[-1:]) for each in (stderr_tail, report.message))
+    opens_the_line = re.match(f"{_LEAD_IN}(oauth )?{_LOGIN}", said, re.IGNORECASE)
+    if status and (opens_the_line or re.search(_LOGIN, complaint, re.IGNORECASE)):
+        return causes.LOGGED_OUT
     return causes.UNEXPLAINED
 
 

@@ -215,4 +215,6 @@ def diagnosis_of(error: Json, now: datetime) -> Diagnosis:
 
 def diagnosis_at_the_start(error: Json) -> Diagnosis:
     """For an error before any prompt, when the model's API has not been asked."""
-    return causes.LOGGED_OUT if error.get("code") == _LOGIN_NEEDED else causes.UNEXPLAINED
+    says_so = causes.by_wording(words_of(error)) == causes.LOGGED_OUT
+    is_logged_out = says_so or error.get("code") == _LOGIN_NEEDED
+    return causes.LOGGED_OUT if is_logged_out else causes.UNEXPLAINED

@@ -238,6 +238,7 @@ def test_the_session_is_known_while_the_agent_runs_and_it_is_told_its_effort(pro
     ("failure", "launched", "why"),
     [
         ("limit 1", 1, "a usage limit"),
+        ("echo 'OAuth token has expired.' >&2; exit 1", 1, "the login was lost"),
         ("echo 'Segmentation fault' >&2; exit 1", 3, "3 agents in a row"),
         ('echo "No luck with $OS_SDLC_DISPATCH" >&2; exit 1', 5, None),
         ("echo 'I expected 429 there.'", 5, None),
