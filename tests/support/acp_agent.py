@@ -1,9 +1,11 @@
 """An agent that speaks ACP, well or badly. It runs its argument, Python, for each prompt."""
 
 import json
+import os
 import sys
 
 prompts = []
+config = json.loads(os.environ.get("CONFIG_OPTIONS", "[]"))
 
 
 def send(**message):
@@ -38,7 +40,11 @@ def main(script):
         if request["method"] == "initialize":
             answer["result"]["protocolVersion"] = 1
         elif request["method"] == "session/new":
-            answer["result"]["sessionId"] = "s1"
+            answer["result"] = {"sessionId": "s1", "configOptions": config}
+        elif request["method"] == "session/set_config_option" and config:
+            [option] = [each for each in config if each["id"] == request["params"]["configId"]]
+            option["currentValue"] = request["params"]["value"]
+            answer["result"]["configOptions"] = config
         elif request["method"] == "session/prompt":
             prompts.append(request["params"]["prompt"][0]["text"])
             answer["result"]["stopReason"] = "end_turn"

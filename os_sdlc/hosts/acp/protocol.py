@@ -169,7 +169,7 @@ def _paths_in(value: Any, depth: int = 6) -> Iterator[str]:
 
 def output_in(told: Json) -> str:
     raw, blocks = part(told, "rawOutput"), told.get("content")
-    texts = (text_at(part(each, "content"), "text") for each in _listed(blocks))
+    texts = (text_at(part(each, "content"), "text") for each in objects_in(blocks))
     text = text_at(raw, "output") if "output" in raw else "\n".join(filter(None, texts))
     lines = (text or text_at(raw, "message")).strip("\n").split("\n")
     return "\n".join(line.rstrip() for line in lines)  # one that ran in a terminal is padded
@@ -177,14 +177,14 @@ def output_in(told: Json) -> str:
 
 def exit_status_in(told: Json) -> int | None:
     raw = part(told, "rawOutput")
-    for each in (raw, part(raw, "metadata"), *_listed(raw.get("contents"))):
+    for each in (raw, part(raw, "metadata"), *objects_in(raw.get("contents"))):
         for status in (each.get("exitCode"), each.get("exit")):
             if isinstance(status, int):
                 return status
     return None
 
 
-def _listed(value: Any) -> list[Json]:
+def objects_in(value: Any) -> list[Json]:
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 

@@ -77,7 +77,8 @@ class Opening:
     def _choose_mode(self) -> Dialogue:
         modes, option = part(self._offered, "modes"), self._option("mode")
         current = text_at(modes, "currentModeId") or text_at(option, "currentValue")
-        offered = _values(modes.get("availableModes"), "id") + _values(option.get("options"))
+        listed = _values(modes.get("availableModes"), "id")
+        offered = listed + _values(option.get("options"))
         agent, asking = self._wishes.agent, self._profile.asking_mode
         if self._profile.agents_are_modes and agent and (agent in offered or agent not in ROLES):
             wanted = agent
@@ -85,9 +86,14 @@ class Opening:
             wanted = str(asking)
         else:
             return
-        if wanted != current:
+        if wanted == current:
+            return
+        answer = None
+        if option and wanted not in listed:
+            answer = yield self._setting(option.get("id"), wanted)
+        if answer is None or "error" in answer:
             answer = yield "session/set_mode", {"sessionId": self.session_id, "modeId": wanted}
-            _result(f"it has no mode or agent {wanted}", answer)
+        self._offered |= _result(f"it has no mode or agent {wanted}", answer)
 
     def _choose_model(self) -> Dialogue:
         if not (model := self._wishes.model):
@@ -118,8 +124,10 @@ class Opening:
 
 
 def _values(choices: object, key: str = "value") -> list[str]:
-    listed = choices if isinstance(choices, list) else []
-    return [text_at(each, key) for each in listed if isinstance(each, dict)]
+    """An option's choices may come in groups."""
+    groups = protocol.objects_in(choices)
+    members = (each for group in groups for each in protocol.objects_in(group.get("options")))
+    return [text_at(each, key) for each in (*groups, *members)]
 
 
 def _result(if_not: str, answer: Json) -> Json:

@@ -1,5 +1,6 @@
 """The ACP client, against an agent of our own that can misbehave."""
 
+import json
 import shlex
 import sys
 import tracemalloc
@@ -158,6 +159,17 @@ def test_a_cancel_is_asked_for_before_any_signal(project):
     project.ok("cancel", 1)
     finish(runner)
     assert "session/cancel" in project.dispatch(1)["late_content"]
+
+
+MODES = [{"value": "auto"}, {"value": "default"}]
+
+
+@pytest.mark.parametrize("choices", [MODES, [{"group": "all", "options": MODES}]])
+def test_a_mode_that_is_only_a_config_option_is_set(project, monkeypatch, choices):
+    option = {"id": "approval", "category": "mode", "currentValue": "auto", "options": choices}
+    monkeypatch.setenv("CONFIG_OPTIONS", json.dumps([option]))
+    dispatch = run(project, r"say(config[0]['currentValue'] + '\nverdict: done')")
+    assert (dispatch["verdict"], dispatch["content"]) == ("done", "default")
 
 
 def test_a_model_that_it_lacks_fails_before_any_prompt(project):
