@@ -216,7 +216,7 @@ class AgentJob:
         settled |= report.conclusive and split_verdict_line(self._node, report.message) is not None
         exit = Exit(report, status, settled, self._launched_at)
         hold = self._services.holds.learn(self._host, exit, now)
-        return hold.until if hold and report.can_be_waited_out else None
+        return hold.until if hold and self._services.holds.patience.waits_out(report) else None
 
 
 def _collect(link: RecorderLink) -> AgentOutput:

@@ -34,6 +34,10 @@ class WaitPolicy(NamedTuple):
     max_wait: timedelta | None = None  # for a usage limit; None if it waits for none
     watches: bool = False
 
+    def waits_out(self, report: Report) -> bool:
+        """A run that watches also waits for credits. Otherwise each trial would fail a task."""
+        return report.can_be_waited_out or (self.watches and report.cause == Cause.USAGE_LIMIT)
+
     def is_spent_by(self, waited: timedelta) -> bool:
         return not self.max_wait or waited >= self.max_wait
 

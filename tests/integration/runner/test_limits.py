@@ -386,9 +386,27 @@ def test_watching_tries_a_held_host_again_with_one_agent(project, night):
         night.ends(4)
         night.interrupt()
 
-    script = "[ -e reset ] && finish; echo 'out of credits' >&2; exit 1"
+    script = "[ -e reset ] && finish; echo 'Not logged in' >&2; exit 1"
     summary = night.run(script, watch=True, meanwhile=meanwhile)
     assert states(summary) == ["failed", "failed", "complete", "complete"]
+
+
+def test_watching_with_spent_credits_tries_one_dispatch_again_and_fails_none(project, night):
+    for _ in range(3):
+        project.start(ONE)
+
+    def meanwhile():
+        waits = night.waits()
+        for _ in range(2):
+            project.advance(minutes=16)
+            waits = night.waits(unlike=waits.values())
+        reset(project, minutes=16)
+        night.ends(3)
+        night.interrupt()
+
+    script = "[ -e reset ] && finish; echo 'out of credits' >&2; exit 1"
+    assert states(night.run(script, watch=True, meanwhile=meanwhile)) == ["complete"] * 3
+    assert night.launches() == ["1 work", *["1 work resumed"] * 3, "2 work", "3 work"]
 
 
 def test_watching_looks_again_at_a_task_that_was_set_aside_once_it_changes(project, night):
