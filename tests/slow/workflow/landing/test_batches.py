@@ -211,3 +211,11 @@ def test_at_a_node_a_red_base_sends_no_agent_and_is_not_run_again_until_a_resume
     shop.commit({"broken": None})
     project.ok("resume", 2, "--at", "land")
     assert shop.gate(2)["verdict"] == "pass"
+
+
+def test_a_dependent_does_not_bring_back_what_its_predecessor_has_since_dropped(shop):
+    shop.task({"a": "draft\n", "broken": ""})
+    shop.task({"b": ""}, "--after", 1)
+    put(shop.worktree(1), {"a": "mended\n", "broken": None})
+    assert results(land_all(shop)) == {1: "landed", 2: "landed"}
+    assert (shop.git("show", "main:a"), "broken" in shop.files()) == ("mended", False)

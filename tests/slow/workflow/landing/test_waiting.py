@@ -1,8 +1,12 @@
 """Tasks at `land` nodes, each with a process of its own, share one queue."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support.landing import SHIP, put
+from tests.support.programs import eventually
+from tests.support.project import finish
 from tests.support.queue import HeldQueue, landed_tasks, runs
 
 # After a conflict, it takes up the work again only when a person says so.
@@ -90,3 +94,28 @@ def test_it_does_not_wait_for_one_that_has_stopped_moving(shop, project, stops):
         assert queue.ending(waiter) == "pass"
     else:
         assert shop.gate(waiter)["verdict"] == "pass"
+
+
+def test_a_task_that_two_people_land_at_once_lands_once(shop, project):
+    queue = behind_a_held_run(shop, {"a": ""})
+    id = shop.task({"b": ""}, "--set", f"check={queue.check}")
+    people = [project.spawn("land", id) for _ in range(2)]
+    eventually(lambda: len(project.sql("SELECT id FROM landing_queue")) == 3)
+    queue.let_go()
+    assert [finish(each).status for each in people] == [0, 0]
+    assert (landed_tasks(shop), len(shop.events(id, "landed"))) == ([1, 2], 1)
+
+
+@pytest.mark.parametrize("starter", ["check", "post-commit"])
+def test_a_daemon_that_a_landing_started_does_not_keep_the_turn(shop, project, starter):
+    waits = "until [ -e ~/end ]; do sleep 0.2; done"
+    daemon = f"setsid sh -c '{waits}' < /dev/null > /dev/null 2>&1 &"
+    shop.task({"a": ""})
+    shop.task({"b": ""})
+    hook = shop.hook("post-commit", daemon if starter == "post-commit" else "true")
+    try:
+        shop.land(1, "--check", f"{daemon}\ntrue" if starter == "check" else "true")
+        hook.unlink()
+        assert finish(project.spawn("land", 2), timeout=40).status == 0
+    finally:
+        (Path.home() / "end").touch()
