@@ -47,9 +47,11 @@ def test_the_check_runs_outside_the_repository_in_a_private_cache_folder(
     assert stat.S_IMODE((tmp_path / "cache/os-sdlc/checkouts").stat().st_mode) == 0o700
 
 
-def test_a_cache_folder_that_cannot_be_made_blocks_with_a_remedy(shop):
+def test_with_no_cache_folder_it_runs_in_the_temporary_folder(shop, project, tmp_path):
     put(Path.home(), {".cache": "a file"})
-    assert "XDG_CACHE_HOME" in shop.land(shop.task({"a": ""}), gives="blocked")["remedy"]
+    shop.land(shop.task({"a": ""}))
+    [checkout] = project.ok("prune")["checkouts"]
+    assert checkout.startswith(f"{tmp_path}/tmp/")
 
 
 def test_the_check_gets_the_included_files_and_what_prepare_makes_in_the_subfolder(
