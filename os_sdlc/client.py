@@ -329,6 +329,7 @@ class Client:
         self,
         *,
         dispatch: int,
+        share_directory: bool | None = None,
         wait_for_limit: bool | None = None,
         max_wait: str | None = None,
         max_cost: float | None = None,
@@ -345,6 +346,7 @@ class Client:
         self,
         *implementation_ids: int,
         jobs: int | None = None,
+        share_directory: bool | None = None,
         wait_for_limit: bool | None = None,
         max_wait: str | None = None,
         watch: bool = False,
@@ -361,6 +363,7 @@ class Client:
         self,
         *implementation_ids: int,
         jobs: int | None = None,
+        share_directory: bool | None = None,
         wait_for_limit: bool | None = None,
         max_wait: str | None = None,
         watch: bool = False,
@@ -379,6 +382,7 @@ class Client:
 
         options = RunOptions(
             jobs=jobs,
+            share_directory=share_directory,
             wait_for_limit=wait_for_limit,
             max_wait=max_wait,
             watch=watch,

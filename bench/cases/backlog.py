@@ -88,7 +88,7 @@ def running(lab):
     repository = Repository(lab)
     repository.call("start", "--backlog", backlog, "--map", map)
     agent = "sleep 1; echo Done.; echo 'verdict: done'"
-    done = repository.call("run", "--jobs", JOBS, "--agent-command", agent)
+    done = repository.call("run", "--jobs", JOBS, "--share-directory", "--agent-command", agent)
     states = [row["implementation_state"] for row in done.json["implementations"]]
     expect(states == ["complete"] * DEPENDENT_TASKS, done)
     bound = max(LONGEST_CHAIN, DEPENDENT_TASKS / JOBS)

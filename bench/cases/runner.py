@@ -59,7 +59,9 @@ def _all_at_once(lab):
     """
 
     def run():
-        done = repository.call("run", "--jobs", AGENTS, "--agent-command", agent)
+        done = repository.call(
+            "run", "--jobs", AGENTS, "--share-directory", "--agent-command", agent
+        )
         states = [row["implementation_state"] for row in done.json["implementations"]]
         expect(states == ["complete"] * AGENTS, done)
         return done.cost

@@ -24,6 +24,7 @@ from os_sdlc.model.rows import RunSummary
 from os_sdlc.runner import process
 from os_sdlc.runner.agent_job import Services
 from os_sdlc.runner.budget import Budget
+from os_sdlc.runner.directories import Directories
 from os_sdlc.runner.host_backoff import HostBackoff, WaitPolicy
 from os_sdlc.runner.launcher import Launcher, require_cost
 from os_sdlc.runner.loop import Run, run_alone
@@ -41,6 +42,7 @@ class RunOptions(NamedTuple):
     """None, or an empty list, leaves it to the settings."""
 
     jobs: int | None
+    share_directory: bool | None
     wait_for_limit: bool | None
     max_wait: str | None
     watch: bool
@@ -83,9 +85,11 @@ def run(
             choose = registry.chooser(host, chosen.agent_command, chosen.acp_command)
             budget = _budget(context, options, chosen, choose)
             launcher = Launcher(choose, arguments, options.max_cost is not None, grants)
-            services = Services(launcher, scribe, HostBackoff(patience), budget)
+            directories = Directories(chosen.share_directory, context.environment, observer)
+            services = Services(launcher, scribe, HostBackoff(patience), directories, budget)
             step_runner = StepRunner(ledger, services, observer, interrupted)
-            with suspendable(ledger) if observer.lends_signals else nullcontext():
+            suspension = suspendable(ledger) if observer.lends_signals else nullcontext()
+            with closing(directories), suspension:
                 if dispatch_id:
                     return _run_one(context, step_runner, dispatch_id)
                 return _run_all(context, step_runner, ids, chosen.jobs)
@@ -151,6 +155,7 @@ def _over(settings: Settings, options: RunOptions) -> Settings:
         "agent_command": options.agent_command,
         "acp_command": options.acp_command,
         "jobs": options.jobs,
+        "share_directory": options.share_directory,
         "wait_for_limit": options.wait_for_limit,
         "max_wait": options.max_wait,
         "max_cost": options.max_cost,

@@ -30,7 +30,8 @@ _OPTIONS = ("task", "dispatch")
 # Every other option takes a value.
 _FLAGS = (
     *("--json", "--force", "--worktree", "--wait", "--all", "--no-wait", "--dry-run"),
-    *("--watch", "--wait-for-limit", "--allow-all"),
+    *("--watch", "--wait-for-limit", "--allow-all", "--share-directory"),
+    *("--no-wait-for-limit", "--no-allow-all", "--no-share-directory"),
 )
 _ON_A_DISPATCH = ("answer", "extend")
 _ON_TASKS = ("resume", "cancel", "release", "run", "land", "revert", "pause", "unpause")

@@ -17,6 +17,7 @@ from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.maps import node_of
 from os_sdlc.model import Cause, Dispatch, Source
 from os_sdlc.runner.budget import Budget
+from os_sdlc.runner.directories import Directories
 from os_sdlc.runner.endings import AgentOutput, store_ending, store_session, store_wait
 from os_sdlc.runner.host_backoff import Exit, HostBackoff
 from os_sdlc.runner.launcher import Launcher
@@ -44,6 +45,7 @@ class Services(NamedTuple):
     launcher: Launcher
     scribe: OutputProcess
     holds: HostBackoff
+    directories: Directories
     budget: Budget
 
 
@@ -69,13 +71,15 @@ class AgentJob:
         self._waits_until: datetime | None = None
         self._node = node_of(tx, dispatch)
         self._host = services.launcher.host_name(self._node) or ""
-        self._lock = waited.lock if waited else self._new_lock(tx)
+        self._lock = waited.lock if waited else self._new_lock(tx, dispatch)
         self.dispatch = (
             claims.end_limit_wait(tx, dispatch, now) if waited else self._claim(tx, dispatch)
         )
         self._prepare(tx, waited.report if waited else None)
 
-    def _new_lock(self, tx: Transaction) -> Lock:
+    def _new_lock(self, tx: Transaction, dispatch: Dispatch) -> Lock:
+        for fd in self._services.directories.held_for(dispatch.task_id):
+            self._keeping.callback(os.close, os.dup(fd))  # it keeps its turn while it waits
         return self._keeping.enter_context(closing(Lock(tx.location.subfolder("locks"))))
 
     def _claim(self, tx: Transaction, dispatch: Dispatch) -> Dispatch:
@@ -148,9 +152,11 @@ class AgentJob:
         """What it said, and its exit status, unless we ended it."""
         watch = Watch(ledger, self.dispatch, sweeps=False)
         command = self._command._replace(stdin=link.stdin)
+        # If we are killed, the next task must still wait until this agent has died.
+        locks = [*self._lock.fds, *self._services.directories.held_for(self.dispatch.task_id)]
         try:
             with link.agents_ends:
-                group = Group(command, locks=self._lock.fds, gently=True, pipes=link.pipes)
+                group = Group(command, locks=locks, gently=True, pipes=link.pipes)
         except OSError as error:
             return self._exited(
                 _collect(link)._replace(stderr_tail=f"can't start it: {error}"), 126

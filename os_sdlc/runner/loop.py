@@ -3,7 +3,7 @@
 import math
 import sys
 import time
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from datetime import datetime
@@ -17,6 +17,7 @@ from os_sdlc.model import Dispatch, Task, Worker
 from os_sdlc.model.observer import Observer
 from os_sdlc.runner.base_checks import BaseChecks
 from os_sdlc.runner.candidates import Candidates
+from os_sdlc.runner.directories import Claim, workplace_of
 from os_sdlc.runner.step_runner import StepRunner
 from os_sdlc.workflow.engine.callers import require_here
 from os_sdlc.workflow.engine.refusals import error_in_words, is_transient
@@ -180,6 +181,7 @@ class Run:
         self._ledger = step_runner.ledger
         self._watches = step_runner.holds.patience.watches
         self._jobs = jobs
+        self._directories = step_runner.directories
         self._running: dict[Future[bool], int] = {}
         self._attending: dict[Future[bool], int] = {}  # waits and landings, which hold no job
         self._ask_again_at: dict[int, float] = {}  # for those that just had nothing to take
@@ -245,6 +247,8 @@ class Run:
         ended = [each for each in (*self._running, *self._attending) if each.done()]
         for future in ended:
             id = (self._running if future in self._running else self._attending).pop(future)
+            if id not in self._running.values():
+                self._directories.leave(id)
             self._others.saw_work_at = time.monotonic()
             if future.exception() or not future.result():
                 self._ask_again_at[id] = time.monotonic() + TICK_SECONDS
@@ -257,7 +261,7 @@ class Run:
         due = dict.fromkeys(w.dispatch.task_id for w in self._step_runner.waiting.due())
         for id in due:
             if id in self._running.values() or self._has_a_free_job():
-                self._submit(self._step_runner.run_steps, id, self._running)
+                self._give_a_job(id)
         # Reading a long backlog at each tick adds up.
         if not (self._has_a_free_job() or self.candidates.may_have_work_without_a_job()):
             self._parents.report()
@@ -269,7 +273,7 @@ class Run:
         self._parents.report()
         without_jobs = self.candidates.without_jobs
         self._step_runner.budget.steps_at_once = self._steps_expected(
-            sum(each.id not in without_jobs for each in runnable)
+            each for each in runnable if each.id not in without_jobs
         )
         prospect = NextPoll.NONE
         for each in runnable:
@@ -300,21 +304,28 @@ class Run:
     def _has_a_free_job(self) -> bool:
         return len(set(self._running.values())) < self._jobs
 
-    def _steps_expected(self, runnable: int) -> int:
-        return self._jobs if self._watches else min(self._jobs, runnable)
+    def _steps_expected(self, runnable: Iterable[Task]) -> int:
+        if self._watches:
+            return self._jobs
+        side_by_side: set[int | str] = set()
+        for each in runnable:
+            takes_turns = not (self._directories.shares or each.parent_id)
+            side_by_side.add(workplace_of(each) if takes_turns else each.id)
+            if len(side_by_side) == self._jobs:
+                break
+        return len(side_by_side)
 
     def _start_if_ready(self, task: Task, now: datetime) -> NextPoll:
         """Run its steps if it can move."""
         with self._ledger.reading() as tx:
             offer = for_runner.offer(tx, task, self._step_runner.takes, now)
             moved_on = tasks.get(tx, task.id) != task
-        if offer.size and task.id in self.candidates.without_jobs:
-            self._submit(self._step_runner.run_without_a_job, task.id, self._attending)
-        elif offer.size:
-            run = self._step_runner.run_steps
-            if task.lacks_its_worktree:  # once it has one, check its hosts in there
-                run = self._step_runner.run_step
-            self._submit(run, task.id, self._running)
+        if offer.size and task.id not in self.candidates.without_jobs:
+            self._give_a_job(task.id)
+        elif offer.size and self._may_ask_again(task.id):
+            self._attending[self._pool.submit(self._step_runner.run_without_a_job, task.id)] = (
+                task.id
+            )
         if offer.size or moved_on:
             return NextPoll.SOON
         if not (awaited := offer.waits_for):
@@ -324,9 +335,21 @@ class Run:
         self._others.say_that_we_wait(awaited)
         return NextPoll.ON_NEWS if self._watches and awaited.pending else NextPoll.SOON
 
-    def _submit(self, run: Callable[[int], bool], id: int, among: dict[Future[bool], int]) -> None:
-        if self._ask_again_at.get(id, 0) <= time.monotonic():
-            among[self._pool.submit(run, id)] = id
+    def _give_a_job(self, id: int) -> None:
+        """It keeps its directory from step to step, so that its check sees nobody else's edits."""
+        if not self._may_ask_again(id):
+            return
+        with self._ledger.reading() as tx:
+            task = tasks.get(tx, id)
+            claim, needs_no_worker = Claim.of(tx, task), scheduler.needs_no_worker(tx, task)
+        # After such a step, look again: it has a worktree in which to check its hosts, or children.
+        one_step = needs_no_worker or task.lacks_its_worktree
+        run = self._step_runner.run_step if one_step else self._step_runner.run_steps
+        if needs_no_worker or self._directories.enter(task, claim):
+            self._running[self._pool.submit(run, id)] = id
+
+    def _may_ask_again(self, id: int) -> bool:
+        return self._ask_again_at.get(id, 0) <= time.monotonic()
 
 
 def run_alone(step_runner: StepRunner, dispatch_id: int) -> None:

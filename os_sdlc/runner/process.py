@@ -15,7 +15,7 @@ from os_sdlc.system.locks import anyone_present_at, present_at
 _FILE = "runners"
 
 _FILES_FOR_A_JOB = 16  # at its peak, which is while it starts
-_FILES_FOR_A_WAIT = 2  # the lock of a dispatch that waits for a limit
+_FILES_FOR_A_WAIT = 3  # the locks of a dispatch that waits for a limit
 _FILES_FOR_THE_REST = 12  # the ledger, a notification, a module that is being imported
 _MOST_FILES = 10_240  # macOS refuses more, whatever its hard limit says
 

@@ -1,6 +1,7 @@
 """Running the steps of one task: claim what is due, run it, and go on."""
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -17,12 +18,17 @@ from os_sdlc.ledger.maps import node_of
 from os_sdlc.model import Dispatch, Node, Worker
 from os_sdlc.model.observer import Observer
 from os_sdlc.runner.agent_job import AgentJob, Services
+from os_sdlc.runner.directories import Claim
 from os_sdlc.runner.limit_waits import LimitWaits, Waiting
 from os_sdlc.runner.process import OpenFiles
+from os_sdlc.system.locks import has_died
 from os_sdlc.workflow.engine.callers import require_here
 from os_sdlc.workflow.kinds import holds_no_job
 from os_sdlc.workflow.scheduling import scheduler
 from os_sdlc.workflow.scheduling.for_runner import hand_out_to_runner
+from os_sdlc.workflow.sweep.sweep import TICK_SECONDS, swept
+
+_RELEASE_SECONDS, _RELEASE_POLL_SECONDS = 2, 0.0005
 
 Job = AgentJob | CommandJob
 Admits = Callable[[Sequence[Node], ExitStack, datetime], list[Node]]
@@ -36,6 +42,7 @@ class StepRunner:
     ) -> None:
         self.ledger = ledger
         self.launcher, self.holds, self.budget = services.launcher, services.holds, services.budget
+        self.directories = services.directories
         self.waiting = LimitWaits(ledger, self.holds, self.budget, progress)
         self.progress = progress
         self.interrupted = interrupted
@@ -69,8 +76,10 @@ class StepRunner:
 
     def run_step(self, task_id: int) -> bool:
         """Run one step that holds a job, with all its branches. Return whether anything ran."""
+        # With no turn in its directory, it may only put a question or start children.
+        admits: Admits = self._admit if task_id in self.directories else lambda *_: []
         with ExitStack() as held:
-            jobs = self._take_waiting(task_id, held) or self._take(task_id, held, self._admit)
+            jobs = self._take_waiting(task_id, held) or self._take(task_id, held, admits)
             if not jobs:
                 return False
             with ThreadPoolExecutor(len(jobs)) as pool:
@@ -78,14 +87,32 @@ class StepRunner:
                 self._run(jobs[0])
             for branch in branches:
                 branch.result()  # raises what it raised
-            return True
+        for job in jobs:
+            self._await_release(job.dispatch)
+        return True
+
+    def _await_release(self, ended: Dispatch) -> None:
+        """The scribe closes its copy of a lock just after us. Until then no next step is offered,
+        and the task would lose its turn in the directory.
+        """
+        give_up = time.monotonic() + _RELEASE_SECONDS
+        while ended.lock_path and ended.id not in self.waiting and not has_died(ended.lock_path):
+            if self.interrupted.wait(_RELEASE_POLL_SECONDS) or time.monotonic() > give_up:
+                return
 
     def start_one(self, dispatch_id: int) -> None:
         """Run that dispatch alone, until it ends or waits."""
         with self.ledger.reading() as tx:
             wanted = dispatches.get(tx, dispatch_id)
             node, work = node_of(tx, wanted), tasks.get(tx, wanted.task_id)
+            claim = Claim.of(tx, work)
         self.launcher.check(node, work.directory, self.ledger.location)
+        while _awaits_a_job(wanted) and not self.directories.enter(work, claim):
+            if self.interrupted.wait(TICK_SECONDS):
+                return
+            swept(self.ledger)
+            with self.ledger.reading() as tx:
+                wanted = dispatches.get(tx, dispatch_id)
         now = self.ledger.now()
         with ExitStack() as held:
             with self.ledger.transaction() as tx:
@@ -209,6 +236,11 @@ class StepRunner:
         news = f"waits to store how dispatch {dispatch.id} ended: {error}"
         self.progress.held_up(dispatch.task_id, news)
         return not self.interrupted.is_set()
+
+
+def _awaits_a_job(dispatch: Dispatch) -> bool:
+    is_work = dispatch.worker in (Worker.AGENT, Worker.COMMAND) and not holds_no_job(dispatch)
+    return is_work and dispatch.pending and not dispatch.is_supervised
 
 
 def _is_ours(claimed: Dispatch, tx: Transaction, now: datetime) -> bool:

@@ -22,6 +22,7 @@ class Settings(NamedTuple):
     prepare: str | None = None
     worktrees: str | None = None  # a whole path; None for the folder beside the ledger
     jobs: int = 1
+    share_directory: bool = False
     host: str | None = None
     agent_command: str | None = None
     acp_command: str | None = None

@@ -102,6 +102,7 @@ def _layer(fields: Fields, root: str, *other_keys: str) -> Layer:
         "prepare": Fields.word,
         "worktrees": partial(_worktrees, root),
         "jobs": _jobs,
+        "share_directory": Fields.flag,
         "host": _host,
         "agent_command": Fields.word,
         "acp_command": Fields.word,

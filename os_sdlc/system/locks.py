@@ -75,13 +75,33 @@ def _is_anchored(path: str) -> bool:
 def _lock_byte(fd: int, operation: int, kind: int, path: str) -> int:
     """Set or test the lock on the byte that stands for `path`. A test returns the kind it found."""
     name = os.fsencode("/".join(path.split("/")[-3:]))
-    offset = int.from_bytes(name) % (2**61 - 1)
+    return _lock_range(fd, operation, kind, int.from_bytes(name) % (2**61 - 1), 1)[0]
+
+
+def _lock_range(fd: int, operation: int, kind: int, start: int, size: int) -> tuple[int, int]:
+    """A test returns the kind of a lock that it found there, and where that starts."""
     if sys.platform == "darwin":  # the fields of `struct flock` are in another order there
-        layout, fields, kind_at = "qqihh", (offset, 1, 0, kind, os.SEEK_SET), 3
+        layout, fields, kind_at, start_at = "qqihh", (start, size, 0, kind, os.SEEK_SET), 3, 0
     else:
-        layout, fields, kind_at = "hhqqi0q", (kind, os.SEEK_SET, offset, 1, 0), 0
-    answer = fcntl.fcntl(fd, operation, struct.pack(layout, *fields))
-    return int(struct.unpack(layout, answer)[kind_at])
+        layout, fields, kind_at, start_at = "hhqqi0q", (kind, os.SEEK_SET, start, size, 0), 0, 2
+    answer = struct.unpack(layout, fcntl.fcntl(fd, operation, struct.pack(layout, *fields)))
+    return answer[kind_at], answer[start_at]
+
+
+def hold_byte(fd: int, byte: int) -> None:
+    """Until every copy of `fd` is closed. Others may hold the same byte."""
+    _lock_range(fd, _SET_BYTE_LOCK, fcntl.F_RDLCK, byte, 1)
+
+
+def held_bytes(fd: int, among: range) -> Iterator[int]:
+    """Those that were locked by `hold_byte`, through another opening of the same file."""
+    unsearched = [among]
+    while unsearched:
+        if part := unsearched.pop():
+            kind, byte = _lock_range(fd, _TEST_BYTE_LOCK, fcntl.F_WRLCK, part.start, len(part))
+            if kind != fcntl.F_UNLCK and byte in part:
+                yield byte
+                unsearched += [range(part.start, byte), range(byte + 1, part.stop)]
 
 
 def discard(path: str) -> None:

@@ -203,7 +203,9 @@ def gate(world):
 
 def runner(world):
     ids = world.random.sample(world.active, min(2, len(world.active)))
-    yield Call("run", None, (*ids, "--jobs", 2, "--agent-command", MOODY_AGENT))
+    yield Call(
+        "run", None, (*ids, "--jobs", 2, "--share-directory", "--agent-command", MOODY_AGENT)
+    )
 
 
 def _answer(world, id, verdict):
@@ -231,7 +233,7 @@ def meddler(world):
 def finisher(world):
     """After the crowd has gone: whatever is still active must be able to end."""
     for _ in range(3):
-        yield Call("run", None, ("--jobs", 4, "--agent-command", GOOD_AGENT))
+        yield Call("run", None, ("--jobs", 4, "--share-directory", "--agent-command", GOOD_AGENT))
         yield Call("next-step")
         for step in list(world.steps["await_human"]):
             yield _answer(world, step["dispatch_id"], "abandon")

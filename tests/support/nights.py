@@ -64,7 +64,7 @@ class Night(Observer):
         self._first = threading.Lock()
         with self._pool:
             host = {} if "agent_command" in options else {"host": "alpha"}
-            reply = client.run(*ids, **host, **options)
+            reply = client.run(*ids, **{"share_directory": True, **host, **options})
         if self._directing:
             self._directing.result()
         return reply

@@ -33,6 +33,7 @@ _STDERR = 2
         "How many tasks to drive at once.  [default: 1]",
         convert=parameters.whole_number(1),
     ),
+    switch("--share-directory", "Let several tasks work in one checkout at once."),
     switch("--wait-for-limit", "Wait for a usage limit to reset, and go on in the same sessions."),
     option("--max-wait", "PERIOD", "The longest that a dispatch waits for that.  [default: 12h]"),
     flag("--watch", "Stay, and take new tasks and answers as they come. It waits for limits too."),

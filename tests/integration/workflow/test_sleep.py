@@ -304,7 +304,9 @@ def test_a_real_runners_agent_and_check_and_the_check_in_line_outlast_a_night(pr
     wall = WallClock(tmp_path, -8)
     agent = f"{held('agent')}; echo Did it.; echo verdict: done"
     environment = {**wall.environment, "OS_SDLC_GATE_SLOTS": "1"}
-    runner = project.spawn("run", "--jobs", 3, "--agent-command", agent, env=environment)
+    runner = project.spawn(
+        "run", "--jobs", 3, "--share-directory", "--agent-command", agent, env=environment
+    )
     activities = "SELECT activity FROM dispatches ORDER BY activity"
     eventually(lambda: project.sql(activities) == [("queued",), ("working",), ("working",)])
     wall.set(0)

@@ -70,7 +70,12 @@ def test_a_note_reaches_the_runners_agent(project, stage, host):
     project.begin()
     project.begin()
     cast = casting(None, listening(project, heard))
-    assert stage.run(cast, "os-sdlc", "run", "--jobs", 2, "--host", host, *arguments).status == 0
+    assert (
+        stage.run(
+            cast, "os-sdlc", "run", "--jobs", 2, "--share-directory", "--host", host, *arguments
+        ).status
+        == 0
+    )
     assert heard == {1: [True, False], 2: [False, False]}
 
 

@@ -417,7 +417,7 @@ def test_three_machines_finish_60_tasks_through_a_restart(
             project.start(TEAM, "--dir", checkout, task=f"Task {number}")
     runners = [
         project.spawn(
-            *("run", "--jobs", 3, "--agent-command", TEAM_AGENT),
+            *("run", "--jobs", 3, "--share-directory", "--agent-command", TEAM_AGENT),
             cwd=checkout,
             env={**skewed(clocks[machine]), "OS_SDLC_MACHINE": machine},
         )

@@ -87,7 +87,9 @@ def runner_whose_agents_have_spoken(project, agents, *arguments):
     for _ in range(agents):
         project.start(ONE_STEP)
     agent = f"{DONE}; {held('agent$OS_SDLC_DISPATCH')}"
-    runner = project.spawn("run", "--jobs", agents, "--agent-command", agent, *arguments)
+    runner = project.spawn(
+        "run", "--jobs", agents, "--share-directory", "--agent-command", agent, *arguments
+    )
     for id in range(1, agents + 1):
         pid_in(project.root / f"agent{id}.pid")
     return runner

@@ -85,7 +85,12 @@ def test_work_is_handed_out_only_when_a_job_is_free(project):
     for _ in range(3):
         project.start()
     runner = project.spawn(
-        "run", "--jobs", 2, "--agent-command", f"{held('$OS_SDLC_IMPLEMENTATION')}; {DONE}"
+        "run",
+        "--jobs",
+        2,
+        "--share-directory",
+        "--agent-command",
+        f"{held('$OS_SDLC_IMPLEMENTATION')}; {DONE}",
     )
     for id in (1, 2):
         pid_in(project.root / f"{id}.pid")
@@ -101,7 +106,10 @@ def test_two_runners_start_each_of_100_dispatches_once(project, each_database):
         project.start(TWO_STEPS)
     meet = "touch runner.$PPID; until [ $(ls runner.* | wc -l) = 2 ]; do sleep 0.05; done"
     agent = f"echo $OS_SDLC_DISPATCH >> started; {meet}; {DONE}"
-    runners = [project.spawn("run", "--jobs", 3, "--agent-command", agent) for _ in range(2)]
+    runners = [
+        project.spawn("run", "--jobs", 3, "--share-directory", "--agent-command", agent)
+        for _ in range(2)
+    ]
     assert [finish(each).status for each in runners] == [0, 0]
     started = (project.root / "started").read_text().split()
     assert len(started) == len(set(started)) == 100
@@ -201,7 +209,9 @@ def test_a_later_task_whose_host_is_missing_does_not_end_the_others(project, tmp
     claude.chmod(0o755)
     (tmp_path / "bin/sleep").symlink_to(shutil.which("sleep"))
     project.start()
-    runner = project.spawn("run", "--jobs", 2, env={"PATH": str(claude.parent)})
+    runner = project.spawn(
+        "run", "--jobs", 2, "--share-directory", env={"PATH": str(claude.parent)}
+    )
     pid_in(project.root / "agent.pid")
     project.start("nodes: {a: {host: codex, edges: {done: complete}}}")
     project.write("agent.go", "")

@@ -49,7 +49,7 @@ def test_a_full_disk_is_waited_out(project):
     for _ in range(2):
         project.start(ONE_STEP)
     agent = f"{held('$OS_SDLC_IMPLEMENTATION')}; {DONE}"
-    runner = project.spawn("run", "--jobs", 2, "--agent-command", agent)
+    runner = project.spawn("run", "--jobs", 2, "--share-directory", "--agent-command", agent)
     for id in (1, 2):
         pid_in(project.root / f"{id}.pid")
     limits = resource.prlimit(runner.pid, resource.RLIMIT_FSIZE)
