@@ -157,7 +157,7 @@ def test_a_kill_while_the_work_is_committed_or_given_the_base_loses_none_of_it(s
 def test_a_kill_between_the_move_and_the_record(shop, project, killed, each_database):
     id = shop.task({"a": ""}, map=SHIP)
     [step] = project.steps(id)
-    after_the_move = at("*refs/heads/main\\ [0-9a-f]*", f'git "$@"; {DIE}')
+    after_the_move = at("*--create-reflog*", f'git "$@"; {DIE}')
     assert killed(after_the_move, "gate", "--dispatch", step["dispatch_id"])
     landed = shop.tip()
     assert "a" in shop.files()
