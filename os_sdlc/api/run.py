@@ -29,7 +29,7 @@ from os_sdlc.runner.host_backoff import HostBackoff, WaitPolicy
 from os_sdlc.runner.launcher import Launcher, require_cost
 from os_sdlc.runner.loop import Run, run_alone
 from os_sdlc.runner.output_process import OutputProcess
-from os_sdlc.runner.process import suspendable
+from os_sdlc.runner.process import file_limit_restored, suspendable
 from os_sdlc.runner.step_runner import StepRunner
 from os_sdlc.runner.summary import summarise
 from os_sdlc.settings import Settings
@@ -56,6 +56,7 @@ class RunOptions(NamedTuple):
     allow_all: bool | None
 
 
+@file_limit_restored()
 def run(
     context: Context, ids: Sequence[int], dispatch_id: int | None, options: RunOptions
 ) -> RunSummary | Settled:

@@ -17,6 +17,8 @@ def main() -> None:
         sys.stdout.flush()
     except OSError:  # not even an error can be printed
         status = 1
+    if os.environ.get("OS_SDLC_DEBUG"):  # a profiler writes its file as the process ends
+        sys.exit(status)
     # All is committed and closed by now, and Python's own tidying costs a tenth of a hook's time.
     os._exit(status)
 

@@ -11,10 +11,10 @@ import os
 import signal
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from os_sdlc.errors import LedgerAway, LedgerReadOnly, Problem
 from os_sdlc.ledger.folders import LEDGER, STATE, prepare
@@ -80,9 +80,34 @@ def _new_link(beside: str) -> str:
     return path
 
 
-def _read_time(stored: bytes) -> datetime:
-    text = stored.decode()
+# SQLite has no such types, and its converters belong to the whole process. So we go by the name.
+TIMES = ("_at", "_until", "time")  # how each such name ends
+FLAGS = (
+    *("accepted_late", "approved", "foreground", "goes_alone", "holds", "is_review"),
+    *("prompt_unconfirmed", "refused", "relayed", "reminded", "tested_dirty", "watched"),
+)
+
+
+def _read_time(text: str) -> datetime:
     return datetime.fromisoformat(text if text.endswith(("Z", "+00:00")) else f"{text}Z")
+
+
+def _reading_types(cursor: sqlite3.Cursor) -> sqlite3.Cursor:
+    readers: list[tuple[int, Callable[[Any], object]]] = [
+        (index, bool if name in FLAGS else _read_time)
+        for index, (name, *_) in enumerate(cursor.description or ())
+        if name in FLAGS or name.endswith(TIMES)
+    ]
+
+    def typed(_: sqlite3.Cursor, stored: tuple[object, ...]) -> tuple[object, ...]:
+        row = list(stored)
+        for index, read in readers:
+            if row[index] is not None:
+                row[index] = read(row[index])
+        return tuple(row)
+
+    cursor.row_factory = typed if readers else None
+    return cursor
 
 
 def _stored(value: object) -> object:
@@ -90,10 +115,6 @@ def _stored(value: object) -> object:
     if isinstance(value, datetime):
         return value.astimezone(UTC).isoformat(" ", "microseconds").removesuffix("+00:00")
     return value
-
-
-sqlite3.register_converter("DATETIME", _read_time)
-sqlite3.register_converter("BOOLEAN", lambda stored: stored != b"0")
 
 
 class Sqlite:
@@ -113,7 +134,7 @@ class Sqlite:
         self._file = real_file(self._location)
         if not os.path.getsize(self._file) and self._was_emptied():
             raise _damaged(self._location, "it is empty")
-        self._db = self._connect(self._file, sqlite3.PARSE_DECLTYPES)
+        self._db = self._connect(self._file)
         self._db.execute("PRAGMA foreign_keys=ON")
 
     def _create(self) -> None:
@@ -137,11 +158,10 @@ class Sqlite:
         with self._queue(write=True):  # another process may be filling such a file
             return not os.path.getsize(self._file)
 
-    def _connect(self, file: str, detect_types: int = 0) -> sqlite3.Connection:
+    def _connect(self, file: str) -> sqlite3.Connection:
         db = sqlite3.connect(
             file,
             timeout=self._timeout,
-            detect_types=detect_types,
             # The driver's own BEGIN comes at the first write, after the reads that decided it.
             isolation_level=None,
             check_same_thread=False,
@@ -172,7 +192,8 @@ class Sqlite:
                 self._db.rollback()
 
     def execute(self, sql: str, parameters: Mapping[str, object]) -> sqlite3.Cursor:
-        return self._db.execute(sql, {name: _stored(value) for name, value in parameters.items()})
+        stored = {name: _stored(value) for name, value in parameters.items()}
+        return _reading_types(self._db.execute(sql, stored))
 
     def insert(self, sql: str, parameters: Mapping[str, object]) -> int:
         return self.execute(sql, parameters).lastrowid or 0

@@ -44,6 +44,16 @@ def suspendable(ledger: Ledger) -> Iterator[None]:
         signal.signal(signal.SIGTSTP, before)
 
 
+@contextmanager
+def file_limit_restored() -> Iterator[None]:
+    """A run raises it as it needs to, and may be part of someone else's program."""
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)
+
+
 def allow_open_files(wanted: int = _MOST_FILES) -> int:
     """Raise this process's limit as near to `wanted` as it may, and return the limit."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -13,6 +13,7 @@ from os_sdlc import Client, Problem
 from os_sdlc.cli.declaring import command_named
 from tests.support.checkout import blocks
 from tests.support.commands import DONE
+from tests.support.landing import WORK
 from tests.support.maps import SIMPLE
 from tests.support.programs import CHECKOUT
 from tests.support.project import python
@@ -94,3 +95,40 @@ def test_the_package_is_typed_and_importing_it_loads_no_client():
         True,
     )
     assert "os_sdlc.api" not in python("-c", "import os_sdlc, sys; print(*sys.modules)").stdout
+
+
+UNCHANGED = """
+import gc, logging, os, resource, signal, sqlite3, sys
+from os_sdlc import Client
+
+def state():
+    handlers = [signal.getsignal(each) for each in signal.valid_signals()]
+    converters = dict(sqlite3.converters), dict(sqlite3.adapters)
+    loggers = list(logging.root.handlers), logging.root.level
+    limit, mask = resource.getrlimit(resource.RLIMIT_NOFILE), os.umask(0o22)
+    places = dict(os.environ), os.getcwd()
+    return handlers, converters, loggers, limit, mask, places, gc.get_threshold()
+
+if __name__ == "__main__":
+    os.umask(0o22)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    for name in ("datetime", "boolean"):
+        sqlite3.register_converter(name, lambda stored: "the program's own")
+    before, client = state(), Client()
+    client.start("Add CSV export", map=sys.argv[1], worktree=True)
+    client.run(jobs=64, agent_command="echo a > a; echo Did it.; echo verdict: done")
+    assert client.land(1)["implementations"][0]["result"] == "landed"
+    assert client.status()["implementations"][0]["landing"] == "landed"
+    changed = [each for each in zip(before, state()) if each[0] != each[1]]
+    assert not changed, changed
+"""
+
+
+def test_it_changes_nothing_in_its_process(project):
+    python(project.write("../program.py", UNCHANGED), project.write("../map.yaml", WORK))
+
+
+def test_with_debug_set_a_profiler_gets_to_write_its_file(project, monkeypatch):
+    monkeypatch.setenv("OS_SDLC_DEBUG", "1")
+    python("-m", "cProfile", "-o", "profile", "-m", "os_sdlc", "status")
+    assert (project.root / "profile").stat().st_size
