@@ -1,7 +1,6 @@
 """Serving the tools on the official SDK."""
 
 import inspect
-import json
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -12,6 +11,7 @@ from mcp.types import CallToolResult, TextContent, ToolAnnotations
 from os_sdlc import __version__
 from os_sdlc.client import Client
 from os_sdlc.errors import as_problem
+from os_sdlc.mcp.fitting import fitted
 from os_sdlc.mcp.tools import Looking, Steering, Tools, Working
 
 _INSTRUCTIONS = """\
@@ -47,7 +47,7 @@ def _tool(group: type[Tools], name: str, db: str | None) -> Callable[..., CallTo
             reply = getattr(group(Client(db, on_warning=warnings.append)), name)(**arguments)
         except Exception as error:
             reply = {"error": as_problem(error).as_json()}
-        texts = [json.dumps(reply), *(f"warning: {each}" for each in warnings)]
+        texts = fitted(reply, warnings, _how_to_get_the_rest(name, arguments))
         return CallToolResult(
             content=[TextContent(type="text", text=each) for each in texts],
             is_error="error" in reply,
@@ -55,3 +55,15 @@ def _tool(group: type[Tools], name: str, db: str | None) -> Callable[..., CallTo
 
     call.__doc__ = inspect.getdoc(method)
     return call
+
+
+def _how_to_get_the_rest(tool: str, arguments: dict[str, Any]) -> str:
+    if tool == "status":
+        return "narrow it with state, grep or since; implementation_status has a task's whole text"
+    if tool == "implementation_status":
+        return "the tool handoff gives one dispatch's; in a shell, the same command gives all"
+    id = arguments.get("dispatch_id") or arguments.get("implementation_id")
+    reads = {"subagent_start": "brief"}.get(tool, tool)
+    if id and reads in ("brief", "handoff", "diff", "logs"):
+        return f"in a shell, `os-sdlc {reads} {id}` gives all"
+    return "name fewer tasks; status and implementation_status show what was done"

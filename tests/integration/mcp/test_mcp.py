@@ -129,3 +129,23 @@ def test_a_fenced_agent_may_still_hand_in_through_the_server(project, session):
     project.ok("cancel", 1)
     assert session.before_tool("a1", "mcp__os_sdlc__subagent_stop", dispatch_id=1) is None
     assert denial(session.before_tool("a1", "mcp__os_sdlc__next_step"))
+
+
+@pytest.mark.parametrize(("count", "length"), [(30, 5000), (300, 10)])
+def test_a_long_reply_is_cut_and_says_how_to_get_the_rest(project, count, length):
+    tasks = [{"task": f"Task {number} " + "x" * length} for number in range(count)]
+    project.ok("start", "--backlog", project.write("../b.json", json.dumps(tasks)), "--worktree")
+
+    async def conversation(call):
+        rows = (await call("status"))["implementations"]
+        texts = [each.text for each in call.result.content]
+        assert 80_000 < len("".join(texts)) <= 100_000
+        assert "implementation_status" in texts[-1]
+        if count == 30:
+            assert (len(rows), "more characters" in rows[0]["task"]) == (count, True)
+        else:
+            assert f"only its first {len(rows)} items" in texts[-1]
+        whole = await call("implementation_status", implementation_id=1)
+        assert whole["task"] == tasks[0]["task"]
+
+    talk(conversation)
