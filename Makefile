@@ -10,13 +10,22 @@ GIT :=
 GIT_FOLDER := $(if $(GIT),.gits/$(GIT)/path)
 PYTEST := $(if $(GIT),TEST_GIT_FOLDER="$(CURDIR)/$(GIT_FOLDER)" )$(BIN)/pytest -n auto
 
-.PHONY: demo quick test lint format bench stress hosts
+.PHONY: demo quick minimums test lint format bench stress hosts
 
 demo: .venv/.product
 	$(BIN)/os-sdlc demo
 
 quick: .venv/.tools $(GIT_FOLDER)
 	$(PYTEST) tests/unit tests/integration -m "not postgres" $(ARGS)
+
+# The quick tests, on the oldest version of each library that pyproject.toml allows.
+minimums:
+	$(PYTHON) -m venv .minimums
+	sed -n '/^dependencies/,/^dev/p' pyproject.toml | grep -oE '[A-Za-z-]+(\[binary\])?>=[0-9.]+' \
+		| sed 's/\[binary\]//; s/>=/==/' > .minimums/pins.txt
+	.minimums/bin/pip install --quiet --constraint .minimums/pins.txt --editable '.[mcp,postgres,web]' \
+		hypothesis jsonschema playwright pytest pytest-xdist
+	.minimums/bin/pytest -n auto tests/unit tests/integration -m "not postgres" $(ARGS)
 
 test: .venv/.tools hosts $(GIT_FOLDER)
 	$(PYTEST) $(ARGS)

@@ -1,7 +1,7 @@
 """After `resume`, older dispatches may be of nodes that the map lacks or no longer reaches."""
 
 from tests.integration.worktrees.test_preparing import WORK, run, tree
-from tests.slow.web.test_web import serve
+from tests.support.browser import serve
 
 OLD = "nodes: {old: {edges: {done: gone}}, gone: {edges: {done: complete}}}"
 
