@@ -61,7 +61,8 @@ def _entry(item: Value, mistakes: Mistakes, allowed: Sequence[str]) -> Entry | N
 def _issue(fields: Fields) -> Entry | None:
     number, title = _whole_number(fields.word("number")), fields.word("title")
     if number is None or not title:
-        remedy = "use `gh issue list --json number,title,body`; a task of your own needs `task:`"
+        listing = "gh issue list --limit 1000 --search sort:created-asc --json number,title,body"
+        remedy = f"use `{listing}`; a task of your own needs `task:`"
         fields.report("number", "an issue needs a number and a title", remedy)
         return None
     body = (fields.text("body") or "").replace("\r\n", "\n")

@@ -61,3 +61,10 @@ def test_links_lead_somewhere(page):
         text = (page.parent / file if file else page).read_text(errors="replace")  # or a picture
         headings = [each.lower().replace(" ", "-") for each in re.findall(r"(?m)^#+ (.*)", text)]
         assert anchor in ["", *headings]
+
+
+def test_every_listing_of_issues_that_we_show_gets_them_all_oldest_first():
+    texts = [path.read_text() for path in (*SOURCES, *CHECKOUT.glob("docs/*.md"))]
+    listings = re.findall(r"gh issue list.*", "\n".join(texts))
+    assert listings
+    assert [each for each in listings if "--limit 1000 --search sort:created-asc" not in each] == []
