@@ -8,7 +8,7 @@ from os_sdlc.api.context import Context
 from os_sdlc.api.replies import Diff, Pruned
 from os_sdlc.api.requests import LandOptions
 from os_sdlc.concerns.secrets import Secrets
-from os_sdlc.errors import WrongUsage
+from os_sdlc.errors import UnreadableMap, WrongUsage
 from os_sdlc.gates.jobs import job_in_a_gate
 from os_sdlc.ledger import families, landings, maps, queue, tasks
 from os_sdlc.ledger.concerns import concerns_of
@@ -157,7 +157,10 @@ def _waiting(tx: Transaction, git_folder: str) -> list[Task]:
 
 
 def _check_of(context: Context, tx: Transaction, task: Task, options: LandOptions) -> str:
-    own = options.check or maps.of(tx, task).vars.get("check", "").strip()
+    try:
+        own = options.check or maps.of(tx, task).vars.get("check", "").strip()
+    except UnreadableMap:
+        own = ""  # its own landing says so, and the others go on
     return own or context.settings(task.repository).vars.get("check", "")
 
 

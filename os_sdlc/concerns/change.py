@@ -24,7 +24,6 @@ class Change:
         self.files: dict[str, Difference] = {
             path: found[path] for path in sorted(found.keys() - set(ignoring))
         }
-        self._texts: dict[str, str] = {}
 
     @property
     def files_before(self) -> Mapping[str, str]:
@@ -87,15 +86,22 @@ class Change:
     def _text(self, entry: str | None) -> str:
         if not entry or entry.startswith(SUBMODULE):
             return ""
-        if entry not in self._texts:
-            show = ("cat-file", "blob", entry.split()[1])
-            self._texts[entry] = run_git(self.git.directory, *show, variables=self.git.variables)
-        return self._texts[entry]
+        return _blob_in(self.git.directory, entry.split()[1])
 
 
-@lru_cache(maxsize=4)  # the tasks of a batch have often begun at one commit
+def _git_in(folder: str) -> Git:
+    return Git.in_git_folder(folder) if is_git_folder(folder) else Git(folder)
+
+
+# The tasks of a batch have often begun at one commit, and the rules read some files twice.
+@lru_cache(maxsize=16)
+def _blob_in(repository: str, id: str) -> str:
+    return run_git(repository, "cat-file", "blob", id, variables=_git_in(repository).variables)
+
+
+@lru_cache(maxsize=2)
 def _files_in(repository: str, commit: str) -> Mapping[str, str]:
-    git = Git.in_git_folder(repository) if is_git_folder(repository) else Git(repository)
+    git = _git_in(repository)
     listed = (each.partition("\t") for each in git.entries("ls-tree", "-r", commit))
     return {path: " ".join(about.split()[::2]) for about, _, path in listed}
 

@@ -159,13 +159,6 @@ def is_connected(worktree: str, repository: str | None) -> bool:
 def reconnect_after_a_move(ledger: Ledger) -> None:
     """Git's own `clean` and `worktree prune` take a moved worktree for rubbish, so don't wait."""
     location = ledger.location
-    here, note = f"{os.uname().nodename}:{location.folder}", location.path_of("last-seen-at")
-    before = ""
-    with suppress(OSError), open(note, errors="surrogateescape") as file:
-        before = file.read()
-    # Another machine, or a container, may see the same folder under another path.
-    if before == here or before.partition(":")[0] not in ("", os.uname().nodename):
-        return
     if os.path.isdir(location.path_of(ELSEWHERE)):
         with ledger.reading() as tx:
             known = [*tasks.active(tx), *tasks.finished(tx, None)]
@@ -176,8 +169,7 @@ def reconnect_after_a_move(ledger: Ledger) -> None:
         folder = location.path_of(WORKTREES)
         for name in os.listdir(folder) if os.path.isdir(folder) else ():
             is_connected(os.path.join(folder, name), None)
-        with open(note, "w", errors="surrogateescape") as file:
-            file.write(here)
+        location.note_seen_here()
 
 
 def _points_back(git_folder: str, worktree: str) -> bool:

@@ -94,6 +94,7 @@ def write_brief(
         diff = location.command("diff", owner.id)
         whose = "this task's own" if owner.id == task.id else "this worktree's whole"
         parts.append(f"`{diff}` shows {whose} change so far, committed or not.")
+        parts.append("Don't use `git stash`: it is shared, and you may pop another agent's work.")
     if not dispatch.pending:
         parts.append(f"\n{escaped(outcome_line(dispatch))} Do no more work on it.")
     parts += ["\n## The task\n", "<task-text>", Passage(task.text.strip(), whole), "</task-text>"]

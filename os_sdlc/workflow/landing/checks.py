@@ -158,11 +158,12 @@ class Checker:
     def blocked_by_base(self) -> Landing:
         """Once `base_is_red` has said so."""
         assert self._red
+        mend = f"mend {self._branch}, or land by itself a task that does"
         if self._terms.prepare:
-            remedy = f"mend {self._branch}, or see that `prepare` installs all that the check needs"
+            remedy = f"{mend}; or see that `prepare` installs all that the check needs"
         else:
             remedy = (
-                f"mend {self._branch}; or if the check needs something installed, set `prepare`: "
+                f"{mend}; or if the check needs something installed, set `prepare`: "
                 "a clean checkout has only what git tracks"
             )
         return Landing(

@@ -94,7 +94,7 @@ class Alone:
 
 
 class Examination:
-    """Of the work as one commit holds it. Use `try_out` if it `needs_a_trial`, then `record`."""
+    """Of the work as one commit holds it. Use `try_out` if it `needs_a_trial`, before `find`."""
 
     def __init__(
         self, job: Job, task: Task, repository: Repository, terms: Terms, work: Work, base: str
@@ -103,7 +103,9 @@ class Examination:
         self._job, self._task, self._repository = job, task, repository
         self._terms, self._work = terms, work
         git = repository.git
-        before = task.landed_tip or baseline(git, task, [work.tip], work.anchors)
+        is_on_the_tip = list(work.anchors) == [base]  # it began there, and has merged nothing
+        own_start = base if is_on_the_tip else baseline(git, task, [work.tip], work.anchors)
+        before = task.landed_tip or own_start
         self._base = base
         self._change = Change(git, before, work.tip, work.noise)
         self.paths = list(self._change.files)
@@ -162,8 +164,7 @@ class Examination:
         self._job.store(lambda tx, _: concerns.add_trial(tx, self._task.id, digest, trial))
         return None
 
-    def record(self, message: str, *, is_approved: bool = False) -> list[Found]:
-        """Store its concerns, and return those that wait for a person."""
+    def find(self, message: str) -> list[Found]:
         change, settings = self._change, self._repository.settings
         evidence = Evidence(
             change,
@@ -177,10 +178,13 @@ class Examination:
             self._repository.hooks_path,
         )
         found = list(find_concerns(evidence))
-        found += self._from_children({each.kind for each in found})
-        tree = change.tree_with(dict.fromkeys(self._work.noise)) if self._work.noise else None
-        if any(each.holds for each in found) or FLAKY in settings.hold:
-            tree = tree or change.git("rev-parse", f"{change.after}^{{tree}}")
+        return [*found, *self._from_children({each.kind for each in found})]
+
+    def record(self, found: list[Found], *, is_approved: bool = False) -> list[Found]:
+        """Store them in place of its earlier concerns, and return those that wait for a person."""
+        if not (found or self._job.read(lambda tx, _: concerns.of_task(tx, self._task.id))):
+            return []
+        tree = self._change.tree_with(dict.fromkeys(self._work.noise))  # as `diff` reports it
         return self._job.store(partial(self._store, found, tree, is_approved))
 
     def _store(

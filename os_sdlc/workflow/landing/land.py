@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from os_sdlc.errors import Problem, as_problem
 from os_sdlc.ledger import dependencies, events, families, maps, tasks
+from os_sdlc.ledger.concerns import Found
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.ledger.queue import Request, Terms
@@ -80,6 +81,7 @@ class _Admitted(NamedTuple):
 class _Committed(NamedTuple):
     request: Request
     examination: Examination
+    found: list[Found]  # its concerns, but for any that a trial has yet to show
     left_out: list[str]  # by-products and noise
     is_approved: bool  # whether its work is the tree that a person approves
 
@@ -130,6 +132,7 @@ def _admit(job: Job, wish: Wish, known: dict[object, Repository]) -> _Admitted |
         return _without_its_worktree(git, task, location)
     if trouble := directory_error(task, location):
         raise trouble
+    prepare = job.read(lambda tx, _: maps.of(tx, task)).prepare
     if not (wish.check or "").strip():
         raise no_check("land", [task.id], location)
 
@@ -140,7 +143,7 @@ def _admit(job: Job, wish: Wish, known: dict[object, Repository]) -> _Admitted |
         if (parent := families.base_owner(tx, task)) and parent.landed_at and not parent.active:
             message = f"its parent, task {parent.id}, has landed without it"
             raise Blocked(message, _MERGE_IT_YOURSELF)
-        terms = terms_of(task, str(wish.check), maps.of(tx, task).prepare)
+        terms = terms_of(task, str(wish.check), prepare)
         earlier = all_predecessors(tx, task)
         after = [each.id for each in earlier if not each.landed_commit or each.reverted_at]
         return _Admitted(wish, task, repository, terms, after, families.children_ids(tx, [task.id]))
@@ -269,13 +272,14 @@ def _land_together(job: Job, group: Sequence[_Admitted]) -> dict[int, Landing]:
 def _examine(job: Job, it: _Admitted, committed: _Committed) -> Landing | None:
     """Find its concerns. Return what keeps it out of the queue, if anything does."""
     wish, task, failure = it.wish, it.task, None
-    request, examination, _, is_approved = committed
+    request, examination, found, _, is_approved = committed
     if examination.needs_a_trial:
         with job.slot(it.terms.check), examination.alone({}) as alone:
             failure = examination.try_out(alone)
+        found = examination.find(request.message)
         if failure and not alone.is_on_the_base:
             failure = Landing(Result.CONFLICT, f"it conflicts with {task.base}")
-    held = examination.record(request.message, is_approved=is_approved and not failure)
+    held = examination.record(found, is_approved=is_approved and not failure)
     is_another_tree = wish.approve and not is_approved
     changed = f"its work has changed, and is no longer the tree {wish.approve}"
     if held and not failure:
@@ -332,7 +336,8 @@ def _commit_work(job: Job, admitted: _Admitted, base: str) -> _Committed:
         noise,
         after,
     )
-    return _Committed(request, examination, sorted({*left_out, *noise}), is_approved)
+    found = examination.find(request.message)
+    return _Committed(request, examination, found, sorted({*left_out, *noise}), is_approved)
 
 
 def _follow_up(job: Job, it: _Admitted, landing: Landing, left_out: list[str]) -> Landing | None:

@@ -37,7 +37,8 @@ def verify(job: NodeJob, owner: Task) -> Landing:
             failure = alone.failure()
             if examination.needs_a_trial and not failure:
                 failure = examination.try_out(alone)
-    examination.record(job.read(lambda tx, _: messages.proposed_in_handoffs(tx, owner)) or "")
+    message = job.read(lambda tx, _: messages.proposed_in_handoffs(tx, owner))
+    examination.record(examination.find(message or ""))
     if not failure:
         log = alone.checker.latest_run(alone.commit).log
         report = f"$ {terms.check}\n{tail_of(log)[-_PASS_CHARACTERS:]}\n[Log: {log}]"

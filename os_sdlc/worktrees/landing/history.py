@@ -129,7 +129,9 @@ def reverts_of(git: Git, base: str, commits: Sequence[str]) -> dict[str, bool]:
 
 def has_a_stash(git: Git, branch: str) -> bool:
     stashes = git.answer("log", "--walk-reflogs", "--format=%gs", "refs/stash", "--").splitlines()
-    return any(each.startswith((f"WIP on {branch}: ", f"On {branch}: ")) for each in stashes)
+    names = branch, branch.rpartition("/")[2]  # git 2.34 gives only the last part
+    starts = tuple(f"{words} {name}: " for words in ("WIP on", "On") for name in names)
+    return any(each.startswith(starts) for each in stashes)
 
 
 def without_a_merge(git: Git, task: Task, tip: str, base: str) -> Landing | None:

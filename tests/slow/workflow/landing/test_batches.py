@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.landing import CHECK, LINES, SHIP, put
+from tests.support.landing import CHECK, LINES, SHIP, WORK, put
 from tests.support.queue import FAILS_ONCE, counted, landed_tasks, results, runs
 
 
@@ -219,3 +219,19 @@ def test_a_dependent_does_not_bring_back_what_its_predecessor_has_since_dropped(
     put(shop.worktree(1), {"a": "mended\n", "broken": None})
     assert results(land_all(shop)) == {1: "landed", 2: "landed"}
     assert (shop.git("show", "main:a"), "broken" in shop.files()) == ("mended", False)
+
+
+def test_one_unreadable_map_stops_only_its_own_task(shop):
+    shop.task({"a": "a\n"}, "--set", "check=true # from a later release")
+    shop.task({"b": "b\n"})
+    shop.project.sql(
+        "UPDATE maps SET definition = '{\"version\": 99}' WHERE definition LIKE '%later release%'"
+    )
+    first, second = shop.project.call("land", "--all", "--json").json["implementations"]
+    assert (first["result"], second["result"]) == ("blocked", "landed")
+    assert "map" in first["detail"]
+
+
+def test_an_agent_in_a_worktree_is_told_not_to_use_the_stash(project):
+    dispatch = project.begin(WORK, "--worktree")
+    assert "Don't use `git stash`" in project.ok("brief", dispatch)["brief"]
