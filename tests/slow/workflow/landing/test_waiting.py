@@ -42,17 +42,23 @@ def in_a_held_batch(shop):
     return queue
 
 
-@pytest.mark.parametrize("how", ["cancelled", "deadline"])
+@pytest.mark.parametrize("how", ["holder cancelled", "waiter cancelled", "holder overdue"])
 def test_a_task_that_ends_during_its_batchs_check_is_not_in_what_lands(shop, project, how):
     queue = in_a_held_batch(shop)
-    if how == "cancelled":
-        project.ok("cancel", 2)
+    # Either may have got the turn. The deadline of the one that waits is not running.
+    query = "SELECT implementation_id FROM dispatches WHERE state = 'pending' AND activity = :it"
+    [(waiter,)] = project.sql(query, it="queued")
+    holder = 3 if waiter == 2 else 2
+    ends, stays = (holder, waiter) if "holder" in how else (waiter, holder)
+    if "cancelled" in how:
+        project.ok("cancel", ends)
     else:
-        project.expire(project.steps(2)[0]["dispatch_id"])
+        project.expire(project.steps(ends)[0]["dispatch_id"])
         project.ok("status")
     queue.let_go()
-    assert (queue.ending(3), queue.ending(2) == "pass") == ("pass", False)
-    assert (landed_tasks(shop), "b" in shop.files(), runs()[-1]) == ([1, 3], False, shop.tip())
+    assert (queue.ending(stays), queue.ending(ends) == "pass") == ("pass", False)
+    assert (landed_tasks(shop), runs()[-1]) == ([1, stays], shop.tip())
+    assert len(shop.files() & {"b", "c"}) == 1
 
 
 def test_the_rest_of_the_queue_lands_when_its_first_process_is_killed_in_the_check(
