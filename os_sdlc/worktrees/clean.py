@@ -135,7 +135,7 @@ def _cache() -> str:
 
 
 def _writable_cache() -> str:
-    """A host's sandbox, as Codex has, lets an orchestrator write only to the temporary folder."""
+    """A host's sandbox may let an orchestrator write only to the temporary folder."""
     with suppress(OSError):
         os.makedirs(pools := f"{_cache()}/checkouts", mode=0o700, exist_ok=True)  # for secrets
         if os.access(pools, os.W_OK):

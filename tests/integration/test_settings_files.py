@@ -21,7 +21,7 @@ def mistakes(project):
 
 def test_with_no_file_there_are_the_defaults_and_yaml_is_not_loaded(project):
     assert loaded(project) == Settings()
-    assert Settings().landing == ("squash", 20, 1, ())
+    assert Settings().landing[:5] == ("squash", 20, 1, (), ())
     program = "import sys, os_sdlc.settings as s; s.load_settings('.'); print(*sys.modules)"
     assert "yaml" not in python("-c", program).stdout.split()
 

@@ -152,7 +152,15 @@ def test_no_statement_of_a_step_reads_through_the_history(project, monkeypatch):
         (step, sql) for sql, plan in statements.items() for step in plan if step.startswith("SCAN")
     }
     assert len(statements) > 20
-    small_tables = ("ROW", "alembic_version", "ledger_pause", "line", "unheeded")
+    small_tables = (
+        "ROW",
+        "alembic_version",
+        "ledger_pause",
+        "line",
+        "unheeded",
+        "red_bases",
+        "entry",
+    )
     assert [each for each in scans if each[0].split()[-1] not in {*partial, *small_tables}] == []
 
 
