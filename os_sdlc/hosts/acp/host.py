@@ -30,12 +30,16 @@ class AcpHost(Host):
     flags: Sequence[str] = ("--acp",)  # with which its program speaks the protocol
     how_to_log_in = ""
 
+    def program(self) -> list[str]:
+        return [self.name, *self.flags]
+
     def argv(self, launch: Launch) -> list[str]:
-        return [self.name, *self.flags, *launch.arguments]
+        return [*self.program(), *launch.arguments]
 
     def check_launch(self, launch: Launch) -> None:
         self._require(self.name)
         self._require_agent(launch)
+        self.argv(launch)  # which raises if a restriction would be lost
 
     def _require_agent(self, launch: Launch) -> None:
         """Going on without a person's own agent would lose whatever that restricts."""
@@ -75,7 +79,7 @@ class AcpHost(Host):
         """Only a session shows whether it is logged in. That asks no model."""
         if not shutil.which(self.name):
             return
-        version, report = try_to_open([self.name, *self.flags], directory, self.profile)
+        version, report = try_to_open(self.program(), directory, self.profile)
         if report.cause == Cause.LOGGED_OUT:
             yield Finding(self.name, WARNING, f"{version} is not logged in", self.how_to_log_in)
         elif report.error:

@@ -2,7 +2,7 @@
 
 Its last matching rule wins, and no setting can go below the person's. So a plain "ask" would undo
 what they deny, and we must read their rules first. That takes seconds, so it is a script of its own
-and not the runner's work.
+and not the runner's work. Its first argument is empty, or a file of settings that a worktree lacks.
 """
 
 import json
@@ -18,12 +18,15 @@ Rules = dict[str, Any]
 # OpenCode's own rules, which `debug config` leaves out.
 _ASKS_TO_READ = {"*.env": "ask", "*.env.*": "ask", "*.env.example": "allow"}
 _AGENTS_THAT_ONLY_READ = ("plan", "explore")
+# A bare "ask" for these is how people have it ask at all, and the runner's own rules answer.
+_JUDGED_BY_THE_RUNNER = ("*", "bash", "edit", "read", "glob", "grep", "list", "external_directory")
+_ITS_MAKERS = ("opencode", "opencode-go")
 
 
 def asking(theirs: Rules) -> Rules:
     """Rules to go after theirs: ask, and then again what they say of that tool."""
     bash = _then_theirs("bash", {"*": "ask"}, theirs)
-    edit = _nobody_is_asked(_then_theirs("edit", {"*": "ask"}, theirs))
+    edit = _then_theirs("edit", {"*": "ask"}, theirs)
     read = _nobody_is_asked(_then_theirs("read", _ASKS_TO_READ, theirs))
     # New names, since a name that exists keeps its place, and only the last match counts.
     return {"bash**": _asking_first(bash), "edit**": _asking_first(edit), "read**": read}
@@ -40,7 +43,7 @@ def _then_theirs(tool: str, first: Rules, theirs: Rules) -> Rules:
 
 
 def _nobody_is_asked(rules: Rules) -> Rules:
-    """A file that a person wants to be asked about is denied: the runner would grant it."""
+    """What a person singles out to be asked about is denied: the runner would grant it."""
     return {each: "deny" if to == "ask" and each != "*" else to for each, to in rules.items()}
 
 
@@ -48,32 +51,63 @@ def _asking_first(rules: Rules) -> Rules:
     return {each: "ask" if to == "allow" else to for each, to in rules.items()}
 
 
-def _with_our_settings(config: Rules) -> Rules:
+def _asks_denied(given: Any) -> Rules:
+    rules = given if isinstance(given, dict) else {"*": given}
+    by_pattern = {tool: _nobody_is_asked(to) for tool, to in rules.items() if isinstance(to, dict)}
+    whole = (tool for tool in rules if rules[tool] == "ask" and tool not in _JUDGED_BY_THE_RUNNER)
+    return rules | by_pattern | dict.fromkeys(whole, "deny")
+
+
+def _with_our_settings(config: Rules, resolved: Rules) -> Rules:
     config.setdefault("experimental", {}).setdefault("continue_loop_on_deny", True)
+    agents = config.setdefault("agent", {})
+    for name, agent in resolved.get("agent", {}).items():
+        if agent.get("permission"):
+            agents.setdefault(name, {})["permission"] = _asks_denied(agent["permission"])
     for name in _AGENTS_THAT_ONLY_READ:  # our "ask" comes after their built-in "deny"
-        agent = config.setdefault("agent", {}).setdefault(name, {})
-        agent.setdefault("permission", {})["edit**"] = "deny"
+        agents.setdefault(name, {}).setdefault("permission", {})["edit**"] = "deny"
     return config
 
 
-def main(argv: list[str]) -> None:
-    shown = subprocess.run(
-        [argv[0], "debug", "config"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=False
-    )
-    try:
-        theirs = json.loads(shown.stdout).get("permission", {})
-    except ValueError:
-        sys.exit("`opencode debug config` failed, so your permission rules can't be read")
-    theirs = theirs if isinstance(theirs, dict) else {"*": theirs}
-    os.environ["OPENCODE_PERMISSION"] = json.dumps({**theirs, **asking(theirs)})
+def _merged(below: Any, above: Any) -> Any:
+    if not (isinstance(below, dict) and isinstance(above, dict)):
+        return above
+    return below | {key: _merged(below.get(key), value) for key, value in above.items()}
+
+
+def _tell_of_models(resolved: Rules) -> None:
+    params = {
+        "model": resolved.get("model"),
+        "agents": {name: agent.get("model") for name, agent in resolved.get("agent", {}).items()},
+        "providers": [each for each in resolved.get("provider", {}) if each not in _ITS_MAKERS],
+    }
+    message = {"jsonrpc": "2.0", "method": "_os-sdlc/named_models", "params": params}
+    os.write(1, json.dumps(message).encode() + b"\n")  # to the runner, on the agent's pipe
+
+
+def main(hidden: str, *argv: str) -> None:
     try:
         config = json.loads(os.environ.get("OPENCODE_CONFIG_CONTENT") or "{}")
     except ValueError:
         sys.exit("OPENCODE_CONFIG_CONTENT must be plain JSON, with no comments")
-    os.environ["OPENCODE_CONFIG_CONTENT"] = json.dumps(_with_our_settings(config))
+    if hidden:
+        with open(hidden, "rb") as file:
+            config = _merged(json.load(file), config)
+        os.environ["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
+    shown = subprocess.run(
+        [argv[0], "debug", "config"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=False
+    )
+    try:
+        resolved = json.loads(shown.stdout)
+    except ValueError:
+        sys.exit("`opencode debug config` failed, so your permission rules can't be read")
+    theirs = _asks_denied(resolved.get("permission", {}))
+    os.environ["OPENCODE_PERMISSION"] = json.dumps({**theirs, **asking(theirs)})
+    os.environ["OPENCODE_CONFIG_CONTENT"] = json.dumps(_with_our_settings(config, resolved))
+    _tell_of_models(resolved)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     os.execvp(argv[0], argv)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(*sys.argv[1:])

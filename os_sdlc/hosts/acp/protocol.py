@@ -25,6 +25,9 @@ _LONGEST_ID = 256
 
 OnAnswer = Callable[[Json], None]
 
+# From a launcher of ours, before the agent starts: which models the person's settings name.
+NAMED_MODELS = "_os-sdlc/named_models"
+
 EXECUTE = "execute"
 READING = ("read", "search")
 EDITING = ("edit", "delete", "move")
@@ -51,6 +54,7 @@ class Tokens(Enum):
 class Profile(NamedTuple):
     asking_mode: str | None = "default"  # in which we, and not a model, decide what it may do
     agents_are_modes: bool = False  # whether a person's own agents can be chosen as modes
+    picks_a_model: bool = False  # a hosted one, in silence, if none is named or it is not there
     title_is_the_command: bool = False  # elsewhere a call's title may be the model's own words
     notice_prefixes: tuple[str, ...] = ()  # these begin the host's words, sent as the model's
     error_prefix: str | None = None  # the notice that, as a turn's last, means that it failed

@@ -12,7 +12,7 @@ from os_sdlc.hosts.acp import protocol
 from os_sdlc.hosts.acp.follower import Diary, Follower
 from os_sdlc.hosts.acp.policy import Policy
 from os_sdlc.hosts.acp.protocol import Profile, Wire
-from os_sdlc.hosts.causes import UNEXPLAINED, Diagnosis
+from os_sdlc.hosts.causes import LOGGED_OUT, UNEXPLAINED, Diagnosis
 from os_sdlc.hosts.permissions import ROLES
 from os_sdlc.hosts.records import part, text_at
 from os_sdlc.hosts.session import Conversation, Report, Stdin
@@ -39,8 +39,9 @@ class Wishes(NamedTuple):
 
 
 class CannotOpen(Exception):
-    def __init__(self, what: str, error: Json) -> None:
+    def __init__(self, what: str, error: Json, why: Diagnosis | None = None) -> None:
         self.what, self.error = what, error
+        self.why = why or protocol.diagnosis_at_the_start(error)
 
 
 class Opening:
@@ -51,6 +52,7 @@ class Opening:
         self.version = ""
         self.can_be_resumed = False
         self.remarks: list[str] = []
+        self.named_models: Json = {}
 
     def dialogue(self) -> Dialogue:
         hello = {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}}
@@ -96,12 +98,27 @@ class Opening:
         self._offered |= _result(f"it has no mode or agent {wanted}", answer)
 
     def _choose_model(self) -> Dialogue:
-        if not (model := self._wishes.model):
+        agents = part(self.named_models, "agents")
+        agents_own = text_at(agents, text_at(self._option("mode"), "currentValue"))
+        if not (model := self._wishes.model or agents_own):
+            self._require_a_named_model()
             return
         answer = yield self._setting(text_at(self._option("model"), "id") or "model", model)
         if "error" in answer and not self._option("model"):
             answer = yield "session/set_model", {"sessionId": self.session_id, "modelId": model}
         self._offered |= _result(f"it has no model {model}", answer)  # efforts go with the model
+
+    def _require_a_named_model(self) -> None:
+        """The first prompt would send the person's work to whoever hosts it."""
+        chosen = text_at(self._option("model"), "currentValue")
+        named = text_at(self.named_models, "model")
+        has_a_named_provider = chosen.partition("/")[0] in self.named_models.get("providers", ())
+        if not self._profile.picks_a_model or (chosen == named if named else has_a_named_provider):
+            return
+        remedy = f"log in for {named}, or name another" if named else "set `model` in its settings"
+        message = f"nobody named it, so nothing was sent; fix: {remedy}"
+        # It has no login for any model that was named, so the next task would fare the same.
+        raise CannotOpen(f"it chose the model {chosen}", {"message": message}, LOGGED_OUT)
 
     def _choose_effort(self) -> Dialogue:
         if not (effort := self._wishes.effort):
@@ -161,6 +178,8 @@ class AcpSession(Conversation):
             method, params = message["method"], part(message, "params")
             if method == "session/request_permission":
                 self._wire.answer(message, {"outcome": self._decide(params)})
+            elif method == protocol.NAMED_MODELS and self._profile.picks_a_model:
+                self.opening.named_models = params
             elif method != "session/update":
                 self._wire.answer(message, None)
             # Before the first prompt, a session that is loaded tells its past again.
@@ -194,7 +213,7 @@ class AcpSession(Conversation):
             self._wire.ask(*dialogue.send(answer), partial(self._go_on_opening, dialogue))
         except CannotOpen as refusal:
             words = f"{refusal.what}: {protocol.words_of(refusal.error)}"
-            self._end(words, protocol.diagnosis_at_the_start(refusal.error))
+            self._end(words, refusal.why)
         except StopIteration:
             for remark in self.opening.remarks:
                 self._diary.add(EntryKind.NOTICE, remark)

@@ -22,7 +22,8 @@ def test_no_source_names_a_host_outside_its_folder():
     }
     listed = {("hosts/__init__.py", name) for name in names}
     speak_acp = {("hosts/acp/agents.py", name) for name in names - set(WITH_HOOKS)}
-    assert naming == listed | speak_acp | {("hosts/acp/opencode_launcher.py", "opencode")}
+    own = {(path, name) for path, name in naming if path.startswith(f"hosts/acp/{name}_")}
+    assert naming == listed | speak_acp | own
 
 
 def test_an_unknown_name_is_no_host():
