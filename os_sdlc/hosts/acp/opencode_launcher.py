@@ -51,9 +51,16 @@ def _asking_first(rules: Rules) -> Rules:
     return {each: "ask" if to == "allow" else to for each, to in rules.items()}
 
 
+def _unmasked(rules: Rules) -> Rules:
+    """`debug config` hides what follows a key such as `secrets/*`. Assume the strictest."""
+    return {each: "deny" if to == "***" else to for each, to in rules.items()}
+
+
 def _asks_denied(given: Any) -> Rules:
-    rules = given if isinstance(given, dict) else {"*": given}
-    by_pattern = {tool: _nobody_is_asked(to) for tool, to in rules.items() if isinstance(to, dict)}
+    rules = _unmasked(given if isinstance(given, dict) else {"*": given})
+    by_pattern = {
+        tool: _nobody_is_asked(_unmasked(to)) for tool, to in rules.items() if isinstance(to, dict)
+    }
     whole = (tool for tool in rules if rules[tool] == "ask" and tool not in _JUDGED_BY_THE_RUNNER)
     return rules | by_pattern | dict.fromkeys(whole, "deny")
 

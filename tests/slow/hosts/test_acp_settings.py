@@ -48,10 +48,14 @@ def test_qwen_keeps_an_uncommitted_denial_and_model_and_is_not_granted_an_ask(pr
     assert (result.status, changes(project)) == (0, ["allowed"]), project.run("logs", 1).out
     assert stage.model.requests[-1]["model"] == "two"
 
+    project.start(one_step("model: 'one(openai)'"), "--worktree")
+    assert run(stage, touching(), "qwen").status == 0
+    assert stage.model.requests[-1]["model"] == "one"
+
 
 def test_opencode_keeps_uncommitted_rules_agents_and_models(project, stage):
     project.start(one_step("agent: mine"), "--worktree")
-    rules = {"bash": {"touch denied": "deny", "touch asked": "ask"}}
+    rules = {"bash": {"touch denied": "deny", "touch asked": "ask", "touch secret": "deny"}}
     project.write("opencode.json", json.dumps(take_opencodes_settings() | {"permission": rules}))
     head = "description: Mine: careful\nmodel: scripted/two\npermission: {bash: {touch its: ask}}"
     project.write(".opencode/agents/mine.md", f"---\n{head}\n---\nBe careful.\n")
@@ -59,7 +63,7 @@ def test_opencode_keeps_uncommitted_rules_agents_and_models(project, stage):
     def agent(host, id, brief):
         printed = yield shell(host, "printenv OPENCODE_CONFIG_CONTENT")
         assert ("scripted" in printed, KEY in printed) == (True, False)
-        yield from touching("denied", "asked", "its", "allowed")(host, id, brief)
+        yield from touching("denied", "asked", "secret", "its", "allowed")(host, id, brief)
 
     result = run(stage, agent, "opencode", "--allow-all")
     assert (result.status, changes(project)) == (0, ["allowed"]), project.run("logs", 1).out
