@@ -19,10 +19,10 @@ FILES, LINES_EACH = 20, 500
 def served(lab, repository):
     """Yields a trial, which takes a path and words that the page must hold."""
 
-    def get(port, path, wanted):
+    def get(port, secret, path, wanted):
         began = time.perf_counter()
         with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
-            connection.request("GET", path)
+            connection.request("GET", path, headers={"X-Os-Sdlc-Secret": secret})
             response = connection.getresponse()
             page = response.read().decode()
         seconds = time.perf_counter() - began
@@ -30,9 +30,9 @@ def served(lab, repository):
         return seconds
 
     server = [lab.os_sdlc, "web", "--port", 0, "--steer"]
-    announced = re.compile(r"http://127\.0\.0\.1:(\d+)/").search
+    announced = re.compile(r"http://127\.0\.0\.1:(\d+)/#secret=(\S+)").search
     with lab.serving(*server, cwd=repository.root, ready=announced) as found:
-        yield partial(get, int(found[1]))
+        yield partial(get, int(found[1]), found[2])
 
 
 def board(lab):

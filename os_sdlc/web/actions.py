@@ -14,7 +14,7 @@ from os_sdlc.model.observer import Observer
 from os_sdlc.model.phrases import counted
 from os_sdlc.text import MAX_TEXT_BYTES, one_line
 from os_sdlc.web import offers
-from os_sdlc.web.app import may_act
+from os_sdlc.web.app import forbidden
 
 _OUTPUT_BYTES = 2000
 
@@ -216,18 +216,15 @@ _NAMES = (
 )
 
 
-def add_actions(app: Flask, db: str | None, secret: str, landings: Landings) -> None:
+def add_actions(app: Flask, db: str | None, landings: Landings) -> None:
     app.config["MAX_CONTENT_LENGTH"] = 2 * MAX_TEXT_BYTES
     one_at_a_time = threading.Lock()
     done: dict[str, Json] = {}  # by the name that the page gave its request
 
     @app.post("/actions/<name>")
     def act(name: str) -> tuple[Json, int]:
-        if not may_act(secret):
-            remedy = "open the address that `os-sdlc web` printed"
-            return {
-                "error": Problem("forbidden", "this browser may only look", remedy).as_json()
-            }, 403
+        if request.origin != f"http://{request.host}":
+            return forbidden()
         if name not in _NAMES or not isinstance(form := request.get_json(), dict):
             abort(400)
         once, warnings = str(form.get("once"))[:100], list[str]()

@@ -1,4 +1,4 @@
-"""The Flask application, the rules that every response follows, and who may act."""
+"""The Flask application, the rules that every response follows, and who may read."""
 
 from hmac import compare_digest
 
@@ -9,6 +9,7 @@ from werkzeug.exceptions import HTTPException, NotFound
 
 from os_sdlc.client import Client
 from os_sdlc.errors import Problem, as_problem
+from os_sdlc.model import Json
 from os_sdlc.model.phrases import size_of
 from os_sdlc.text import duration, one_line, printable
 from os_sdlc.views import board_rules, wording
@@ -29,16 +30,22 @@ _HEADERS = {
 }
 
 
-def has_the_secret(secret: str | None) -> bool:
-    given = request.headers.get(SECRET_HEADER, "")
-    return secret is not None and compare_digest(given.encode(), secret.encode())
+def _has_the_secret(secret: str) -> bool:
+    return compare_digest(request.headers.get(SECRET_HEADER, "").encode(), secret.encode())
 
 
-def may_act(secret: str | None) -> bool:
-    return has_the_secret(secret) and request.origin == f"http://{request.host}"
+def forbidden() -> tuple[Json, int]:
+    remedy = "open the address that `os-sdlc web` printed"
+    return {"error": Problem("forbidden", "this browser may not act", remedy).as_json()}, 403
 
 
-def application(client: Client, *, steers: bool) -> Flask:
+def _refusal() -> tuple[str | Json, int]:
+    if request.method == "POST":
+        return forbidden()
+    return render_template("locked.html" if SECRET_HEADER in request.headers else "enter.html"), 403
+
+
+def application(client: Client, secret: str, *, steers: bool) -> Flask:
     app = Flask(__name__)
     # Any site can point its own name at 127.0.0.1, and would then be allowed to read the answers.
     app.config["TRUSTED_HOSTS"] = ["localhost", "127.0.0.1"]
@@ -62,13 +69,20 @@ def application(client: Client, *, steers: bool) -> Flask:
         project=client.project_name,
     )
 
+    @app.before_request
+    def require_the_secret() -> tuple[str | Json, int] | None:
+        # Every user of the machine can reach the port.
+        return None if request.endpoint == "static" or _has_the_secret(secret) else _refusal()
+
     @app.after_request
     def with_headers(response: Response) -> Response:
         response.headers.update(_HEADERS)
         return response
 
     @app.errorhandler(Exception)
-    def problem_page(error: Exception) -> HTTPException | tuple[str, int]:
+    def problem_page(error: Exception) -> HTTPException | tuple[str | Json, int]:
+        if not _has_the_secret(secret):  # as for a static file that is not there
+            return _refusal()
         if isinstance(error, NotFound):
             error = Problem("unknown_page", "there is no such page", "go back to the board")
         elif isinstance(error, HTTPException):

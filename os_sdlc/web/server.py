@@ -12,7 +12,7 @@ from os_sdlc.client import Client
 from os_sdlc.errors import Problem
 from os_sdlc.model import Json
 from os_sdlc.web.actions import Landings, add_actions
-from os_sdlc.web.app import application, as_text, has_the_secret
+from os_sdlc.web.app import application, as_text
 from os_sdlc.web.board import add_board
 from os_sdlc.web.task import add_task_pages
 
@@ -20,19 +20,19 @@ ADDRESS = "127.0.0.1"
 _THREADS = 16  # enough that requests which wait for a locked ledger leave one to say that we live
 
 
-def site(client: Client, secret: str | None, landings: Landings) -> Flask:
-    """With no secret, it can only be read."""
-    app = application(client, steers=secret is not None)
+def site(client: Client, secret: str, landings: Landings, *, steers: bool) -> Flask:
+    """Unless it `steers`, it can only be read. Either takes the secret."""
+    app = application(client, secret, steers=steers)
     add_board(app, client, landings)
     add_task_pages(app, client, landings)
-    if secret:
-        add_actions(app, client.db, secret, landings)
+    if steers:
+        add_actions(app, client.db, landings)
 
     @app.get("/alive")
     def alive() -> Json:
         """It opens no ledger, so it answers at once even while that is locked."""
         ledger = as_text(client.ledger_name)
-        return {"ledger": ledger, "may_act": has_the_secret(secret)}
+        return {"ledger": ledger, "may_act": steers}
 
     return app
 

@@ -26,7 +26,7 @@ expect.set_options(timeout=30_000)
 class Site(NamedTuple):
     process: object
     port: int
-    secret: str | None
+    secret: str
 
     def url(self, path="/"):
         return f"http://127.0.0.1:{self.port}{path}"
@@ -37,24 +37,22 @@ class Site(NamedTuple):
 
     def get(self, path="/", method="GET", body=None, **headers):
         connection = HTTPConnection("127.0.0.1", self.port, timeout=60)
-        connection.request(method, path, body, headers)
+        headers = {"X-Os-Sdlc-Secret": self.secret, **headers}
+        sent = {name: value for name, value in headers.items() if value is not None}
+        connection.request(method, path, body, sent)
         response = connection.getresponse()
         response.text = response.read().decode()
         connection.close()
         return response
 
     def act(self, name, form, **other_headers):
-        ours = {"Origin": self.url(""), "X-Os-Sdlc-Secret": self.secret or "", **other_headers}
-        headers = {name: value for name, value in ours.items() if value is not None}
-        headers["Content-Type"] = "application/json"
+        headers = {"Origin": self.url(""), "Content-Type": "application/json", **other_headers}
         return self.get(f"/actions/{name}", "POST", json.dumps(form), **headers)
 
 
 def serve(project, port=0, *flags, **options):
     process = project.spawn("web", "--port", port, *flags, **options)
-    announced = re.search(
-        r"http://127\.0\.0\.1:(\d+)/(?:#secret=(\S+))?", process.stdout.readline()
-    )
+    announced = re.search(r"http://127\.0\.0\.1:(\d+)/#secret=(\S+)", process.stdout.readline())
     assert announced, finish(process).err
     return Site(process, int(announced[1]), announced[2])
 

@@ -84,8 +84,8 @@ def _port(typed: str) -> int:
 def web(client: Client, port: int, steer: bool) -> None:
     """Review, answer and land in a browser, until Ctrl-C.
 
-    At a terminal, the address holds a secret, and a browser that has opened it can act. Any other
-    can only look.
+    The address holds a secret, and only a browser that has opened it can read. At a terminal, that
+    browser can act too.
     """
     try:
         from os_sdlc.web import actions, server
@@ -93,14 +93,13 @@ def web(client: Client, port: int, steer: bool) -> None:
         raise missing_extra("web", "the web page") from None
     with suppress(Problem):  # this sweeps; any trouble is shown on the page
         client.status()
-    secret = secrets.token_urlsafe(24) if steer or sys.stdout.isatty() else None
-    fragment = f"#secret={secret}" if secret else ""
+    secret = secrets.token_urlsafe(24)
     with closing(actions.Landings(client.db)) as under_way:
         server.serve(
-            server.site(client, secret, under_way),
+            server.site(client, secret, under_way, steers=steer or sys.stdout.isatty()),
             port,
             client,
-            lambda url: say(f"The board is at {url}{fragment} (Ctrl-C stops it)"),
+            lambda url: say(f"The board is at {url}#secret={secret} (Ctrl-C stops it)"),
         )
 
 

@@ -1,6 +1,7 @@
 // Choosing several tasks on the board to land. Each lands only as this browser last showed it.
 
 import { recall } from "./memory.js";
+import { fetchWithSecret } from "./secret.js";
 
 const boxes = () => [...document.querySelectorAll("[data-lands]")];
 const changeOf = (box) => box.closest("li").querySelector(".change");
@@ -12,7 +13,7 @@ export async function showChanges() {
   isAsking = true;
   for (let link; (link = document.querySelector(".change:not([data-tree])")); ) {
     const url = `/implementations/${link.dataset.task}/change`;
-    const change = await fetch(url).then((reply) => reply.json()).catch(() => null);
+    const change = await fetchWithSecret(url).then((reply) => reply.json()).catch(() => null);
     const read = recall(`read ${link.dataset.task}`);
     link.dataset.tree = read ?? change?.tree ?? "";
     link.innerHTML = change?.html ?? "Open it to see its change";

@@ -3,9 +3,10 @@
 import { fetchPage } from "./live.js";
 import { recall, remember } from "./memory.js";
 import { drawRemarks } from "./remarks.js";
+import { fetchWithSecret } from "./secret.js";
 
 const shown = () => document.getElementById("diff");
-const fetchJson = (url) => fetch(url).then((reply) => reply.json());
+const fetchJson = (url) => fetchWithSecret(url).then((reply) => reply.json());
 const nearby = new IntersectionObserver(
   (entries) => entries.filter((each) => each.isIntersecting).forEach((each) => fill(each.target)),
   { rootMargin: "400px" },

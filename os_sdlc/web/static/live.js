@@ -1,7 +1,7 @@
 // Keeps the page up to date, and says when it can't.
 
 import { patch } from "./patch.js";
-import { withSecret } from "./secret.js";
+import { fetchWithSecret } from "./secret.js";
 
 const PAUSE_MS = 2000;
 const PAGE_PATIENCE_MS = 30000; // longer than the server waits for a locked ledger
@@ -10,7 +10,7 @@ const ALIVE_PATIENCE_MS = 3000;
 let latest = 0;
 
 export async function fetchPage(headers = {}) {
-  const response = await fetch(location.href, { headers, signal: AbortSignal.timeout(PAGE_PATIENCE_MS) });
+  const response = await fetchWithSecret(location.href, { headers, signal: AbortSignal.timeout(PAGE_PATIENCE_MS) });
   return new DOMParser().parseFromString(await response.text(), "text/html");
 }
 
@@ -30,10 +30,12 @@ function isOurs(ledger) {
 }
 
 export async function checkServer() {
-  const options = { headers: withSecret({}), signal: AbortSignal.timeout(ALIVE_PATIENCE_MS) };
-  const server = await fetch("/alive", options).then((reply) => reply.json()).catch(() => null);
+  const reply = await fetchWithSecret("/alive", { signal: AbortSignal.timeout(ALIVE_PATIENCE_MS) }).catch(() => null);
+  const server = reply?.ok && (await reply.json().catch(() => null));
+  const isLockedOut = reply?.status === 403;
   document.getElementById("live").hidden = !server;
-  document.getElementById("gone").hidden = Boolean(server);
+  document.getElementById("gone").hidden = Boolean(server) || isLockedOut;
+  document.getElementById("locked-out").hidden = !isLockedOut;
   if (!server) return;
   if (!isOurs(server.ledger)) location.replace("/"); // another repository's server has the port
   document.documentElement.classList.toggle("may-act", server.may_act);

@@ -1,5 +1,7 @@
 // The log only grows, so what is selected and where it is scrolled to stay as they are.
 
+import { fetchWithSecret } from "./secret.js";
+
 const NEAR_THE_END = 24;
 const positions = new WeakMap();
 let isReading = false;
@@ -11,7 +13,7 @@ export async function readLog() {
   try {
     for (let more = true; more; ) {
       const query = positions.has(log) ? `?${new URLSearchParams({ after: positions.get(log) })}` : "";
-      const page = await (await fetch(log.dataset.url + query)).json();
+      const page = await (await fetchWithSecret(log.dataset.url + query)).json();
       const follows = log.scrollHeight - log.scrollTop - log.clientHeight < NEAR_THE_END;
       log.insertAdjacentHTML("beforeend", page.html.trim());
       if (follows && !isSelecting(log)) log.scrollTop = log.scrollHeight;

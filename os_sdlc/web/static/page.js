@@ -5,7 +5,6 @@ import { followDiff } from "./diff.js";
 import { checkServer, refresh, repeat } from "./live.js";
 import { readLog } from "./log.js";
 import { countRemarks, letRemark } from "./remarks.js";
-import { hasSecret, takeSecret } from "./secret.js";
 import { restoreDrafts, steer } from "./steering.js";
 
 function furnish() {
@@ -15,10 +14,6 @@ function furnish() {
   if (document.documentElement.classList.contains("may-act")) showChanges();
 }
 
-takeSecret();
-// Until the server has said, so that the forms don't appear a moment late.
-document.documentElement.classList.toggle("may-act", hasSecret());
-addEventListener("hashchange", takeSecret);
 document.addEventListener("refreshed", furnish);
 for (const map of document.querySelectorAll(".sideways")) {
   map.scrollLeft = map.dataset.middle - map.clientWidth / 2;

@@ -1,18 +1,6 @@
-// The secret comes in the address's fragment, which a browser never sends, and stays with this origin.
+// Every request needs the secret, which enter.js has stored.
 
-const KEY = "secret";
-
-export function takeSecret() {
-  const given = new URLSearchParams(location.hash.slice(1)).get(KEY);
-  if (!given) return;
-  localStorage.setItem(KEY, given);
-  history.replaceState(null, "", location.pathname + location.search);
-}
-
-export function hasSecret() {
-  return localStorage.getItem(KEY) !== null;
-}
-
-export function withSecret(headers) {
-  return { ...headers, "X-Os-Sdlc-Secret": localStorage.getItem(KEY) ?? "" };
+export function fetchWithSecret(url, options = {}) {
+  const headers = { ...options.headers, "X-Os-Sdlc-Secret": localStorage.getItem("secret") ?? "none" };
+  return fetch(url, { ...options, headers });
 }

@@ -5,7 +5,7 @@ import { shownTree } from "./diff.js";
 import { refresh } from "./live.js";
 import { forget, recall, remember } from "./memory.js";
 import { clearRemarks, remarks } from "./remarks.js";
-import { withSecret } from "./secret.js";
+import { fetchWithSecret } from "./secret.js";
 
 const SAID_MS = 6000;
 const TYPED = "form[data-action] :is(textarea, input:not([type]))";
@@ -53,9 +53,9 @@ function doubtAbout(action, fields, button) {
 async function post(action, fields) {
   const request = JSON.stringify([action, fields]);
   if (!unanswered.has(request)) unanswered.set(request, crypto.randomUUID());
-  const response = await fetch(`/actions/${action}`, {
+  const response = await fetchWithSecret(`/actions/${action}`, {
     method: "POST",
-    headers: withSecret({ "Content-Type": "application/json" }),
+    headers: { "Content-Type": "application/json" },
     body: JSON.stringify({ ...fields, once: unanswered.get(request) }),
   });
   const reply = await response.json();

@@ -5,10 +5,8 @@ from html import unescape
 
 import pytest
 
-from os_sdlc import Client
 from os_sdlc.ledger import concerns
-from os_sdlc.web.actions import Landings
-from os_sdlc.web.server import site
+from tests.support import site
 from tests.support.landing import CHECK, SHIP, Shop, until
 from tests.support.project import finish
 
@@ -33,7 +31,7 @@ def said(project, *arguments):
 
 
 def page(path="/"):
-    response = site(Client(), None, Landings(None)).test_client().get(path)
+    response = site.get(path)
     assert response.status_code == 200
     return response.text
 

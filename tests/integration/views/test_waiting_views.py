@@ -6,10 +6,8 @@ import re
 import pytest
 from rich.cells import cell_len
 
-from os_sdlc import Client
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.web.actions import Landings
-from os_sdlc.web.server import site
+from tests.support import site
 from tests.support.commands import DONE
 from tests.support.project import Project
 from tests.support.session import context
@@ -19,7 +17,7 @@ ONE_STEP = "nodes: {work: {edges: {done: complete}}}"
 
 def page(path="/"):
     """A page's words, without its markup."""
-    response = site(Client(), None, Landings(None)).test_client().get(path)
+    response = site.get(path)
     assert response.status_code == 200, response.text
     return " ".join(re.sub(r"<[^>]*>", " ", response.text).split())
 

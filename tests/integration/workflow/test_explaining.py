@@ -5,9 +5,7 @@ from html import unescape
 
 import pytest
 
-from os_sdlc import Client
-from os_sdlc.web.actions import Landings
-from os_sdlc.web.server import site
+from tests.support import site
 from tests.support.maps import SIMPLE
 from tests.support.programs import eventually
 
@@ -30,8 +28,7 @@ else printf 'Mended.\\nverdict: done'; fi
 
 
 def page(path):
-    app = site(Client(), None, Landings(None))
-    return unescape(app.test_client().get(path).text)
+    return unescape(site.get(path).text)
 
 
 def views(project):

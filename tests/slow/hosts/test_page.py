@@ -23,7 +23,7 @@ def test_both_hosts_logs_read_alike(project, stage, page):
         yield Say("Finished.")
 
     assert stage.run(casting(None, agent), "os-sdlc", "run", "--allow-all").status == 0
-    page.goto(serve(project).url("/implementations/1"))
+    serve(project).open(page, "/implementations/1")
     expect(page.locator(".step-entry")).to_contain_text(["claude", "codex"])
     expect(page.locator(".said-entry")).to_have_text([f"Testing. {MARKUP}", "Finished."] * 2)
     expect(page.locator(".result-entry.went-wrong")).to_have_text(["2 failed exit 3"] * 2)

@@ -1,10 +1,12 @@
 """web: the real server, asked over HTTP and shown in a real browser."""
 
 import json
+import re
 import signal
 import socket
 from itertools import combinations, pairwise
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import MARKUP, serve
@@ -54,6 +56,33 @@ def test_it_answers_only_to_its_own_names(project):
     policy = site.get().headers["Content-Security-Policy"]
     assert policy.startswith("default-src 'none'")
     assert "unsafe" not in policy
+
+
+@pytest.mark.parametrize("flags", [(), ("--steer",)])
+def test_nothing_is_read_without_the_secret(project, flags):
+    project.begin()
+    site = serve(project, 0, *flags)
+    assert "Add CSV export" in site.get().text
+    of_a_task = (f"/implementations/1{each}" for each in ("", "/log", "/change", "/diff/a/0"))
+    for path in ("/", "/alive", "/nowhere", "/static/nothing.js", *of_a_task):
+        for secret in (None, "", site.secret[:-1]):
+            refusal = site.get(path, **{"X-Os-Sdlc-Secret": secret})
+            assert refusal.status == 403
+            assert not re.search("CSV|shop", refusal.text)
+
+
+def test_a_browser_reads_once_it_has_opened_the_printed_address(project, page):
+    project.stop(project.begin(), content="A line.\n" * 50)
+    site = serve(project)
+    page.goto(site.url())
+    expect(page.locator("h1")).to_have_text("This page is private")
+    site.open(page)
+    expect(page.locator(".task a")).to_have_text(["Add CSV export"])
+    site._replace(secret="an-old-one").open(page, "/?all")
+    expect(page.locator(".task a")).to_have_text(["Add CSV export"])
+    page.goto(site.url("/implementations/1#map"))
+    expect(page.locator("#map")).to_be_in_viewport()
+    assert page.evaluate("[scrollY > 0, document.compatMode]") == [True, "CSS1Compat"]
 
 
 def test_what_isnt_there_is_a_clear_page(project):
@@ -130,7 +159,7 @@ def test_the_board_puts_what_needs_you_first_and_leads_to_the_path_taken(project
     project.stop(
         project.stop(project.begin(task="Stuck"), "again")["next"][0]["dispatch_id"], "error"
     )
-    page.goto(serve(project).url())
+    serve(project).open(page)
     expect(page.locator(".task a")).to_have_text(["Stuck", "Under way", "Done already"])
     assert page.title().startswith("(1) ")
     page.get_by_role("link", name="Stuck").click()
@@ -149,11 +178,12 @@ def test_markup_stays_text_and_nothing_is_fetched_from_elsewhere(project, page):
     page.on("request", lambda request: urls.append(request.url))
     page.on("console", lambda message: complaints.append(message.text))
     for path in ("/", "/implementations/1"):
-        page.goto(site.url(path))
+        site.open(page, path)
         expect(page.locator("main")).to_contain_text(f"{MARKUP}␛[31m")
         assert page.locator("main img").count() == 0
     assert page.locator("#handoff-1 pre").text_content() == f"</pre>{MARKUP}\ufffd"
     assert page.locator(".box title").first.text_content().startswith(MARKUP)
+    complaints = [each for each in complaints if "403" not in each]  # before the secret is sent
     assert [url for url in urls if not url.startswith(site.url())] == complaints == []
 
 
@@ -161,7 +191,7 @@ def test_a_log_only_grows_and_the_readers_place_selection_and_focus_stay(project
     script = "seq 20000; until test -e go; do sleep 0.05; done; seq 20001 40000"
     id = project.begin(COUNTING.replace("seq 100000", script))
     project.spawn("gate", "--dispatch", id)
-    page.goto(serve(project).url("/implementations/1"))
+    serve(project).open(page, "/implementations/1")
     log = page.locator("#log")
     expect(log).to_contain_text("19999 20000")
     log.evaluate("""log => {
@@ -180,14 +210,14 @@ def test_a_log_only_grows_and_the_readers_place_selection_and_focus_stay(project
 
 def test_a_server_that_is_suspended_or_replaced_shows_within_seconds(project, page, tmp_path):
     site = serve(project)
-    page.goto(site.url())
+    site.open(page)
     expect(page.locator("#live")).to_be_visible()
     site.process.send_signal(signal.SIGSTOP)
     expect(page.locator("#gone")).to_be_visible(timeout=20_000)  # sooner than a page gives up
     site.process.kill()
     finish(site.process)
     other = Project(tmp_path / "depot")
-    serve(other, site.port)
+    serve(other, site.port).open(page.context.new_page())
     expect(page.locator(".project")).to_have_text("depot")
     other.close()
 
@@ -201,7 +231,7 @@ def test_what_needs_a_person_never_ages_out_and_is_grouped(project, page):
     )
     for id in range(3, 53):
         project.ok("cancel", id)
-    page.goto(serve(project).url())
+    serve(project).open(page)
     expect(page.locator("#failed .task a")).to_have_text(["Broken"])
     expect(page.locator("#ready-to-land .task a")).to_have_text(["Unlanded"])
     assert "ready" not in page.locator("#finished").inner_text()
@@ -216,7 +246,7 @@ def test_what_needs_a_person_never_ages_out_and_is_grouped(project, page):
 def test_search_and_filters(project, page):
     project.start(task="Add CSV export"), project.ok("cancel", project.start(task="Drop CSV"))
     project.start(task="Other")
-    page.goto(serve(project).url())
+    serve(project).open(page)
     page.get_by_role("searchbox").fill("csv")
     page.keyboard.press("Enter")
     expect(page.locator(".task a")).to_have_text(["Add CSV export", "Drop CSV"])
@@ -243,7 +273,7 @@ def test_thirty_long_names_can_be_read_at_320_pixels(project, page):
     nodes = {name: {"edges": {"done": then, "start-over": names[0]}} for name, then in edges}
     project.begin(json.dumps({"nodes": nodes}))
     page.set_viewport_size({"width": 320, "height": 700})
-    page.goto(serve(project).url("/implementations/1"))
+    serve(project).open(page, "/implementations/1")
     assert page.evaluate("document.documentElement.scrollWidth") == 320
     shown = [
         "".join(box.locator(".name").all_text_contents()) for box in page.locator(".box").all()
@@ -255,14 +285,16 @@ def test_thirty_long_names_can_be_read_at_320_pixels(project, page):
 
 def test_it_says_when_the_server_is_gone_and_catches_up_when_it_is_back(project, page):
     site = serve(project)
-    page.goto(site.url())
+    site.open(page)
     project.start(task="First")
     expect(page.locator(".task a")).to_have_text(["First"])
     site.process.terminate()
     finish(site.process)
     expect(page.get_by_role("alert")).to_contain_text("The server is not answering")
     project.start(task="Second")
-    serve(project, site.port)
+    again = serve(project, site.port)
+    expect(page.get_by_role("alert")).to_contain_text("Open the new address")
+    again.open(page.context.new_page())
     expect(page.locator(".task a")).to_have_text(["First", "Second"])
     expect(page.locator("#gone")).to_be_hidden()
 
@@ -274,7 +306,7 @@ def test_it_fits_a_phone_in_light_and_dark_and_no_labels_collide(project, page):
     page.set_viewport_size({"width": 360, "height": 700})
     for scheme, path in (("light", "/"), ("dark", "/implementations/1")):
         page.emulate_media(color_scheme=scheme)
-        page.goto(site.url(path))
+        site.open(page, path)
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert len(backgrounds) == 2

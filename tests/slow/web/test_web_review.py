@@ -199,9 +199,9 @@ def test_nothing_changes_without_the_secret_from_elsewhere_or_by_a_get(project, 
     ]:
         assert site.act("cancel", form, **headers).status == status
     assert site.get("/actions/cancel", **{"X-Os-Sdlc-Secret": site.secret}).status == 405
-    assert (read_only.secret, read_only.act("cancel", form).status) == (None, 404)
+    assert read_only.act("cancel", form).status == 404
 
-    page.goto(site.url("/implementations/1"))
+    read_only.open(page, "/implementations/1")
     expect(page.locator("footer")).to_contain_text("Read-only")
     assert page.get_by_role("button").count() == 0
     page.goto(read_only.url("/alive"))  # another origin, with no policy of ours to stop its script
@@ -238,7 +238,7 @@ def test_large_and_binary_files_are_folded_and_odd_ones_are_named(project, page)
     worktree = finished(project, {"big.py": lines, "logo.png": b"\0\1", "new\nline": odd})
     (worktree / "kind").unlink(), (worktree / "kind").symlink_to("big.py")
     (worktree / "old name").rename(worktree / "renamed")
-    page.goto(serve(project).url("/implementations/1"))
+    serve(project).open(page, "/implementations/1")
     names = ["big.py", "kind", "logo.png", "new␊line", "renamed"]
     expect(page.locator(".file summary b")).to_have_text(names)
     expect(page.locator(".file:not([open]) summary b")).to_have_text(["big.py", "logo.png"])
