@@ -6,14 +6,17 @@ The git folder would be spared too, but sandboxed agents can't write there.
 
 import os
 import re
+import stat
+from collections.abc import Iterator
 from contextlib import suppress
 
-from os_sdlc.system.checkouts import checkout_of, common_git_folder, is_checkout
+from os_sdlc.system.checkouts import checkout_of, common_git_folder, is_checkout, path_in
 
 FOLDER, STATE, WORKTREES, LEDGER = ".os-sdlc", "state", "worktrees", "ledger.db"
 ELSEWHERE = "worktrees-elsewhere"  # an empty folder, which says that the setting has been used
 _NAME_ELSEWHERE = r"\d+-[0-9a-f]{6}(-[0-9a-f]{4})?"  # the id, the ledger's tag, and any suffix
-_IGNORED = (".gitignore", f"{LEDGER}*", "handoffs/", "hooks/", "logs/", "state/", "worktrees/")
+PRIVATE = ("handoffs", "hooks", "logs", WORKTREES, STATE)  # all that git must not see either
+_IGNORED = (".gitignore", f"{LEDGER}*", *(f"{name}/" for name in sorted(PRIVATE)))
 # The least that git takes for a repository. No folder is empty, since tidying would drop it.
 _NESTED_REPOSITORY = {"objects/info/packs": "", "refs/.keep": "", "HEAD": "ref: refs/heads/main"}
 
@@ -24,10 +27,39 @@ def prepare(folder: str) -> None:
     wanted = _NESTED_REPOSITORY if os.path.basename(folder) == FOLDER else {}
     missing = [name for name in wanted if not os.path.exists(os.path.join(nested, name))]
     if missing or not os.path.exists(ignore):
+        os.makedirs(folder, mode=0o777 if wanted else 0o700, exist_ok=True)
         _add_lines(ignore, [f"/{name}" for name in _IGNORED])
         exclude_nested_repositories(folder)
+    if missing:
+        os.makedirs(os.path.join(folder, STATE), mode=0o700, exist_ok=True)
+        for name in PRIVATE:
+            make_private(os.path.join(folder, name))
     for name in missing:
         _add_lines(os.path.join(nested, name), [wanted[name]])
+
+
+def is_open_to_others(path: str) -> bool:
+    """A link is not followed: it may lead to a folder that others need, such as /tmp."""
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return False
+    is_ours = status.st_uid == os.geteuid() and not stat.S_ISLNK(status.st_mode)
+    return is_ours and bool(status.st_mode & 0o077)
+
+
+def make_private(path: str) -> None:
+    if is_open_to_others(path):
+        with suppress(OSError):  # as in a sandbox; the next command outside it tries again
+            os.chmod(path, stat.S_IMODE(os.stat(path).st_mode) & ~0o077)
+
+
+def worktrees_elsewhere(checkout: str) -> Iterator[str]:
+    """Those of its repository that are named as ours are, by git's own records."""
+    records = os.path.join(common_git_folder(checkout), "worktrees")
+    for name in os.listdir(records) if os.path.isdir(records) else ():
+        if is_elsewhere(worktree := os.path.dirname(path_in(f"{records}/{name}/gitdir"))):
+            yield worktree
 
 
 def exclude_nested_repositories(folder: str) -> None:

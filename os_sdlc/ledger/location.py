@@ -11,7 +11,18 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from os_sdlc.errors import Problem
-from os_sdlc.ledger.folders import ELSEWHERE, FOLDER, LEDGER, STATE, WORKTREES, prepare
+from os_sdlc.ledger.folders import (
+    ELSEWHERE,
+    FOLDER,
+    LEDGER,
+    PRIVATE,
+    STATE,
+    WORKTREES,
+    is_open_to_others,
+    make_private,
+    prepare,
+    worktrees_elsewhere,
+)
 from os_sdlc.system import checkouts
 from os_sdlc.text import quoted
 
@@ -148,8 +159,26 @@ class Location:
     def subfolder(self, name: str) -> str:
         """Make it, if it is not there."""
         prepare(self.folder)
-        os.makedirs(path := self.path_of(name), exist_ok=True)
+        os.makedirs(path := self.path_of(name), mode=0o700, exist_ok=True)
+        make_private(path)
         return path
+
+    def keep_private(self, file: str | None = None) -> None:
+        """Close to other users what an earlier release, a clone or a restored backup left open.
+
+        `file` is the SQLite file, once that is known to be a ledger.
+        """
+        in_a_repository = self.shared or self.owner
+        state = os.path.join(self.folder, STATE) if in_a_repository else self.folder
+        if not (is_open_to_others(state) or (file and is_open_to_others(file))):
+            return
+        paths = [os.path.join(self.folder, name) for name in PRIVATE if name != STATE]
+        if os.path.isdir(self.path_of(ELSEWHERE)):
+            paths += worktrees_elsewhere(self.root)
+        if file:  # SQLite gives a new journal the mode of its database
+            paths += (f"{file}-journal", f"{self.address}-lock", file)
+        for path in (*paths, state):  # the two that are looked at come last
+            make_private(path)
 
     def worktree_for(self, task_id: int, folder: str | None) -> str:
         """Where a task's worktree is to be, if the setting `worktrees` names that folder."""

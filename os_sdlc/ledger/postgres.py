@@ -173,7 +173,8 @@ class Postgres:
             upgrade(connection, self.version_table)
 
     def protect_file(self) -> None:
-        """No file of ours holds it."""
+        """No file of ours holds it, but its logs are here."""
+        self._location.keep_private()
 
     def _find_ledger(self) -> bool:
         schema = self._value(_FIND_LEDGER)

@@ -147,6 +147,7 @@ class Sqlite:
                 file = os.path.realpath(self._location.address)
                 for leftover in ("-new", "-new-journal", "-journal"):
                     discard(file + leftover)
+                os.close(os.open(f"{file}-new", os.O_CREAT, 0o600))
                 self._migrate(f"{file}-new")
                 os.rename(f"{file}-new", file)
                 sync_folder(os.path.dirname(file))
@@ -244,6 +245,7 @@ class Sqlite:
             self._db.close()
             with self._explained():
                 self._open()
+        self._location.keep_private(self._file)
 
     @contextmanager
     def sqlalchemy(self) -> Iterator[Connection]:

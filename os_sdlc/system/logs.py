@@ -13,11 +13,16 @@ TAIL_CHARACTERS = 8000  # of a command's output, in its handoff
 _TERMINAL_CODES = r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))"
 
 
+def privately(path: str, flags: int) -> int:
+    """An opener for a log, whose folder may be a link to one that others can read."""
+    return os.open(path, flags, 0o600)
+
+
 class Log(FileIO):
     def __init__(self, path: str, *, append: bool = False) -> None:
         """To `append` is to go on, from a new line, in what room the log has left."""
         self._tail = bytearray()
-        super().__init__(path, "a+" if append else "w")
+        super().__init__(path, "a+" if append else "w", opener=privately)
         earlier = os.fstat(self.fileno()).st_size if append else 0
         if earlier and os.pread(self.fileno(), 1, earlier - 1) != b"\n":
             self._store(b"\n")

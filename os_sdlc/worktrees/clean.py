@@ -15,6 +15,7 @@ from hashlib import sha256
 from itertools import count
 from tempfile import gettempdir
 
+from os_sdlc.ledger.folders import make_private
 from os_sdlc.system import checkouts
 from os_sdlc.system.files import private_folder, private_path
 from os_sdlc.system.git import Git, GitFailed
@@ -138,6 +139,7 @@ def _writable_cache() -> str:
     """A host's sandbox may let an orchestrator write only to the temporary folder."""
     with suppress(OSError):
         os.makedirs(pools := f"{_cache()}/checkouts", mode=0o700, exist_ok=True)  # for secrets
+        make_private(pools)
         if os.access(pools, os.W_OK):
             return _cache()
     return private_folder(gettempdir())

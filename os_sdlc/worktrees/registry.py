@@ -16,7 +16,7 @@ from typing import NamedTuple
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import tasks
 from os_sdlc.ledger.connection import Ledger
-from os_sdlc.ledger.folders import ELSEWHERE, FOLDER, WORKTREES, is_elsewhere
+from os_sdlc.ledger.folders import ELSEWHERE, FOLDER, WORKTREES, is_elsewhere, make_private
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Place, Task
 from os_sdlc.system import checkouts
@@ -47,6 +47,8 @@ def listed(repository: str) -> list[Listed]:
 def add_worktree(repository: Git, worktree: str, branch: str) -> Git:
     with one_at_a_time(repository.directory):
         repository("worktree", "add", "--quiet", worktree, branch)
+    if is_elsewhere(worktree):  # the folder that it is in is the person's, and may be shared
+        make_private(worktree)
     return repository.at(worktree)
 
 
