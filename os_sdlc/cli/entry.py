@@ -6,6 +6,8 @@ import sys
 
 from os_sdlc.errors import WrongUsage
 
+_PASSED_ASIDE = "OS_SDLC_DB_ARGUMENTS"
+
 
 def main() -> None:
     gc.set_threshold(50_000)  # imports make many objects and no garbage
@@ -13,7 +15,7 @@ def main() -> None:
         if getattr(sys, name) is None:  # it was closed, and the ledger must not get its number
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     try:
-        status = run(sys.argv[1:])
+        status = run(_arguments())
         sys.stdout.flush()
     except OSError:  # not even an error can be printed
         status = 1
@@ -21,6 +23,32 @@ def main() -> None:
         sys.exit(status)
     # All is committed and closed by now, and Python's own tidying costs a tenth of a hook's time.
     os._exit(status)
+
+
+def _arguments() -> list[str]:
+    """If --db holds a password, start again without it: any user can read a command line."""
+    arguments = sys.argv[1:]
+    own = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    named = {at: each[5:] for at, each in enumerate(own) if each.startswith("--db=")}
+    named |= {at: each for at, each in enumerate(own) if at and own[at - 1] == "--db"}
+    if not any("://" in each or "=" in each for each in named.values()):
+        return arguments
+    import json
+
+    from os_sdlc.system.postgres_login import as_url, split_url
+
+    if aside := os.environ.pop(_PASSED_ASIDE, None):
+        whole = json.loads(aside)
+        return [whole.get(str(at), each) for at, each in enumerate(arguments)]
+    shown, whole = list(arguments), {}
+    for at, address in named.items():
+        if (url := split_url(as_url(address) or "")).secrets:
+            shown[at], whole[at] = own[at].replace(address, str(url)), own[at]
+    if whole:
+        python = sys.orig_argv[: -len(arguments)]
+        environment = {**os.environ, _PASSED_ASIDE: json.dumps(whole)}
+        os.execve(sys.executable, [sys.executable, *python[1:], *shown], environment)
+    return arguments
 
 
 def run(arguments: list[str]) -> int:

@@ -4,11 +4,10 @@ A marker says only "ask the ledger". One too many costs time; one too few loses 
 """
 
 import os
-import re
 import time
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from os_sdlc.errors import Problem
 from os_sdlc.ledger.folders import (
@@ -29,11 +28,6 @@ from os_sdlc.text import quoted
 if TYPE_CHECKING:
     from os_sdlc.model import Task
 
-_SECRET_PARAMETER = r"(?s)(?<=[?&])((?:ssl)?password)=([^&]*)&?"
-# The parameters whose values may hold an @, which then doesn't end the user and password.
-_AT_IN_QUERY = r"[?&](?:user|\w*password|\w*name|options|host|passfile|service|ssl\w+)=[^&]*@"
-_FIRST_KEYWORDS = ("host", "hostaddr", "port", "dbname", "user", "password", "service", "sslmode")
-
 # What goes where `git clean` can't delete them.
 _LAST_SEEN = "last-seen-at"
 _KEPT_SAFE = ("agents", _LAST_SEEN, "locks", "starting", "unstored", ELSEWHERE)
@@ -42,46 +36,6 @@ _KEPT_SAFE = ("agents", _LAST_SEEN, "locks", "starting", "unstored", ELSEWHERE)
 # A fenced agent may be woken again, so its marker stays until it has been silent for this long.
 KEPT_SECONDS = 7 * 24 * 3600
 _FOLDER = "agents"
-
-
-class Url(NamedTuple):
-    """Each part is as it was written, so still percent-encoded."""
-
-    scheme: str
-    user: str
-    place: str  # the hosts, the database and the other parameters
-    secrets: dict[str, str]
-
-    def __str__(self) -> str:
-        return f"{self.scheme}://{self.user and f'{self.user}@'}{self.place}"
-
-
-def split_url(address: str) -> Url:
-    """Unlike libpq, this takes a password with a bare `/`, `?` or `#`."""
-    scheme, _, rest = address.partition("://")
-    in_query = re.search(_AT_IN_QUERY, rest)
-    login = rest[: in_query.start() if in_query else None].rpartition("@")[0]
-    user, has_password, password = login.partition(":")
-    if "/" in user:  # the @ is in the database's name
-        user = login = has_password = ""
-    place = rest.removeprefix(f"{login}@")
-    secrets = {"password": password} if has_password else {}
-    secrets.update(re.findall(_SECRET_PARAMETER, place))
-    return Url(scheme, user, re.sub(_SECRET_PARAMETER, "", place).rstrip("?&"), secrets)
-
-
-def is_keyword_form(address: str) -> bool:
-    """Whether it is libpq's other form, such as `host=db dbname=ledger`."""
-    first, equals, _ = address.partition("=")
-    return bool(equals) and first.strip() in _FIRST_KEYWORDS
-
-
-def url_from_keywords(address: str) -> str:
-    from urllib.parse import quote
-
-    pairs = re.findall(r"(\w+)\s*=\s*(?:'((?:\\.|[^'\\])*)'|((?:\\.|\S)*))", address)
-    values = {key: re.sub(r"\\(.)", r"\1", quoted or bare) for key, quoted, bare in pairs}
-    return "postgresql:///?" + "&".join(f"{key}={quote(each, '')}" for key, each in values.items())
 
 
 class Location:
@@ -102,6 +56,7 @@ class Location:
     def __str__(self) -> str:
         if not self.shared:
             return self.address
+        from os_sdlc.system.postgres_login import split_url
 
         return str(split_url(self.address))
 
@@ -258,8 +213,11 @@ def _address(named: str, start: str) -> str:
     dialect = scheme.partition("+")[0]
     if is_url and dialect in ("postgres", "postgresql"):
         return named
-    if "=" in scheme and is_keyword_form(named):
-        return url_from_keywords(named)
+    if "=" in scheme:
+        from os_sdlc.system.postgres_login import as_url
+
+        if url := as_url(named):
+            return url
     path = rest.removeprefix("/").partition("?")[0] if is_url else named
     if (is_url and dialect != "sqlite") or path in ("", ":memory:"):
         message = "the ledger must be a SQLite file or a PostgreSQL database"

@@ -20,8 +20,9 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from os_sdlc.errors import LedgerAway, LedgerReadOnly, Problem
-from os_sdlc.ledger.location import Location, split_url
+from os_sdlc.ledger.location import Location
 from os_sdlc.ledger.schema import metadata
+from os_sdlc.system.postgres_login import key_password, note_ledger_opened, split_url
 from os_sdlc.text import one_line
 
 if TYPE_CHECKING:
@@ -73,7 +74,8 @@ def parameters_of(address: str) -> dict[str, Any]:
         message = f"the ledger's URL is malformed: {str(error).strip()}"
         remedy = "write postgresql://USER:PASSWORD@HOST:PORT/NAME, with any other @ as %40"
         raise Problem("bad_ledger_address", message, remedy) from None
-    login = {name: unquote(value) for name, value in {"user": url.user, **url.secrets}.items()}
+    encoded = {"user": url.user, "sslpassword": key_password(), **url.secrets}
+    login = {name: unquote(value) for name, value in encoded.items()}
     timeout = os.environ.get("PGCONNECT_TIMEOUT", 10)
     defaults = {**_PATIENCE, "connect_timeout": timeout}
     login = {name: value for name, value in login.items() if value}
@@ -98,6 +100,7 @@ class Postgres:
     def __init__(self, location: Location, timeout: float) -> None:
         self._location, self._timeout = location, timeout
         self._parameters = parameters_of(location.address)
+        note_ledger_opened()
         self._skew = timedelta()
         self._schema: str | None = None
         self._db: psycopg.Connection[Any] | None = None

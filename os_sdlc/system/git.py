@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from os_sdlc.errors import Problem
 from os_sdlc.system.checkouts import checkout_of
+from os_sdlc.system.postgres_login import without_password
 from os_sdlc.system.processes import run_until
 from os_sdlc.text import one_line
 
@@ -196,7 +197,8 @@ def inspect_all(directories: Iterable[str]) -> dict[str, Checkout]:
 
 
 def _environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in REDIRECTS}
+    inherited = without_password(os.environ)  # git runs hooks, and we keep what they print
+    return {name: value for name, value in inherited.items() if name not in REDIRECTS}
 
 
 def _start_status(directory: str) -> subprocess.Popen[bytes]:

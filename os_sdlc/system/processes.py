@@ -15,6 +15,7 @@ from typing import IO, Any, NamedTuple
 
 from os_sdlc.system import descendants
 from os_sdlc.system.descendants import MARKS_VARIABLE, Descendants, census
+from os_sdlc.system.postgres_login import without_password
 
 STDOUT, STDERR = 1, 2
 GRACE_SECONDS = 2.0
@@ -106,11 +107,13 @@ class Group:
                 self._output, pipes = Output(out[0], err[0]), (out[1], err[1])
             mark, older = os.urandom(8).hex(), census()
             signs = [mark, *(f"pipe:[{os.fstat(each).st_ino}]" for each in pipes)]
+            environment = without_password(command.environment)
             self._leash = subprocess.Popen(
                 ["/bin/sh", "-c", _LEASH, "leash", *_END_ORPHANS, str(grace), *signs],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
+                env=environment,
                 pass_fds=locks,
                 process_group=0,
             )
@@ -120,7 +123,7 @@ class Group:
             self._process = subprocess.Popen(
                 command.argv,
                 cwd=command.directory,
-                env={**command.environment, MARKS_VARIABLE: marks},
+                env={**environment, MARKS_VARIABLE: marks},
                 stdin=command.stdin,
                 stdout=pipes[0],
                 stderr=pipes[1],
@@ -264,7 +267,7 @@ def start_detached(script: str, environment: Mapping[str, str], stdin: bytes, lo
         subprocess.Popen(
             script,
             shell=True,
-            env=environment,
+            env=without_password(environment),
             stdin=given,
             stdout=printed,
             stderr=printed,
