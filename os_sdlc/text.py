@@ -65,3 +65,10 @@ def quoted(word: str) -> str:
 
 def time_or_none(moment: datetime | None) -> str | None:
     return timestamp(moment) if moment else None
+
+
+def hide(text: str, labels: dict[str, str]) -> str:
+    """Put each value's label in its place. The longest go first: a URL may hold a password."""
+    for value in sorted(labels, key=len, reverse=True):
+        text = text.replace(value, labels[value])
+    return text

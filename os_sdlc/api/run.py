@@ -36,6 +36,7 @@ from os_sdlc.settings import Settings
 from os_sdlc.system.periods import length_of
 from os_sdlc.workflow.children.join import join_all
 from os_sdlc.workflow.sweep.sweep import TICK_SECONDS
+from os_sdlc.worktrees.furnish import note_included
 
 
 class RunOptions(NamedTuple):
@@ -79,6 +80,7 @@ def run(
             return _nothing()
         with context.opened() as (ledger, _):
             _refuse_own_work(context, ledger, ids, dispatch_id)
+            note_included(ledger.location, ledger.location.root)
             host = _host_of(ledger, dispatch_id) or default
             if options.host_args:
                 typed[host] = [*typed.get(host, ()), *options.host_args]

@@ -28,6 +28,7 @@ from os_sdlc.workflow.steering import control
 from os_sdlc.workflow.workspace.preparation import is_preparation, with_preparation
 from os_sdlc.worktrees import create
 from os_sdlc.worktrees.create import Origin, origin_of
+from os_sdlc.worktrees.furnish import note_included
 from os_sdlc.worktrees.registry import place_at
 
 _PRIORITY_DIGITS = 18
@@ -123,6 +124,7 @@ def start(context: Context, task: str | None, file: str | None, options: StartOp
     map = load_map(context, planner.map_name, options.vars, planner.settings).fill({})
     map = planner.map_to_freeze(map, made_later=bool(options.after))
     with context.opened(create=not options.after) as (ledger, now):
+        note_included(ledger.location, planner.place.repository)
         started, created = _Start(context, ledger, planner, options, now).once(text, map)
         with ledger.reading() as tx:
             sharers = enqueue.sharers(tx, started) if created else []

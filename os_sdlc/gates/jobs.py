@@ -46,9 +46,9 @@ from os_sdlc.model import (
 )
 from os_sdlc.model.observer import Observer
 from os_sdlc.system import git
-from os_sdlc.system.logs import Log
+from os_sdlc.system.logs import Log, privately
 from os_sdlc.system.processes import POLL_SECONDS, Command
-from os_sdlc.text import one_line
+from os_sdlc.text import hide, one_line
 from os_sdlc.workflow.engine import claims
 from os_sdlc.workflow.engine.callers import GATE_LOCK, require_here
 from os_sdlc.workflow.engine.refusals import wrong_kind
@@ -128,11 +128,12 @@ class GateJob:
         return self.logs[-1]
 
     def add_to_log(self, text: str, also: str | None = None) -> None:
+        hidden = hide(text, self.ledger.location.values_to_hide())
         for path in filter(None, (self.gate.log_path, also)):
             with suppress(OSError):
                 self.ledger.location.subfolder("logs")
-                with open(path, "ab") as log:
-                    log.write(f"{text}\n".encode(errors="backslashreplace"))
+                with open(path, "ab", opener=privately) as log:
+                    log.write(f"{hidden}\n".encode(errors="backslashreplace"))
 
     def variables_of(self, task: Task) -> dict[str, str]:
         return task_variables(task)

@@ -15,8 +15,8 @@ from os_sdlc.ledger.location import Location, workplace
 from os_sdlc.model.observer import Observer
 from os_sdlc.system.enclosing_gate import PARENT_VARIABLE
 from os_sdlc.system.locks import Lock
-from os_sdlc.system.logs import TAIL_CHARACTERS, Log
-from os_sdlc.system.processes import STDERR, Command, Group, shell_status
+from os_sdlc.system.logs import TAIL_CHARACTERS, Hider, Log
+from os_sdlc.system.processes import STDERR, STDOUT, Command, Group, shell_status
 from os_sdlc.text import MIB
 from os_sdlc.workflow.engine import callers
 
@@ -122,12 +122,20 @@ class Gate:
         """
         environment = {**self.command.environment, PARENT_VARIABLE: self._ticket.path}
         locks = [*locks, *self._ticket.locks, *self.locks]
+        labels = self._location.values_to_hide() if self._location else {}
+        hiders = {stream: Hider(labels) for stream in (STDOUT, STDERR)}
         with self._open_log(observer, heading) as log:
 
-            def output(stream: int, data: bytes) -> None:
+            def keep(stream: int, hidden: bytes) -> None:
                 for each in filter(None, (log, second_log)):
-                    each.add(data)
-                observer.show(stream, data)
+                    each.add(hidden)
+                if second_log and hidden:  # a landing's check, which the page shows
+                    observer.show(stream, hidden)
+
+            def output(stream: int, data: bytes) -> None:
+                keep(stream, hiders[stream].take(data))
+                if not second_log:  # whoever runs a gate may pipe it on, so gets it exactly
+                    observer.show(stream, data)
 
             try:
                 self._group = Group(self.command._replace(environment=environment), locks=locks)
@@ -139,6 +147,8 @@ class Gate:
                 if self.signalled:
                     self._group.send(self.signalled)
                 returncode = self._group.follow(output, should_stop)
+            for stream, hider in hiders.items():
+                keep(stream, hider.rest())
             status = None if returncode is None else shell_status(returncode)
             return Result(status, log.tail(TAIL_CHARACTERS))
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime, timedelta
+from functools import cached_property
 from threading import RLock
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
@@ -13,6 +14,7 @@ from os_sdlc.errors import Problem, missing_extra
 from os_sdlc.ledger.folders import exclude_nested_repositories
 from os_sdlc.ledger.location import Location
 from os_sdlc.ledger.sqlite import Sqlite
+from os_sdlc.text import hide
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 REVISIONS = tuple(f"{number:04}" for number in range(1, 12))
 LOCK_SECONDS = 20
 MAX_ID = 2**63 - 1
+# The parameters that hold what an agent or a command wrote, which may quote a secret.
+_OUTPUT = ("content", "detail", "gist", "command", "result")
 
 Row = Sequence[Any]
 Warn = Callable[[str], None]
@@ -55,26 +59,42 @@ class Transaction:
         self.location = location
         self.after_commit: list[Callable[[], None]] = []
 
+    @cached_property
+    def _values_to_hide(self) -> dict[str, str]:
+        return self.location.values_to_hide()
+
+    def as_stored(self, output: str) -> str:
+        return hide(storable(output), self._values_to_hide)
+
+    def _storable(self, parameters: Mapping[str, object]) -> dict[str, object]:
+        stored = dict(parameters)
+        for name, value in parameters.items():
+            if isinstance(value, str):
+                stored[name] = self.as_stored(value) if name in _OUTPUT else storable(value)
+        return stored
+
     def execute(self, sql: str, /, **parameters: object) -> int:
         """Run a statement, and return how many rows it changed."""
-        return int(self._database.execute(sql, _storable(parameters)).rowcount)
+        return int(self._database.execute(sql, self._storable(parameters)).rowcount)
 
     def insert(self, sql: str, /, **parameters: object) -> int:
         """Insert a row, and return its id."""
-        return self._database.insert(sql, _storable(parameters))
+        return self._database.insert(sql, self._storable(parameters))
 
     def execute_for_each(
         self, sql: str, rows: Sequence[Mapping[str, object]], /, **shared: object
     ) -> None:
         """Run a statement once for each row of parameters. Only `shared` may hold a time."""
         if rows:
-            self._database.execute_for_each(sql, list(map(_storable, rows)), _storable(shared))
+            self._database.execute_for_each(
+                sql, list(map(self._storable, rows)), self._storable(shared)
+            )
 
     def reserve_ids(self, table: str, count: int) -> Sequence[int]:
         return self._database.reserve_ids(table, count)
 
     def rows(self, sql: str, /, **parameters: object) -> list[Row]:
-        return list(self._database.execute(sql, _storable(parameters)).fetchall())
+        return list(self._database.execute(sql, self._storable(parameters)).fetchall())
 
     def locked_rows(self, sql: str, /, **parameters: object) -> list[Row]:
         """Read rows, and keep other writers from them until this transaction ends."""
@@ -192,10 +212,3 @@ def _is_behind(database: Database, location: Location) -> bool:
 def storable(text: str) -> str:
     """The text as both databases can hold it: no NUL, and no half of a surrogate pair."""
     return text.encode(errors="backslashreplace").decode().replace("\0", "\N{SYMBOL FOR NULL}")
-
-
-def _storable(parameters: Mapping[str, object]) -> dict[str, object]:
-    return {
-        name: storable(value) if isinstance(value, str) else value
-        for name, value in parameters.items()
-    }

@@ -14,6 +14,7 @@ from os_sdlc.system.checkouts import checkout_of, common_git_folder, is_checkout
 
 FOLDER, STATE, WORKTREES, LEDGER = ".os-sdlc", "state", "worktrees", "ledger.db"
 ELSEWHERE = "worktrees-elsewhere"  # an empty folder, which says that the setting has been used
+INCLUDED = "included"  # notes of the files whose values are hidden in what is logged or stored
 _NAME_ELSEWHERE = r"\d+-[0-9a-f]{6}(-[0-9a-f]{4})?"  # the id, the ledger's tag, and any suffix
 PRIVATE = ("handoffs", "hooks", "logs", WORKTREES, STATE)  # all that git must not see either
 _IGNORED = (".gitignore", f"{LEDGER}*", *(f"{name}/" for name in sorted(PRIVATE)))

@@ -13,6 +13,7 @@ from os_sdlc.errors import Problem
 from os_sdlc.ledger.folders import (
     ELSEWHERE,
     FOLDER,
+    INCLUDED,
     LEDGER,
     PRIVATE,
     STATE,
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 
 # What goes where `git clean` can't delete them.
 _LAST_SEEN = "last-seen-at"
-_KEPT_SAFE = ("agents", _LAST_SEEN, "locks", "starting", "unstored", ELSEWHERE)
+_KEPT_SAFE = ("agents", _LAST_SEEN, "locks", "starting", "unstored", ELSEWHERE, INCLUDED)
 
 
 # A fenced agent may be woken again, so its marker stays until it has been silent for this long.
@@ -96,6 +97,14 @@ class Location:
             return bool(os.listdir(self.path_of(subfolder)))
         except OSError:
             return False
+
+    def values_to_hide(self) -> dict[str, str]:
+        """Those of the files that `.worktreeinclude` names, each with its label."""
+        if not self.has_entries(INCLUDED):
+            return {}
+        from os_sdlc.system.secret_values import noted_in
+
+        return noted_in(self.path_of(INCLUDED))
 
     def may_have_moved(self) -> bool:
         """Whether its folder was not here when `note_seen_here` was last called."""

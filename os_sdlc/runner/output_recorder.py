@@ -245,6 +245,6 @@ class Recorder:
 def _open_log(request: RecordingRequest, path: str) -> Log:
     try:
         request.location.subfolder("logs")
-        return Log(path, append=request.goes_on)
+        return Log(path, append=request.goes_on, hiding=request.location.values_to_hide())
     except OSError:  # nothing depends on a log
         return Log(os.devnull)

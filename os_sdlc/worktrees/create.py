@@ -20,7 +20,7 @@ from os_sdlc.system.checkouts import checkout_of, is_checkout, is_within, reposi
 from os_sdlc.system.git import Git, git, git_or_nothing
 from os_sdlc.system.locks import Lock, discard, is_held
 from os_sdlc.text import quoted
-from os_sdlc.worktrees.furnish import copy_included, fill_submodules, mark_furnished
+from os_sdlc.worktrees.furnish import copy_included, fill_submodules, mark_furnished, note_included
 from os_sdlc.worktrees.registry import (
     add_worktree,
     forget_deleted,
@@ -232,6 +232,7 @@ def free_place(location: Location, id: int, task: str, planned: Place) -> Place:
 
 def _make_folder_for(worktree: str, repository: str, location: Location) -> None:
     location.subfolder(ELSEWHERE if is_elsewhere(worktree) else WORKTREES)
+    note_included(location, repository)
     if is_elsewhere(worktree):
         try:
             os.makedirs(folder := os.path.dirname(worktree), exist_ok=True)

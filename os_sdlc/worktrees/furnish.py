@@ -9,14 +9,18 @@ from functools import cache
 from hashlib import file_digest, sha256
 
 from os_sdlc.errors import Problem
-from os_sdlc.ledger.folders import FOLDER
+from os_sdlc.ledger.folders import FOLDER, INCLUDED
+from os_sdlc.ledger.location import Location
 from os_sdlc.system.checkouts import git_folder, is_checkout, is_python_environment
 from os_sdlc.system.git import Git, GitFailed, git, git_entries, git_or_nothing
 from os_sdlc.system.inputs import read_text
 from os_sdlc.system.locks import discard
+from os_sdlc.system.secret_values import values_in, write_note
 from os_sdlc.worktrees.byproducts import noting_byproducts
 
 LIST = ".worktreeinclude"
+# Beyond these it is data, and not settings. Every handoff and log is searched for each value.
+_MOST_FILES, _MOST_VALUES = 100, 500
 _MAX_LIST_BYTES = 1 << 20
 _OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta", "bin", "include", "lib", "lib64")
 
@@ -55,6 +59,30 @@ def copy_included(source: str, worktree: str) -> list[str]:
             except OSError as error:
                 warnings.append(f"{LIST} names {path}, which was not copied: {error.strerror}")
     return warnings
+
+
+def note_included(location: Location, checkout: str | None) -> None:
+    """From now on, the included files' values are hidden in all that is logged or stored."""
+    if not (checkout and is_checkout(checkout) and os.path.isfile(os.path.join(checkout, LIST))):
+        return
+    # What is wrong with the list is said when it is copied. A sandbox may not let us write.
+    with suppress(OSError, Problem):
+        paths = (each for each in included_in(checkout) if "node_modules/" not in each)
+        files: dict[str, set[str]] = {}
+        for path in sorted(paths, key=lambda each: each.count("/"))[:_MOST_FILES]:
+            if 0 < len(found := set(values_in(os.path.join(checkout, path)))) <= _MOST_VALUES:
+                files[path] = found
+        values, committed = sorted(set().union(*files.values())), ""
+        with suppress(Problem):  # it found none, or there is no commit
+            search = ("grep", "--text", "--only-matching", "-h", "--fixed-strings", "-f", "-")
+            committed = Git(checkout)(*search, "HEAD", stdin="\n".join(values)) if values else ""
+        # Hiding a folder's name would break each path that a handoff gives.
+        public = [
+            each
+            for each in values
+            if each in committed or (each[0] == "/" and os.path.exists(each))
+        ]
+        write_note(location.subfolder(INCLUDED), checkout, list(files), public)
 
 
 def included_in(source: str) -> list[str]:

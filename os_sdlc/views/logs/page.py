@@ -14,7 +14,7 @@ from os_sdlc.ledger.connection import MAX_ID
 from os_sdlc.model import Dispatch, Json, Task
 from os_sdlc.model.replies import Details, EntryKind, LogEntry
 from os_sdlc.system.files import Bookmark, Line, lines_after
-from os_sdlc.text import MIB, time_or_none
+from os_sdlc.text import MIB, hide, time_or_none
 
 PAGE_BYTES = MIB
 _COST_OF_A_LINE = 100  # so that a page has a bounded number of them, however short
@@ -25,7 +25,8 @@ class PageFull(Exception):
 
 
 class Page:
-    def __init__(self, *, raw: bool) -> None:
+    def __init__(self, *, raw: bool, hiding: dict[str, str]) -> None:
+        self._hiding = hiding  # a host's own transcript still has them
         self.raw = raw
         self.entries: list[LogEntry] = []
         self.branches: dict[tuple[int, str], str] = {}  # short names, by task and node
@@ -46,7 +47,7 @@ class Page:
             "implementation_id": dispatch.task_id if dispatch else about.id,
             "dispatch_id": dispatch.id if dispatch else None,
             "node": dispatch.node if dispatch else None,
-            "text": text,
+            "text": hide(text, self._hiding),
             **details,
         }
         if dispatch and (branch := self.branches.get((dispatch.task_id, dispatch.node))):

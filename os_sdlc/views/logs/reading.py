@@ -14,7 +14,7 @@ class Reading:
     def __init__(
         self, ledger: Ledger, id: int, at: Position, now: datetime, *, raw: bool, following: bool
     ) -> None:
-        self._at, self._page = at, Page(raw=raw)
+        self._at, self._page = at, Page(raw=raw, hiding=ledger.location.values_to_hide())
         # The task before its events, so that a finished one has them all; and a parent's events
         # before its children, so that none of those is missing.
         with ledger.reading() as tx:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import dispatches, events, handoffs, maps
-from os_sdlc.ledger.connection import Transaction, storable
+from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.maps import node_of
 from os_sdlc.model import (
     ERROR,
@@ -36,7 +36,7 @@ def keep_late(
     """Keep content that did not settle the dispatch, unless it is kept already."""
     kept = handoffs.get(tx, dispatch.id)
     known = ((kept.content, dispatch.verdict), (kept.late_content, kept.late_verdict))
-    if not content.strip() or (storable(content), verdict) in known:
+    if not content.strip() or (tx.as_stored(content), verdict) in known:
         return
     # `resume --accept` needs a verdict, so content without one never replaces content with one.
     node = maps.node_of(tx, dispatch)
@@ -154,7 +154,7 @@ def _bad_list(tx: Transaction, dispatch: Dispatch, verdict: str, trouble: Proble
 
 def _how_to_hand_in_again(tx: Transaction, dispatch: Dispatch, node: Node, content: str) -> str:
     commands = explain.stop_commands(tx.location, dispatch, node)
-    if handoffs.get(tx, dispatch.id).late_content == storable(content):
+    if handoffs.get(tx, dispatch.id).late_content == tx.as_stored(content):
         kept = tx.location.command("handoff", dispatch.id, "--late")
         piped = [f"{kept} | {command}" for command in commands]
         return explain.offer_commands("your handoff is kept, so run one of these", piped)

@@ -29,7 +29,10 @@ def caller_in(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def submit(tx: Transaction, submission: Submission, now: datetime) -> Receipt:
-    dispatch, content = dispatches.lock(tx, submission.dispatch_id), submission.content
+    dispatch, content = (
+        dispatches.lock(tx, submission.dispatch_id),
+        tx.as_stored(submission.content),
+    )
     if refusal := callers.identify(tx, submission.caller).refusal_to_work_on(dispatch):
         if content.strip():  # not as a late handoff, which a person would be offered to accept
             detail = "refused: it came from an agent of another step"
@@ -51,7 +54,7 @@ def handoff_in(tx: Transaction, dispatch: Dispatch, message: str) -> Outcome | N
     found = split_verdict_line(maps.node_of(tx, dispatch), message)
     if not found or task_list_error(tx, dispatch, *found):
         return None
-    return outcome_of(found[1], found[0])
+    return outcome_of(found[1], tx.as_stored(found[0]))
 
 
 def agent_ended(
