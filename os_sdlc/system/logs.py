@@ -57,7 +57,6 @@ class Log(FileIO):
     ) -> None:
         """To `append` is to go on, from a new line, in what room the log has left."""
         self._tail, self._hider = bytearray(), Hider(hiding or {})
-        self._size = 0
         super().__init__(path, "a+" if append else "w", opener=privately)
         earlier = os.fstat(self.fileno()).st_size if append else 0
         if earlier and os.pread(self.fileno(), 1, earlier - 1) != b"\n":

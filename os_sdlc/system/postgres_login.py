@@ -81,7 +81,8 @@ def without_password(environment: Mapping[str, str]) -> dict[str, str]:
     """For a child, which may print its environment. With a SQLite ledger nothing is changed."""
     variables = dict(environment)
     address = as_url(variables.get("OS_SDLC_DB", ""))
-    entries, theirs = [], variables.get("PGPASSFILE") or os.path.expanduser("~/.pgpass")
+    entries: list[str] = []
+    theirs = variables.get("PGPASSFILE") or os.path.expanduser("~/.pgpass")
     if address and (url := split_url(address)).secrets:
         if url.secrets.get("password"):  # a file that the address names would outrank ours
             url = url._replace(place=re.sub(r"(?<=[?&])passfile=[^&]*&?", "", url.place))
