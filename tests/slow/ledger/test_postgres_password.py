@@ -70,14 +70,15 @@ def _two_users(postgres_server):
         "postgresql://odd:{encoded}@127.0.0.1:{port},127.0.0.1:{port}/postgres",
         "postgresql:///postgres?hostaddr=127.0.0.1&port={port}&password={encoded}&user=odd",
         "postgresql://odd:{encoded}@/postgres?service=ledger",
-        "host=127.0.0.1 port={port} dbname=postgres user=odd password='a:b\\\\c@d'",
+        "host=127.0.0.1 port={port} dbname=postgres user=odd password='{escaped}'",
     ],
 )
 @pytest.mark.parametrize("theirs", ["file", "variable"])
 def test_each_spelling_works_and_so_does_the_persons_own_login(postgres_server, form, theirs):
     port, home = postgres_server.port, Path.home()
     (home / ".pg_service.conf").write_text(f"[ledger]\nhost=127.0.0.1\nport={port}\n")
-    given = {**os.environ, "OS_SDLC_DB": form.format(encoded=quote(ODD, ""), port=port)}
+    address = form.format(encoded=quote(ODD, ""), escaped=ODD.replace("\\", "\\\\"), port=port)
+    given = {**os.environ, "OS_SDLC_DB": address}
     if theirs == "file":
         (home / ".pgpass").touch(0o600)
         (home / ".pgpass").write_text(f"*:*:*:*:{PASSWORD}")
