@@ -14,9 +14,10 @@ if TYPE_CHECKING:
 
 
 # On PostgreSQL an event can be committed after one with a higher id, so the latest are counted too.
-_MARK = """
+_LATE_EVENTS = 200
+_MARK = f"""
     SELECT max(id), count(*), (SELECT count(*) FROM ledger_pause)
-    FROM events WHERE id > (SELECT max(id) FROM events) - 200
+    FROM events WHERE id > (SELECT max(id) FROM events) - {_LATE_EVENTS}
 """
 
 _EARLIER_AGENTS_WORK = """
@@ -119,6 +120,20 @@ def holds(tx: Transaction, dispatch: Dispatch, content: str) -> bool:
 def change_mark(tx: Transaction) -> Row:
     """A value that differs once the ledger has changed."""
     return tuple(tx.rows(_MARK)[0])
+
+
+class Change(NamedTuple):
+    event_id: int
+    task_id: int
+    kind: str
+
+
+def newest_changes(tx: Transaction, after: int | None) -> list[Change]:
+    """The events that a reader may have missed, who has seen the one with that id; or the last."""
+    since = "(SELECT max(id) FROM events)" if after is None else ":after"
+    late = _LATE_EVENTS if tx.location.shared else 1
+    query = f"SELECT id, implementation_id, kind FROM events WHERE id > {since} - {late}"
+    return list(map(Change._make, tx.rows(query, after=after)))
 
 
 def change_mark_of(tx: Transaction, task_id: int) -> int:

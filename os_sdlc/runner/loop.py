@@ -3,11 +3,12 @@
 import math
 import sys
 import time
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from datetime import datetime
 from enum import IntEnum, auto
+from itertools import chain
 
 from os_sdlc.gates.supervision import OUTAGE_SECONDS
 from os_sdlc.ledger import dispatches, events, families, tasks
@@ -185,6 +186,7 @@ class Run:
         self._running: dict[Future[bool], int] = {}
         self._attending: dict[Future[bool], int] = {}  # waits and landings, which hold no job
         self._ask_again_at: dict[int, float] = {}  # for those that just had nothing to take
+        self._occupied: set[str] = set()  # the directories that were refused us in this look
         self._lookout = ChangePoller(step_runner)
         self.candidates = Candidates(step_runner, ids)
         self._others = ExternalWork(self._ledger, self.candidates, step_runner.progress)
@@ -262,28 +264,35 @@ class Run:
         for id in due:
             if id in self._running.values() or self._has_a_free_job():
                 self._give_a_job(id)
-        # Reading a long backlog at each tick adds up.
-        if not (self._has_a_free_job() or self.candidates.may_have_work_without_a_job()):
-            self._parents.report()
-            return NextPoll.SOON
-        attended = set(self._attending.values())
-        runnable = [each for each in self.candidates.runnable() if each.id not in attended]
-        self._base_checks.start_for(runnable)
-        self._parents.follow(self.candidates.parents)
-        self._parents.report()
-        without_jobs = self.candidates.without_jobs
-        self._step_runner.budget.steps_at_once = self._steps_expected(
-            each for each in runnable if each.id not in without_jobs
-        )
-        prospect = NextPoll.NONE
-        for each in runnable:
-            fits = each.id in without_jobs or self._has_a_free_job()
-            if fits and each.id not in self._running.values():
-                with self.candidates.set_aside_on_error(each.id):
-                    prospect = max(prospect, self._start_if_ready(each, now))
+        prospect = self._start_what_is_ready(now, whole=False)
         if self._running or due or prospect == NextPoll.SOON:
             return NextPoll.SOON
-        return max(prospect, self._prospect_when_idle(now))
+        if self._attending:
+            return NextPoll.ON_NEWS
+        if not self.candidates.was_read_whole:  # before we stop, or sleep
+            prospect = self._start_what_is_ready(now, whole=True)
+        return (
+            prospect if prospect == NextPoll.SOON else max(prospect, self._prospect_when_idle(now))
+        )
+
+    def _start_what_is_ready(self, now: datetime, *, whole: bool) -> NextPoll:
+        self._base_checks.start_for(self.candidates.refresh(whole=whole))
+        self._parents.follow(self.candidates.parents)
+        self._parents.report()
+        if self._step_runner.budget.cap:
+            self._step_runner.budget.steps_at_once = self._steps_expected()
+        self._occupied.clear()
+        prospect, busy = NextPoll.NONE, {*self._running.values(), *self._attending.values()}
+        for each in chain(self.candidates.for_no_job(), self._for_free_jobs()):
+            if each.id not in busy:
+                with self.candidates.set_aside_on_error(each.id):
+                    prospect = max(prospect, self._start_if_ready(each, now))
+        return prospect
+
+    def _for_free_jobs(self) -> Iterator[Task]:
+        in_turn = self.candidates.for_a_job(self._occupied)
+        while self._has_a_free_job() and (task := next(in_turn, None)):
+            yield task
 
     def _prospect_when_idle(self, now: datetime) -> NextPoll:
         if self.candidates.a_family_has_moved():
@@ -293,10 +302,8 @@ class Run:
             return NextPoll.ON_NEWS
         if self._others.work_ahead(now):
             return NextPoll.SOON
-        if (
-            self._attending
-            or self._step_runner.waiting
-            or (not is_spent and self.candidates.any_waits_for_a_host(now))
+        if self._step_runner.waiting or (
+            not is_spent and self.candidates.any_waits_for_a_host(now)
         ):
             return NextPoll.ON_NEWS
         return NextPoll.NONE
@@ -304,22 +311,26 @@ class Run:
     def _has_a_free_job(self) -> bool:
         return len(set(self._running.values())) < self._jobs
 
-    def _steps_expected(self, runnable: Iterable[Task]) -> int:
+    def _steps_expected(self) -> int:
         if self._watches:
             return self._jobs
         side_by_side: set[int | str] = set()
-        for each in runnable:
+        for each in self.candidates.for_a_job():
             takes_turns = not (self._directories.shares or each.parent_id)
             side_by_side.add(workplace_of(each) if takes_turns else each.id)
             if len(side_by_side) == self._jobs:
                 break
-        return len(side_by_side)
+        return len(side_by_side) or 1
 
     def _start_if_ready(self, task: Task, now: datetime) -> NextPoll:
         """Run its steps if it can move."""
         with self._ledger.reading() as tx:
             offer = for_runner.offer(tx, task, self._step_runner.takes, now)
             moved_on = tasks.get(tx, task.id) != task
+        if moved_on:
+            self.candidates.read_again(task.id)
+        if offer.size:
+            self._base_checks.start_for([task])
         if offer.size and task.id not in self.candidates.without_jobs:
             self._give_a_job(task.id)
         elif offer.size and self._may_ask_again(task.id):
@@ -347,6 +358,8 @@ class Run:
         run = self._step_runner.run_step if one_step else self._step_runner.run_steps
         if needs_no_worker or self._directories.enter(task, claim):
             self._running[self._pool.submit(run, id)] = id
+        else:
+            self._occupied.add(workplace_of(task))
 
     def _may_ask_again(self, id: int) -> bool:
         return self._ask_again_at.get(id, 0) <= time.monotonic()

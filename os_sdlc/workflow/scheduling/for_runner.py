@@ -58,9 +58,10 @@ def _is_for(takes: Takes, map: Map, node: Node) -> bool:
 
 
 def worth_asking(tx: Transaction, found: Sequence[Task], takes: Takes) -> list[Task]:
-    """Without those that plainly have no offer. It makes two queries, and `offer` five for each."""
+    """Without those that plainly have no offer. It makes few queries, and `offer` five for each."""
     all_paused = pauses.ledger_is_paused(tx)
-    pending = dispatches.pending(tx)
+    latest = dispatches.of_latest_visits(tx, [each.id for each in found if each.begun])
+    pending = [each for each in latest if each.pending]
     workers = (Worker.AGENT, Worker.COMMAND)
     at_work = {each.task_id for each in pending if each.worker in workers}
     asked = {(each.task_id, each.node) for each in pending}
