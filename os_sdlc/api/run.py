@@ -33,6 +33,7 @@ from os_sdlc.runner.process import file_limit_restored, suspendable
 from os_sdlc.runner.step_runner import StepRunner
 from os_sdlc.runner.summary import summarise
 from os_sdlc.settings import Settings
+from os_sdlc.system.own_code import keeping_own_code
 from os_sdlc.system.periods import length_of
 from os_sdlc.workflow.children.join import join_all
 from os_sdlc.workflow.sweep.sweep import TICK_SECONDS
@@ -74,7 +75,11 @@ def run(
     if not (dispatch_id or ids or options.watch or context.location.exists()):
         return _nothing()
     observer, interrupted = context.observer, threading.Event()
-    with closing(OutputProcess()) as scribe, context.signals_go_to(lambda _: interrupted.set()):
+    with (
+        keeping_own_code(),
+        closing(OutputProcess()) as scribe,
+        context.signals_go_to(lambda _: interrupted.set()),
+    ):
         if options.watch and not (ids or _wait_for_a_ledger(context, interrupted)):
             observer.interrupted = True
             return _nothing()
@@ -92,7 +97,7 @@ def run(
             services = Services(launcher, scribe, HostBackoff(patience), directories, budget)
             step_runner = StepRunner(ledger, services, observer, interrupted)
             suspension = suspendable(ledger) if observer.lends_signals else nullcontext()
-            with closing(directories), suspension:
+            with closing(directories), suspension, process.keeping_the_format(ledger.location):
                 if dispatch_id:
                     return _run_one(context, step_runner, dispatch_id)
                 return _run_all(context, step_runner, ids, chosen.jobs)

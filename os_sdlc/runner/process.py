@@ -24,6 +24,11 @@ def announced(location: Location) -> AbstractContextManager[None]:
     return present_at(os.path.join(location.subfolder("locks"), _FILE))
 
 
+def keeping_the_format(location: Location) -> AbstractContextManager[None]:
+    """No later release migrates the ledger while any file in this folder is locked."""
+    return present_at(os.path.join(location.subfolder("locks"), "format"))
+
+
 def a_runner_is_at_work(location: Location) -> bool:
     return anyone_present_at(os.path.join(location.path_of("locks"), _FILE))
 

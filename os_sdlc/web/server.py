@@ -4,8 +4,12 @@ import errno
 import logging
 import socket
 from collections.abc import Callable
+from io import BytesIO
+from pathlib import Path
+from zlib import crc32
 
-from flask import Flask
+from flask import Flask, Response, abort, send_file
+from jinja2 import DictLoader
 from waitress.server import create_server
 
 from os_sdlc.client import Client
@@ -34,7 +38,22 @@ def site(client: Client, secret: str, landings: Landings, *, steers: bool) -> Fl
         ledger = as_text(client.ledger_name)
         return {"ledger": ledger, "may_act": steers}
 
+    _keep_files(app)
     return app
+
+
+def _keep_files(app: Flask) -> None:
+    """An upgrade must not give this release's views the next one's templates and scripts."""
+    folder = Path(app.root_path)
+    templates = {each.name: each.read_text("utf-8") for each in folder.glob("templates/*.*")}
+    files = {each.name: each.read_bytes() for each in folder.glob("static/*.*")}
+
+    def static(filename: str) -> Response:
+        data = files[filename] if filename in files else abort(404)
+        return send_file(BytesIO(data), download_name=filename, etag=f"{crc32(data):x}")
+
+    app.jinja_env.loader = DictLoader(templates)
+    app.view_functions["static"] = static
 
 
 def serve(site: Flask, port: int, client: Client, announce: Callable[[str], None]) -> None:

@@ -19,8 +19,11 @@ class Release:
         subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
         self._folder = folder
 
+    def command(self, *arguments):
+        return [sys.executable, "-c", _PROGRAM, self._folder, *map(str, arguments)]
+
     def run(self, *arguments, stdin=""):
-        command = [sys.executable, "-c", _PROGRAM, self._folder, *map(str, arguments)]
+        command = self.command(*arguments)
         return subprocess.run(command, input=stdin, capture_output=True, text=True)
 
     def ok(self, command, *arguments):

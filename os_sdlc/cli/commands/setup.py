@@ -13,6 +13,7 @@ from os_sdlc.client import Client
 from os_sdlc.errors import Problem, missing_extra
 from os_sdlc.hosts import DEFAULT as DEFAULT_HOST
 from os_sdlc.hosts import WITH_HOOKS
+from os_sdlc.system.own_code import keeping_own_code
 from os_sdlc.text import one_line
 
 
@@ -81,6 +82,7 @@ def _port(typed: str) -> int:
     examples=("web", "web --port 0"),
     reports=False,
 )
+@keeping_own_code()
 def web(client: Client, port: int, steer: bool) -> None:
     """Review, answer and land in a browser, until Ctrl-C.
 
@@ -108,6 +110,7 @@ def web(client: Client, port: int, steer: bool) -> None:
     examples=("mcp", "mcp --steer"),
     reports=False,
 )
+@keeping_own_code()
 def mcp(client: Client, steer: bool) -> None:
     """Serve the commands as MCP tools, on stdin and stdout."""
     try:
