@@ -7,47 +7,49 @@ it has stored what was left.
 
 import gc
 import os
+import signal
 import socket
+import sys
 import threading
-from collections.abc import Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from queue import SimpleQueue
+from typing import NoReturn
 
 from os_sdlc.errors import Problem
 from os_sdlc.runner.channel import Channel
 from os_sdlc.runner.endings import AgentOutput
 from os_sdlc.runner.output_recorder import Recorder, RecordingRequest, SessionBegan, Signal
 from os_sdlc.runner.process import allow_open_files
+from os_sdlc.system.own_code import keeping_own_code
 from os_sdlc.system.processes import POLL_SECONDS, on_signals, pipe
 
 _MOST_DESCRIPTORS = 8
 _MOST_UNREAD = 10_000
+_FROM_THE_TERMINAL = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP)
 
 
 class OutputProcess:
-    """Make it before any thread or database connection: it forks, which costs no imports."""
+    """Make it before any thread or database connection: then it can fork, and needs no imports."""
 
     def __init__(self) -> None:
         self._requests, theirs = socket.socketpair()
         self._turn = threading.Lock()
         self.has_work_left = False  # whether it was left something that the runner could not store
-        self._pid = os.fork()
-        if not self._pid:
-            try:
-                with on_signals(lambda _: None):  # a `pkill` for the runner hits us too
-                    _serve(theirs)
-            finally:
-                os._exit(0)
-        theirs.close()
+        with theirs:
+            self._pid = _fork(theirs) if _can_fork() else _spawn(theirs)
 
     def require_alive(self) -> None:
-        if Channel(self._requests).has_news(0):  # it never writes here, so it has closed
-            message = "the runner's second process, which reads what agents print, was killed"
-            raise Problem("system_error", message, "run this again")
+        with suppress(BlockingIOError), _killed_if_gone():
+            if not self._requests.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT):
+                raise ConnectionResetError
 
     def hand_over(self, descriptors: Sequence[int]) -> None:
-        with self._turn:
+        """Return once it has them: macOS can lose a descriptor that is closed on its way."""
+        with self._turn, _killed_if_gone():
             socket.send_fds(self._requests, [b"."], descriptors)
+            if not self._requests.recv(1):
+                raise ConnectionResetError
 
     def close(self) -> None:
         self._requests.close()
@@ -110,13 +112,63 @@ class RecorderLink:
         self._kept.close()
 
 
+@contextmanager
+def _killed_if_gone() -> Iterator[None]:
+    try:
+        yield
+    except ConnectionError:
+        message = "the runner's second process, which reads what agents print, was killed"
+        raise Problem("system_error", message, "run this again") from None
+
+
+def _can_fork() -> bool:
+    """A fork keeps the locks that other threads hold, and on macOS it breaks system libraries."""
+    with suppress(OSError):
+        return sys.platform == "linux" and len(os.listdir("/proc/self/task")) == 1
+    return False
+
+
+def _fork(requests: socket.socket) -> int:
+    if not (pid := os.fork()):
+        _live(requests)
+    return pid
+
+
+def _spawn(requests: socket.socket) -> int:
+    """It gets our import path, which a host's plug-in may need."""
+    program = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as it; it.main()"
+    return os.posix_spawn(
+        sys.executable,
+        [sys.executable, "-c", program, *map(str, sys.path)],
+        os.environ,
+        file_actions=[(os.POSIX_SPAWN_DUP2, requests.fileno(), 0)],
+        setsigmask=_FROM_THE_TERMINAL,
+    )
+
+
+def main() -> None:
+    """Where a scribe that was spawned begins."""
+    with keeping_own_code():
+        _live(socket.socket(fileno=os.dup(0)))
+
+
+def _live(requests: socket.socket) -> NoReturn:
+    try:
+        with on_signals(lambda _: None):  # a `pkill` for the runner hits us too
+            _detach(keeping=requests.fileno())
+            _serve(requests)
+    finally:
+        os._exit(0)
+
+
 def _serve(requests: socket.socket) -> None:
-    _detach(keeping=requests.fileno())
     recorders: list[threading.Thread] = []
-    while descriptors := socket.recv_fds(requests, 1, _MOST_DESCRIPTORS)[1]:
-        recorders = [each for each in recorders if each.is_alive()]
-        recorders.append(threading.Thread(target=_record, args=descriptors))
-        recorders[-1].start()
+    with suppress(ConnectionError):  # the runner was killed in the middle of a hand-over
+        while descriptors := socket.recv_fds(requests, 1, _MOST_DESCRIPTORS)[1]:
+            recorders = [each for each in recorders if each.is_alive()]
+            recorders.append(threading.Thread(target=_record, args=descriptors))
+            recorders[-1].start()
+            requests.sendall(b".")
     for each in recorders:
         each.join()
 
@@ -124,6 +176,7 @@ def _serve(requests: socket.socket) -> None:
 def _detach(keeping: int) -> None:
     """Get out of reach of what the runner's terminal sends, and hold nothing of the runner's."""
     os.setsid()
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _FROM_THE_TERMINAL)
     gc.freeze()  # or collecting one of the runner's files would close a descriptor that is now ours
     nowhere = os.open(os.devnull, os.O_RDWR)
     for standard in (0, 1, 2):

@@ -1,5 +1,6 @@
 """Files that other programs also use: reading them as they change, and showing that we live."""
 
+import fcntl
 import os
 import stat
 import threading
@@ -23,6 +24,15 @@ def stat_or_none(path: str | None) -> os.stat_result | None:
         return os.stat(path) if path else None
     except (OSError, ValueError):
         return None
+
+
+def sync(fd: int) -> None:
+    """Put a file on the disk. On macOS, a plain fsync stops at the disk's cache."""
+    if full := getattr(fcntl, "F_FULLFSYNC", None):
+        with suppress(OSError):  # not every file system has it
+            fcntl.fcntl(fd, full)
+            return
+    os.fsync(fd)
 
 
 @contextmanager

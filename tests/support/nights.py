@@ -73,7 +73,7 @@ class Night(Observer):
         self.tick()
 
     def tick(self):
-        # Not before now: the runner forks, which it must do before there are threads.
+        # Not before now: with no thread yet, the runner can fork, which is quicker.
         if self._first.acquire(blocking=False):
             self._directing = self._pool.submit(self._direct)
 

@@ -20,7 +20,7 @@ from os_sdlc.ledger.connection import Ledger, Transaction, storable
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Dispatch, EventKind, Source
 from os_sdlc.system import clock
-from os_sdlc.system.files import is_private, private_folder, private_path
+from os_sdlc.system.files import is_private, private_folder, private_path, sync
 from os_sdlc.system.locks import discard
 from os_sdlc.text import MAX_TEXT_BYTES
 from os_sdlc.workflow.handoffs.submit import Submission, submit
@@ -77,7 +77,7 @@ def _write(location: Location, folder: str, data: bytes) -> str:
         with open(draft, "xb") as file:
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
+            sync(file.fileno())
         os.rename(draft, path)
     finally:
         discard(draft)

@@ -13,7 +13,7 @@ from typing import Any
 from os_sdlc.errors import Problem
 from os_sdlc.model import Task
 from os_sdlc.system.checkouts import common_git_folder, git_folder, is_checkout, repository_of
-from os_sdlc.system.files import keeping_fresh
+from os_sdlc.system.files import keeping_fresh, sync
 from os_sdlc.system.git import Git, GitFailed
 from os_sdlc.system.locks import discard, if_free, is_held
 from os_sdlc.worktrees import furnish, registry
@@ -94,7 +94,7 @@ class Journal:
         with open(draft := self._path("draft"), "w") as file:
             json.dump(value, file)
             file.flush()
-            os.fsync(file.fileno())
+            sync(file.fileno())
         os.replace(draft, self._path(name))
 
     def drop(self, name: str) -> None:
