@@ -17,6 +17,8 @@ from os_sdlc.ledger.location import locate, workplace
 from os_sdlc.model import Json
 from os_sdlc.text import one_line
 
+_KINDS_OF_RULE = ("allow", "ask")  # those that `setup` adds to
+
 
 def folders_up_from(directory: Path) -> list[Path]:
     """`directory` and its parents, as far as the top of its checkout."""
@@ -95,7 +97,8 @@ def _check_shape(data: Any) -> None:
     _expect(data, dict, "the top level")
     for section in ("hooks", "permissions", "env"):
         _expect(data.get(section, {}), dict, section)
-    _expect(data.get("permissions", {}).get("allow", []), list, "permissions.allow")
+    for kind in _KINDS_OF_RULE:
+        _expect(data.get("permissions", {}).get(kind, []), list, f"permissions.{kind}")
     for event, groups in data.get("hooks", {}).items():
         _expect(groups, list, f"hooks.{event}")
         for group in groups:
@@ -136,9 +139,10 @@ def merged(settings: Json, ours: Json) -> Json:
         # A correct hook is not moved: a host may remember its trust in a hook by its position.
         if our_groups(hooks.get(event, [])) != wanted:
             hooks[event] = _without_our_hooks(hooks.get(event, [])) + wanted
-    for rule in _rules(ours):
-        if rule not in result.setdefault("permissions", {}).setdefault("allow", []):
-            result["permissions"]["allow"].append(rule)
+    for kind in _KINDS_OF_RULE:
+        for rule in _rules(ours, kind):
+            if rule not in result.setdefault("permissions", {}).setdefault(kind, []):
+                result["permissions"][kind].append(rule)
     for name, value in ours.get("env", {}).items():
         result.setdefault("env", {}).setdefault(name, value)
     return result
@@ -148,7 +152,8 @@ def already_there(settings: Json, ours: Json) -> list[str]:
     """The person's empty sections, and their rules that equal ours. `unmerged` must keep both."""
     sections = {**settings, **settings.get("hooks", {}), **settings.get("permissions", {})}
     empty = [name for name, value in sections.items() if value in ({}, [])]
-    return empty + [rule for rule in _rules(ours) if rule in _rules(settings)]
+    wanted = ((kind, rule) for kind in _KINDS_OF_RULE for rule in _rules(ours, kind))
+    return empty + [rule for kind, rule in wanted if rule in _rules(settings, kind)]
 
 
 def unmerged(settings: Json, ours: Json, keep: Collection[str]) -> Json:
@@ -163,16 +168,17 @@ def unmerged(settings: Json, ours: Json, keep: Collection[str]) -> Json:
     for event in list(hooks):
         put(hooks, event, _without_our_hooks(hooks[event]))
     put(result, "hooks", hooks)
-    theirs = [rule for rule in _rules(settings) if rule in keep or rule not in _rules(ours)]
-    put(permissions, "allow", theirs)
+    for kind in _KINDS_OF_RULE:
+        added = [rule for rule in _rules(ours, kind) if rule not in keep]
+        put(permissions, kind, [rule for rule in _rules(settings, kind) if rule not in added])
     put(result, "permissions", permissions)
     variables = settings.get("env", {}).items()
     put(result, "env", dict(each for each in variables if each not in ours.get("env", {}).items()))
     return result
 
 
-def _rules(settings: Json) -> list[Any]:
-    return list(settings.get("permissions", {}).get("allow", []))
+def _rules(settings: Json, kind: str) -> list[Any]:
+    return list(settings.get("permissions", {}).get(kind, []))
 
 
 def replace_file(path: Path, data: bytes) -> None:

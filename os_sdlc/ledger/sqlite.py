@@ -304,7 +304,8 @@ def _explain(error: Exception, location: Location) -> Problem | None:
         return Problem("ledger_full", message, f"free some space (`df -h {path}`); run this again")
     denied = number in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST)
     if denied or name.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")):
-        folder = quoted(os.path.dirname(location.address))
+        # Not the whole of `.os-sdlc`, which also holds the maps and every task's worktree.
+        folder = quoted(os.path.dirname(os.path.realpath(location.address)))
         message = f"the ledger {location} can't be written from here; nothing was changed"
         remedy = f"make {folder} writable (in an agent's sandbox, give its host --add-dir {folder})"
         return LedgerReadOnly("ledger_read_only", message, remedy)

@@ -7,14 +7,16 @@ The host keeps only the last of a repeated option, so nothing of ours may share 
 
 import json
 import os
-import threading
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import reduce
 from hashlib import sha256
 from pathlib import Path
 
 from os_sdlc.errors import Problem
+from os_sdlc.hosts.bounds import CONFIG, MAPS, links_folder, off_limits, working_folders
 from os_sdlc.hosts.causes import UNEXPLAINED
-from os_sdlc.hosts.claude import settings, transcripts
+from os_sdlc.hosts.claude import home, settings, transcripts
 from os_sdlc.hosts.claude.agents import (
     BUILT_IN,
     Definition,
@@ -22,30 +24,32 @@ from os_sdlc.hosts.claude.agents import (
     loaded_agents,
     reads_source,
 )
-from os_sdlc.hosts.launch import Launch, last_value, restriction_lost, take
+from os_sdlc.hosts.launch import Launch, last_value, private_file, take
 from os_sdlc.hosts.permissions import FOR_AGENTS
 from os_sdlc.hosts.records import part, text_at, total
+from os_sdlc.hosts.registry import settings_paths
 from os_sdlc.hosts.session import JsonLinesSession
-from os_sdlc.hosts.settings import in_main_checkout, replace_file, settings_given
+from os_sdlc.hosts.settings import settings_given
+from os_sdlc.ledger.folders import FOLDER, WORKTREES
 from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.model import Json
-from os_sdlc.text import quoted
 
 _MAY_NAME_A_FILE = ("--settings", "--agents", "--append-system-prompt-file", "--system-prompt-file")
+_TAKE_JSON = ("--agents", "--mcp-config")
 _BRING_AGENTS = ("--agents", "--add-dir", "--plugin-dir", "--plugin-url", "--setting-sources")
 _HIDE_AGENTS = ("--bare", "--safe-mode", "--restricted")
 _BEGIN_A_SESSION = ("--continue", "-c", "--fork-session")
 _LEAST_BUDGET_USD = 0.000001  # the host refuses 0
-
-_writing = threading.Lock()  # the threads of one runner would share a draft file
 
 _INPUT = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 
 
 def argv(launch: Launch) -> list[str]:
     launch = _with_whole_paths(launch)
-    definition, arguments = definition_for(launch), list(launch.arguments)
-    ours = ["claude", "-p", "--output-format", "stream-json", "--verbose", *_settings(launch)]
+    definition = definition_for(launch)
+    arguments = _with_files_for_text(take(launch.arguments, "--settings")[1])
+    ours = ["claude", "-p", "--output-format", "stream-json", "--verbose"]
+    ours.append(f"--settings={_settings_file(launch)}")
     if definition.agent:
         ours += [f"--agent={definition.agent}", *_reveal_file(definition, launch)]
     if definition.instructions:
@@ -95,7 +99,7 @@ def check(launch: Launch) -> None:
         *_reveal_file(definition, launch),
     ]
     version = (definition, definition.file and definition.file.stat().st_mtime_ns)
-    loaded = loaded_agents(Path(launch.directory), tuple(arguments), version)
+    loaded = loaded_agents(Path(launch.directory), tuple(_with_files_for_text(arguments)), version)
     # A plugin that the person's --settings turns on is one that the host was not asked about.
     from_plugin = ":" in definition.agent and last_value(launch.arguments, "--settings")
     if loaded is not None and definition.agent not in loaded and not from_plugin:
@@ -122,59 +126,65 @@ def _with_whole_paths(launch: Launch) -> Launch:
     return launch._replace(arguments=arguments)
 
 
-def _settings(launch: Launch) -> list[str]:
-    """Our hooks and rules, so that the stop guard and `remind` work with no `setup`."""
+def _settings_file(launch: Launch) -> Path:
+    """Our hooks and rules, so that the stop guard and `remind` work with no `setup`.
+
+    The host takes one `--settings`, so the person's are in the same file.
+    """
     directory = Path(launch.directory)
     hidden = settings.hidden_restrictions(directory) if reads_source(launch, "project") else {}
-    hooks = settings.hooks()
-    hooks["PreToolUse"] += part(hidden, "hooks").get("PreToolUse", [])
     permissions = {
-        **part(hidden, "permissions"),
         "allow": [*settings.allow_rules(FOR_AGENTS), *settings.granted_rules(launch.grants)],
+        "deny": _deny_rules(launch),
     }
-    theirs = last_value(launch.arguments, "--settings")
-    if theirs is None:
-        return ["--settings", json.dumps({**hidden, "hooks": hooks, "permissions": permissions})]
-    # The host would go on without a file that it can't parse, and so without its restrictions.
-    settings_given(theirs, launch.directory)
-    # Theirs is not copied into ours: it may hold secrets, and paths that depend on where it is.
-    if "sandbox" in hidden or permissions.keys() - {"allow", "deny", "ask"}:
-        raise _only_in_main_checkout(directory)
-    # Nobody is there to be asked.
-    denied = [*permissions.get("deny", []), *permissions.get("ask", [])]
-    return [
-        *("--allowedTools", *permissions["allow"]),
-        *(["--disallowedTools", *denied] if denied else []),
-        f"--plugin-dir={_plugin_with(hooks, launch)}",
-    ]
+    layers = [{"hooks": settings.hooks(), "permissions": permissions}]
+    layers.append(settings.anchored(hidden, directory))
+    if (theirs := last_value(launch.arguments, "--settings")) is not None:
+        folder = directory if _is_json(theirs) else (directory / theirs).parent
+        layers.append(settings.anchored(settings_given(theirs, launch.directory), folder))
+    return private_file(_own_folder(), ".json", json.dumps(reduce(settings.joined, layers)))
 
 
-def _only_in_main_checkout(directory: Path) -> Problem:
-    main, here = in_main_checkout(directory) / ".claude/settings.json", directory / ".claude"
-    message = (
-        f"{directory} lacks restrictions that {main} has, and --settings leaves no way to add them"
+def _deny_rules(launch: Launch) -> list[str]:
+    """No rule outranks one that denies, so none may cover a place where the agent must write."""
+    directory = Path(launch.directory).resolve()
+    needed = [directory, *working_folders(launch.location)]
+    # The host guards its own folder, in which it also makes worktrees for its subagents.
+    whole = [name for name in settings_paths() if name not in (FOLDER, ".claude")]
+    names = [*whole, MAPS, CONFIG, *settings.OWN_SETTINGS, f"{FOLDER}/{WORKTREES}"]
+    patterns = [f"{settings.as_pattern(directory)}/**/{name}" for name in names]
+    patterns += (
+        settings.as_pattern(path)
+        for path in off_limits(directory, launch.location)
+        if path != directory / ".claude" and not any(each.is_relative_to(path) for each in needed)
     )
-    remedy = f"mkdir -p {quoted(str(here))} && cp {quoted(str(main))} {quoted(str(here))}"
-    return restriction_lost(message, remedy)
+    return [f"Edit({pattern}{inside})" for pattern in patterns for inside in ("", "/**")]
 
 
-def _plugin_with(hooks: Json, launch: Launch) -> Path:
-    contents = {
-        ".claude-plugin/plugin.json": {"name": "os-sdlc"},
-        "hooks/hooks.json": {"hooks": hooks},
-    }
-    plugin = _folder_for(json.dumps(hooks), launch)
-    for name, content in contents.items():
-        with _writing:
-            replace_file(plugin / name, json.dumps(content).encode())
-    return plugin
+def _with_files_for_text(arguments: Sequence[str]) -> list[str]:
+    """The person's JSON may come from `host_args`, and hold a token."""
+    result, option = [], ""
+    for argument in arguments:
+        before, value = "", argument
+        if argument.startswith("-"):
+            option, equals, value = argument.partition("=")
+            before = option + equals
+        if option in _TAKE_JSON and _is_json(value):
+            value = str(private_file(_own_folder(), ".json", value))
+        result.append(before + value)
+    return result
+
+
+def _is_json(value: str) -> bool:
+    return value.lstrip().startswith("{")
 
 
 def _reveal_file(definition: Definition, launch: Launch) -> list[str]:
     """Let the host read a hidden file itself, through a folder that holds only a link to it."""
     if not (definition.file and definition.hidden):
         return []
-    folder = _folder_for(str(definition.file), launch)
+    # The host runs an agent's hooks only if its file is in a project that the person trusts.
+    folder = links_folder(launch.location) / sha256(os.fsencode(definition.file)).hexdigest()[:16]
     link = folder / ".claude/agents/agent.md"
     link.parent.mkdir(parents=True, exist_ok=True)
     with suppress(FileExistsError):
@@ -182,10 +192,9 @@ def _reveal_file(definition: Definition, launch: Launch) -> list[str]:
     return [f"--add-dir={folder}"]
 
 
-def _folder_for(content: str, launch: Launch) -> Path:
-    """A folder of our own, out of git's sight, that every launch with this content shares."""
-    parent = Path(launch.location.subfolder("hooks"), "claude-launches")
-    return parent / sha256(os.fsencode(content)).hexdigest()[:16]
+def _own_folder() -> Path:
+    """Not the ledger's, where a sandboxed agent could add a hook for the next one to run."""
+    return Path(home(), "os-sdlc-launches")
 
 
 class ClaudeSession(JsonLinesSession):

@@ -1,8 +1,12 @@
 """Claude Code's settings: those that we want, and the person's that bear on them."""
 
+import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
 from os_sdlc.errors import Problem
 from os_sdlc.hosts.claude import home
@@ -17,6 +21,7 @@ MANAGED_FOLDERS = (Path("/etc/claude-code"), Path("/Library/Application Support/
 
 FOR_THE_ORCHESTRATOR = ("next-step", "status", "implementation-status", "logs", "gate --dispatch")
 _HANDOFF_FILES = "Edit(//**/.os-sdlc/handoffs/**)"
+OWN_SETTINGS = (".claude/settings.json", ".claude/settings.local.json", ".claude/agents")
 _TOOLS_THAT_ASK = (
     "Bash",
     "Read",
@@ -86,6 +91,38 @@ def hidden_restrictions(directory: Path) -> Json:
     if part(hidden, "sandbox").get("enabled") and hidden["sandbox"] != seen.get("sandbox"):
         found["sandbox"] = hidden["sandbox"]
     return found
+
+
+def as_pattern(path: Path) -> str:
+    """A whole path, as a rule names it."""
+    return "/" + re.sub(r"[][*?]", r"\\\g<0>", os.path.abspath(path))
+
+
+def anchored(settings: Json, folder: Path) -> Json:
+    """The same settings for a file elsewhere: some paths begin at their own file's folder."""
+
+    def whole_rule(rule: Any) -> Any:
+        found = isinstance(rule, str) and re.fullmatch(r"(Read|Edit|Write)\((/(?!/).*)\)", rule)
+        return f"{found[1]}({as_pattern(folder)}{found[2]})" if found else rule
+
+    def whole_path(path: Any) -> Any:
+        is_relative = isinstance(path, str) and not path.startswith(("/", "~"))
+        return os.path.abspath(folder / path) if is_relative else path
+
+    result = deepcopy(settings)
+    rules, paths = part(result, "permissions"), part(part(result, "sandbox"), "filesystem")
+    for section, whole in ((rules, whole_rule), (paths, whole_path)):
+        for name, value in section.items():
+            if isinstance(value, list):
+                section[name] = list(map(whole, value))
+    return result
+
+
+def joined(lower: Any, upper: Any) -> Any:
+    """Objects are merged and lists added up, as between the host's own files."""
+    if isinstance(lower, dict) and isinstance(upper, dict):
+        return lower | {key: joined(lower.get(key), value) for key, value in upper.items()}
+    return lower + upper if isinstance(lower, list) and isinstance(upper, list) else upper
 
 
 def hooks_turned_off(root: Path) -> Iterator[Finding]:

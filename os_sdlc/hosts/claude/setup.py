@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from os_sdlc.hosts.bounds import CONFIG, MAPS
 from os_sdlc.hosts.claude import BASH_TIMEOUTS, agents, home, settings
 from os_sdlc.hosts.own_program import skill
 from os_sdlc.hosts.permissions import FOR_AGENTS, ROLES
@@ -24,7 +25,9 @@ class ClaudeSetup:
 
     def settings(self) -> Json:
         allow = settings.allow_rules([*FOR_AGENTS, *settings.FOR_THE_ORCHESTRATOR])
-        permissions = {"allow": allow}
+        # Not `deny`: these rules also bind the person's own session, which may be told to edit one.
+        asking = [f"Edit(//**/{name})" for name in (f"{MAPS}/**", CONFIG)]
+        permissions = {"allow": allow, "ask": asking}
         return {
             "hooks": settings.hooks(),
             "permissions": permissions,

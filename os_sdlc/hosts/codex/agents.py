@@ -65,7 +65,7 @@ def _definition_in(path: Path, *, trusted: bool) -> Layer:
         for key, value in config.read_toml(path).items()
         if key not in _NOT_SETTINGS
     }
-    # As options they would be trusted, and an MCP server, for one, runs outside the sandbox.
+    # In our profile they would be trusted, and an MCP server, for one, runs outside the sandbox.
     if not trusted and (others := sorted(settings.keys() - {*MANNER, "sandbox_mode"})):
         message = f"{path} sets {', '.join(others)}, but Codex does not trust this project"
         raise restriction_lost(message, "start codex in the repository, and trust the folder")

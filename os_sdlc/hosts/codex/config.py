@@ -34,6 +34,7 @@ _GREETING = (
 )
 
 ARGUMENTS, PROJECT, USER, SYSTEM = "arguments", "project", "user", "system"
+PROFILE_SUFFIX = ".config.toml"
 _SYSTEM_FOLDER = Path("/etc/codex")
 
 
@@ -122,6 +123,10 @@ def as_options(tables: Json, prefix: str = "") -> Iterator[str]:
             yield from ("-c", f"{prefix}{key}={_written(value)}")
 
 
+def as_toml(tables: Json) -> str:
+    return "".join(f"{_written(key)} = {_written(value)}\n" for key, value in tables.items())
+
+
 def _written(value: Any) -> str:
     if isinstance(value, dict):
         pairs = (f"{_written(key)} = {_written(each)}" for key, each in value.items())
@@ -162,7 +167,7 @@ def persons_layers(directory: Path, arguments: Sequence[str]) -> list[Layer]:
         layers = [each._replace(loaded=each.kind not in (USER, PROJECT)) for each in layers]
     if profile := last_value(arguments, "-p", "--profile"):
         # The app server takes no profile.
-        file = Path(home(), f"{profile}.config.toml")
+        file = Path(home(), profile + PROFILE_SUFFIX)
         below = next((at for at, each in enumerate(layers) if each.kind == USER), 0)
         layers.insert(below, Layer(USER, read_toml(file), file))
     assignments, _ = take(arguments, "-c", "--config")

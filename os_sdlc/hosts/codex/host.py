@@ -30,10 +30,10 @@ class Codex(Host):
         return argv(launch)
 
     def session(self, launch: Launch, brief: str) -> Session:
-        from os_sdlc.hosts.codex.launch import CodexSession
+        from os_sdlc.hosts.codex.launch import CodexSession, prompt
 
         saved = "--ephemeral" not in launch.arguments
-        return CodexSession(brief, saved=saved, resumes=launch.session_id)
+        return CodexSession(prompt(launch, brief), saved=saved, resumes=launch.session_id)
 
     def explain_exit(self, report: Report, status: int, stderr_tail: str) -> Report:
         from os_sdlc.hosts.codex.launch import explained_by_rollout

@@ -3,12 +3,12 @@
 Codex exits at an option that is given twice.
 """
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from os_sdlc.hosts import records
+from os_sdlc.hosts.bounds import working_folders
 from os_sdlc.hosts.causes import by_wording
 from os_sdlc.hosts.codex import config, home, transcripts
 from os_sdlc.hosts.codex.agents import MANNER, definition_of
@@ -20,12 +20,15 @@ from os_sdlc.hosts.codex.config import (
     hidden_layers,
     persons_layers,
 )
+from os_sdlc.hosts.codex.handover import handed_over
 from os_sdlc.hosts.codex.sandbox import (
     FULL_ACCESS,
+    OUR_PROFILE,
     READ_ONLY,
-    SANDBOX_KEYS,
     WORKSPACE,
     Sandbox,
+    as_profile,
+    exceptions,
     narrowed,
     narrowest,
     sandbox_of,
@@ -45,6 +48,8 @@ _SANDBOX_FLAGS = {
     "--approve-for-me": WORKSPACE,
     "--full-auto": WORKSPACE,
 }
+_APPROVE_FOR_ME: Json = {"approval_policy": "on-request", "approvals_reviewer": "auto_review"}
+_FROM_SETTINGS = ("PATH", "OS_SDLC_BASH_ENV")
 _GRANT = Sandbox("sandbox_mode", WORKSPACE, "os-sdlc")
 
 # A call has arguments. The rollout also holds the tool's definition, which has none.
@@ -52,6 +57,16 @@ _SPAWN_CALL = rb'"name":"spawn_agent",("namespace":"\w+",)?"arguments"'
 
 
 def argv(launch: Launch) -> list[str]:
+    return _prepared(launch)[0]
+
+
+def prompt(launch: Launch, brief: str) -> str:
+    """The brief, and any instructions that Codex can't be given as a setting."""
+    instructions = "" if launch.session_id else _prepared(launch)[1]
+    return f"{brief}\n\n## Your instructions\n\n{instructions}\n" if instructions else brief
+
+
+def _prepared(launch: Launch) -> tuple[list[str], str]:
     node, location = launch.node, launch.location
     directory, arguments = Path(launch.directory), list(launch.arguments)
     if launch.grants.everything and not _sandbox_in(arguments):
@@ -62,23 +77,39 @@ def argv(launch: Launch) -> list[str]:
     # A task may work in another repository than the one with its ledger and its agents.
     beside_the_ledger = Layer(PROJECT, {}, Path(location.root, ".codex/config.toml"), loaded=False)
     agent = definition_of(node.agent, [*layers, beside_the_ledger])
-    settings = _settings(seen, _carried_over(hidden, combined(nearest)), agent, launch)
+    theirs = _settings(seen, _carried_over(hidden, combined(nearest)), agent, launch)
+    persons = config.overlaid(combined(seen), theirs)
+    ours = settings_for_agents(persons, location, launch.identity, launch.path)
+    variables = ours["shell_environment_policy"]["set"]
+    made_from_theirs = {name: variables.pop(name) for name in _FROM_SETTINGS if name in variables}
+    if made_from_theirs:
+        theirs = config.overlaid(theirs, {"shell_environment_policy": {"set": made_from_theirs}})
 
     chosen = _sandbox_in(arguments) or sandbox_of([each for each in seen if each.loaded])
-    if (sandbox := _sandbox(chosen, layers, hidden, agent)) != chosen:
-        settings[sandbox.key] = sandbox.value
-        arguments = _without_sandbox(arguments)
+    sandbox = _sandbox(chosen, layers, hidden, agent)
+    if sandbox.mode in (READ_ONLY, FULL_ACCESS):
+        ours[sandbox.key] = sandbox.value
+    else:
+        profile = as_profile(sandbox, persons, directory)
+        theirs = config.overlaid(theirs, {"permissions": {OUR_PROFILE: profile}})
+        if sandbox == chosen and "--approve-for-me" in arguments:
+            theirs = _APPROVE_FOR_ME | theirs
+        ours["default_permissions"] = OUR_PROFILE
+        if rules := exceptions(sandbox, persons, directory, location):
+            ours["permissions"] = {OUR_PROFILE: {"filesystem": rules}}
+    if sandbox != chosen or sandbox.mode not in (READ_ONLY, FULL_ACCESS):
+        _, others = take(arguments, "-s", "--sandbox")
+        arguments = [each for each in others if each not in _SANDBOX_FLAGS]
     if node.model:
         arguments = [*take(arguments, "-m", "--model")[1], f"--model={node.model}"]
     flags = ["--json"] if checkout_of(launch.directory) else ["--json", "--skip-git-repo-check"]
     flags = [flag for flag in flags if flag not in arguments]
-    ledger_folders = {location.folder, os.path.dirname(location.address)}
-    for folder in [location.folder] if location.shared else sorted(ledger_folders):
-        flags += ["--add-dir", folder]
+    flags += (f"--add-dir={folder}" for folder in working_folders(location))
+    arguments, shown, instructions = handed_over(theirs, seen, arguments, directory)
+    options = config.as_options(config.overlaid(shown, ours))
     # A thread forgets its sandbox, so it gets every option again. They must precede `resume`.
     resume = ["resume", launch.session_id] if launch.session_id else []
-    # Our settings come last, since they already take the person's into account.
-    return ["codex", "exec", *flags, *arguments, *config.as_options(settings), *resume, "-"]
+    return ["codex", "exec", *flags, *arguments, *options, *resume, "-"], instructions
 
 
 def _settings(seen: Sequence[Layer], carried: Json, agent: Layer, launch: Launch) -> Json:
@@ -92,10 +123,7 @@ def _settings(seen: Sequence[Layer], carried: Json, agent: Layer, launch: Launch
     instructions = [text_at(each, "developer_instructions") for each in (persons, agent.settings)]
     if all(instructions):
         settings["developer_instructions"] = "\n\n".join(instructions)
-    to_reach_us = settings_for_agents(
-        config.overlaid(persons, settings), launch.location, launch.identity, launch.path
-    )
-    return config.overlaid(settings, to_reach_us)
+    return settings
 
 
 def _carried_over(hidden: Sequence[Layer], seen: Json) -> Json:
@@ -129,13 +157,6 @@ def _sandbox_in(arguments: Sequence[str]) -> Sandbox | None:
     flagged = (mode for flag, mode in _SANDBOX_FLAGS.items() if flag in arguments)
     mode = next(flagged, None) or last_value(arguments, "-s", "--sandbox")
     return sandbox_of([Layer(ARGUMENTS, {"sandbox_mode": mode})]) if mode else None
-
-
-def _without_sandbox(arguments: Sequence[str]) -> list[str]:
-    assignments, others = take(take(arguments, "-s", "--sandbox")[1], "-c", "--config")
-    kept = (each for each in assignments if each.partition("=")[0].strip() not in SANDBOX_KEYS)
-    others = [each for each in others if each not in _SANDBOX_FLAGS]
-    return [*(f"--config={each}" for each in kept), *others]
 
 
 class CodexSession(JsonLinesSession):

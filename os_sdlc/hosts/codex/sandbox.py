@@ -7,23 +7,29 @@ import os
 import pwd
 import subprocess
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from os_sdlc.hosts.bounds import off_limits, working_folders
 from os_sdlc.hosts.codex.agents import MANNER
-from os_sdlc.hosts.codex.config import Layer
+from os_sdlc.hosts.codex.config import Layer, overlaid
 from os_sdlc.hosts.launch import restriction_lost
 from os_sdlc.hosts.own_program import agents_path, own_folder
 from os_sdlc.hosts.records import part
 from os_sdlc.hosts.settings import version_of
 from os_sdlc.hosts.setup import OK, WARNING, Finding
+from os_sdlc.ledger.folders import FOLDER
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Json
+from os_sdlc.system.checkouts import is_checkout
 from os_sdlc.text import quoted
 
 READ_ONLY, WORKSPACE, FULL_ACCESS = "read-only", "workspace-write", "danger-full-access"
 SANDBOX_KEYS = ("sandbox_mode", "default_permissions")
+OUR_PROFILE = "os-sdlc-agent"
+_TEMPORARY = {"exclude_slash_tmp": ":slash_tmp", "exclude_tmpdir_env_var": ":tmpdir"}
 _BUILT_IN_PROFILES = {
     ":read-only": READ_ONLY,
     ":workspace": WORKSPACE,
@@ -79,6 +85,65 @@ def narrowest(choices: Sequence[Sandbox]) -> Sandbox:
             remedy = f"take {other.key} out of {other.source}, or give both the same value"
             raise restriction_lost(message, remedy)
     return (strict or [each for each in choices if each.mode == WORKSPACE] or choices)[0]
+
+
+def as_profile(sandbox: Sandbox, persons: Json, directory: Path) -> Json:
+    """A permission profile that allows what this sandbox does. A mode can have no exceptions."""
+    if sandbox.key != "sandbox_mode":
+        return {"extends": sandbox.value}
+    options = part(persons, "sandbox_workspace_write")
+    profile: Json = {"extends": ":workspace"}
+    if options.get("network_access"):
+        profile["network"] = {"enabled": True}
+    if roots := options.get("writable_roots"):
+        profile["workspace_roots"] = {str(_whole(each, directory)): True for each in roots}
+    if excluded := [place for key, place in _TEMPORARY.items() if options.get(key)]:
+        profile["filesystem"] = dict.fromkeys(excluded, "read")
+    return profile
+
+
+def exceptions(sandbox: Sandbox, persons: Json, directory: Path, location: Location) -> Json:
+    """The rules that keep an agent from writing maps, settings and other tasks' worktrees.
+
+    They name only what exists: for a missing path, Codex would put an empty file in the checkout.
+    """
+    if is_checkout(str(directory)):
+        with suppress(OSError):
+            (directory / FOLDER).mkdir(exist_ok=True)  # git does not see an empty folder
+    writable = working_folders(location)
+    paths = [each for each in off_limits(directory, location) if each not in writable]
+    if sandbox.mode is None:
+        # A rule to read must not open what a profile of the person's own keeps closed.
+        here, ours = directory.resolve(), Path(location.folder).resolve()
+        denied = list(_denied(_rules_of(sandbox.value, part(persons, "permissions")), here))
+        denied_here = [each for each in denied if each.is_relative_to(here)]
+        paths = [
+            path
+            for path in paths
+            if path.is_relative_to(here) or path.is_relative_to(ours)
+            if not any(map(path.is_relative_to, denied_here if here in path.parents else denied))
+        ]
+    return dict.fromkeys(map(str, paths), "read")
+
+
+def _rules_of(name: str, profiles: Json) -> Json:
+    if not (profile := part(profiles, name)):
+        return {}
+    others = {key: each for key, each in profiles.items() if key != name}
+    return overlaid(_rules_of(str(profile.get("extends")), others), part(profile, "filesystem"))
+
+
+def _denied(rules: Json, base: Path) -> Iterator[Path]:
+    for name, access in rules.items():
+        path = base if name in (":workspace_roots", ":project_roots") else _whole(name, base)
+        if isinstance(access, dict):
+            yield from _denied(access, path)
+        elif access in ("deny", "none"):
+            yield path
+
+
+def _whole(path: str, base: Path) -> Path:
+    return (base / os.path.expanduser(path)).resolve()
 
 
 def narrowed(agent: Layer, persons: Json) -> Json:
