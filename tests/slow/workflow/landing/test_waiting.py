@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.landing import SHIP, put
+from tests.support.landing import CHECK, SHIP, put
 from tests.support.programs import eventually
 from tests.support.project import finish
 from tests.support.queue import HeldQueue, landed_tasks, runs
@@ -125,3 +125,26 @@ def test_a_daemon_that_a_landing_started_does_not_keep_the_turn(shop, project, s
         assert finish(project.spawn("land", 2), timeout=40).status == 0
     finally:
         (Path.home() / "end").touch()
+
+
+def test_a_batch_that_runs_out_of_time_fails_only_the_slow_task(shop, project):
+    queue = HeldQueue(shop)
+    queue.check = queue.check.replace(CHECK, "while [ -e slow ]; do sleep 0.05; done")
+    first, slow, innocent = (queue.task({name: ""}) for name in ("a", "slow", "b"))
+    queue.hold_the_next_run()
+    queue.join(first)
+    queue.wait_for_the_run()
+    queue.join(slow, innocent)
+    dispatch = project.history(slow)["dispatches"][-1]["dispatch_id"]
+    project.sql("UPDATE dispatches SET allowed_seconds = 0.2 WHERE id = :id", id=dispatch)
+    queue.let_go()
+    alone = "SELECT id FROM landing_queue WHERE goes_alone AND implementation_id = :id"
+    eventually(lambda: project.sql(alone, id=innocent) or "b" in shop.files())
+
+    def has_run_out_of_time():
+        project.expire(dispatch)
+        return project.ending(dispatch) == "deadline_exceeded"
+
+    eventually(has_run_out_of_time)
+    assert [queue.ending(each) for each in (first, innocent)] == ["pass", "pass"]
+    assert shop.files() & {"a", "slow", "b"} == {"a", "b"}
