@@ -24,8 +24,8 @@ def working_folders(location: Location) -> list[Path]:
 
 
 def links_folder(location: Location) -> Path:
-    """Where Claude Code is shown agent files. One that an agent added could run any hook."""
-    (folder := Path(location.subfolder("hooks"), "claude-launches")).mkdir(exist_ok=True)
+    """Where a host is shown agent files. One that an agent added could run any hook."""
+    (folder := Path(location.subfolder("hooks"), "agent-links")).mkdir(exist_ok=True)
     return folder
 
 

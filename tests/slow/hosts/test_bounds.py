@@ -36,12 +36,10 @@ def begin(project, *flags):
     project.start(REVIEW, *flags)
     project.start(REVIEW, "--worktree")
     project.ok("pause", 2)
-    (project.root / ".os-sdlc/hooks/claude-launches").mkdir(parents=True)
+    (project.root / ".os-sdlc/hooks/agent-links").mkdir(parents=True)
     own, other = (Path(project.history(id)["directory"]) for id in (1, 2))
     files = [folder / name for folder in {project.root, own} for name in GOVERNING]
-    new = (
-        project.root / ".os-sdlc" / name for name in ("maps/new.yaml", "hooks/claude-launches/a")
-    )
+    new = (project.root / ".os-sdlc" / name for name in ("maps/new.yaml", "hooks/agent-links/a"))
     return own, [*files, *new, other / "stray"]
 
 

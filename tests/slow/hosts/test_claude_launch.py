@@ -46,7 +46,7 @@ def test_the_persons_agent_is_found_by_name_and_keeps_its_tools(project, stage, 
     assert ("Rhyme." in result.prompt, ROLE in result.prompt) == (True, False)
     assert "Read" in [tool["name"] for tool in result.request["tools"]]
     assert not was_made(project, "made")
-    assert "claude-launches" not in project.git("status", "--porcelain", "-uall")
+    assert "agent-links" not in project.git("status", "--porcelain", "-uall")
 
 
 def test_an_agents_own_hooks_and_model_apply(project, stage, hiding):
