@@ -3,10 +3,8 @@
 import os
 import subprocess
 
-import pytest
-
 from tests.support.browser import serve
-from tests.support.programs import eventually
+from tests.support.programs import eventually, missing
 from tests.support.project import finish
 
 NOBODY = 65534
@@ -32,7 +30,7 @@ printf 'GET %s HTTP/1.0\r\nHost: 127.0.0.1\r\n%b\r\n' "$1" "$2" >&3; cat <&3
 
 def test_a_second_user_reads_nothing_by_file_or_by_port(project, tmp_path):
     if os.geteuid():
-        pytest.skip("a second user is missing: only root can become one")
+        missing("root, which alone can become a second user,")
 
     def run_as(user, *command):
         options = {"user": user, "group": user, "extra_groups": [], "cwd": tmp_path}

@@ -105,3 +105,9 @@ def test_gemini_starts_only_where_it_would_load_the_projects_exclusions(project,
     assert changes(project) == []
     offered = json.dumps(stage.model.requests[-1]["tools"])
     assert ('"write_file"' in offered, '"run_shell_command"' in offered) == (True, False)
+
+    project.write(".gemini/settings.json", "{}")  # the same agent, with nothing excluded
+    project.commit()
+    project.start(one_step(), "--worktree")
+    assert run(stage, touching("excluded"), "gemini", "--allow-all").status == 0
+    assert changes(project, 2) == ["excluded"]

@@ -86,7 +86,7 @@ def test_no_secret_reaches_ps_the_ledger_a_brief_a_log_the_page_or_a_commit(
         "a log": ([each.read_text() for each in project.root.glob(".os-sdlc/logs/*")], label),
         "the page": ([site.get(path).text for path in paths], label),
         "a commit": ([project.git("log", "--all", "--patch")], label),
-        "what run printed": ([result.out, result.err], "complete"),
+        "what run printed": ([result.out, result.err], "landed"),
     }
     for place, (texts, sign) in places.items():
         text = "\n".join(texts)
