@@ -75,8 +75,8 @@ def _plug_in_from(folder: Path, named: Any) -> Any:
 
 
 def _agents_in(folder: Path) -> Iterator[Json]:
-    for kind in ("agent", "agents", "mode", "modes"):
-        for file in files_under(folder / kind, ".md"):
+    for subfolder in ("agent", "agents", "mode", "modes"):
+        for file in files_under(folder / subfolder, ".md"):
             text = files.text_of(file)
             found = re.fullmatch(r"(?s)---\s*?\n(.*?)(?<=\n)---(.*)", text)
             head, prompt = found.groups() if found else ("", text)
@@ -86,15 +86,15 @@ def _agents_in(folder: Path) -> Iterator[Json]:
                 agent = json.loads(json.dumps({**(yaml.safe_load(head) or {})}, default=str))
             except (yaml.YAMLError, TypeError) as error:
                 raise files.unreadable(file, error) from None
-            name = agent.get("name") or str(file.relative_to(folder / kind).with_suffix(""))
-            yield {kind.removesuffix("s"): {str(name): agent | {"prompt": prompt.strip()}}}
+            name = agent.get("name") or str(file.relative_to(folder / subfolder).with_suffix(""))
+            yield {subfolder.removesuffix("s"): {str(name): agent | {"prompt": prompt.strip()}}}
 
 
 def _plug_ins_lacking(here: Path, main: Path) -> Iterator[Path]:
     """A plug-in may refuse tool calls."""
     for ours, theirs in zip(folders_up_from(here), folders_up_from(main), strict=False):
-        for kind in ("plugin", "plugins"):
-            for file in sorted(theirs.glob(f".opencode/{kind}/*.[jt]s")):
+        for subfolder in ("plugin", "plugins"):
+            for file in sorted(theirs.glob(f".opencode/{subfolder}/*.[jt]s")):
                 if files.text_of(ours / file.relative_to(theirs)) != files.text_of(file):
                     yield file
 
