@@ -1,19 +1,28 @@
 """`start --backlog`: all of a file's tasks, or none."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 from os_sdlc.api.context import Context
 from os_sdlc.api.maps import load_map
-from os_sdlc.api.replies import Backlog
+from os_sdlc.api.replies import Backlog, SkippedItem
 from os_sdlc.api.requests import StartOptions
 from os_sdlc.api.start import Planner, following_its_worktree, pause_unless_a_persons
 from os_sdlc.backlog import read
-from os_sdlc.backlog.entries import MAX_BYTES, BacklogMistakes
-from os_sdlc.backlog.links import check_links
+from os_sdlc.backlog.entries import (
+    MAX_BYTES,
+    MOST_SKIPPED_LISTED,
+    BacklogMistakes,
+    Listing,
+    Skipped,
+)
+from os_sdlc.backlog.links import check_links, recognise, settle_blockers
+from os_sdlc.backlog.task_files import read_folder
 from os_sdlc.errors import Problem, WrongUsage
 from os_sdlc.ledger.connection import connect, is_made
-from os_sdlc.ledger.tasks import remember_key_scope, reserve_ids
+from os_sdlc.ledger.tasks import remember_key_scope, reserve_ids, texts_of
 from os_sdlc.mapfile.document import Mistakes
 from os_sdlc.mapfile.template import Template
 from os_sdlc.model import Map
@@ -21,6 +30,8 @@ from os_sdlc.model.starting import Entry, NewTask
 from os_sdlc.system.inputs import check_size, read_bytes
 from os_sdlc.workflow.scheduling import enqueue
 from os_sdlc.workflow.workspace.preparation import is_preparation
+
+_MOST_WARNINGS = 50
 
 
 class BacklogMaps:
@@ -86,28 +97,72 @@ class BacklogMaps:
 def start_backlog(
     context: Context, backlog: str | bytes, options: StartOptions, dry_run: bool
 ) -> Backlog:
-    """`backlog` is a file's path, or what stdin held."""
+    """`backlog` is the path of a file or a folder, or what stdin held."""
+    source = backlog if isinstance(backlog, bytes) else context.path(backlog)
+    path = "stdin" if isinstance(source, bytes) else source
+    return _start_all(context, path, partial(_read, source), options, dry_run)
+
+
+def start_issues(
+    context: Context,
+    issues: Sequence[Mapping[str, Any]],
+    refused: Mapping[int, str],
+    options: StartOptions,
+    dry_run: bool,
+) -> Backlog:
+    """Issues as `gh` lists them in JSON. An issue's number stands in for its line.
+
+    `refused` says, by number, why some of them are skipped. Those still block others.
+    """
+    fill = partial(read.read_issues, issues, refused)
+    return _start_all(context, "issues", fill, options, dry_run)
+
+
+def _read(source: str | bytes, listing: Listing) -> None:
+    try:
+        if isinstance(source, bytes):
+            check_size(len(source), MAX_BYTES, "backlog")
+            read.read(source, listing)
+        elif os.path.isdir(source):
+            read_folder(source, listing)
+        else:
+            read.read(read_bytes(source, MAX_BYTES, "backlog"), listing)
+    except (MemoryError, RecursionError):  # one record or row can hold millions of values
+        message = f"a record in the backlog {listing.mistakes.path} is over the limit of memory"
+        raise Problem("too_large", message, "remove the fields that are not needed") from None
+
+
+def _start_all(
+    context: Context,
+    path: str,
+    fill: Callable[[Listing], None],
+    options: StartOptions,
+    dry_run: bool,
+) -> Backlog:
     for flag, value in (("--key", options.key), ("--branch", options.branch)):
         if value is not None:
             raise WrongUsage(f"{flag} is for one task, so it can't be used with --backlog.")
     given, options = options, following_its_worktree(context, options)
-    planner = Planner(context, options)
-    data, mistakes = _bytes_of(context, backlog)
-    entries = [_with_defaults(each, given) for each in read.read(data, mistakes)]
+    planner, mistakes = Planner(context, options), BacklogMistakes(path)
+    fill(listing := Listing(mistakes))
+    entries = [_with_defaults(each, given) for each in read.with_keys(listing.entries, mistakes)]
     # An `after` in the file stands in for --after, but not for the task whose worktree this is.
     for owner in options.after[len(given.after) :]:
         entries = [
             each._replace(after=[*(each.after or ()), (owner, each.line)]) for each in entries
         ]
+    listing.entries = entries
+    stored, texts = _look_up(context, planner, listing, options)
+    recognise(listing, texts)
+    entries = settle_blockers(listing, stored)
     maps = BacklogMaps(context, planner, options, mistakes).of_each(entries)
-    stored = _look_up(context, planner, entries, options)
     check_links(entries, stored, mistakes)
     mistakes.raise_any()
-    for warning in sorted(mistakes.warnings):
-        context.observer.warn(f"{warning.file}:{warning.line}: {warning.message}; {warning.remedy}")
+    _warn(context, mistakes)
     new: dict[str, int] = {}
     if entries and not dry_run:
         stored, new = _store(context, planner, entries, maps)
+    skipped = sorted(listing.skipped, key=lambda each: each.line)[:MOST_SKIPPED_LISTED]
     return {
         "implementations": [
             {
@@ -118,16 +173,22 @@ def start_backlog(
             }
             for each in entries
         ],
+        "skipped": list(map(_skipped_item, skipped)),
+        "skipped_counts": dict(listing.counts.most_common()),
         "dry_run": dry_run,
     }
 
 
-def _bytes_of(context: Context, backlog: str | bytes) -> tuple[bytes, Mistakes]:
-    if isinstance(backlog, bytes):
-        check_size(len(backlog), MAX_BYTES, "backlog")
-        return backlog, BacklogMistakes("stdin")
-    path = context.path(backlog)
-    return read_bytes(path, MAX_BYTES, "backlog"), BacklogMistakes(path)
+def _skipped_item(skipped: Skipped) -> SkippedItem:
+    item: SkippedItem = {"line": skipped.line, "task": skipped.title, "reason": skipped.reason}
+    return {**item, "file": skipped.file} if skipped.file else item
+
+
+def _warn(context: Context, mistakes: Mistakes) -> None:
+    for each in sorted(mistakes.warnings)[:_MOST_WARNINGS]:
+        context.observer.warn(f"{each.file}:{each.line}: {each.message}; {each.remedy}")
+    if (more := len(mistakes.warnings) - _MOST_WARNINGS) > 0:
+        context.observer.warn(f"{mistakes.path}: and {more:,} more warnings")
 
 
 def _with_defaults(entry: Entry, options: StartOptions) -> Entry:
@@ -145,16 +206,26 @@ def _names_in(entries: Sequence[Entry]) -> set[str]:
 
 
 def _look_up(
-    context: Context, planner: Planner, entries: Sequence[Entry], options: StartOptions
-) -> dict[str, int]:
-    """The ids and keys that the ledger knows. This makes no ledger, and doesn't sweep."""
+    context: Context, planner: Planner, listing: Listing, options: StartOptions
+) -> tuple[dict[str, int], dict[str, str]]:
+    """The ids and keys that the ledger knows, and its texts for the listing's keys.
+
+    This makes no ledger, and doesn't sweep.
+    """
     if not is_made(context.location):
-        return {}
+        return {}, {}
+    entries = listing.entries
+    own = {key for each in entries for key in (each.key, each.alias) if key}
+    blockers = {key for each in entries for one in each.blockers for key in (one.key, one.part_of)}
+    names = _names_in(entries).union(own, blockers, listing.left_open.values())
     with connect(context.location) as ledger, ledger.reading() as tx:
         # A flag's mistake is said once, and not for each task.
         outside = set(options.after) - {each.key for each in entries}
         enqueue.ids_named(tx, planner.key_scope, sorted(outside))
-        return enqueue.look_up(tx, planner.key_scope, _names_in(entries))
+        stored = enqueue.look_up(tx, planner.key_scope, names - {""})
+        ids = {key: stored[key] for key in own if key in stored}
+        texts = texts_of(tx, ids.values())
+    return stored, {key: texts[id] for key, id in ids.items()}
 
 
 def _store(

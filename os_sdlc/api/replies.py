@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from os_sdlc.api.context import Context
 from os_sdlc.model import Dispatch, Task
@@ -34,8 +34,17 @@ class Queued(TypedDict):
     task: str
 
 
+class SkippedItem(TypedDict):
+    line: int
+    task: str  # its title
+    reason: str
+    file: NotRequired[str]  # if the backlog is a folder
+
+
 class Backlog(TypedDict):
     implementations: list[Queued]
+    skipped: list[SkippedItem]  # the first 1,000
+    skipped_counts: dict[str, int]  # of them all, by the reason's words before any colon
     dry_run: bool
 
 

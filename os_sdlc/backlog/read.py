@@ -3,18 +3,26 @@
 import json
 import os
 import re
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-from os_sdlc.backlog import links, markdown, records, tree
-from os_sdlc.backlog.entries import key_from
+from os_sdlc.backlog import checklist, forms, links, records, sheets, task_files, tree
+from os_sdlc.backlog.entries import Listing, decoded, key_from
 from os_sdlc.backlog.markdown import last_tasks_block
 from os_sdlc.errors import Problem
 from os_sdlc.mapfile.document import InvalidMap, Mistakes, Value
 from os_sdlc.model.starting import Entry
 from os_sdlc.text import MAX_TEXT_BYTES, MIB, one_line
 
+_LISTS = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
+_SHEETS = (".csv", ".tsv")
+_BOX = re.compile(rf"(?m)^[^\S\n]*+{checklist.BOX}")
+_OUTER_BOX = re.compile(rf"(?m)^{checklist.BOX}")
 # After such a line, an indented checklist may be part of a task's text.
-_OPENS_YAML_TEXT = re.compile(r"\s*(?:-\s+)?(?:task|body):(?:\s|$)|\s*-\s+[|>][-+\d]*\s*$")
-_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")  # as a program that prints for a terminal writes it
+_OPENS_YAML_TEXT = re.compile(r"(?m)^[ \t]*+(?:(?:- ++)?(?:task|body):\s|- ++[|>][-+\d]*+ *+$)")
+_OPENS_A_LIST = re.compile(rf"(?m)^[ \t]*+(?:- |[\[{{]|{checklist.BOX})")
+_BRANCH = re.compile(r'(?i)"branch_?name"\s*:\s*("(?:[^"\\\n]|\\["\\/]|\\u[0-9a-f]{4})*+")')
+_SIGNS_OF_A_RECORD = {"title", "summary", "number", "iid"}
 
 MAX_CHILDREN = 200
 _MAX_BYTES = MIB  # with aliases expanded; it is read while the ledger is locked
@@ -23,15 +31,118 @@ _MOST_SHOWN = 10
 _TOO_MANY = f"the list is over the limit of {MAX_CHILDREN} tasks", "make fewer and larger tasks"
 
 
-def read(data: bytes, mistakes: Mistakes) -> list[Entry]:
-    """Raises only if nothing more can be checked. Other problems are left in `mistakes`."""
-    text = _decoded(data, mistakes)
-    if _is_markdown(mistakes.path, text):
-        entries = markdown.entries_in(text, mistakes)
+def read(data: bytes, listing: Listing) -> None:
+    """Raises only if nothing more can be checked. Other problems are left in its `mistakes`.
+
+    The name's ending gives the form, or if that doesn't say, the text does.
+    """
+    text = decoded(data, listing.mistakes)
+    suffix = os.path.splitext(listing.mistakes.path)[1].lower()
+    if suffix in _LISTS:
+        _read_list(text, listing)
+    elif suffix in _SHEETS:
+        _read_sheet(text, sheets.header_in(text, len(text)), listing)
+    elif (front := task_files.front_matter(text, listing.mistakes)) and front.has_a_title:
+        task_files.read_task(text, front, listing, listing.mistakes)
+    elif suffix not in task_files.SUFFIXES and (header := _header_of_a_sheet(text)):
+        _read_sheet(text, header, listing)
+    elif suffix in task_files.SUFFIXES or _has_a_checklist(text):
+        has_fields = front and not _BOX.search(front.fields)
+        first_line = text.count("\n", 0, front.end) + 2 if front and has_fields else 1
+        checklist.read_checklist(text, listing, first_line)
     else:
-        parse = tree.json_documents if tree.is_json(text) else tree.yaml_documents
-        entries = records.entries_in(parse(text, mistakes), mistakes)
-    return with_keys(entries, mistakes)
+        _read_list(text, listing)
+
+
+def read_issues(
+    issues: Iterable[Mapping[str, Any]], refused: Mapping[int, str], listing: Listing
+) -> None:
+    """Issues as `gh` gives them. `refused` says, by number, why some are not to be started."""
+    for issue in issues:
+        record, number = forms.record_of(issue), issue["number"]
+        if number in refused:
+            forms.refuse_issue(record, number, refused[number], listing)
+        else:
+            forms.read_record(record, number, forms.GITHUB, listing)
+
+
+def _header_of_a_sheet(text: str) -> sheets.Header | None:
+    """A cell may hold a checklist, but no list begins above the header."""
+    first = _OPENS_A_LIST.search(text)
+    header = sheets.header_in(text, first.start() if first else len(text))
+    return header if header and (header.known > 1 or not first) else None
+
+
+def _has_a_checklist(text: str) -> bool:
+    if not (first := _BOX.search(text)):
+        return False
+    return not _OPENS_YAML_TEXT.search(text, 0, first.start()) or bool(_OUTER_BOX.search(text))
+
+
+def _read_sheet(text: str, header: sheets.Header | None, listing: Listing) -> None:
+    if not header:
+        remedy = "begin with a header that has one; commas, semicolons or tabs part the columns"
+        listing.mistakes.stop(1, "no column is named Title or Summary", remedy)
+    for line, record in sheets.records_in(text, header, listing.mistakes):
+        names = record.keys() - {""}
+        if "task" in names and names & {"key", "after", "map"} and names <= set(records.FIELDS):
+            cells = {
+                name: Value(line, str(each), line) for name, each in record.items() if name and each
+            }
+            _add_own(Value(line, {"task": Value(line, "", line), **cells}), listing)
+        else:
+            forms.read_record(record, line, forms.form_of(record, forms.SHEET), listing)
+
+
+def _read_list(text: str, listing: Listing) -> None:
+    mistakes = listing.mistakes
+    if opening := re.match(r"\s*+([\[{])", text):
+        try:
+            _read_json(text, listing)
+            return
+        except json.JSONDecodeError as error:
+            if opening[1] == "{":
+                remedy = (
+                    "correct it here or above; JSON has no comments, and no comma before ] or }"
+                )
+                mistakes.stop(error.lineno, f"this is not valid JSON: {error.msg}", remedy)
+            listing.clear()  # YAML takes more, such as single quotes
+        except RecursionError:
+            listing.clear()  # YAML says where it is nested too deeply
+    hint = "; in Markdown, with `- [ ] `; a CSV file needs the column Title"
+    for item in records.items_in(tree.yaml_documents(text, mistakes), mistakes, hint):
+        if isinstance(item.data, dict) and _is_a_record(item.data):
+            record = forms.record_of(tree.plain(item))
+            forms.read_record(record, item.line, forms.form_of(record), listing)
+        else:
+            _add_own(item, listing)
+
+
+def _read_json(text: str, listing: Listing) -> None:
+    branch = _BRANCH.search(text)  # it may come after the stories
+    for item in tree.JsonItems(text, listing.mistakes):
+        if not (isinstance(item.data, dict) and _is_a_record(item.data, bool(item.path))):
+            _add_own(tree.json_documents(item.text, listing.mistakes, item.line)[0], listing)
+            continue
+        record, form, scope = forms.record_of(item.data), forms.PLAIN, ""
+        *tags, name = item.path or ("",)
+        if forms.folded(name) == "tasks":  # Task Master itself moves untagged ones to `master`
+            form, scope = forms.TASK_MASTER, tags[0] if tags else "master"
+        elif name and branch:
+            scope = json.loads(branch[1], strict=False)
+        else:
+            form = forms.form_of(record)
+        forms.read_record(record, item.line, form, listing, scope)
+
+
+def _is_a_record(fields: Mapping[str, object], is_in_a_named_list: bool = False) -> bool:
+    """Whether another tool wrote it."""
+    has_a_sign = "_type" in fields or not _SIGNS_OF_A_RECORD.isdisjoint(map(forms.folded, fields))
+    return "task" not in fields and (has_a_sign or is_in_a_named_list)
+
+
+def _add_own(item: Value, listing: Listing) -> None:
+    listing.add(records.entry_of(item, listing.mistakes))
 
 
 def with_keys(entries: list[Entry], mistakes: Mistakes) -> list[Entry]:
@@ -40,45 +151,26 @@ def with_keys(entries: list[Entry], mistakes: Mistakes) -> list[Entry]:
     for each in entries:
         _check_text(each, mistakes)
         key = each.key or key_from(each.text)
-        if key not in keyed:
+        if not (first := keyed.get(key)):
             keyed[key] = each if each.key else each._replace(key=key)
-        elif each.key:
-            message = f"the key '{key}' is repeated (first on line {keyed[key].line_of('key')})"
-            mistakes.add(each.line_of("key"), message, "rename or remove one of them")
+            continue
+        where = f"in {first.file}" if first.file else f"on line {first.line_of('key')}"
+        if each.key:
+            message = f"the key '{key}' is repeated (first {where})"
+            mistakes.add(each.line_of("key"), message, "rename or remove one of them", each.file)
         elif each.text:
-            message = f"this task is repeated (first on line {keyed[key].line})"
-            mistakes.add(each.line, message, "remove one, or word them so that they differ")
+            remedy = "remove one, or word them so that they differ"
+            mistakes.add(each.line, f"this task is repeated (first {where})", remedy, each.file)
     return list(keyed.values())
 
 
-def _decoded(data: bytes, mistakes: Mistakes) -> str:
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
-        mistakes.stop(line, "the backlog is not UTF-8 or UTF-16 text", "save it as UTF-8")
-    return _COLOUR_CODE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _is_markdown(path: str, text: str) -> bool:
-    """By the file's name, or if that doesn't say, by its text."""
-    suffix = os.path.splitext(path)[1].lower()
-    if suffix in (".md", ".markdown", ".yaml", ".yml", ".json"):
-        return suffix in (".md", ".markdown")
-    in_yaml_text = False
-    for line in text.split("\n"):
-        if markdown.ITEM.match(line) and not (in_yaml_text and line[0].isspace()):
-            return True
-        in_yaml_text = in_yaml_text or bool(_OPENS_YAML_TEXT.match(line))
-    return False
-
-
 def _check_text(entry: Entry, mistakes: Mistakes) -> None:
+    line = entry.line_of("task")
     if not entry.text:
-        mistakes.add(entry.line_of("task"), "the task is blank", "say what is to be done")
+        mistakes.add(line, "the task is blank", "say what is to be done", entry.file)
     elif len(entry.text.encode(errors="replace")) > MAX_TEXT_BYTES:
         remedy = "shorten it; bulk can go in a file that it names"
-        mistakes.add(entry.line_of("task"), "the task is over the limit of 8 MiB", remedy)
+        mistakes.add(line, "the task is over the limit of 8 MiB", remedy, entry.file)
 
 
 def tasks_in(handoff: str) -> list[Entry] | None:
@@ -100,7 +192,10 @@ def _entries(block: str, mistakes: Mistakes) -> list[Entry]:
     items = documents[0].data
     if isinstance(items, list) and len(items) > MAX_CHILDREN:
         mistakes.stop(items[MAX_CHILDREN].line, *_TOO_MANY)
-    entries = with_keys(records.entries_in(documents, mistakes, _FIELDS), mistakes)
+    written = (
+        records.entry_of(each, mistakes, _FIELDS) for each in records.items_in(documents, mistakes)
+    )
+    entries = with_keys([each for each in written if each], mistakes)
     links.check_links(entries, None, mistakes)
     for each in mistakes.warnings:  # nobody would read one, and a task would lose its words
         mistakes.add(each.line, each.message, each.remedy)

@@ -1,4 +1,4 @@
-"""The tasks of a YAML or JSON list: texts, objects, or the issues that `gh` prints."""
+"""Our own form of a task, in a YAML or JSON list: a text, or an object with `task`."""
 
 import re
 from collections.abc import Sequence
@@ -14,23 +14,20 @@ FIELDS = ("task", "key", "after", "priority", "map", "set")
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,18})(\.0*)?")
 
 
-def entries_in(
-    documents: list[Value], mistakes: Mistakes, allowed: Sequence[str] = FIELDS
-) -> list[Entry]:
-    """With fewer than all the fields `allowed`, an issue is refused too."""
+def items_in(documents: list[Value], mistakes: Mistakes, hint: str = "") -> list[Value]:
+    """Those of the one list that the documents must be. `hint` ends the remedy if they aren't."""
     documents = [each for each in documents if each.data is not None]
     if not documents:
         mistakes.stop(1, "the backlog is empty", "write each task as `- Add CSV export`")
     if len(documents) > 1:
         mistakes.stop(documents[1].line, "a second YAML document starts here", "remove the ---")
     if not isinstance(items := documents[0].data, list):
-        remedy = "begin each task with `- `, with no key above them"
-        remedy += "; in Markdown, with `- [ ] `" if allowed == FIELDS else ""
+        remedy = f"begin each task with `- `, with no key above them{hint}"
         mistakes.stop(documents[0].line, "this must be a list of tasks", remedy)
-    return [entry for item in items if (entry := _entry(item, mistakes, allowed))]
+    return items
 
 
-def _entry(item: Value, mistakes: Mistakes, allowed: Sequence[str]) -> Entry | None:
+def entry_of(item: Value, mistakes: Mistakes, allowed: Sequence[str] = FIELDS) -> Entry | None:
     if isinstance(item.data, list):
         remedy = "remove the extra dash, or quote a text that begins with ["
         mistakes.add(item.line, "a task must be a text or a mapping, not a list", remedy)
@@ -38,8 +35,6 @@ def _entry(item: Value, mistakes: Mistakes, allowed: Sequence[str]) -> Entry | N
     if not isinstance(item.data, dict):
         return Entry(item.line, (item.data or "").strip())
     fields = Fields(item, "a task", mistakes)
-    if allowed == FIELDS and "task" not in fields and ("number" in fields or "title" in fields):
-        return _issue(fields)
     if len(fields.entries) == 1 and (name := next(iter(fields.entries))) not in FIELDS:
         remedy = f"quote a text that holds a colon; for a field, use {instead_of(name, allowed)}"
         fields.report(name, f"unknown key '{one_line(name, 60)}' in a task", remedy)
@@ -56,17 +51,6 @@ def _entry(item: Value, mistakes: Mistakes, allowed: Sequence[str]) -> Entry | N
         {name: fields.mapping("set", "set").text(name) or "" for name in variables},
         {name: value.key_line for name, value in fields.entries.items()},
     )
-
-
-def _issue(fields: Fields) -> Entry | None:
-    number, title = _whole_number(fields.word("number")), fields.word("title")
-    if number is None or not title:
-        listing = "gh issue list --limit 1000 --search sort:created-asc --json number,title,body"
-        remedy = f"use `{listing}`; a task of your own needs `task:`"
-        fields.report("number", "an issue needs a number and a title", remedy)
-        return None
-    body = (fields.text("body") or "").replace("\r\n", "\n")
-    return Entry(fields.line, f"{title}\n\n{body}".strip(), f"gh-{number}")
 
 
 def _key(fields: Fields) -> str:
@@ -91,13 +75,13 @@ def _after(fields: Fields) -> list[tuple[str, int]] | None:
 
 def _priority(fields: Fields) -> int | None:
     word = fields.word("priority")
-    if word is None or _whole_number(word) is not None:
-        return _whole_number(word)
+    if word is None or whole_number(word) is not None:
+        return whole_number(word)
     message = f"priority is '{one_line(word, 60)}', not a whole number of up to 18 digits"
     fields.report("priority", message, "write one such as `priority: 2`; higher goes first")
     return None
 
 
-def _whole_number(word: str | None) -> int | None:
+def whole_number(word: str | None) -> int | None:
     found = _WHOLE_NUMBER.fullmatch(word or "")
     return int(found[1]) if found else None

@@ -8,7 +8,7 @@ The board keeps them at any age.
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
@@ -315,6 +315,12 @@ def ids_of_keys(tx: Transaction, scope: str, keys: Iterable[str]) -> dict[str, i
         )
         found |= {row[0]: row[1] for row in tx.rows(query, scope=scope, **some)}
     return found
+
+
+def texts_of(tx: Transaction, ids: Collection[int]) -> dict[int, str]:
+    listed = ", ".join(f"{id:d}" for id in ids)
+    query = f"SELECT id, task FROM implementations WHERE id IN ({listed})"
+    return {row[0]: row[1] for row in tx.rows(query)} if ids else {}
 
 
 class Search(NamedTuple):

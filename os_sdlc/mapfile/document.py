@@ -67,15 +67,15 @@ class Mistakes:
         self.warnings: set[MapWarning] = set()
         self._found: list[Mistake] = []
 
-    def add(self, line: int, message: str, remedy: str) -> None:
-        self._found.append(Mistake(line, message, remedy))
+    def add(self, line: int, message: str, remedy: str, file: str = "") -> None:
+        self._found.append(Mistake(line, message, remedy, file))
 
     def include(self, inner: InvalidMap) -> None:
         """Take on the mistakes of a sub-map."""
         self._found += (each._replace(file=each.file or inner.path) for each in inner.mistakes)
 
-    def warn(self, line: int, message: str, remedy: str) -> None:
-        self.warnings.add(MapWarning(self.path, line, message, remedy))
+    def warn(self, line: int, message: str, remedy: str, file: str = "") -> None:
+        self.warnings.add(MapWarning(file or self.path, line, message, remedy))
 
     def stop(self, line: int, message: str, remedy: str) -> NoReturn:
         """Report a problem after which nothing else can be checked."""
@@ -86,7 +86,7 @@ class Mistakes:
             raise self.error(self.path, self._found)
 
 
-@dataclass
+@dataclass(slots=True)
 class Value:
     """A text, a mapping, a list, or nothing."""
 

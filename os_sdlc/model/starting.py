@@ -23,6 +23,15 @@ class NewTask(NamedTuple):
     parent_dispatch_id: int | None = None
 
 
+class Blocker(NamedTuple):
+    """What a task waits for, by another tool's file. It may be done, or be in no file."""
+
+    key: str
+    is_open: bool | None = None  # None if the record doesn't say
+    part_of: str = ""  # for a subtask, the key of its task
+    is_implied: bool = False  # if it would close a cycle, it gives way
+
+
 class Entry(NamedTuple):
     """One task. Where a field is None, the command's flag decides."""
 
@@ -34,6 +43,10 @@ class Entry(NamedTuple):
     map: str | None = None
     vars: Mapping[str, str] = {}
     lines: Mapping[str, int] = {}  # where each field is written
+    blockers: Sequence[Blocker] = ()
+    name: str = ""  # what other records call it
+    alias: str = ""  # another key that an earlier load may have given it
+    file: str = ""  # set if the backlog is a folder
 
     def line_of(self, field: str) -> int:
         return self.lines.get(field, self.line)

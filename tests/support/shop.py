@@ -37,7 +37,8 @@ TASKS = [
 AGENT = """
 import os, pathlib, sys, time
 
-node, (verb, word, *needs) = os.environ["OS_SDLC_NODE"], os.environ["OS_SDLC_TASK"].split()
+node = os.environ["OS_SDLC_NODE"]
+verb, word, *needs = os.environ["OS_SDLC_TASK"].splitlines()[0].split()
 brief, source, home = sys.stdin.read(), pathlib.Path("src/shop"), pathlib.Path.home()
 
 def module(name, code):

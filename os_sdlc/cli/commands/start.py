@@ -1,5 +1,6 @@
 """`os-sdlc start`."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,11 +11,12 @@ from os_sdlc.cli.output import report
 from os_sdlc.client import Client
 from os_sdlc.model import DEFAULT_MAP
 from os_sdlc.system.inputs import piped_in, read_stdin
-from os_sdlc.text import MIB
+from os_sdlc.text import MIB, printable
 from os_sdlc.views.wording import counted, headline
 
 _MAX_BACKLOG_BYTES = 64 * MIB
 _LISTED_TASKS = 50
+_FINISHED = ("done", "closed", "cancelled", "archived", "deleted")
 
 
 @command(
@@ -23,7 +25,7 @@ _LISTED_TASKS = 50
     option(
         "--backlog",
         "FILE",
-        "Start every task of a Markdown, YAML or JSON file; - is stdin.",
+        "Start every task of a Markdown, YAML, JSON or CSV file, or of a folder; - is stdin.",
         completes="files",
     ),
     flag("--dry-run", "With --backlog: say what would start, and start nothing."),
@@ -96,6 +98,21 @@ def _headline(started: Started) -> str:
     return f"Started {subject} in {started['directory']}{branch}."
 
 
+def _skipped_lines(backlog: Backlog) -> list[str]:
+    """All are counted. Those that a person may have wanted started are named too."""
+    if not (counts := backlog["skipped_counts"]):
+        return []
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
+    lines = [f"Skipped {sum(counts.values()):,}: {kinds}."]
+    named = [each for each in backlog["skipped"] if each["reason"] not in _FINISHED]
+    for each in named[:_LISTED_TASKS]:
+        place = os.path.basename(each.get("file", "")) or f"line {each['line']}"
+        lines.append(printable(f"      {place}: {headline(each['task'])} ({each['reason']})"))
+    if len(named) > _LISTED_TASKS:
+        lines.append("      and more, which --json lists")
+    return lines
+
+
 def _backlog_text(client: Client, backlog: Backlog) -> str:
     new = [each for each in backlog["implementations"] if each["created"]]
     known = len(backlog["implementations"]) - len(new)
@@ -105,6 +122,7 @@ def _backlog_text(client: Client, backlog: Backlog) -> str:
     ]
     if len(new) > _LISTED_TASKS:
         lines.append(f"      and {len(new) - _LISTED_TASKS:,} more")
+    lines += _skipped_lines(backlog)
     verb = "Would start" if backlog["dry_run"] else "Started"
     before = f"; {known:,} had been started before" if known else ""
     lines.append(f"{verb} {counted(len(new), 'task')}{before}.")

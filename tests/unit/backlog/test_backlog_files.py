@@ -2,44 +2,23 @@
 
 import json
 import re
-from textwrap import dedent
 
 import pytest
 
-from os_sdlc.backlog.entries import BacklogMistakes, key_from
-from os_sdlc.backlog.links import check_links
-from os_sdlc.backlog.read import read
+from os_sdlc.backlog.entries import key_from
 from os_sdlc.errors import Problem
 from tests.support.checkout import blocks
+from tests.unit.backlog.reading import entries, listed, problems, tasks
 
 CHECKLIST = """\
 - [ ] Add CSV export
   Quote as RFC 4180 says.
   - [ ] dates
 - [x] Done already
-  - [ ] and its part
+  - [x] and its part
 - [ ] Fix login: it's slow
 """
 TASKS = ["Add CSV export\nQuote as RFC 4180 says.\n- [ ] dates", "Fix login: it's slow"]
-
-
-def entries(text, name="stdin"):
-    mistakes = BacklogMistakes(name)
-    found = read(text if isinstance(text, bytes) else dedent(text).encode(), mistakes)
-    check_links(found, (), mistakes)
-    mistakes.raise_any()
-    return found
-
-
-def tasks(text, name="stdin"):
-    return [each.text for each in entries(text, name)]
-
-
-def problems(text, name="stdin"):
-    with pytest.raises(Problem) as raised:
-        entries(text, name)
-    assert raised.value.code == "invalid_backlog"
-    return raised.value.mistakes
 
 
 SAVED_AS = {
@@ -51,7 +30,8 @@ SAVED_AS = {
     "pluses": re.sub(r"(?m)^-", "+", CHECKLIST),
     "numbers": re.sub(r"(?m)^-", "10.", CHECKLIST).replace("\n  ", "\n    "),
     "tabs": CHECKLIST.replace("\n  ", "\n\t").replace("] Add", "]\tAdd"),
-    "headings": "# Backlog\n\nSome words.\n" + CHECKLIST.replace("\n- ", "\n\n## More\n\n- "),
+    "words between": "Some words.\n" + CHECKLIST.replace("\n- ", "\n\nMore\n\n---\n- "),
+    "front matter": "---\ndescription: Spring\n# a comment\n---\n" + CHECKLIST,
     "spaces at line ends": CHECKLIST.replace("\n", "  \n"),
     "indented": re.sub(r"(?m)^", "    ", CHECKLIST),
     "under a plain bullet": "- Backend\n" + re.sub(r"(?m)^", "  ", CHECKLIST),
@@ -111,8 +91,7 @@ def test_what_is_never_closed_does_not_hide_tasks_in_silence(opening):
     ("text", "line"), [("- [ ] One\n> - [ ] Two\n", 2), ("- One\n- Two\n- Fix bug #12\n", 3)]
 )
 def test_words_that_are_passed_over_get_a_warning(text, line):
-    read(text.encode(), mistakes := BacklogMistakes("stdin"))
-    assert [each.line for each in mistakes.warnings] == [line]
+    assert [each.line for each in listed(text).mistakes.warnings] == [line]
 
 
 def test_values_are_text_and_a_checklist_may_be_part_of_one():
@@ -217,5 +196,5 @@ def test_the_limit_is_ten_thousand_tasks(form):
 
 
 def test_the_manuals_examples_read_as_it_says():
-    [checklist], [listed] = (blocks("docs/backlog.md", each) for each in ("markdown", "yaml"))
-    assert [len(tasks(checklist)), len(tasks(listed))] == [1, 3]
+    examples = [each for form in ("markdown", "yaml") for each in blocks("docs/backlog.md", form)]
+    assert [len(tasks(each)) for each in examples] == [3, 1, 3]

@@ -1,0 +1,346 @@
+"""The tasks of a Markdown checklist, with their headings and their order.
+
+This is more forgiving than CommonMark, where `-[ ] task` and an indented list are not checklists.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NamedTuple
+
+from os_sdlc.backlog.entries import DONE, MAX_ITEMS, NOT_A_TASK, Listing, key_from, too_many
+from os_sdlc.mapfile.document import MAX_DEPTH, Mistakes
+from os_sdlc.model.starting import Blocker, Entry
+
+_BULLET = r"(?:[-*+•]|\d{1,9}[.)])"
+# A box that a bracket follows is a link's text.
+BOX = rf"{_BULLET}[^\S\n]*+\[(?:[^\S\n]*+|[/~!-]|(?P<tick> ?[xX✓✔✅] ?))\](?![(\[])"
+CRITERIA = r"(?:acceptance criteria|success criteria|definition of done)"
+
+_ITEM = re.compile(rf"\s*+{BOX}(?P<star>\\?\*(?=[\s\d]))?(?P<text>.*)")
+_LISTED = re.compile(rf"\s*+{_BULLET}[\s\[]")
+_STRAY_BOX = re.compile(rf"[^`]*\[ \]\s+\S|\s*+{_BULLET}\s*\[[^\w\s]\]\s")
+_FENCE = re.compile(r"\s*(?:(?:[-*+]|\d{1,9}[.)])\s+)?(`{3,}(?!.*`)|~{3,})")
+_HEADING = re.compile(r"\s*+(#{1,6})(?:\s+|(?=[^\W\d]))(.*)")
+_UNDERLINE = re.compile(r"\s*+(?:={3,}|-{3,})")
+_BOLD_LINE = re.compile(r"\s*+\*\*([^*]+)\*\*:?")
+_CRITERIA_LABEL = re.compile(
+    r"(?i)\W*+(?:(?:phase |task |step )?[\d.]++\W*+|overall |final )?"
+    rf"{CRITERIA}(?: for .*| \(.*| checklist)?\W*"
+)
+_NUMBER = r"(?:T-?\d++[a-z]?\b|\d++(?:(?:\.\d++)++[a-z]?[.):]?|[.):])(?=[\s*]))"
+_NUMBERED = re.compile(rf"(?:\[P\]|[^\w#])*+(?:{_NUMBER}|(?i:phase|task|step)[\s-]*+\d)")
+_STRUCK = re.compile(
+    rf"(?:{_NUMBER}|\[\w+\]|[\s*])*+(?:~~(?:(?!~~).)++~~|<(s|del)>.+</\1>)[\s*]*+(?![\w`])"
+)
+_STEP_ID = re.compile(r"\bT\d+")
+_TAB = 4
+_NESTING = 2  # an item that is indented by less is only out of line
+_BOLD_LEVEL = 7  # a line in bold is the least of headings
+_LONGEST_HEADING = 200  # each task under it gets a copy
+_MOST_LINKS = 2_500  # between one stage and the next
+
+
+class _Line(NamedTuple):
+    number: int
+    text: str
+    indent: int
+    is_code: bool = False
+
+
+class _Item(NamedTuple):
+    first: _Line
+    title: str
+    skipped: str | None  # why, if its own marks say so
+    checked: bool
+    under: list[_Line]
+
+    def holds(self, line: _Line) -> bool:
+        deeper = line.indent - self.first.indent
+        if line.is_code or not line.text or deeper >= _NESTING:
+            return True
+        return deeper > 0 and not _ITEM.match(line.text)
+
+    def task(self) -> str:
+        indents = (each.indent for each in self.under if each.text)
+        margin = min((each for each in indents if each > self.first.indent), default=0)
+        return "\n".join([self.title, *(_dedented(each, margin) for each in self.under)]).strip()
+
+
+class _Place(NamedTuple):
+    """Where an item or a section stands in a sequence. Those of one stage go side by side."""
+
+    stage: int
+    line: int
+
+
+@dataclass
+class _Sequence:
+    """What is in order, in the whole file or in one numbered section."""
+
+    places: tuple[_Place, ...] = ()  # of that section, and of those around it
+    stage: int = 0
+    company: object = None  # what the next must have in common with the last, to join its stage
+    step_ids: set[str] = field(default_factory=set)
+
+    def place(self, line: int, title: str, company: object) -> tuple[_Place, ...]:
+        ids = _STEP_ID.findall(title)  # as in `T013 [P] Add it (depends on T012)`
+        if company is None or company != self.company or self.step_ids.intersection(ids[1:]):
+            self.stage, self.step_ids = line, set()
+        self.company = company
+        self.step_ids.update(ids[:1])
+        return (*self.places, _Place(self.stage, line))
+
+
+class _Section(NamedTuple):
+    """A heading, or a skipped item that has others under it."""
+
+    line: int
+    level: int
+    titles: tuple[str, ...]
+    sequence: _Sequence
+    skipped: str | None = None  # why all of its items are
+
+
+class _Step(NamedTuple):
+    key: str
+    places: tuple[_Place, ...]
+
+
+def read_checklist(text: str, listing: Listing, first_line: int = 1) -> None:
+    reader = _Reader(listing, marks_parallel="[P]" in text)
+    lines = _visible_lines(text, first_line, listing.mistakes)
+    reader.read(lines, _Section(0, 0, (), _Sequence()), depth=0)
+    if not (listing.entries or listing.skipped):
+        listing.mistakes.stop(
+            1, "the backlog has no checklist item", "begin each task with `- [ ] `"
+        )
+    waits: dict[str, Sequence[Blocker]] = {}
+    _put_in_order(reader.steps, 0, [], waits)
+    listing.entries = [each._replace(blockers=waits.get(each.key, ())) for each in listing.entries]
+
+
+class _Reader:
+    def __init__(self, listing: Listing, marks_parallel: bool) -> None:
+        self.steps: list[_Step] = []
+        self._listing = listing
+        self._marks_parallel = marks_parallel
+        self._keys: set[str] = set()
+        self._seen: set[str] = set()  # the keys of the items' own texts
+        self._passed: dict[str, set[str]] = {}  # skipped texts by title, to be hashed at need
+
+    def read(self, lines: Iterable[_Line], outer: _Section, depth: int) -> None:
+        sections, above, criteria = [outer], None, _Criteria()
+        for each in _items_among(lines):
+            if isinstance(each, _Item):
+                skipped = NOT_A_TASK if criteria.hold(each.first) else sections[-1].skipped
+                self._take(each, sections[-1], skipped or each.skipped, depth)
+                above = None
+            elif each.is_code or not each.text:
+                above = None
+            elif heading := _heading(each, above):
+                while sections[-1].level >= heading[0] and sections[-1] is not outer:
+                    sections.pop()
+                sections.append(self._section(each.number, *heading, sections[-1]))
+                above, criteria = None, _Criteria()
+            else:
+                criteria.see(each)
+                above = None if _LISTED.match(each.text) or _UNDERLINE.match(each.text) else each
+                if _STRAY_BOX.match(each.text):
+                    remedy = "begin the line with `- [ ] `"
+                    self._listing.mistakes.warn(each.number, "this is not a task", remedy)
+
+    def _section(self, line: int, level: int, title: str, outer: _Section) -> _Section:
+        title, sequence = title[:_LONGEST_HEADING], outer.sequence
+        skipped = NOT_A_TASK if _CRITERIA_LABEL.fullmatch(title) else outer.skipped
+        if _NUMBERED.match(title) and not skipped:
+            company = ("sections", outer.line) if "[P]" in title else None
+            sequence = _Sequence(sequence.place(line, title, company))
+        return _Section(line, level, (*outer.titles, title), sequence, skipped)
+
+    def _take(self, item: _Item, section: _Section, skipped: str | None, depth: int) -> None:
+        line = item.first.number
+        if not skipped:
+            self._add(item, section)
+            return
+        self._listing.skip(Entry(line, item.title), skipped)
+        self._passed.setdefault(item.title, set()).add(item.task() if item.under else item.title)
+        if not any(_ITEM.match(each.text) for each in item.under):
+            if skipped != NOT_A_TASK:
+                self._place(item, section)  # it still parts the neighbours on its two sides
+            return
+        if depth == MAX_DEPTH:
+            message = f"the list is nested deeper than the limit of {MAX_DEPTH} levels"
+            self._listing.mistakes.stop(line, message, "flatten it")
+        if not (item.checked and skipped == DONE):
+            section = section._replace(skipped=skipped)
+        self.read(item.under, self._section(line, 0, item.title, section), depth + 1)
+
+    def _place(self, item: _Item, section: _Section) -> tuple[_Place, ...]:
+        """Empty if it is in no order. In a file that marks some `[P]`, the others take turns."""
+        numbered, sequence = _NUMBERED.match(item.title), section.sequence
+        if not (numbered or sequence.places):
+            return ()
+        company = None if numbered or self._marks_parallel else "unnumbered"
+        company_of_marked = ("items", section.line)
+        marked = "[P]" in item.title
+        return sequence.place(
+            item.first.number, item.title, company_of_marked if marked else company
+        )
+
+    def _add(self, item: _Item, section: _Section) -> None:
+        own, places = item.task(), self._place(item, section)
+        headings = " > ".join(filter(None, section.titles))
+        text = f"{own}\n\nUnder: {headings}" if own and headings else own
+        self._seen.update(map(key_from, self._passed.pop(item.title, ())))
+        key, alias = key_from(own), key_from(text) if headings else ""
+        if key in self._seen and alias:
+            key, alias = alias, key
+        self._seen.add(key)
+        while places and key in self._keys:  # a plan may well say "Run the tests" twice
+            key, alias = key_from(f"{text} {key}"), ""
+        if places:
+            self.steps.append(_Step(key, places))
+        # With no key, `with_keys` reports it as blank or as repeated.
+        given = key if own and key not in self._keys else ""
+        self._listing.add(Entry(item.first.number, text, given, alias=alias))
+        self._keys.add(key)
+
+
+class _Criteria:
+    """Follows a label such as `Acceptance criteria:`, which covers the one list below it."""
+
+    def __init__(self) -> None:
+        self._margin: int | None = None  # the least indent of that list, while it lasts
+        self._has_begun = False
+
+    def see(self, line: _Line) -> None:
+        is_listed = bool(_LISTED.match(line.text))
+        if _CRITERIA_LABEL.fullmatch(line.text):
+            self._margin, self._has_begun = line.indent + is_listed, False
+        elif is_listed:
+            self.hold(line)
+        elif self._has_begun and line.indent <= (self._margin or 0):
+            self._margin = None
+
+    def hold(self, line: _Line) -> bool:
+        if self._margin is None or line.indent < self._margin:
+            self._margin = None
+        elif not self._has_begun:
+            self._margin, self._has_begun = line.indent, True
+        return self._margin is not None
+
+
+def _heading(line: _Line, above: _Line | None) -> tuple[int, str] | None:
+    """Its level and its words."""
+    if found := _HEADING.match(line.text):
+        return len(found[1]), found[2].removesuffix(f" {found[1]}").strip()
+    if above and _UNDERLINE.fullmatch(line.text):
+        return (1 if "=" in line.text else 2), above.text.strip()
+    if (found := _BOLD_LINE.fullmatch(line.text)) and not _CRITERIA_LABEL.fullmatch(found[1]):
+        return _BOLD_LEVEL, found[1].strip(": ")
+    return None
+
+
+def _put_in_order(
+    steps: Sequence[_Step], depth: int, before: list[Blocker], waits: dict[str, Sequence[Blocker]]
+) -> list[Blocker]:
+    """Note in `waits` what each step waits for. Return what a step after them all would."""
+    for _, stage in groupby(steps, lambda each: each.places[depth].stage):
+        ends: list[Blocker] = []
+        for _, group in groupby(stage, lambda each: each.places[depth].line):
+            # Two wide stages would need millions of links. The rest can wait for the first.
+            earlier = before if len(before) * len(ends) <= _MOST_LINKS else ends[:1]
+            first, *others = group
+            if len(first.places) > depth + 1:
+                ends += _put_in_order([first, *others], depth + 1, earlier, waits)
+            else:
+                waits[first.key] = earlier
+                ends.append(Blocker(first.key))
+        before = ends
+    return before
+
+
+def _items_among(lines: Iterable[_Line]) -> Iterator[_Item | _Line]:
+    """Each outermost item with what is under it, and the lines between them."""
+    item = None
+    for line in lines:
+        if item and item.holds(line):
+            item.under.append(line)
+            continue
+        if item:
+            yield item
+        if not (item := _item(line)):
+            yield line
+    if item:
+        yield item
+
+
+def _item(line: _Line) -> _Item | None:
+    if line.is_code or not (found := _ITEM.match(line.text)):
+        return None
+    title, checked = found["text"].strip(), bool(found["tick"])
+    skipped = DONE if checked or _STRUCK.match(title) else "optional" if found["star"] else None
+    return _Item(line, title, skipped, checked, [])
+
+
+def _visible_lines(text: str, first_line: int, mistakes: Mistakes) -> Iterator[_Line]:
+    """The lines outside comments. Those after a fence's opening one are marked as code."""
+    lines = _lines(text, first_line, mistakes.path)
+    for line in lines:
+        if opening := _FENCE.match(line.text):
+            yield line
+            yield from _code(line, opening[1], lines, mistakes)
+        elif line.text.lstrip().startswith("<!--"):
+            _skip_comment(line, lines, mistakes)
+        elif line.text.endswith("<!--"):
+            yield line._replace(text=line.text.removesuffix("<!--").rstrip())
+            _skip_comment(line._replace(text="<!--"), lines, mistakes)
+        else:
+            yield line
+
+
+def _lines(text: str, first_line: int, path: str) -> Iterator[_Line]:
+    """One at a time: a list of them all would take many times the file's size."""
+    for number, found in enumerate(re.finditer(r"(?m)^.*", text), 1):
+        if number > MAX_ITEMS:
+            raise too_many(path, MAX_ITEMS, "lines")
+        if number >= first_line:
+            yield _measured(number, found[0])
+
+
+def _code(first: _Line, fence: str, lines: Iterator[_Line], mistakes: Mistakes) -> Iterator[_Line]:
+    hides_an_item = False
+    for line in lines:
+        is_an_item = bool(_ITEM.match(line.text))
+        if is_an_item and line.indent <= first.indent - _NESTING:
+            yield line  # the item that held the fence has ended, and so has the fence
+            return
+        yield line._replace(is_code=True)
+        hides_an_item |= is_an_item
+        marks = line.text.lstrip()
+        if marks.startswith(fence) and not marks.strip(fence[0]):
+            return
+    if hides_an_item:
+        message = "this code fence is never closed, so it hides the items below"
+        mistakes.add(first.number, message, f"close it with {fence}")
+
+
+def _skip_comment(first: _Line, lines: Iterator[_Line], mistakes: Mistakes) -> None:
+    if "-->" not in first.text and not any("-->" in line.text for line in lines):
+        message = "this comment is never closed, so it hides all that is below"
+        mistakes.add(first.number, message, "close it with -->")
+
+
+def _measured(number: int, text: str) -> _Line:
+    text = text.rstrip()
+    return _Line(number, text, len(text[: len(text) - len(text.lstrip())].expandtabs(_TAB)))
+
+
+def _dedented(line: _Line, columns: int) -> str:
+    """Tabs beyond the margin stay, since a Makefile needs its own."""
+    cut = 0
+    while len(line.text[:cut].expandtabs(_TAB)) < min(columns, line.indent):
+        cut += 1
+    return line.text[cut:]
