@@ -22,7 +22,7 @@ _ITEM = re.compile(rf"\s*+{BOX}(?P<star>\\?\*(?=[\s\d]))?(?P<text>.*)")
 _LISTED = re.compile(rf"\s*+{_BULLET}[\s\[]")
 _STRAY_BOX = re.compile(rf"[^`]*\[ \]\s+\S|\s*+{_BULLET}\s*\[[^\w\s]\]\s")
 _FENCE = re.compile(r"\s*(?:(?:[-*+]|\d{1,9}[.)])\s+)?(`{3,}(?!.*`)|~{3,})")
-_HEADING = re.compile(r"\s*+(#{1,6})(?:\s+|(?=[^\W\d]))(.*)")
+_HEADING = re.compile(r"\s*+(#{1,6})(?:\s+|(?<=##)(?=\w))(.*)")  # but `#word` is a tag
 _UNDERLINE = re.compile(r"\s*+(?:={3,}|-{3,})")
 _BOLD_LINE = re.compile(r"\s*+\*\*([^*]+)\*\*:?")
 _CRITERIA_LABEL = re.compile(
@@ -37,7 +37,7 @@ _STRUCK = re.compile(
 _STEP_ID = re.compile(r"\bT\d+")
 _TAB = 4
 _NESTING = 2  # an item that is indented by less is only out of line
-_BOLD_LEVEL = 7  # a line in bold is the least of headings
+_BOLD_LEVEL = 7  # a line in bold is the least of headings, and less still with no number
 _LONGEST_HEADING = 200  # each task under it gets a copy
 _MOST_LINKS = 2_500  # between one stage and the next
 
@@ -239,7 +239,7 @@ def _heading(line: _Line, above: _Line | None) -> tuple[int, str] | None:
     if above and _UNDERLINE.fullmatch(line.text):
         return (1 if "=" in line.text else 2), above.text.strip()
     if (found := _BOLD_LINE.fullmatch(line.text)) and not _CRITERIA_LABEL.fullmatch(found[1]):
-        return _BOLD_LEVEL, found[1].strip(": ")
+        return _BOLD_LEVEL + (not _NUMBERED.match(found[1])), found[1].strip(": ")
     return None
 
 

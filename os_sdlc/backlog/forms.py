@@ -140,8 +140,8 @@ class _Reader(NamedTuple):
         if self.form == GITHUB:
             repository = repository or self._repository()
             return issues.key_of(id, repository if repository != self.listing.tracker else None)
-        key = f"{self.form.prefix}{self.scope}{'-' if self.scope else ''}{id.removeprefix('#')}"
-        if key.isdecimal():
+        key = f"{self.form.prefix}{self.scope}{'-' if self.scope else ''}{_plain_id(id)}"
+        if key.replace(".", "").isdecimal():
             return f"#{key}"  # or it would be taken for an id in the ledger
         return f"id-{key}" if re.fullmatch(r"gh-\d+", key) else key  # or it would close an issue
 
@@ -159,6 +159,8 @@ class _Reader(NamedTuple):
                 return entry
             id = str(number)
         if not id:
+            if self.form == JIRA and entry.text:
+                self._warn("this row has no issue key", "if it is a footer, remove it")
             return entry
         key = name = self.key_of(id)
         if name.startswith("#"):  # every spreadsheet has a row 1, so the title must count too
@@ -225,9 +227,9 @@ class _Reader(NamedTuple):
                 yield Blocker(self.key_of(id, issues.repository_in(_word(link, "url"))), is_open)
 
     def _blocker(self, id: str) -> Blocker:
-        task, dot, _ = id.partition(".")
+        task, dot, _ = _plain_id(id).partition(".")
         whole = self.key_of(task) if dot and task.isdecimal() else ""
-        return Blocker(self.key_of(id.removeprefix("#")), part_of=whole)
+        return Blocker(self.key_of(_plain_id(id)), part_of=whole)
 
     def _subtasks(self) -> list[Record]:
         listed = self.record.get("subtasks")
@@ -238,14 +240,19 @@ class _Reader(NamedTuple):
     def finished_subtasks(self) -> Iterator[str]:
         for each in self._subtasks():
             if _state_of(each) not in (None, DEFERRED):
-                id = f"{_word(self.record, 'id')}.{_word(each, 'id').rpartition('.')[2]}"
-                yield self.key_of(id).casefold()
+                task, own = (_plain_id(_word(record, "id")) for record in (self.record, each))
+                yield self.key_of(f"{task}.{own.rpartition('.')[2]}").casefold()
 
     def _report(self, message: str, remedy: str) -> None:
         self.listing.mistakes.add(self.entry.line, message, remedy, self.entry.file)
 
     def _warn(self, message: str, remedy: str) -> None:
         self.listing.mistakes.warn(self.entry.line, message, remedy, self.entry.file)
+
+
+def _plain_id(id: str) -> str:
+    """People write 12 as #12, and spreadsheets as 12.0."""
+    return re.sub(r"^(\d+)\.0$", r"\1", id.removeprefix("#"))
 
 
 def _state_of(record: Record) -> str | None:

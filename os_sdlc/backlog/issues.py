@@ -31,7 +31,8 @@ def repository_in(url: str) -> str | None:
 def named_blockers(body: str) -> list[tuple[str | None, int]]:
     """The issues after "Blocked by" or "Depends on": each one's repository if given, and number."""
     found: dict[tuple[str | None, int], None] = {}
-    for phrase in _BLOCKED_BY.finditer(_HIDDEN.sub("", body).replace("\r", "")):
+    shown = _HIDDEN.sub("", body).replace("\r", "").replace("\N{NO-BREAK SPACE}", " ")
+    for phrase in _BLOCKED_BY.finditer(shown):
         for line in phrase[0].split("\n"):
             run = re.search(rf"(?i)(?<![\w.-]){_RUN}", line)
             named = re.findall(_ISSUE, re.sub(_REMARK, " ", run[0])) if run else []

@@ -22,7 +22,7 @@ _OUTER_BOX = re.compile(rf"(?m)^{checklist.BOX}")
 _OPENS_YAML_TEXT = re.compile(r"(?m)^[ \t]*+(?:(?:- ++)?(?:task|body):\s|- ++[|>][-+\d]*+ *+$)")
 _OPENS_A_LIST = re.compile(rf"(?m)^[ \t]*+(?:- |[\[{{]|{checklist.BOX})")
 _BRANCH = re.compile(r'(?i)"branch_?name"\s*:\s*("(?:[^"\\\n]|\\["\\/]|\\u[0-9a-f]{4})*+")')
-_SIGNS_OF_A_RECORD = {"title", "summary", "number", "iid"}
+_SIGNS_OF_A_RECORD = {"title", "summary", "id", "number", "iid"}
 
 MAX_CHILDREN = 200
 _MAX_BYTES = MIB  # with aliases expanded; it is read while the ledger is locked
@@ -69,8 +69,11 @@ def read_issues(
 def _header_of_a_sheet(text: str) -> sheets.Header | None:
     """A cell may hold a checklist, but no list begins above the header."""
     first = _OPENS_A_LIST.search(text)
-    header = sheets.header_in(text, first.start() if first else len(text))
-    return header if header and (header.known > 1 or not first) else None
+    if not (header := sheets.header_in(text, first.start() if first else len(text))):
+        return None
+    # The word "Summary" may as well be a line of prose.
+    signs = (header.columns > 1, not text[: header.start].strip(), not first)
+    return header if header.known > 1 or sum(signs) > 1 else None
 
 
 def _has_a_checklist(text: str) -> bool:

@@ -56,7 +56,7 @@ def records_in(text: str, header: Header, mistakes: Mistakes) -> Iterator[tuple[
             mistakes.stop(
                 line, message, f"put quotes around a cell that holds {header.delimiter!r}"
             )
-        if cells == heading:  # two exports, one after the other
+        if cells in (heading, ["```"]):  # a second export begins, or a pasted one ends
             continue
         columns: dict[str, list[str]] = {name: [] for name in names}
         for name, cell in zip(names, cells, strict=False):

@@ -18,7 +18,7 @@ _FRONT_MATTER = re.compile(
     r"(?P<fields>(?s:.){0,100000}?)^(?:---|\.\.\.)[ \t]*+$"
 )
 _FIELD = re.compile(r"(?m)^([\w\"'][\w\"' -]*+):.*+(?:\n(?![\w\"']).*+)*+")
-_MARKER = re.compile(r"(?m)^<!-- [A-Z_:]+:(?:BEGIN|END) -->$\n?")  # Backlog.md's
+_MARKER = re.compile(r"(?m)^<!-- [A-Z_:]+:(?:BEGIN|END) --> *+$\n?")  # Backlog.md's
 
 
 class FrontMatter(NamedTuple):

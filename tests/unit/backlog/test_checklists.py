@@ -154,7 +154,9 @@ def test_a_kiro_plan_goes_on_where_it_was_left():
     assert order(text) == {"a": "", "b": "a", "c": "b", "d": "c"}
 
 
-@pytest.mark.parametrize("heading", ["## Phase {}: X", "### Task {}", "## {}. X", "**PHASE {}**"])
+@pytest.mark.parametrize(
+    "heading", ["## Phase {}: X\n#tag", "###Task {}", "## {}. X", "**PHASE {}**\n**Code**"]
+)
 def test_a_section_waits_for_all_of_the_last_one_that_has_work(heading):
     lists = ["- [ ] a\n- [ ] b", "- [x] done", "- [ ] c\n- [ ] d"]
     text = "\n".join(f"{heading.format(n)}\n{each}" for n, each in enumerate(lists, 1))

@@ -50,7 +50,7 @@ def test_a_blocker_counts_by_what_is_known_of_it():
 @pytest.mark.parametrize(
     ("body", "numbers"),
     [
-        ("Blocked by #1", [1]),
+        ("Blocked\N{NO-BREAK SPACE}by #1", [1]),
         ("**Depends on:** #1, #2 and #3. See #4", [1, 2, 3]),
         ("blocked by #1 (the table, as in #9), #2\n\n#3 is related", [1, 2]),
         ("## Blocked by\r\n\r\n- #1 Store, unlike #9\r\n- [ ] #2\r\n\r\n## See\r\n- #3", [1, 2]),
@@ -269,6 +269,7 @@ SAVED_AS = {
     "capitals": lambda rows: sheet(in_capitals(rows)),
     "spaces": lambda rows: sheet([f" {each} " for each in row] for row in rows),
     "short rows": lambda rows: sheet(rows).replace(",,\n", "\n"),
+    "in a fence": lambda rows: f"```csv\n{sheet(rows)}```\n",
     "two exports": lambda rows: sheet([*rows[:3], rows[0], *rows[3:]]),
 }
 
@@ -298,6 +299,11 @@ def test_jira_without_categories_goes_by_status_and_resolution():
     assert tasks(text) == ["C"]
 
 
+def test_a_row_of_jiras_with_no_key_gets_a_warning():
+    listing = listed("Summary,Issue key\nA,S-1\nGenerated on Monday,\n")
+    assert warnings(listing) == ["this row has no issue key"]
+
+
 def test_words_that_are_not_known_get_a_warning():
     found = warnings(listed("Summary,Issue key,Status Category,Priority\nA,S-1,Fertig,Hoch\n"))
     assert ["Hoch" in found[0], "Fertig" in found[1]] == [True, True]
@@ -311,7 +317,7 @@ def test_only_a_title_is_required(text):
 
 
 def test_rows_that_are_only_numbered_link_up_and_are_not_taken_for_another_sheets():
-    one, two = entries("ID,Title,Depends on\n1,One,\n2,Two,1\n", stored={"1": "A task's id"})
+    one, two = entries("ID,Title,Depends on\n1.0,One,\n2,Two,#1\n", stored={"1": "A task's id"})
     assert two.after == [(one.key, 3)]
     assert entries("ID,Title\n1,Other\n")[0].key != one.key
 
@@ -334,6 +340,8 @@ def test_our_own_fields_mean_the_same_in_a_sheet():
         ("a.jsonl", '{"title": "A"}\n<<<<<<< HEAD\n{"title": "B"}', 2, "not valid JSON"),
         ("a.json", '{"tasks": [\n{"id": 1, "title": "A"},\n]}', 3, "not valid JSON"),
         ("a.json", '{"tasks": [\n{"id": 1}]}', 2, "no title"),
+        ("a.jsonl", '{"title": "A"}\n{"id": "a-1", "status": "open"}', 2, "no title"),
+        ("stdin", "Some words\nSummary\nMore words\n", 1, "must be a list"),
         ("a.json", '{"name": "shop", "scripts": {}}', 1, "no list of tasks"),
         ("a.json", '[{"number": "x", "title": "A"}]', 1, "whole number"),
     ],
