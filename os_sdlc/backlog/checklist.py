@@ -4,6 +4,7 @@ This is more forgiving than CommonMark, where `-[ ] task` and an indented list a
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -127,6 +128,7 @@ class _Reader:
         self._listing = listing
         self._marks_parallel = marks_parallel
         self._keys: set[str] = set()
+        self._texts: Counter[str] = Counter()  # by the key of a task's whole text
         self._seen: set[str] = set()  # the keys of the items' own texts
         self._passed: dict[str, set[str]] = {}  # skipped texts by title, to be hashed at need
 
@@ -194,12 +196,16 @@ class _Reader:
         headings = " > ".join(filter(None, section.titles))
         text = f"{own}\n\nUnder: {headings}" if own and headings else own
         self._seen.update(map(key_from, self._passed.pop(item.title, ())))
-        key, alias = key_from(own), key_from(text) if headings else ""
+        key = key_from(own)
+        whole = key_from(text) if headings else key
+        alias = whole if headings else ""
         if key in self._seen and alias:
             key, alias = alias, key
         self._seen.add(key)
-        while places and key in self._keys:  # a plan may well say "Run the tests" twice
-            key, alias = key_from(f"{text} {key}"), ""
+        # A plan may well say "Run the tests" twice. In a bare list, that is a mistake.
+        self._texts[whole] += 1
+        if key in self._keys and (places or headings or self._texts[whole] == 1):
+            key, alias = key_from(f"{text} ({whole} {self._texts[whole]})"), ""
         if places:
             self.steps.append(_Step(key, places))
         # With no key, `with_keys` reports it as blank or as repeated.

@@ -84,6 +84,10 @@ def test_a_later_item_with_the_same_text_is_another_task_whatever_is_done_to_the
     assert len({each.key for each in above}) == 3
 
 
+def test_an_item_with_no_heading_differs_from_an_earlier_one_that_has_one():
+    assert len({each.key for each in entries("- [x] Cart\n  - [ ] Test it\n- [ ] Test it\n")}) == 2
+
+
 def test_an_item_that_was_stored_without_its_headings_is_known():
     stored = {key_from("Test it"): "Test it"}
     assert [each.key for each in entries(TWICE.replace("[ ]", "[x]", 1), stored=stored)] == [
@@ -92,10 +96,10 @@ def test_an_item_that_was_stored_without_its_headings_is_known():
     assert [each.key in stored for each in entries(TWICE, stored=stored)] == [True, False]
 
 
-def test_items_that_nothing_tells_apart_are_a_mistake_unless_they_are_in_order():
+def test_a_repeated_item_is_a_mistake_only_in_a_bare_list():
     [problem] = problems("\n- [ ] Test it\n- [ ] Test it\n")
     assert (problem.line, problem.message) == (3, "this task is repeated (first on line 2)")
-    assert len({each.key for each in entries("## Task 1\n" + "- [ ] Test it\n" * 4)}) == 4
+    assert len({each.key for each in entries("## Cart\n" + "- [ ] Test it\n" * 4)}) == 4
 
 
 @pytest.mark.parametrize(
