@@ -9,7 +9,7 @@ from tests.slow.hosts import plug_ins
 from tests.support.commands import DONE
 
 MORE = """
-from os_sdlc.hosts import events, own_program, protocol
+from os_sdlc.hosts import events, own_program, setup
 
 
 class Talker(Parrot):
@@ -53,7 +53,7 @@ class Setup:
 
     def installation(self, root):
         base = (root or Path.home()) / ".parrot"
-        return protocol.Installation(base / "hooks.json", base / "skills/os-sdlc", base / "agents")
+        return setup.Installation(base / "hooks.json", base / "skills/os-sdlc", base / "agents")
 
     def settings(self):
         return {"hooks": {"End": [own_program.hook_group("parrot")]}}
