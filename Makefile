@@ -27,7 +27,7 @@ minimums:
 		hypothesis jsonschema playwright pytest pytest-xdist
 	.minimums/bin/pytest -n auto tests/unit tests/integration -m "not postgres" $(ARGS)
 
-test: .venv/.tools hosts $(GIT_FOLDER)
+test: .venv/.tools hosts .gh/newest/bin/gh $(GIT_FOLDER)
 	$(PYTEST) $(ARGS)
 
 lint: .venv/.tools
@@ -57,6 +57,9 @@ hosts: .hosts/.installed
 # Under an older Node than this, npm silently picks old releases of some hosts.
 .hosts/node/bin/node: | .venv/.tools
 	$(BIN)/python -m tests.support.conda .hosts/node nodejs=22
+
+.gh/newest/bin/gh: | .venv/.tools
+	$(BIN)/python -m tests.support.conda .gh/newest gh
 
 # Only these two go on the tests' PATH, and not the perl and curl that come with them.
 .gits/%/path: | .venv/.tools

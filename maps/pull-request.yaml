@@ -1,76 +1,40 @@
 version: 1
 name: pull-request
 description: >-
-  Build a feature, then push its branch to a remote, open a pull request with gh, and mend it until
-  its checks pass. This map pushes. It never forces, and never merges.
+  Build a feature, open a pull request for it, and mend that until its checks pass, or until it is
+  merged. This map pushes. It never forces, and never merges.
 
 vars:
   check: make test # or: os-sdlc start TASK --map pull-request --set check='pytest -q'
-  remote: origin
+  remote: origin # it gets the push
+  into: same # the remote that gets the pull request; from a fork, --set into=upstream
+  until: checks # or merged, to deal with reviews too
 
 defaults:
   deadline_minutes: 20
   remind: true
 
 nodes:
-  ready: # before any agent is paid for
-    run: |
-      git remote get-url ${remote}
-      gh auth status
-      gh pr checks --help | grep -q -e --json || { echo "This gh is too old. Update it."; exit 1; }
-      [ -n "$OS_SDLC_BASE" ] || { echo "The task has no base branch. Give --base."; exit 1; }
+  ready: # no agent is paid for while gh has no login
+    run: >-
+      ! gh repo view "$(git remote get-url ${remote})" --json name 2>&1
+      | grep -e 'HTTP 401' -e 'gh auth login'
     slot: false
     edges: {pass: build, fail: failed}
 
   build:
     map: feature
     set: {check: "${check}"}
-    edges: {pass: commit, fail: triage, error: triage}
+    edges: {pass: pr, fail: triage, error: triage}
 
-  commit:
-    commit: true
-    max_visits: 10
-    edges: {pass: open, fail: mend, error: triage}
-
-  open:
-    run: |
-      git push --set-upstream ${remote} "refs/heads/$OS_SDLC_BRANCH"
-      url=$(gh pr list --head "$OS_SDLC_BRANCH" --state open --json url --jq '.[].url')
-      if [ -z "$url" ]; then
-        title=$(printf '%s\n' "$OS_SDLC_TASK" | grep -m 1 '[^[:space:]]')
-        [ "$(printf %s "$title" | wc -m)" -le 256 ] || title=$OS_SDLC_BRANCH # GitHub's limit
-        url=$(gh pr create --base="$OS_SDLC_BASE" --title="$title" --body="$OS_SDLC_TASK")
-      fi
-      echo "$url"
-    slot: false
-    max_visits: 10
-    edges: {pass: ci, fail: triage, error: triage}
-
-  ci:
-    # It goes by each check's bucket. gh's exit status is 1 for a red check and for "no checks
-    # reported", and 0 for a cancelled check. Here 75 means "not yet", and 126 asks a person.
-    wait: |
-      shown=$(gh pr view --json headRefOid --jq .headRefOid) || exit $(($? == 4 ? 126 : 75))
-      if [ "$shown" != "$(git rev-parse HEAD)" ]; then
-        echo "The pull request is at $shown, which is not the commit that was pushed."
-        exit 75
-      fi
-      checks=$(gh pr checks --json bucket,link,name --jq '.[] | "\(.bucket) \(.link) \(.name)"') || true
-      printf '%s\n' "$checks"
-      any() { printf '%s\n' "$checks" | grep -q "^$1 "; }
-      if [ -z "$checks" ] || any pending; then exit 75; fi
-      if any fail; then
-        for job in $(printf '%s\n' "$checks" | sed -n 's|^fail [^ ]*/job/\([0-9]*\).*|\1|p'); do
-          gh run view --job "$job" --log-failed | tail -n 40
-        done
-        printf '%s\n' "$checks" | grep '^fail '
-        exit 1
-      fi
-      if any cancel; then echo "A check was cancelled."; exit 126; fi
+  pr:
+    pull_request: ${until}
+    remote: ${remote}
+    into: ${into}
     every_seconds: 30
     deadline_minutes: 120
     max_visits: 10
-    edges: {pass: complete, fail: mend, error: triage}
+    edges: {pass: complete, fail: mend, conflict: resolve, feedback: address, error: triage}
 
   mend:
     agent: programmer
@@ -86,14 +50,35 @@ nodes:
       Say `unrelated` if the failure does not come from this work, such as a broken runner.
     edges: {done: check, unrelated: triage, error: triage}
 
+  resolve:
+    agent: programmer
+    prompt: |
+      Merging other people's commits into this work left conflicts. The last handoff names the files.
+
+      Edit each so that it keeps what both sides meant, and leave no conflict marker. Don't commit
+      or push, and don't abort the merge: later steps run `${check}`, and finish it.
+      Hand off how you resolved each conflict.
+    edges: {done: check, error: triage}
+
+  address:
+    agent: programmer
+    deadline_minutes: 45
+    prompt: |
+      Reviewers have commented on this task's pull request, and the last handoff quotes them. Deal
+      with each comment: change the work, answer the question, or say why it should stay as it is.
+      Do nothing for a comment that asks for more than a change to this work. Don't commit or push.
+
+      Your handoff is posted on the pull request, so write it for those reviewers, point by point.
+    edges: {done: check, error: triage}
+
   check:
     verify: ${check}
     deadline_minutes: 30
     max_visits: 10
-    edges: {pass: commit, fail: mend, error: triage}
+    edges: {pass: pr, fail: mend, error: triage}
 
   triage:
     ask: >-
-      The work can't go on without you. Where should it pick up? Push commits and pushes it as it
-      is, and accept ends it without waiting for checks. Your note reaches the next agent.
-    edges: {build: build, mend: mend, push: commit, ci: ci, accept: complete, abandon: failed}
+      The work can't go on without you. Where should it pick up? Both push and ci push it as it is
+      and follow its pull request, and accept ends it now. Your note reaches the next agent.
+    edges: {build: build, mend: mend, push: pr, ci: pr, accept: complete, abandon: failed}

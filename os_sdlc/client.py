@@ -65,12 +65,17 @@ class Client:
     def start(
         self, *, backlog: Path | bytes, dry_run: bool = False, **flags: Unpack[replies.StartFlags]
     ) -> replies.Backlog: ...
+    @overload
+    def start(
+        self, *, issues: str, dry_run: bool = False, **flags: Unpack[replies.StartFlags]
+    ) -> replies.Backlog: ...
     def start(
         self,
         task: str | None = None,
         *,
         file: Path | None = None,
         backlog: Path | bytes | None = None,
+        issues: str | None = None,
         dry_run: bool = False,
         map: Path | None = None,
         vars: Mapping[str, str] | None = None,
@@ -83,7 +88,7 @@ class Client:
         branch: str | None = None,
         prepare: str | None = None,
     ) -> replies.Started | replies.Backlog:
-        """Start a task; or every task of a backlog, given as a file's path or as its bytes."""
+        """Start a task, a backlog (a path, or its bytes), or the issues that have a label."""
         from os_sdlc.api.requests import StartOptions
         from os_sdlc.api.start import start
 
@@ -101,12 +106,16 @@ class Client:
             branch,
             prepare,
         )
+        if sum(each is not None for each in (task, file, backlog, issues)) > 1:
+            raise WrongUsage("Give one of TASK, --file, --backlog and --issues.")
+        if issues is not None:
+            from os_sdlc.api.issues import start_labelled
+
+            return start_labelled(self.context, issues, options, dry_run)
         if backlog is None:
             if dry_run:
-                raise WrongUsage("--dry-run goes with --backlog.")
+                raise WrongUsage("--dry-run goes with --backlog or --issues.")
             return start(self.context, task, _text(file), options)
-        if task is not None or file is not None:
-            raise WrongUsage("Give one of TASK, --file and --backlog.")
         from os_sdlc.api.backlog import start_backlog
 
         content = backlog if isinstance(backlog, bytes) else os.fspath(backlog)
@@ -193,6 +202,7 @@ class Client:
         message: str | None = None,
         expect: str | None = None,
         approve: str | None = None,
+        push: str | None = None,
     ) -> replies.Landed:
         """Land complete tasks on their bases, predecessors first."""
         from os_sdlc.api.landing import land
@@ -204,17 +214,23 @@ class Client:
             self.context,
             implementation_ids,
             all,
-            LandOptions(check, base, message, expect, approve),
+            LandOptions(check, base, message, expect, approve, push),
         )
 
     def revert(
-        self, *implementation_ids: int, check: str | None = None, message: str | None = None
+        self,
+        *implementation_ids: int,
+        check: str | None = None,
+        message: str | None = None,
+        push: str | None = None,
     ) -> replies.Landed:
         """Undo landed tasks, each with a commit that passes the check."""
         from os_sdlc.api.landing import revert
         from os_sdlc.api.requests import LandOptions
 
-        return revert(self.context, implementation_ids, LandOptions(check, None, message, None))
+        return revert(
+            self.context, implementation_ids, LandOptions(check, None, message, None, push=push)
+        )
 
     def prune(self, *, older_than: str = "30d", dry_run: bool = False) -> replies.Pruned:
         """Remove the worktrees and branches of landed tasks, and old logs."""
@@ -350,6 +366,7 @@ class Client:
         wait_for_limit: bool | None = None,
         max_wait: str | None = None,
         watch: bool = False,
+        issues: str | None = None,
         max_cost: float | None = None,
         host: str | None = None,
         agent_command: str | None = None,
@@ -367,6 +384,7 @@ class Client:
         wait_for_limit: bool | None = None,
         max_wait: str | None = None,
         watch: bool = False,
+        issues: str | None = None,
         max_cost: float | None = None,
         host: str | None = None,
         agent_command: str | None = None,
@@ -386,6 +404,7 @@ class Client:
             wait_for_limit=wait_for_limit,
             max_wait=max_wait,
             watch=watch,
+            issues=issues,
             max_cost=max_cost,
             host=host,
             agent_command=agent_command,

@@ -1,6 +1,7 @@
 import os
 import signal
 import tempfile
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -9,9 +10,11 @@ from hypothesis.configuration import set_hypothesis_home_dir
 from os_sdlc.ledger.connection import Ledger
 from tests.support import postgres, template_ledger
 from tests.support.clocks import Machine
+from tests.support.github import GitHub
 from tests.support.landing import Shop
 from tests.support.programs import PATH, SUITE_TMP, missing
 from tests.support.project import Project
+from tests.support.reviews import Reviews
 from tests.support.session import Session
 
 set_hypothesis_home_dir(os.path.join(SUITE_TMP, "os-sdlc-hypothesis"))
@@ -108,6 +111,18 @@ def session(project):
 @pytest.fixture
 def shop(project):
     return Shop(project)
+
+
+@pytest.fixture
+def github(shop, monkeypatch):
+    """The remote `origin` is on it, and `gh` is on PATH."""
+    with closing(GitHub(shop.project, monkeypatch)) as github:
+        yield github
+
+
+@pytest.fixture
+def reviews(shop, github, monkeypatch):
+    return Reviews(shop, github, monkeypatch)
 
 
 @pytest.fixture

@@ -144,7 +144,7 @@ def _start_all(
             raise WrongUsage(f"{flag} is for one task, so it can't be used with --backlog.")
     given, options = options, following_its_worktree(context, options)
     planner, mistakes = Planner(context, options), BacklogMistakes(path)
-    fill(listing := Listing(mistakes))
+    fill(listing := Listing(mistakes, lambda: planner.tracker))
     entries = [_with_defaults(each, given) for each in read.with_keys(listing.entries, mistakes)]
     # An `after` in the file stands in for --after, but not for the task whose worktree this is.
     for owner in options.after[len(given.after) :]:

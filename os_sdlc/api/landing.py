@@ -102,6 +102,7 @@ def land(
                 message=options.message,
                 expect=options.expect,
                 approve=options.approve,
+                push=options.push,
             )
             for task in chosen
         ]
@@ -124,7 +125,10 @@ def revert(context: Context, ids: Sequence[int], options: LandOptions) -> replie
             checks = {task.id: _check_of(context, tx, task, options) for task in chosen}
         if not all(checks.values()):
             raise no_check("revert", ids, ledger.location)
-        wishes = [Wish(task.id, checks[task.id], message=options.message) for task in chosen]
+        wishes = [
+            Wish(task.id, checks[task.id], message=options.message, push=options.push)
+            for task in chosen
+        ]
         return _in_a_gate(context, ledger, caller.source, "revert", revert_tasks, wishes)
 
 
@@ -203,6 +207,7 @@ def _reply(task: Task, ended: Landing, concerns: list[Concern]) -> replies.Landi
         "commit": ended.commit,
         "conflicts": [each.path for each in ended.conflicts],
         "base": task.base,
+        "remote": task.remote,
         "detail": ended.detail,
         "remedy": ended.remedy,
         "cause": ended.cause and str(ended.cause),

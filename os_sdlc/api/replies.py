@@ -62,6 +62,7 @@ class Landing(TypedDict):
     commit: str | None
     conflicts: list[str]
     base: str | None
+    remote: str | None  # the one that has the base, unless that is local
     detail: str  # what happened, as a sentence
     remedy: str | None
     cause: str | None  # `base_red`, if that is what blocked it

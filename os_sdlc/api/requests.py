@@ -35,3 +35,4 @@ class LandOptions(NamedTuple):
     message: str | None
     expect: str | None
     approve: str | None = None
+    push: str | None = None

@@ -4,7 +4,7 @@ import math
 import shlex
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from typing import NamedTuple
 
 from os_sdlc import hosts
@@ -48,6 +48,7 @@ class RunOptions(NamedTuple):
     wait_for_limit: bool | None
     max_wait: str | None
     watch: bool
+    issues: str | None  # a label
     max_cost: float | None
     host: str | None
     agent_command: str | None
@@ -72,14 +73,17 @@ def run(
     if chosen.agent_command and (options.allow or options.host_args):
         where = chosen.sources["agent_command"]
         context.observer.warn(f"agent_command ({where}) takes no --allow and no HOST_ARGS")
-    if not (dispatch_id or ids or options.watch or context.location.exists()):
+    if not (dispatch_id or ids or options.watch or options.issues or context.location.exists()):
         return _nothing()
     observer, interrupted = context.observer, threading.Event()
     with (
         keeping_own_code(),
         closing(OutputProcess()) as scribe,
         context.signals_go_to(lambda _: interrupted.set()),
+        _intake(context, options, interrupted),
     ):
+        if options.issues and not (options.watch or context.location.exists()):
+            return _nothing()
         if options.watch and not (ids or _wait_for_a_ledger(context, interrupted)):
             observer.interrupted = True
             return _nothing()
@@ -101,6 +105,17 @@ def run(
                 if dispatch_id:
                     return _run_one(context, step_runner, dispatch_id)
                 return _run_all(context, step_runner, ids, chosen.jobs)
+
+
+def _intake(
+    context: Context, options: RunOptions, interrupted: threading.Event
+) -> AbstractContextManager[None]:
+    if options.issues is None:
+        return nullcontext()
+    from os_sdlc.api.issues import taking_issues
+
+    stop = interrupted.is_set
+    return taking_issues(context, options.issues, watches=options.watch, interrupted=stop)
 
 
 def _run_one(context: Context, step_runner: StepRunner, dispatch_id: int) -> Settled:
@@ -141,6 +156,8 @@ def _check(ids: Sequence[int], dispatch_id: int | None, options: RunOptions) -> 
         raise WrongUsage("--acp-command takes one whole command, in quotes.")
     if dispatch_id and ids:
         raise WrongUsage("--dispatch takes no IMPL.")
+    if options.issues is not None and (dispatch_id or ids or not options.issues.strip()):
+        raise WrongUsage("--issues takes a label, and goes with no IMPL and no --dispatch.")
     if dispatch_id and options.watch:
         raise WrongUsage("--dispatch ends with its dispatch, so it takes no --watch.")
     if agent_command is not None and (options.host_args or not agent_command.strip()):

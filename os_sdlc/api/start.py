@@ -12,24 +12,29 @@ from os_sdlc.api.replies import Started, standing
 from os_sdlc.api.requests import StartOptions
 from os_sdlc.backlog.entries import key_error
 from os_sdlc.errors import Problem, WrongUsage
+from os_sdlc.forges import project_of
 from os_sdlc.ledger import dependencies, families, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction, connect, is_made, storable
 from os_sdlc.ledger.folders import is_a_tasks_worktree
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import Map, Task
+from os_sdlc.model import Branch, Map, Task
 from os_sdlc.model.starting import NewTask
+from os_sdlc.system.checkouts import common_git_folder
+from os_sdlc.system.git import Git
 from os_sdlc.system.inputs import handed_in
 from os_sdlc.system.locks import exclusively
 from os_sdlc.text import one_line, quoted
 from os_sdlc.workflow.engine.callers import Caller
-from os_sdlc.workflow.kinds import kind_of, needs_worktree
+from os_sdlc.workflow.kinds import kind_of, needs_worktree, remote_for_review
 from os_sdlc.workflow.scheduling import enqueue
 from os_sdlc.workflow.steering import control
 from os_sdlc.workflow.workspace.preparation import is_preparation, with_preparation
 from os_sdlc.worktrees import create
 from os_sdlc.worktrees.create import Origin, origin_of
 from os_sdlc.worktrees.furnish import note_included
+from os_sdlc.worktrees.landing.history import tip_of
 from os_sdlc.worktrees.registry import place_at
+from os_sdlc.worktrees.remote import Remote
 
 _PRIORITY_DIGITS = 18
 
@@ -62,16 +67,46 @@ class Planner:
         self.map_name = usual if options.map is None else options.map
         self._base = options.base or self.settings.base
         self._location: Location = context.location
-        self._options = options
+        self._context, self._options = context, options
+        self._origins: dict[str | None, Origin] = {}  # by their remotes
+
+    def origin_for(self, map: Map) -> Origin:
+        remote = remote_for_review(map) or self.settings.landing.push
+        if remote not in self._origins:
+            try:
+                self._origins[remote] = origin = origin_of(self.place, self._base, remote)
+                if origin.remote and not tip_of(
+                    Git(origin.checkout), Branch(origin.start_ref, remote)
+                ):
+                    self.start_commit(origin)  # to learn now that there is no such branch
+            except Problem as problem:
+                if problem.code == "unknown_base" and self._base and not self._options.base:
+                    problem.message += f", which is the base in {self.settings.sources.get('base')}"
+                raise
+        return self._origins[remote]
+
+    def start_commit(self, origin: Origin) -> str:
+        if not origin.remote:
+            return create.commit_at(origin.checkout, origin.start_ref)
+        git = Git.in_git_folder(common_git_folder(origin.checkout))
+        return Remote(git, str(self.place.repository), origin.remote).fetch_base(origin.start_ref)
 
     @cached_property
-    def origin(self) -> Origin:
+    def tracker_remote(self) -> str:
+        """The remote whose repository has this project's issues."""
         try:
-            return origin_of(self.place, self._base)
-        except Problem as problem:
-            if problem.code == "unknown_base" and not self._options.base:
-                problem.message += f", which is the base in {self.settings.sources.get('base')}"
-            raise
+            template = load_map(self._context, self.map_name, {}, self.settings)
+            given = {name: it for name, it in self._options.vars.items() if name in template.vars}
+            into = remote_for_review(template.fill(given))
+        except Problem:  # a backlog's tasks may each have a map, or vars, of their own
+            into = None
+        return into or self.settings.landing.push or "origin"
+
+    @cached_property
+    def tracker(self) -> str | None:
+        """That repository, as OWNER/NAME, if it is on a forge."""
+        project = project_of(self.place.directory, self.tracker_remote)
+        return str(project) if project else None
 
     @cached_property
     def key_scope(self) -> str:
@@ -87,8 +122,11 @@ class Planner:
         """With `made_later`, or a command to prepare with, making a worktree is its first step."""
         if not self.needs_worktree(map):
             return map
-        if not self.origin.base and _lands(map):
+        origin = self.origin_for(map)
+        if not origin.base and (_lands(map) or remote_for_review(map)):
             raise self._nowhere_to_land(map)
+        for node in map.all_nodes:
+            kind_of(node).before_start(node, origin.checkout)
         if self._options.prepare is not None:
             map = map._replace(prepare=self._options.prepare.strip() or None)
         elif not map.prepare:
@@ -96,12 +134,12 @@ class Planner:
         return with_preparation(map) if made_later or map.prepare else map
 
     def with_planned_worktree(self, task: NewTask) -> NewTask:
-        checkout, subfolder, base, start_ref = self.origin
+        checkout, subfolder, base, start_ref, remote = self.origin_for(task.map)
         worktree = self._location.worktree_for(task.id, self.settings.worktrees)
         place = create.planned_place(
             worktree, task.id, task.text, checkout, subfolder, self._options.branch
         )
-        return task._replace(place=place, base=base, start_ref=start_ref)
+        return task._replace(place=place, base=base, start_ref=start_ref, remote=remote)
 
     def _nowhere_to_land(self, map: Map) -> Problem:
         ref = self._base
@@ -214,7 +252,7 @@ class _Start:
                     return earlier, False
                 after = enqueue.ids_named(tx, planner.key_scope, options.after)
             if options.branch:
-                self._require_free(options.branch)
+                self._require_free(options.branch, planner.origin_for(map))
             task = NewTask(0, text, map, planner.place, options.key, options.priority, after)
             if in_worktree and not is_preparation(map.nodes[map.start].kind):
                 task = held.enter_context(self._with_worktree(task))
@@ -232,16 +270,16 @@ class _Start:
         id = key and tasks.ids_of_keys(tx, self._planner.key_scope, [key]).get(key)
         return tasks.get(tx, id) if id else None
 
-    def _require_free(self, branch: str) -> None:
-        create.require_free_branch(self._planner.origin.checkout, branch)
+    def _require_free(self, branch: str, origin: Origin) -> None:
+        create.require_free_branch(origin.checkout, branch)
         with self._ledger.reading() as tx:
             enqueue.require_unplanned(tx, self._planner.place.repository, branch)
 
     @contextmanager
     def _with_worktree(self, task: NewTask) -> Iterator[NewTask]:
         """The worktree stays only if the block stores the task."""
-        origin = self._planner.origin
-        commit = create.commit_at(origin.checkout, origin.start_ref)
+        origin = self._planner.origin_for(task.map)
+        commit = self._planner.start_commit(origin)
         with self._ledger.transaction() as tx:
             [id] = tasks.reserve_ids(tx, 1)
         task = self._planner.with_planned_worktree(task._replace(id=id))

@@ -45,12 +45,14 @@ from os_sdlc.model import (
     failure,
 )
 from os_sdlc.model.observer import Observer
+from os_sdlc.model.phrases import WAITS_FOR_REVIEW
 from os_sdlc.system import git
 from os_sdlc.system.logs import Log, privately
 from os_sdlc.system.processes import POLL_SECONDS, Command
 from os_sdlc.text import hide, one_line
 from os_sdlc.workflow.engine import claims
 from os_sdlc.workflow.engine.callers import GATE_LOCK, require_here
+from os_sdlc.workflow.engine.notifications import alert
 from os_sdlc.workflow.engine.refusals import wrong_kind
 from os_sdlc.workflow.engine.settle import not_started, settle
 from os_sdlc.workflow.handoffs.late import keep_late
@@ -242,6 +244,7 @@ class CommandJob(GateJob):
         )
         super().__init__(gate, self._entry, source)
         self._runs = 0
+        self.awaits_people = False  # as this job has seen for itself
         self.dispatch = dispatch._replace(
             lock_path=self._entry.lock_path, log_path=self._entry.log_path
         )
@@ -276,6 +279,22 @@ class CommandJob(GateJob):
         # Not a timer, which would stop while the machine sleeps. The clock may also be set back.
         while abs(time.time() - since) < seconds and not self.should_stop():
             time.sleep(POLL_SECONDS)
+
+    def await_people(self, only_them: bool) -> None:
+        if only_them != self.read(lambda tx, _: dispatches.get(tx, self.dispatch.id).awaits_people):
+            self.store(partial(self._set_deadline_for, only_them))
+        self.awaits_people = only_them
+
+    def _set_deadline_for(self, people: bool, tx: Transaction, now: datetime) -> None:
+        if not (dispatch := dispatches.lock(tx, self.dispatch.id)).pending:
+            return
+        if people:
+            dispatches.save_if_pending(tx, dispatch._replace(deadline_at=None))
+            alert(tx, dispatch.task_id, "needs_response", dispatch, WAITS_FOR_REVIEW)
+        else:
+            dispatches.save_if_pending(tx, claims.with_a_new_deadline(dispatch, now))
+        detail = "only people are awaited, with no deadline" if people else "it has a new deadline"
+        events.append(tx, dispatch, EventKind.PULL_REQUEST, Source.RUNNER, now, detail)
 
     def variables_of(self, task: Task) -> dict[str, str]:
         placed = self._placed if task.id == self.task.id else task

@@ -1,11 +1,13 @@
-"""What landing and `prune` ask of the ledger."""
+"""How tasks' work reaches its base, by a landing or a pull request, and what `prune` asks."""
 
 import os
+from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from os_sdlc.ledger import concerns, tasks
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Task
+from os_sdlc.model import FEEDBACK, Task
 
 
 def waiting_here(tx: Transaction) -> list[Task]:
@@ -13,6 +15,7 @@ def waiting_here(tx: Transaction) -> list[Task]:
     query = """
         SELECT id FROM implementations
         WHERE state = 'complete' AND landed_at IS NULL AND branch IS NOT NULL AND machine = :machine
+          AND pull_request IS NULL
         ORDER BY id
     """
     return [tasks.get(tx, id) for (id,) in tx.rows(query, machine=tx.location.machine)]
@@ -40,11 +43,59 @@ def forget_if_reverted(tx: Transaction, id: int, start_commit: str | None) -> No
     update = """
         UPDATE implementations
         SET landed_commit = NULL, landed_tip = NULL, landed_at = NULL, reverted_at = NULL,
-            start_commit = :start
+            start_commit = :start, pull_request = NULL
         WHERE id = :id AND reverted_at IS NOT NULL
     """
     if tx.execute(update, id=id, start=start_commit):
         concerns.replace(tx, id, [])  # and with them their approvals
+        tx.execute("DELETE FROM pull_requests WHERE implementation_id = :id", id=id)
+
+
+class Published(NamedTuple):
+    """What we have done about a task's pull request."""
+
+    branch: str  # its name on the remote
+    number: int | None = None  # once it is open
+    state: str | None = None  # as we last saw it
+    pushed: str | None = None  # the commit that both the remote and the task's branch last had
+    pushed_by: int = 0  # the dispatch that last pushed
+    answered: int = 0  # the last dispatch whose feedback has had our comment
+
+
+def published(tx: Transaction, task_ids: Sequence[int]) -> dict[int, Published]:
+    query = f"""
+        SELECT implementation_id, {", ".join(Published._fields)} FROM pull_requests
+        WHERE implementation_id IN ({", ".join(f"{id:d}" for id in task_ids)})
+    """
+    return {id: Published(*fields) for id, *fields in tx.rows(query)} if task_ids else {}
+
+
+def save_published(tx: Transaction, id: int, it: Published, url: str | None = None) -> None:
+    tx.execute("DELETE FROM pull_requests WHERE implementation_id = :id", id=id)
+    names = Published._fields
+    insert = f"INSERT INTO pull_requests (implementation_id, {', '.join(names)})"
+    tx.execute(f"{insert} VALUES (:id, :{', :'.join(names)})", id=id, **it._asdict())
+    if url:
+        tx.execute("UPDATE implementations SET pull_request = :url WHERE id = :id", id=id, url=url)
+
+
+def feedback_given(tx: Transaction, id: int) -> dict[str, int]:
+    """Each remark's dispatch. One counts only if that ended with it, so a kill loses none."""
+    query = """
+        SELECT remark_id, dispatch_id FROM feedback JOIN dispatches ON dispatches.id = dispatch_id
+        WHERE feedback.implementation_id = :id AND verdict = :verdict
+    """
+    return {row[0]: row[1] for row in tx.rows(query, id=id, verdict=FEEDBACK)}
+
+
+def offer_feedback(tx: Transaction, id: int, dispatch_id: int, remarks: Iterable[str]) -> None:
+    tx.execute("DELETE FROM feedback WHERE dispatch_id = :dispatch", dispatch=dispatch_id)
+    insert = """
+        INSERT INTO feedback (implementation_id, remark_id, dispatch_id)
+        VALUES (:id, :remark, :dispatch)
+        ON CONFLICT (implementation_id, remark_id) DO UPDATE SET dispatch_id = :dispatch
+    """
+    tx.execute_for_each(insert, [{"remark": each} for each in remarks], id=id, dispatch=dispatch_id)
 
 
 def prunable_logs(tx: Transaction) -> set[tuple[int, str, str | None]]:

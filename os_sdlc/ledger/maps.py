@@ -8,7 +8,7 @@ from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Dispatch, Json, Map, Node, Task
 
 # Raise it when a frozen map gains a field or a kind of node that an earlier release lacks.
-VERSION = 3
+VERSION = 4
 
 # A digest always means the same map, in any ledger, so nothing here can go stale.
 _thawed: dict[str, Map] = {}

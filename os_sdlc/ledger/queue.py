@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import Json, QueueStage
+from os_sdlc.model import Branch, Json, QueueStage
 
 PASS_COUNTS_FOR = timedelta(minutes=30)
 
@@ -33,6 +33,7 @@ class Request(NamedTuple):
     noise: Sequence[str] = ()
     after: Sequence[int] = ()  # the tasks that must go first
     is_revert: bool = False
+    remote: str | None = None  # the one that has the base, and gets the push
 
 
 class Entry(NamedTuple):
@@ -48,6 +49,10 @@ class Entry(NamedTuple):
     queued_at: datetime
     request: Request
     result: Json | None
+
+    @property
+    def base_branch(self) -> Branch:
+        return Branch(self.base, self.request.remote)
 
     @property
     def is_open(self) -> bool:
@@ -180,7 +185,7 @@ class RedBase(NamedTuple):
     digest: str  # of the run
     machine: str
     git_folder: str
-    base: str
+    base: str  # as in `main` or `origin/main`
     base_commit: str
     found_at: datetime
     log_path: str

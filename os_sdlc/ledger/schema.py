@@ -88,6 +88,8 @@ implementations = Table(
     Column("parent_dispatch_id", Id),
     Column("landed_tip", Text),
     Column("reverted_at", Time),
+    Column("remote", Text),
+    Column("pull_request", Text),
     _required("task", Text),
     _partial("children", "parent_id", where="parent_id IS NOT NULL"),
     Index("one_per_key", "key", "key_scope", unique=True),
@@ -330,6 +332,34 @@ read_only_steps = Table(
     Column("files_before", Text),
     _required("edited", Text),
     Index("read_only_steps_of_task", "implementation_id"),
+)
+
+# `landings.Published` explains each column.
+pull_requests = Table(
+    "pull_requests",
+    metadata,
+    Column(
+        "implementation_id",
+        Id,
+        ForeignKey("implementations.id"),
+        primary_key=True,
+        autoincrement=False,
+    ),
+    _required("branch", Text),
+    Column("number", BigInteger),
+    Column("state", Text),
+    Column("pushed", Text),
+    _required("pushed_by", BigInteger),
+    _required("answered", BigInteger),
+)
+
+# The remarks on a pull request, each with the dispatch that passed it on.
+feedback = Table(
+    "feedback",
+    metadata,
+    Column("implementation_id", Id, ForeignKey("implementations.id"), primary_key=True),
+    Column("remark_id", Text, primary_key=True),
+    _required("dispatch_id", Id, ForeignKey("dispatches.id")),
 )
 
 # It has one row while the whole ledger is paused.

@@ -17,7 +17,7 @@ from os_sdlc.errors import Problem
 from os_sdlc.ledger.connection import MAX_ID, Row, Transaction, storable
 from os_sdlc.ledger.folders import FOLDER, WORKTREES, is_elsewhere
 from os_sdlc.ledger.location import Location, locate
-from os_sdlc.model import Place, Task, TaskState
+from os_sdlc.model import Branch, Place, Task, TaskState
 from os_sdlc.system import checkouts
 from os_sdlc.system.checkouts import is_within
 
@@ -42,7 +42,9 @@ STATES = {
             WHERE implementation_id = implementations.id AND earlier.state <> 'complete')
     """,
     "paused": "state = 'active' AND (paused_at IS NOT NULL OR EXISTS (SELECT 1 FROM ledger_pause))",
-    "unlanded": "state = 'complete' AND worktree IS NOT NULL AND landed_at IS NULL",
+    "unlanded": """
+        state = 'complete' AND worktree IS NOT NULL AND landed_at IS NULL AND pull_request IS NULL
+    """,
     "landed": "landed_commit IS NOT NULL AND reverted_at IS NULL",
     "reverted": "reverted_at IS NOT NULL",
 }
@@ -103,11 +105,11 @@ def add(
         INSERT INTO implementations (id, state, map_name, map_digest, node, visit, visit_counts,
             directory, branch, repository, worktree, checkout, ledger_owner, machine, created_at,
             key, key_scope, priority, base, start_ref, start_commit, parent_id, parent_dispatch_id,
-            task)
+            remote, task)
         VALUES (:id, 'active', :name, :digest, :node, 0, '{}',
             :directory, :branch, :repository, :worktree, :checkout, :owner, :machine, :now,
             :key, :key_scope, :priority, :base, :start_ref, :start_commit, :parent, :dispatch,
-            :text)
+            :remote, :text)
         """,
         [
             {
@@ -115,6 +117,7 @@ def add(
                 "key": each.key,
                 "priority": each.priority,
                 "base": each.base,
+                "remote": each.remote,
                 "start_ref": each.start_ref,
                 "start_commit": each.start_commit,
                 "parent": each.parent_id,
@@ -252,8 +255,9 @@ def set_start_commit(tx: Transaction, id: int, commit: str | None) -> None:
     tx.execute(update, id=id, commit=commit)
 
 
-def set_base(tx: Transaction, id: int, base: str) -> None:
-    tx.execute("UPDATE implementations SET base = :base WHERE id = :id", id=id, base=base)
+def set_base(tx: Transaction, id: int, base: Branch) -> None:
+    update = "UPDATE implementations SET base = :name, remote = :remote WHERE id = :id"
+    tx.execute(update, id=id, **base._asdict())
 
 
 def reopen_if_unlanded(tx: Transaction, id: int) -> bool:

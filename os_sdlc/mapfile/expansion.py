@@ -14,9 +14,13 @@ MAX_EXPANDED_BYTES = 32 * MIB
 MAX_COMMAND_BYTES = MIB  # no system starts a longer one
 
 
-def texts_of(node: Node) -> list[str]:
-    """The texts in which vars are replaced."""
-    return [node.text, node.agent or "", node.model or "", node.effort or ""]
+_FIELDS, _OPTIONS = ("agent", "model", "effort"), ("remote", "into")  # besides a node's text
+
+
+def texts_of(node: Node, text_key: str = "") -> dict[str, str]:
+    """The texts in which vars are replaced, by their keys."""
+    fields = {key: getattr(node, key) or "" for key in _FIELDS}
+    return {text_key: node.text, **fields, **{key: node.options.get(key, "") for key in _OPTIONS}}
 
 
 def replaced(text: str, values: Mapping[str, str]) -> str:
@@ -27,7 +31,10 @@ def filled(node: Node, values: Mapping[str, str]) -> Node:
     fill = partial(replaced, values=values)
     agent, model = node.agent and fill(node.agent), node.model and fill(node.model)
     effort = node.effort and fill(node.effort)
-    return node._replace(text=fill(node.text), agent=agent, model=model, effort=effort)
+    options = {key: fill(it) if key in _OPTIONS else it for key, it in node.options.items()}
+    return node._replace(
+        text=fill(node.text), agent=agent, model=model, effort=effort, options=options
+    )
 
 
 class Expansion:
@@ -42,7 +49,7 @@ class Expansion:
         """Pass the nodes on one by one, and stop at the one that would go over the limit."""
         for each in nodes:
             settings = (setting.text for setting in (each.settings or {}).values())
-            size = sum(map(self._size_of, (*texts_of(each.node), *settings)))
+            size = sum(map(self._size_of, (*texts_of(each.node).values(), *settings)))
             if each.text_is_script and size > MAX_COMMAND_BYTES:
                 what = f"with its vars, the command of '{each.node.name}'"
                 raise _too_large(f"{self._path}:{each.line}: {what}", MAX_COMMAND_BYTES)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 
 from os_sdlc.errors import Problem, instead_of
 from os_sdlc.mapfile.document import MAX_BYTES, Mistakes, Value
@@ -51,6 +51,17 @@ class Fields:
 
     def word(self, key: str) -> str | None:
         return (self.text(key) or "").strip() or None
+
+    def items(self, key: str) -> Iterator[tuple[int, str]]:
+        """The texts of a list, with their lines. One text is a list of one."""
+        value = self.entries.get(key, Value(self.line))
+        items: list[Value] = value.data if isinstance(value.data, list) else [value]
+        for item in items if value.data else ():
+            if isinstance(item.data, str):
+                yield item.line, item.data
+            else:
+                remedy = f"write `{key}: [one, another]`, and quote an item that holds a colon"
+                self.mistakes.add(item.line, f"'{key}' must be a list of texts", remedy)
 
     def required(self, key: str, what: str) -> str:
         if not (word := self.word(key)):

@@ -23,7 +23,7 @@ Report = Callable[[str, str, str], None]  # a mistake in a node: its key, a mess
 
 
 class Syntax(Protocol):
-    """How a kind of node is written. `workflow/kinds/kind.py` explains each part."""
+    """How a kind of node is written. `workflow/kinds/base.py` explains each part."""
 
     name: str
     keys: tuple[str, ...]
@@ -34,6 +34,7 @@ class Syntax(Protocol):
 
     def read(self, node: Node, fields: Fields, defaults: "Defaults") -> Node: ...
     def runs_a_check(self, node: Node, vars: dict[str, str]) -> bool: ...
+    def mistake_in_text(self, text: str) -> tuple[str, str] | None: ...
     def text_key(self, fields: Fields) -> str: ...
     def branches(self, node: Node, fields: Fields) -> Iterable[tuple[str, Fields]]: ...
     def settings(self, fields: Fields) -> Fields | None: ...
@@ -94,6 +95,7 @@ class Placed(NamedTuple):
     text_is_script: bool
     settings: Mapping[str, Setting] | None = None  # None unless its text names a sub-map
     runs_a_check: Callable[[Node, dict[str, str]], bool] = lambda node, vars: False
+    mistake_in_text: Callable[[str], tuple[str, str] | None] = lambda text: None
 
     def line_of(self, key: str) -> int:
         return self.key_lines.get(key, self.line)
@@ -112,7 +114,9 @@ def read_node(
     key_lines = {key: fields.line_of(key) for key in fields.entries}
     text_key, settings = kind.text_key(fields), _settings(kind.settings(fields))
     placed = Placed(node, fields.line, edge_lines, key_lines, text_key, kind.text_is_script)
-    yield placed._replace(settings=settings, runs_a_check=kind.runs_a_check)
+    yield placed._replace(
+        settings=settings, runs_a_check=kind.runs_a_check, mistake_in_text=kind.mistake_in_text
+    )
     for branch, its_fields in kind.branches(node, fields):
         yield from read_node(branch, its_fields, defaults, vocabulary, name)
 

@@ -7,7 +7,7 @@ from os_sdlc.errors import Problem, instead_of, nearest
 from os_sdlc.mapfile.document import InvalidMap, MapWarning, Mistakes
 from os_sdlc.mapfile.expansion import REFERENCE, Expansion, filled, replaced
 from os_sdlc.mapfile.nodes import Placed
-from os_sdlc.mapfile.text_checks import TextChecker
+from os_sdlc.mapfile.text_checks import UNSET, TextChecker
 from os_sdlc.model import Map
 from os_sdlc.text import quoted
 
@@ -36,9 +36,7 @@ class Template:
 
     def checked(self, mistakes: Mistakes) -> "Template":
         """Check the texts with the vars in place, here and in the sub-maps. Raise any mistake."""
-        # An empty var is set before the map runs. Without a stand-in, the next word would read as
-        # the command.
-        values = {name: value if value.strip() else "_" for name, value in self.vars.items()}
+        values = {name: value if value.strip() else UNSET for name, value in self.vars.items()}
         expansion, checker = Expansion(self.path, self.vars), TextChecker(values, mistakes)
         submaps = {}
         for each in list(expansion.measured(self.texts)):

@@ -14,6 +14,7 @@ from os_sdlc.mapfile.scripts import reading
 from os_sdlc.mapfile.scripts.reading import Way
 from os_sdlc.text import one_line
 
+UNSET = "_"  # stands in for an empty var, or the next word would read as the command
 _BARE_NAME = re.compile(r"\$([a-z]\w*)")
 _SHELL_MODIFIER = re.compile(r"[:#%/?].*", re.DOTALL)  # as in `${name:-default}`
 _LIKENESS = 0.75
@@ -85,8 +86,9 @@ class TextChecker:
         if is_check:
             self._checks.add(node.text.strip())
         known = {*script.unset_commands, *script.set_names, *script.local_names}
-        keys = (placed.text_key, "agent", "model", "effort")
-        for key, text in zip(keys, texts_of(node), strict=True):
+        if node.text not in ("", UNSET) and (mistake := placed.mistake_in_text(node.text)):
+            self._mistakes.add(placed.line_of(placed.text_key), *mistake)
+        for key, text in texts_of(node, placed.text_key).items():
             for name in set(REFERENCE.findall(text)):
                 if _SHELL_MODIFIER.sub("", name) not in known:
                     self._warn_if_near(placed, placed.line_of(key), f"${{{name}}}", name)

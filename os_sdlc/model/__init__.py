@@ -9,6 +9,7 @@ Json = dict[str, Any]
 
 # The verdicts that the product itself gives, and the two ends that an edge can lead to.
 PASS, FAIL, ERROR = "pass", "fail", "error"
+CONFLICT, FEEDBACK = "conflict", "feedback"
 COMPLETE, FAILED = "complete", "failed"
 
 DEFAULT_MAP = "feature"
@@ -114,6 +115,7 @@ class EventKind(StrEnum):
 
     # To a task's work.
     APPROVED = auto()
+    PULL_REQUEST = auto()
     LANDED = auto()
     NOT_LANDED = auto()
     REVERTED = auto()
@@ -231,6 +233,21 @@ class LandingSettings(NamedTuple):
     hold: tuple[str, ...] = (
         *("check_weakened", "tests_changed", "protected", "secret", "stray", "unreviewed"),
     )
+    push: str | None = None  # the remote that has the base
+
+
+class Branch(NamedTuple):
+    """A local branch; or a remote's, as it was last fetched."""
+
+    name: str
+    remote: str | None = None
+
+    @property
+    def ref(self) -> str:
+        return f"refs/remotes/{self}" if self.remote else f"refs/heads/{self}"
+
+    def __str__(self) -> str:
+        return f"{self.remote}/{self.name}" if self.remote else self.name
 
 
 class Place(NamedTuple):
@@ -261,7 +278,9 @@ class Task(NamedTuple):
     finished_at: datetime | None
     key: str | None
     priority: int
-    base: str | None  # the local branch that it lands on
+    base: str | None  # the branch that it lands on
+    remote: str | None  # the one that has that branch, unless it is local
+    pull_request: str | None  # its URL
     start_ref: str | None  # what its worktree is made from: the base, or another commit
     start_commit: str | None  # where its own change begins, once its worktree has been made
     landed_commit: str | None
@@ -276,6 +295,10 @@ class Task(NamedTuple):
     @property
     def active(self) -> bool:
         return self.state == TaskState.ACTIVE
+
+    @property
+    def base_branch(self) -> Branch:
+        return Branch(str(self.base), self.remote)
 
     @property
     def begun(self) -> bool:
@@ -345,6 +368,12 @@ class Dispatch(NamedTuple):
     def unattended(self) -> bool:
         """Whether it is a wait whose clock runs, and at which nobody looks any more."""
         return self.started_at is not None and self.activity == Activity.NOT_STARTED
+
+    @property
+    def awaits_people(self) -> bool:
+        """Whether it follows a pull request that only people can move, and so has no deadline."""
+        has_begun = self.pending and self.worker == Worker.COMMAND and self.started_at is not None
+        return has_begun and self.deadline_at is None
 
     @property
     def may_still_work(self) -> bool:

@@ -80,6 +80,8 @@ class TaskFields(TypedDict):
     priority: int
     repository: str | None
     base: str | None
+    remote: str | None  # the one that has the base, unless that is local
+    pull_request: str | None  # its URL
     landed_commit: str | None
     waits_for: list[int]
     parent_id: int | None

@@ -37,6 +37,7 @@ class Overview(Needs, TaskFields):
     directory_planned: bool  # its worktree has yet to be made
     branch: str | None
     landing: str | None  # a `LandingState`
+    pull_request_state: str | None  # `open`, `merged` or `closed`, as it was last seen
     not_landed: str | None  # why the last `land` did not land it
     concerns: list[Concern]
     diffstat: Diffstat | None
@@ -99,7 +100,7 @@ class QueueRow(TypedDict):
 class RedBaseRow(TypedDict):
     """A base that failed the check by itself, and the tasks that wait because of that."""
 
-    base: str
+    base: str  # as in `main` or `origin/main`
     repository: str | None
     commit: str | None  # these two are None once the failure is forgotten
     gist: str | None

@@ -21,6 +21,7 @@ class NewTask(NamedTuple):
     start_commit: str | None = None
     parent_id: int | None = None
     parent_dispatch_id: int | None = None
+    remote: str | None = None
 
 
 class Blocker(NamedTuple):

@@ -52,7 +52,8 @@ class ExternalWork:
         if self._ours.blocked - blocked.keys():  # it was freed just now
             return True
         for dispatch in pending:
-            if dispatch.worker in (Worker.AGENT, Worker.COMMAND) and dispatch.taken(now):
+            is_work = dispatch.worker in (Worker.AGENT, Worker.COMMAND)
+            if is_work and dispatch.taken(now) and not dispatch.awaits_people:
                 self.saw_work_at = time.monotonic()
                 self.say_that_we_wait(dispatch)
         return bool(ahead) and time.monotonic() - self.saw_work_at < _BETWEEN_STEPS_SECONDS
@@ -185,6 +186,7 @@ class Run:
         self._directories = step_runner.directories
         self._running: dict[Future[bool], int] = {}
         self._attending: dict[Future[bool], int] = {}  # waits and landings, which hold no job
+        self._awaiting_people: set[int] = set()  # among those, the ones that don't keep us
         self._ask_again_at: dict[int, float] = {}  # for those that just had nothing to take
         self._occupied: set[str] = set()  # the directories that were refused us in this look
         self._lookout = ChangePoller(step_runner)
@@ -204,6 +206,7 @@ class Run:
             except BaseException:
                 self._step_runner.interrupted.set()
                 raise
+            self._step_runner.is_leaving.set()
 
     def why_stopped(self) -> str | None:
         """Why it ended with work left that it would otherwise have done."""
@@ -245,7 +248,8 @@ class Run:
         return is_transient(error) and (stays or seconds < OUTAGE_SECONDS)
 
     def _collect(self) -> bool:
-        """Return whether a thread has ended."""
+        """Return whether a thread has ended, or has come to await only people."""
+        before, self._awaiting_people = self._awaiting_people, self._step_runner.awaiting_people()
         ended = [each for each in (*self._running, *self._attending) if each.done()]
         for future in ended:
             id = (self._running if future in self._running else self._attending).pop(future)
@@ -256,7 +260,7 @@ class Run:
                 self._ask_again_at[id] = time.monotonic() + TICK_SECONDS
             with self.candidates.set_aside_on_error(id):
                 future.result()  # raises what its thread raised
-        return bool(ended)
+        return bool(ended) or before != self._awaiting_people
 
     def _fill(self, now: datetime) -> NextPoll:
         """Give the free jobs work: first what has waited for a limit, then the rest in turn."""
@@ -267,7 +271,7 @@ class Run:
         prospect = self._start_what_is_ready(now, whole=False)
         if self._running or due or prospect == NextPoll.SOON:
             return NextPoll.SOON
-        if self._attending:
+        if not self._awaiting_people.issuperset(self._attending.values()):
             return NextPoll.ON_NEWS
         if not self.candidates.was_read_whole:  # before we stop, or sleep
             prospect = self._start_what_is_ready(now, whole=True)
@@ -339,7 +343,7 @@ class Run:
             )
         if offer.size or moved_on:
             return NextPoll.SOON
-        if not (awaited := offer.waits_for):
+        if not (awaited := offer.waits_for) or awaited.awaits_people:
             return NextPoll.NONE
         if awaited.id in self._step_runner.waiting:
             return NextPoll.ON_NEWS

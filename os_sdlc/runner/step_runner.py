@@ -46,6 +46,8 @@ class StepRunner:
         self.waiting = LimitWaits(ledger, self.holds, self.budget, progress)
         self.progress = progress
         self.interrupted = interrupted
+        self.is_leaving = threading.Event()  # once only people are awaited
+        self._without_a_job: dict[int, CommandJob] = {}  # by their tasks
         self._services = services
         self._open_files = OpenFiles()
         self._host_task = identity.current_task()
@@ -70,9 +72,16 @@ class StepRunner:
         """Attend to the wait or the landing that it stands at. Return whether there was one."""
         with ExitStack() as held:
             jobs = self._take(task_id, held, self._admit_without_a_job)
+            held.callback(self._without_a_job.pop, task_id, None)
             for job in jobs:
+                if isinstance(job, CommandJob):
+                    self._without_a_job[task_id] = job
                 self._run(job)
             return bool(jobs)
+
+    def awaiting_people(self) -> set[int]:
+        """The tasks that we attend to, and that only people can move."""
+        return {id for id, job in self._without_a_job.copy().items() if job.awaits_people}
 
     def run_step(self, task_id: int) -> bool:
         """Run one step that holds a job, with all its branches. Return whether anything ran."""
@@ -221,7 +230,10 @@ class StepRunner:
 
     def _run(self, job: Job) -> None:
         self.progress.dispatch_changed(job.dispatch)
-        stop = self.interrupted.is_set
+
+        def stop() -> bool:
+            return self.interrupted.is_set() or self.is_leaving.is_set()
+
         if isinstance(job, AgentJob):
             ended = job.run(self.ledger, stop, partial(self._keep_trying, job.dispatch))
         else:

@@ -103,7 +103,7 @@ def _read(ledger: Ledger, id: int, now: datetime) -> tuple[Review, Row, float | 
 
 
 def _next_commands(review: Review, work: WorkLocation) -> list[str]:
-    if review.task.landed_at:
+    if review.task.landed_at or review.task.pull_request:
         return []
     if land := review.land_command_for(work):
         return [review.diff_command, land]

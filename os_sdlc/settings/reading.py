@@ -11,7 +11,7 @@ from os_sdlc.errors import Problem, WrongUsage, nearest
 from os_sdlc.hosts import registry
 from os_sdlc.hosts.permissions import rules_in
 from os_sdlc.mapfile import document
-from os_sdlc.mapfile.document import InvalidMap, Mistake, Mistakes, Value
+from os_sdlc.mapfile.document import InvalidMap, Mistake, Mistakes
 from os_sdlc.mapfile.fields import Fields
 from os_sdlc.model import HISTORIES, MOST_JOBS
 from os_sdlc.system.checkouts import is_within
@@ -119,6 +119,7 @@ def _layer(fields: Fields, root: str, *other_keys: str) -> Layer:
         "keep": _inner_paths,
         "protect": _patterns,
         "hold": _kinds_of_concern,
+        "push": _remote,
     }
     vars, host_args, landing = (fields.mapping(key, key) for key in _GROUPS)
     fields.allow([*readers, *_GROUPS, *other_keys])
@@ -190,6 +191,16 @@ def _require_host(fields: Fields, key: str, name: str) -> None:
         fields.report(key, unknown.message, unknown.remedy)
 
 
+def _remote(fields: Fields, key: str) -> str | None:
+    word = fields.word(key) or ""
+    if word.lower() in ("none", "false", "no", "off"):
+        return None
+    if word.lower() in ("true", "yes", "on") or not re.fullmatch(r"(\w[^\s:]*)?", word):
+        message = f"push is '{one_line(word, 60)}', which is not the name of a remote"
+        fields.report(key, message, "write `push: origin`, or another name that `git remote` lists")
+    return word or None
+
+
 def _period(fields: Fields, key: str) -> str | None:
     if word := fields.word(key):
         try:
@@ -199,20 +210,8 @@ def _period(fields: Fields, key: str) -> str | None:
     return word
 
 
-def _items(fields: Fields, key: str) -> Iterator[tuple[int, str]]:
-    """The texts of a list, with their lines. One text is a list of one."""
-    value = fields.entries[key]
-    items: list[Value] = value.data if isinstance(value.data, list) else [value]
-    for item in items if value.data else ():
-        if isinstance(item.data, str):
-            yield item.line, item.data
-        else:
-            remedy = f"write `{key}: [one, another]`, and quote an item that holds a colon"
-            fields.mistakes.add(item.line, f"'{key}' must be a list of texts", remedy)
-
-
 def _commands(fields: Fields, key: str) -> tuple[str, ...]:
-    commands = list(_items(fields, key))
+    commands = list(fields.items(key))
     for line, command in commands:
         try:
             rules_in([command])
@@ -226,7 +225,7 @@ def _arguments(fields: Fields, host: str) -> tuple[str, ...]:
     """A list of words, or one text that is split as a shell would split it."""
     _require_host(fields, host, host)
     if not isinstance(text := fields.entries[host].data, str):
-        return tuple(word for _, word in _items(fields, host))
+        return tuple(word for _, word in fields.items(host))
     try:
         return tuple(shlex.split(text))
     except ValueError as error:
@@ -236,7 +235,7 @@ def _arguments(fields: Fields, host: str) -> tuple[str, ...]:
 
 def _inner_paths(fields: Fields, key: str) -> tuple[str, ...]:
     paths = []
-    for line, written in _items(fields, key):
+    for line, written in fields.items(key):
         paths.append(path := os.path.normpath(written.strip()))
         if path.partition("/")[0] in ("", ".", "..", "~", ".git"):
             message = f"'{one_line(written, 60)}' is not a path inside the checkout"
@@ -248,7 +247,7 @@ def _patterns(fields: Fields, key: str) -> tuple[str, ...]:
     from pathspec import GitIgnoreSpec
 
     patterns = []
-    for line, written in _items(fields, key):
+    for line, written in fields.items(key):
         # Git would match nothing with ./ in front, and that would protect nothing.
         patterns.append(pattern := re.sub(r"^\./", "/", written.strip()))
         try:
@@ -265,7 +264,7 @@ def _kinds_of_concern(fields: Fields, key: str) -> tuple[str, ...]:
     from os_sdlc.concerns import KINDS
 
     kinds = []
-    for line, written in _items(fields, key):
+    for line, written in fields.items(key):
         kinds.append(kind := written.strip().lower().replace("-", "_"))
         if kind not in KINDS:
             meant = nearest(kind, list(KINDS))

@@ -36,7 +36,8 @@ REDIRECTS = (
 # Named outright, because status.showUntrackedFiles=no would make new files look saved.
 _STATUS = ("status", "--porcelain=v2", "--branch", "--untracked-files=normal")
 _AT_ONCE = 10
-_RUN_HOOKS = ("commit", "merge", "switch")  # or a signing program; either may take any time
+# These run hooks or a signing program, or use the network, and so may take any time.
+_STOPPABLE = ("commit", "merge", "switch", "fetch", "ls-remote", "push")
 
 ShouldStop = Callable[[], bool]
 
@@ -111,7 +112,7 @@ class Git(NamedTuple):
             stdin=stdin,
             variables=self.variables,
             locks=self.locks,
-            should_stop=self.should_stop if arguments[0] in _RUN_HOOKS else None,
+            should_stop=self.should_stop if arguments[0] in _STOPPABLE else None,
         )
         return printed.removesuffix("\n")
 

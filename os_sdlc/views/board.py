@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from os_sdlc.errors import Problem, UnreadableMap
-from os_sdlc.ledger import bindings, dispatches, gates, maps, pauses, queue, tasks
+from os_sdlc.ledger import bindings, dispatches, gates, landings, maps, pauses, queue, tasks
 from os_sdlc.ledger.concerns import concerns_of
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.dependencies import Predecessor, waiting
@@ -18,6 +18,7 @@ from os_sdlc.ledger.tasks import Search, matching
 from os_sdlc.model import (
     RECENTLY_FINISHED,
     Action,
+    Branch,
     Cause,
     Dispatch,
     QueueStage,
@@ -116,7 +117,7 @@ def _queue(tx: Transaction, now: datetime) -> list[QueueRow]:
                 "implementation_id": each.task_id,
                 "task": by_id[each.task_id].text,
                 "repository": by_id[each.task_id].repository,
-                "base": each.base,
+                "base": str(each.base_branch),
                 "stage": each.stage,
                 "is_revert": each.request.is_revert,
                 "held_back_by": held_back.get(each.id),
@@ -139,7 +140,8 @@ def _red_bases(tx: Transaction, rows: Sequence[Row]) -> list[RedBaseRow]:
         while not owner["branch"] and owner["parent_id"] in by_id:  # it shares a worktree
             owner = by_id[owner["parent_id"] or 0]
         if owner["base"]:
-            line = _git_folder(owner["repository"] or location.home), owner["base"]
+            base = str(Branch(owner["base"], owner["remote"]))
+            line = _git_folder(owner["repository"] or location.home), base
             stopped.setdefault(line, []).append(row)
     found: list[RedBaseRow] = []
     for (git_folder, base), its_own in stopped.items():
@@ -196,7 +198,8 @@ def _has_moved(red: queue.RedBase) -> bool:
 
     with suppress(Problem, OSError):  # the repository is gone
         git = Git.in_git_folder(red.git_folder)
-        return git.answer("rev-parse", "--verify", f"refs/heads/{red.base}") != red.base_commit
+        refs = (f"refs/{kind}/{red.base}" for kind in ("heads", "remotes"))
+        return red.base_commit not in git("for-each-ref", "--format=%(objectname)", *refs).split()
     return True
 
 
@@ -221,6 +224,9 @@ def rows_of(tx: Transaction, shown: Sequence[Task], now: datetime) -> list[Row]:
     concerns = concerns_of(tx, [each.id for each in shown if each.branch and each.begun])
     for row in rows if concerns else ():
         row["concerns"] = concerns.get(row["implementation_id"], [])
+    published = landings.published(tx, [each.id for each in shown if each.pull_request])
+    for row in (row for row in rows if row["pull_request"]) if published else ():
+        row["pull_request_state"] = published[row["implementation_id"]].state
     return rows
 
 
@@ -271,6 +277,7 @@ def _rows(
             "branch": task.branch,
             **task_fields(task, awaited),
             "landing": landing and str(landing),
+            "pull_request_state": None,
             "not_landed": why_not_landed(tx, task),
             "concerns": [],
             "diffstat": None,
@@ -306,8 +313,8 @@ def status_of(tx: Transaction, dispatch: Dispatch, now: datetime) -> DispatchSta
 def _wait_command(tx: Transaction, dispatch: Dispatch) -> str | None:
     if dispatch.pending and only_waits(dispatch):
         with suppress(UnreadableMap):
-            task = tasks.get(tx, dispatch.task_id)
-            return maps.of(tx, task).nodes[dispatch.node].text
+            node = maps.node_of(tx, dispatch)
+            return kind_of(node).awaited(node)
     return None
 
 

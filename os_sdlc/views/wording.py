@@ -8,6 +8,7 @@ from os_sdlc.model import (
     FAIL,
     PASS,
     Activity,
+    Branch,
     EventKind,
     LandingState,
     QueueStage,
@@ -167,9 +168,13 @@ def wait_words(dispatch: DispatchStatus) -> str:
 
 def landing_words(row: Overview) -> str:
     """Where its work landed, or could; empty if there is nothing to say of that."""
+    base = row["base"] and str(Branch(row["base"], row["remote"]))
+    if row["pull_request"]:
+        merged = f", as {commit[:SHORT_COMMIT]}" if (commit := row["landed_commit"]) else ""
+        return f"Its pull request is {row['pull_request_state']}{merged}: {row['pull_request']}"
     if row["landing"] != LandingState.READY:
         was_reverted = row["landing"] == LandingState.REVERTED
-        words = landing_in_words(row["base"], row["landed_commit"], was_reverted)
+        words = landing_in_words(base, row["landed_commit"], was_reverted)
         return words if row["landing"] else ""
     if row["not_landed"]:
         return not_landed_in_words(row["not_landed"])
@@ -177,9 +182,9 @@ def landing_words(row: Overview) -> str:
         return "It has no base branch, so `land` needs --base."
     lacks_a_check = len(row["commands"]) == 1  # only `diff`
     if any(each["held"] for each in row["concerns"]):
-        return f"It can land on {row['base']} once you approve its concerns."
+        return f"It can land on {base} once you approve its concerns."
     how = ", once `land` is given a --check" if lacks_a_check else ""
-    return f"It is ready to land on {row['base']}{how}."
+    return f"It is ready to land on {base}{how}."
 
 
 def concern_words(concern: Concern) -> str:
@@ -299,6 +304,7 @@ def event_words(event: EventRow) -> str:
         EventKind.REVERTED,
         EventKind.RESTORED,
         EventKind.APPROVED,
+        EventKind.PULL_REQUEST,
     ):
         return f"{words}: {detail}"
     return " ".join(filter(None, (words, detail, verdict and f"({verdict})")))

@@ -38,12 +38,16 @@ Warn = Callable[[str], None]
 class Origin(NamedTuple):
     checkout: str
     subfolder: str  # where the work is done, from the top
-    base: str | None  # the local branch that it lands on
+    base: str | None  # the branch that it lands on
     start_ref: str
+    remote: str | None = None  # the one that has that branch, unless it is local
 
 
-def origin_of(place: Place, ref: str | None) -> Origin:
-    """For a worktree of the place's repository, from `ref` or else from what is checked out."""
+def origin_of(place: Place, ref: str | None, remote: str | None = None) -> Origin:
+    """For a worktree of the place's repository, from `ref` or else from what is checked out.
+
+    With a `remote`, a branch is that remote's, and need not be here too.
+    """
     checkout = place.checkout or place.directory
     subfolder = os.path.relpath(place.directory, checkout)
     if ref is None:
@@ -52,9 +56,15 @@ def origin_of(place: Place, ref: str | None) -> Origin:
     else:
         name = _BRANCHES + ref.removeprefix(_BRANCHES)
         name = name if git_or_nothing(checkout, "show-ref", "--verify", name) else ""
+        if (
+            remote
+            and not name
+            and (ref.startswith(f"{remote}/") or not _commit_or_nothing(checkout, ref))
+        ):
+            name = _BRANCHES + ref.removeprefix(f"{remote}/")
     if name.startswith(_BRANCHES):
         base = name.removeprefix(_BRANCHES)
-        return Origin(checkout, subfolder, base, base)
+        return Origin(checkout, subfolder, base, base, remote)
     require_a_commit(checkout)
     commit = commit_at(checkout, ref or "HEAD")
     # A tag or a remote's branch is looked up again when the worktree is made. HEAD~2 is not.

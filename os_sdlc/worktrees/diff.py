@@ -45,7 +45,7 @@ def baseline(git: Git, task: Task, heads: list[str], anchors: Sequence[str] = ()
 
 def _taken_from_base(git: Git, task: Task, heads: list[str]) -> str:
     """The newest commit of the base that the task holds."""
-    base = f"refs/heads/{task.base}"
+    base = task.base_branch.ref
     if not task.base:  # then it most likely follows the main checkout
         main = git.at(task.repository or checkouts.repository_of(git.directory))
         base = main.answer("rev-parse", "--verify", "--quiet", "HEAD")
@@ -123,7 +123,8 @@ def own_change(task: Task, *, with_patch: bool = True) -> OwnChange:
 
 def _ends(git: Git, task: Task, *, has_files: bool) -> tuple[str, str]:
     """What the change is measured from, and the tree that holds it."""
-    if task.landed_commit:
+    # A pull request may be merged as several commits, so its own branch tells more.
+    if task.landed_commit and not (task.pull_request and tip_of(git, str(task.branch))):
         return landed_ends(git, task)
     if not has_files:
         tip = _branch_tip(git, task)

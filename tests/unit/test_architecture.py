@@ -25,6 +25,7 @@ LAYERS = [
         "workflow",
         "settings",
         "concerns",
+        "forges",
     ),
     *("hosts", "worktrees", "ledger", "backlog", "mapfile", "system", "errors", "model", "text"),
 ]

@@ -14,6 +14,7 @@ from os_sdlc.text import one_line, printable
 from os_sdlc.views.wording import concern_words, counted, failing_lines
 
 _COLOURS = {"diff ": "bold", "+++ ": "bold", "--- ": "bold", "@@": "cyan", "+": "green", "-": "red"}
+_PUSH = option("--push", "REMOTE", "Use that remote's branch as the base, and push to it.")
 
 
 @command(
@@ -83,6 +84,7 @@ def _show_in_colour(patch: str) -> None:
     option("--message", "TEXT", "For the commit.  [default: the one that its agents gave]"),
     option("--expect", "TREE", "Land only if the work is still the tree that diff reported."),
     option("--approve", "TREE", "The same, and approve the concerns that hold it."),
+    _PUSH,
     examples=("land 3", "land --all --check 'pytest -q'"),
 )
 def land(client: Client, ids: Sequence[int], as_json: bool, **flags: Any) -> int:
@@ -97,6 +99,7 @@ def land(client: Client, ids: Sequence[int], as_json: bool, **flags: Any) -> int
     parameters.tasks("IMPL...", completes="landed"),
     option("--check", "CMD", "What the base must then pass.  [default: the task's check var]"),
     option("--message", "TEXT", "For the commit.  [default: as `git revert` words it]"),
+    _PUSH,
     examples=("revert 3", "revert 3 4"),
 )
 def revert(client: Client, ids: Sequence[int], as_json: bool, **flags: Any) -> int:

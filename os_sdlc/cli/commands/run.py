@@ -38,6 +38,11 @@ _STDERR = 2
     option("--max-wait", "PERIOD", "The longest that a dispatch waits for that.  [default: 12h]"),
     flag("--watch", "Stay, and take new tasks and answers as they come. It waits for limits too."),
     option(
+        "--issues",
+        "LABEL",
+        "First start the open issues with this label; with --watch, as they come.",
+    ),
+    option(
         "--max-cost",
         "USD",
         "Start no more agents once this run has spent that much.",

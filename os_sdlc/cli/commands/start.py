@@ -28,7 +28,8 @@ _FINISHED = ("done", "closed", "cancelled", "archived", "deleted")
         "Start every task of a Markdown, YAML, JSON or CSV file, or of a folder; - is stdin.",
         completes="files",
     ),
-    flag("--dry-run", "With --backlog: say what would start, and start nothing."),
+    option("--issues", "LABEL", "Start every open issue on GitHub that has this label."),
+    flag("--dry-run", "With one of those two: say what would start, and start nothing."),
     option("--map", "M", f"A map's name or path.  [default: {DEFAULT_MAP}]", completes="maps"),
     parameters.SET,
     option(
@@ -66,6 +67,7 @@ def start(
     task: str | None,
     file: str | None,
     backlog: str | None,
+    issues: str | None,
     vars: Sequence[tuple[str, str]],
     as_json: bool,
     **flags: Any,
@@ -75,6 +77,12 @@ def start(
     The settings can change the defaults: `os-sdlc doctor` shows them.
     """
     flags = given(**flags, vars=dict(vars))
+    if issues is not None:
+        queued = client.start(
+            issues=issues, **flags, **given(task=task, file=file, backlog=backlog)
+        )
+        report(as_json, queued, _backlog_text(client, queued, "issue #"))
+        return
     if backlog is not None:
         content = (
             read_stdin(_MAX_BACKLOG_BYTES, "backlog", patient=True) if backlog == "-" else backlog
@@ -98,7 +106,7 @@ def _headline(started: Started) -> str:
     return f"Started {subject} in {started['directory']}{branch}."
 
 
-def _skipped_lines(backlog: Backlog) -> list[str]:
+def _skipped_lines(backlog: Backlog, counted_in: str) -> list[str]:
     """All are counted. Those that a person may have wanted started are named too."""
     if not (counts := backlog["skipped_counts"]):
         return []
@@ -106,14 +114,14 @@ def _skipped_lines(backlog: Backlog) -> list[str]:
     lines = [f"Skipped {sum(counts.values()):,}: {kinds}."]
     named = [each for each in backlog["skipped"] if each["reason"] not in _FINISHED]
     for each in named[:_LISTED_TASKS]:
-        place = os.path.basename(each.get("file", "")) or f"line {each['line']}"
-        lines.append(printable(f"      {place}: {headline(each['task'])} ({each['reason']})"))
+        place = os.path.basename(each.get("file", "")) or f"{counted_in}{each['line']}"
+        lines.append(printable(f"      {place}: {headline(each['task'])}, {each['reason']}"))
     if len(named) > _LISTED_TASKS:
         lines.append("      and more, which --json lists")
     return lines
 
 
-def _backlog_text(client: Client, backlog: Backlog) -> str:
+def _backlog_text(client: Client, backlog: Backlog, counted_in: str = "line ") -> str:
     new = [each for each in backlog["implementations"] if each["created"]]
     known = len(backlog["implementations"]) - len(new)
     lines = [
@@ -122,7 +130,7 @@ def _backlog_text(client: Client, backlog: Backlog) -> str:
     ]
     if len(new) > _LISTED_TASKS:
         lines.append(f"      and {len(new) - _LISTED_TASKS:,} more")
-    lines += _skipped_lines(backlog)
+    lines += _skipped_lines(backlog, counted_in)
     verb = "Would start" if backlog["dry_run"] else "Started"
     before = f"; {known:,} had been started before" if known else ""
     lines.append(f"{verb} {counted(len(new), 'task')}{before}.")

@@ -35,7 +35,8 @@ def _news_of(dispatch: Dispatch) -> str:
     has_waited = dispatch.active_at and dispatch.active_at != dispatch.started_at
     news = "goes on" if has_waited else "started"
     if dispatch.unattended:
-        news = "is left for the next run to take up; its deadline runs on"
+        deadline = "" if dispatch.awaits_people else "; its deadline runs on"
+        news = f"is left for the next run to take up{deadline}"
     elif dispatch.worker == Worker.CHILDREN:
         news = "waits for its children"
     if dispatch.settled_at:
@@ -177,7 +178,7 @@ def _cost(row: RunRow, children: Children) -> float:
 
 def _about_the_work(row: RunRow) -> Iterator[str]:
     yield from (f"  concern, {concern_words(each)}" for each in row["concerns"])
-    if row["landing"] in (LandingState.LANDED, LandingState.NOTHING, LandingState.REVERTED):
+    if row["pull_request"] or row["landing"] not in (None, LandingState.READY):
         yield f"  {landing_words(row)}"
     elif not row["waits_for"]:
         yield f"  {row['work_location']['summary']}"

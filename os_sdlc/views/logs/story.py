@@ -48,6 +48,7 @@ _NEWS: dict[str, str] = {
     EventKind.NOT_LANDED: "Not landed",
     EventKind.REVERTED: "Reverted",
     EventKind.RESTORED: "Restored",
+    EventKind.PULL_REQUEST: "Pull request",
 }
 
 

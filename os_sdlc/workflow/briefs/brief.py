@@ -48,10 +48,12 @@ _ONE_PART = (
     "other task that it lists."
 )
 _SUBJECTS = 5
+_ONE_COMMIT = "All of the task's work lands as one commit."
+_ONE_MORE_COMMIT = "What has changed since the last push goes to its pull request as one commit."
 _ASKS_FOR_A_MESSAGE = (
-    "All of the task's work lands as one commit. If you change any file, put the message for that "
-    "whole commit in your handoff, in a fenced block marked `commit`: a subject of up to 72 "
-    "characters, a blank line, and why. The last such block counts."
+    "If you change any file, put the message for that whole commit in your handoff, in a fenced "
+    "block marked `commit`: a subject of up to 72 characters, a blank line, and why. The last such "
+    "block counts."
 )
 _MEND_CONCERNS = (
     "os-sdlc found these by rule, and a person will see them. Undo what the task does not need. "
@@ -115,8 +117,8 @@ def write_brief(
     told = events.notes_of(tx, task.id)
     parts += _notes(quoter, "Notes for all who work on this task, oldest first", told)
     parts += about_the_list(map, node.name)
-    if task.branch and task.worktree and may_edit(node):
-        parts += _about_the_commit(task, whole)
+    if owner and owner.worktree and owner.text == task.text and may_edit(node):
+        parts += _about_the_commit(owner, whole)
     parts += [
         "\n## When you are done\n",
         "Choose a verdict:",
@@ -178,10 +180,9 @@ def _about_the_commit(task: Task, whole: str) -> Parts:
     from os_sdlc.system.git import git_or_nothing
 
     log = ("log", "--no-merges", "--no-show-signature", "--format=%s", f"--max-count={_SUBJECTS}")
-    subjects = git_or_nothing(
-        str(task.worktree), *log, f"refs/heads/{task.base}", "--"
-    ).splitlines()
-    parts: Parts = ["\n## The commit message\n", _ASKS_FOR_A_MESSAGE]
+    subjects = git_or_nothing(str(task.worktree), *log, task.base_branch.ref, "--").splitlines()
+    what = _ONE_MORE_COMMIT if task.pull_request else _ONE_COMMIT
+    parts: Parts = ["\n## The commit message\n", f"{what} {_ASKS_FOR_A_MESSAGE}"]
     if subjects:
         examples = "\n".join(f"    {one_line(each, 100)}" for each in subjects)
         parts += [

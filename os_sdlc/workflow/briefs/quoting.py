@@ -111,7 +111,7 @@ class Quoter(NamedTuple):
         kind = kind_if_known(of.kind)
         if kind and kind.text_is_check:
             return not families.worktree_owner(self.tx, tasks.get(self.tx, of.task_id))
-        return of.worker == Worker.COMMAND
+        return of.worker == Worker.COMMAND and not (kind and kind.opens_with_the_point)
 
 
 def _attribute(text: str) -> str:

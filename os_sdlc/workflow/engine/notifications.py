@@ -86,7 +86,8 @@ def _still_holds(tx: Transaction, news: Notification, now: datetime) -> bool:
     if news.created_at < now - _KEPT_FOR:
         return False
     if news.dispatch_id:
-        return dispatches.get(tx, news.dispatch_id).activity == Activity.NEEDS_RESPONSE
+        waiting = dispatches.get(tx, news.dispatch_id)
+        return waiting.activity == Activity.NEEDS_RESPONSE or waiting.awaits_people
     task = tasks.get(tx, news.task_id)
     return task.finished_at == news.created_at and not _its_parent_tells(tx, task)
 
@@ -118,6 +119,7 @@ def _announce(tx: Transaction, command: str, news: Notification) -> None:
         "directory": task.directory,
         "base": task.base,
         "landed_commit": task.landed_commit,
+        "pull_request": task.pull_request,
         "node": dispatch.node,
         "dispatch_id": dispatch.id,
         "verdict": dispatch.verdict,

@@ -71,6 +71,8 @@ def route_on(
             return
     verdict = kind.join(verdicts)
     target = node.target(verdict)
+    if kind.begins_afresh(verdict):
+        task = task._replace(visit_counts={})
     _log_route(tx, task, Route(node.name, verdict, target), source, now)
     enter(tx, task, target, source, now, after_error=verdict == ERROR)
     if map.submaps:

@@ -55,7 +55,7 @@ def finish_if_active(
 def _leaves_work_for_a_person(task: Task, state: str, source: Source) -> bool:
     """A parent answers for its children, and a person who abandons a task knows of it."""
     if state == TaskState.COMPLETE:
-        return bool(task.worktree and not task.landed_at and not task.parent_id)
+        return bool(task.worktree and not (task.landed_at or task.parent_id or task.pull_request))
     return state == TaskState.FAILED and source != Source.PERSON and not task.parent_id
 
 

@@ -17,6 +17,7 @@ KINDS = {
     "land": "os_sdlc.workflow.kinds.git:Land",
     "map": "os_sdlc.workflow.kinds.submap:Submap",
     "wait": "os_sdlc.workflow.kinds.wait:Wait",
+    "pull_request": "os_sdlc.workflow.kinds.wait:PullRequest",
     "commit": "os_sdlc.workflow.kinds.git:Commit",
     PREPARE: "os_sdlc.workflow.kinds.git:Prepare",
 }
@@ -50,6 +51,11 @@ def is_a_question(map: Map, name: str) -> bool:
 
 def needs_worktree(map: Map) -> bool:
     return any(kind_of(node).needs_worktree(node, map) for node in map.nodes.values())
+
+
+def remote_for_review(map: Map) -> str | None:
+    """The remote that gets the map's pull request, and has its base."""
+    return next(filter(None, (kind_of(each).reviewed_at(each) for each in map.all_nodes)), None)
 
 
 def readers_of(map: Map, name: str) -> list[Node]:

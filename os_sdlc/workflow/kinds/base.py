@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import ERROR, Dispatch, Map, Node, Outcome, Source, Task, Worker
+from os_sdlc.text import timestamp
 
 if TYPE_CHECKING:
     from os_sdlc.mapfile.fields import Fields
@@ -17,6 +18,11 @@ T = TypeVar("T")
 
 
 RUN_HEADING = "os-sdlc: running "  # it begins each script in the log of a job that runs several
+LOOK_HEADING = "os-sdlc: look at "  # with the time, it begins each look in the log of a wait
+
+
+def heading_of_a_look(began: float) -> str:
+    return LOOK_HEADING + timestamp(datetime.fromtimestamp(began, UTC))
 
 
 class Script(NamedTuple):
@@ -108,6 +114,9 @@ class NodeJob(Job, Protocol):
     def rest(self, seconds: float, since: float) -> None:
         """Return once that long has passed since this `time.time()`, or the job should stop."""
 
+    def await_people(self, only_them: bool) -> None:
+        """While only people can move it, its deadline does not run, and `run` need not stay."""
+
 
 class Kind:
     name: str  # as it is stored, and the key that makes a node this kind
@@ -129,6 +138,10 @@ class Kind:
     def runs_a_check(self, node: Node, vars: dict[str, str]) -> bool:
         """Whether this node's text is a check, with these vars in place."""
         return self.text_is_check
+
+    def mistake_in_text(self, text: str) -> tuple[str, str] | None:
+        """A message and a remedy. The text has its vars in place."""
+        return None
 
     def text_key(self, fields: "Fields") -> str:
         """The key that gave the node its text."""
@@ -154,7 +167,24 @@ class Kind:
     only_waits = False  # if so, it only looks at something, and outlives whoever does the looking
     holds_no_job = False  # if so, it counts against neither `--jobs` nor `--limit`
     publishes = False  # if so, the task's branch is meant to be pushed as it is
+    opens_with_the_point = False  # if so, a handoff that is too long keeps its start, not its end
     checks_before_landing = False  # if so, `run` checks the base at its start
+
+    def reviewed_at(self, node: Node) -> str | None:
+        """The remote at which it opens a pull request."""
+        return None
+
+    def before_start(self, node: Node, checkout: str) -> None:
+        """Raise if it could never work there, so that no agent is paid first."""
+        return
+
+    def begins_afresh(self, verdict: str) -> bool:
+        """Whether a person's word lies behind the verdict, which starts the visit counts anew."""
+        return False
+
+    def awaited(self, node: Node) -> str:
+        """For one that only waits: what for, as views say it."""
+        return node.text
 
     def needs_slot(self, node: Node) -> bool:
         return True

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import families
-from os_sdlc.model import FAIL, PASS, Cause, Map, Node, Outcome, Reason, Worker, failure
+from os_sdlc.model import CONFLICT, FAIL, PASS, Cause, Map, Node, Outcome, Reason, Worker, failure
 from os_sdlc.system.git import GitFailed
 from os_sdlc.text import one_line
 from os_sdlc.workflow.kinds.base import Kind, NodeJob
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from os_sdlc.worktrees.landing.results import Landing
 
 
-CONFLICT = "conflict"
 _HOW_TO_MEND = """\
 The merge is left open. Mend it by editing files alone: don't stage, commit, abort or reset.
 
@@ -27,7 +26,7 @@ The merge is left open. Mend it by editing files alone: don't stage, commit, abo
 - A file with no markers stays in conflict until you write or delete it. To keep it as it is,
   `touch` it.
 
-The next landing finishes the merge, and runs the check."""
+A later step finishes the merge."""
 
 
 class Prepare(Kind):
@@ -101,7 +100,7 @@ class Verify(Kind):
         if not (owner := job.read(lambda tx, _: families.worktree_owner(tx, job.task))):
             return job.run_script(job.node.text)
         checked = verify(job, owner)
-        return _outcome(job, checked, checked.detail)
+        return outcome_of(job, checked, checked.detail)
 
 
 class Land(Kind):
@@ -123,10 +122,10 @@ class Land(Kind):
         from os_sdlc.workflow.landing.land import Wish, land
 
         [landing] = land(job, [Wish(job.task.id, job.node.text, job.dispatch)]).values()
-        return _outcome(job, landing, f"{landing.result}: {landing.detail}")
+        return outcome_of(job, landing, f"{landing.result}: {landing.detail}")
 
 
-def _outcome(job: NodeJob, landing: Landing, summary: str) -> Outcome:
+def outcome_of(job: NodeJob, landing: Landing, summary: str) -> Outcome:
     """The handoff of a failed check begins with the lines that name the failure."""
     from os_sdlc.worktrees.landing.results import Result
 

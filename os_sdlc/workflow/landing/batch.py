@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from os_sdlc.ledger import tasks
 from os_sdlc.ledger.queue import Entry
-from os_sdlc.model import Task, TaskState
-from os_sdlc.system.git import GitFailed
+from os_sdlc.model import Branch, Task, TaskState
+from os_sdlc.system.git import Git, GitFailed
 from os_sdlc.text import quoted
 from os_sdlc.workflow.kinds.base import Job
 from os_sdlc.workflow.landing.checks import Checker, Repository
@@ -23,7 +23,7 @@ from os_sdlc.worktrees.landing.results import (
     Stopped,
     blocked_by,
 )
-from os_sdlc.worktrees.landing.stack import Stack, Work
+from os_sdlc.worktrees.landing.stack import PUSH_HOOKS, Stack, Work
 
 
 class Stacked(NamedTuple):
@@ -44,7 +44,7 @@ class Batch:
         job: Job,
         repository: Repository,
         checker: Checker,
-        branch: str,
+        branch: Branch,
         end: Callable[[Entry, Landing], None],
     ) -> None:
         """`end` is told of each task whose landing ends before any check."""
@@ -94,7 +94,15 @@ class Batch:
     def users_checkouts(self) -> list[str]:
         """Those that have the base checked out."""
         mains = self._repository.main_checkout, self._job.ledger.location.root
-        return checkouts.checkouts_of(self._git, self._branch, mains)
+        return checkouts.checkouts_of(self._git, self._branch.name, mains)
+
+    def git_for_a_push(self, commit: str) -> Git:
+        """In the clean checkout, which is made ready if the user has a pre-push hook."""
+        if not self._stack.has_hooks(PUSH_HOOKS):
+            return self._stack.with_hooks({})
+        self._checker.checkout.move_to(commit)
+        self._checker.prepare_for_a_commit()
+        return self._stack.with_hooks(self._checker.environment())
 
     def any_is_obstructed(self, stacked: Sequence[Stacked]) -> bool:
         self._edited = self._users_edits()
@@ -106,8 +114,9 @@ class Batch:
         return False
 
     def _put_on(self, below: Sequence[Stacked], entry: Entry, prepare: bool) -> Stacked | Landing:
-        task = self._job.read(lambda tx, _: tasks.get(tx, entry.task_id))
         request = entry.request
+        task = self._job.read(lambda tx, _: tasks.get(tx, entry.task_id))
+        task = task._replace(remote=request.remote)
         if task.landed_commit and task.landed_tip == request.tip:
             return history.already_on(task, task.landed_commit)
         try:
@@ -195,6 +204,8 @@ class Batch:
 
     def _refuse_a_rewound_base(self, task: Task, tip: str) -> None:
         """A merge commit brings all of the task's history along."""
+        if task.remote:
+            refuse_unpushed_commits(self._git, task, tip, [self._branch.ref])
         if earlier := self._job.read(lambda tx, _: all_predecessors(tx, task)):
             # Its start may then be a merge that never was on the base.
             once_on_it = [each.landed_commit for each in earlier if each.base == task.base]
@@ -202,7 +213,7 @@ class Batch:
             once_on_it = [task.start_commit] if task.start_ref == task.base else []
         known = list(filter(None, once_on_it))
         if dropped := history.dropped_from_base(self._git, task, tip, known):
-            branch, worktree = self._branch, quoted(str(task.worktree))
+            branch, worktree = str(self._branch), quoted(str(task.worktree))
             rebase = f"git -C {worktree} rebase --onto {quoted(branch)} {dropped}"
             raise Blocked(
                 f"{branch} was rewound past {dropped[:12]}, and this task would bring that back",
@@ -215,7 +226,7 @@ class Batch:
             raise Conflicted(marked)
 
     def _users_edits(self) -> dict[str, set[str]]:
-        found = self.users_checkouts()
+        found = [] if self._branch.remote else self.users_checkouts()  # those only follow a push
         for each in found:
             checkouts.refuse_what_is_under_way(self._git.at(each))
         return {each: edited_in(each) for each in found}
@@ -223,6 +234,16 @@ class Batch:
     def _refuse_to_overwrite(self, changes: Sequence[Difference]) -> None:
         for checkout, edited in self._edited.items():
             checkouts.refuse_to_overwrite(checkout, edited, changes)
+
+
+def refuse_unpushed_commits(git: Git, task: Task, tip: str, public: Sequence[str]) -> None:
+    if unpushed := history.unpushed_in(git, task, tip, public):
+        onto, worktree = quoted(str(task.base_branch)), quoted(str(task.worktree))
+        rebase = f"git -C {worktree} rebase --onto {onto} {unpushed}"
+        raise Blocked(
+            f"it is built on {unpushed[:12]} of your {task.base}, which you have not pushed",
+            f"push that yourself, or take it out of the task: {rebase}",
+        )
 
 
 def _work_of(entry: Entry, task: Task) -> Work:

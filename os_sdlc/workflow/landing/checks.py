@@ -13,17 +13,19 @@ from os_sdlc.ledger import queue
 from os_sdlc.ledger.concerns import FLAKY, Found
 from os_sdlc.ledger.location import Location
 from os_sdlc.ledger.queue import RedBase, Terms
-from os_sdlc.model import FAIL, PASS, SQUASH, Cause, LandingSettings, Outcome, Task
+from os_sdlc.model import FAIL, PASS, SQUASH, Branch, Cause, LandingSettings, Outcome, Task
 from os_sdlc.settings import load_settings
-from os_sdlc.system.git import Git
+from os_sdlc.system.git import Git, ShouldStop
 from os_sdlc.system.logs import tail_of
 from os_sdlc.text import MIB, one_line
 from os_sdlc.workflow.kinds.base import RUN_HEADING, Job, Script
 from os_sdlc.worktrees import create, furnish
 from os_sdlc.worktrees.clean import CleanCheckout, clean_checkout
 from os_sdlc.worktrees.commit import for_bookkeeping, with_identity
+from os_sdlc.worktrees.landing.history import tip_of
 from os_sdlc.worktrees.landing.results import Landing, Result, Stopped, some_of
 from os_sdlc.worktrees.registry import git_folder_of
+from os_sdlc.worktrees.remote import Remote
 
 # How test runners, compilers and linters say what has failed.
 _NAMES_A_FAILURE = re.compile(
@@ -47,6 +49,15 @@ class Repository(NamedTuple):
         """For our own commits on a task's branch. Unless it is squashed, they reach the base."""
         identity = self.git.at(git.directory).variables
         return for_bookkeeping(git.with_variables(**identity), signed=not self.squashes)
+
+    def remote(self, name: str, should_stop: ShouldStop) -> Remote:
+        return Remote(self.git, self.main_checkout, name, should_stop)
+
+    def fetch(self, base: Branch, should_stop: ShouldStop) -> str:
+        """Where the base is now. For a local one that is gone, nothing."""
+        if base.remote:
+            return self.remote(base.remote, should_stop).fetch_base(base.name)
+        return tip_of(self.git, base)
 
 
 def repository_of(task: Task, location: Location) -> Repository:
@@ -101,13 +112,13 @@ class Checker:
         repository: Repository,
         checkout: CleanCheckout,
         terms: Terms,
-        base: tuple[str, str],
+        base: tuple[Branch, str],
     ) -> None:
-        """`base` is the branch's name, and its commit."""
+        """`base` is the branch, and its commit."""
         self._job, self._repository, self._terms = job, repository, terms
-        self.checkout, (self._branch, self._tip) = checkout, base
+        self.checkout, self._branch, self._tip = checkout, str(base[0]), base[1]
         self.base, self._base_title = self._tip, self._branch
-        self._variables = {"OS_SDLC_ROOT": repository.main_checkout, "OS_SDLC_BASE": self._branch}
+        self._variables = {"OS_SDLC_ROOT": repository.main_checkout, "OS_SDLC_BASE": base[0].name}
         self.seconds: float | None = None  # the longest that a script may take
         self._runs: dict[str, list[Run]] = {}
         self._red: RedBase | None = None
@@ -311,7 +322,7 @@ class Checker:
 
 @contextmanager
 def checking(
-    job: Job, repository: Repository, terms: Terms, base: tuple[str, str]
+    job: Job, repository: Repository, terms: Terms, base: tuple[Branch, str]
 ) -> Iterator[Checker]:
     """Call it with a slot, which also keeps the pool of checkouts small."""
     with _checkout_of(repository) as checkout:

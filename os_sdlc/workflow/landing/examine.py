@@ -11,14 +11,15 @@ from os_sdlc.concerns import Evidence, find_concerns
 from os_sdlc.concerns.change import Change
 from os_sdlc.concerns.harness import CheckedBy, PutBack
 from os_sdlc.concerns.secrets import Secrets
-from os_sdlc.ledger import concerns, families, tasks
+from os_sdlc.ledger import concerns, families, maps, tasks
 from os_sdlc.ledger.concerns import FLAKY, HARNESS, TESTS, Found, Trial
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.ledger.queue import Terms
-from os_sdlc.model import Cause, Task
+from os_sdlc.model import Branch, Cause, Task
 from os_sdlc.model.phrases import SHORT_COMMIT, concern_in_a_line, tasks_in_words
 from os_sdlc.workflow.engine import read_only
+from os_sdlc.workflow.kinds import remote_for_review
 from os_sdlc.workflow.kinds.base import Job
 from os_sdlc.workflow.landing.blame import Verdict, blame
 from os_sdlc.workflow.landing.checks import Checker, Repository, checking, excerpt_of
@@ -32,6 +33,12 @@ from os_sdlc.worktrees.landing.stack import Stack, Work
 # A parent's own change shows the other kinds. These it may not: one child adds a test, and the next
 # weakens it.
 _PASSED_UP = ("check_weakened", "tests_changed", FLAKY)
+# A person reviews the other kinds in a pull request. These do their harm once they are pushed.
+_HELD_BEFORE_A_PUSH = ("secret", "protected")
+
+
+def _base_of(task: Task) -> Branch:
+    return task.base_branch if task.base else Branch("its start")
 
 
 class Alone:
@@ -48,7 +55,7 @@ class Alone:
     ) -> None:
         self._variables = variables
         self._job, self._task, self._reruns = job, task, repository.settings.reruns
-        self.checker, branch = checker, task.base or "its start"
+        self.checker, branch = checker, str(_base_of(task))
         earlier = job.read(lambda tx, _: all_predecessors(tx, task))
         merged = self._put_on_the_base(branch, earlier, work)
         self.commit, self.is_on_the_base = merged or work.tip, bool(merged)
@@ -100,6 +107,9 @@ class Examination:
         self, job: Job, task: Task, repository: Repository, terms: Terms, work: Work, base: str
     ) -> None:
         """`base` is the commit that the work would land on."""
+        if task.remote and job.read(lambda tx, _: remote_for_review(maps.of(tx, task))):
+            hold = tuple(each for each in repository.settings.hold if each in _HELD_BEFORE_A_PUSH)
+            repository = repository._replace(settings=repository.settings._replace(hold=hold))
         self._job, self._task, self._repository = job, task, repository
         self._terms, self._work = terms, work
         git = repository.git
@@ -127,7 +137,7 @@ class Examination:
     @contextmanager
     def alone(self, variables: dict[str, str]) -> Iterator[Alone]:
         """Call it with a slot. `variables` are for the check."""
-        base = self._task.base or "its start", self._base
+        base = _base_of(self._task), self._base
         with checking(self._job, self._repository, self._terms, base) as checker:
             yield Alone(self._job, self._task, self._repository, checker, self._work, variables)
 

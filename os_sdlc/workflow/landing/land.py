@@ -9,12 +9,13 @@ from functools import partial
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem, as_problem
-from os_sdlc.ledger import dependencies, events, families, maps, tasks
+from os_sdlc.forges.protocol import PullRequestState
+from os_sdlc.ledger import dependencies, events, families, landings, maps, tasks
 from os_sdlc.ledger.concerns import Found
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.ledger.queue import Request, Terms
-from os_sdlc.model import PASS, Cause, Dispatch, EventKind, Task, TaskState
+from os_sdlc.model import PASS, Branch, Cause, Dispatch, EventKind, Task, TaskState
 from os_sdlc.system.git import Git
 from os_sdlc.text import quoted
 from os_sdlc.workflow.engine.callers import require_here
@@ -62,6 +63,7 @@ class Wish(NamedTuple):
     message: str | None = None
     expect: str | None = None
     approve: str | None = None  # the tree whose concerns a person approves
+    push: str | None = None  # a remote, in place of the setting's
 
 
 class _Admitted(NamedTuple):
@@ -75,7 +77,14 @@ class _Admitted(NamedTuple):
     @property
     def line(self) -> tuple[object, ...]:
         """Those that are alike in this can share a run of the check."""
-        return self.repository.git.directory, self.task.base, self.terms
+        return self.repository.git.directory, self.task.base_branch, self.terms
+
+
+class _Known(NamedTuple):
+    """What was found out for one task, and holds for the next on the same base."""
+
+    repositories: dict[object, Repository]
+    bases: dict[object, Branch]
 
 
 class _Committed(NamedTuple):
@@ -90,10 +99,10 @@ def land(job: Job, wishes: Sequence[Wish]) -> dict[int, Landing]:
     """Land them, predecessors first. Whatever stops one is a result, and not an error."""
     ended: dict[int, Landing] = {}
     admitted: list[_Admitted] = []
-    repositories: dict[object, Repository] = {}
+    known = _Known({}, {})
     for wish in wishes:
         try:
-            found = _admit(job, wish, repositories)
+            found = _admit(job, wish, known)
         except (Problem, OSError) as error:
             found = blocked_by(as_problem(error))
         if isinstance(found, Landing):
@@ -112,20 +121,24 @@ def no_check(verb: str, ids: Sequence[int], location: Location) -> Problem:
     return Problem("no_check", message, f"name one, as in: {command}")
 
 
-def _admit(job: Job, wish: Wish, known: dict[object, Repository]) -> _Admitted | Landing:
-    """`known` has the repositories in which a base has been found, for the next task on it."""
+def _admit(job: Job, wish: Wish, known: _Known) -> _Admitted | Landing:
     location = job.ledger.location
     task = job.read(partial(_landable, wish))
-    line = task.repository or task.id, task.base, wish.base
-    repository = known.get(line) or repository_of(task, location)
+    if (place := (task.repository or task.id, task.base)) not in known.repositories:
+        known.repositories[place] = repository_of(task, location)
+    repository = known.repositories[place]
     git = repository.git
     if task.parent_id and task.landed_at and not wish.dispatch:  # its base may be pruned
         commit = task.landed_commit
         return history.already_on(task, commit) if commit else history.NOTHING
-    if line not in known:
-        base = _base_of(job, task, wish, git)
-        known |= {line: repository} if base == task.base else {}
-        task = task._replace(base=base)
+    remote = task.remote  # a child's base is its parent's branch, which is local
+    if not task.parent_id and (wish.dispatch or not task.landed_commit):
+        remote = wish.push or repository.settings.push
+    if (line := (place, remote, wish.base)) not in known.bases:
+        known.bases[line] = _base_of(job, task, wish, repository, remote)
+    if (base := known.bases[line]) != task.base_branch:
+        job.store(lambda tx, now: tasks.set_base(tx, wish.task_id, base))
+        task = task._replace(base=base.name, remote=base.remote)
     if task.landed_commit and not wish.dispatch:
         return _landed_before(git, task, task.landed_commit, location)
     if not os.path.exists(str(task.worktree)):
@@ -157,39 +170,52 @@ def _landable(wish: Wish, tx: Transaction, now: datetime) -> Task:
     if not wish.dispatch and task.state != TaskState.COMPLETE:
         remedy = f"see what it needs: {command('implementation-status', task.id)}"
         raise Blocked(f"it is {task.state}, not complete", remedy)
+    if task.pull_request and not task.landed_commit and not _was_closed(tx, task):
+        raise Blocked("it has a pull request", f"merge that: {task.pull_request}")
     if not (task.branch and task.worktree):
         remedy = "commit its work yourself; a task that is started with --worktree can land"
         raise Blocked(f"it has no worktree of its own: it worked in {task.directory}", remedy)
     return task
 
 
-def _base_of(job: Job, task: Task, wish: Wish, git: Git) -> str:
+def _was_closed(tx: Transaction, task: Task) -> bool:
+    return landings.published(tx, [task.id])[task.id].state == PullRequestState.CLOSED
+
+
+def _base_of(
+    job: Job, task: Task, wish: Wish, repository: Repository, remote: str | None
+) -> Branch:
     """The task's own, if that exists; else the one that is asked for, which becomes its own."""
-    command = job.ledger.location.command
-    if task.base and history.tip_of(git, task.base):
+    command, git = job.ledger.location.command, repository.git
+
+    def exists(name: str) -> bool:
+        if remote:
+            return bool(repository.remote(remote, job.should_stop).fetch(name))
+        return bool(history.tip_of(git, name))
+
+    if task.base and exists(task.base):
         if wish.base not in (None, task.base):
             remedy = f"leave --base out: {command('land', task.id)}"
             raise Blocked(f"its base is {task.base}, not {wish.base}", remedy)
-        return task.base
+        return Branch(task.base, remote)
     if task.parent_id:
         raise Blocked(f"its parent's branch, {task.base}, is gone", _MERGE_IT_YOURSELF)
     base = wish.base
-    if not (base and history.tip_of(git, base)) or base == task.branch:
-        wanted = base or task.base
+    if not (base and exists(base)) or base == task.branch:
+        wanted = (base or task.base) and Branch(str(base or task.base), remote)
         message = f"there is no branch {wanted} to land on" if wanted else "it has no base branch"
         likely = git.answer("branch", "--show-current") or "main"
         remedy = f"name one, as in: {command('land', task.id, '--base', likely)}"
         raise Blocked(message, "make that branch, and resume it" if wish.dispatch else remedy)
-    job.store(lambda tx, now: tasks.set_base(tx, task.id, base))
-    return base
+    return Branch(base, remote)
 
 
 def _landed_before(git: Git, task: Task, commit: str, location: Location) -> Landing:
     if task.reverted_at:
         remedy = f"to take its work up again, name a node: {location.command('resume', task.id)}"
         raise Blocked(f"it landed as {commit[:12]}, and was reverted", remedy)
-    if not history.holds_change(git, f"refs/heads/{task.base}", commit):
-        message = f"it landed as {commit[:12]}, and {task.base} was rewound past that"
+    if not history.holds_change(git, task.base_branch.ref, commit):
+        message = f"it landed as {commit[:12]}, and {task.base_branch} was rewound past that"
         raise Blocked(message, f"to have it back, on {task.base}: git merge {commit}")
     landing = history.already_on(task, commit)
     if history.has_unlanded_work(git, task):
@@ -201,7 +227,7 @@ def _landed_before(git: Git, task: Task, commit: str, location: Location) -> Lan
 
 def _without_its_worktree(git: Git, task: Task, location: Location) -> Landing:
     """It was released. Its branch may still show that nothing is left to land."""
-    tip, base = history.tip_of(git, str(task.branch)), history.tip_of(git, str(task.base))
+    tip, base = history.tip_of(git, str(task.branch)), history.tip_of(git, task.base_branch)
     if not tip:
         remedy = "there is nothing left to land; start the task again if you need its work"
         raise Blocked(f"it has no worktree any more, and its branch {task.branch} is gone", remedy)
@@ -229,7 +255,7 @@ def _groups(admitted: Sequence[_Admitted]) -> Iterator[list[_Admitted]]:
 
 
 def _land_together(job: Job, group: Sequence[_Admitted]) -> dict[int, Landing]:
-    git, base = group[0].repository.git, str(group[0].task.base)
+    git, base = group[0].repository.git, group[0].task.base_branch
     began_at = history.tip_of(git, base)
     with ThreadPoolExecutor(os.cpu_count()) as pool:  # each has a worktree of its own
         committing = [pool.submit(_commit_work, job, each, began_at) for each in group]
@@ -247,7 +273,7 @@ def _land_together(job: Job, group: Sequence[_Admitted]) -> dict[int, Landing]:
             else:
                 (ended if stop.cause == Cause.HELD else failed_alone)[id] = stop
         except Conflicted as conflicted:
-            ended[id] = _in_conflict(each.task, conflicted)
+            ended[id] = in_conflict(each.task, conflicted)
         except (Problem, OSError) as error:
             ended[id] = blocked_by(Stopped() if job.should_stop() else as_problem(error))
     ended |= through_the_queue(job, group[0].repository, base, requests) | failed_alone
@@ -278,7 +304,7 @@ def _examine(job: Job, it: _Admitted, committed: _Committed) -> Landing | None:
             failure = examination.try_out(alone)
         found = examination.find(request.message)
         if failure and not alone.is_on_the_base:
-            failure = Landing(Result.CONFLICT, f"it conflicts with {task.base}")
+            failure = Landing(Result.CONFLICT, f"it conflicts with {task.base_branch}")
     held = examination.record(found, is_approved=is_approved and not failure)
     is_another_tree = wish.approve and not is_approved
     changed = f"its work has changed, and is no longer the tree {wish.approve}"
@@ -335,6 +361,7 @@ def _commit_work(job: Job, admitted: _Admitted, base: str) -> _Committed:
         examination.paths,
         noise,
         after,
+        remote=task.remote,
     )
     found = examination.find(request.message)
     return _Committed(request, examination, found, sorted({*left_out, *noise}), is_approved)
@@ -347,11 +374,11 @@ def _follow_up(job: Job, it: _Admitted, landing: Landing, left_out: list[str]) -
         return landing._replace(detail=detail)
     if landing.result not in (Result.CONFLICT, Result.CHECK_FAILED):
         return landing
-    base = history.tip_of(it.repository.git, str(it.task.base))
+    base = history.tip_of(it.repository.git, it.task.base_branch)
     try:
         has_merged = give_base(job, it.task, it.repository, base, it.wish.expect or it.wish.approve)
     except Conflicted as conflicted:
-        conflict = _in_conflict(it.task, conflicted)
+        conflict = in_conflict(it.task, conflicted)
         if landing.result == Result.CONFLICT:
             return conflict
         detail = f"{conflict.detail}, and it also failed the check: {landing.gist}"
@@ -360,7 +387,7 @@ def _follow_up(job: Job, it: _Admitted, landing: Landing, left_out: list[str]) -
         is_lost = landing.result == Result.CONFLICT  # there is no merge for anyone to mend
         return blocked_by(as_problem(error)) if is_lost else landing
     if landing.result == Result.CONFLICT:
-        return None if has_merged else _in_conflict(it.task, Conflicted(landing.conflicts))
+        return None if has_merged else in_conflict(it.task, Conflicted(landing.conflicts))
     failure = after_a_failure(job, it.task, it.repository, it.terms, landing)
     return failure._replace(report=f"{failure.report}\n\n{HAS_THE_BASE}")
 
@@ -406,9 +433,9 @@ def _prepare_worktree(job: Job, task: Task, repository: Repository, prepare: str
         furnish.mark_prepared(worktree, prepare)
 
 
-def _in_conflict(task: Task, conflicted: Conflicted) -> Landing:
+def in_conflict(task: Task, conflicted: Conflicted) -> Landing:
     remedy = f"mend those files in {task.worktree}, and land it again"
-    detail = f"it conflicts with {task.base}"
+    detail = f"it conflicts with {task.base_branch}"
     return Landing(Result.CONFLICT, detail, remedy, conflicts=conflicted.conflicts)
 
 

@@ -1,9 +1,10 @@
 """The message of the commit that lands a task."""
 
 import re
+from collections.abc import Sequence
 
 from os_sdlc.backlog.markdown import last_block
-from os_sdlc.ledger import handoffs
+from os_sdlc.ledger import families, handoffs, tasks
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Task
 from os_sdlc.system.git import Git
@@ -12,19 +13,22 @@ from os_sdlc.worktrees.commit import subject_of
 _TRAILERS = re.compile(r"(?:[\w-]+: .*\n?)+")
 
 
-def proposed_in_handoffs(tx: Transaction, task: Task) -> str | None:
-    """The last fenced block marked `commit`."""
-    for id in handoffs.mentioning(tx, task.id, "commit"):
+def proposed_in_handoffs(tx: Transaction, task: Task, after_dispatch: int = 0) -> str | None:
+    """The last fenced block marked `commit`. A child that does the whole task speaks for it."""
+    below = tasks.with_ids(tx, families.descendants(tx, [task.id]))
+    alike = [task.id, *(each.id for each in below if each.text == task.text)]
+    found = (id for each in alike for id in handoffs.mentioning(tx, each, "commit"))
+    for id in sorted((id for id in found if id > after_dispatch), reverse=True):
         if block := (last_block(handoffs.get(tx, id).content or "", "commit") or "").strip():
             return block
     return None
 
 
-def of_the_only_commit(git: Git, task: Task, tip: str) -> str | None:
+def of_the_only_commit(git: Git, task: Task, tip: str, pushed: Sequence[str] = ()) -> str | None:
     """If the agents made just one. Ours, and those that landed the task's children, don't count."""
-    others = (f"^{each}" for each in (task.start_commit, task.landed_tip) if each)
+    others = (f"^{each}" for each in (task.start_commit, task.landed_tip, *pushed) if each)
     listing = ("--first-parent", "--no-merges", "--no-show-signature", "--format=%B%x00")
-    log = git("log", *listing, tip, *others, f"^refs/heads/{task.base}", "--")
+    log = git("log", *listing, tip, *others, f"^{task.base_branch.ref}", "--")
     ours = (subject_of(task.text), task.text.strip().splitlines()[0].strip())
     messages = (each.strip() for each in log.split("\0")[:-1])
     theirs = [each for each in messages if each not in ours and not re.search("(?m)^Task: ", each)]
@@ -38,13 +42,18 @@ def from_the_task(task: Task) -> str:
     return f"{subject}\n\n{body}".strip()
 
 
+def closing_words(task: Task) -> str | None:
+    """For a task from one of this repository's issues."""
+    issue = None if task.parent_id else re.fullmatch(r"gh-(\d+)", task.key or "")
+    return f"Closes #{issue[1]}" if issue else None
+
+
 def with_trailer(message: str, task: Task) -> str:
     """It names the task, and closes the issue that the task came from."""
     paragraphs = re.split(r"\n\s*\n", message.strip())
     trailers = [paragraphs.pop()] if paragraphs[1:] and _TRAILERS.fullmatch(paragraphs[-1]) else []
-    issue = not task.parent_id and re.fullmatch(r"gh-(\d+)", task.key or "")
-    if issue and not re.search(rf"(?i)\bcloses #{issue[1]}\b", message):
-        paragraphs.append(f"Closes #{issue[1]}")
+    if (closes := closing_words(task)) and not re.search(rf"(?i)\b{closes}\b", message):
+        paragraphs.append(closes)
     if (ours := f"Task: {task.key or task.id}") not in message.splitlines():
         trailers.append(ours)
     return "\n\n".join([*paragraphs, "\n".join(trailers)]).strip() + "\n"

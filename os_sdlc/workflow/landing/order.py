@@ -63,7 +63,8 @@ def next_batch(
         return [own]
     batch: dict[int, Entry] = {}
     for each in free:
-        fits = each.request.terms == own.request.terms and not each.goes_alone
+        is_alike = each.request.terms == own.request.terms and each.base_branch == own.base_branch
+        fits = is_alike and not each.goes_alone
         is_due = all(id in batch or id not in queued for id in each.request.after)
         if fits and is_due and len(batch) < size:
             batch.setdefault(each.task_id, each)

@@ -36,6 +36,9 @@ def require_revertible(tx: Transaction, named: Sequence[Task]) -> None:
         if not task.landed_commit:
             remedy = f"see those that have: {command('status', '--state', 'landed')}"
             raise Problem("cannot_revert", f"task {task.id} has not landed", remedy)
+        if task.pull_request:
+            message = f"task {task.id} was merged by a pull request"
+            raise Problem("cannot_revert", message, f"revert it there: {task.pull_request}")
         if task.active:
             remedy = f"wait for it, or stop it first: {command('cancel', task.id)}"
             raise Problem("cannot_revert", f"task {task.id} is still active", remedy)
@@ -69,13 +72,14 @@ def revert(job: Job, wishes: Sequence[Wish]) -> dict[int, Landing]:
             continue
         try:
             repository = repository_of(task, location)
+            task = _on_its_base_today(job, task, wish, repository)
             to_queue.append((task, repository, _request(job, task, wish, repository.git)))
         except (Problem, OSError) as error:
             ended[task.id] = blocked_by(as_problem(error))
-    for _, run in groupby(to_queue, lambda each: (each[1], each[0].base, each[2].terms)):
+    for _, run in groupby(to_queue, lambda each: (each[1], each[0].base_branch, each[2].terms)):
         group = list(run)
         requests = {task.id: request for task, _, request in group}
-        ended |= through_the_queue(job, group[0][1], str(group[0][0].base), requests)
+        ended |= through_the_queue(job, group[0][1], group[0][0].base_branch, requests)
     by_hand = "revert the later work on those files too, or undo it by hand with `git revert`"
     return {
         id: landing._replace(remedy=by_hand) if landing.conflicts else landing
@@ -87,10 +91,20 @@ def _task_of(wish: Wish, tx: Transaction, now: datetime) -> Task:
     return tasks.get(tx, wish.task_id)
 
 
+def _on_its_base_today(job: Job, task: Task, wish: Wish, repository: Repository) -> Task:
+    remote = wish.push or repository.settings.push
+    if task.remote and not remote:
+        command = job.ledger.location.command("revert", task.id, "--push", task.remote)
+        raise Blocked(f"it landed on {task.base_branch}", f"to undo it there: {command}")
+    task = task._replace(remote=remote)
+    repository.fetch(task.base_branch, job.should_stop)
+    return task
+
+
 def _request(job: Job, task: Task, wish: Wish, git: Git) -> Request:
     landed, git = str(task.landed_commit), for_bookkeeping(git)
-    if not history.holds_change(git, f"refs/heads/{task.base}", landed):
-        message = f"{task.base} no longer has its landing, {landed[:12]}"
+    if not history.holds_change(git, task.base_branch.ref, landed):
+        message = f"{task.base_branch} no longer has its landing, {landed[:12]}"
         raise Blocked(message, "there is nothing to undo")
     before, _ = landed_ends(git, task)
     subject = git("log", "--max-count=1", "--no-show-signature", "--format=%s", landed, "--")
@@ -110,4 +124,5 @@ def _request(job: Job, task: Task, wish: Wish, git: Git) -> Request:
         [each.path for each in history.differences(git, landed, undone)],
         after=later,
         is_revert=True,
+        remote=task.remote,
     )

@@ -8,7 +8,7 @@ from os_sdlc.errors import LedgerReadOnly, Problem
 from os_sdlc.ledger import events, landings, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import EventKind, Source, Task
+from os_sdlc.model import Branch, EventKind, Source, Task
 from os_sdlc.system.git import Git
 from os_sdlc.worktrees.commit import for_bookkeeping, with_identity
 from os_sdlc.worktrees.diff import landed_ends
@@ -21,10 +21,11 @@ def notice_reverts(ledger: Ledger, ids: Iterable[int], now: datetime) -> bool:
     location = ledger.location
     with ledger.reading() as tx:
         among = list(filter(None, (tasks.find(tx, id) for id in ids)))
-    on_each_base: dict[tuple[str, str], list[Task]] = {}
+    on_each_base: dict[tuple[str, Branch], list[Task]] = {}
     for task in among:
         if task.landed_commit and task.base and not task.parent_id and location.is_home_of(task):
-            on_each_base.setdefault((task.repository or location.home, task.base), []).append(task)
+            line = task.repository or location.home, task.base_branch
+            on_each_base.setdefault(line, []).append(task)
     changed: list[Task] = []
     for (_, base), landed in on_each_base.items():
         landed.sort(key=lambda each: each.landed_at or now)
@@ -48,7 +49,7 @@ def _turn_over(tx: Transaction, task: Task, now: datetime) -> None:
         landings.set_reverted_at(tx, task.id, None)
         events.append(tx, task, EventKind.RESTORED, Source.PERSON, now, "its revert was reverted")
     else:
-        mark_reverted(tx, task, f"by hand, on {task.base}", Source.PERSON, now)
+        mark_reverted(tx, task, f"by hand, on {task.base_branch}", Source.PERSON, now)
 
 
 def restore_work(task: Task, location: Location) -> str | None:

@@ -1,7 +1,7 @@
 """One round of the queue, by whoever has the turn: stack a batch, check it, and move the base."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from datetime import datetime
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from os_sdlc.ledger import concerns, dispatches, events, families, gates, landin
 from os_sdlc.ledger.concerns import FLAKY
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.queue import Entry
-from os_sdlc.model import EventKind, QueueStage, Source, Task
+from os_sdlc.model import Branch, EventKind, QueueStage, Source, Task
 from os_sdlc.model.phrases import tasks_in_words
 from os_sdlc.system.git import Git
 from os_sdlc.system.locks import has_died
@@ -26,14 +26,24 @@ from os_sdlc.workflow.landing.reverted import mark_reverted
 from os_sdlc.workflow.landing.turns import wait_for_turn
 from os_sdlc.workflow.sweep.sleep import allow_for_sleep
 from os_sdlc.worktrees import merge_in
-from os_sdlc.worktrees.landing import history
+from os_sdlc.worktrees.landing import checkouts, history
 from os_sdlc.worktrees.landing.local_base import Base, Move
 from os_sdlc.worktrees.landing.recovery import Journal
-from os_sdlc.worktrees.landing.results import Blocked, Landing, Result, Stopped
+from os_sdlc.worktrees.landing.results import (
+    Blocked,
+    HookRefused,
+    Landing,
+    Result,
+    Stopped,
+    blocked_by,
+)
+from os_sdlc.worktrees.remote import PushRefused
 
 MOST_ATTEMPTS = 5
 # A batch is given up a little before the deadline of a task in it, which may be innocent.
 _SHARE_OF_THE_DEADLINE = 0.9
+
+Ended = Sequence[tuple[Entry, Landing]]
 
 
 class Line(NamedTuple):
@@ -71,24 +81,26 @@ class _CalledOff(Stopped):
 class Round:
     """`repository.git` holds the turn at `base`."""
 
-    def __init__(self, job: Job, repository: Repository, base: Base) -> None:
-        self._job, self._repository, self._base = job, repository, base
-        self._git = repository.git
+    def __init__(self, job: Job, repository: Repository, base: Branch) -> None:
+        self._job, self._repository, self._branch = job, repository, base
+        self._git, self._local = repository.git, Base(repository.git.directory, base.name)
 
     def play(self) -> None:
         """What it raises is this job's own trouble. The others' tasks just stay in the queue."""
-        self._base.finish_move(self._git)
-        with self._job.slot(f"landing on {self._base.branch}"), ExitStack() as held:
+        self._local.finish_move(self._git)
+        with self._job.slot(f"landing on {self._branch}"), ExitStack() as held:
             if self._job.should_stop():
                 raise Stopped
+            if self._branch.remote:
+                self._repository.fetch(self._branch, self._job.should_stop)
             if not (entries := self._take_batch()):  # only now, since more came while we waited
                 return
             held.callback(self._put_back, entries)
             self._let_parent_follow(entries[0], held)
-            if not (tip := history.tip_of(self._git, self._base.branch)):
+            if not (tip := history.tip_of(self._git, self._branch)):
                 remedy = "make that branch again, and land it again"
-                raise Blocked(f"there is no branch {self._base.branch} to land on", remedy)
-            terms, base = entries[0].request.terms, (self._base.branch, tip)
+                raise Blocked(f"there is no branch {self._branch} to land on", remedy)
+            terms, base = entries[0].request.terms, (self._branch, tip)
             checker = held.enter_context(checking(self._job, self._repository, terms, base))
             checker.seconds = self._job.read(partial(self._seconds_for, entries))
             try:
@@ -99,7 +111,7 @@ class Round:
                 )
 
     def _take_batch(self) -> list[Entry]:
-        line = self._job.read(partial(line_at, self._git.directory, self._base.branch))
+        line = self._job.read(partial(line_at, self._git.directory, self._branch.name))
         for each in (*line.abandoned, *line.called_off):
             self._recover(each)
         for each in line.called_off:
@@ -114,10 +126,12 @@ class Round:
 
     def _recover(self, entry: Entry) -> bool:
         """Whoever had the turn may have died after the base moved, and before the ledger knew."""
-        commit, branch = not entry.result and entry.new_commit, f"refs/heads/{self._base.branch}"
+        commit, branch = not entry.result and entry.new_commit, entry.base_branch.ref
         if not commit or self._git.answer("merge-base", commit, branch) != commit:
             return False
         self._end(entry, _on_the_base(entry, commit), is_our_commit=True)
+        if entry.request.remote:
+            self._follow_the_push(commit)
         return True
 
     def _let_parent_follow(self, entry: Entry, held: ExitStack) -> None:
@@ -139,12 +153,12 @@ class Round:
         return shortest and shortest * _SHARE_OF_THE_DEADLINE
 
     def _land(self, entries: Sequence[Entry], checker: Checker, prepare_each: bool = False) -> None:
-        batch = Batch(self._job, self._repository, checker, self._base.branch, self._end)
+        batch = Batch(self._job, self._repository, checker, self._branch, self._end)
         stacked = batch.stack(entries, prepare_each=prepare_each)
 
         def passes(count: int) -> bool:
             ids = [each.entry.task_id for each in stacked[:count]]
-            title = f"{self._base.branch} with {tasks_in_words(ids)}"
+            title = f"{self._branch} with {tasks_in_words(ids)}"
             return checker.passes(stacked[count - 1].commit, title)
 
         if not stacked:
@@ -174,7 +188,7 @@ class Round:
             if guilty.entry.request.is_revert:
                 remedy = "revert what needs its work too, or undo it by hand"
             run = checker.latest_run(guilty.commit)
-            self._end(guilty.entry, run.as_failure(f"on {self._base.branch}", remedy))
+            self._end(guilty.entry, run.as_failure(f"on {self._branch}", remedy))
         return None
 
     def _is_held_as_flaky(self, flaky: Stacked, checker: Checker) -> bool:
@@ -203,13 +217,11 @@ class Round:
 
     def _move_base(self, good: Sequence[Stacked], batch: Batch, checker: Checker) -> bool:
         """Return whether they have landed."""
-        git, branch, top = self._git, self._base.branch, good[-1].commit
-        log = checker.latest_run(top).log
+        branch, log = self._branch, checker.latest_run(good[-1].commit).log
         ended = [
             (each.entry, _on_the_base(each.entry, each.commit)._replace(log=log)) for each in good
         ]
-        why = f"land {tasks_in_words([each.task.id for each in good])}"
-        changes = history.differences(git, checker.base, top)
+        move = self._push if branch.remote else self._move_locally
         while True:
             self._save(
                 [
@@ -217,11 +229,16 @@ class Round:
                     for each in good
                 ]
             )
-            move = Move(branch, checker.base, top, batch.users_checkouts())
             try:
-                has_moved = self._base.move(git, move, changes, why, partial(self._fence, ended))
+                has_moved = move(good, batch, checker.base, ended)
                 break
             except _CalledOff:
+                return False
+            except (PushRefused, HookRefused) as refusal:
+                if good[1:]:  # it may be meant for only one of them
+                    self._save([each.entry._replace(goes_alone=True) for each in good])
+                else:
+                    self._end(good[0].entry, blocked_by(refusal))
                 return False
             except Problem as problem:
                 if is_transient(problem):
@@ -231,30 +248,62 @@ class Round:
                 raise
         if not has_moved:
             self._job.say(f"{branch} has moved, so the work is put on it and checked again")
-            self._count_attempt(good, f"someone else moved {branch} under the check")
+            if not self._lost_to_another_queue(checker.base):
+                self._count_attempt(good, f"someone else moved {branch} under the check")
             return False
-        self._job.store(partial(self._record_all, ended))  # in case the fence could not commit
+        self._job.store(partial(self._record_all, ended))  # unless a fence has committed that
+        if branch.remote:
+            self._follow_the_push(good[-1].commit)
         return True
 
+    def _move_locally(self, good: Sequence[Stacked], batch: Batch, old: str, ended: Ended) -> bool:
+        move = Move(self._branch.name, old, good[-1].commit, batch.users_checkouts())
+        why = f"land {tasks_in_words([each.task.id for each in good])}"
+        changes = history.differences(self._git, old, move.new)
+        return self._local.move(self._git, move, changes, why, partial(self._fence, ended))
+
+    def _push(self, good: Sequence[Stacked], batch: Batch, old: str, ended: Ended) -> bool:
+        """No lock is held across the network, so a `cancel` counts only until the push begins."""
+        git = batch.git_for_a_push(top := good[-1].commit)
+        self._job.store(partial(_require_standing, ended))
+        remote = self._repository.remote(str(self._branch.remote), self._job.should_stop)
+        return remote.push(git, top, self._branch.name, old)
+
+    def _lost_to_another_queue(self, old: str) -> bool:
+        """Another clone's queue runs dry, so losing to it is no reason to give up."""
+        landings = ("--max-count=1", "--grep=^Task: ", self._branch.ref, f"^{old}", "--")
+        return bool(self._branch.remote and self._git.answer("rev-list", *landings))
+
+    def _follow_the_push(self, commit: str) -> None:
+        """Fast-forward the user's own branch, unless their commits or their work are in the way."""
+        git, name = self._git, self._branch.name
+        if not (old := history.tip_of(git, name)) or old == commit:
+            return
+        mains = self._repository.main_checkout, self._job.ledger.location.root
+        try:
+            if not git.is_ancestor(old, commit):
+                raise Blocked("it has commits of its own", "")
+            move = Move(name, old, commit, checkouts.checkouts_of(git, name, mains))
+            changes = history.differences(git, old, commit)
+            self._local.move(git, move, changes, f"follow {self._branch}", nullcontext)
+        except Problem as problem:
+            self._job.say(f"your {name} does not follow {self._branch}: {problem.message}")
+
     @contextmanager
-    def _fence(self, ended: Sequence[tuple[Entry, Landing]]) -> Iterator[None]:
+    def _fence(self, ended: Ended) -> Iterator[None]:
         """The base moves while its tasks are locked: a `cancel` comes wholly before, or after."""
         ledger = self._job.ledger
         now = ledger.now()
         allow_for_sleep(ledger, now)
         with ledger.transaction() as tx:
-            for entry in sorted((entry for entry, _ in ended), key=lambda each: each.task_id):
-                if not _still_stands(tx, entry, now):
-                    raise _CalledOff
+            _require_standing(ended, tx, now)
             yield
             self._record_all(ended, tx, now)
 
-    def _record_all(
-        self, ended: Sequence[tuple[Entry, Landing]], tx: Transaction, now: datetime
-    ) -> None:
+    def _record_all(self, ended: Ended, tx: Transaction, now: datetime) -> None:
         for entry, landing in sorted(ended, key=lambda each: each[0].task_id):
             _record(entry, landing, True, tx, now)
-        queue.forget_red_base(tx, self._git.directory, self._base.branch)
+        queue.forget_red_base(tx, self._git.directory, str(self._branch))
 
     def _count_attempt(self, stacked: Sequence[Stacked], what_happened: str) -> None:
         entries = [each.entry._replace(attempts=each.entry.attempts + 1) for each in stacked]
@@ -276,6 +325,12 @@ class Round:
         self._job.store(partial(_record, entry, landing, is_our_commit))
 
 
+def _require_standing(ended: Ended, tx: Transaction, now: datetime) -> None:
+    for entry in sorted((entry for entry, _ in ended), key=lambda each: each.task_id):
+        if not _still_stands(tx, entry, now):
+            raise _CalledOff
+
+
 def _still_stands(tx: Transaction, entry: Entry, now: datetime) -> bool:
     task, request = tasks.get(tx, entry.task_id, lock=True), entry.request
     dispatch = dispatches.get(tx, request.dispatch_id) if request.dispatch_id else None
@@ -286,9 +341,10 @@ def _still_stands(tx: Transaction, entry: Entry, now: datetime) -> bool:
 
 def _on_the_base(entry: Entry, commit: str) -> Landing:
     if entry.request.is_revert:
-        detail = f"it is undone on {entry.base}, by {commit[:12]}"
+        detail = f"it is undone on {entry.base_branch}, by {commit[:12]}"
         return Landing(Result.REVERTED, detail, commit=commit)
-    return Landing(Result.LANDED, f"it is on {entry.base}, as {commit[:12]}", commit=commit)
+    detail = f"it is on {entry.base_branch}, as {commit[:12]}"
+    return Landing(Result.LANDED, detail, commit=commit)
 
 
 def _record(

@@ -10,7 +10,7 @@ from os_sdlc.system.git import inspect
 from os_sdlc.system.logs import tail_of
 from os_sdlc.workflow.kinds.base import Job, NodeJob
 from os_sdlc.workflow.landing import messages
-from os_sdlc.workflow.landing.checks import checking, repository_of, terms_of
+from os_sdlc.workflow.landing.checks import Repository, checking, repository_of, terms_of
 from os_sdlc.workflow.landing.examine import Examination
 from os_sdlc.workflow.landing.land import HAS_THE_BASE, after_a_failure, give_base, in_worktree
 from os_sdlc.worktrees.byproducts import noise_in
@@ -31,7 +31,7 @@ def verify(job: NodeJob, owner: Task) -> Landing:
         with in_worktree(job, owner, repository) as worktree:
             tip, job.tested = worktree.snapshot(), inspect(job.task.directory)
         work = Work(tip, history.anchors_of(git, owner, [tip]), noise_in(str(owner.worktree)))
-        base = history.tip_of(git, str(owner.base)) or history.start_of(git, owner) or tip
+        base = _latest_base(job, repository, owner) or history.start_of(git, owner) or tip
         examination = Examination(job, owner, repository, terms, work, base)
         with examination.alone(job.variables_of(job.task)) as alone:
             failure = alone.failure()
@@ -54,10 +54,18 @@ def verify(job: NodeJob, owner: Task) -> Landing:
     return after_a_failure(job, owner, repository, terms, failure)
 
 
+def _latest_base(job: Job, repository: Repository, task: Task) -> str:
+    try:
+        return repository.fetch(task.base_branch, job.should_stop)
+    except Problem as problem:  # the landing needs the network, but this check is useful without
+        job.add_to_log(f"os-sdlc: it uses the base as it was last fetched: {problem.message}")
+        return history.tip_of(repository.git, task.base_branch)
+
+
 def check_base(job: Job, task: Task, terms: Terms) -> Landing | None:
     """Check the base that the task will land on. Return what is wrong, if it is red."""
-    repository, branch = repository_of(task, job.ledger.location), str(task.base)
-    if not (tip := history.tip_of(repository.git, branch)):
+    repository, branch = repository_of(task, job.ledger.location), task.base_branch
+    if not (tip := _latest_base(job, repository, task)):
         return None
     with job.slot(terms.check), checking(job, repository, terms, (branch, tip)) as checker:
         is_red = not checker.has_passed(tip) and checker.base_is_red()

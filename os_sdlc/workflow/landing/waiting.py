@@ -10,7 +10,7 @@ from os_sdlc.errors import Problem, as_problem
 from os_sdlc.ledger import queue, tasks
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.queue import Request
-from os_sdlc.model import QueueStage
+from os_sdlc.model import Branch, QueueStage
 from os_sdlc.system.enclosing_gate import is_inside_a_gate
 from os_sdlc.workflow.kinds.base import Job
 from os_sdlc.workflow.landing import order
@@ -26,16 +26,16 @@ _COURTESY_SECONDS = 2.0  # how long an earlier task's process has to take a turn
 
 
 def through_the_queue(
-    job: Job, repository: Repository, base: str, requests: Mapping[int, Request]
+    job: Job, repository: Repository, base: Branch, requests: Mapping[int, Request]
 ) -> dict[int, Landing]:
     """Queue these tasks, and return how each ended. What stops one is a result, not an error."""
     if not requests:
         return {}
-    line = repository.git.directory, base
+    line = repository.git.directory, base.name
     failure: Problem = Stopped()
     job.store(partial(_enter, job.gate_id, line, requests))
     try:
-        _Waiter(job, repository, Base(*line)).wait()
+        _Waiter(job, repository, base).wait()
     except (Problem, OSError) as error:
         failure = failure if job.should_stop() else as_problem(error)
     ended = job.store(partial(_leave, job.gate_id))
@@ -78,8 +78,10 @@ def _leave(gate_id: int, tx: Transaction, now: datetime) -> dict[int, Landing]:
 
 
 class _Waiter:
-    def __init__(self, job: Job, repository: Repository, base: Base) -> None:
-        self._job, self._repository, self._base = job, repository, base
+    def __init__(self, job: Job, repository: Repository, base: Branch) -> None:
+        self._job, self._repository, self._branch = job, repository, base
+        # A remote's branch shares the turn of the local one, which follows it.
+        self._base = Base(repository.git.directory, base.name)
         self._has_deferred_since: float | None = None
 
     def wait(self) -> None:
@@ -90,7 +92,7 @@ class _Waiter:
                     turn = self._wait_for_turn(held)
                 if turn is not None:
                     git = self._repository.git._replace(locks=[turn, *self._job.locks])
-                    Round(self._job, self._repository._replace(git=git), self._base).play()
+                    Round(self._job, self._repository._replace(git=git), self._branch).play()
             if self._job.should_stop():
                 raise Stopped
         # Whoever landed ours may have died before the user's checkout followed the base.

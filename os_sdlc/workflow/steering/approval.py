@@ -33,7 +33,7 @@ def approve_if_sent_to_land(tx: Transaction, task_id: int, now: datetime) -> Non
     node = nodes[task.node]
     if kind_of(node).makes_worktree:
         node = nodes.get(node.edges[PASS], node)
-    if task.active and kind_of(node).lands:
+    if task.active and (kind_of(node).lands or kind_of(node).reviewed_at(node)):
         approve(tx, task, now)
 
 

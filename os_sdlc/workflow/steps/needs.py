@@ -13,7 +13,7 @@ from os_sdlc.ledger.dependencies import Predecessor
 from os_sdlc.ledger.families import is_awaited
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Activity, Dispatch, LandingState, Node, Task, TaskState, Worker
-from os_sdlc.model.phrases import tasks_in_words, why_in_words
+from os_sdlc.model.phrases import WAITS_FOR_REVIEW, tasks_in_words, why_in_words
 from os_sdlc.model.replies import Why
 from os_sdlc.workflow.handoffs.late import acceptable
 from os_sdlc.workflow.steering.approval import command_to_approve
@@ -37,6 +37,8 @@ def needs_of(
 ) -> "Needs":
     """`dispatch` is the task's latest, and `failure` its latest that failed."""
     command, needs = tx.location.command, _needs()
+    if dispatch and dispatch.awaits_people:
+        return _needs(WAITS_FOR_REVIEW, [command("run", task.id)] if dispatch.unattended else [])
     if dispatch and dispatch.unattended:
         return _needs(commands=[command("run", task.id)])
     if dispatch and dispatch.activity == Activity.NEEDS_RESPONSE:

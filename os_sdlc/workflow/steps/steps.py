@@ -18,7 +18,7 @@ from os_sdlc.model import (
     TaskState,
     Worker,
 )
-from os_sdlc.model.phrases import children_in_words, tasks_in_words, why_in_words
+from os_sdlc.model.phrases import WAITS_FOR_REVIEW, children_in_words, tasks_in_words, why_in_words
 from os_sdlc.model.replies import DispatchRef, Step, TaskFields
 from os_sdlc.text import time_or_none, timestamp
 from os_sdlc.workflow.kinds import only_waits
@@ -46,6 +46,8 @@ def task_fields(task: Task, awaited: Sequence[Predecessor]) -> TaskFields:
         "priority": task.priority,
         "repository": task.repository,
         "base": task.base,
+        "remote": task.remote,
+        "pull_request": task.pull_request,
         "landed_commit": task.landed_commit,
         "waits_for": [each.id for each in awaited],
         "parent_id": task.parent_id,
@@ -152,6 +154,8 @@ def _bare_step(task: Task, action: str, awaited: Sequence[Predecessor] = ()) -> 
         "priority": about["priority"],
         "repository": about["repository"],
         "base": about["base"],
+        "remote": about["remote"],
+        "pull_request": about["pull_request"],
         "landed_commit": about["landed_commit"],
         "waits_for": about["waits_for"],
         "parent_id": about["parent_id"],
@@ -216,6 +220,8 @@ def _open_step(
     wait = command("next-step", "--wait")
     prompted = dispatch.activity == Activity.NEEDS_RESPONSE
     doing = "It waits at a permission prompt: tell the person. " if prompted else ""
+    if dispatch.awaits_people:
+        doing = f"{WAITS_FOR_REVIEW} Tell the person: {task.pull_request} "
     if dispatch.resumes_at:
         doing = f"It waits for a usage limit to reset, until {timestamp(dispatch.resumes_at)}. "
     return {**step, "instruction": f"{doing}Its worker has started. To wait for it, run `{wait}`."}

@@ -186,7 +186,7 @@ def landing_of(location: Location, task: Task) -> LandingState | None:
         return LandingState.REVERTED
     if task.landed_at:
         return LandingState.LANDED if task.landed_commit else LandingState.NOTHING
-    if task.state != TaskState.COMPLETE or not task.worktree:
+    if task.state != TaskState.COMPLETE or not task.worktree or task.pull_request:
         return None
     is_gone = location.is_home_of(task) and not os.path.isdir(task.worktree)
     return None if is_gone else LandingState.READY
@@ -211,12 +211,14 @@ class Review(NamedTuple):
     task: Task
     to_land: list[str]  # what `land` must be given; empty if it can't land from here as it is
     held_tree: str | None = None  # if its concerns wait for a person
+    push: str | None = None  # the remote that the last `land` was for
 
     def land_command(self, base: str | None = None) -> str | None:
         """`base` is for a task that has none."""
         if not (self.to_land and (self.task.base or base)):
             return None
-        flags = () if self.task.base else ("--base", base)
+        flags = [] if self.task.base else ["--base", base]
+        flags += ["--push", self.push] if self.push else []
         command, id = self.location.command, str(self.task.id)
         if not self.held_tree:
             return command("land", *self.to_land, *flags)
@@ -252,7 +254,8 @@ def review_of(tx: Transaction, task: Task) -> Review:
     ready = landing_of(tx.location, task) == LandingState.READY and tx.location.is_home_of(task)
     held_tree = concerns.tree_to_approve(tx, task.id) if ready else None
     to_land = _with_predecessors(tx, task) if ready and _has_a_check(tx, task) else []
-    return Review(tx.location, task, to_land, held_tree)
+    push = task.remote if task.remote and why_not_landed(tx, task) else None
+    return Review(tx.location, task, to_land, held_tree, push)
 
 
 def _has_a_check(tx: Transaction, task: Task) -> bool:
@@ -327,7 +330,10 @@ def _offer(review: Review, work: WorkLocation) -> tuple[list[str], str]:
     """The commands for a finished task, and the words that offer them."""
     task, diff = review.task, review.diff_command
     if task.landed_at:
-        return [], landing_in_words(task.base, task.landed_commit, bool(task.reverted_at))
+        base = task.base and str(task.base_branch)
+        return [], landing_in_words(base, task.landed_commit, bool(task.reverted_at))
+    if task.pull_request:
+        return [diff], f"Its pull request is {task.pull_request}"
     if task.state != TaskState.COMPLETE or not (task.worktree and work["commit"]):
         return [], ""
     if (land := review.land_command_for(work)) and review.held_tree:

@@ -205,12 +205,12 @@ class Pruner(NamedTuple):
         with self.ledger.reading() as tx:
             above = [each for each in families.ancestors(tx, task) if each.base]
         for parent in above:
-            if task.base and history.tip_of(git, task.base):
+            if task.base and history.tip_of(git, task.base_branch):
                 break
             commit, tip = task.landed_commit, parent.landed_tip
             if commit and tip and git.answer("merge-base", commit, tip) == commit:
                 commit = parent.landed_commit or commit
-            task = task._replace(base=parent.base, landed_commit=commit)
+            task = task._replace(base=parent.base, remote=parent.remote, landed_commit=commit)
         return task
 
     def _release(self, task: Task) -> None:
@@ -245,18 +245,18 @@ def _busy(*_: object) -> None:
 
 
 def _require_landed(git: Git, task: Task, tip: str) -> None:
-    base = task.base and history.tip_of(git, task.base)
+    base = task.base and history.tip_of(git, task.base_branch)
     if not base:
-        raise _Kept(f"its base, {task.base}, is gone")
+        raise _Kept(f"its base, {task.base_branch}, is gone")
     if task.landed_commit and not history.holds_change(git, base, task.landed_commit):
-        raise _Kept(f"{task.base} no longer has its landing")
+        raise _Kept(f"{task.base_branch} no longer has its landing")
     if (
         tip
         and tip != task.landed_tip
         and not git.is_ancestor(tip, base)
         and not _adds_nothing(git, tip, base)
     ):
-        raise _Kept(f"{task.branch} has commits that {task.base} lacks")
+        raise _Kept(f"{task.branch} has commits that {task.base_branch} lacks")
 
 
 def _adds_nothing(git: Git, tip: str, base: str) -> bool:

@@ -11,6 +11,7 @@ from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import (
     FAIL,
     PASS,
+    Branch,
     Outcome,
     Place,
     Reason,
@@ -67,11 +68,15 @@ class _Preparation:
         work = self._with_what_they_hold(work) if work else []
         self._commit_parents_work()
         repository = str(task.repository)
-        base = create.commit_at(repository, str(task.start_ref))
+        if task.remote:
+            base = self._repository.fetch(task.base_branch, job.should_stop)
+        else:
+            base = create.commit_at(repository, str(task.start_ref))
         planned = Place(task.directory, task.branch, repository, task.worktree, task.checkout)
         place = create.free_place(job.ledger.location, task.id, task.text, planned)
         with provisional_worktree(job.ledger, task.id, place, base) as git:
-            self.account.append(f"made {place.worktree} from {task.start_ref}, at {base[:12]}")
+            source = Branch(str(task.start_ref), task.remote)
+            self.account.append(f"made {place.worktree} from {source}, at {base[:12]}")
             land_them = job.ledger.location.command("land", *(each.id for each, _ in work))
             for each, commit in work:
                 merge_in.merge_predecessor(

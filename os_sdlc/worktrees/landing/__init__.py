@@ -1,1 +1,1 @@
-"""Moving a base branch to a tested merge of a task's work. `procedure.py` has the steps."""
+"""The git side of landing: stacking tasks' work on a base, and moving that base."""

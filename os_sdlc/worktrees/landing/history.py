@@ -10,7 +10,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from os_sdlc.model import Task
+from os_sdlc.model import Branch, Task
 from os_sdlc.system.git import Git
 from os_sdlc.worktrees.commit import work_tree
 from os_sdlc.worktrees.landing.results import Landing, Result
@@ -50,9 +50,10 @@ def _differences(fields: list[str]) -> list[Difference]:
     return found
 
 
-def tip_of(git: Git, branch: str) -> str:
-    """Nothing, if there is no such branch."""
-    return git.answer("show-ref", "--verify", "--hash", f"refs/heads/{branch}")
+def tip_of(git: Git, branch: Branch | str) -> str:
+    """Nothing, if there is no such branch. A plain name is that of a local one."""
+    ref = Branch(branch).ref if isinstance(branch, str) else branch.ref
+    return git.answer("show-ref", "--verify", "--hash", ref)
 
 
 def have_one_tree(git: Git, one: str, other: str) -> bool:
@@ -112,13 +113,13 @@ def holds_change(git: Git, base: str, commit: str) -> bool:
     return git.answer("cherry", base, commit, f"{commit}^").startswith("-")
 
 
-def reverts_of(git: Git, base: str, commits: Sequence[str]) -> dict[str, bool]:
+def reverts_of(git: Git, base: Branch, commits: Sequence[str]) -> dict[str, bool]:
     """For each that a later commit of the base reverts: whether that revert still stands.
 
     The first of `commits` is the oldest.
     """
     search = ("--fixed-strings", "--grep=This reverts commit ", "--format=%B%x00")
-    since = ("--ignore-missing", f"refs/heads/{base}", f"^{commits[0]}", "--")
+    since = ("--ignore-missing", base.ref, f"^{commits[0]}", "--")
     is_undone: dict[str, bool] = {}  # by the start of its id, which is all that a revert may give
     for entry in git.answer("rev-list", "--topo-order", *search, *since).split("\0")[:-1]:
         own_id = entry.split()[1][:7]  # the entry begins `commit ID`; the newest comes first
@@ -153,7 +154,8 @@ def with_no_difference(git: Git, task: Task, own_paths: Sequence[str], base: str
 
 
 def already_on(task: Task, commit: str) -> Landing:
-    return Landing(Result.LANDED, f"it was on {task.base} already, as {commit[:12]}", commit=commit)
+    detail = f"it was on {task.base_branch} already, as {commit[:12]}"
+    return Landing(Result.LANDED, detail, commit=commit)
 
 
 def _commit_that_brought(git: Git, tip: str, base: str) -> str:
@@ -181,8 +183,14 @@ def has_unlanded_work(git: Git, task: Task) -> bool:
         return True
     if tip == task.landed_tip:
         return False
-    base = task.base and tip_of(git, task.base)
+    base = task.base and tip_of(git, task.base_branch)
     return not (base and without_a_merge(git, task, tip, base))
+
+
+def unpushed_in(git: Git, task: Task, tip: str, public: Sequence[str]) -> str | None:
+    """The newest commit of the user's own base that the task holds, and none of `public` does."""
+    held = git.answer("merge-base", Branch(str(task.base)).ref, tip)
+    return held and git("rev-list", "--max-count=1", held, "--not", *public, "--")
 
 
 def dropped_from_base(git: Git, task: Task, tip: str, once_on_it: Sequence[str]) -> str | None:
@@ -190,7 +198,7 @@ def dropped_from_base(git: Git, task: Task, tip: str, once_on_it: Sequence[str])
 
     The base's reflog knows of most. `once_on_it` are those that the ledger knows of.
     """
-    base = f"refs/heads/{task.base}"
+    base = task.base_branch.ref
     held = [git.answer("merge-base", "--fork-point", base, tip)]
     held += [git.answer("merge-base", each, tip) for each in once_on_it if each not in held]
     return next((each for each in held if each and not git.is_ancestor(each, base)), None)

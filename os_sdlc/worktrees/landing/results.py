@@ -51,10 +51,10 @@ class Stopped(Blocked):
 
 
 class HookRefused(Blocked):
-    def __init__(self, words: str) -> None:
+    def __init__(self, words: str, what: str = "commit") -> None:
         said = one_line(words[-2000:], 2000) or "it said nothing"
         super().__init__(
-            f"a git hook refused the commit: {said}", "mend what it reports, and land it again"
+            f"a git hook refused the {what}: {said}", "mend what it reports, and land it again"
         )
         self.words = words
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from os_sdlc.model import Task
-from os_sdlc.system.git import GitFailed, ShouldStop
+from os_sdlc.system.git import Git, GitFailed, ShouldStop
 from os_sdlc.text import one_line
 from os_sdlc.worktrees import commit
 from os_sdlc.worktrees.clean import CleanCheckout
@@ -15,7 +15,8 @@ from os_sdlc.worktrees.landing import conflicts, history
 from os_sdlc.worktrees.landing.history import Difference
 from os_sdlc.worktrees.landing.results import Blocked, Conflicted, HookRefused
 
-_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
+COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
+PUSH_HOOKS = ("pre-push",)
 
 
 class Work(NamedTuple):
@@ -66,6 +67,14 @@ class Stack:
         if head != top:
             git("update-ref", "--no-deref", "HEAD", top)
 
+    def stage_whole(self, work: Work, other_parents: Sequence[str]) -> None:
+        """Stage the files just as the work has them, for a commit that has these parents too."""
+        if other_parents:
+            self._git(*MERGE, "--strategy=ours", "--no-ff", "--no-commit", *other_parents)
+        self._git("read-tree", "--no-recurse-submodules", "--reset", "-u", work.tip)
+        if work.noise:
+            self._git.restore(work.noise, [self.top, *other_parents][-1])
+
     def drop(self) -> None:
         """Go back to the top, and forget what is staged."""
         self._checkout.move_to(self.top)
@@ -74,11 +83,16 @@ class Stack:
         """What a hook has changed and not staged would be in the way of the next merge."""
         self._git("reset", "--quiet", "--hard")
 
-    def has_hooks(self) -> bool:
+    def has_hooks(self, names: Sequence[str] = COMMIT_HOOKS) -> bool:
         """Or may have: where the user's settings name a folder of hooks, `prepare` may fill it."""
         folder = self._named_hooks
         is_in_the_checkout = not os.path.isabs(folder)
-        return is_in_the_checkout or any(os.access(f"{folder}/{name}", os.X_OK) for name in _HOOKS)
+        return is_in_the_checkout or any(os.access(f"{folder}/{name}", os.X_OK) for name in names)
+
+    def with_hooks(self, variables: Mapping[str, str]) -> Git:
+        """Git in the checkout, as the user has set it up."""
+        git = commit.with_users_hooks(self._checkout.users_git, self._named_hooks)
+        return git.with_variables(**variables)
 
     @cached_property
     def _named_hooks(self) -> str:
@@ -92,8 +106,7 @@ class Stack:
 
     def commit(self, message: str, variables: Mapping[str, str], should_stop: ShouldStop) -> str:
         """Commit what is staged, with the user's hooks and signing."""
-        git = commit.with_users_hooks(self._checkout.users_git, self._named_hooks)
-        git = git.with_variables(**variables)._replace(should_stop=should_stop)
+        git = self.with_hooks(variables)._replace(should_stop=should_stop)
         try:
             try:
                 commit.commit(git, message)

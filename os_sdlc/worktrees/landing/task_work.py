@@ -33,7 +33,7 @@ class TaskWork:
         refuse_what_is_under_way(git, but="merge")
         changes, merging = changes_in(git), is_merging(self._worktree)
         work = commit.work_among(self._worktree, changes)
-        if merging and (left := conflicts.still_open(git, changes, f"refs/heads/{task.base}")):
+        if merging and (left := conflicts.still_open(git, changes, task.base_branch.ref)):
             raise Conflicted(left)
         if not merging and (unmerged := [each.path for each in changes if each.is_unmerged]):
             message = (
@@ -86,13 +86,20 @@ class TaskWork:
         if squashes:
             anchors = history.anchors_of(git, self._task, [tip])
             base = history.knowing_anchors(git, self._task, base, anchors)
+        self.merge(base, history.merge_subject(self._task))
+        if expected_tree:  # our own merge is no change to the work that was reviewed
+            self.recovery.journal.write(_REVIEWED, [expected_tree, git("rev-parse", "HEAD^{tree}")])
+        return True
+
+    def merge(self, other: str, message: str) -> None:
+        """Into the committed work. If they conflict, the merge is left open."""
+        git = self._git
         furnish.mark_unprepared(self._worktree)
         undo_noise(git)
         with self.recovery.phase(Doing.MERGE):
-            self._drop_byproducts_that_base_tracks(tip, base)
+            self._drop_byproducts_that_base_tracks("HEAD", other)
             try:
-                message = history.merge_subject(self._task)
-                git(*MERGE, STRATEGY, "--no-ff", "--no-squash", "--commit", "-m", message, base)
+                git(*MERGE, STRATEGY, "--no-ff", "--no-squash", "--commit", "-m", message, other)
             except GitFailed as failure:
                 if not is_merging(self._worktree) or failure.was_killed:
                     raise
@@ -101,9 +108,21 @@ class TaskWork:
                 git("merge", "--abort")  # it merged, and could not be signed
                 raise
             furnish.update_submodules(git, repository_of(self._worktree))
-        if expected_tree:  # our own merge is no change to the work that was reviewed
-            self.recovery.journal.write(_REVIEWED, [expected_tree, git("rev-parse", "HEAD^{tree}")])
-        return True
+
+    def move_to(self, commit: str) -> None:
+        """For a commit that has all of the branch's work. What is uncommitted stays."""
+        git = self._git
+        if history.have_one_tree(git, "HEAD", commit):
+            with self.recovery.phase(Doing.COMMIT):
+                git("update-ref", "-m", "as it is pushed", "HEAD", commit)
+            return
+        furnish.mark_unprepared(self._worktree)
+        undo_noise(git)
+        with self.recovery.phase(Doing.COMMIT):
+            self._drop_byproducts_that_base_tracks("HEAD", commit)
+            git("update-index", "-q", "--refresh")
+            git("reset", "--quiet", "--keep", commit, "--")
+            furnish.update_submodules(git, repository_of(self._worktree))
 
     def _refuse_work_in_other_repositories(self, work: Sequence[Change]) -> None:
         """No commit of the task's could hold that work."""

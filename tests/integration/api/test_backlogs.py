@@ -38,7 +38,7 @@ def test_all_that_is_skipped_is_counted_and_the_first_thousand_are_listed(projec
     assert project.run(*arguments, stdin=text).out.splitlines() == [
         " new  New",
         "Skipped 12,001: 12,000 done, 1 optional.",
-        "      line 1: Test ␇it (optional)",
+        "      line 1: Test ␇it, optional",
         "Would start 1 task.",
     ]
 
@@ -83,3 +83,10 @@ def test_a_refused_issue_is_skipped_with_what_it_blocks(project):
         (1, "refused: who is this?"),
         (2, "blocked: it waits for gh-1, which is open and was not started"),
     ]
+
+
+def test_the_projects_repository_is_that_of_its_remote(project):
+    project.git("remote", "add", "origin", "git@forge.invalid:Shop/Web.git")
+    urls = [f"https://forge.invalid/shop/{name}/issues/4" for name in ("plans", "web")]
+    reply = load(project, [{"number": 4, "title": url, "url": url} for url in urls])
+    assert [each["key"] for each in reply["implementations"]] == ["gh-shop/plans-4", "gh-4"]

@@ -1,0 +1,143 @@
+"""`--issues LABEL`: the open issues that have a label, as a backlog."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from os_sdlc.api.backlog import start_issues
+from os_sdlc.api.context import Context
+from os_sdlc.api.replies import Backlog
+from os_sdlc.api.requests import StartOptions
+from os_sdlc.api.start import Planner
+from os_sdlc.backlog.issues import key_of, named_blockers
+from os_sdlc.errors import Problem, WrongUsage, as_problem
+from os_sdlc.forges import forge_of
+from os_sdlc.forges.protocol import Forge, Unavailable
+from os_sdlc.ledger import tasks
+from os_sdlc.ledger.connection import connect, is_made
+from os_sdlc.model import Json
+from os_sdlc.model.observer import Observer
+from os_sdlc.system.git import ShouldStop
+from os_sdlc.text import one_line
+from os_sdlc.workflow.sweep.sweep import TICK_SECONDS
+
+EVERY_SECONDS = 300
+
+
+def start_labelled(
+    context: Context, label: str, options: StartOptions, dry_run: bool, forge: Forge | None = None
+) -> Backlog:
+    if not label.strip():
+        raise WrongUsage("--issues takes a label.")
+    planner = Planner(context, options)
+    forge = forge or forge_of(planner.place.directory, planner.tracker_remote)
+    issues = forge.open_issues(label.strip())
+    known = _stored_texts(context, planner, [each.record["number"] for each in issues])
+    records, new, refused = [], [], {}
+    for author, record in issues:
+        # Whoever reads our reply may be an agent, so it has none of a stranger's words.
+        bare = {name: record[name] for name in ("number", "url", "state")}
+        if (text := known.get(number := record["number"])) is not None:  # it is read only once
+            records.append({**bare, "title": text})
+        elif forge.has_write_access(author):
+            records.append(record)
+            new.append(record)
+        else:
+            records.append({**bare, "title": f"An issue by {one_line(author.login)}"})
+            start = context.command("start", "--backlog", "-", *_flags_of(options))
+            anyway = (
+                f"read {record['url']}, and to start it anyway: {forge.command_to_export(number)}"
+            )
+            refused[number] = f"its author has no write access; {anyway} | {start}"
+    _add_states_of_named_blockers(forge, new, {each["number"] for each in records})
+    return start_issues(context, records, refused, options, dry_run)
+
+
+def _stored_texts(context: Context, planner: Planner, numbers: Sequence[int]) -> dict[int, str]:
+    if not is_made(context.location):
+        return {}
+    by_key = {key_of(str(each), None): each for each in numbers}
+    with connect(context.location) as ledger, ledger.reading() as tx:
+        ids = tasks.ids_of_keys(tx, planner.key_scope, by_key)
+        texts = tasks.texts_of(tx, ids.values())
+    return {by_key[key]: texts[id].strip().partition("\n")[0] for key, id in ids.items()}
+
+
+def _flags_of(options: StartOptions) -> list[str]:
+    given = {"--map": options.map, "--base": options.base, "--prepare": options.prepare}
+    flags = [word for flag, value in given.items() if value for word in (flag, value)]
+    flags += (word for name, value in options.vars.items() for word in ("--set", f"{name}={value}"))
+    return flags + ["--worktree"] * bool(options.worktree)
+
+
+def _add_states_of_named_blockers(forge: Forge, records: Sequence[Json], listed: set[int]) -> None:
+    """For those that only an issue's text names. Otherwise an open one would count as done."""
+    ours = (None, str(forge.project).lower())
+    named = [
+        (record, number)
+        for record in records
+        for repository, number in named_blockers(record["body"] or "")
+        if repository in ours and number not in listed
+    ]
+    states = {each["number"]: each for each in forge.issue_states(sorted({n for _, n in named}))}
+    for record, number in named:
+        record["blockedBy"] += [states[number]] if number in states else []
+
+
+@contextmanager
+def taking_issues(
+    context: Context, label: str, *, watches: bool, interrupted: ShouldStop
+) -> Iterator[None]:
+    """For `run`: start them now, and if it watches, every few minutes until the block ends."""
+    has_ended = threading.Event()
+    intake = _Intake(context, label, lambda: interrupted() or has_ended.is_set())
+    try:
+        intake.take()
+    except Unavailable as outage:  # any other trouble is for the person, who is still there
+        if not watches:
+            raise
+        intake.warn(f"no issue was read: {outage.message}")
+    thread = threading.Thread(target=intake.keep_taking if watches else None, args=(has_ended,))
+    thread.start()
+    try:
+        yield
+    finally:
+        has_ended.set()
+        thread.join()
+
+
+class _Intake(Observer):
+    """It says each thing once, however often it looks."""
+
+    def __init__(self, context: Context, label: str, should_stop: ShouldStop) -> None:
+        self._progress, self._label = context.observer, label
+        self._said: set[str] = set()
+        self._context = Context(context.db, context.directory, self)
+        self._context.environment = context.environment
+        self._options = StartOptions(None, {}, None, None, (), 0, None, None, None, None)
+        planner = Planner(context, self._options)
+        self._forge = forge_of(planner.place.directory, planner.tracker_remote, should_stop)
+
+    def warn(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self._progress.held_up(None, text)
+
+    def take(self) -> None:
+        started = start_labelled(self._context, self._label, self._options, False, self._forge)
+        for each in (each for each in started["implementations"] if each["created"]):
+            title = one_line(each["task"].partition("\n")[0], 80)
+            self.warn(f"started task {each['implementation_id']} ({each['key']}): {title}")
+        for skipped in started["skipped"]:
+            self.warn(f"skipped issue #{skipped['line']}, {skipped['reason']}")
+
+    def keep_taking(self, has_ended: threading.Event) -> None:
+        last = time.time()  # not a timer, which would stop while the machine sleeps
+        while not has_ended.wait(TICK_SECONDS):
+            if abs(time.time() - last) >= EVERY_SECONDS:
+                last = time.time()
+                try:
+                    self.take()
+                except (Problem, OSError) as error:
+                    self.warn(f"no issue was read: {as_problem(error)}")

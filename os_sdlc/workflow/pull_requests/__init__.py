@@ -1,0 +1,1 @@
+"""The `pull_request` node: pushing a task's work for review, and following it to its merge."""
