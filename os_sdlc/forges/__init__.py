@@ -2,9 +2,7 @@
 
 import re
 import subprocess
-from collections.abc import Callable, Sequence
-from enum import StrEnum, auto
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
 
 from os_sdlc.errors import Problem
 from os_sdlc.forges.github import GitHub
