@@ -53,7 +53,8 @@ def test_six_tasks_outlast_a_limit_in_the_middle_of_a_step(project, stage, limit
     project.write(".claude/agents/programmer.md", WITH_FEW_TOOLS)
     for host in (limited, limited, other) * 2:
         project.start(one_step_on(host))
-    result = stage.run(casting(None, agent), "os-sdlc", "run", "--wait-for-limit")
+    flags = ("--wait-for-limit", "--share-directory")  # or the one that waits keeps the checkout
+    result = stage.run(casting(None, agent), "os-sdlc", "run", *flags)
     assert result.status == 0, result
     assert project.sql("SELECT DISTINCT state FROM dispatches") == [("complete",)]
     story = project.sql(
