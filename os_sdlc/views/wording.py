@@ -270,8 +270,8 @@ def deadline_words(dispatch: DispatchStatus, now: datetime) -> str:
     return f"in {duration(left)}" if left > -1 else "passed"
 
 
-def headline(task: str) -> str:
-    return one_line(task.lstrip().partition("\n")[0], 140)
+def headline(task: str, width: int = 140) -> str:
+    return one_line(task.lstrip().partition("\n")[0], width)
 
 
 def failure_words(failure: Failure) -> str:

@@ -21,6 +21,7 @@ from os_sdlc.views.wording import (
     concern_words,
     dollars,
     failure_words,
+    headline,
     landing_words,
     pointers,
     repository_names,
@@ -168,7 +169,7 @@ def _heading(name: str, row: RunRow, children: Children) -> str:
     elif row["action"] == Action.AWAIT_CHILDREN and not row["paused"]:
         state = "waits for its children"
     cost = _cost(row, children)
-    return f"{name}, {state}{f' ({dollars(cost)})' if cost else ''}: {one_line(row['task'], 50)}"
+    return f"{name}, {state}{f' ({dollars(cost)})' if cost else ''}: {headline(row['task'], 50)}"
 
 
 def _cost(row: RunRow, children: Children) -> float:

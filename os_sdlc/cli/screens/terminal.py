@@ -191,7 +191,8 @@ def _nested(lines: Iterable[Text], item: board_rules.Item) -> Iterator[Text]:
 def title(row: Overview, columns: int) -> Text:
     state = wording.state_word(row)
     tag = f"  {one_line(row['map'], 20)}, "
-    task = fitted(row["task"], columns - len(_INDENT) - cell_len(tag) - len(state), "bold")
+    room = columns - len(_INDENT) - cell_len(tag) - len(state)
+    task = fitted(row["task"].lstrip().partition("\n")[0], room, "bold")
     number = f"{row['implementation_id']:>4}  "
     return Text.assemble((number, "bold"), task, (tag, "dim"), (state, STYLES.get(state, "dim")))
 

@@ -159,9 +159,12 @@ class ReviewBranch:
         self, published: Published, tip: str, parents: Sequence[str], *, is_a_merge: bool
     ) -> str:
         task, since = self._task, published.pushed_by
+        unpushed = (tip, "--not", *parents, *filter(None, [published.pushed]), "--")
+        of_a_failed_push = ("log", "-1", "--no-show-signature", "--grep=^Task: ", "--format=%B")
         message = (
             self._job.read(lambda tx, _: messages.proposed_in_handoffs(tx, task, since))
             or messages.of_the_only_commit(self.git, task, tip, parents)
+            or self.git(*of_a_failed_push, *unpushed)
             or (history.merge_subject(task) if is_a_merge else messages.from_the_task(task))
         )
         return messages.with_trailer(message, task)

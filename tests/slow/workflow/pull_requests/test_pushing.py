@@ -100,7 +100,10 @@ def test_a_hook_runs_after_prepare_and_its_fixes_reach_the_worktree(reviews, sho
 def test_a_refused_push_takes_the_error_edge_with_the_remotes_words(reviews, shop, github):
     hook = github.folder / f"{SHOP}.git/hooks/pre-receive"
     shop.project.write(hook, "#!/bin/sh\necho Sign the agreement; exit 1").chmod(0o755)
-    ended = reviews.follow(reviews.task({"export": ""}, handoff=MESSAGE))
+    worktree = shop.worktree(reviews.task({"export": ""}))
+    shop.git("add", "-A", cwd=worktree)
+    shop.git("commit", "-qm", "Export orders", cwd=worktree)
+    ended = reviews.follow()
     assert (ended["reason"], "Sign the agreement" in ended["detail"]) == ("command_error", True)
     hook.unlink()
     reviews.answer("again")
