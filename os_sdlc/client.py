@@ -13,7 +13,7 @@ from os_sdlc.errors import WrongUsage
 from os_sdlc.model import WAIT_SECONDS, Json
 from os_sdlc.model.observer import Observer
 from os_sdlc.model.replies import DispatchRef, Logs, NextSteps, Walk
-from os_sdlc.model.rows import Board, History, Overview, RunSummary, Stats
+from os_sdlc.model.rows import Board, History, Overview, Report, RunSummary, Stats
 
 if TYPE_CHECKING:
     from os_sdlc.api.web_page import Journey, Surroundings
@@ -57,6 +57,7 @@ class Client:
         task: str | None = None,
         *,
         file: Path | None = None,
+        follow_up: int | None = None,
         key: str | None = None,
         branch: str | None = None,
         **flags: Unpack[replies.StartFlags],
@@ -76,6 +77,7 @@ class Client:
         file: Path | None = None,
         backlog: Path | bytes | None = None,
         issues: str | None = None,
+        follow_up: int | None = None,
         dry_run: bool = False,
         map: Path | None = None,
         vars: Mapping[str, str] | None = None,
@@ -88,7 +90,7 @@ class Client:
         branch: str | None = None,
         prepare: str | None = None,
     ) -> replies.Started | replies.Backlog:
-        """Start a task, a backlog (a path, or its bytes), or the issues that have a label."""
+        """Start a task, a backlog (a path, or its bytes), labelled issues, or a follow-up."""
         from os_sdlc.api.requests import StartOptions
         from os_sdlc.api.start import start
 
@@ -108,6 +110,12 @@ class Client:
         )
         if sum(each is not None for each in (task, file, backlog, issues)) > 1:
             raise WrongUsage("Give one of TASK, --file, --backlog and --issues.")
+        if follow_up is not None:
+            from os_sdlc.api.report import start_follow_up
+
+            if dry_run or (file, backlog, issues) != (None, None, None):
+                raise WrongUsage("--follow-up takes no --file, --backlog, --issues or --dry-run.")
+            return start_follow_up(self.context, follow_up, task, options)
         if issues is not None:
             from os_sdlc.api.issues import start_labelled
 
@@ -301,6 +309,12 @@ class Client:
         from os_sdlc.api.inspect import status
 
         return status(self.context, all, state, grep, since)
+
+    def report(self, *, since: str | None = None) -> Report:
+        """What needs you, what landed, and what agents left for later; by default, in 24 hours."""
+        from os_sdlc.api.report import report
+
+        return report(self.context, since)
 
     def implementation_status(self, implementation_id: int) -> History:
         """One task in full."""
@@ -529,6 +543,11 @@ class Client:
         from os_sdlc.api.inspect import under_way
 
         return under_way(self.context)
+
+    def report_of(self, ids: Iterable[int]) -> Report:
+        from os_sdlc.api.report import report
+
+        return report(self.context, None, set(ids))
 
     def log_pages(
         self, task_id: int, *, raw: bool = False, after: str | None = None, following: bool = False

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from os_sdlc.api.context import Context
 from os_sdlc.api.maps import named_maps
-from os_sdlc.ledger import dispatches, maps, tasks
+from os_sdlc.ledger import dispatches, follow_ups, maps, tasks
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.families import latest_children
 from os_sdlc.ledger.maps import node_of
@@ -21,6 +21,8 @@ def choices(context: Context, what: str, id: int) -> Choices:
         return [(name, "") for name in named_maps(context)]
     if what == "states":
         return [(name, "") for name in tasks.STATES]
+    if what == "report formats":
+        return [("text", ""), ("markdown", "")]
     if what == "branches":
         listing = ("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
         return [(name, "") for name in git_or_nothing(context.directory, *listing).splitlines()]
@@ -82,11 +84,12 @@ def _nodes(tx: Transaction, id: int) -> Choices:
     return [(node.name, node.kind) for node in maps.of(tx, tasks.get(tx, id)).routable_nodes]
 
 
-_FROM_THE_LEDGER = {
+_FROM_THE_LEDGER: dict[str, Callable[[Transaction, int], Choices]] = {
     "tasks": _tasks,
     "predecessors": _predecessors,
     "ready to land": _ready_to_land,
     "landed": _landed,
+    "follow-ups": lambda tx, _: [(each.id, each.text) for each in follow_ups.not_started(tx)],
     "dispatches": _open_for(*Worker),
     "agent dispatches": _open_for(Worker.AGENT),
     "command dispatches": _open_for(Worker.COMMAND),

@@ -5,7 +5,7 @@ inside a task's own text, which drops the tasks below in silence.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from textwrap import dedent
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ from os_sdlc.mapfile.document import Mistakes
 _TAB = 4
 _FENCE_LINE = re.compile(r"(?m)^([^\S\n]*+(?:(?:[-*+]|\d+[.)]) ++)?)(`{3,}+|~{3,}+)([^`\n]*+)$")
 _LABEL_WORDS = {"tasks", "yaml", "yml", "json"}
+_BULLET = re.compile(r"\s*+(?:[-*+•–]|\(?\d{1,3}[.)])(?:\s++|$)")  # noqa: RUF001
+_HEADING = re.compile(r"#+ .*|.{1,40}:|[-=*_`~]+")  # or a rule
 
 
 class _Fence(NamedTuple):
@@ -82,3 +84,30 @@ def last_block(text: str, label: str) -> str | None:
         if (closing := _closing(opening, fences)[0]) and opening.words == {label}:
             last = dedent(text[opening.end : closing.start].replace("\r\n", "\n"))
     return last
+
+
+def items_in_blocks(text: str, labels: Collection[str]) -> Iterator[str]:
+    """The items of every block that is marked with one of the labels, in any letter case."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    fences, marks = _fences(text), [set(label.split()) for label in labels]
+    for opening in fences:
+        closing, _ = _closing(opening, fences)
+        if opening.words - {"text", "markdown", "md"} in marks:
+            block = text[opening.end : closing.start if closing else None]
+            # One that was left open would take in the rest of the handoff.
+            yield from _items(block if closing else block.lstrip("\n").partition("\n\n")[0])
+
+
+def _items(block: str) -> Iterator[str]:
+    """Each line is one. But what is indented under a list's item is more of that item."""
+    items: list[list[str]] = []
+    margin = None  # of the item that is open, if that has a bullet or a number
+    for line in filter(str.strip, block.expandtabs(_TAB).split("\n")):
+        indent, bullet = len(line) - len(line.lstrip()), _BULLET.match(line)
+        if margin is not None and indent > margin + bool(bullet):
+            items[-1].append(line.strip())
+        elif bullet or not _HEADING.fullmatch(line.strip()):
+            margin = indent if bullet else None
+            items.append([line[bullet.end() if bullet else 0 :].strip()])
+    texts = (" ".join(lines).strip() for lines in items)
+    return (each.removeprefix("[ ] ") for each in texts if not each.lower().startswith("[x] "))

@@ -14,6 +14,7 @@ _MODULES = {
     "start": ("start",),
     "run": ("run", "gate"),
     "inspect": ("status", "logs", "implementation-status", "stats", "probe"),
+    "report": ("report",),
     "landing": ("diff", "land", "revert", "prune", "release"),
     "steering": ("answer", "tell", "pause", "unpause", "extend", "cancel", "resume"),
     "steps": ("next-step", "subagent-start", "subagent-stop", "brief", "handoff", "hook"),
@@ -22,7 +23,7 @@ _MODULES = {
 }
 # The headings of the help page.
 SECTIONS = {
-    "Begin with these": ("start", "run", "status", "diff", "land"),
+    "Begin with these": ("start", "run", "report", "status", "diff", "land"),
     "Steer": _MODULES["steering"],
     "Look closer": ("web", "logs", "implementation-status", "stats", "probe"),
     "Clean up": ("revert", "prune", "release"),

@@ -150,6 +150,15 @@ def cost_of_each(tx: Transaction, ids: Iterable[int]) -> dict[int, float]:
     return {row[0]: row[1] for row in tx.rows(query)} if listed else {}
 
 
+def cost_with_descendants(tx: Transaction, ids: Iterable[int]) -> dict[int, float]:
+    """The same, with what each one's descendants have cost."""
+    costs = cost_of_each(tx, ids := list(ids))
+    for id in latest_children(tx, ids):
+        if (theirs := cost_of(tx, descendants(tx, [id]))) is not None:
+            costs[id] = costs.get(id, 0) + theirs
+    return {id: round(cost, 6) for id, cost in costs.items()}
+
+
 def is_awaited(tx: Transaction, child: Task) -> bool:
     """Whether its parent waits for it, and will still do so after the next sweep."""
     waiting = dispatches.get(tx, child.parent_dispatch_id or 0)

@@ -1,5 +1,6 @@
 """What the work left on its dispatch: handoffs, the commit tested and the cost."""
 
+from datetime import datetime
 from typing import NamedTuple
 
 from os_sdlc.ledger.connection import Transaction
@@ -86,6 +87,13 @@ def total_cost(tx: Transaction, task_id: int) -> float | None:
     query = "SELECT sum(cost_usd) FROM dispatches WHERE implementation_id = :id"
     cost: float | None = tx.rows(query, id=task_id)[0][0]
     return cost
+
+
+def cost_since(tx: Transaction, since: datetime) -> float | None:
+    """That of the dispatches that have settled since then."""
+    query = "SELECT sum(cost_usd) FROM dispatches WHERE settled_at >= :since"
+    total = tx.rows(query, since=since)[0][0]
+    return None if total is None else round(total, 6)
 
 
 def last_of_an_agent(tx: Transaction, task_id: int) -> int | None:

@@ -363,6 +363,19 @@ feedback = Table(
     _required("dispatch_id", Id, ForeignKey("dispatches.id")),
 )
 
+follow_ups = Table(
+    "follow_ups",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("implementation_id", Id, ForeignKey("implementations.id")),
+    _required("dispatch_id", Id, ForeignKey("dispatches.id")),
+    _required("noticed_at", Time),
+    _required("key", Text),  # the one that its task will get
+    _required("task", Text),
+    Index("one_follow_up_per_key", "key", unique=True),
+    sqlite_autoincrement=True,
+)
+
 # It has one row while the whole ledger is paused.
 ledger_pause = Table(
     "ledger_pause",

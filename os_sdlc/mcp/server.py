@@ -60,6 +60,8 @@ def _tool(group: type[Tools], name: str, db: str | None) -> Callable[..., CallTo
 def _how_to_get_the_rest(tool: str, arguments: dict[str, Any]) -> str:
     if tool == "status":
         return "narrow it with state, grep or since; implementation_status has a task's whole text"
+    if tool == "report":
+        return "narrow it with since; implementation_status has a task's whole text"
     if tool == "implementation_status":
         return "the tool handoff gives one dispatch's; in a shell, the same command gives all"
     id = arguments.get("dispatch_id") or arguments.get("implementation_id")

@@ -28,6 +28,10 @@ class Looking(Tools):
         """Each task's latest dispatch, and what needs a person. `since` is a period, as in 12h."""
         return self._client.status(all=all, state=state, grep=grep, since=since)
 
+    def report(self, since: str | None = None) -> object:
+        """What needs a person, what landed, its cost, and follow-ups. By default, `since` 24h."""
+        return self._client.report(since=since)
+
     def implementation_status(self, implementation_id: int) -> object:
         """One task in full: its dispatches, handoffs and events."""
         return self._client.implementation_status(implementation_id)
@@ -79,7 +83,8 @@ class Working(Tools):
 class Steering(Tools):
     def start(
         self,
-        task: str,
+        task: str | None = None,
+        follow_up: int | None = None,
         map: str | None = None,
         vars: dict[str, str] | None = None,
         worktree: bool | None = None,
@@ -92,10 +97,11 @@ class Steering(Tools):
     ) -> object:
         """Start a task, on the map of that name or else the project's usual one.
 
-        `after` has the ids or keys that it waits for.
+        `after` has the ids or keys that it waits for. `follow_up` is an id that report lists.
         """
         return self._client.start(
             task,
+            follow_up=follow_up,
             map=None if map is None else self._client.require_named(map),
             vars=vars or {},
             worktree=worktree,

@@ -19,6 +19,7 @@ RECENTLY_FINISHED = 50  # how many finished tasks a board has, without `--all`
 
 MAX_MINUTES = 365 * 24 * 60
 MOST_JOBS = 256
+MOST_FOLLOW_UPS = 20  # in one handoff
 
 SQUASH, MERGE = HISTORIES = ("squash", "merge")  # what a landing leaves on the base
 

@@ -178,6 +178,37 @@ class RunSummary(TypedDict):
     resume: str | None  # the one command that restarts all that the early end failed
 
 
+class ReportRow(Row):
+    cost_usd: float | None  # with that of its descendants
+    reviews: dict[str, str]  # the latest verdict of each node that judged its finished work
+    next_commands: list[str]  # of all that a person could type, the likeliest way on
+    revert_command: str | None
+
+
+class FollowUpRow(TypedDict):
+    """Work that a handoff noticed, and that nobody has started."""
+
+    follow_up_id: int
+    implementation_id: int  # the task whose handoff named it
+    dispatch_id: int
+    noticed_at: str
+    task: str
+    command: str
+
+
+class Report(TypedDict):
+    since: str
+    needs_you: list[ReportRow]  # however old, and with what is ready to land
+    landed: list[ReportRow]  # those with concerns first
+    failed: list[ReportRow]
+    active: list[ReportRow]
+    finished: list[ReportRow]  # the rest: cancelled, reverted, or complete with nothing to land
+    follow_ups: list[FollowUpRow]
+    cost_usd: float | None
+    red_bases: list[RedBaseRow]
+    ledger_paused: bool
+
+
 class Totals(Spending):
     visits: int
     failed: int

@@ -5,22 +5,16 @@ from datetime import datetime
 
 from os_sdlc.ledger import dispatches, families, handoffs, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.ledger.location import Location
 from os_sdlc.model import Reason, Task, TaskState, Worker
-from os_sdlc.model.replies import WorkLocation
 from os_sdlc.model.rows import Row, RunRow, RunSummary
-from os_sdlc.system.checkouts import is_checkout
-from os_sdlc.text import quoted
 from os_sdlc.views.board import rows_of
 from os_sdlc.views.board_rules import leading_row
 from os_sdlc.workflow.steps.work_summary import (
-    Found,
     Review,
     diffstat_of,
     locate_work,
     recorded_place,
     review_of,
-    tip_of,
 )
 
 
@@ -38,7 +32,7 @@ def summarise(
     for (review, row, cost, cut_short), work in zip(recorded, located, strict=True):
         is_complete = review.task.state == TaskState.COMPLETE
         if is_complete and review.task.branch:
-            row["commands"] = _next_commands(review, work)
+            row["commands"] = review.commands_for(work)
         if is_complete or row["verdicts"]:
             row["diffstat"] = diffstat_of(ledger.location, review.task)
         if review.task.id in given_up:  # the way on is its parent's
@@ -100,30 +94,3 @@ def _read(ledger: Ledger, id: int, now: datetime) -> tuple[Review, Row, float | 
         task = tasks.get(tx, id)
         row = leading_row(rows_of(tx, [task], now))
         return review_of(tx, task), row, handoffs.total_cost(tx, id), _was_cut_short(tx, task)
-
-
-def _next_commands(review: Review, work: WorkLocation) -> list[str]:
-    if review.task.landed_at or review.task.pull_request:
-        return []
-    if land := review.land_command_for(work):
-        return [review.diff_command, land]
-    return _merge_commands(review.task, work, review.location)
-
-
-def _merge_commands(task: Task, work: WorkLocation, location: Location) -> list[str]:
-    """Where `land` can't: the commands that commit, merge and release, from any directory."""
-    commands, to_merge, tip = [], work["unmerged"] or [], tip_of(work)
-    if work["uncommitted"]:
-        branch = work["branch"]
-        if not branch:  # the new commit's id is not known yet, so it needs a name
-            branch = f"{task.branch}-{tip}"
-            commands.append(f"git -C {quoted(task.directory)} switch -c {quoted(branch)}")
-        from os_sdlc.worktrees.unsaved import commit_command
-
-        commands.append(commit_command(task.id, task.directory))
-        to_merge = [branch, *(each for each in to_merge if each != tip)]
-    if (target := work["compared_with"]) and is_checkout(target):
-        commands += [f"git -C {quoted(target)} merge {quoted(name)}" for name in to_merge]
-    if work["found"] == Found.CHECKOUT:
-        commands.append(location.command("release", task.id))
-    return commands

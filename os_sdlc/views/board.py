@@ -51,7 +51,7 @@ def board(tx: Transaction, now: datetime, *, everything: bool = False) -> Board:
         shown += _finished_children(tx, shown)
     rows = rows_of(tx, shown, now)
     found = _board(tx, rows, gates.unended(tx), now)
-    return {**found, "queue": _queue(tx, now), "red_bases": _red_bases(tx, rows)}
+    return {**found, "queue": _queue(tx, now), "red_bases": red_bases(tx, rows)}
 
 
 def _finished_children(tx: Transaction, parents: list[Task]) -> list[Task]:
@@ -77,7 +77,7 @@ def board_matching(tx: Transaction, search: Search, now: datetime) -> Board:
     found = _board(tx, rows, [each for each in gates.unended(tx) if each.dispatch_id in shown], now)
     ids = {row["implementation_id"] for row in rows}
     found["queue"] = [each for each in _queue(tx, now) if each["implementation_id"] in ids]
-    found["red_bases"] = [each for each in _red_bases(tx, rows) if each["stopped"]]
+    found["red_bases"] = [each for each in red_bases(tx, rows) if each["stopped"]]
     return found
 
 
@@ -130,7 +130,7 @@ def _queue(tx: Transaction, now: datetime) -> list[QueueRow]:
     return rows
 
 
-def _red_bases(tx: Transaction, rows: Sequence[Row]) -> list[RedBaseRow]:
+def red_bases(tx: Transaction, rows: Sequence[Row]) -> list[RedBaseRow]:
     """One for each base. Any `resume` forgets the failure, while other tasks may still wait."""
     location, by_id = tx.location, {row["implementation_id"]: row for row in rows}
     known = {(each.git_folder, each.base): each for each in queue.red_bases(tx)}

@@ -106,7 +106,7 @@ def sections(rows: Iterable[Row]) -> dict[str, list[Tree]]:
     }
     trees = {own[0]["implementation_id"]: Tree(own, []) for own in by_task(rows)}
     for tree in trees.values():
-        heading, parent = _heading(tree.row), trees.get(tree.row["parent_id"] or 0)
+        heading, parent = heading_of(tree.row), trees.get(tree.row["parent_id"] or 0)
         if parent and _stays_with(parent.row, heading):
             parent.children.append(tree)
         else:
@@ -114,7 +114,7 @@ def sections(rows: Iterable[Row]) -> dict[str, list[Tree]]:
     return {heading: listed for heading, listed in found.items() if listed}
 
 
-def _heading(row: Row) -> str:
+def heading_of(row: Row) -> str:
     if row["question"] or row["not_landed"]:
         return NEEDS_YOU
     if row["awaits_resume"]:

@@ -82,7 +82,7 @@ def test_each_method_has_its_commands_flags_a_type_and_a_line_in_the_manual(name
     method = getattr(Client, name)
     flags = {each.written.lstrip("-") for each in command_named(name).parameters if each.is_option}
     keywords = {each.replace("_", "-") for each in inspect.signature(method).parameters}
-    spelt_otherwise = {"json", "db", "set", "watch", "f"}
+    spelt_otherwise = {"json", "db", "set", "watch", "f", "format"}
     assert {each for each in flags - keywords if not each.endswith("-args")} <= spelt_otherwise
     reply = typing.get_type_hints(method)["return"]
     assert all(map(typing.is_typeddict, typing.get_args(reply) or [reply]))

@@ -109,6 +109,8 @@ diff 4
 diff 4 --stat
 land 4 5 --check true
 status --state waiting
+report
+report --format markdown
 prune --dry-run
 prune
 revert 5 --check true
@@ -121,6 +123,7 @@ setup codex --remove
 CHANGING = {
     r"\d{4}-\d\d-\d\d([T ][\d:]+Z?)?|\d\d:\d\d:\d\d": "TIME",
     r"\b[0-9a-f]{12}([0-9a-f]{28})?\b": "COMMIT",
+    r"(?<=Since )\w{3} \d+ \w{3} \d\d:\d\d": "TIME",
     r"(?<=/checkouts/)[0-9a-f]{16}": "POOL",
     r"(END_\d+)_\d+": r"\1",
     r'("(age|median|p95)_seconds": )[\d.]+': r"\g<1>0",

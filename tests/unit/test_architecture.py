@@ -32,7 +32,7 @@ LAYERS = [
 # What a front end may import, besides its own modules and other front ends'.
 FOR_FRONT_ENDS = (
     *("client", "api", "model", "errors", "text", "system", "__version__"),
-    *("views.board_rules", "views.wording"),
+    *("views.board_rules", "views.wording", "views.report_words"),
     *("hosts.BUILT_IN", "hosts.DEFAULT", "hosts.WITH_HOOKS", "hosts.BARE_HOOKS"),  # only names
 )
 

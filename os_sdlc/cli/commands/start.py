@@ -30,6 +30,13 @@ _FINISHED = ("done", "closed", "cancelled", "archived", "deleted")
     ),
     option("--issues", "LABEL", "Start every open issue on GitHub that has this label."),
     flag("--dry-run", "With one of those two: say what would start, and start nothing."),
+    option(
+        "--follow-up",
+        "ID",
+        "Start one that `report` lists, with its task's map and vars. TASK rewords it.",
+        convert=parameters.an_id,
+        completes="follow-ups",
+    ),
     option("--map", "M", f"A map's name or path.  [default: {DEFAULT_MAP}]", completes="maps"),
     parameters.SET,
     option(

@@ -20,9 +20,17 @@ def end_if_pending(
         from os_sdlc.workflow.engine import read_only  # it runs git
 
         read_only.note_edits(tx, dispatch, *watched)
+    note_follow_ups(tx, dispatch, outcome.content or "", now)
     detail = ": ".join(filter(None, (outcome.reason, outcome.detail)))
     events.append(tx, dispatch, EventKind.SETTLED, source, now, detail, verdict=outcome.verdict)
     return True
+
+
+def note_follow_ups(tx: Transaction, dispatch: Dispatch, handoff: str, now: datetime) -> None:
+    if ("```" in handoff or "~~~" in handoff) and "follow" in handoff.lower():
+        from os_sdlc.ledger import follow_ups
+
+        follow_ups.add_from(tx, dispatch, handoff, now)
 
 
 def _drop_marker(tx: Transaction, dispatch: Dispatch, outcome: Outcome) -> None:

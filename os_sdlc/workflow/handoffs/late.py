@@ -21,6 +21,7 @@ from os_sdlc.model import (
 )
 from os_sdlc.workflow.engine import routing
 from os_sdlc.workflow.engine.refusals import not_a_verdict, task_list_error, wrong_kind
+from os_sdlc.workflow.engine.transitions import note_follow_ups
 from os_sdlc.workflow.handoffs.verdict_line import split_verdict_line
 from os_sdlc.workflow.steps import explain
 
@@ -38,6 +39,7 @@ def keep_late(
     known = ((kept.content, dispatch.verdict), (kept.late_content, kept.late_verdict))
     if not content.strip() or (tx.as_stored(content), verdict) in known:
         return
+    note_follow_ups(tx, dispatch, content, now)
     # `resume --accept` needs a verdict, so content without one never replaces content with one.
     node = maps.node_of(tx, dispatch)
     usable = (*node.verdicts, ERROR)

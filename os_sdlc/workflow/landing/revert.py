@@ -46,13 +46,13 @@ def require_revertible(tx: Transaction, named: Sequence[Task]) -> None:
             status = command("implementation-status", task.id)
             remedy = f"use `git revert` on each of its commits, which this lists: {status}"
             raise Problem("cannot_revert", f"task {task.id} has landed more than once", remedy)
-    if later := sorted({id for task in named for id in _landed_after(tx, task)} - set(ids)):
+    if later := sorted({id for task in named for id in landed_after(tx, task)} - set(ids)):
         message = f"{tasks_in_words(later)} came after it, and landed too"
         remedy = f"revert them together: {command('revert', *sorted([*ids, *later]))}"
         raise Problem("cannot_revert", message, remedy)
 
 
-def _landed_after(tx: Transaction, task: Task) -> list[int]:
+def landed_after(tx: Transaction, task: Task) -> list[int]:
     """Those that came after it, however far behind, and whose work is on the same base."""
     later = tasks.with_ids(tx, dependencies.all_dependents(tx, task.id))
     line = task.repository, task.base
@@ -112,7 +112,7 @@ def _request(job: Job, task: Task, wish: Wish, git: Git) -> Request:
     said = wish.message or f'Revert "{subject}"'
     message = f"{said.strip()}\n\nThis reverts commit {landed}.\n"
     undone = git("commit-tree", "-p", landed, "-m", message, f"{before}^{{tree}}")
-    map, later = job.read(lambda tx, _: (maps.of(tx, task), _landed_after(tx, task)))
+    map, later = job.read(lambda tx, _: (maps.of(tx, task), landed_after(tx, task)))
     return Request(
         terms_of(task, str(wish.check), map.prepare),
         job.source,

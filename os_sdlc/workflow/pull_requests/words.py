@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from hashlib import sha256
 
 from os_sdlc.forges.protocol import Remark
-from os_sdlc.ledger import concerns, dispatches, families, handoffs, maps, tasks
+from os_sdlc.ledger import concerns, dispatches, families, handoffs
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.model import PASS, State, Task, Worker
+from os_sdlc.model import State, Task, Worker
 from os_sdlc.model.phrases import concern_in_a_line, counted
 from os_sdlc.text import hide, one_line, printable
-from os_sdlc.workflow.briefs.quoting import latest_handoffs
-from os_sdlc.workflow.kinds import may_edit
+from os_sdlc.workflow.briefs.quoting import latest_reviews
 from os_sdlc.workflow.landing.messages import closing_words
 from os_sdlc.workflow.landing.order import all_predecessors
 
@@ -53,18 +52,10 @@ def _digest(text: str) -> str:
 
 
 def _reviews(tx: Transaction, task: Task) -> str:
-    """The latest of each node that judges, also of the children that work in its worktree."""
-    below = tasks.with_ids(tx, families.descendants(tx, [task.id]))
-    latest = {}
-    for each in (task, *(child for child in below if child.text == task.text)):
-        for step in latest_handoffs(tx, each.id, each.visit + 1):
-            node = maps.node_of(tx, step)
-            is_a_review = (
-                step.worker == Worker.AGENT and PASS in node.verdicts and not may_edit(node)
-            )
-            if is_a_review and step.state == State.COMPLETE:
-                latest[step.node] = f"**{step.node}: {step.verdict}**\n\n{_handoff(tx, step.id)}"
-    return "\n\n".join(latest.values())
+    return "\n\n".join(
+        f"**{each.node}: {each.verdict}**\n\n{_handoff(tx, each.id)}"
+        for each in latest_reviews(tx, task)
+    )
 
 
 def _handoff(tx: Transaction, dispatch_id: int) -> str:

@@ -24,6 +24,7 @@ from os_sdlc.model.phrases import (
 )
 from os_sdlc.model.replies import Diffstat, Step, WorkLocation
 from os_sdlc.system import checkouts
+from os_sdlc.text import quoted
 
 _COMMITTED_OR_NOT = {True: "with uncommitted changes", False: "all committed", None: ""}
 
@@ -245,9 +246,36 @@ class Review(NamedTuple):
         here = self.location.is_home_of(self.task)
         return list(filter(None, (self.diff_command, self.land_command()))) if here else []
 
+    def commands_for(self, work: WorkLocation) -> list[str]:
+        """For a complete task with a worktree, once git has said where the work is."""
+        if self.task.landed_at or self.task.pull_request:
+            return []
+        if land := self.land_command_for(work):
+            return [self.diff_command, land]
+        return _merge_commands(self.task, work, self.location)
+
     @property
     def diff_command(self) -> str:
         return self.location.command("diff", self.task.id)
+
+
+def _merge_commands(task: Task, work: WorkLocation, location: Location) -> list[str]:
+    """Where `land` can't: the commands that commit, merge and release, from any directory."""
+    commands, to_merge, tip = [], work["unmerged"] or [], tip_of(work)
+    if work["uncommitted"]:
+        branch = work["branch"]
+        if not branch:  # the new commit's id is not known yet, so it needs a name
+            branch = f"{task.branch}-{tip}"
+            commands.append(f"git -C {quoted(task.directory)} switch -c {quoted(branch)}")
+        from os_sdlc.worktrees.unsaved import commit_command
+
+        commands.append(commit_command(task.id, task.directory))
+        to_merge = [branch, *(each for each in to_merge if each != tip)]
+    if (target := work["compared_with"]) and checkouts.is_checkout(target):
+        commands += [f"git -C {quoted(target)} merge {quoted(name)}" for name in to_merge]
+    if work["found"] == Found.CHECKOUT:
+        commands.append(location.command("release", task.id))
+    return commands
 
 
 def review_of(tx: Transaction, task: Task) -> Review:

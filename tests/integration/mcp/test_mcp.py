@@ -21,7 +21,7 @@ nodes:
 """
 BY_DEFAULT = {
     *("next_step", "subagent_start", "subagent_stop", "brief", "handoff"),
-    *("status", "implementation_status", "logs", "diff", "stats"),
+    *("status", "implementation_status", "logs", "diff", "stats", "report"),
 }
 
 
