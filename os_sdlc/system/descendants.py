@@ -19,6 +19,9 @@ from typing import NamedTuple
 MARKS_VARIABLE = "OS_SDLC_GROUPS"
 _DYING_SECONDS = 5  # a process that is stuck in the kernel must not hold us for ever
 _POLL_SECONDS = 0.005
+_LOADING_SECONDS = 1
+_MOST_LISTINGS = 5  # on a busy machine, some process is always ending
+_MEMORY, _START_OF_CODE = 20, 23  # among the fields of `_status`
 # Threads take turns to look. Otherwise 200 agents that end together hold 200 lists of processes.
 _LOOKING = threading.RLock()
 os.register_at_fork(  # or a child could inherit it from a thread that it doesn't have
@@ -99,22 +102,53 @@ def _newer_than(older: Collection[int]) -> Collection[int]:
 
 
 def _from_proc(older: Collection[int]) -> Iterator[Process]:
-    for pid in _newer_than(older):
-        with suppress(FileNotFoundError, ProcessLookupError, PermissionError):
-            with open(f"/proc/{pid}/stat", "rb") as file:
-                state, parent, group = file.read().rpartition(b")")[2].split()[:3]
-            if state != b"Z":
-                yield Process(pid, int(parent), int(group), _traits(pid))
+    seen: set[int] = set()
+    # One that ends while we read may have left a child that our list lacks, so we list them again.
+    for _ in range(_MOST_LISTINGS):
+        has_any_ended = False
+        for pid in (pid for pid in _newer_than(older) if pid not in seen):
+            seen.add(pid)
+            if process := _if_alive(pid):
+                yield process
+            has_any_ended |= not (process and b"=" in process.traits)  # its environment goes first
+        if not has_any_ended:
+            return
 
 
-def _traits(pid: int) -> bytes:
-    traits = b""
-    with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
-        traits += file.read()
-    for stream in (1, 2):
-        with suppress(OSError):
-            traits += os.readlink(f"/proc/{pid}/fd/{stream}".encode())
-    return traits
+def _if_alive(pid: int) -> Process | None:
+    with suppress(FileNotFoundError, ProcessLookupError, PermissionError):
+        traits = _environment(pid)
+        for stream in (1, 2):
+            with suppress(OSError):
+                traits += os.readlink(f"/proc/{pid}/fd/{stream}".encode())
+        state, parent, group = _status(pid)[:3]
+        if state != b"Z":
+            return Process(pid, int(parent), int(group), traits)
+    return None
+
+
+def _environment(pid: int) -> bytes:
+    """It reads as empty while the process is loading another program, so we wait for that."""
+    give_up = time.monotonic() + _LOADING_SECONDS
+    was_loaded = False
+    while True:
+        try:
+            with open(f"/proc/{pid}/environ", "rb") as file:
+                environment = file.read()
+        except (PermissionError, ProcessLookupError):  # another user's, or the kernel's
+            return b""
+        if environment or was_loaded or time.monotonic() > give_up:
+            return environment
+        status = _status(pid)
+        was_loaded = status[_MEMORY] == b"0" or status[_START_OF_CODE] != b"0"
+        if not was_loaded:
+            time.sleep(_POLL_SECONDS)
+
+
+def _status(pid: int) -> list[bytes]:
+    """The fields that follow its name: see proc_pid_stat(5)."""
+    with open(f"/proc/{pid}/stat", "rb") as file:
+        return file.read().rpartition(b")")[2].split()
 
 
 def _from_ps() -> Iterator[Process]:

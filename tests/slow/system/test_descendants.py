@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from os_sdlc.system import descendants
+from os_sdlc.system.processes import Command, Group
 from tests.support.commands import DONE, held
 from tests.support.programs import eventually, is_running, pid_in
 from tests.support.project import finish
@@ -83,3 +84,14 @@ def test_where_there_is_no_proc_ps_finds_them(monkeypatch):
         monkeypatch.setattr(sys, "platform", "darwin")
         descendants.Descendants(-1, [mark]).kill()
         assert child.wait(10) == -signal.SIGKILL
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs setsid")
+def test_a_daemon_that_is_still_starting_as_its_command_ends_is_found(tmp_path):
+    token = os.urandom(8).hex()
+    environment = {"PATH": os.environ["PATH"], "TOKEN": token}
+    script = "setsid --fork setsid --fork sleep 60 >/dev/null 2>&1"
+    for _ in range(150):  # it is a race, which the daemon would win one time in twenty
+        with Group(Command(["sh", "-c", script], str(tmp_path), environment), locks=()) as group:
+            group.follow(lambda *_: None, lambda: False)
+    assert not descendants.Descendants(-1, [token]).send(signal.SIGKILL)
