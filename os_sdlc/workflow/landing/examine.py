@@ -134,6 +134,11 @@ class Examination:
     def needs_a_trial(self) -> bool:
         return self._touches_the_check and not self._trial
 
+    @property
+    def start(self) -> str:
+        """The commit from which the task's change is measured."""
+        return self._change.before
+
     @contextmanager
     def alone(self, variables: dict[str, str]) -> Iterator[Alone]:
         """Call it with a slot. `variables` are for the check."""

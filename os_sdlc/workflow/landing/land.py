@@ -29,7 +29,7 @@ from os_sdlc.workflow.landing.reverted import notice_reverts
 from os_sdlc.workflow.landing.rounds import mark_landed
 from os_sdlc.workflow.landing.turns import wait_for_turn
 from os_sdlc.workflow.landing.waiting import through_the_queue
-from os_sdlc.worktrees import create, furnish
+from os_sdlc.worktrees import create, furnish, merge_in
 from os_sdlc.worktrees.byproducts import ignored_work, noise_in, noting_byproducts, noting_noise
 from os_sdlc.worktrees.commit import as_the_user
 from os_sdlc.worktrees.landing import history
@@ -279,12 +279,14 @@ def _land_together(job: Job, group: Sequence[_Admitted]) -> dict[int, Landing]:
     ended |= through_the_queue(job, group[0].repository, base, requests) | failed_alone
     # What has just landed may have mended a red base.
     has_moved = bool(failed_alone) and history.tip_of(git, base) != began_at
+    is_red = any(each.cause == Cause.BASE_RED for each in ended.values())
+    is_renewed = is_red and renew_parents_branch(job, group[0].task, group[0].repository)
     again = []
     for each in (
         each for each in group if each.task.id in requests or each.task.id in failed_alone
     ):
         id = each.task.id
-        if id in failed_alone and ended[id].cause == Cause.BASE_RED and has_moved:
+        if ended[id].cause == Cause.BASE_RED and ((has_moved and id in failed_alone) or is_renewed):
             again.append(each)
         elif followed := _follow_up(job, each, ended[id], left_out[id]):
             ended[id] = followed
@@ -401,6 +403,26 @@ def give_base(
     with in_worktree(job, task, repository) as work:
         work.commit()
         return work.take_base(base, squashes=repository.squashes, expected_tree=expect)
+
+
+def renew_parents_branch(job: Job, task: Task, repository: Repository) -> bool:
+    """Give a child's parent its own base as that is now. Return whether that brought anything.
+
+    Otherwise the children of a task that began on a red base would never see the base mended.
+    """
+    parent = job.read(lambda tx, _: families.base_owner(tx, task))
+    if not (parent and parent.base and merge_in.has_a_worktree(parent)):
+        return False
+    renew_parents_branch(job, parent, repository)
+    with suppress(Conflicted, Problem, OSError):  # then the red branch is reported as it is
+        base = repository.fetch(parent.base_branch, job.should_stop)
+        with in_worktree(job, parent, repository) as work:
+            work.commit()
+            try:
+                return work.take_base(base, squashes=repository.squashes)
+            except Conflicted:
+                work.abort_merge()  # no agent of the parent's is there to mend it
+    return False
 
 
 def after_a_failure(

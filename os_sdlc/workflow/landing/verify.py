@@ -12,7 +12,14 @@ from os_sdlc.workflow.kinds.base import Job, NodeJob
 from os_sdlc.workflow.landing import messages
 from os_sdlc.workflow.landing.checks import Repository, checking, repository_of, terms_of
 from os_sdlc.workflow.landing.examine import Examination
-from os_sdlc.workflow.landing.land import HAS_THE_BASE, after_a_failure, give_base, in_worktree
+from os_sdlc.workflow.landing.land import (
+    HAS_THE_BASE,
+    after_a_failure,
+    give_base,
+    in_conflict,
+    in_worktree,
+    renew_parents_branch,
+)
 from os_sdlc.worktrees.byproducts import noise_in
 from os_sdlc.worktrees.landing import history
 from os_sdlc.worktrees.landing.results import Conflicted, Landing, Result
@@ -37,6 +44,12 @@ def verify(job: NodeJob, owner: Task) -> Landing:
             failure = alone.failure()
             if examination.needs_a_trial and not failure:
                 failure = examination.try_out(alone)
+            # Checked alone, it may fail for a fault that the base had then, and has no longer.
+            began_red = (
+                failure
+                and not (failure.cause or alone.is_on_the_base)
+                and not alone.passes(examination.start, "before its work")
+            )
     message = job.read(lambda tx, _: messages.proposed_in_handoffs(tx, owner))
     examination.record(examination.find(message or ""))
     if not failure:
@@ -44,9 +57,14 @@ def verify(job: NodeJob, owner: Task) -> Landing:
         report = f"$ {terms.check}\n{tail_of(log)[-_PASS_CHARACTERS:]}\n[Log: {log}]"
         return Landing(Result.NOTHING, f"the check passed {alone.where}", log=log, report=report)
     if failure.cause == Cause.BASE_RED:
-        return failure
+        return verify(job, owner) if renew_parents_branch(job, owner, repository) else failure
     # Others may be editing the same worktree: a node's other branches, or a parent's children.
     works_alone = not job.node.parent and (owner.id == job.task.id or not job.task.key)
+    if began_red and works_alone:
+        try:
+            give_base(job, owner, repository, alone.checker.base)
+        except Conflicted as conflicted:
+            return in_conflict(owner, conflicted)._replace(is_mendable=True)
     if alone.is_on_the_base and works_alone:
         with suppress(Conflicted, Problem, OSError):  # a landing will say what is wrong
             if give_base(job, owner, repository, alone.checker.base):

@@ -91,6 +91,10 @@ class TaskWork:
             self.recovery.journal.write(_REVIEWED, [expected_tree, git("rev-parse", "HEAD^{tree}")])
         return True
 
+    def abort_merge(self) -> None:
+        with self.recovery.phase(Doing.COMMIT):
+            self._git("merge", "--abort")
+
     def merge(self, other: str, message: str) -> None:
         """Into the committed work. If they conflict, the merge is left open."""
         git = self._git

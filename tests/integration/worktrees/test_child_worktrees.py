@@ -35,6 +35,32 @@ def branch_of(project, id):
     return project.sql("SELECT branch FROM implementations WHERE id = :id", id=id)[0][0]
 
 
+def child_on_a_red_base(project, shop, kind):
+    shop.commit({"broken": ""})
+    child = LANDING.replace("'true'", "'! test -e broken'").replace("done: land", f"done: {kind}")
+    child += "      verify: {verify: '${check}', edges: {pass: land}}" * (kind == "verify")
+    begin(project, "One", child=child)
+    put(shop.worktree(1), {"notes.txt": "the parent's\n"})
+    shop.work(2, {"one": "1"})
+
+
+@pytest.mark.parametrize("kind", ["land", "verify"])
+def test_a_child_sees_the_base_mended_though_its_parent_began_on_it_red(project, shop, kind):
+    child_on_a_red_base(project, shop, kind)
+    shop.commit({"broken": None})
+    assert shop.gate(2)["verdict"] == "pass"
+    assert (shop.worktree(1) / "notes.txt").read_text() == "the parent's\n"
+    assert {each["path"] for each in project.ok("diff", 1)["files"]} <= {"notes.txt", "one"}
+
+
+def test_no_conflict_is_left_open_in_a_parent_for_its_childs_sake(project, shop):
+    child_on_a_red_base(project, shop, "land")
+    shop.commit({"broken": None, "notes.txt": "the base's\n"})
+    assert shop.gate(2)["cause"] == "base_red"
+    assert shop.status(shop.worktree(1)) == ""
+    assert (shop.worktree(1) / "notes.txt").read_text() == "the parent's\n"
+
+
 def test_children_build_on_their_parents_work_and_only_the_parent_lands_on_the_base(project, shop):
     before = shop.tip()
     begin(project, "{key: a, task: One}", "{task: Two, after: a}")

@@ -73,6 +73,17 @@ def test_work_that_conflicts_with_the_base_is_checked_alone(shop, more, verdict)
     assert (shop.worktree(id) / "notes.txt").read_text() == "the task's\n"
 
 
+def test_work_that_began_on_a_red_base_and_conflicts_is_told_only_of_the_conflict(shop):
+    shop.commit({"broken": ""})
+    id = task(shop, {"notes.txt": "the task's\n"})
+    shop.commit({"broken": None, "notes.txt": "the base's\n"})
+    ended = shop.gate(id)
+    assert (ended["verdict"], ended["detail"]) == ("fail", "it conflicts with main")
+    assert "notes.txt" in ended["content"]
+    shop.work(id, {"notes.txt": "both\n"})
+    assert shop.gate(id)["verdict"] == "pass"
+
+
 def test_a_dependent_is_checked_with_the_work_of_its_unlanded_predecessor(shop):
     shop.task({"notes.txt": "one\n", "a": ""})
     id = task(shop, {"notes.txt": "two\n"}, "--after", 1)
