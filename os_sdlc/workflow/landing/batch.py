@@ -248,5 +248,7 @@ def refuse_unpushed_commits(git: Git, task: Task, tip: str, public: Sequence[str
 
 def _work_of(entry: Entry, task: Task) -> Work:
     request = entry.request
-    landed_before = [] if request.is_revert or not task.landed_tip else [task.landed_tip]
-    return Work(request.tip, [*request.anchors, *landed_before], request.noise)
+    anchors = request.anchors
+    if not request.is_revert:
+        anchors = history.with_last_landing(task, anchors)
+    return Work(request.tip, anchors, request.noise)

@@ -93,8 +93,7 @@ class Alone:
                     unlanded.append(each.id)
                     title = f"{branch} with {tasks_in_words(unlanded)}"
                     checker.count_as_base(stack.commit_draft(), title)
-            landed_before = [task.landed_tip] if task.landed_tip else []
-            work = work._replace(anchors=[*work.anchors, *landed_before])
+            work = work._replace(anchors=history.with_last_landing(task, work.anchors))
             return stack.commit_draft() if stack.stage(task, work, squashes=True) else stack.top
         except Conflicted:
             return None

@@ -53,9 +53,9 @@ def check_resumable(tx: Transaction, caller: Caller, task: Task, request: Reques
     caller.may_steer(id, "resume")
     require_a_person_if_held(tx, caller, task, "resume")
     is_complete = task.state == TaskState.COMPLETE
-    # A child that was stopped just after its landing must still complete, for its parent's sake.
-    is_over = task.landed_commit and not task.reverted_at and (is_complete or not task.parent_id)
-    if is_over or (is_complete and not request.at):
+    # One that was stopped after its landing must still complete, since others wait for that.
+    has_landed = task.landed_commit and not task.reverted_at
+    if is_complete and (has_landed or not request.at):
         raise _already_complete(tx, task)
     for parent in families.ancestors(tx, task):
         if parent.state == TaskState.COMPLETE:

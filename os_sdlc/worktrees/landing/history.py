@@ -91,6 +91,11 @@ def anchors_of(git: Git, task: Task, heads: Sequence[str]) -> list[str]:
     return [start]
 
 
+def with_last_landing(task: Task, anchors: Sequence[str]) -> list[str]:
+    """A task may go on after it has landed, and must not conflict with what it landed."""
+    return [*anchors, *filter(None, [task.landed_tip])]
+
+
 def knowing_anchors(git: Git, task: Task, base: str, anchors: Sequence[str]) -> str:
     """The base; or if it lacks an anchor, a commit that has the same tree, and does not lack any.
 

@@ -85,7 +85,9 @@ class TaskWork:
             return False
         if squashes:
             anchors = history.anchors_of(git, self._task, [tip])
-            base = history.knowing_anchors(git, self._task, base, anchors)
+            base = history.knowing_anchors(
+                git, self._task, base, history.with_last_landing(self._task, anchors)
+            )
         self.merge(base, history.merge_subject(self._task))
         if expected_tree:  # our own merge is no change to the work that was reviewed
             self.recovery.journal.write(_REVIEWED, [expected_tree, git("rev-parse", "HEAD^{tree}")])

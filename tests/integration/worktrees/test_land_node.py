@@ -1,5 +1,7 @@
 """The `land` node."""
 
+from pathlib import Path
+
 import pytest
 
 from os_sdlc.worktrees.landing.local_base import Base
@@ -118,3 +120,36 @@ def test_sleep_just_before_the_base_moves_is_not_charged(shop, machine, monkeypa
 
     monkeypatch.setattr(Base, "move", move_after_a_night)
     assert shop.gate(shop.task({"a": ""}, map=SHIP))["verdict"] == "pass"
+
+
+GOES_ON = """
+vars: {check: 'true'}
+nodes:
+  work: {edges: {done: land}}
+  land: {land: '${check}', edges: {pass: deploy, conflict: work}}
+  deploy: {run: 'test -e ~/is-up', edges: {pass: complete, fail: failed}}
+"""
+
+
+@pytest.mark.parametrize("is_pruned", [False, True])
+def test_a_task_that_stopped_after_its_landing_can_be_resumed(shop, project, is_pruned):
+    id = shop.task({"a": "one\n"}, map=GOES_ON)
+    assert [shop.gate(id)["verdict"] for _ in range(2)] == ["pass", "fail"]
+    landed = shop.tip()
+    (Path.home() / "is-up").touch()
+    if is_pruned:
+        project.ok("prune")
+    project.ok("resume", id, "--at", "land")
+    while project.history(id)["implementation_state"] == "active":
+        assert shop.gate(id)["verdict"] == "pass"
+    assert (project.history(id)["implementation_state"], shop.tip()) == ("complete", landed)
+
+
+def test_more_work_after_a_landing_does_not_conflict_with_that_landing(shop, project):
+    id = shop.task({"a": "one\n"}, map=GOES_ON)
+    shop.gate(id), shop.gate(id)
+    shop.commit({"notes.txt": "the base's\n"})
+    project.ok("resume", id, "--at", "work")
+    shop.work(id, {"a": "two\n", "notes.txt": "the task's\n"})
+    assert shop.gate(id)["verdict"] == "conflict"
+    assert shop.status(shop.worktree(id)) == "UU notes.txt"
