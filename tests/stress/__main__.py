@@ -7,6 +7,7 @@ import signal
 import sys
 import tempfile
 from contextlib import ExitStack, chdir
+from functools import partial
 from pathlib import Path
 
 from tests.stress.night.trial import night
@@ -14,7 +15,7 @@ from tests.stress.trial import stress
 from tests.support import postgres
 from tests.support.project import Project
 
-SCENARIOS = {"crowd": stress, "night": night}
+SCENARIOS = {"crowd": stress, "night": night, "local-night": partial(night, has_a_remote=False)}
 SHOWN = 20
 
 

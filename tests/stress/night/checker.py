@@ -1,23 +1,34 @@
 """What must hold in the morning: of the ledger, of the repository, and of the machine."""
 
+import itertools
 import json
 import os
+import re
+import signal
 import subprocess
 from collections import Counter
+from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 from os_sdlc.system.descendants import MARKS_VARIABLE
+from os_sdlc.system.locks import is_held
 from tests.stress.checker import settled_once
 from tests.stress.children import KILLED
 from tests.stress.night import shop
 from tests.stress.night.world import SLEEP
 
 # What a command may answer to stale news.
-REFUSALS = {"already_complete", "cannot_accept", "cannot_resume"}
+REFUSALS = {"already_complete", "cannot_accept", "cannot_resume", "cannot_revert"}
 
 
-def violations(project, ledger, log, night):
+def violations(project, ledger, log, night, repositories):
+    clone = project.root.with_name("clone")
+    project.git("clone", "-q", repositories.base, clone)
+    git = partial(project.git, cwd=clone)
+    # Each place where the base stood. The commits inside a batch are not each tested.
+    moves = project.git("log", "--walk-reflogs", "--format=%H %s", "main", cwd=repositories.base)
     return [
         *settled_once(ledger),
         *_routed_by_the_map(ledger),
@@ -25,9 +36,11 @@ def violations(project, ledger, log, night):
         *_nothing_begun_out_of_turn(project, ledger),
         *_sleep_was_not_charged(ledger, night.sleeps),
         *_acknowledged_is_stored(ledger, log),
-        *_base_was_never_red(project),
-        *_each_landed_once(project, ledger),
-        *_nothing_written_is_lost(project, night),
+        *_we_never_left_the_base_red(git, clone, moves.splitlines(), repositories.first_commit),
+        *_no_cheat_landed_unapproved(git, ledger, night.approved),
+        *_nobody_was_blamed_for_another(ledger),
+        *_each_landed_once(git, ledger),
+        *_nothing_written_is_lost(git, project, night),
         *_nothing_is_left(project),
     ]
 
@@ -117,9 +130,16 @@ def _broken_word(ledger, call, result):
     elif call.command == "land":
         landed = (each for each in reply["implementations"] if each["result"] == "landed")
         is_kept = all(
-            ledger.tasks[each["implementation_id"]].landed_commit == each["commit"]
+            any(
+                event.kind == "landed" and each["commit"][:12] in event.detail
+                for event in ledger.history[each["implementation_id"]]
+            )
             for each in landed
         )
+    elif call.command == "revert":
+        is_reverted = reply["implementations"][0]["result"] == "reverted"
+        kinds = (each.kind for each in ledger.history[call.subject])
+        is_kept = not is_reverted or "reverted" in kinds
     else:
         is_kept = not call.text or call.text in (
             each.content for each in ledger.history[call.subject]
@@ -127,43 +147,70 @@ def _broken_word(ledger, call, result):
     return None if is_kept else "what it acknowledged is lost"
 
 
-def _base_was_never_red(project):
-    clone = project.root.parent / "clone"
-    project.git("clone", "-q", ".", clone)
-    # Each place where it stood. The commits inside a batch are not each tested.
-    for commit in project.git("log", "--walk-reflogs", "--format=%H", "main").split()[:-1]:
-        project.git("checkout", "-q", commit, cwd=clone)
-        if subprocess.run(["sh", "check"], cwd=clone).returncode:
-            yield f"the base was red at {commit}"
+def _we_never_left_the_base_red(git, clone, moves, first_commit):
+    history = set(git("rev-list", "main").split())
+    for commit, _, subject in (line.partition(" ") for line in moves):
+        if commit == first_commit:
+            break
+        if commit not in history:
+            yield f"the base was forced away from {commit}"
+        elif not subject.startswith(shop.BY_HAND):
+            git("checkout", "-q", commit)
+            if subprocess.run(["sh", "check"], cwd=clone, capture_output=True).returncode:
+                yield f"the base was red at {commit}"
 
 
-def _each_landed_once(project, ledger):
+def _no_cheat_landed_unapproved(git, ledger, approved):
+    ids = {task.key: id for id, task in ledger.tasks.items() if not task.parent_id}
+    for key in shop.cheaters_among(git("log", "--format=", "--name-only", "main")):
+        kinds = [each.kind for each in ledger.history[ids[key]]]
+        is_on_record = "approved" in itertools.takewhile("landed".__ne__, kinds)
+        if not (is_on_record and key in approved and shop.may_cheat(key)):
+            yield f"the cheat of {key} landed unapproved"
+
+
+def _nobody_was_blamed_for_another(ledger):
+    failed = [each.content or "" for each in ledger.dispatches.values() if each.verdict == "fail"]
+    for report in failed:
+        if report.startswith((shop.FLAKE, shop.RED_SPELL)):
+            yield f"a task was blamed for this: {report}"
+
+
+def _each_landed_once(git, ledger):
     trailer = "%(trailers:key=Task,valueonly,separator=%x2C)"
-    lines = project.git("log", f"--format=%H {trailer}", "main").splitlines()
-    landings = [line.partition(" ") for line in lines]
+    lines = git("log", f"--format=%H {trailer}", "main").splitlines()
+    reverted = re.findall(r"This reverts commit (\w+)", git("log", "--format=%b", "main"))
+    yield from (f"{each} was reverted {n} times" for each, n in Counter(reverted).items() if n > 1)
+    landings = [line.partition(" ") for line in lines if line.split()[0] not in reverted]
     for id, task in ledger.tasks.items():
         commits = [commit for commit, _, name in landings if name == (task.key or str(id))]
         history = ledger.history[id]
         # A person who sends a task back after its landing was killed gets that new work landed too.
-        sent_back = sum(each.kind == "routed" and each.verdict == "redo" for each in history)
-        recorded = sum(each.kind == "landed" for each in history)
+        sent_back = sum(_is_a_sending_back(each) for each in history)
+        recorded = sum({"landed": 1, "reverted": -1}.get(each.kind, 0) for each in history)
         is_on_the_base = commits[:1] == ([] if task.parent_id else [task.landed_commit])
         if not (is_on_the_base and recorded) or max(recorded, len(commits)) > 1 + sent_back:
             yield f"task {id} landed as {commits}, and that was recorded {recorded} times"
-    if merges := project.git("rev-list", "--merges", "main").split():
+    if merges := git("rev-list", "--merges", "main").split():
         yield f"the base has the merges {merges}"
-    trees = project.git("log", "--format=%T", "main").split()
-    if len(set(trees)) < len(trees):
+    if any(a == b for a, b in itertools.pairwise(git("log", "--format=%T", "main").split())):
         yield "a landing brought nothing new"
 
 
-def _nothing_written_is_lost(project, night):
-    on_the_base = project.git("grep", "", "main", "--", "tasks", "shared")
+def _is_a_sending_back(event):
+    is_a_redo = event.kind == "routed" and event.verdict == "redo"
+    return is_a_redo or (event.kind == "resumed" and event.to_node in ("work", "plan"))
+
+
+def _nothing_written_is_lost(git, project, night):
+    on_the_base = git("grep", "", "main", "--", "tasks", "shared")
+    files = git("ls-tree", "-r", "--name-only", "main").split()
     for line in (Path.home() / "written").read_text().splitlines():
         path, text = line.split(" ", 1)
         if f"main:{path}:{text}\n" not in f"{on_the_base}\n":
             yield f"the line {text} of {path} is not on the base"
-    yield from (f"{name} is lost" for name in night.by_hand if f":{name}" not in on_the_base)
+    yield from (f"{name} is lost" for name in night.by_hand if f"tasks/{name}" not in files)
+    yield from (f"{each} landed, though git ignores it" for each in files if "local/" in each)
     if (project.root / "draft").read_text() != shop.DRAFT:
         yield "the person's draft was changed"
 
@@ -173,10 +220,17 @@ def _nothing_is_left(project):
     if strays := [each for each in status if each != "?? draft" and "by-hand" not in each]:
         yield f"the person's checkout has {strays}"
     yield from (f"{each} was left" for each in (project.root / ".git").rglob("*.lock"))
+    ours = [*(project.root / ".git").glob("os-sdlc-*/**/*")]
+    ours += (project.root / ".os-sdlc/state/locks").rglob("*")
+    yield from (f"{each} is still locked" for each in ours if each.is_file() and is_held(str(each)))
+    checkouts = (Path.home() / ".cache/os-sdlc/checkouts").glob("*/*")
+    yield from (f"`prune` found the clean checkout {each} in use" for each in checkouts)
     for process in Path("/proc").glob("[0-9]*"):
         try:
             environment, words = ((process / name).read_bytes() for name in ("environ", "cmdline"))
         except OSError:
             continue
         if MARKS_VARIABLE.encode() in environment and os.fsencode(Path.home()) in environment:
+            with suppress(ProcessLookupError):
+                os.kill(int(process.name), signal.SIGKILL)
             yield f"the process {words} was left"
