@@ -329,12 +329,17 @@ class Client:
         return logs(self.context, implementation_id, raw, after)
 
     def stats(
-        self, *, since: str | None = None, all: bool = False, map: str | None = None
+        self,
+        *,
+        since: str | None = None,
+        all: bool = False,
+        map: str | None = None,
+        by: str | None = None,
     ) -> Stats:
-        """Each node's verdicts, failures, time and cost."""
+        """Each node's verdicts, failures, time and cost; with `by="model"`, on each model."""
         from os_sdlc.api.inspect import stats
 
-        return stats(self.context, since, all, map)
+        return stats(self.context, since, all, map, by)
 
     @overload
     def gate(self, *, dispatch: int) -> replies.Settled: ...
@@ -383,6 +388,7 @@ class Client:
         issues: str | None = None,
         max_cost: float | None = None,
         host: str | None = None,
+        fallback: str | Sequence[str] = (),
         agent_command: str | None = None,
         acp_command: str | None = None,
         allow: str | Sequence[str] = (),
@@ -401,6 +407,7 @@ class Client:
         issues: str | None = None,
         max_cost: float | None = None,
         host: str | None = None,
+        fallback: str | Sequence[str] = (),
         agent_command: str | None = None,
         dispatch: int | None = None,
         acp_command: str | None = None,
@@ -421,6 +428,7 @@ class Client:
             issues=issues,
             max_cost=max_cost,
             host=host,
+            fallback=[fallback] if isinstance(fallback, str) else fallback,
             agent_command=agent_command,
             host_args=host_args,
             args_by_flag=args_for_one_host,

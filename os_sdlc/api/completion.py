@@ -23,6 +23,8 @@ def choices(context: Context, what: str, id: int) -> Choices:
         return [(name, "") for name in tasks.STATES]
     if what == "report formats":
         return [("text", ""), ("markdown", "")]
+    if what == "splits":
+        return [("model", "by host and model")]
     if what == "branches":
         listing = ("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
         return [(name, "") for name in git_or_nothing(context.directory, *listing).splitlines()]

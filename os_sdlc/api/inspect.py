@@ -140,18 +140,22 @@ def logs(context: Context, task_id: int, raw: bool, after: str | None) -> Logs:
     return {**read[-1], "entries": [entry for page in read for entry in page["entries"]]}
 
 
-def stats(context: Context, since: str | None, everything: bool, map_name: str | None) -> Stats:
+def stats(
+    context: Context, since: str | None, everything: bool, map_name: str | None, by: str | None
+) -> Stats:
     from os_sdlc.ledger.stats import settled_since
     from os_sdlc.views.stats import maps_of, with_submaps
 
     refuse_together(since=since, all=everything)
+    if by not in (None, "model"):
+        raise WrongUsage(f"--by takes model, which splits by host and model; not {by!r}.")
     since = "30d" if since is None else since
     start_of(since, context.now)  # a bad period is refused even where there is no ledger
     if not context.location.exists():
         return {"since": None, "maps": []}
     with context.opened(only_reads=True) as (ledger, now):
         start = None if everything else start_of(since, now)
-        found = maps_of(settled_since(ledger, start))
+        found = maps_of(settled_since(ledger, start), by_model=by is not None)
     shown = found if map_name is None else with_submaps(found, map_name)
     return {"since": time_or_none(start), "maps": shown}
 

@@ -3,7 +3,7 @@
 import math
 import shlex
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from typing import NamedTuple
 
@@ -51,6 +51,7 @@ class RunOptions(NamedTuple):
     issues: str | None  # a label
     max_cost: float | None
     host: str | None
+    fallback: Sequence[str]  # with only "" in it, none
     agent_command: str | None
     host_args: Sequence[str]
     args_by_flag: Mapping[str, str | None]
@@ -70,7 +71,9 @@ def run(
     typed = dict(_host_and_words(flag, text) for flag, text in by_flag if text is not None)
     grants = Grants(rules_in(chosen.allow), chosen.allow_all)
     default = chosen.host or (hosts.ANY_AGENT if chosen.acp_command else hosts.DEFAULT)
-    if chosen.agent_command and (options.allow or options.host_args):
+    spare = _fallback_names(options, chosen, default) if not dispatch_id else []
+    patience = patience._replace(falls_back=bool(spare))
+    if chosen.agent_command and ((options.allow and not spare) or options.host_args):
         where = chosen.sources["agent_command"]
         context.observer.warn(f"agent_command ({where}) takes no --allow and no HOST_ARGS")
     if not (dispatch_id or ids or options.watch or options.issues or context.location.exists()):
@@ -95,11 +98,14 @@ def run(
                 typed[host] = [*typed.get(host, ()), *options.host_args]
             arguments = {**chosen.host_args, **typed}
             choose = registry.chooser(host, chosen.agent_command, chosen.acp_command)
-            budget = _budget(context, options, chosen, choose)
+            named = registry.chooser(host, None, chosen.acp_command)
+            fallbacks = _within_the_budget(context, options, chosen, list(map(named, spare)))
+            budget = _budget(context, options, chosen, [choose(None), *fallbacks])
             launcher = Launcher(choose, arguments, options.max_cost is not None, grants)
             directories = Directories(chosen.share_directory, context.environment, observer)
             services = Services(launcher, scribe, HostBackoff(patience), directories, budget)
-            step_runner = StepRunner(ledger, services, observer, interrupted)
+            step_runner = StepRunner(ledger, services, observer, interrupted, fallbacks)
+            step_runner.casting.check_fallbacks(_source_of_fallback(options, chosen))
             suspension = suspendable(ledger) if observer.lends_signals else nullcontext()
             with closing(directories), suspension, process.keeping_the_format(ledger.location):
                 if dispatch_id:
@@ -151,7 +157,8 @@ def _check(ids: Sequence[int], dispatch_id: int | None, options: RunOptions) -> 
     host, agent_command = options.host, options.agent_command
     refuse_together(host=host, agent_command=agent_command)
     refuse_together(agent_command=agent_command, acp_command=options.acp_command)
-    refuse_together(agent_command=agent_command, allow=options.allow or None)
+    if not any(options.fallback):
+        refuse_together(agent_command=agent_command, allow=options.allow or None)
     if options.acp_command is not None and not options.acp_command.strip():
         raise WrongUsage("--acp-command takes one whole command, in quotes.")
     if dispatch_id and ids:
@@ -164,13 +171,15 @@ def _check(ids: Sequence[int], dispatch_id: int | None, options: RunOptions) -> 
         raise WrongUsage("--agent-command takes one whole command, in quotes.")
     if options.jobs is not None and not 1 <= options.jobs <= MOST_JOBS:
         raise WrongUsage(f"--jobs takes a number from 1 to {MOST_JOBS}.")
-    if host:
-        require_known(host)
+    if dispatch_id and any(options.fallback):
+        raise WrongUsage("--dispatch starts no further step, so it takes no --fallback.")
+    for name in filter(None, (host, *options.fallback)):
+        require_known(name)
     if options.max_cost is not None:
         if not 0 < options.max_cost < math.inf:
             raise WrongUsage("--max-cost takes a number of dollars above 0.")
-        if host or agent_command:  # the hosts that nodes name are checked with their maps
-            require_cost(registry.chooser(host or hosts.DEFAULT, agent_command)(None))
+        for name in filter(None, (host, *options.fallback)):  # nodes' are checked with their maps
+            require_cost(registry.host_named(name))
 
 
 def _over(settings: Settings, options: RunOptions) -> Settings:
@@ -190,16 +199,42 @@ def _over(settings: Settings, options: RunOptions) -> Settings:
     return settings.under({name: value for name, value in flags.items() if value is not None})
 
 
+def _fallback_names(options: RunOptions, chosen: Settings, host: str) -> list[str]:
+    first = None if chosen.agent_command else host
+    if first in options.fallback:
+        raise WrongUsage(f"{first} is the run's own host; name the one to try first with --host.")
+    # Whoever types a command to play every agent, as in a trial, wants no host of their settings.
+    names = options.fallback or (() if options.agent_command else chosen.fallback)
+    return [name for name in dict.fromkeys(names) if name and name != first]
+
+
+def _source_of_fallback(options: RunOptions, chosen: Settings) -> str:
+    return "--fallback" if options.fallback else chosen.sources.get("fallback", "")
+
+
+def _within_the_budget(
+    context: Context, options: RunOptions, chosen: Settings, fallbacks: list[Host]
+) -> list[Host]:
+    """`--max-cost` outranks the setting of a fallback that reports no cost."""
+    unfit = [each for each in fallbacks if options.max_cost and not each.reports_cost]
+    for each in unfit:
+        setting = f"fallback ({chosen.sources['fallback']})"
+        context.observer.warn(f"{each.title} reports no cost, so it is passed over as a {setting}")
+    return [each for each in fallbacks if each not in unfit]
+
+
 def _budget(
-    context: Context, options: RunOptions, chosen: Settings, choose: Callable[[str | None], Host]
+    context: Context, options: RunOptions, chosen: Settings, players: Sequence[Host]
 ) -> Budget:
     """A host that reports no cost refuses the flag, and passes the setting over."""
-    if options.max_cost is None and chosen.max_cost and not choose(None).reports_cost:
-        agent = "agent_command" if chosen.agent_command else choose(None).title
-        where = chosen.sources["max_cost"]
-        context.observer.warn(f"{agent} reports no cost, so max_cost ({where}) is passed over")
-        return Budget(None)
-    return Budget(chosen.max_cost)
+    if options.max_cost is not None or not chosen.max_cost:
+        return Budget(chosen.max_cost)
+    silent = [each for each in players if not each.reports_cost]
+    applies, setting = len(silent) < len(players), f"max_cost ({chosen.sources['max_cost']})"
+    for each in silent:
+        result = "does not count its agents" if applies else "is passed over"
+        context.observer.warn(f"{each.title} reports no cost, so {setting} {result}")
+    return Budget(chosen.max_cost if applies else None)
 
 
 def _patience(options: RunOptions, chosen: Settings) -> WaitPolicy:

@@ -82,6 +82,8 @@ class Host(ABC):
     works_in_a_sandbox = False  # whether it can be run from inside another host's sandbox
     reports_cost = False  # if so, it keeps to a launch's `budget_usd` as well as it can
     converses = False  # if so, its session is a `Conversation`, which can pass notes on
+    # Patterns for those of its arguments that may restrict an agent, which a fallback would lose.
+    restricting_arguments: Sequence[str] = ()
 
     @abstractmethod
     def argv(self, launch: "Launch") -> list[str]:
@@ -106,6 +108,10 @@ class Host(ABC):
         """Raise if the agent can't start, or would lose a restriction that the person set."""
         if "/" not in (program := self.argv(launch)[0]):
             self._require(program)
+
+    def defines_agent(self, launch: "Launch") -> bool:
+        """Whether the person has defined the node's agent for this host, and so may restrict it."""
+        return False
 
     def started_by(self, command: str) -> "Host":
         """The same host, with the person's own command for its agent, if it takes one."""

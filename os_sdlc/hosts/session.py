@@ -38,6 +38,7 @@ class Report(NamedTuple):
     cause: Cause | None = None  # of the error
     can_be_waited_out: bool = False  # it is a usage limit that resets, unlike spent credits
     resets_at: datetime | None = None
+    model: str | None = None  # the one that ran, if the host says
 
     def explained_by(self, diagnosis: Diagnosis) -> "Report":
         return self._replace(**diagnosis._asdict())

@@ -45,9 +45,9 @@ def add(
         """
         INSERT INTO dispatches (implementation_id, visit, node, accepted_late, kind, worker,
                                 state, activity, allowed_seconds, idle_seconds, created_at,
-                                deadline_at)
+                                deadline_at, model)
         VALUES (:task, :visit, :node, :accepted_late, :kind, :worker,
-                'pending', :activity, :seconds, :idle_seconds, :now, :deadline)
+                'pending', :activity, :seconds, :idle_seconds, :now, :deadline, :model)
         """,
         task=task_id,
         visit=visit,
@@ -60,6 +60,7 @@ def add(
         idle_seconds=node.idle_minutes and node.idle_minutes * 60,
         now=now,
         deadline=minutes and now + timedelta(minutes=minutes),
+        model=node.model if minutes else None,  # with no time allowed, no agent will run
     )
     return get(tx, id)
 
@@ -104,6 +105,16 @@ def set_session(tx: Transaction, id: int, host: str, session_id: str | None) -> 
     """Record where its agent runs, or ran."""
     update = "UPDATE dispatches SET host = :host, session_id = :session_id WHERE id = :id"
     tx.execute(update, id=id, host=host, session_id=session_id)
+
+
+def set_model(tx: Transaction, id: int, model: str | None) -> None:
+    tx.execute("UPDATE dispatches SET model = :model WHERE id = :id", id=id, model=model)
+
+
+def set_fallback(tx: Transaction, id: int, held_host: str) -> None:
+    """Record that it runs in that host's place, and so not on its node's model."""
+    update = "UPDATE dispatches SET fallback_for = :held, model = NULL WHERE id = :id"
+    tx.execute(update, id=id, held=held_host)
 
 
 def find(tx: Transaction, id: int) -> Dispatch | None:

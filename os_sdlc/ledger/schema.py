@@ -162,6 +162,7 @@ dispatches = Table(
     Column("late_content", Text),
     Column("gist", Text),  # of a command: the last line that it printed, or else the remedy
     Column("model", Text),  # the one that its host says it ran, or else the one that was asked for
+    Column("fallback_for", Text),  # the held host in whose place its own ran it
     _one_of("state", State),
     _one_of("activity", Activity),
     _one_of("reason", Reason),

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from sqlalchemy import BigInteger, Executable, cast, extract, func, or_, select, true
+from sqlalchemy import BigInteger, Executable, and_, cast, extract, func, or_, select, true
 
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.schema import dispatches, implementations
@@ -18,6 +18,8 @@ class Tally(NamedTuple):
     map_digest: str
     parent_map: str | None  # for a child's dispatches: where its parent waited
     parent_node: str | None
+    host: str | None
+    model: str | None
     node: str
     kind: str
     verdict: str
@@ -65,17 +67,23 @@ def _tallies(after: datetime, until: datetime | None) -> Executable:
     )
     seconds = cast(extract("epoch", column.settled_at) - extract("epoch", began), BigInteger)
     parent, waiting = implementations.alias("parent"), dispatches.alias("waiting")
+    # A late handoff that was accepted is the work of the agent whose dispatch had failed.
+    failed = dispatches.alias("failed")
+    same_visit = (failed.c[name] == column[name] for name in ("implementation_id", "visit", "node"))
     tables = (
         # Were it an inner join, SQLite could begin with every task that there ever was.
         dispatches.outerjoin(implementations)
         .outerjoin(parent, parent.c.id == implementations.c.parent_id)
         .outerjoin(waiting, waiting.c.id == implementations.c.parent_dispatch_id)
+        .outerjoin(failed, and_(column.accepted_late, *same_visit, ~failed.c.accepted_late))
     )
     alike = (
         implementations.c.map_name,
         implementations.c.map_digest,
         parent.c.map_name,
         waiting.c.node,
+        func.coalesce(column.host, failed.c.host).label("host"),
+        func.coalesce(column.model, failed.c.model).label("model"),
         *column["node", "kind", "verdict", "reason", "cause", "settled_by", "accepted_late"],
         taken_up.label("taken_up"),
         column.allowed_seconds,

@@ -44,9 +44,15 @@ class Looking(Tools):
         """A task's own change, committed or not."""
         return self._client.diff(implementation_id)
 
-    def stats(self, since: str | None = None, all: bool = False, map: str | None = None) -> object:
-        """Each node's verdicts, failures, time and cost."""
-        return self._client.stats(since=since, all=all, map=map)
+    def stats(
+        self,
+        since: str | None = None,
+        all: bool = False,
+        map: str | None = None,
+        by: str | None = None,
+    ) -> object:
+        """Each node's verdicts, failures, time and cost. `by: model` splits by host and model."""
+        return self._client.stats(since=since, all=all, map=map, by=by)
 
     def brief(self, dispatch_id: int, full: bool = False) -> object:
         """Read a dispatch's brief, and claim nothing."""

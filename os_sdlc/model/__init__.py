@@ -339,6 +339,8 @@ class Dispatch(NamedTuple):
     cause: str | None  # a `Cause`, if it failed and one is known
     resumes_at: datetime | None  # set while it is queued until a usage limit resets
     host: str | None  # where its agent ran
+    model: str | None  # the one that the host reported, or else the one that was asked for
+    fallback_for: str | None  # the host that would have run it, had that not been held
     session_id: str | None  # that host's name for the session
     idle_seconds: float | None  # how long its agent may show no sign of life
     active_at: datetime | None  # it does not count as idle before this time

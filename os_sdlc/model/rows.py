@@ -1,6 +1,6 @@
 """The read models, as `--json` prints them."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from os_sdlc.model.replies import Concern, Diffstat, LogPaths, TaskFields, Why, WorkLocation
 
@@ -60,6 +60,8 @@ class DispatchStatus(LogPaths):
     last_heard_at: str | None
     resumes_at: str | None  # set while it waits for a usage limit to reset
     host: str | None
+    model: str | None
+    fallback_for: str | None  # the host that would have run it, had that not been held
     session_id: str | None
     worker: str | None
     wait_command: str | None  # set while it is an open wait
@@ -217,6 +219,8 @@ class Totals(Spending):
 class NodeStats(Totals):
     node: str
     kind: str
+    host: NotRequired[str | None]  # these two only with `--by model`
+    model: NotRequired[str | None]
     verdicts: dict[str, int]
     failures: dict[str, int]
     causes: dict[str, int]

@@ -11,16 +11,16 @@ from typing import NamedTuple
 from os_sdlc.errors import Problem
 from os_sdlc.gates.scripts import environment_for
 from os_sdlc.gates.supervision import Watch, store_patiently
+from os_sdlc.hosts.command import ShellCommand
 from os_sdlc.hosts.session import Conversation, Report
 from os_sdlc.ledger import dispatches, families, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.ledger.maps import node_of
 from os_sdlc.model import Cause, Dispatch, Source
 from os_sdlc.runner.budget import Budget
 from os_sdlc.runner.directories import Directories
 from os_sdlc.runner.endings import AgentOutput, store_ending, store_session, store_wait
 from os_sdlc.runner.host_backoff import Exit, HostBackoff
-from os_sdlc.runner.launcher import Launcher
+from os_sdlc.runner.launcher import Launcher, Player
 from os_sdlc.runner.limit_waits import Waiting
 from os_sdlc.runner.output_process import OutputProcess, RecorderLink
 from os_sdlc.runner.output_recorder import RecordingRequest
@@ -56,6 +56,7 @@ class AgentJob:
         self,
         tx: Transaction,
         dispatch: Dispatch,
+        player: Player,
         services: Services,
         keeping: ExitStack,
         now: datetime,
@@ -69,8 +70,8 @@ class AgentJob:
         self._settled_since: float | None = None
         self._exited_at: datetime | None = None
         self._waits_until: datetime | None = None
-        self._node = node_of(tx, dispatch)
-        self._host = services.launcher.host_name(self._node) or ""
+        self._player, self._node, self._host = player, player.node, player.name
+        self.remark: str | None = None  # for the person, once it has run
         self._lock = waited.lock if waited else self._new_lock(tx, dispatch)
         self.dispatch = (
             claims.end_limit_wait(tx, dispatch, now) if waited else self._claim(tx, dispatch)
@@ -90,6 +91,9 @@ class AgentJob:
         dispatch = dispatch._replace(lock_path=self._lock.path, log_path=log_path, host=self._host)
         dispatches.save_if_pending(tx, dispatch)
         dispatches.set_session(tx, dispatch.id, self._host, None)
+        if held := self._player.fallback_for:
+            dispatches.set_fallback(tx, dispatch.id, held)
+            dispatch = dispatch._replace(fallback_for=held, model=None)
         return dispatch
 
     def _prepare(self, tx: Transaction, before: Report | None) -> None:
@@ -105,7 +109,7 @@ class AgentJob:
         else:
             text = write_brief(tx, dispatch, location=location.inherited())
         self._command, session = self._services.launcher.prepare(
-            self._node,
+            self._player,
             task.directory,
             location,
             printable(text),
@@ -137,6 +141,7 @@ class AgentJob:
         scribe = self._services.scribe
         with closing(RecorderLink(scribe, self._request, self._lock.fds)) as link:
             output, status = self._follow(ledger, link, interrupted)
+            self.remark = output.complaint
             self._charge(output.report, status)
             stored = store_patiently(ledger, partial(self._store, output, status), keep_trying)
             link.stored()
@@ -144,7 +149,7 @@ class AgentJob:
             return stored
         kept, since = self._keeping.pop_all(), self._exited_at
         report = output.report._replace(session_id=output.report.session_id or self._resumes)
-        return Waiting(stored, self._host, report, self._lock, kept, since, self._waited)
+        return Waiting(stored, self._player, report, self._lock, kept, since, self._waited)
 
     def _follow(
         self, ledger: Ledger, link: RecorderLink, interrupted: Callable[[], bool]
@@ -177,8 +182,10 @@ class AgentJob:
         return output, None
 
     def _exited(self, output: AgentOutput, status: int) -> tuple[AgentOutput, int]:
-        explain = self._services.launcher.explain_exit
-        report = explain(self._node, output.report, status, output.stderr_tail)
+        try:
+            report = self._player.host.explain_exit(output.report, status, output.stderr_tail)
+        except Exception as error:  # a plug-in's fault must not lose what the agent said
+            report = output.report._replace(error=f"its host is broken: {error!r}")
         return output._replace(report=report), status
 
     def _store_session(self, ledger: Ledger, session_id: str | None) -> None:
@@ -201,8 +208,22 @@ class AgentJob:
         budget.stopped_an_agent |= report.cause == Cause.BUDGET
         if report.usage.cost_usd is not None:
             budget.charge(self.dispatch.id, report.usage.cost_usd)
-        elif status is None or status > _KILLED:
-            budget.assume_spent(self._budget_usd or 0)
+        elif self._budget_usd is not None and self._may_have_spent_it(status):
+            budget.assume_spent(self._budget_usd)
+        is_a_command = isinstance(self._player.host, ShellCommand)
+        if budget.cap and is_a_command and status == 0 and report.usage.cost_usd is None:
+            how = "printed no line such as `cost_usd: 0.12` on stderr, for the budget to count"
+            self.remark = self.remark or how
+
+    def _may_have_spent_it(self, status: int | None) -> bool:
+        """Whether an agent that reported no cost counts as its whole share."""
+        was_killed = status is None or status > _KILLED
+        if not isinstance(self._player.host, ShellCommand):
+            return was_killed and self._player.host.reports_cost
+        # The flag is never passed over, but a setting is, for a command that does not report.
+        if self._services.launcher.needs_cost:
+            return was_killed or status == 0
+        return was_killed and self._services.budget.has_had_a_report
 
     def _store(
         self, output: AgentOutput, status: int | None, tx: Transaction, now: datetime

@@ -18,12 +18,16 @@ class Budget:
         self.stopped_an_agent = False
         self._turn = threading.RLock()
         self._reported: dict[int, float] = {}  # for each dispatch
-        self._assumed = 0.0  # for the agents that were ended before they reported
+        self._assumed = 0.0  # for the agents that should have reported, and did not
         self._shares: list[float] = []  # of the steps that run
 
     @property
     def is_spent(self) -> bool:
         return self.cap is not None and self.cap - self._spent() < _LEAST
+
+    @property
+    def has_had_a_report(self) -> bool:
+        return bool(self._reported)
 
     @property
     def has_a_share_left(self) -> bool:

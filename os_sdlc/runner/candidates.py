@@ -144,7 +144,7 @@ class Candidates:
                 elif not (each.begun or each.parent_id or scheduler.needs_no_worker(tx, each)):
                     self._needs[each.id] = workplace_of(each)
         free = [self._queue[id] for id in in_use if id not in self.blocked]
-        for each in for_runner.worth_asking(tx, free, lambda node: True) if free else ():
+        for each in for_runner.worth_asking(tx, free, lambda *_: True) if free else ():
             self._ready[each.id] = in_use[each.id]
         return [(self._queue[id], map) for id, map in in_use.items()]
 
@@ -164,8 +164,8 @@ class Candidates:
         if not hosts:
             return False
 
-        def takes(node: Node) -> bool:
-            return self._step_runner.launcher.host_name(node) in hosts
+        def takes(task: Task, node: Node) -> bool:
+            return any(each.name in hosts for each in self._step_runner.casting.able(task, node))
 
         ready = (id for id in self._ready if id not in self.passed_over)
         found = self._worth_asking([self._queue[id] for id in ready], takes)
@@ -217,23 +217,17 @@ class Candidates:
         checked: dict[tuple[str, str], Problem | None] = {}  # a backlog's tasks are mostly alike
         found = {}
         for each, map in in_use:
-            directory = self._stand_in_for(each) if each.lacks_its_worktree else each.directory
+            directory = self._step_runner.casting.directory_to_check(each)
             if (alike := (each.map_digest, directory)) not in checked:
                 checked[alike] = self._obstacle(map, directory)
             found[each.id] = checked[alike]
         return found
 
-    def _stand_in_for(self, planned: Task) -> str:
-        """The checkout that is most like the worktree that it will get."""
-        location = self._ledger.location
-        is_ours = planned.repository in (None, location.home)
-        return location.root if is_ours else str(planned.repository)
-
     def _obstacle(self, map: Map, directory: str) -> Problem | None:
         """Why a host of this map can't work, found out before a dispatch fails on it."""
         try:
             for node in _nodes_within(map):
-                self._step_runner.launcher.check(node, directory, self._ledger.location)
+                self._step_runner.casting.check(node, directory)
         except Problem as problem:
             return problem
         return None

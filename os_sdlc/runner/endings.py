@@ -10,6 +10,7 @@ from os_sdlc.ledger import dispatches, handoffs
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.maps import node_of
 from os_sdlc.model import Cause, Dispatch, Source
+from os_sdlc.text import one_line
 from os_sdlc.workflow.engine import claims
 from os_sdlc.workflow.handoffs.late import keep_final_message
 from os_sdlc.workflow.handoffs.submit import agent_ended, handoff_in
@@ -23,6 +24,7 @@ class AgentOutput(NamedTuple):
     report: Report
     at: datetime  # when it said its last words, by this machine's clock
     stderr_tail: str = ""
+    complaint: str | None = None  # for the person, of a report that we could not read
 
     def cut_short(self, how: str) -> "AgentOutput":
         """It was stopped. Its verdict, or its host's error, counts only if it had finished."""
@@ -74,6 +76,8 @@ def store_session(tx: Transaction, dispatch: Dispatch, session_id: str | None) -
 def _store_facts(tx: Transaction, dispatch: Dispatch, report: Report) -> None:
     handoffs.set_usage(tx, dispatch.id, report.usage)
     store_session(tx, dispatch, report.session_id)
+    if report.model:
+        dispatches.set_model(tx, dispatch.id, one_line(str(report.model), 200))
 
 
 def _keep_handoffs(

@@ -33,6 +33,7 @@ class WaitPolicy(NamedTuple):
 
     max_wait: timedelta | None = None  # for a usage limit; None if it waits for none
     watches: bool = False
+    falls_back: bool = False  # if so, the run may outlast a limit that it does not wait for
 
     def waits_out(self, report: Report) -> bool:
         """A run that watches also waits for credits. Otherwise each trial would fail a task."""
@@ -63,6 +64,7 @@ class Hold:
     ) -> None:
         self.host, self.cause, self.error = host, cause, error
         self.since, self.until, self.is_a_guess = since, until, is_a_guess
+        self.resets_at: datetime | None = None  # it ends then, even if the run won't wait for that
         self.on_trial = False
         self.tried_at: datetime | None = None  # set while the agent on trial runs
 
@@ -70,9 +72,9 @@ class Hold:
         where = "" if self.host == COMMAND_HOST else f" on {self.host}"
         what = f"{_WHAT_HAPPENED[self.cause]}, so no more agents"
         error = one_line(self.error)
-        if not self.until:
+        if not (end := self.until or self.resets_at):
             return f"{what} were started{where} ({error})"
-        return f"{what} start{where} until {clock_time(self.until)} ({error})"
+        return f"{what} start{where} until {clock_time(end)} ({error})"
 
 
 def clock_time(moment: datetime) -> str:
@@ -117,6 +119,7 @@ class HostBackoff:
             is_a_pattern = self._is_one_too_many(host, exit, now)
             if cause in (Cause.USAGE_LIMIT, Cause.LOGGED_OUT) or is_a_pattern:
                 hold = self._holds[host] = _the_longer(before, self._hold_for(host, exit, now))
+                hold.resets_at = self._reset_after(before, exit.report, now)
                 return hold
             # An agent that began before the hold proves nothing.
             if before and before.tried_at and exit.launched_at >= before.tried_at:
@@ -130,7 +133,9 @@ class HostBackoff:
 
     def _review(self, hold: Hold, now: datetime) -> bool:
         if not hold.until:
-            return False
+            if has_reset := hold.resets_at is not None and hold.resets_at <= now:
+                del self._holds[hold.host]
+            return has_reset
         is_over = hold.until <= now and not hold.is_a_guess
         got_through = hold.tried_at and now - hold.tried_at > _GOT_THROUGH
         if is_over or (got_through and hold.cause == Cause.USAGE_LIMIT):
@@ -144,6 +149,12 @@ class HostBackoff:
         else:
             return False
         return True
+
+    def _reset_after(self, before: Hold | None, report: Report, now: datetime) -> datetime | None:
+        if not (self.patience.falls_back and report.can_be_waited_out):
+            return None
+        named = filter(None, (before.resets_at if before else None, report.resets_at))
+        return max((each for each in named if each > now), default=None)
 
     def _is_one_too_many(self, host: str, exit: Exit, now: datetime) -> bool:
         failed = exit.status and not exit.settled and host != COMMAND_HOST

@@ -12,17 +12,16 @@ from typing import NamedTuple
 from os_sdlc.errors import Problem
 from os_sdlc.hosts import DISPATCH, DISPATCHED_AT
 from os_sdlc.hosts.command import ShellCommand
-from os_sdlc.hosts.launch import Launch
+from os_sdlc.hosts.launch import Launch, restriction_lost
 from os_sdlc.hosts.own_program import agents_path
-from os_sdlc.hosts.permissions import Grants
+from os_sdlc.hosts.permissions import ROLES, Grants
 from os_sdlc.hosts.protocol import Host
 from os_sdlc.hosts.registry import blaming, with_hooks
-from os_sdlc.hosts.session import PlainSession, Report, Session
+from os_sdlc.hosts.session import PlainSession, Session
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import Node, Worker
+from os_sdlc.model import Node
 from os_sdlc.runner.host_backoff import COMMAND_HOST
 from os_sdlc.system.processes import Command
-from os_sdlc.workflow.kinds import kind_of
 
 # The runner asks at every tick, so an answer is kept this long. By then a file may have changed.
 _RECHECK_SECONDS = 30
@@ -31,6 +30,23 @@ _RECHECK_SECONDS = 30
 class _Checked(NamedTuple):
     problem: Problem | None
     good_until: float
+
+
+class Player(NamedTuple):
+    """A host, and an agent node as that host is to play it."""
+
+    host: Host
+    node: Node
+    fallback_for: str | None = None  # the name of the host that it stands in for
+
+    @property
+    def name(self) -> str:
+        return name_of(self.host)
+
+
+def name_of(host: Host) -> str:
+    """The name by which the ledger and the holds know it."""
+    return COMMAND_HOST if isinstance(host, ShellCommand) else host.name
 
 
 class Launcher:
@@ -45,34 +61,44 @@ class Launcher:
         self.needs_cost, self.grants = needs_cost, grants
         self._checked: dict[Hashable, _Checked] = {}
 
-    def host_name(self, node: Node) -> str | None:
-        """The name by which the ledger and the holds know its host. A command has none."""
-        if kind_of(node).worker != Worker.AGENT:
-            return None
-        host = self.choose(node.host)
-        return COMMAND_HOST if isinstance(host, ShellCommand) else host.name
+    def own_player(self, node: Node) -> Player:
+        return Player(self.choose(node.host), node)
 
     def check_again(self, host_name: str) -> None:
         """Forget that the host was found logged in."""
         self._checked.pop(host_name, None)
 
-    def check(self, node: Node, directory: str, location: Location) -> None:
+    def check(self, player: Player, directory: str, location: Location) -> None:
         """Raise if its agent can't start, or would lose one of the person's restrictions."""
-        if kind_of(node).worker != Worker.AGENT:
-            return
-        host, launch = self._launch(node, directory, location)
+        host, launch = player.host, self._launch(player, directory, location)
         if self.needs_cost:
             require_cost(host)
         with blaming(host.name):
             self._remember(host.name, partial(_check_host, host, launch), passes_for=math.inf)
             # A worktree that is only planned has no files to judge by. It is checked once made.
             if os.path.isdir(directory):
-                key = (host.name, node.agent, directory)
+                key = (host.name, player.node.agent, player.node.effort, directory)
                 self._remember(key, partial(host.check_launch, launch))
+                if player.fallback_for:
+                    has_its_agent = partial(self._require_its_agent, player, launch)
+                    self._remember((*key, player.fallback_for), has_its_agent)
+
+    def _require_its_agent(self, fallback: Player, launch: Launch) -> None:
+        """No host reads another's agent files, and what they restrict must not be lost."""
+        agent, first = launch.node.agent, self.own_player(launch.node)
+        if not agent or fallback.host.defines_agent(launch):
+            return
+        theirs = self._launch(first, launch.directory, launch.location)
+        with blaming(first.host.name):
+            if agent in ROLES and not first.host.defines_agent(theirs):
+                return
+        title = fallback.host.title
+        message = f"{title} has no definition of your agent {agent}, which may restrict it"
+        raise restriction_lost(message, f"define {agent} for {title} too, or name another fallback")
 
     def prepare(
         self,
-        node: Node,
+        player: Player,
         directory: str,
         location: Location,
         brief: str,
@@ -82,12 +108,14 @@ class Launcher:
         budget_usd: float | None = None,
     ) -> tuple[Command, Session]:
         """The agent's process, with `base` in its environment, and what will talk to it."""
-        host, launch = self._launch(node, directory, location)
+        host, launch = player.host, self._launch(player, directory, location)
         identity = [(name, base[name]) for name in (DISPATCH, DISPATCHED_AT)]
         launch = launch._replace(identity=identity, session_id=session_id, budget_usd=budget_usd)
         launch = launch._replace(path=base.get("PATH"))
         try:
             with blaming(host.name):
+                if player.fallback_for:
+                    self._require_its_agent(player, launch)
                 argv, session = host.argv(launch), host.session(launch, brief)
                 pickle.dumps(session)  # find out now if it can't be sent to the scribe
         except Problem as problem:
@@ -99,17 +127,9 @@ class Launcher:
             argv = [shutil.which(argv[0]) or argv[0], *argv[1:]]
         return Command(argv, directory, _environment(base, host, launch)), session
 
-    def explain_exit(self, node: Node, report: Report, status: int, stderr_tail: str) -> Report:
-        try:
-            return self.choose(node.host).explain_exit(report, status, stderr_tail)
-        except Exception as error:  # a plug-in's fault must not lose what the agent said
-            return report._replace(error=f"its host is broken: {error!r}")
-
-    def _launch(self, node: Node, directory: str, location: Location) -> tuple[Host, Launch]:
-        host = self.choose(node.host)
-        return host, Launch(
-            node, directory, location, self.arguments.get(host.name, ()), grants=self.grants
-        )
+    def _launch(self, player: Player, directory: str, location: Location) -> Launch:
+        arguments = self.arguments.get(player.host.name, ())
+        return Launch(player.node, directory, location, arguments, grants=self.grants)
 
     def _remember(
         self, key: Hashable, check: Callable[[], None], passes_for: float = _RECHECK_SECONDS

@@ -11,6 +11,7 @@ from os_sdlc.model import Cause, Dispatch
 from os_sdlc.model.observer import Observer
 from os_sdlc.runner.budget import Budget
 from os_sdlc.runner.host_backoff import HostBackoff, clock_time
+from os_sdlc.runner.launcher import Player
 from os_sdlc.system.locks import Lock
 from os_sdlc.text import duration
 from os_sdlc.workflow.engine import claims
@@ -21,14 +22,15 @@ class Waiting:
     def __init__(
         self,
         dispatch: Dispatch,
-        host: str,
+        player: Player,  # it goes on there, wherever new steps go by then
         report: Report,  # of the process that met the limit
         lock: Lock,
         keeping: ExitStack,  # closes the lock
         since: datetime,
         waited_before: timedelta,
     ) -> None:
-        self.dispatch, self.host, self.report = dispatch, host, report
+        self.dispatch, self.player, self.report = dispatch, player, report
+        self.host = player.name
         self.lock, self.keeping = lock, keeping
         self.since, self.waited_before = since, waited_before
         self.is_paused = False

@@ -129,6 +129,7 @@ class ChangePoller:
             words = self._said[hold.host] = hold.in_words()
             if words != said.get(hold.host):
                 self._step_runner.progress.held_up(None, words)
+        self._step_runner.casting.say_where_steps_go()
         return bool(changed)
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 
 from os_sdlc.errors import Problem
 from os_sdlc.gates.supervision import patiently, store_once
+from os_sdlc.hosts.command import CommandSession
 from os_sdlc.hosts.session import Conversation, Report, Session, Stdin
 from os_sdlc.ledger.connection import Transaction, connect
 from os_sdlc.ledger.handoffs import Usage
@@ -111,6 +112,7 @@ class Recorder:
         self._finished_at: float | None = None
         self._supervisor = LedgerCallbacks(request.location, request.dispatch_id, self._log.add)
         self._conversation = request.session if isinstance(request.session, Conversation) else None
+        self._command = request.session if isinstance(request.session, CommandSession) else None
         if self._conversation:
             self._conversation.supervisor = self._supervisor
 
@@ -173,6 +175,8 @@ class Recorder:
             self._printed_at = time.monotonic()
         if stream != STDOUT:
             self._stderr_log.add(data)
+            if self._command:
+                self._command.feed_stderr(data)
         elif not self._conversation:
             self._log.add(data)
 
@@ -190,8 +194,7 @@ class Recorder:
         before = report = self._latest.report
         with self._catching_session_errors():
             report = self._request.session.report()
-            if used_before := self._request.used_before:
-                report = report._replace(usage=report.usage.plus(used_before))
+            report = report._replace(usage=self._in_all(report.usage))
         report = report._replace(error=self._session_error or report.error)
         if report.finished and self._supervisor.left_a_gate_running:
             error = report.error or "its gate was still running"
@@ -200,6 +203,14 @@ class Recorder:
         self._latest = AgentOutput(report, self._latest.at if same else datetime.now(UTC))
         declared = split_verdict_line(self._request.node, report.message)
         self._hold_verdict_lock(report.conclusive and declared is not None)
+
+    def _in_all(self, usage: Usage) -> Usage:
+        if not (before := self._request.used_before):
+            return usage
+        # A command that meets a limit may have spent nothing, and so say nothing.
+        if self._command and None in (usage.cost_usd, before.cost_usd):
+            return before if usage.cost_usd is None else usage
+        return usage.plus(before)
 
     def _hold_verdict_lock(self, in_hand: bool) -> None:
         """Hold a lock while we have a verdict to store, so that no sweep fails it as overdue."""
@@ -221,10 +232,13 @@ class Recorder:
         if self._conversation:
             with self._catching_session_errors():
                 self._conversation.conclude()
+        if self._command:
+            self._command.feed_stderr(b"\n")  # the last line may lack it
         self._refresh_report()
         self._log.close()
         self._stderr_log.close()
-        return self._latest._replace(stderr_tail=self._stderr_log.tail(1000))
+        complaint = self._command.complaint if self._command else None
+        return self._latest._replace(stderr_tail=self._stderr_log.tail(1000), complaint=complaint)
 
     def _outlive_the_runner(self) -> None:
         ended_by_itself = not self._pipes.open

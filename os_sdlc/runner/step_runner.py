@@ -7,18 +7,22 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import datetime
 from functools import partial
+from itertools import islice
 
 from os_sdlc.errors import LedgerAway
 from os_sdlc.gates.jobs import CommandJob
 from os_sdlc.gates.supervision import store_patiently
 from os_sdlc.hosts import identity
+from os_sdlc.hosts.protocol import Host
 from os_sdlc.ledger import dispatches, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.maps import node_of
-from os_sdlc.model import Dispatch, Node, Worker
+from os_sdlc.model import Dispatch, Node, Task, Worker
 from os_sdlc.model.observer import Observer
 from os_sdlc.runner.agent_job import AgentJob, Services
+from os_sdlc.runner.casting import Casting, is_an_agent
 from os_sdlc.runner.directories import Claim
+from os_sdlc.runner.launcher import Player
 from os_sdlc.runner.limit_waits import LimitWaits, Waiting
 from os_sdlc.runner.process import OpenFiles
 from os_sdlc.system.locks import has_died
@@ -31,19 +35,28 @@ from os_sdlc.workflow.sweep.sweep import TICK_SECONDS, swept
 _RELEASE_SECONDS, _RELEASE_POLL_SECONDS = 2, 0.0005
 
 Job = AgentJob | CommandJob
-Admits = Callable[[Sequence[Node], ExitStack, datetime], list[Node]]
+Admitted = dict[str, Player | None]  # by the names of their nodes; a command has no player
+Admits = Callable[[Task, Sequence[Node], ExitStack, datetime], Admitted]
 
 
 class StepRunner:
     """One for each `run`. Its threads share it."""
 
     def __init__(
-        self, ledger: Ledger, services: Services, progress: Observer, interrupted: threading.Event
+        self,
+        ledger: Ledger,
+        services: Services,
+        progress: Observer,
+        interrupted: threading.Event,
+        fallbacks: Sequence[Host],
     ) -> None:
         self.ledger = ledger
         self.launcher, self.holds, self.budget = services.launcher, services.holds, services.budget
         self.directories = services.directories
         self.waiting = LimitWaits(ledger, self.holds, self.budget, progress)
+        self.casting = Casting(
+            self.launcher, fallbacks, self.holds, self.waiting, ledger.location, progress
+        )
         self.progress = progress
         self.interrupted = interrupted
         self.is_leaving = threading.Event()  # once only people are awaited
@@ -52,12 +65,11 @@ class StepRunner:
         self._open_files = OpenFiles()
         self._host_task = identity.current_task()
 
-    def takes(self, node: Node) -> bool:
+    def takes(self, task: Task, node: Node) -> bool:
         """Whether we would start this agent or command now."""
-        if not (host := self.launcher.host_name(node)):
+        if not is_an_agent(node):
             return True
-        is_free = self.holds.lets_one_start(host) and not self.waiting.goes_first_on(host)
-        return is_free and self.budget.has_a_share_left
+        return self.casting.player(task, node) is not None and self.budget.has_a_share_left
 
     def run_steps(self, task_id: int) -> bool:
         """Return whether anything ran."""
@@ -86,7 +98,7 @@ class StepRunner:
     def run_step(self, task_id: int) -> bool:
         """Run one step that holds a job, with all its branches. Return whether anything ran."""
         # With no turn in its directory, it may only put a question or start children.
-        admits: Admits = self._admit if task_id in self.directories else lambda *_: []
+        admits: Admits = self._admit if task_id in self.directories else lambda *_: {}
         with ExitStack() as held:
             jobs = self._take_waiting(task_id, held) or self._take(task_id, held, admits)
             if not jobs:
@@ -115,7 +127,8 @@ class StepRunner:
             wanted = dispatches.get(tx, dispatch_id)
             node, work = node_of(tx, wanted), tasks.get(tx, wanted.task_id)
             claim = Claim.of(tx, work)
-        self.launcher.check(node, work.directory, self.ledger.location)
+        self.casting.check(node, work.directory)
+        player = self.launcher.own_player(node) if is_an_agent(node) else None
         while _awaits_a_job(wanted) and not self.directories.enter(work, claim):
             if self.interrupted.wait(TICK_SECONDS):
                 return
@@ -127,7 +140,7 @@ class StepRunner:
             with self.ledger.transaction() as tx:
                 dispatch = dispatches.lock(tx, dispatch_id)
                 require_here(tx, tasks.get(tx, dispatch.task_id))
-                [job] = self._claim(tx, [dispatch], held, now)
+                [job] = self._claim(tx, [dispatch], {node.name: player}, held, now)
             self._run(job)
 
     def resume_one(self, task_id: int) -> None:
@@ -139,15 +152,18 @@ class StepRunner:
     def _take(self, task_id: int, held: ExitStack, admits: Admits) -> Sequence[Job]:
         now = self.ledger.now()
 
-        def admit(nodes: Sequence[Node]) -> list[Node]:
-            return admits(nodes, held, now)
+        admitted: Admitted = {}
+
+        def admit(task: Task, nodes: Sequence[Node]) -> Admitted:
+            admitted.update(admits(task, nodes, held, now))
+            return admitted
 
         jobs: list[Job] = []
         try:
             # Handing out and claiming are one commit, so two runners can't both start a dispatch.
             with self.ledger.transaction() as tx:
                 work = hand_out_to_runner(tx, task_id, self.takes, admit, now)
-                jobs = self._claim(tx, work, held, now)
+                jobs = self._claim(tx, work, admitted, held, now)
         except LedgerAway:
             if not self._was_committed(jobs):
                 raise
@@ -178,22 +194,27 @@ class StepRunner:
         """A commit may be stored though its reply is lost. Dropping the jobs would fail them."""
         return bool(jobs) and store_patiently(self.ledger, partial(_is_ours, jobs[0].dispatch))
 
-    def _admit(self, nodes: Sequence[Node], held: ExitStack, now: datetime) -> list[Node]:
+    def _admit(self, task: Task, nodes: Sequence[Node], held: ExitStack, now: datetime) -> Admitted:
         nodes = [node for node in nodes if not holds_no_job(node)]  # those must not keep our job
         room = held.enter_context(self._open_files.for_up_to(len(nodes), len(self.waiting)))
-        admitted: list[Node] = []
+        admitted: Admitted = {}
         for node in nodes:
-            host = self.launcher.host_name(node)
-            if len(admitted) < room and (not host or self.holds.admit(host, held, now)):
-                admitted.append(node)
+            if len(admitted) >= room:
+                break
+            if not is_an_agent(node):
+                admitted[node.name] = None
+            elif (player := self.casting.player(task, node)) and self.holds.admit(
+                player.name, held, now
+            ):
+                admitted[node.name] = player
         return admitted
 
     def _admit_without_a_job(
-        self, nodes: Sequence[Node], held: ExitStack, now: datetime
-    ) -> list[Node]:
-        waits = [node for node in nodes if holds_no_job(node)]
+        self, task: Task, nodes: Sequence[Node], held: ExitStack, now: datetime
+    ) -> Admitted:
+        waits = [node.name for node in nodes if holds_no_job(node)]
         fits = bool(waits) and held.enter_context(self._open_files.for_looking())
-        return waits if fits else []
+        return dict.fromkeys(waits) if fits else {}
 
     def _admit_waiting(
         self, tx: Transaction, due: Sequence[Waiting], held: ExitStack, now: datetime
@@ -202,18 +223,24 @@ class StepRunner:
         if scheduler.is_paused(tx, task) or not self.budget.has_a_share_left:
             return []
         still = {each.id for each in dispatches.open_in(tx, task) if each.resumes_at}
-        by_node = {each.dispatch.node: each for each in due if each.dispatch.id in still}
-        nodes = self._admit([node_of(tx, each.dispatch) for each in by_node.values()], held, now)
-        return [by_node[node.name] for node in nodes if self.waiting.take(by_node[node.name])]
+        due = [each for each in due if each.dispatch.id in still]
+        room = held.enter_context(self._open_files.for_up_to(len(due), len(self.waiting)))
+        admitted = islice((each for each in due if self.holds.admit(each.host, held, now)), room)
+        return list(filter(self.waiting.take, admitted))
 
     def _claim(
-        self, tx: Transaction, work: Sequence[Dispatch], held: ExitStack, now: datetime
+        self,
+        tx: Transaction,
+        work: Sequence[Dispatch],
+        players: Admitted,
+        held: ExitStack,
+        now: datetime,
     ) -> list[Job]:
         agents = sum(each.worker == Worker.AGENT for each in work)
         share = held.enter_context(self.budget.share(agents))
         return [
-            AgentJob(tx, each, self._services, held.enter_context(ExitStack()), now, share)
-            if each.worker == Worker.AGENT
+            AgentJob(tx, each, player, self._services, held.enter_context(ExitStack()), now, share)
+            if (player := players[each.node])
             else CommandJob(tx, each, held, now, self._host_task)
             for each in work
         ]
@@ -224,7 +251,9 @@ class StepRunner:
         share = held.enter_context(self.budget.share(len(taken)))
         stored = [(dispatches.get(tx, each.dispatch.id), each) for each in taken]
         return [
-            AgentJob(tx, dispatch, self._services, waited.keeping, now, share, waited)
+            AgentJob(
+                tx, dispatch, waited.player, self._services, waited.keeping, now, share, waited
+            )
             for dispatch, waited in stored
         ]
 
@@ -236,6 +265,9 @@ class StepRunner:
 
         if isinstance(job, AgentJob):
             ended = job.run(self.ledger, stop, partial(self._keep_trying, job.dispatch))
+            if job.remark:
+                news = f"{job.dispatch.node} (dispatch {job.dispatch.id}): {job.remark}"
+                self.progress.held_up(job.dispatch.task_id, news)
         else:
             ended = job.run(self.ledger, Observer(), stop, sweeps=False)
         if isinstance(ended, Waiting):

@@ -26,6 +26,7 @@ class Settings(NamedTuple):
     host: str | None = None
     agent_command: str | None = None
     acp_command: str | None = None
+    fallback: Sequence[str] = ()
     wait_for_limit: bool = False
     max_wait: str = "12h"
     max_cost: float | None = None

@@ -20,7 +20,7 @@ from os_sdlc.system.periods import length_of
 from os_sdlc.text import one_line
 
 # These widen what runs as the person, so a repository that they clone must not set them.
-_PERSONAL = ("allow", "allow_all", "agent_command", "acp_command", "host_args")
+_PERSONAL = ("allow", "allow_all", "agent_command", "acp_command", "host_args", "fallback")
 _GROUPS = ("vars", "host_args", "landing")
 
 
@@ -106,6 +106,7 @@ def _layer(fields: Fields, root: str, *other_keys: str) -> Layer:
         "host": _host,
         "agent_command": Fields.word,
         "acp_command": Fields.word,
+        "fallback": _hosts,
         "wait_for_limit": Fields.flag,
         "max_wait": _period,
         "max_cost": Fields.dollars,
@@ -183,6 +184,13 @@ def _host(fields: Fields, key: str) -> str | None:
     if name := fields.word(key):
         _require_host(fields, key, name)
     return name
+
+
+def _hosts(fields: Fields, key: str) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys(name.strip() for _, name in fields.items(key)))
+    for name in names:
+        _require_host(fields, key, name)
+    return names
 
 
 def _require_host(fields: Fields, key: str, name: str) -> None:

@@ -89,7 +89,7 @@ class Log(FileIO):
 
     def tail(self, characters: int) -> str:
         """The end of the output as plain text."""
-        return _plain(self._tail)[-characters:]
+        return plain(self._tail)[-characters:]
 
 
 def stderr_log_of(log: str) -> str:
@@ -108,9 +108,9 @@ def tail_of(path: str, size: int = TAIL_BYTES) -> str:
     """The end of a log as plain text; nothing if it is gone."""
     with suppress(OSError), open(path, "rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - size))
-        return _plain(file.read(size))
+        return plain(file.read(size))
     return ""
 
 
-def _plain(output: bytes | bytearray) -> str:
+def plain(output: bytes | bytearray) -> str:
     return re.sub(_TERMINAL_CODES, "", output.decode(errors="replace")).rstrip()

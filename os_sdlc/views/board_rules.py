@@ -8,7 +8,7 @@ from os_sdlc.model import Action, LandingState, TaskState
 from os_sdlc.model.phrases import MOST_WAITING
 from os_sdlc.model.replies import Why
 from os_sdlc.model.rows import Board, GateRow, QueueRow, Row
-from os_sdlc.views.wording import failure_words, limit_words, pointers, wait_words
+from os_sdlc.views.wording import failure_words, fallback_words, limit_words, pointers, wait_words
 
 _MOST_WHY_LINES = 8
 
@@ -41,6 +41,7 @@ def remarks(group: list[Row]) -> list[str]:
     elif failure:
         found.append(f"last failure: {failure_words(failure)}")
     found += filter(None, dict.fromkeys(map(limit_words, group)))
+    found += filter(None, dict.fromkeys(fallback_words(row) for row in group if row["activity"]))
     found += filter(None, map(wait_words, group))
     if first["node"] and all(row["activity"] is None for row in group):
         found.append(f"next: {first['current_node']}, not yet handed out")

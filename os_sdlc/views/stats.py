@@ -2,34 +2,41 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
+from typing import TypeVar
 
 from os_sdlc.ledger.stats import Tally
 from os_sdlc.model import Reason, Worker
 from os_sdlc.model.rows import MapStats, NodeStats, Totals
 from os_sdlc.workflow.kinds import kind_if_known
 
+Key = TypeVar("Key")
+
 # A deadline is too tight once the 95th percentile takes this share of it.
 TIGHT = 0.8
 
 
-def maps_of(tallies: Iterable[Tally]) -> list[MapStats]:
+def maps_of(tallies: Iterable[Tally], *, by_model: bool = False) -> list[MapStats]:
     """Maps by name; the nodes of each in the order in which work first reached them."""
     ordered = sorted(tallies, key=lambda each: each.first_id)
     by_map = _grouped(ordered, lambda each: each.map)
     by_parent = _grouped(ordered, lambda each: each.parent_map or "")
     return [
-        {
-            "map": name,
-            **_totals(own),
-            "nodes": [
-                _node(group, [each for each in by_parent[name] if each.parent_node == node])
-                for node, group in _grouped(own, lambda each: each.node).items()
-            ],
-        }
+        {"map": name, **_totals(own), "nodes": list(_nodes(own, by_parent[name], by_model))}
         for name, own in sorted(by_map.items())
     ]
+
+
+def _nodes(tallies: list[Tally], of_children: list[Tally], by_model: bool) -> Iterator[NodeStats]:
+    for name, own in _grouped(tallies, lambda each: each.node).items():
+        below = [each for each in of_children if each.parent_node == name]
+        if not by_model:
+            yield _node(own, below)
+            continue
+        for (host, model), part in _grouped(own, lambda each: (each.host, each.model)).items():
+            # An earlier version of the map may have had an agent where the children now start.
+            yield {**_node(part, [] if host or model else below), "host": host, "model": model}
 
 
 def with_submaps(maps: list[MapStats], name: str) -> list[MapStats]:
@@ -41,7 +48,7 @@ def with_submaps(maps: list[MapStats], name: str) -> list[MapStats]:
     return [by_name[each] for each in names if each in by_name]
 
 
-def _grouped(tallies: Iterable[Tally], key: Callable[[Tally], str]) -> dict[str, list[Tally]]:
+def _grouped(tallies: Iterable[Tally], key: Callable[[Tally], Key]) -> dict[Key, list[Tally]]:
     groups = defaultdict(list)
     for tally in tallies:
         groups[key(tally)].append(tally)
@@ -81,11 +88,15 @@ def _node(tallies: list[Tally], of_children: list[Tally]) -> NodeStats:
     expired = [each for each in failed if each.reason == Reason.DEADLINE_EXCEEDED]
     times = sorted((_duration(each), each.dispatches) for each in visits if _has_a_duration(each))
     p95, deadline = _percentile(times, 95), _deadline(visits)
-    suggested = _longer_deadline(p95, deadline)
+    suggested, totals = _longer_deadline(p95, deadline), _totals(tallies)
     return {
         "node": tallies[0].node,
         "kind": tallies[-1].kind,
-        **_totals(tallies),
+        "visits": totals["visits"],
+        "failed": totals["failed"],
+        "cost_usd": totals["cost_usd"],
+        "input_tokens": totals["input_tokens"],
+        "output_tokens": totals["output_tokens"],
         "verdicts": _count_by("verdict", (each for each in visits if not each.reason)),
         "failures": _count_by("reason", failed),
         "causes": _count_by("cause", (each for each in failed if each.cause)),

@@ -287,6 +287,12 @@ def limit_words(dispatch: DispatchStatus) -> str:
     return f"waits for a usage limit of {dispatch['host']}, until {until:%a %H:%M %Z}"
 
 
+def fallback_words(dispatch: DispatchStatus) -> str:
+    """Empty unless it went to a fallback."""
+    held = dispatch["fallback_for"]
+    return f"on {dispatch['host']}, since {held} was held" if held else ""
+
+
 def event_words(event: EventRow) -> str:
     kind, verdict, detail = event["kind"], event["verdict"], event["detail"]
     words = kind.replace("_", " ")

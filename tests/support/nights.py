@@ -10,13 +10,14 @@ from datetime import datetime
 from textwrap import dedent
 
 from os_sdlc import Client
+from os_sdlc.errors import Problem
 from os_sdlc.hosts.protocol import Host
 from os_sdlc.hosts.session import PlainSession
 from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.model.observer import Observer
 from tests.support.programs import eventually
 
-HOSTS = dict.fromkeys(("alpha", "beta"), f"{__name__}:ScriptedHost")
+HOSTS = dict.fromkeys(("alpha", "beta", "gamma"), f"{__name__}:ScriptedHost")
 _BEGINNING = """
 cat > "prompt.$OS_SDLC_DISPATCH"
 echo "$OS_SDLC_IMPLEMENTATION $OS_SDLC_NODE${SESSION:+ resumed}" >> launches
@@ -30,8 +31,15 @@ class ScriptedHost(Host):
     reports_cost = True
 
     def argv(self, launch):
-        variables = {"SESSION": launch.session_id, "BUDGET": launch.budget_usd}
+        variables = {"SESSION": launch.session_id, "BUDGET": launch.budget_usd, "HOST": self.name}
         return ["env", *(f"{name}={to or ''}" for name, to in variables.items()), "sh", "agent.sh"]
+
+    def check_login(self, arguments):
+        if os.path.exists(f"{self.name}.logged-out"):
+            raise Problem("host_logged_out", f"{self.name} is not logged in", "log in")
+
+    def defines_agent(self, launch):
+        return os.path.exists(f"{launch.location.root}/{launch.node.agent}.{self.name}")
 
     def session(self, launch, brief):
         return ScriptedSession(brief)
@@ -40,9 +48,11 @@ class ScriptedHost(Host):
 class ScriptedSession(PlainSession):
     def report(self):
         report = super().report()
-        said = dict(re.findall(r"(?m)^(session|cost): (.+)\n", report.message))
+        said = dict(re.findall(r"(?m)^(session|cost|model): (.+)\n", report.message))
         cost = float(said["cost"]) if "cost" in said else None
-        return report._replace(session_id=said.get("session"), usage=Usage(cost))
+        return report._replace(
+            session_id=said.get("session"), usage=Usage(cost), model=said.get("model")
+        )
 
 
 class Night(Observer):

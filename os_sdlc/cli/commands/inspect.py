@@ -126,13 +126,19 @@ def _rest(seconds: float) -> None:
     option("--since", "WHEN", "Such as 7d, 12h or 2026-12-01.  [default: 30d]"),
     flag("--all", "The whole history.", name="everything"),
     option("--map", "M", "Only this map, by name.", completes="maps"),
-    examples=("stats", "stats --since 7d --map feature"),
+    option("--by", "model", "Split each node by host and model.", completes="splits"),
+    examples=("stats", "stats --since 7d --map feature", "stats --by model"),
 )
 def stats(
-    client: Client, since: str | None, everything: bool, map: str | None, as_json: bool
+    client: Client,
+    since: str | None,
+    everything: bool,
+    map: str | None,
+    by: str | None,
+    as_json: bool,
 ) -> None:
     """Show each node's verdicts, failures, time and cost."""
-    found = client.stats(since=since, all=everything, map=map)
+    found = client.stats(since=since, all=everything, map=map, by=by)
     period = f"since {found['since'][:16].replace('T', ' ')} UTC" if found["since"] else "so far"
     if as_json:
         print_json(found)

@@ -35,6 +35,8 @@ Children = dict[int | None, list["RunRow"]]
 def _news_of(dispatch: Dispatch) -> str:
     has_waited = dispatch.active_at and dispatch.active_at != dispatch.started_at
     news = "goes on" if has_waited else "started"
+    if dispatch.fallback_for:
+        news += f" on {dispatch.host}, in place of {dispatch.fallback_for}"
     if dispatch.unattended:
         deadline = "" if dispatch.awaits_people else "; its deadline runs on"
         news = f"is left for the next run to take up{deadline}"

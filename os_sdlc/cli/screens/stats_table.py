@@ -53,6 +53,8 @@ def _cells(node: NodeStats) -> Iterator[tuple[str, str]]:
 
 
 def _remarks(node: NodeStats) -> Iterator[tuple[str, str]]:
+    if (host := node.get("host")) or node.get("model"):
+        yield f"on {host or 'an unknown host'}, with {node['model'] or 'an unknown model'}", "cyan"
     if node["only_waits"]:
         yield "its time is spent waiting, and not working", "dim"
     if node["submaps"]:

@@ -79,6 +79,8 @@ def _event_lines(
 ) -> Iterator[Text]:
     subject = f"{dispatch['dispatch_id']} {dispatch['node']}: " if dispatch else ""
     words = "handed out" if event["kind"] == EventKind.DISPATCHED else wording.event_words(event)
+    if dispatch and dispatch["fallback_for"] and event["kind"] == EventKind.CLAIMED:
+        words += f", {wording.fallback_words(dispatch)}"
     settled = dispatch is not None and event["kind"] == EventKind.SETTLED
     style = "" if dispatch else "bold"
     if dispatch and settled:

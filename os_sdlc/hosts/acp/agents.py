@@ -33,6 +33,11 @@ class OpenCode(AcpHost):
 
         return [*self.program(opencode_settings.hidden_file(launch)), *launch.arguments]
 
+    def defines_agent(self, launch: Launch) -> bool:
+        from os_sdlc.hosts.acp import opencode_settings
+
+        return launch.node.agent in opencode_settings.agents_of(launch)
+
     def open_command(self, session_id: str) -> list[str]:
         return ["opencode", "--session", session_id]
 

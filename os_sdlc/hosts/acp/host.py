@@ -29,6 +29,10 @@ class AcpHost(Host):
     profile = Profile()
     flags: Sequence[str] = ("--acp",)  # with which its program speaks the protocol
     how_to_log_in = ""
+    restricting_arguments: Sequence[str] = (
+        *("--(deny|excluded?|available|core)-[a-z-]+", "--(admin-)?policy", "-s", "--sandbox"),
+        *("--(approval-)?mode[= ]plan", "--plan", "--agent"),
+    )
 
     def program(self) -> list[str]:
         return [self.name, *self.flags]
@@ -99,7 +103,7 @@ class AnyAgent(AcpHost):
 
     def argv(self, launch: Launch) -> list[str]:
         if not self._command:
-            message = f"node {launch.node.name} is for the host acp, and nothing says how to run it"
+            message = "nothing says how to run the host acp"
             raise Problem("host_missing", message, "add --acp-command CMD")
         with_arguments = f'{self._command} "$@"' if launch.arguments else self._command
         return [*ShellCommand(with_arguments).argv(launch), "sh", *launch.arguments]

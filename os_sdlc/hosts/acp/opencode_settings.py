@@ -1,6 +1,7 @@
 """OpenCode's settings that a worktree lacks. Its launcher lays them over the worktree's own."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from functools import reduce
@@ -11,7 +12,7 @@ import yaml
 
 from os_sdlc.hosts.acp import settings_files as files
 from os_sdlc.hosts.launch import Launch
-from os_sdlc.hosts.records import part
+from os_sdlc.hosts.records import json_lines, part
 from os_sdlc.hosts.settings import files_under, folders_up_from, in_main_checkout
 from os_sdlc.model import Json
 
@@ -41,6 +42,20 @@ def hidden_file(launch: Launch) -> str:
         if section in hidden:
             hidden[section] = _by_reference(launch, hidden[section])
     return str(files.write_privately(launch, "opencode.json", json.dumps(hidden)))
+
+
+def agents_of(launch: Launch) -> set[str]:
+    """The names of those that the person has defined, in the project or for themselves."""
+    here, variables = Path(launch.directory).resolve(), os.environ
+    yours = Path(variables.get("XDG_CONFIG_HOME") or Path.home() / ".config", "opencode")
+    layers = [_of_project(here), _of_project(in_main_checkout(here))]
+    added = map(Path, filter(None, [variables.get("OPENCODE_CONFIG_DIR")]))
+    for folder in (yours, Path.home() / ".opencode", *added):
+        layers += [*(_read(folder / name) for name in _NAMES), *_agents_in(folder)]
+    if file := variables.get("OPENCODE_CONFIG"):
+        layers.append(_read(Path(file)))
+    layers += json_lines(variables.get("OPENCODE_CONFIG_CONTENT", "").replace("\n", " "))
+    return {name for layer in layers for kind in ("agent", "mode") for name in part(layer, kind)}
 
 
 def _as_if_in(main: Path, here: Path, settings: Json) -> str:

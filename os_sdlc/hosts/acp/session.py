@@ -50,6 +50,7 @@ class Opening:
         self._offered: Json = {}
         self.session_id = ""
         self.version = ""
+        self.model = ""  # the one that it says it will use
         self.can_be_resumed = False
         self.remarks: list[str] = []
         self.named_models: Json = {}
@@ -65,6 +66,10 @@ class Opening:
         yield from self._open()
         yield from self._choose_mode()
         yield from self._choose_model()
+        current = text_at(self._option("model"), "currentValue")
+        self.model = (
+            self.model or current or text_at(part(self._offered, "models"), "currentModelId")
+        )
         yield from self._choose_effort()
 
     def _open(self) -> Dialogue:
@@ -106,7 +111,10 @@ class Opening:
         answer = yield self._setting(text_at(self._option("model"), "id") or "model", model)
         if "error" in answer and not self._option("model"):
             answer = yield "session/set_model", {"sessionId": self.session_id, "modelId": model}
-        self._offered |= _result(f"it has no model {model}", answer)  # efforts go with the model
+        result = _result(f"it has no model {model}", answer)
+        self._offered |= result  # efforts go with the model
+        if not ("configOptions" in result and self._option("model")):  # what it offered is stale
+            self.model = model
 
     def _require_a_named_model(self) -> None:
         """The first prompt would send the person's work to whoever hosts it."""
@@ -188,6 +196,7 @@ class AcpSession(Conversation):
 
     def report(self) -> Report:
         report = self._ending or self._follower.report()
+        report = report._replace(model=self.opening.model or None)
         can_go_on = self.opening.can_be_resumed and self._has_begun
         return report.in_session(self.opening.session_id) if can_go_on else report
 

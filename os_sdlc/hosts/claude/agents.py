@@ -94,14 +94,16 @@ def reads_source(launch: Launch, source: str) -> bool:
     return "--restricted" not in launch.arguments and (sources is None or source in sources)
 
 
+def is_given(launch: Launch) -> bool:
+    """Whether the person's `--agents` defines the node's agent."""
+    given = last_value(launch.arguments, "--agents")
+    return bool(given and launch.node.agent in settings_given(given, launch.directory))
+
+
 def definition_for(launch: Launch) -> Definition:
     if not (name := launch.node.agent):
         return Definition()
-    given = last_value(launch.arguments, "--agents")
-    if given and name in settings_given(given, launch.directory):
-        definition = Definition(name)
-    else:
-        definition = _from_files(name, launch)
+    definition = Definition(name) if is_given(launch) else _from_files(name, launch)
     other = last_value(launch.arguments, "--agent")
     if definition.agent and other not in (None, name):
         message = f"`--agent {other}` would replace the agent {name} of node {launch.node.name}"

@@ -30,6 +30,10 @@ class ClaudeCode(Host):
     how_to_install = "npm install -g @anthropic-ai/claude-code"
     default_variables = BASH_TIMEOUTS
     reports_cost = True
+    restricting_arguments = (
+        *("--disallowed-?tools", "--tools", "--restricted", "--agent", "--settings"),
+        "--permission-mode[= ]plan",
+    )
     identity_variables = IDENTITY_VARIABLES
     settings_folder = ".claude"
     project_variable = PROJECT_VARIABLE
@@ -55,6 +59,11 @@ class ClaudeCode(Host):
         check(launch)
         if launch.node.effort:
             self._check_effort(launch.node.name, launch.node.effort)
+
+    def defines_agent(self, launch: Launch) -> bool:
+        from os_sdlc.hosts.claude.agents import definition_for, is_given
+
+        return is_given(launch) or definition_for(launch).file is not None
 
     def _check_effort(self, node: str, effort: str) -> None:
         """The host would only warn of a level that it lacks, where nobody reads, and go on."""

@@ -222,6 +222,12 @@ class ClaudeSession(JsonLinesSession):
         elif subtype == "init":  # another turn
             self._began(text_at(event, "session_id"))
             self._report = self._report._replace(finished=False)
+            self._ran_on(self._report.model or text_at(event, "model"))
+
+    def _ran_on(self, model: str) -> None:
+        """Only `init` adds the size of the context, as in `[1m]`, and only a reply is proof."""
+        if model and model != "<synthetic>":
+            self._report = self._report._replace(model=model.partition("[")[0])
 
     def _take_reply(self, event: Json) -> None:
         # Until the next result, we don't know what has been spent.
@@ -230,6 +236,7 @@ class ClaudeSession(JsonLinesSession):
         if event.get("parent_tool_use_id") or not isinstance(blocks, list):
             return  # a subagent's words are not the agent's
         self._failed_reply = {}
+        self._ran_on(text_at(part(event, "message"), "model"))
         texts = [text_at(block, "text") for block in blocks if isinstance(block, dict)]
         text = "\n".join(filter(None, texts))
         self._spoken.add(hash(text))

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 class Codex(Host):
     title = "Codex"
     how_to_install = "npm install -g @openai/codex"
+    restricting_arguments = (
+        *(r"\S*read-only\S*", r"\S*default_permissions", "-p", "--profile", "--disable"),
+    )
     identity_variables = IDENTITY_VARIABLES
     settings_folder = ".codex"
 
@@ -40,6 +43,11 @@ class Codex(Host):
         from os_sdlc.hosts.session import explain_by_stderr
 
         return explain_by_stderr(explained_by_rollout(report), status, stderr_tail)
+
+    def defines_agent(self, launch: Launch) -> bool:
+        from os_sdlc.hosts.codex.launch import agent_file
+
+        return agent_file(launch) is not None
 
     def check_login(self, arguments: Sequence[str]) -> None:
         from pathlib import Path

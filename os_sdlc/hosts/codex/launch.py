@@ -66,6 +66,18 @@ def prompt(launch: Launch, brief: str) -> str:
     return f"{brief}\n\n## Your instructions\n\n{instructions}\n" if instructions else brief
 
 
+def agent_file(launch: Launch) -> Path | None:
+    directory = Path(launch.directory)
+    seen = persons_layers(directory, launch.arguments)
+    return _agent(launch, [*seen, *hidden_layers(directory, launch.arguments)]).file
+
+
+def _agent(launch: Launch, layers: Sequence[Layer]) -> Layer:
+    # A task may work in another repository than the one with its ledger and its agents.
+    file = Path(launch.location.root, ".codex/config.toml")
+    return definition_of(launch.node.agent, [*layers, Layer(PROJECT, {}, file, loaded=False)])
+
+
 def _prepared(launch: Launch) -> tuple[list[str], str]:
     node, location = launch.node, launch.location
     directory, arguments = Path(launch.directory), list(launch.arguments)
@@ -74,9 +86,7 @@ def _prepared(launch: Launch) -> tuple[list[str], str]:
     seen, hidden = persons_layers(directory, arguments), hidden_layers(directory, arguments)
     nearest = [each for each in seen if each.kind in (ARGUMENTS, PROJECT)]
     layers = [*nearest, *hidden, *(each for each in seen if each not in nearest)]
-    # A task may work in another repository than the one with its ledger and its agents.
-    beside_the_ledger = Layer(PROJECT, {}, Path(location.root, ".codex/config.toml"), loaded=False)
-    agent = definition_of(node.agent, [*layers, beside_the_ledger])
+    agent = _agent(launch, layers)
     theirs = _settings(seen, _carried_over(hidden, combined(nearest)), agent, launch)
     persons = config.overlaid(combined(seen), theirs)
     ours = settings_for_agents(persons, location, launch.identity, launch.path)
@@ -163,6 +173,13 @@ class CodexSession(JsonLinesSession):
     def __init__(self, brief: str, *, saved: bool = True, resumes: str | None = None) -> None:
         super().__init__(brief, saved=saved)
         self._had_subagents = bool(resumes and _started_subagents(resumes))
+
+    def report(self) -> Report:
+        report = super().report()
+        if report.session_id and not report.model:  # only its rollout names the model
+            path = rollout_of(report.session_id, home())
+            self._report = report._replace(model=path and transcripts.model_in(path))
+        return self._report
 
     def _take(self, event: Json) -> None:
         kind, item = event.get("type"), part(event, "item")

@@ -91,6 +91,12 @@ def header(path: str) -> Json:
     return part(next(records.forwards(path), {}), "payload")
 
 
+def model_in(path: str) -> str | None:
+    """That of its first turn."""
+    turns = (each for each in records.forwards(path) if each.get("type") == "turn_context")
+    return text_at(part(next(turns, {}), "payload"), "model") or None
+
+
 def last_turn(newest_first: Iterator[Json], path: str) -> Turn:
     for record in filter(owns, newest_first):
         if turn := _turn_at(record):

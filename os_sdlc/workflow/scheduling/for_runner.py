@@ -1,6 +1,6 @@
 """The scheduler's work as a runner sees it: what it could start, and taking that."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from os_sdlc.workflow.scheduling.scheduler import (
 )
 from os_sdlc.workflow.workspace.preparation import is_preparation
 
-Takes = Callable[[Node], bool]  # whether the runner would start this agent or command now
+Takes = Callable[[Task, Node], bool]  # whether the runner would start this agent or command now
 
 
 class Offer(NamedTuple):
@@ -41,8 +41,8 @@ def offer(tx: Transaction, task: Task, takes: Takes, now: datetime) -> Offer:
     pending = dispatches.open_in(tx, task)
     handed_out = [each for each in pending if each.worker != Worker.CHILDREN]
     idle = (each for each in handed_out if each.worker != Worker.PERSON and not each.taken(now))
-    untaken = [each for each in idle if takes(map.nodes[each.node])]
-    nodes = [node for node in due(tx, task) if _is_for(takes, map, node)]
+    untaken = [each for each in idle if takes(task, map.nodes[each.node])]
+    nodes = [node for node in due(tx, task) if _is_for(takes, task, map, node)]
     if not (untaken or nodes):
         return Offer([], [], next((each for each in handed_out if each.taken(now)), None))
     if earlier := _earlier_step_still_running(tx, task):
@@ -50,11 +50,11 @@ def offer(tx: Transaction, task: Task, takes: Takes, now: datetime) -> Offer:
     return Offer(untaken, nodes, None)
 
 
-def _is_for(takes: Takes, map: Map, node: Node) -> bool:
+def _is_for(takes: Takes, task: Task, map: Map, node: Node) -> bool:
     """Whether the runner takes the node. Any runner can put a question, or start children."""
     if is_preparation(node.kind):  # or a runner with no agents would prepare the whole backlog
-        return any(_is_for(takes, map, each) for each in work_at(map, node.target(PASS)))
-    return kind_of(node).worker in (Worker.PERSON, Worker.CHILDREN) or takes(node)
+        return any(_is_for(takes, task, map, each) for each in work_at(map, node.target(PASS)))
+    return kind_of(node).worker in (Worker.PERSON, Worker.CHILDREN) or takes(task, node)
 
 
 def worth_asking(tx: Transaction, found: Sequence[Task], takes: Takes) -> list[Task]:
@@ -71,7 +71,7 @@ def worth_asking(tx: Transaction, found: Sequence[Task], takes: Takes) -> list[T
             return has_a_first_question(tx, task)
         map = maps.of(tx, task)
         work = (node for node in work_at(map, task.node) if (task.id, node.name) not in asked)
-        return any(_is_for(takes, map, node) for node in work)
+        return any(_is_for(takes, task, map, node) for node in work)
 
     return [each for each in found if each.id in at_work or may_be_due(each)]
 
@@ -80,12 +80,12 @@ def hand_out_to_runner(
     tx: Transaction,
     task_id: int,
     takes: Takes,
-    admit: Callable[[Sequence[Node]], Sequence[Node]],
+    admit: Callable[[Task, Sequence[Node]], Container[str]],
     now: datetime,
 ) -> list[Dispatch]:
     """The dispatches for the runner to claim in this transaction.
 
-    `admit` is given the nodes that could start, and returns those that the runner has room for.
+    `admit` is given the nodes that could start, and names those that the runner has room for.
     """
     task = tasks.get(tx, task_id, lock=True)
     offered = offer(tx, task, takes, now)
@@ -96,7 +96,7 @@ def hand_out_to_runner(
         return []
     nodes = maps.of(tx, task).nodes
     wanted = [*(nodes[each.node] for each in offered.untaken), *offered.due]
-    admitted = {node.name for node in admit(wanted)}
+    admitted = admit(task, wanted)
     untaken = [each for each in offered.untaken if each.node in admitted]
     new = [node for node in offered.due if node.name in admitted]
     return untaken + give(tx, task, new, Source.RUNNER, now)

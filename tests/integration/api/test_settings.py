@@ -156,7 +156,7 @@ def test_settings_that_do_not_apply_to_a_run_are_passed_over(project):
     )
     project.start()
     result = project.run("run", "--agent-command", DONE)
-    assert (result.status, "max_cost (" in result.err) == (0, True)
+    assert (result.status, "printed no line such as `cost_usd" in result.out) == (0, True)
 
 
 def test_flags_that_do_not_fit_a_setting_are_no_usage_error(project):

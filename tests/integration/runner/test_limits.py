@@ -6,12 +6,11 @@ from pathlib import Path
 import pytest
 
 from os_sdlc import Client
-from os_sdlc.hosts import registry
 from os_sdlc.runner import loop
 from os_sdlc.runner.budget import Budget
 from tests.support.commands import DONE, held
 from tests.support.maps import SIMPLE
-from tests.support.nights import HOSTS, Night
+from tests.support.nights import Night
 from tests.support.programs import eventually
 from tests.support.project import finish
 
@@ -19,14 +18,6 @@ ONE = "nodes: {work: {deadline_minutes: 30, edges: {done: complete}}}"
 ON_BETA = "nodes: {other: {host: beta, edges: {done: complete}}}"
 CHECK = "nodes: {check: {run: 'true', edges: {pass: complete}}}"
 LIMIT = "echo 'resets_at: 4102444800' >&2; exit 75"
-
-
-@pytest.fixture
-def night(project, monkeypatch):
-    monkeypatch.setattr(registry, "_plug_ins", lambda: HOSTS)
-    monkeypatch.setattr(loop, "TICK_SECONDS", 0.03)
-    yield Night(project)
-    registry.host_named.cache_clear()
 
 
 def states(summary):
@@ -323,7 +314,7 @@ def test_an_agent_that_is_killed_before_it_reports_counts_as_its_share(project, 
     assert "counting $5.00" in summary["stopped"]
 
 
-@pytest.mark.parametrize("flags", [("--agent-command", DONE), ("--host", "codex"), ()])
+@pytest.mark.parametrize("flags", [("--fallback", "codex"), ("--host", "codex"), ()])
 def test_a_budget_is_refused_for_a_host_that_reports_no_cost(project, flags):
     project.start("nodes: {a: {host: codex, edges: {done: complete}}}")
     assert project.error("run", "--max-cost", 5, *flags)["code"] == "host_reports_no_cost"

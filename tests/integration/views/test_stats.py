@@ -197,3 +197,27 @@ def test_batches_count_each_dispatch_once_even_if_several_settled_at_one_moment(
     monkeypatch.setattr(stats, "BATCH", 2)
     assert node(project) == whole
     assert whole["visits"] == 6
+
+
+@both
+def test_by_model_splits_each_node_and_a_late_handoff_stays_with_its_agent(project):
+    def naming(model):
+        return f"nodes: {{work: {{model: '{model}', edges: {{done: complete}}}}}}"
+
+    for model in ("big", "[red]small", "big"):
+        project.start(naming(model))
+    project.ok("run", "--agent-command", "echo 'cost_usd: 1' >&2; echo Did; echo 'verdict: done'")
+    late = project.begin(naming("big"))
+    project.advance(days=1)
+    project.run("subagent-stop", late, "--verdict", "done", "--content", "Late.")
+    project.ok("resume", 4, "--accept", late)
+    [map] = project.ok("stats", "--by", "model")["maps"]
+    fields = ("node", "host", "model", "visits", "accepted_late", "cost_usd")
+    assert [tuple(each[name] for name in fields) for each in map["nodes"]] == [
+        ("work", "command", "big", 2, 0, 2),
+        ("work", "command", "[red]small", 1, 0, 1),
+        ("work", None, "big", 1, 1, None),
+    ]
+    assert (map["visits"], node(project)["visits"], "model" in node(project)) == (4, 4, False)
+    assert "on command, with [red]small" in project.run("stats", "--by", "model").out
+    assert project.run("stats", "--by", "colour").status == 2

@@ -17,6 +17,13 @@ HOSTS = ("claude", "codex", *OVER_ACP)
 ONE_STEP = "nodes: {work: {edges: {done: complete}}}"
 HANG = "sh -c 'echo $$ > tool.pid; exec sleep 999'"
 UNSETTLED = "stopped_without_settlement"
+# Where that is not the name in its request. With a provider of its own, Copilot names none.
+REPORTED_MODELS = {
+    "opencode": "scripted/one",
+    "gemini": "gemini-2.5-pro",
+    "qwen": "one(openai)",
+    "copilot": None,
+}
 
 
 @pytest.fixture(scope="module")
@@ -63,10 +70,13 @@ def test_an_agent_settles_by_the_command(project, run):
     assert (result.status, dispatch["settled_by"], dispatch["content"]) == (0, "agent", "Did it.")
 
 
-def test_an_agent_settles_by_a_verdict_line(project, run):
+def test_an_agent_settles_by_a_verdict_line_and_its_model_is_recorded(project, run, request):
     result = finish(run("Did it.\nverdict: done"))
     dispatch = project.dispatch(1)
     assert (result.status, dispatch["verdict"], dispatch["content"]) == (0, "done", "Did it.")
+    if dispatch["host"] in HOSTS:
+        asked_for = request.getfixturevalue("stage").model.requests[-1].get("model")
+        assert dispatch["model"] == REPORTED_MODELS.get(dispatch["host"], asked_for)
 
 
 def failure(project, runner):
