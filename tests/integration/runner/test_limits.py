@@ -267,7 +267,8 @@ def test_agents_share_the_budget_and_none_starts_once_it_is_spent(project, night
     summary = night.run(script, jobs=2, max_cost=3.5)
     # In whatever order they end, nobody starts on what is left beside another's share.
     shares = sorted((project.root / "shares").read_text().split())
-    assert shares == ["0.5", "1.0", "1.75", "1.75"]
+    # The third gets all that is left if the second ends just after the runner has counted them.
+    assert shares in (["0.5", third, "1.75", "1.75"] for third in ("1.0", "1.5"))
     *agents, check = states(summary)
     assert (sorted(agents), check) == ([*["active"] * 4, *["complete"] * 4], "complete")
     assert summary["stopped"] == "the budget of $3.50 was reached: $4.00 is spent"
