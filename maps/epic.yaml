@@ -26,8 +26,8 @@ nodes:
       built in its own worktree, so use `after` where one needs another's code, or both would rewrite
       the same lines. Prefer few tasks.
 
-      If some tasks are complete already, list only what is left. Say `unclear`, with your questions,
-      only if a wrong guess would waste the work; otherwise say `done`.
+      If some tasks are complete already, list only what is left. Ask a `question` only if a wrong
+      guess would waste the work; otherwise say `done`.
     edges: {done: approve, unclear: triage, error: triage}
 
   approve:

@@ -22,8 +22,8 @@ nodes:
       - the files and functions to change, and how, in order;
       - what you assumed, and what is out of scope.
 
-      Choose the smallest change that does the whole task. Say `unclear`, with your questions, only
-      if a wrong guess would waste the work; otherwise say `done`.
+      Choose the smallest change that does the whole task. Ask a `question` only if a wrong guess
+      would waste the work; otherwise say `done`.
     edges: {done: tests, unclear: triage, error: triage}
 
   tests:

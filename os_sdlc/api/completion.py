@@ -8,8 +8,9 @@ from os_sdlc.ledger import dispatches, follow_ups, maps, tasks
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.families import latest_children
 from os_sdlc.ledger.maps import node_of
-from os_sdlc.model import ERROR, Task, TaskState, Worker
+from os_sdlc.model import Task, TaskState, Worker
 from os_sdlc.system.git import git_or_nothing
+from os_sdlc.workflow.kinds import allowed_verdicts
 from os_sdlc.workflow.steering.answer import question_of
 from os_sdlc.workflow.steps.work_summary import landing_of
 
@@ -72,7 +73,7 @@ def _landed(tx: Transaction, id: int) -> Choices:
 
 def _verdicts(tx: Transaction, id: int) -> Choices:
     node = node_of(tx, dispatch := dispatches.get(tx, id))
-    names = node.verdicts if dispatch.worker == Worker.PERSON else [*node.verdicts, ERROR]
+    names = node.verdicts if dispatch.worker == Worker.PERSON else allowed_verdicts(node)
     return [(name, node.edges.get(name, "")) for name in names]
 
 

@@ -12,7 +12,7 @@ from os_sdlc.ledger.scratch import scratch
 from os_sdlc.mapfile import loading, nesting
 from os_sdlc.mapfile.nodes import Vocabulary
 from os_sdlc.mapfile.template import Template
-from os_sdlc.model import Json
+from os_sdlc.model import QUESTION, Json, Node
 from os_sdlc.model.replies import Walk
 from os_sdlc.settings import Settings
 from os_sdlc.text import one_line
@@ -120,8 +120,14 @@ def simulate(
 def verdict_choices(context: Context, wanted: str) -> list[tuple[object, str]]:
     """What a shell may complete `--verdict` with."""
     nodes = nodes_by_name(template_of(context, wanted).map)
+
+    def target(node: Node, verdict: str) -> str:
+        if node.parent:
+            return ""
+        return node.edges.get(QUESTION, "a person") if verdict == QUESTION else node.target(verdict)
+
     return [
-        (f"{name}={verdict}", "" if node.parent else node.target(verdict))
+        (f"{name}={verdict}", target(node, verdict))
         for name, node in nodes.items()
         for verdict in verdicts_of(node)
     ]

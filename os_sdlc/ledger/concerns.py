@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from os_sdlc.ledger.connection import Transaction, storable
-from os_sdlc.model import Json
+from os_sdlc.model import QUESTION, Json
 from os_sdlc.model.replies import Concern
 
 FLAKY = "flaky"
@@ -151,7 +151,8 @@ def set_edited(tx: Transaction, dispatch_id: int, edited: dict[str, str | None])
 
 def read_only_steps(tx: Transaction, owner_ids: Sequence[int]) -> list[ReadOnlyStep]:
     query = f"""
-        SELECT dispatch_id, step.implementation_id, node, is_review, state = 'complete', edited
+        SELECT dispatch_id, step.implementation_id, node, is_review,
+            state = 'complete' AND verdict <> '{QUESTION}', edited
         FROM read_only_steps AS step JOIN dispatches ON dispatches.id = dispatch_id
         WHERE step.implementation_id IN ({", ".join(f"{id:d}" for id in owner_ids)})
         ORDER BY dispatch_id

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from os_sdlc.ledger.connection import Row, Transaction
-from os_sdlc.model import Dispatch, EventKind, Source, Task
+from os_sdlc.model import QUESTION, Dispatch, EventKind, Source, Task
 from os_sdlc.text import timestamp
 
 if TYPE_CHECKING:
@@ -20,10 +20,11 @@ _MARK = f"""
     FROM events WHERE id > (SELECT max(id) FROM events) - {_LATE_EVENTS}
 """
 
-_EARLIER_AGENTS_WORK = """
+# An agent that asked a question has left its step for the next to do.
+_EARLIER_AGENTS_WORK = f"""
     SELECT id FROM dispatches
     WHERE implementation_id = :task AND visit < :visit
-      AND worker = 'agent' AND state = 'complete'
+      AND worker = 'agent' AND state = 'complete' AND verdict <> '{QUESTION}'
 """
 
 

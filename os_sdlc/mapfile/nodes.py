@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from os_sdlc.mapfile.fields import Fields
-from os_sdlc.model import ERROR, Map, Node
+from os_sdlc.model import ERROR, QUESTION, Map, Node
 
 DEFAULT_KEYS = (
     "deadline_minutes",
@@ -30,6 +30,7 @@ class Syntax(Protocol):
     is_default: bool
     may_be_branch: bool
     verdicts: tuple[str, ...]
+    may_ask: bool
     text_is_script: bool
 
     def read(self, node: Node, fields: Fields, defaults: "Defaults") -> Node: ...
@@ -157,14 +158,15 @@ def _edges(fields: Fields, kind: Syntax) -> tuple[dict[str, str], dict[str, int]
     written = fields.mapping("edges", f"the edges of {fields.what}")
     edges: dict[str, str] = {}
     lines: dict[str, int] = {}
+    given = (*kind.verdicts, *([QUESTION] if kind.may_ask else []))
     for key in written.entries:
         verdict = key.strip().lower()
         if verdict in edges:
             message = f"the edge '{key}' is repeated: verdicts ignore case and spaces"
             written.report(key, message, "remove or rename one of them")
-        elif kind.verdicts and verdict not in (*kind.verdicts, ERROR):
+        elif kind.verdicts and verdict not in (*given, ERROR):
             message = f"{fields.what} never gives the verdict '{key}'"
-            written.report(key, message, f"name its edges {', '.join(kind.verdicts)} and error")
+            written.report(key, message, f"name its edges {', '.join(given)} and error")
         elif not verdict or verdict.startswith("-"):
             written.report(key, f"'{key}' can't be typed as a verdict", "begin it with a letter")
         elif verdict in _MISSPELT_ERROR:

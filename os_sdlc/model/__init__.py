@@ -10,6 +10,7 @@ Json = dict[str, Any]
 # The verdicts that the product itself gives, and the two ends that an edge can lead to.
 PASS, FAIL, ERROR = "pass", "fail", "error"
 CONFLICT, FEEDBACK = "conflict", "feedback"
+QUESTION = "question"  # any agent may give it, whether or not its node has that edge
 COMPLETE, FAILED = "complete", "failed"
 
 DEFAULT_MAP = "feature"
@@ -190,7 +191,7 @@ class Node(NamedTuple):
 
     @property
     def verdicts(self) -> list[str]:
-        """The verdicts that complete a dispatch here, so not `error`."""
+        """The verdicts that the map gives it to complete a dispatch with, so not `error`."""
         return [PASS, FAIL] if self.parent else [name for name in self.edges if name != ERROR]
 
     def target(self, verdict: str) -> str:
@@ -348,6 +349,11 @@ class Dispatch(NamedTuple):
     @property
     def pending(self) -> bool:
         return self.state == State.PENDING
+
+    @property
+    def asked(self) -> bool:
+        """Whether its agent ended with a question."""
+        return self.verdict == QUESTION and self.worker == Worker.AGENT
 
     @property
     def is_supervised(self) -> bool:

@@ -11,6 +11,7 @@ SHORT_COMMIT = 12
 _MOST_IDS = 10
 _IDLE: dict[str, str] = {Action.AWAIT_DEPENDENCIES: "waiting for others", Action.PAUSED: "paused"}
 
+YOUR_ANSWER = "YOUR ANSWER"  # in a command, it stands for what the person is to type there
 WAITS_FOR_REVIEW = "Its pull request waits for a review, or for its merge."
 WITHOUT_THE_LEDGER = (
     "end your final message with your handoff and the `verdict:` line that the brief gives"

@@ -26,12 +26,13 @@ from os_sdlc.model import (
     TaskState,
     Worker,
 )
+from os_sdlc.model.replies import Why
 from os_sdlc.model.rows import Board, DispatchStatus, Failure, GateRow, QueueRow, RedBaseRow, Row
 from os_sdlc.system import checkouts
 from os_sdlc.system.files import stat_or_none
 from os_sdlc.text import time_or_none
 from os_sdlc.workflow.kinds import kind_of, only_waits, work_at
-from os_sdlc.workflow.steps.explain import logs_of, why
+from os_sdlc.workflow.steps.explain import logs_of, stays_at_a_question, why
 from os_sdlc.workflow.steps.needs import needs_of, while_unreadable, while_waiting
 from os_sdlc.workflow.steps.steps import action_of, task_fields
 from os_sdlc.workflow.steps.work_summary import is_only_planned, landing_of, why_not_landed
@@ -241,7 +242,9 @@ def _rows(
     now: datetime,
 ) -> list[Row]:
     landing = landing_of(tx.location, task)
-    deciding = why(tx, task, latest)
+    deciding: list[Why] = []
+    with suppress(UnreadableMap):
+        deciding = why(tx, task, latest)
     rows: list[Row] = []
     shown: Sequence[Dispatch | None] = latest
     for dispatch in shown or [None]:
@@ -393,6 +396,8 @@ def _action(
         return action_of(dispatch, now)
     if any(each.pending for each in latest):
         return Action.AWAIT_COMPLETION
+    if stays_at_a_question(tx, task, latest):
+        return Action.AWAIT_HUMAN
     if paused:
         return Action.PAUSED
     work = work_at(maps.of(tx, task), task.node)

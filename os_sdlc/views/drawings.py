@@ -11,9 +11,9 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from os_sdlc.model import COMPLETE, ERROR, FAILED, Json, Map, Node
+from os_sdlc.model import COMPLETE, ERROR, FAILED, QUESTION, Json, Map, Node
 from os_sdlc.text import one_line
-from os_sdlc.workflow.kinds import kind_of, work_at
+from os_sdlc.workflow.kinds import kind_of, target_of, work_at
 
 _LONGEST_ALIGNED = 24
 _KEY = "──▶ a verdict's edge    ╌╌▶ an error edge    ║ branches that run together"
@@ -40,8 +40,8 @@ class Edge(NamedTuple):
 
 
 def edges_from(node: Node) -> list[Edge]:
-    """An edge for every verdict that the node can give, with the error edges last."""
-    given = kind_of(node).verdicts or node.verdicts
+    """An edge for each verdict, with the error edges last. `question` has one only if written."""
+    given = dict.fromkeys([*kind_of(node).verdicts, *node.verdicts])
     edges = []
     for verdict in (*given, ERROR):
         implicit = verdict not in node.edges
@@ -132,6 +132,9 @@ def _paragraphs(map: Map) -> Iterator[tuple[str, str, str]]:
             yield f"{corner}{line} ", f"{below}  ", text
     yield "", "", ""
     yield "", "", _KEY
+    asking = (each for each in map.routable_nodes if kind_of(each).may_ask)
+    if stays := [each.name for each in asking if not target_of(map, each, QUESTION)]:
+        yield "", "", one_line(f"A question waits for `resume --note` at: {', '.join(stays)}")
 
 
 def _heading(node: Node, before: list[str], after: list[str]) -> str:

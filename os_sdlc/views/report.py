@@ -8,7 +8,7 @@ from os_sdlc.errors import Problem, UnreadableMap
 from os_sdlc.ledger import events, families, follow_ups, handoffs, maps, pauses, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Cause, LandingState, Map, Task, TaskState, Worker
-from os_sdlc.model.phrases import not_landed_in_words
+from os_sdlc.model.phrases import YOUR_ANSWER, not_landed_in_words
 from os_sdlc.model.rows import FollowUpRow, Report, ReportRow, Row
 from os_sdlc.settings import Settings
 from os_sdlc.text import one_line, timestamp
@@ -141,6 +141,8 @@ def _next_commands(tx: Transaction, task: Task, row: Row) -> list[str]:
         return _after_a_refusal(tx, task, row["not_landed"]) or row["commands"]
     if not row["verdicts"]:
         return row["commands"]
+    if replies := [each for each in row["commands"] if YOUR_ANSWER in each]:
+        return replies
     if approve := command_to_approve(tx, task):
         return [command("diff", task.id), approve]
     if any(why["reason"] and why["cause"] != Cause.HELD for why in row["why"]):

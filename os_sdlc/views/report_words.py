@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from os_sdlc.model import PASS, Action, Cause, LandingState, TaskState
+from os_sdlc.model import PASS, QUESTION, Action, Cause, LandingState, TaskState
 from os_sdlc.model.phrases import (
     SHORT_COMMIT,
     counted,
@@ -166,6 +166,12 @@ def needs_you_entry(row: ReportRow) -> Entry:
     elif row["pull_request"] and not (row["verdicts"] or (row["why"] and row["current_node"])):
         state = "waits for its merge"
         notes.append(row["pull_request"])
+    elif any(why["verdict"] == QUESTION and not why["excerpt"] for why in row["why"]):
+        state = "asks"
+        notes.append(one_line(row["question"] or "", 600))
+        is_cut = notes[-1].endswith("…")
+        more = [str(why["handoff_command"]) for why in row["why"] if why["verdict"] == QUESTION]
+        return _entry(row, state, notes, [*(more if is_cut else ()), *row["next_commands"]])
     elif row["verdicts"] and any(why["reason"] for why in row["why"]):
         state = "stopped"
         notes += _why(row)

@@ -7,6 +7,7 @@ from datetime import datetime
 from os_sdlc.model import (
     FAIL,
     PASS,
+    QUESTION,
     Activity,
     Branch,
     EventKind,
@@ -253,7 +254,7 @@ def state_words(dispatch: DispatchStatus, now: datetime) -> str:
 
 def tone(dispatch: DispatchStatus) -> str:
     """The name of the colour in which a dispatch is shown."""
-    if dispatch["activity"] == Activity.NEEDS_RESPONSE:
+    if dispatch["activity"] == Activity.NEEDS_RESPONSE or dispatch["verdict"] == QUESTION:
         return "asking"
     if dispatch["activity"] in (Activity.NOT_STARTED, Activity.QUEUED):
         return "waiting"

@@ -12,6 +12,8 @@ from os_sdlc.ledger import dispatches, events, families, maps, tasks
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import (
     ERROR,
+    PASS,
+    QUESTION,
     Dispatch,
     Map,
     Node,
@@ -32,8 +34,9 @@ from os_sdlc.workflow.children.join import join_if_ready
 from os_sdlc.workflow.children.start import start_children
 from os_sdlc.workflow.engine import routing
 from os_sdlc.workflow.engine.settle import settle
-from os_sdlc.workflow.kinds import kind_of, readers_of, work_at
+from os_sdlc.workflow.kinds import allowed_verdicts, kind_of, readers_of, work_at
 from os_sdlc.workflow.scheduling import enqueue
+from os_sdlc.workflow.steps.explain import stays_at_a_question
 
 MAX_STEPS = 1000
 
@@ -49,7 +52,7 @@ def nodes_by_name(map: Map) -> dict[str, Node]:
 
 def verdicts_of(node: Node) -> list[str]:
     """All that it can give. A command can fail, whether or not that has an edge."""
-    return list(dict.fromkeys([*node.verdicts, *kind_of(node).verdicts, ERROR]))
+    return list(dict.fromkeys([*node.verdicts, *kind_of(node).verdicts, *allowed_verdicts(node)]))
 
 
 class Script:
@@ -105,6 +108,8 @@ class Simulation:
         self._walked[task.id] = task.visit
         for visit, route in zip(path, events.routes(tx, task.id)[before:], strict=False):
             visit.update({"verdict": route.verdict, "target": route.to_node})
+        if path and stays_at_a_question(tx, task, dispatches.of_latest_visits(tx, [task.id])):
+            path[-1]["verdict"] = QUESTION
         state = task.state if number > task.visit else TaskState.ACTIVE
         return {"map": map.name, "path": path, "implementation_state": str(state)}
 
@@ -129,6 +134,7 @@ class Simulation:
             node, verdict = map.nodes[dispatch.node], listed or stop.verdicts[0]
             if node.parent:
                 verdict = self._script.take(prefix + node.name) or verdict
+                verdict = verdict if verdict in verdicts_of(node) else PASS  # a command can't ask
                 visit["branches"].append({"node": node.name, "verdict": verdict, "brief": text})
             else:
                 visit["brief"] = text

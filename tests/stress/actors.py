@@ -72,7 +72,8 @@ class World:
             ended = [step for step in reply["finished"] if step["action"] != "complete"]
             self.finished = [step["implementation_id"] for step in ended]
         for step in (*reply.get("steps", ()), *reply.get("next", ())):
-            self.steps[step["action"]].append(step)
+            takes_no_verdict = step["action"] == "await_human" and not step["verdicts"]
+            self.steps["asks" if takes_no_verdict else step["action"]].append(step)
 
     def take(self, action):
         """A step's dispatch id, or None. Some are left in sight, to be fought over."""
@@ -113,6 +114,7 @@ class World:
             silent_agent: 2 * bool(self.steps["dispatch"]),
             gate: 4 * bool(self.steps["run_gate"]),
             answerer: 3 * bool(self.steps["await_human"]),
+            replier: 3 * bool(self.steps["asks"]),
             meddler: 2 * bool(self.active),
             runner: 1 * bool(self.active),
             reaper: 1,
@@ -139,7 +141,9 @@ def _claim(id, name):
 
 
 def _hand_in(world, id):
-    [verdict] = world.random.choices(("pass", "fail", "error", "nonsense"), (12, 4, 1, 1))
+    [verdict] = world.random.choices(
+        ("pass", "fail", "question", "error", "nonsense"), (12, 4, 2, 1, 1)
+    )
     content = "" if world.chance(0.08) else world.unique("handoff")
     options = ("--verdict", verdict, "--content", content)
     call = about("subagent-stop", id, *options, text=content, verdict=verdict)
@@ -217,6 +221,11 @@ def answerer(world):
     yield _answer(world, world.take("await_human"), "redo" if world.chance(0.7) else "abandon")
 
 
+def replier(world):
+    step = world.steps["asks"].pop()
+    yield about("resume", step["implementation_id"], "--note", world.unique("answer"))
+
+
 def meddler(world):
     id = world.random.choice(world.active + world.finished[:4])
     if world.chance(0.4):
@@ -237,3 +246,5 @@ def finisher(world):
         yield Call("next-step")
         for step in list(world.steps["await_human"]):
             yield _answer(world, step["dispatch_id"], "abandon")
+        while world.steps["asks"]:
+            yield from replier(world)

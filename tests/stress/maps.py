@@ -1,6 +1,6 @@
 """The crowd's maps, as plain data: the checker reads these, and not what the product made of them.
 
-Every worker says pass or fail, and every person redo or abandon.
+Every worker says pass or fail, an agent may also ask a question, and a person says redo or abandon.
 """
 
 LAUNCHES = "launches"  # each process started for a dispatch adds that dispatch's id to this file
@@ -10,7 +10,8 @@ _COMMAND = f"{_NOTE}; case $OS_SDLC_DISPATCH in *[05]) exit 1;; *7) exit 127;; e
 GOOD_AGENT = f"{_NOTE}; echo Done.; echo verdict: pass"
 MOODY_AGENT = (
     f"{_NOTE}; echo Work on $OS_SDLC_DISPATCH.; case $OS_SDLC_DISPATCH in"
-    " *1) exit 3;; *2) ;; *[34]) echo verdict: fail;; *) echo verdict: pass;; esac"
+    " *1) exit 3;; *2) ;; *[34]) echo verdict: fail;; *5) echo verdict: question;;"
+    " *) echo verdict: pass;; esac"
 )
 
 
@@ -53,7 +54,7 @@ MAPS = {
         work={"edges": _edges("pair", "work", "pair")},
         pair={
             "parallel": {"a": {"prompt": "Look."}, "b": {"prompt": "Look."}},
-            "edges": {"pass": "last", "error": "work"},
+            "edges": {"pass": "last", "question": "work", "error": "work"},
         },
         last={"edges": _edges("complete", "work")},
     ),

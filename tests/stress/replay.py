@@ -84,8 +84,16 @@ class Replay:
             said = {verdicts.get(each) for each in self._work_at(name)}
             if None in said and dispatch.visit == self.visit:
                 return
-            verdict = "error" if said & {None, "error"} else "fail" if "fail" in said else "pass"
+            said = {each or "error" for each in said}
+            verdict = next(each for each in ("error", "question", "fail", "pass") if each in said)
+        if verdict == "question" and not self._has_a_way_for_a_question(name):
+            _require(dispatch.visit == self.visit, "a question stopped it where it no longer was")
+            return
         self._enter(self._route(name, verdict))
+
+    def _has_a_way_for_a_question(self, name):
+        edges = self._nodes[name]["edges"]
+        return "question" in edges or "ask" in self._nodes.get(edges.get("error"), ())
 
     def _route(self, name, verdict):
         edges = self._nodes[name]["edges"]

@@ -134,7 +134,7 @@ def cancel(client: Client, task_id: int, as_json: bool) -> None:
 def resume(
     client: Client, ids: Sequence[int], vars: Sequence[tuple[str, str]], as_json: bool, **flags: Any
 ) -> None:
-    """Go on after a failure: by default, at the node that failed."""
+    """Go on after a failure or an agent's question: by default, at that node."""
     reply = client.resume(*ids, vars=dict(vars), **flags)
     resumed = reply["implementations"]
     news = "\n".join(map(wording.where_it_stands, resumed))

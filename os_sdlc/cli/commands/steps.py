@@ -79,7 +79,7 @@ def subagent_start(
 
 @command(
     parameters.dispatch("agent dispatches", required=False),
-    option("--verdict", "V", "One of the node's edges, or error.", completes="verdicts"),
+    option("--verdict", "V", "One of the node's edges, question or error.", completes="verdicts"),
     option("--content", "TEXT", "The handoff."),
     option("--file", "PATH", "The handoff's file; - waits for stdin.", completes="files"),
     examples=(

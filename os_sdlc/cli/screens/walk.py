@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from os_sdlc.model import ERROR, TaskState
+from os_sdlc.model import ERROR, QUESTION, TaskState
 from os_sdlc.model.replies import Walk
 from os_sdlc.text import one_line
 from os_sdlc.views.wording import counted
@@ -53,8 +53,18 @@ def _padded(cells: list[str]) -> list[str]:
     return [cell + " " * (width - cell_len(cell)) for cell in cells]
 
 
+def _stays_at_a_question(walk: Walk) -> bool:
+    return any(
+        _stays_at_a_question(last["child"]) if last["child"] else last["verdict"] == QUESTION
+        for last in walk["path"][-1:]
+        if not last["target"]
+    )
+
+
 def _ending(walk: Walk) -> str:
     state, subject = walk["implementation_state"], f"A task on {one_line(walk['map'])}"
+    if _stays_at_a_question(walk):
+        return f"{subject} would wait at that question, until a person runs `resume --note`."
     if state == TaskState.ACTIVE:
         return f"{subject} would still be active after 1,000 steps, so the walk stops here."
     verb = "complete" if state == TaskState.COMPLETE else "fail"

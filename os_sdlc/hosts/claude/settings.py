@@ -19,7 +19,9 @@ from os_sdlc.model import Json
 
 MANAGED_FOLDERS = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
 
-FOR_THE_ORCHESTRATOR = ("next-step", "status", "implementation-status", "logs", "gate --dispatch")
+FOR_THE_ORCHESTRATOR = (
+    *("next-step", "status", "report", "implementation-status", "logs", "gate --dispatch"),
+)
 _HANDOFF_FILES = "Edit(//**/.os-sdlc/handoffs/**)"
 OWN_SETTINGS = (".claude/settings.json", ".claude/settings.local.json", ".claude/agents")
 _TOOLS_THAT_ASK = (

@@ -31,7 +31,7 @@ from os_sdlc.views.logs.sources import LogFiles, is_being_written, source_of
 from os_sdlc.views.logs.step_log import StepLog
 from os_sdlc.workflow.kinds import kind_if_known
 from os_sdlc.workflow.scheduling.scheduler import is_paused
-from os_sdlc.workflow.steps.explain import answer_commands
+from os_sdlc.workflow.steps.explain import answer_commands, open_questions, reply_command
 from os_sdlc.workflow.steps.needs import while_waiting
 
 # An agent settles, and then says its last words. Whoever follows it waits this long for them.
@@ -262,6 +262,10 @@ def waits_of(
         needs = while_waiting(tx.location, task, awaited)
         text = f"Waiting for {others}. {needs['question'] or ''}".strip()
         yield Wait(text, commands=needs["commands"])
+    elif open_questions(tx, task):
+        yield Wait(
+            "Waiting for a person to answer.", commands=[reply_command(tx.location, task.id)]
+        )
     elif not is_paused(tx, task):
         text = f"Waiting for a runner or an orchestrator to hand out {task.node}."
         yield Wait(text, is_often_brief=True)

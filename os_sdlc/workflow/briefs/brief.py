@@ -16,7 +16,20 @@ from os_sdlc.ledger import (
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.events import Note
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import ERROR, PASS, Dispatch, Map, Node, Task, TaskState, Worker
+from os_sdlc.model import (
+    ERROR,
+    MOST_FOLLOW_UPS,
+    PASS,
+    QUESTION,
+    Dispatch,
+    EventKind,
+    Map,
+    Node,
+    State,
+    Task,
+    TaskState,
+    Worker,
+)
 from os_sdlc.model.phrases import concern_in_a_line
 from os_sdlc.text import duration, one_line, timestamp
 from os_sdlc.workflow.briefs.quoting import (
@@ -37,6 +50,7 @@ from os_sdlc.workflow.workspace.preparation import is_preparation
 BUDGET = 19_900
 _MAX_HANDOFFS = 24
 _MAX_PREDECESSORS = 10
+_MAX_EXCHANGES = 5
 
 _MAX_FROM_ABOVE = 8
 _MAX_CHILDREN = 12
@@ -62,6 +76,14 @@ _MEND_CONCERNS = (
 _JUDGE_CONCERNS = (
     "os-sdlc found these by rule, and a person will see them. Judge each in your handoff: does the "
     "task need it, or does it hide a fault?\n"
+)
+_WHEN_TO_ASK = (
+    "if the task is unclear, or can't be done without weakening a test or a check. That is no "
+    "failure. Begin your handoff with what you need to know, and a person will answer"
+)
+_FOLLOW_UPS = (
+    "If you noticed work outside this task, leave it, and list it in a fenced block marked "
+    f"`follow-ups`: up to {MOST_FOLLOW_UPS} lines, each a task that is clear by itself.\n"
 )
 _SAME_TASK = "These steps worked on the same task, before it was passed to this map."
 
@@ -109,23 +131,31 @@ def write_brief(
     parts += _concerns(tx, owner, node, whole) if owner else []
     parts += from_above(quoter, task)
     parts += _predecessors(quoter)
-    parts += _handoffs(quoter)
+    exchanges = _exchanges(tx, dispatch)[0 if full else -_MAX_EXCHANGES :]
+    said = [each for exchange in exchanges for each in exchange]
+    parts += _handoffs(quoter, but_for=said)
     parts += from_children(quoter, task) if map.submaps else []
     at_resuming = notes_from_above(tx, task)
-    at_resuming += events.notes_not_acted_on(tx, dispatch)
+    answers = [each.text for each in said if isinstance(each, Note)]
+    own = events.notes_not_acted_on(tx, dispatch)
+    at_resuming += [each for each in own if each.text not in answers]
+    parts += _questions_and_answers(quoter, said)
     parts += _notes(quoter, "Notes from when the task was resumed", at_resuming)
     told = events.notes_of(tx, task.id)
     parts += _notes(quoter, "Notes for all who work on this task, oldest first", told)
     parts += about_the_list(map, node.name)
     if owner and owner.worktree and owner.text == task.text and may_edit(node):
         parts += _about_the_commit(owner, whole)
+    own_verdicts = (name for name in node.verdicts if name != QUESTION)
     parts += [
         "\n## When you are done\n",
         "Choose a verdict:",
-        Passage("\n".join(f"- {one_line(name)}" for name in node.verdicts), whole),
+        Passage("\n".join(f"- {one_line(name)}" for name in own_verdicts), whole),
+        f"- {QUESTION} ({_WHEN_TO_ASK})",
         f"- {ERROR} (only if you could not do your step; say what stopped you)\n",
         "Your handoff is all that later steps will know of your work. Say what you did and found, "
         "and what the next step needs to know.\n",
+        _FOLLOW_UPS,
         how_to_settle(location, dispatch, node, full=full),
         "Then end your turn. Don't start the next step.",
     ]
@@ -143,9 +173,45 @@ def _concerns(tx: Transaction, owner: Task, node: Node, whole: str) -> Parts:
     return ["\n## Concerns about the change so far\n", advice, Passage("\n".join(lines), whole)]
 
 
-def _handoffs(quoter: Quoter) -> Parts:
-    earlier = latest_handoffs(quoter.tx, quoter.reader.task_id, quoter.reader.visit)
-    if not earlier:
+def _exchanges(tx: Transaction, reader: Dispatch) -> list[list[Dispatch | Note]]:
+    """Each visit's questions, followed by the answers: notes of `answer`, or of `resume`."""
+    history = dispatches.history(tx, reader.task_id)
+    earlier = {each.id: each for each in history if each.visit < reader.visit}
+    if not any(each.asked for each in earlier.values()):
+        return []
+    questions: dict[int, list[Dispatch]] = {}  # these two are by the visit that asked
+    answers: dict[int, list[Dispatch | Note]] = {}
+    asking = 0
+    for number, event in enumerate(events.history(tx, reader.task_id)):
+        ended = event["kind"] == EventKind.SETTLED and earlier.get(event["dispatch_id"] or 0)
+        if event["kind"] == EventKind.NOTED and asking:
+            note = Note(number, event["source"], event["content"] or "")
+            answers.setdefault(asking, []).append(note)
+        if not ended or ended.state != State.COMPLETE:
+            continue
+        if ended.asked:
+            questions.setdefault(asking := ended.visit, []).append(ended)
+        elif ended.worker == Worker.AGENT and ended.visit != asking:
+            asking = 0
+        elif ended.worker == Worker.PERSON and asking and handoffs.get(tx, ended.id).content:
+            answers.setdefault(asking, []).append(ended)
+    return [[*questions[visit], *given] for visit, given in answers.items()]
+
+
+def _questions_and_answers(quoter: Quoter, said: Sequence[Dispatch | Note]) -> Parts:
+    """For every later agent, since a reviewer too must know what a person has decided."""
+    parts: Parts = []
+    for each in said:
+        if isinstance(each, Dispatch):
+            parts += quoter.handoff(each)
+        else:
+            parts += quoted_notes([each], quoter.whole)
+    return ["\n## Questions so far, each with its answer\n", WHO_WROTE, *parts] if parts else []
+
+
+def _handoffs(quoter: Quoter, but_for: Sequence[Dispatch | Note]) -> Parts:
+    latest = latest_handoffs(quoter.tx, quoter.reader.task_id, quoter.reader.visit)
+    if not (earlier := [each for each in latest if each not in but_for]):
         return []
     heading = "\n## Handoffs so far, oldest first\n"
     return [heading, WHO_WROTE, *quoter.handoffs(earlier, _MAX_HANDOFFS)]

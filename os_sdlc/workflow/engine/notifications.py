@@ -25,7 +25,7 @@ from os_sdlc.model import (
 )
 from os_sdlc.workflow.engine.callers import identifying_variables
 from os_sdlc.workflow.engine.refusals import warn_and_go_on
-from os_sdlc.workflow.steps.explain import why
+from os_sdlc.workflow.steps.explain import open_questions, why
 
 _KEPT_FOR = timedelta(days=7)  # older news is dropped, and a listener not seen since has gone
 _LISTENER_NOTED_EVERY = timedelta(days=1)
@@ -87,6 +87,8 @@ def _still_holds(tx: Transaction, news: Notification, now: datetime) -> bool:
         return False
     if news.dispatch_id:
         waiting = dispatches.get(tx, news.dispatch_id)
+        if waiting.asked:
+            return waiting in open_questions(tx, tasks.get(tx, news.task_id))
         return waiting.activity == Activity.NEEDS_RESPONSE or waiting.awaits_people
     task = tasks.get(tx, news.task_id)
     return task.finished_at == news.created_at and not _its_parent_tells(tx, task)

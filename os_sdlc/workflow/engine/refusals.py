@@ -8,9 +8,9 @@ from functools import lru_cache
 from os_sdlc.errors import LedgerAway, LedgerReadOnly, Problem
 from os_sdlc.ledger import maps, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction, storable
-from os_sdlc.model import ERROR, Dispatch, Node, Worker
+from os_sdlc.model import ERROR, QUESTION, Dispatch, Node, Worker
 from os_sdlc.text import one_line
-from os_sdlc.workflow.kinds import kind_of, readers_of
+from os_sdlc.workflow.kinds import allowed_verdicts, kind_of, readers_of
 
 Write = tuple[int, Callable[[Transaction], None]]  # a task's id, and a change to it
 
@@ -56,7 +56,7 @@ def not_a_verdict(dispatch: Dispatch, node: Node, given: str | None, remedy: str
     still = f"dispatch {dispatch.id} is still open"
     if not (given or "").strip():
         return Problem("missing_verdict", f"{node.name} needs a verdict; {still}", remedy)
-    verdicts = ", ".join([*node.verdicts, ERROR])
+    verdicts = ", ".join(allowed_verdicts(node))
     message = f"'{given}' is not a verdict of {node.name} ({verdicts}); {still}"
     return Problem("unknown_verdict", message, remedy)
 
@@ -66,8 +66,9 @@ def task_list_error(
 ) -> Problem | None:
     """Why a later node could not start children from this handoff. One with no list is let by."""
     map = maps.of(tx, tasks.get(tx, dispatch.task_id))
+    goes_on = content and verdict not in (ERROR, QUESTION)
     try:
-        for reader in readers_of(map, dispatch.node) if content and verdict != ERROR else ():
+        for reader in readers_of(map, dispatch.node) if goes_on else ():
             kind_of(reader).tasks_in(storable(content or ""))
     except Problem as problem:
         message = f"its `tasks` block can't be used: {problem.message}"

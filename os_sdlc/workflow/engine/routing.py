@@ -23,8 +23,9 @@ from os_sdlc.model import (
 )
 from os_sdlc.workflow.engine.notifications import alert
 from os_sdlc.workflow.engine.transitions import end_if_pending, finish_if_active
-from os_sdlc.workflow.kinds import is_a_question, kind_of
+from os_sdlc.workflow.kinds import allowed_verdicts, is_a_question, kind_of, target_of
 from os_sdlc.workflow.steering.control import cancel_descendants
+from os_sdlc.workflow.steps.explain import open_questions, question_in_words
 from os_sdlc.workflow.workspace.preparation import prepare_after_children
 
 
@@ -44,7 +45,7 @@ def declared(node: Node, given: str | None) -> str | None:
     verdict = (given or "").strip().lower()
     if not verdict:
         return node.verdicts[0] if len(node.verdicts) == 1 else None
-    return verdict if verdict in (*node.verdicts, ERROR) else None
+    return verdict if verdict in allowed_verdicts(node) else None
 
 
 def begin(tx: Transaction, task: Task, source: Source, now: datetime) -> Task:
@@ -70,7 +71,10 @@ def route_on(
         if None in verdicts and settled.visit == task.visit:
             return
     verdict = kind.join(verdicts)
-    target = node.target(verdict)
+    if not (target := target_of(map, node, verdict)):
+        asking = open_questions(tx, task)
+        alert(tx, task.id, "needs_response", asking[0], question_in_words(tx, asking))
+        return
     if kind.begins_afresh(verdict):
         task = task._replace(visit_counts={})
     _log_route(tx, task, Route(node.name, verdict, target), source, now)
@@ -115,7 +119,8 @@ def enter(
     if is_a_question(map, target):
         node = map.nodes[target]
         question = open_dispatch(tx, task, node, source, now)
-        alert(tx, task.id, "needs_response", question, node.text)
+        words = question_in_words(tx, open_questions(tx, task)) or node.text
+        alert(tx, task.id, "needs_response", question, words)
 
 
 def open_dispatch(

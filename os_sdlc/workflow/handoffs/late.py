@@ -9,6 +9,7 @@ from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.maps import node_of
 from os_sdlc.model import (
     ERROR,
+    QUESTION,
     Dispatch,
     EventKind,
     Node,
@@ -23,6 +24,7 @@ from os_sdlc.workflow.engine import routing
 from os_sdlc.workflow.engine.refusals import not_a_verdict, task_list_error, wrong_kind
 from os_sdlc.workflow.engine.transitions import note_follow_ups
 from os_sdlc.workflow.handoffs.verdict_line import split_verdict_line
+from os_sdlc.workflow.kinds import allowed_verdicts, target_of
 from os_sdlc.workflow.steps import explain
 
 
@@ -42,7 +44,7 @@ def keep_late(
     note_follow_ups(tx, dispatch, content, now)
     # `resume --accept` needs a verdict, so content without one never replaces content with one.
     node = maps.node_of(tx, dispatch)
-    usable = (*node.verdicts, ERROR)
+    usable = allowed_verdicts(node)
     if verdict in usable or late_handoff(node, kept)[1] not in usable:
         handoffs.set_late(tx, dispatch.id, content, verdict)
     elif events.holds(tx, dispatch, content):
@@ -102,6 +104,11 @@ def late_outcome(tx: Transaction, task: Task, failed: Dispatch) -> Outcome | str
         return f"its late handoff has no verdict to route on ({given or 'none'})"
     if trouble := task_list_error(tx, failed, content, verdict):
         return trouble.message
+    beside = dispatches.of_visit(tx, task.id, failed.visit).values()
+    asks = verdict == QUESTION or any(each.asked for each in beside)
+    stays = asks and not target_of(maps.of(tx, task), nodes[node.routing_name], QUESTION)
+    if stays and failed.visit != task.visit:
+        return f"a question would keep it at {node.routing_name}, which it has left"
     for later in dispatches.history(tx, task.id):
         if later.id > failed.id and _supersedes(later, failed, nodes):
             return f"dispatch {later.id} came after it"

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection
 
-from os_sdlc.model import ERROR, Node
+from os_sdlc.model import Node
+from os_sdlc.workflow.kinds import allowed_verdicts
 
 # Before the label: a quote, a heading, a list item, emphasis or code. A strike-through takes a
 # verdict back, and a bare + or - marks a line of a diff, so neither is here.
@@ -16,7 +17,7 @@ _CLOSING_LINE = r"\s*(?:`{3,}|~{3,}|-{3,}|={3,}|\*{3,}|_{3,})"  # a fence, a rul
 
 def split_verdict_line(node: Node, message: str) -> tuple[str, str] | None:
     """The content and the verdict of a message whose last line is `verdict: NAME`."""
-    return split(message, (*node.verdicts, ERROR))
+    return split(message, allowed_verdicts(node))
 
 
 def split(message: str, verdicts: Collection[str]) -> tuple[str, str] | None:

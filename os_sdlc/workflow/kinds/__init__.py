@@ -3,7 +3,7 @@
 from functools import cache
 from importlib import import_module
 
-from os_sdlc.model import PASS, Dispatch, Map, Node, Worker
+from os_sdlc.model import ERROR, PASS, QUESTION, Dispatch, Map, Node, Worker
 from os_sdlc.workflow.kinds.base import Kind
 
 PREPARE = "prepare"  # the kind that we put into a map ourselves
@@ -47,6 +47,21 @@ def work_at(map: Map, name: str) -> list[Node]:
 
 def is_a_question(map: Map, name: str) -> bool:
     return kind_of(map.nodes[name]).worker == Worker.PERSON
+
+
+def allowed_verdicts(node: Node) -> list[str]:
+    """All that an agent or a person may settle it with."""
+    kind = kind_if_known(node.kind)
+    question = [QUESTION] if kind and kind.may_ask else []
+    return list(dict.fromkeys([*node.verdicts, *question, ERROR]))
+
+
+def target_of(map: Map, node: Node, verdict: str) -> str | None:
+    """None for a question that the map would take to no person: the task then stays for one."""
+    target = node.target(verdict)
+    if verdict != QUESTION or QUESTION in node.edges:
+        return target
+    return target if target in map.nodes and is_a_question(map, target) else None
 
 
 def needs_worktree(map: Map) -> bool:

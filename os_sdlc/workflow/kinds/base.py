@@ -128,6 +128,7 @@ class Kind:
     is_default = False  # whether this is the kind of a node that has no other kind's key
     may_be_branch = False
     verdicts: tuple[str, ...] = ()  # all that it gives but `error`; if empty, its edges name them
+    may_ask = False  # if so, it can also give `question`, with or without an edge for that
     text_is_script = False  # if so, the text is checked as a shell script
     text_is_check = False  # if so, that script runs in bash, and may hide no failure
 

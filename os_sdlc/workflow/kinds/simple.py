@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from os_sdlc.ledger import dispatches
-from os_sdlc.model import ERROR, FAIL, PASS, Map, Node, Outcome, Worker
+from os_sdlc.model import ERROR, FAIL, PASS, QUESTION, Map, Node, Outcome, Worker
 from os_sdlc.workflow.kinds.base import Kind, NodeJob
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ class Agent(Kind):
         *("remind", "deadline_minutes", "idle_minutes"),
     )
     is_default = True
+    may_ask = True
     may_be_branch = True
     shape = ("(", ")", "shape=box, style=rounded")
 
@@ -109,6 +110,7 @@ class Parallel(Kind):
     worker = None
     keys = ("parallel", "deadline_minutes")
     verdicts = (PASS, FAIL)
+    may_ask = True
     shape = ("[/", "\\]", "shape=trapezium")
 
     def branches(self, node: Node, fields: Fields) -> Iterator[tuple[str, Fields]]:
@@ -124,6 +126,6 @@ class Parallel(Kind):
         return [each for each in map.nodes.values() if each.parent == node.name]
 
     def join(self, verdicts: Sequence[str | None]) -> str:
-        if not set(verdicts) <= {PASS, FAIL}:
+        if not set(verdicts) <= {PASS, FAIL, QUESTION}:
             return ERROR
-        return FAIL if FAIL in verdicts else PASS
+        return next((each for each in (QUESTION, FAIL) if each in verdicts), PASS)

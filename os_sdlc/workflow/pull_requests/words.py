@@ -88,6 +88,7 @@ def answer_to(tx: Transaction, owner: Task, dispatch_id: int) -> str | None:
         for id in ids
         for each in dispatches.history(tx, id)
         if each.id > dispatch_id and each.worker == Worker.AGENT and each.state == State.COMPLETE
+        if not each.asked  # that was for the task's own person
     )
     if not since:
         return None

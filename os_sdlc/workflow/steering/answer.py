@@ -23,6 +23,8 @@ def give_answer(
     """Settle a question. Return False if it had ended already."""
     dispatch = dispatches.lock(tx, dispatch_id)
     caller.may_steer(dispatch.task_id, "answer")
+    if dispatch.asked:
+        _refuse_if_only_resume_answers(tx, dispatch.task_id)
     if dispatch.worker != Worker.PERSON:
         raise _offering_the_task(tx, wrong_kind(tx, dispatch), dispatch_id)
     node = node_of(tx, dispatch)
@@ -52,9 +54,17 @@ def question_of(tx: Transaction, task_id: int) -> Dispatch:
     tasks.get(tx, task_id, lock=True)
     if question := _open_question(tx, task_id):
         return question
+    _refuse_if_only_resume_answers(tx, task_id)
     see = tx.location.command("implementation-status", task_id)
     message = f"task {task_id} is not waiting for an answer"
     raise Problem("no_question", message, f"see where it stands: {see}")
+
+
+def _refuse_if_only_resume_answers(tx: Transaction, task_id: int) -> None:
+    if explain.open_questions(tx, tasks.get(tx, task_id)):
+        message = f"the agent of task {task_id} has asked a question, which takes no verdict"
+        remedy = f"answer it in words: {explain.reply_command(tx.location, task_id)}"
+        raise Problem("no_question", message, remedy)
 
 
 def question_numbered(tx: Transaction, dispatch_id: int) -> Dispatch:

@@ -212,8 +212,9 @@ def _accept(tx: Transaction, caller: Caller, task: Task, failed: Dispatch, now: 
 def _failed_node(tx: Transaction, task: Task) -> str:
     if task.state == TaskState.CANCELLED:
         return task.node
+    asking = explain.open_questions(tx, task)
     recent = dispatches.leading_up_to(tx, task)
-    failures = [each for each in recent if each.reason not in (None, Reason.CANCELLED)]
+    failures = asking or [each for each in recent if each.reason not in (None, Reason.CANCELLED)]
     # Prefer the failure that began it to a node that it then reached with no visits left.
     causes = [each for each in failures if each.reason != Reason.MAX_VISITS_EXCEEDED] or failures
     nodes = maps.of(tx, task).nodes  # a fresh map may lack the nodes of older dispatches

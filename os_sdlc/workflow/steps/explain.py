@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from os_sdlc.ledger import dispatches, handoffs
+from os_sdlc.ledger import dispatches, handoffs, maps
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import (
-    ERROR,
     PASS,
     Dispatch,
     Node,
@@ -20,8 +19,10 @@ from os_sdlc.model.replies import EndedDispatch, LogPaths, Why
 from os_sdlc.system.files import stat_or_none
 from os_sdlc.system.logs import stderr_log_of
 from os_sdlc.text import one_line, quoted
+from os_sdlc.workflow.kinds import allowed_verdicts, work_at
 
 _EXCERPT_CHARACTERS = 200
+_QUESTION_CHARACTERS = 4_000
 
 _LIST_CHARACTERS = 2_500
 
@@ -57,10 +58,55 @@ def why(tx: Transaction, task: Task, latest: Sequence[Dispatch] | None = None) -
         cancelled = (each for each in latest if each.reason == Reason.CANCELLED)
         ended_at = task.finished_at
         return [_in_short(each) for each in cancelled if each.settled_at == ended_at]
-    if task.active and not any(each.pending and each.worker == Worker.PERSON for each in latest):
+    if task.active and not _waits_for_a_person(tx, task, latest):
         return []
-    history = dispatches.history(tx, task.id)
-    return [_in_full(tx, each) for each in _since_the_last_work(history)]
+    deciding = _since_the_last_work(dispatches.history(tx, task.id))
+    asking = _unanswered(deciding) if task.active else []  # views show these whole, as the question
+    found = ((_in_full(tx, each), each in asking) for each in deciding)
+    return [{**each, "excerpt": None} if is_asking else each for each, is_asking in found]
+
+
+def _waits_for_a_person(tx: Transaction, task: Task, latest: Sequence[Dispatch]) -> bool:
+    is_at_an_ask = any(each.pending and each.worker == Worker.PERSON for each in latest)
+    return is_at_an_ask or stays_at_a_question(tx, task, latest)
+
+
+def stays_at_a_question(tx: Transaction, task: Task, latest: Sequence[Dispatch]) -> bool:
+    """Whether its agent asked, and no edge led on from there, so that only `resume` moves it."""
+    ended = [each for each in latest if each.visit == task.visit and not each.pending]
+    if not (task.active and any(each.asked for each in ended)):
+        return False
+    return len(ended) == len(work_at(maps.of(tx, task), task.node))
+
+
+def open_questions(tx: Transaction, task: Task) -> list[Dispatch]:
+    """The agents' questions for which the task waits: where they were asked, or at an `ask`."""
+    latest = dispatches.of_latest_visits(tx, [task.id])
+    if not (task.active and _waits_for_a_person(tx, task, latest)):
+        return []
+    return _unanswered(_since_the_last_work(dispatches.history(tx, task.id)))
+
+
+def _unanswered(deciding: Sequence[Dispatch]) -> list[Dispatch]:
+    has_an_answer = any(each.worker == Worker.PERSON and not each.reason for each in deciding)
+    return [] if has_an_answer else [each for each in deciding if each.asked]
+
+
+def question_in_words(tx: Transaction, asking: Sequence[Dispatch]) -> str:
+    """The agents' own. If several branches ask, each is named."""
+    texts = []
+    for each in asking:
+        text = (handoffs.get(tx, each.id).content or "").strip()
+        if len(text) > _QUESTION_CHARACTERS:
+            whole = tx.location.command("handoff", each.id)
+            text = f"{text[:_QUESTION_CHARACTERS]}… (`{whole}` has the rest)"
+        texts.append(f"{each.node}: {text}" if asking[1:] else text)
+    return "\n\n".join(texts)
+
+
+def reply_command(location: Location, task_id: int) -> str:
+    """It answers an agent's question, and sends the task back to that agent's node."""
+    return location.command("resume", task_id, "--note", phrases.YOUR_ANSWER)
 
 
 def _since_the_last_work(history: Sequence[Dispatch]) -> list[Dispatch]:
@@ -125,7 +171,7 @@ def stop_commands(location: Location, dispatch: Dispatch, node: Node) -> list[st
     """Each reads the handoff from stdin."""
     return [
         location.command("subagent-stop", dispatch.id, "--verdict", verdict)
-        for verdict in (*node.verdicts, ERROR)
+        for verdict in allowed_verdicts(node)
     ]
 
 
@@ -146,7 +192,7 @@ def how_to_settle(location: Location, dispatch: Dispatch, node: Node, *, full: b
     # This word ends the here-document, and the shell runs whatever follows it. Handoffs quote
     # briefs, so each dispatch has its own word, and we never print it alone on a line.
     end = f"END_{dispatch.id}_{dispatch.created_at:%f}"
-    lines = [f"`verdict: {one_line(verdict, 200)}`" for verdict in (*node.verdicts, ERROR)]
+    lines = [f"`verdict: {one_line(verdict, 200)}`" for verdict in allowed_verdicts(node)]
 
     def listed(choices: Sequence[str], separator: str = "\n") -> str:
         text = separator.join(choices)

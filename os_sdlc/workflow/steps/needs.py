@@ -12,12 +12,17 @@ from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.dependencies import Predecessor
 from os_sdlc.ledger.families import is_awaited
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import Activity, Dispatch, LandingState, Node, Task, TaskState, Worker
-from os_sdlc.model.phrases import WAITS_FOR_REVIEW, tasks_in_words, why_in_words
+from os_sdlc.model import QUESTION, Activity, Dispatch, LandingState, Task, TaskState, Worker
+from os_sdlc.model.phrases import WAITS_FOR_REVIEW, YOUR_ANSWER, tasks_in_words, why_in_words
 from os_sdlc.model.replies import Why
 from os_sdlc.workflow.handoffs.late import acceptable
 from os_sdlc.workflow.steering.approval import command_to_approve
-from os_sdlc.workflow.steps.explain import answer_commands
+from os_sdlc.workflow.steps.explain import (
+    answer_commands,
+    open_questions,
+    question_in_words,
+    reply_command,
+)
 from os_sdlc.workflow.steps.work_summary import landing_of, review_of
 
 if TYPE_CHECKING:
@@ -45,7 +50,9 @@ def needs_of(
         if dispatch.worker != Worker.PERSON:
             return _needs("Its agent waits at a permission prompt in the host.")
         earlier = [each for each in deciding if not failure or each["dispatch_id"] != failure.id]
-        needs = at_question(tx.location, dispatch, maps.of(tx, task).nodes[dispatch.node], earlier)
+        needs = at_question(tx, task, dispatch, earlier)
+    elif task.active and deciding:
+        return at_an_agents_question(tx, task)
     elif task.state == TaskState.FAILED:
         resume = resume_command(tx, task)
         needs = _needs(commands=[resume] if resume else [])
@@ -64,13 +71,35 @@ def needs_of(
     return needs
 
 
-def at_question(location: Location, question: Dispatch, node: Node, why: Sequence[Why]) -> "Needs":
-    return {
+def at_question(tx: Transaction, task: Task, question: Dispatch, why: Sequence[Why]) -> "Needs":
+    """At an `ask`. If an agent's question led there, that is what the person is asked."""
+    nodes = maps.of(tx, task).nodes
+    node = nodes[question.node]
+    needs: Needs = {
         "question": node.text,
         "background": why_in_words(why) or None,
         "verdicts": node.verdicts,
-        "commands": answer_commands(location, question, node),
+        "commands": answer_commands(tx.location, question, node),
     }
+    has_asked = any(each["verdict"] == QUESTION for each in why)
+    if not (asking := open_questions(tx, task) if has_asked else []):
+        return needs
+    asker = nodes[nodes[asking[0].node].routing_name] if asking[0].node in nodes else node
+    replies = [name for name in node.verdicts if node.edges[name] == asker.name]
+    if not replies and QUESTION in asker.edges:  # the map has its own way for the answer to go
+        replies = [name for name in node.verdicts if node.edges[name] in nodes]
+    for name in replies:
+        with_a_note = tx.location.command("answer", question.id, name, "--note", YOUR_ANSWER)
+        needs["commands"][node.verdicts.index(name)] = with_a_note
+    needs["commands"] += [] if replies else [reply_command(tx.location, task.id)]
+    background = " ".join(filter(None, (needs["background"], node.text)))
+    return {**needs, "question": question_in_words(tx, asking), "background": background}
+
+
+def at_an_agents_question(tx: Transaction, task: Task) -> "Needs":
+    """Where the map leads to no `ask` from there."""
+    words = question_in_words(tx, open_questions(tx, task))
+    return _needs(words, [reply_command(tx.location, task.id)])
 
 
 def while_waiting(location: Location, task: Task, awaited: Sequence[Predecessor]) -> "Needs":

@@ -13,6 +13,7 @@ from os_sdlc.model import Action, Dispatch, Source, Task, TaskState, Worker
 from os_sdlc.model.replies import NextSteps, Step
 from os_sdlc.workflow.engine.refusals import warn_and_go_on
 from os_sdlc.workflow.scheduling import scheduler
+from os_sdlc.workflow.steps.explain import open_questions
 from os_sdlc.workflow.steps.steps import (
     FOR_THE_ORCHESTRATOR,
     action_of,
@@ -93,7 +94,7 @@ def _only_waits(ledger: Ledger, reply: NextSteps) -> bool:
 def _moves_by_itself(tx: Transaction, task: Task) -> bool:
     if handed_out := dispatches.open_in(tx, task):
         return handed_out[0].worker not in (Worker.PERSON, Worker.CHILDREN)
-    return not scheduler.is_paused(tx, task)
+    return not (scheduler.is_paused(tx, task) or open_questions(tx, task))
 
 
 def _what_it_says(reply: NextSteps) -> list[tuple[object, ...]]:

@@ -20,14 +20,21 @@ from os_sdlc.model import (
 )
 from os_sdlc.model.phrases import WAITS_FOR_REVIEW, children_in_words, tasks_in_words, why_in_words
 from os_sdlc.model.replies import DispatchRef, Step, TaskFields
-from os_sdlc.text import time_or_none, timestamp
+from os_sdlc.text import one_line, time_or_none, timestamp
 from os_sdlc.workflow.kinds import only_waits
 from os_sdlc.workflow.scheduling.scheduler import is_paused
-from os_sdlc.workflow.steps.explain import why
-from os_sdlc.workflow.steps.needs import at_question, resume_command, unpause_command, while_waiting
+from os_sdlc.workflow.steps.explain import open_questions, why
+from os_sdlc.workflow.steps.needs import (
+    at_an_agents_question,
+    at_question,
+    resume_command,
+    unpause_command,
+    while_waiting,
+)
 from os_sdlc.workflow.steps.work_summary import Review, add_reports, review_of, why_not_landed
 
 FOR_THE_ORCHESTRATOR = (Action.DISPATCH, Action.RUN_GATE)
+_QUESTION_CHARACTERS = 2_000  # of an agent's, in an instruction
 
 
 def action_of(dispatch: Dispatch, now: datetime) -> Action:
@@ -87,6 +94,8 @@ def steps_of(tx: Transaction, task: Task, now: datetime) -> list[Step]:
         nodes = maps.of(tx, task).nodes
         pending = (each for each in recent if each.pending)
         found = [_open_step(tx, task, each, nodes[each.node], now) for each in pending]
+        if not found and any(each.asked for each in recent) and (asks := open_questions(tx, task)):
+            found = [_asking_step(tx, task, asks[0])]
         if not found and is_paused(tx, task):
             found = [_paused_step(tx, task)]
     else:
@@ -123,6 +132,27 @@ def waiting_step(tx: Transaction, task: Task, awaited: Sequence[Predecessor]) ->
         f"They choose one of these: `{'`, `'.join(commands)}`."
     )
     return {**step, "instruction": instruction, "question": question, "commands": commands}
+
+
+def _asking_step(tx: Transaction, task: Task, asking: Dispatch) -> Step:
+    needs, deciding = at_an_agents_question(tx, task), why(tx, task)
+    question, [reply] = str(needs["question"]), needs["commands"]
+    instruction = (
+        f"{why_in_words(deciding)} Ask the person, and do not answer for them: "
+        f'"{one_line(question, _QUESTION_CHARACTERS)}" Give their answer with: `{reply}`.'
+    )
+    step: Step = {
+        **_bare_step(task, Action.AWAIT_HUMAN),
+        "dispatch_id": asking.id,
+        "node": asking.node,
+        "instruction": instruction,
+        "question": question,
+        "verdicts": [],
+        "commands": [reply],
+        "why": deciding,
+        "diffstat": None,
+    }
+    return _draft(tx, task, step)
 
 
 def _paused_step(tx: Transaction, task: Task) -> Step:
@@ -199,16 +229,18 @@ def _open_step(
         return {**step, "instruction": instruction, "command": gate}
     if action == Action.AWAIT_HUMAN:
         deciding = why(tx, task, [dispatch])
-        needs = at_question(tx.location, dispatch, node, deciding)
-        answers = needs["commands"]
+        needs = at_question(tx, task, dispatch, deciding)
+        answers, question = needs["commands"], str(needs["question"])
+        # On one line, an agent's words can't pass for another step.
+        words = question if question == node.text else one_line(question, _QUESTION_CHARACTERS)
         instruction = (
-            f'{why_in_words(deciding)} Ask the person, and do not answer for them: "{node.text}" '
+            f'{why_in_words(deciding)} Ask the person, and do not answer for them: "{words}" '
             f"They choose one of these, and may add a --note: `{'`, `'.join(answers)}`."
         ).lstrip()
         asking: Step = {
             **step,
             "instruction": instruction,
-            "question": node.text,
+            "question": question,
             "verdicts": needs["verdicts"],
             "commands": answers,
             "why": deciding,
