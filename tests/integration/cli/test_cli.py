@@ -96,7 +96,7 @@ def test_a_usage_error_exits_2_and_changes_nothing(project, line):
     ("line", "offered"),
     [
         ("subagent-stop ", ["3"]),
-        ("subagent-stop 3 --verdict ", ["done", "again", "error"]),
+        ("subagent-stop 3 --verdict ", ["done", "again", "question", "error"]),
         ("answer ", ["2"]),
         ("answer 2 a", ["abandon"]),
         ("cancel ", ["1", "2"]),

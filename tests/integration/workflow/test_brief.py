@@ -19,7 +19,7 @@ def test_the_brief_holds_all_that_the_step_needs(project):
         project.dispatch(4)["deadline_at"],
     ]
     wanted += ["Dispatch 3 (work) ended with the verdict again", "The plan.", "Second try."]
-    wanted += ["- done\n- again\n- error", "os-sdlc subagent-stop 4 --verdict again <<'"]
+    wanted += ["- done\n- again\n- question (", "os-sdlc subagent-stop 4 --verdict again <<'"]
     assert [text for text in wanted if text not in brief] == []
     assert "First try." not in brief
 

@@ -28,7 +28,9 @@ def test_a_question_offers_each_answer(project, tmp_path, monkeypatch, index, ve
 
 
 @pytest.mark.parametrize("given", [["--verdict", "dnoe"], []])
-@pytest.mark.parametrize(("index", "ending"), [(0, "done"), (1, "needs work"), (2, "agent_error")])
+@pytest.mark.parametrize(
+    ("index", "ending"), [(0, "done"), (1, "needs work"), (2, "question"), (3, "agent_error")]
+)
 def test_a_refused_verdicts_remedy_settles_with_the_same_handoff(project, given, index, ending):
     error = project.error("subagent-stop", project.begin(SPACED), *given, stdin="It's $all here.\n")
     assert project.paste(error["remedy"].splitlines()[1:][index]).status == 0
@@ -49,7 +51,7 @@ def test_the_reminder_offers_each_verdict(project, session):
     session.launch(project.begin("defaults: {remind: true}" + SPACED), "a1")
     reminder = session.stop("a1", stop_hook_active=False)["reason"]
     openings = re.findall(r"(?m)^(os-sdlc subagent-stop .*<<'(.*)')$", reminder)
-    assert len(openings) == 3
+    assert len(openings) == 4
     assert project.paste("{}\nDid it.\n{}".format(*openings[1])).status == 0
     assert project.ending(1) == "needs work"
     assert not re.search("VERDICT|COMMAND", reminder + project.run("brief", 2).out)

@@ -49,7 +49,7 @@ def one_node(name):
 
 
 def test_the_terminal_drawing_begins_at_the_start_and_shows_every_way_out(project):
-    assert drawn(project, "text").splitlines()[2:-2] == [
+    assert drawn(project, "text").splitlines()[2:-3] == [
         "● build  (start, agent programmer, deadline 0.5 min, up to 5 visits)",
         "├─ done ──────────────▶ review",
         "└╌ error ╌╌╌╌╌╌╌╌╌╌╌╌╌▶ triage",
