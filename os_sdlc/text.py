@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 MIB = 1024 * 1024
 MAX_TEXT_BYTES = 8 * MIB
+_FIRST_LINES, _LAST_LINES, _WIDEST_LINE = 4, 8, 500  # of an excerpt
 
 # Control characters can redraw a terminal, and direction overrides can reorder what it shows.
 _UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
@@ -24,19 +25,22 @@ def _symbol(character: str) -> str:
 
 
 def one_line(text: str, width: int = 300) -> str:
-    line = printable(" ".join(text.lstrip()[: width * 8].split()))
+    return _cut(printable(" ".join(text.lstrip()[: width * 8].split())), width)
+
+
+def _cut(line: str, width: int) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
-def excerpt(text: str, first: int = 4, last: int = 8, width: int = 500) -> str:
+def excerpt(text: str) -> str:
     """The first and the last lines, with a count of those between."""
     text = text.rstrip().lstrip("\r\n")
-    if (between := text.count("\n") + 1 - first - last) > 1:
-        head, tail = text.split("\n", first)[:first], text.rsplit("\n", last)[1:]
+    if (between := text.count("\n") + 1 - _FIRST_LINES - _LAST_LINES) > 1:
+        head, tail = text.split("\n", _FIRST_LINES)[:-1], text.rsplit("\n", _LAST_LINES)[1:]
         lines = [*head, f"… {between:,} more lines", *tail]
     else:
         lines = text.split("\n")
-    return "\n".join(line if len(line) <= width else line[: width - 1] + "…" for line in lines)
+    return "\n".join(_cut(line, _WIDEST_LINE) for line in lines)
 
 
 def timestamp(moment: datetime) -> str:

@@ -38,7 +38,7 @@ _STRUCK = re.compile(
 _STEP_ID = re.compile(r"\bT\d+")
 _TAB = 4
 _NESTING = 2  # an item that is indented by less is only out of line
-_BOLD_LEVEL = 7  # a line in bold is the least of headings, and less still with no number
+_BOLD_LEVEL = 7  # a bold line is a heading below `######`; with no number, it is one lower still
 _LONGEST_HEADING = 200  # each task under it gets a copy
 _MOST_LINKS = 2_500  # between one stage and the next
 
@@ -109,7 +109,7 @@ class _Step(NamedTuple):
     places: tuple[_Place, ...]
 
 
-def read_checklist(text: str, listing: Listing, first_line: int = 1) -> None:
+def read_checklist(text: str, listing: Listing, first_line: int) -> None:
     reader = _Reader(listing, marks_parallel="[P]" in text)
     lines = _visible_lines(text, first_line, listing.mistakes)
     reader.read(lines, _Section(0, 0, (), _Sequence()), depth=0)

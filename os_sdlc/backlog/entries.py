@@ -10,7 +10,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from os_sdlc.errors import Problem
-from os_sdlc.mapfile.document import InvalidMap, Mistake, Mistakes
+from os_sdlc.mapfile.document import Mistakes
 from os_sdlc.model.starting import Blocker, Entry
 from os_sdlc.text import MIB
 
@@ -27,14 +27,8 @@ _COLOUR_CODE = re.compile(rb"\x1b\[[\d;]*m")  # as a program that prints for a t
 DONE, NOT_A_TASK, BLOCKED = "done", "not a task", "blocked"
 
 
-class InvalidBacklog(InvalidMap):
-    def __init__(self, path: str, mistakes: list[Mistake]) -> None:
-        super().__init__(path, mistakes)
-        self.code = "invalid_backlog"
-
-
 class BacklogMistakes(Mistakes):
-    error = InvalidBacklog
+    code = "invalid_backlog"
 
 
 class Skipped(NamedTuple):
@@ -96,7 +90,7 @@ def too_many(path: str, limit: int = MAX_TASKS, what: str = "tasks") -> Problem:
 
 
 def decoded(data: bytes, mistakes: Mistakes) -> str:
-    """It is tidied as UTF-8, since one emoji makes each copy of a text four times as large."""
+    """The bytes are tidied before decoding: one emoji makes a Python text four times as large."""
     try:
         if not (encoding := json.detect_encoding(data)).startswith("utf-8"):
             data = data.decode(encoding).encode()

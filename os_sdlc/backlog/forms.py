@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from os_sdlc.backlog import issues
 from os_sdlc.backlog.entries import DONE, NOT_A_TASK, Listing, key_error, key_from
-from os_sdlc.backlog.records import whole_number
+from os_sdlc.backlog.own_form import whole_number
 from os_sdlc.model.starting import Blocker, Entry
 from os_sdlc.text import one_line
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from os_sdlc.backlog import checklist, forms, links, records, sheets, task_files, tree
+from os_sdlc.backlog import checklist, forms, links, own_form, sheets, task_files, tree
 from os_sdlc.backlog.entries import Listing, decoded, key_from
 from os_sdlc.backlog.markdown import last_tasks_block
 from os_sdlc.errors import Problem
@@ -88,7 +88,7 @@ def _read_sheet(text: str, header: sheets.Header | None, listing: Listing) -> No
         listing.mistakes.stop(1, "no column is named Title or Summary", remedy)
     for line, record in sheets.records_in(text, header, listing.mistakes):
         names = record.keys() - {""}
-        if "task" in names and names & {"key", "after", "map"} and names <= set(records.FIELDS):
+        if "task" in names and names & {"key", "after", "map"} and names <= set(own_form.FIELDS):
             cells = {
                 name: Value(line, str(each), line) for name, each in record.items() if name and each
             }
@@ -113,7 +113,7 @@ def _read_list(text: str, listing: Listing) -> None:
         except RecursionError:
             listing.clear()  # YAML says where it is nested too deeply
     hint = "; in Markdown, with `- [ ] `; a CSV file needs the column Title"
-    for item in records.items_in(tree.yaml_documents(text, mistakes), mistakes, hint):
+    for item in own_form.items_in(tree.yaml_documents(text, mistakes), mistakes, hint):
         if isinstance(item.data, dict) and _is_a_record(item.data):
             record = forms.record_of(tree.plain(item))
             forms.read_record(record, item.line, forms.form_of(record), listing)
@@ -145,7 +145,7 @@ def _is_a_record(fields: Mapping[str, object], is_in_a_named_list: bool = False)
 
 
 def _add_own(item: Value, listing: Listing) -> None:
-    listing.add(records.entry_of(item, listing.mistakes))
+    listing.add(own_form.entry_of(item, listing.mistakes))
 
 
 def with_keys(entries: list[Entry], mistakes: Mistakes) -> list[Entry]:
@@ -196,7 +196,8 @@ def _entries(block: str, mistakes: Mistakes) -> list[Entry]:
     if isinstance(items, list) and len(items) > MAX_CHILDREN:
         mistakes.stop(items[MAX_CHILDREN].line, *_TOO_MANY)
     written = (
-        records.entry_of(each, mistakes, _FIELDS) for each in records.items_in(documents, mistakes)
+        own_form.entry_of(each, mistakes, _FIELDS)
+        for each in own_form.items_in(documents, mistakes)
     )
     entries = with_keys([each for each in written if each], mistakes)
     links.check_links(entries, None, mistakes)

@@ -32,9 +32,8 @@ def header_in(text: str, end: int) -> Header | None:
     for line in islice(_FILLED_LINE.finditer(text, 0, end), _ROWS_ABOVE):
         for delimiter in (*(declared[1] if declared else ""), ",", ";", "\t"):
             [cells] = csv.reader([line[0][:_LONGEST_HEADER]], delimiter=delimiter)
-            names = {forms.folded(each) for each in cells if not each.startswith(("#", "- "))} - {
-                ""
-            }
+            titles = (each for each in cells if not each.startswith(("#", "- ")))
+            names = set(map(forms.folded, titles)) - {""}
             if names.intersection(forms.TITLES):
                 between = delimiter if len(cells) > 1 else _NO_DELIMITER
                 found.append(Header(line.start(), between, len(names & forms.FIELDS), len(names)))

@@ -26,7 +26,7 @@ from os_sdlc.text import MIB
 class Evidence(NamedTuple):
     change: Change
     checked_by: CheckedBy
-    trial: Trial | None  # how the check went with those put back; None unless it was tried
+    trial: Trial | None  # how the check went with the base's harness and tests; None if not tried
     message: str  # of its commit
     drafts: str  # the log of the agents' own commits, if those reach the base
     secrets: Secrets

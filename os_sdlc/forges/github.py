@@ -206,7 +206,7 @@ class GitHub:
         self._rest(f"issues/{number}/comments", "POST", {"body": text})
 
     def also_required(self, base: str) -> list[str]:
-        """Those of rulesets. A look shows those of branch protection."""
+        """The checks that rulesets require. `look_at` gives those of branch protection."""
         with suppress(Refused):  # not every plan has rulesets
             return [
                 each["context"]
@@ -260,9 +260,8 @@ class GitHub:
         reply = re.search(r"(?ms)^HTTP/[\d.]+ (\d+)(.*?)\n\n(.*)", printed)
         if reply and not done.returncode:
             return reply[3]
-        if (
-            _ALLOW_COLOURS in printed and method == "GET" and not flags
-        ):  # an older gh neither needs it nor knows it
+        # Only once gh has asked for this flag, since an older one does not know it.
+        if _ALLOW_COLOURS in printed and method == "GET" and not flags:
             return self._call(path, method, given, _ALLOW_COLOURS)
         status = int(reply[1]) if reply else None
         said = _complaint_in(reply[3]) if reply else one_line(printed) or "it did not answer"

@@ -111,7 +111,7 @@ class Forge(Protocol):
     def comment(self, number: int, text: str) -> None: ...
 
     def also_required(self, base: str) -> list[str]:
-        """The required checks that a look does not show."""
+        """The required checks that `look_at` does not give."""
 
     def has_ended(self, run: int) -> bool: ...
 

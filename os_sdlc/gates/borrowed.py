@@ -43,14 +43,14 @@ _ASK_FOR_SITES = (
 )
 
 
-class Checkout(NamedTuple):
-    """The one that a step runs in. Both paths have their links resolved."""
+class OwnCheckout(NamedTuple):
+    """The checkout that a step runs in, and the main one. Both paths have their links resolved."""
 
     top: str
     main: str
 
     @classmethod
-    def at(cls, top: str, main: str) -> "Checkout":
+    def at(cls, top: str, main: str) -> "OwnCheckout":
         return cls(os.path.realpath(top), os.path.realpath(main))
 
     def counterpart(self, path: str) -> str | None:
@@ -165,7 +165,7 @@ def _text(path: str) -> str:
 
 
 def refuse_borrowed(
-    check: str, directory: str, variables: Mapping[str, str], own: Checkout
+    check: str, directory: str, variables: Mapping[str, str], own: OwnCheckout
 ) -> None:
     """Raise if the check would use a borrowed environment, though none is on its PATH."""
     _Inspection(directory, variables, own).script(check)
@@ -174,7 +174,7 @@ def refuse_borrowed(
 class _Inspection:
     """Follows a check into the shell scripts and the recipes that it runs."""
 
-    def __init__(self, directory: str, variables: Mapping[str, str], own: Checkout) -> None:
+    def __init__(self, directory: str, variables: Mapping[str, str], own: OwnCheckout) -> None:
         self._directory, self._variables, self._own = directory, dict(variables), own
         self._read: set[str] = set()
         self._chose_its_python = False  # if so, PATH no longer says which it runs
@@ -271,7 +271,7 @@ class _Inspection:
         projects = (each for site in sites for each in _editables(site))
         if any(is_within(os.path.realpath(each), self._own.top) for each in projects):
             return
-        # Ours differ for each step, so with them no answer would be used twice.
+        # Our own variables differ for each step, so they would keep the cache from ever hitting.
         variables = tuple(it for it in self._variables.items() if not it[0].startswith("OS_SDLC_"))
         for site in _ask_for_sites(path, self._directory, variables):
             if project := self._own.borrowed_in([site]):
@@ -282,7 +282,7 @@ class _Inspection:
 def _ask_for_sites(
     python: str, directory: str, variables: tuple[tuple[str, str], ...]
 ) -> list[str]:
-    """Only it knows where they are: it may be a shim, or a distribution's, or have a user's too."""
+    """This Python's site-packages. Only it can tell: it may be a shim, or use a user's as well."""
     try:
         done = subprocess.run(
             [python, "-c", _ASK_FOR_SITES],

@@ -95,7 +95,11 @@ class GateJob:
         self._observer.say(news)
 
     def should_stop(self) -> bool:
-        return bool(self.gate.signalled) or self._interrupted() or self._watch.ended()
+        return bool(self.gate.signalled) or self._should_stop_command()
+
+    def _should_stop_command(self) -> bool:
+        """Not for a signal: that is passed on to the command, which may take its time over it."""
+        return self._interrupted() or self._watch.ended()
 
     def store(self, write: Callable[[Transaction, datetime], T]) -> T:
         return store_patiently(self.ledger, write)
@@ -165,10 +169,9 @@ class GateJob:
         heading = f"{RUN_HEADING}{script.title}: {one_line(script.text)}"
         with _log_or_nothing(log) as own:
             own.add(f"{heading}\n".encode(errors="replace"))
-            # A signal is passed on to the command, which may take its time over it.
             result = self.gate.run(
                 self._observer,
-                lambda: self._interrupted() or self._watch.ended() or is_too_slow(),
+                lambda: self._should_stop_command() or is_too_slow(),
                 locks,
                 heading,
                 own,
@@ -232,10 +235,8 @@ class CommandJob(GateJob):
         self._kind = kind_of(self.node)
         self._result: Result | None = None
         self.tested = git.Checkout()
-        self.dispatch = dispatch
         self._in_line = self._kind.only_runs_script
-        script = self.node.text
-        text, needs_slot = script or self._kind.label, self._kind.needs_slot(self.node)
+        text, needs_slot = self.node.text or self._kind.label, self._kind.needs_slot(self.node)
         # The real command is made when its slot has come, from what its directory holds by then.
         command = Command([], task.directory, {})
         gate = Gate(command, text, in_line=self._in_line, needs_slot=needs_slot)
@@ -258,7 +259,7 @@ class CommandJob(GateJob):
         """Carry out the work, and return the dispatch as it ended. A wait may not have ended."""
         self.attend(ledger, observer, interrupted, Watch(ledger, self.dispatch, sweeps=sweeps))
         outcome = self._carry_out()
-        return store_patiently(ledger, partial(self._settle, outcome) if outcome else self._leave)
+        return self.store(partial(self._settle, outcome) if outcome else self._leave)
 
     def _carry_out(self) -> Outcome | None:
         # A script's place is looked at later, when its slot has come.
@@ -268,8 +269,7 @@ class CommandJob(GateJob):
         try:
             return self._kind.carry_out(self)
         except (Problem, OSError) as error:
-            problem = as_problem(error)
-            return failure(Reason.COMMAND_ERROR, one_line(problem.message), str(problem))
+            return _outcome_of_problem(as_problem(error))
 
     @property
     def exit_status(self) -> int | None:
@@ -313,9 +313,9 @@ class CommandJob(GateJob):
 
     @contextmanager
     def queued(self, what_comes: str) -> Iterator[None]:
-        since = store_patiently(self.ledger, self._join_queue)
+        since = self.store(self._join_queue)
         yield
-        store_patiently(self.ledger, partial(self._leave_queue, what_comes, since))
+        self.store(partial(self._leave_queue, what_comes, since))
 
     def run_script(
         self, script: str, *, makes_byproducts: bool = False, heading: str = ""
@@ -336,14 +336,11 @@ class CommandJob(GateJob):
         try:
             self.gate.command = self._command(script)
         except Problem as problem:
-            return failure(Reason.COMMAND_ERROR, one_line(problem.message), str(problem))
+            return _outcome_of_problem(problem)
         self.tested = git.inspect(self.gate.command.directory)
         worktree = self._placed.worktree if makes_byproducts and self._placed.branch else None
         with noting_byproducts(worktree) if worktree else nullcontext():
-            # A signal is passed on to the command, which may take its time over it.
-            self._result = self.gate.run(
-                self._observer, lambda: self._interrupted() or self._watch.ended(), (), heading
-            )
+            self._result = self.gate.run(self._observer, self._should_stop_command, (), heading)
         return None
 
     @property
@@ -362,7 +359,8 @@ class CommandJob(GateJob):
             with self.slot(script):
                 yield
             return
-        self._in_line = False  # it has been since it was claimed, so its clock has yet to start
+        # It took its place in line when it was claimed, and its clock starts with its slot.
+        self._in_line = False
         try:
             has_a_slot = self.gate.wait_for_slot(self._observer, self.should_stop)
             if has_a_slot and not self._entry.started_at:
@@ -416,6 +414,10 @@ class CommandJob(GateJob):
             ending += " with uncommitted changes" if tested.dirty else ""
         lines = (f"$ {self.gate.text}", result.tail, f"[{ending}. Log: {self._entry.log_path}]")
         return "\n".join(filter(None, lines))
+
+
+def _outcome_of_problem(problem: Problem) -> Outcome:
+    return failure(Reason.COMMAND_ERROR, one_line(problem.message), str(problem))
 
 
 def outcome_of_status(status: int | None, report: str) -> Outcome:

@@ -13,8 +13,7 @@ from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.gates import GateRecord
 from os_sdlc.ledger.location import Location, workplace
 from os_sdlc.model.observer import Observer
-from os_sdlc.system.enclosing_gate import PARENT_VARIABLE
-from os_sdlc.system.locks import Lock
+from os_sdlc.system.locks import ENCLOSING_GATE, Lock
 from os_sdlc.system.logs import TAIL_CHARACTERS, Hider, Log
 from os_sdlc.system.processes import STDERR, STDOUT, Command, Group, shell_status
 from os_sdlc.text import MIB
@@ -120,7 +119,7 @@ class Gate:
 
         The log is begun anew, unless there is a `heading` to go on under.
         """
-        environment = {**self.command.environment, PARENT_VARIABLE: self._ticket.path}
+        environment = {**self.command.environment, ENCLOSING_GATE: self._ticket.path}
         locks = [*locks, *self._ticket.locks, *self.locks]
         labels = self._location.values_to_hide() if self._location else {}
         hiders = {stream: Hider(labels) for stream in (STDOUT, STDERR)}

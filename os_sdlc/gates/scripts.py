@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Mapping
 
 from os_sdlc.errors import Problem
-from os_sdlc.gates.borrowed import Checkout, environment_at, refuse_borrowed
+from os_sdlc.gates.borrowed import OwnCheckout, environment_at, refuse_borrowed
 from os_sdlc.hosts.own_program import lone_folder, own_folder
 from os_sdlc.model import Dispatch, Task
 from os_sdlc.system.checkouts import is_within
@@ -53,7 +53,7 @@ def script_command(
     if not bash:
         raise Problem("no_bash", "a check runs in bash, which is not on PATH", "install bash")
     if main_checkout and checkout and checkout != main_checkout:
-        refuse_borrowed(script, directory, environment, Checkout.at(checkout, main_checkout))
+        refuse_borrowed(script, directory, environment, OwnCheckout.at(checkout, main_checkout))
     return Command([bash, *_BASH_OPTIONS, _PREAMBLE + script], directory, environment)
 
 
@@ -110,7 +110,7 @@ def checkout_environment(
     ceilings = (os.path.dirname(checkout), variables.get(_CEILINGS))
     variables[_CEILINGS] = os.pathsep.join(filter(None, ceilings))
     if main_checkout:
-        own = Checkout.at(checkout, main_checkout)
+        own = OwnCheckout.at(checkout, main_checkout)
         for name in variables.keys() & _CODE_PATHS:
             paths = variables[name].split(os.pathsep)
             variables[name] = os.pathsep.join(own.counterpart(each) or each for each in paths)
@@ -119,7 +119,7 @@ def checkout_environment(
     return variables
 
 
-def _deactivate_borrowed(variables: dict[str, str], own: Checkout) -> None:
+def _deactivate_borrowed(variables: dict[str, str], own: OwnCheckout) -> None:
     for name, signs in _PYTHONS.items():
         if own.borrows_through(variables.get(name, "")):
             for each in (name, *signs):
@@ -137,7 +137,7 @@ def _deactivate_borrowed(variables: dict[str, str], own: Checkout) -> None:
     variables["PATH"] = os.pathsep.join(dict.fromkeys(safe))
 
 
-def _in_place_of(folder: str, own: Checkout) -> list[str]:
+def _in_place_of(folder: str, own: OwnCheckout) -> list[str]:
     """What stands on the step's PATH where ours has this folder."""
     counterpart, is_borrowed = own.counterpart(folder), own.borrows_through(folder)
     if not (counterpart or is_borrowed):
@@ -152,7 +152,7 @@ def _in_place_of(folder: str, own: Checkout) -> list[str]:
     return [*filter(None, [counterpart]), *([lone_folder()] if has_us else [])]
 
 
-def _activate_own(variables: dict[str, str], own: Checkout, directory: str) -> None:
+def _activate_own(variables: dict[str, str], own: OwnCheckout, directory: str) -> None:
     """Those that aren't there yet go on PATH too, since the script may be about to make one."""
     folders = [os.path.realpath(directory)]
     while folders[-1] != own.top and is_within(folders[-1], own.top):

@@ -13,9 +13,8 @@ import time
 from contextlib import suppress
 
 from os_sdlc.errors import Problem
-from os_sdlc.system.enclosing_gate import PARENT_VARIABLE, is_inside_a_gate
 from os_sdlc.system.files import private_folder
-from os_sdlc.system.locks import Lock, discard, is_held
+from os_sdlc.system.locks import ENCLOSING_GATE, Lock, discard, is_held, is_inside_a_gate, try_lock
 from os_sdlc.text import one_line
 
 SILENCE_SECONDS = 2.0
@@ -46,7 +45,7 @@ class Ticket:
 
     def __init__(self, command: str, *, needs_slot: bool = True) -> None:
         self.slots = slot_count()
-        self.path = os.environ.get(PARENT_VARIABLE, "")  # what a gate inside this one is given
+        self.path = os.environ.get(ENCLOSING_GATE, "")  # what a gate inside this one is given
         self.has_slot = not needs_slot or is_inside_a_gate()
         self._folder = "" if self.has_slot else gates_folder()
         self._name = f"{_WAITING}{time.monotonic_ns():020}-{os.urandom(4).hex()}"
@@ -131,9 +130,7 @@ class Ticket:
     def _take_free_slot(self) -> None:
         for number in range(self.slots):
             slot = os.open(self._file(f"slot-{number}"), os.O_RDONLY | os.O_CREAT, 0o600)
-            try:
-                fcntl.flock(slot, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if not try_lock(slot, fcntl.LOCK_EX):
                 os.close(slot)
                 continue
             self._slot = slot

@@ -14,7 +14,7 @@ from os_sdlc.model.replies import Step
 from os_sdlc.system import clock
 from os_sdlc.workflow.engine.refusals import is_transient
 from os_sdlc.workflow.steps.next_step import hand_out_after
-from os_sdlc.workflow.sweep.deadlines import runner_has_its_verdict
+from os_sdlc.workflow.sweep.deadlines import is_stalled, runner_has_its_verdict
 from os_sdlc.workflow.sweep.sleep import allow_for_sleep
 from os_sdlc.workflow.sweep.sweep import TICK_SECONDS, swept
 
@@ -71,8 +71,6 @@ class Watch:
         """A sweep fails any other stalled agent."""
         if not (dispatch.idle_seconds and runner_has_its_verdict(dispatch)):
             return False
-        from os_sdlc.workflow.sweep.deadlines import is_stalled
-
         allow_for_sleep(self._ledger, now)
         return is_stalled(self._ledger, dispatch, now)
 
@@ -88,7 +86,7 @@ def store_patiently(
     write: Callable[[Transaction, datetime], T],
     keep_trying: Callable[[Exception], bool] | None = None,
 ) -> T:
-    """Store a result that nobody else has to hand in."""
+    """Store a result that only this process knows, even if the ledger is away for a while."""
     return patiently(lambda: store_once(ledger, write), keep_trying)
 
 

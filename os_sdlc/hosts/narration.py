@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Unpack
 
+from os_sdlc.hosts.records import objects_in
 from os_sdlc.model import Json
 from os_sdlc.model.replies import Details, EntryKind
 from os_sdlc.text import excerpt, one_line
@@ -68,7 +69,7 @@ def tool_call(name: str, arguments: Any) -> Deed:
 
 def text_in(content: Any) -> str:
     """The words of a string, or of a list of blocks."""
-    if not isinstance(content, list):
-        return content if isinstance(content, str) else ""
-    texts = (block.get("text") for block in content if isinstance(block, dict))
+    if isinstance(content, str):
+        return content
+    texts = (block.get("text") for block in objects_in(content))
     return "\n".join(text for text in texts if isinstance(text, str))

@@ -6,6 +6,7 @@ import sys
 import sysconfig
 from contextlib import suppress
 from functools import cache
+from zlib import crc32
 
 from os_sdlc.model import Json
 from os_sdlc.system.files import private_folder
@@ -32,7 +33,6 @@ def own_folder() -> str | None:
 def lone_folder() -> str:
     """A folder that holds a link to our executable, without the rest of our environment."""
     from tempfile import gettempdir
-    from zlib import crc32
 
     executable = str(own_executable())
     folder = os.path.join(
@@ -48,10 +48,10 @@ def _is_lone(folder: str) -> bool:
     return os.path.basename(folder).startswith(_LONE)
 
 
-def hook_group(host: str, matcher: str | None = None, **options: object) -> Json:
+def hook_group(host: str, matcher: str | None = None) -> Json:
     # A whole path, because a hook gets the host's PATH, which may lack a virtual environment.
     program = [path] if (path := own_executable()) else [sys.executable, "-m", "os_sdlc"]
-    hook = {"type": "command", "command": shlex.join([*program, "hook", host]), **options}
+    hook = {"type": "command", "command": shlex.join([*program, "hook", host])}
     return {"matcher": matcher, "hooks": [hook]} if matcher else {"hooks": [hook]}
 
 

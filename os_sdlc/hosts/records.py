@@ -26,6 +26,11 @@ def part(value: Any, key: str) -> Json:
     return found if isinstance(found, dict) else {}
 
 
+def objects_in(value: Any) -> list[Json]:
+    """The objects in a list; none, if it is no list."""
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
 def text_at(value: Json, key: str) -> str:
     found = value.get(key)
     return found if isinstance(found, str) else ""

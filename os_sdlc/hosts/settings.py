@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from os_sdlc.errors import Problem
+from os_sdlc.hosts.records import part
 from os_sdlc.ledger.location import locate, workplace
 from os_sdlc.model import Json
 from os_sdlc.text import one_line
@@ -47,6 +48,18 @@ def files_under(folder: Path, suffix: str) -> list[Path]:
     return [path for path in found if path.is_file() and os.access(path, os.R_OK)]
 
 
+def is_copy(copy: Path, file: Path) -> bool:
+    return copy.is_file() and file.is_file() and copy.read_bytes() == file.read_bytes()
+
+
+def overlaid(lower: Json, upper: Json) -> Json:
+    """Objects are merged, and any other value of `upper` wins. A key keeps its place."""
+    result = dict(lower)
+    for key, value in upper.items():
+        result[key] = overlaid(part(lower, key), value) if isinstance(value, dict) else value
+    return result
+
+
 def version_of(files: Iterable[Path]) -> object:
     """A key for a cache, which changes when one of the files does."""
     return tuple((file, file.is_file() and file.stat().st_mtime_ns) for file in files)
@@ -79,11 +92,15 @@ class SettingsFile:
         replace_file(self.path, (mark + text).encode(errors="backslashreplace"))
 
 
+def is_json(value: str) -> bool:
+    """For the value of an option that takes either JSON or a file's path."""
+    return value.lstrip().startswith("{")
+
+
 def settings_given(value: str, directory: str) -> Json:
-    """What an option holds that takes either JSON, or a file's path from `directory`."""
+    """What such an option holds. A path begins at `directory`."""
     try:
-        is_json = value.lstrip().startswith("{")
-        text = value if is_json else Path(directory, value).read_text(encoding="utf-8-sig")
+        text = value if is_json(value) else Path(directory, value).read_text(encoding="utf-8-sig")
         data: Json = json.loads(text.strip() or "{}")
         _expect(data, dict, "the top level")
     except (OSError, ValueError) as error:
@@ -132,7 +149,7 @@ def _without_our_hooks(groups: list[Json]) -> list[Json]:
     return kept
 
 
-def merged(settings: Json, ours: Json) -> Json:
+def with_ours(settings: Json, ours: Json) -> Json:
     result = deepcopy(settings)
     hooks = result.setdefault("hooks", {})
     for event, wanted in ours["hooks"].items():
@@ -149,14 +166,14 @@ def merged(settings: Json, ours: Json) -> Json:
 
 
 def already_there(settings: Json, ours: Json) -> list[str]:
-    """The person's empty sections, and their rules that equal ours. `unmerged` must keep both."""
+    """The person's empty sections, and their rules that equal ours. `without_ours` keeps both."""
     sections = {**settings, **settings.get("hooks", {}), **settings.get("permissions", {})}
     empty = [name for name, value in sections.items() if value in ({}, [])]
     wanted = ((kind, rule) for kind in _KINDS_OF_RULE for rule in _rules(ours, kind))
     return empty + [rule for kind, rule in wanted if rule in _rules(settings, kind)]
 
 
-def unmerged(settings: Json, ours: Json, keep: Collection[str]) -> Json:
+def without_ours(settings: Json, ours: Json, keep: Collection[str]) -> Json:
     def put(section: Json, name: str, remaining: Collection[Any]) -> None:
         if name in section and section[name] != remaining:
             section[name] = remaining

@@ -12,10 +12,10 @@ from os_sdlc.errors import Problem
 from os_sdlc.hosts.settings import (
     SettingsFile,
     already_there,
-    merged,
     our_groups,
     replace_file,
-    unmerged,
+    with_ours,
+    without_ours,
 )
 from os_sdlc.model import Json
 
@@ -104,7 +104,7 @@ def install(setup: Setup, root: Path | None) -> list[Change]:
             theirs = SettingsFile(path).data.get("env", {})
             ours["env"] = {name: value for name, value in ours["env"].items() if name not in theirs}
     changes = []
-    if (wanted := merged(settings.data, ours)) != settings.data:
+    if (wanted := with_ours(settings.data, ours)) != settings.data:
         changes.append(
             Change("updated" if settings.path.exists() else "created", str(settings.path))
         )
@@ -135,7 +135,7 @@ def remove(setup: Setup, root: Path | None) -> list[Change]:
     receipt = _receipt(place)
     theirs = json.loads(receipt.read_bytes()) if receipt.exists() else []
     changes = []
-    if (rest := unmerged(settings.data, setup.settings(), theirs)) != settings.data:
+    if (rest := without_ours(settings.data, setup.settings(), theirs)) != settings.data:
         if rest or _THE_FILE_ITSELF in theirs or settings.path.is_symlink():
             settings.write(rest)
             changes.append(Change("updated", str(settings.path)))

@@ -38,11 +38,13 @@ class MapWarning(NamedTuple):
 
 
 class InvalidMap(Problem):
-    def __init__(self, path: str, mistakes: list[Mistake]) -> None:
+    """All the mistakes in a map; or with another `code`, in a backlog or a file of settings."""
+
+    def __init__(self, code: str, path: str, mistakes: list[Mistake]) -> None:
         self.path = path
         self.mistakes = sorted(set(mistakes), key=lambda each: (each.file, each))
         message = "\n".join(map(self.in_words, self.mistakes))
-        super().__init__("invalid_map", message, "\n".join(each.remedy for each in self.mistakes))
+        super().__init__(code, message, "\n".join(each.remedy for each in self.mistakes))
 
     def in_words(self, mistake: Mistake) -> str:
         return f"{mistake.file or self.path}:{mistake.line}: {mistake.message}"
@@ -59,8 +61,10 @@ class InvalidMap(Problem):
 
 
 class Mistakes:
+    """Collects what is wrong in a file, so that all of it is reported at once."""
+
     subject = "map"  # what messages call the file
-    error: type[InvalidMap] = InvalidMap
+    code = "invalid_map"
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -79,11 +83,11 @@ class Mistakes:
 
     def stop(self, line: int, message: str, remedy: str) -> NoReturn:
         """Report a problem after which nothing else can be checked."""
-        raise self.error(self.path, [*self._found, Mistake(line, message, remedy)])
+        raise InvalidMap(self.code, self.path, [*self._found, Mistake(line, message, remedy)])
 
     def raise_any(self) -> None:
         if self._found:
-            raise self.error(self.path, self._found)
+            raise InvalidMap(self.code, self.path, self._found)
 
 
 @dataclass(slots=True)

@@ -11,7 +11,7 @@ from os_sdlc.errors import Problem, WrongUsage, nearest
 from os_sdlc.hosts import registry
 from os_sdlc.hosts.permissions import rules_in
 from os_sdlc.mapfile import document
-from os_sdlc.mapfile.document import InvalidMap, Mistake, Mistakes
+from os_sdlc.mapfile.document import InvalidMap, Mistakes
 from os_sdlc.mapfile.fields import Fields
 from os_sdlc.model import HISTORIES, MOST_JOBS
 from os_sdlc.system.checkouts import is_within
@@ -33,14 +33,8 @@ Layer = dict[str, Written]  # by a name such as `jobs` or `vars.check`
 Reader = Callable[[Fields, str], object]
 
 
-class InvalidSettings(InvalidMap):
-    def __init__(self, path: str, mistakes: list[Mistake]) -> None:
-        super().__init__(path, mistakes)
-        self.code = "bad_setting"
-
-
 class _Mistakes(Mistakes):
-    subject, error = "file", InvalidSettings
+    subject, code = "file", "bad_setting"
 
 
 def read_layers(personal: str, project: str, root: str) -> list[Layer]:
@@ -51,14 +45,14 @@ def read_layers(personal: str, project: str, root: str) -> list[Layer]:
         top = _top_of(personal)
         yours, for_this_one = _layer(top, root, "projects"), _layer_for(top, root)
         top.mistakes.raise_any()
-    except InvalidSettings as invalid:
+    except InvalidMap as invalid:
         everything.include(invalid)
     try:
         top = _top_of(project)
         _refuse_personal(top, personal)
         projects = _layer(top, root)
         top.mistakes.raise_any()
-    except InvalidSettings as invalid:
+    except InvalidMap as invalid:
         everything.include(invalid)
     everything.raise_any()
     return [yours, projects, for_this_one]

@@ -1,4 +1,4 @@
-"""Files that other programs also use: reading them as they change, and showing that we live."""
+"""Files that other programs also use: reading and touching them, and keeping a folder private."""
 
 import fcntl
 import os
@@ -82,6 +82,7 @@ def _resume(file: BinaryIO, bookmark: Bookmark) -> tuple[int, bytes]:
 
 @contextmanager
 def keeping_fresh(path: str) -> Iterator[None]:
+    """Keep touching the file, so that others can tell by its time that we are alive."""
     done = threading.Event()
 
     def touch() -> None:

@@ -12,6 +12,9 @@ from contextlib import ExitStack, contextmanager, suppress
 # locks belong to the open file: children inherit them, and closing another descriptor keeps them.
 _SET_BYTE_LOCK, _TEST_BYTE_LOCK = (90, 92) if sys.platform == "darwin" else (37, 36)
 
+# A gate's command finds here the lock that shows that the gate has its slot.
+ENCLOSING_GATE = "OS_SDLC_GATE_TICKET"
+
 
 class Lock:
     """A sign of life: a new file that stays locked until `close`, or until its holder dies.
@@ -43,7 +46,7 @@ def is_held(path: str) -> bool:
         return _is_anchored(path)
     try:
         # Shared, so that two processes that look at once don't take each other for the holder.
-        return not _try(fd, fcntl.LOCK_SH)
+        return not try_lock(fd, fcntl.LOCK_SH)
     finally:
         os.close(fd)
 
@@ -54,6 +57,12 @@ def has_died(path: str) -> bool:
         return not is_held(path)
     except OSError:
         return False
+
+
+def is_inside_a_gate() -> bool:
+    """If so, this process shares that gate's slot."""
+    lock = os.environ.get(ENCLOSING_GATE, "")
+    return bool(lock) and is_held(lock)
 
 
 def _open_anchor(path: str) -> int:
@@ -114,14 +123,14 @@ def exclusively(path: str, timeout: float) -> Iterator[None]:
     """Wait in line for `path`. Raise TimeoutError if the turn doesn't come."""
     fd = os.open(path, os.O_RDONLY | os.O_CREAT, 0o666)
     try:
-        if not _try(fd, fcntl.LOCK_EX):
+        if not try_lock(fd, fcntl.LOCK_EX):
             _wait_for(fd, timeout)
         yield
     finally:
         os.close(fd)
 
 
-def _try(fd: int, mode: int) -> bool:
+def try_lock(fd: int, mode: int) -> bool:
     try:
         fcntl.flock(fd, mode | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -145,7 +154,7 @@ def _wait_for(fd: int, timeout: float) -> None:
 
 @contextmanager
 def present_at(path: str) -> Iterator[None]:
-    """Any number of processes may be. If the file can't be had, nobody will know."""
+    """Let `anyone_present_at` see us, beside any others. It can't if the file won't open."""
     with ExitStack() as held:
         with suppress(OSError):
             fd = os.open(path, os.O_RDONLY | os.O_CREAT, 0o666)
@@ -157,7 +166,7 @@ def present_at(path: str) -> Iterator[None]:
 def anyone_present_at(path: str) -> bool:
     """Two who ask at the same instant may take each other for someone."""
     with suppress(OSError), open(path) as file:
-        return not _try(file.fileno(), fcntl.LOCK_EX)
+        return not try_lock(file.fileno(), fcntl.LOCK_EX)
     return False
 
 
@@ -167,7 +176,7 @@ def if_free(path: str) -> Iterator[int | None]:
     os.makedirs(os.path.dirname(path), exist_ok=True)
     fd = os.open(path, os.O_RDONLY | os.O_CREAT, 0o666)
     try:
-        yield fd if _try(fd, fcntl.LOCK_EX) else None
+        yield fd if try_lock(fd, fcntl.LOCK_EX) else None
     finally:
         # Closing is not enough: a git hook may have left a process that has the descriptor.
         fcntl.flock(fd, fcntl.LOCK_UN)

@@ -1,4 +1,4 @@
-"""Recognising os-sdlc in a shell command line. This reads commands; it never runs one."""
+"""Splitting a shell command line, and finding os-sdlc in it. Nothing here runs a command."""
 
 import os
 import re
@@ -39,8 +39,10 @@ class PlainCommand(NamedTuple):
 
 
 def plain_commands(line: str) -> list[PlainCommand] | None:
-    """They may be joined by `&&`, `||`, `|`, `;` or new lines, and have plain redirections. The
-    last may have a quoted here-document.
+    """The line's commands, or None if the shell would expand anything in it.
+
+    They may be joined by `&&`, `||`, `|`, `;` or new lines, and have plain redirections. The last
+    may have a quoted here-document.
     """
     line, at, found = line.strip(" \t\n"), 0, []
     while True:

@@ -35,6 +35,14 @@ def test_the_example_map_is_valid(project):
     ]
 
 
+def test_the_examples_import_what_exists():
+    lines = [
+        line for page in PAGES for line in re.findall(r"(?m)^from os_sdlc\b.*", page.read_text())
+    ]
+    assert lines
+    exec("\n".join(lines), {})
+
+
 def test_the_reference_names_every_command_error_and_field(project):
     reference = (CHECKOUT / "docs/commands.md").read_text()
     source = "".join(path.read_text() for path in SOURCES)

@@ -133,9 +133,8 @@ class Follower:
             self._take_call(update)
         elif kind == "usage_update" and (cost := part(update, "cost")).get("currency") == "USD":
             with suppress(TypeError, ValueError, OverflowError):
-                self._cost = (
-                    amount if 0 <= (amount := float(cost.get("amount", -1))) < 1e9 else None
-                )
+                amount = float(cost.get("amount", -1))
+                self._cost = amount if 0 <= amount < 1e9 else None
 
     def asked(self, told: Json) -> tuple[Call, Call]:
         """What a request for permission says, and what was known of its call."""
@@ -226,16 +225,11 @@ class Follower:
             self._diary.began(call)
 
     def _count(self, usage: Json) -> None:
-        used = total(usage, "inputTokens"), total(usage, "outputTokens")
-        if (
-            self._tokens is None
-            or used[0] is None
-            or used[1] is None
-            or max(used[0], used[1]) > 1e15
-        ):
+        read, written = total(usage, "inputTokens"), total(usage, "outputTokens")
+        if self._tokens is None or read is None or written is None or max(read, written) > 1e15:
             self._tokens = None  # a sum with a part missing would pass for the whole
         else:
-            self._tokens = (self._tokens[0] + used[0], self._tokens[1] + used[1])
+            self._tokens = (self._tokens[0] + read, self._tokens[1] + written)
 
 
 def _id_of(told: Json) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts import DISPATCH, session
+from os_sdlc.hosts import DISPATCH
 from os_sdlc.hosts.acp.follower import DiaryNarrator
 from os_sdlc.hosts.acp.policy import Policy
 from os_sdlc.hosts.acp.protocol import Profile
@@ -73,7 +73,7 @@ class AcpHost(Host):
     def explain_exit(self, report: Report, status: int, stderr_tail: str) -> Report:
         if report.finished:  # how it exits after that says nothing of its work
             return report
-        report = session.explain_by_stderr(report, status, stderr_tail)
+        report = explain_by_stderr(report, status, stderr_tail)
         return report._replace(error=report.error or "it exited before its turn had ended")
 
     def narrator(self) -> Narrator:
@@ -118,7 +118,7 @@ class AnyAgent(AcpHost):
 
 
 class _Trial:
-    """The agent's stdin, and its supervisor."""
+    """Stands in for the runner while `doctor` opens a session: as the stdin, and the supervisor."""
 
     def __init__(self, stdin: int) -> None:
         self._stdin = stdin

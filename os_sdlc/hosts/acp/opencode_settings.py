@@ -13,7 +13,7 @@ import yaml
 from os_sdlc.hosts.acp import settings_files as files
 from os_sdlc.hosts.launch import Launch
 from os_sdlc.hosts.records import json_lines, part
-from os_sdlc.hosts.settings import files_under, folders_up_from, in_main_checkout
+from os_sdlc.hosts.settings import files_under, folders_up_from, in_main_checkout, overlaid
 from os_sdlc.model import Json
 
 _NAMES = ("opencode.json", "opencode.jsonc")
@@ -35,7 +35,7 @@ def hidden_file(launch: Launch) -> str:
     plug_ins = [file.as_uri() for file in _plug_ins_lacking(here, main)]
     if not plug_ins and (not hidden or _as_if_in(main, here, seen) == json.dumps(hidden)):
         return ""
-    _require_order(hidden, files.merged(seen, hidden), here, main)
+    _require_order(hidden, overlaid(seen, hidden), here, main)
     if plug_ins:
         hidden["plugin"] = files.gathered([hidden], "plugin") + plug_ins
     for section in ("provider", "mcp"):
@@ -68,7 +68,7 @@ def _of_project(directory: Path) -> Json:
     layers = [_read(folder / name) for folder in reversed(folders) for name in _NAMES]
     for folder in (each / ".opencode" for each in folders):
         layers += [*(_read(folder / name) for name in _NAMES), *_agents_in(folder)]
-    settings = reduce(files.merged, layers)
+    settings = reduce(overlaid, layers)
     settings.pop("$schema", None)  # the host adds it to whatever it reads
     return settings
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from os_sdlc.hosts import causes
 from os_sdlc.hosts.causes import Diagnosis
-from os_sdlc.hosts.records import part, text_at
+from os_sdlc.hosts.records import objects_in, part, text_at
 from os_sdlc.hosts.session import LONGEST_LINE, Stdin
 from os_sdlc.model import Json
 from os_sdlc.text import one_line
@@ -52,9 +52,9 @@ class Tokens(Enum):
 
 
 class Profile(NamedTuple):
-    asking_mode: str | None = "default"  # in which we, and not a model, decide what it may do
+    asking_mode: str | None = "default"  # the mode in which it asks us before it acts
     agents_are_modes: bool = False  # whether a person's own agents can be chosen as modes
-    picks_a_model: bool = False  # a hosted one, in silence, if none is named or it is not there
+    picks_a_model: bool = False  # it falls back to a hosted model, and does not say so
     title_is_the_command: bool = False  # elsewhere a call's title may be the model's own words
     notice_prefixes: tuple[str, ...] = ()  # these begin the host's words, sent as the model's
     error_prefix: str | None = None  # the notice that, as a turn's last, means that it failed
@@ -186,10 +186,6 @@ def exit_status_in(told: Json) -> int | None:
             if isinstance(status, int):
                 return status
     return None
-
-
-def objects_in(value: Any) -> list[Json]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def words_of(error: Json) -> str:

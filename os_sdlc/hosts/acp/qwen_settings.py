@@ -10,7 +10,7 @@ from typing import Any
 
 from os_sdlc.hosts.acp import settings_files as files
 from os_sdlc.hosts.launch import Launch, restriction_lost
-from os_sdlc.hosts.settings import in_main_checkout
+from os_sdlc.hosts.settings import in_main_checkout, overlaid
 from os_sdlc.model import Json
 
 _PROJECTS = ".qwen/settings.json"
@@ -106,5 +106,5 @@ def _below(system: Json, added: Json) -> Json:
         is_a_list = key in _ADDED_TO
         whole = files.gathered([system], key) + value if is_a_list else value
         nested = reduce(lambda inner, name: {name: inner}, reversed(key.split(".")), whole)
-        system = files.merged(system, nested) if is_a_list else files.merged(nested, system)
+        system = overlaid(system, nested) if is_a_list else overlaid(nested, system)
     return system

@@ -14,7 +14,7 @@ from os_sdlc.hosts.acp.policy import Policy
 from os_sdlc.hosts.acp.protocol import Profile, Wire
 from os_sdlc.hosts.causes import LOGGED_OUT, UNEXPLAINED, Diagnosis
 from os_sdlc.hosts.permissions import ROLES
-from os_sdlc.hosts.records import part, text_at
+from os_sdlc.hosts.records import objects_in, part, text_at
 from os_sdlc.hosts.session import Conversation, Report, Stdin
 from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.model import Json
@@ -141,17 +141,16 @@ class Opening:
         return "session/set_config_option", params
 
     def _option(self, category: str) -> Json:
-        options = self._offered.get("configOptions")
-        for each in options if isinstance(options, list) else ():
-            if isinstance(each, dict) and category in (each.get("category"), each.get("id")):
+        for each in objects_in(self._offered.get("configOptions")):
+            if category in (each.get("category"), each.get("id")):
                 return each
         return {}
 
 
 def _values(choices: object, key: str = "value") -> list[str]:
     """An option's choices may come in groups."""
-    groups = protocol.objects_in(choices)
-    members = (each for group in groups for each in protocol.objects_in(group.get("options")))
+    groups = objects_in(choices)
+    members = (each for group in groups for each in objects_in(group.get("options")))
     return [text_at(each, key) for each in (*groups, *members)]
 
 
@@ -250,7 +249,7 @@ class AcpSession(Conversation):
             return {"outcome": "cancelled"}
         objection = self._policy.objection_to(*follower.asked(told))
         # Never "always": that may allow much more, and be saved in the person's settings.
-        chosen = _option(request, "reject_once" if objection else "allow_once")
+        chosen = _answer_id(request, "reject_once" if objection else "allow_once")
         follower.decided(told, objection or (None if chosen else "it can't be allowed just once"))
         return {"outcome": "selected", "optionId": chosen} if chosen else {"outcome": "cancelled"}
 
@@ -308,10 +307,9 @@ class AcpSession(Conversation):
         self._wire.close()
 
 
-def _option(request: Json, kind: str) -> object:
-    """Ids and order differ from agent to agent."""
-    options = request.get("options")
-    for each in options if isinstance(options, list) else ():
-        if isinstance(each, dict) and each.get("kind") == kind:
+def _answer_id(request: Json, kind: str) -> str | None:
+    """Among the answers that the request offers. Their ids and order differ from agent to agent."""
+    for each in objects_in(request.get("options")):
+        if each.get("kind") == kind:
             return text_at(each, "optionId")[:256]
     return None

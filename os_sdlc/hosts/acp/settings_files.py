@@ -99,13 +99,3 @@ def write_privately(launch: Launch, name: str, text: str) -> Path:
     with open(descriptor, "w", encoding="utf-8") as file:
         file.write(text)
     return Path(draft).replace(path)
-
-
-def merged(below: Json, above: Json) -> Json:
-    """A key that both have keeps its place."""
-    both = {
-        key: merged(below[key], value)
-        for key, value in above.items()
-        if isinstance(value, dict) and isinstance(below.get(key), dict)
-    }
-    return below | above | both

@@ -1,4 +1,7 @@
-"""The background work of a Claude Code agent: what it has started, and which of it we are."""
+"""The background work of a Claude Code agent: what it has started, and which of it we are.
+
+Here a task is the host's word for a background command or subagent, and not one of our tasks.
+"""
 
 import os
 import re
@@ -32,7 +35,7 @@ def unfinished(transcript: bytes) -> set[bytes]:
     return set(re.findall(_BEGAN, transcript)) - ended
 
 
-def task_id() -> str | None:
+def own_task_id() -> str | None:
     """It is in no variable, but the task's shell leads our session and writes `tasks/ID.output`."""
     found = re.search(r"/tasks/([\w-]+)\.output$", _stdout_of(os.getsid(0)), re.MULTILINE)
     return found[1] if found else None

@@ -17,13 +17,11 @@ from os_sdlc.hosts.events import (
     Launching,
     LaunchRefused,
     ReadyForNews,
-    Reply,
     Stopping,
 )
 from os_sdlc.hosts.hook_payload import Payload
 from os_sdlc.hosts.identity import marked_dispatch
 from os_sdlc.hosts.records import Turn, TurnState
-from os_sdlc.model import Json
 
 _LAUNCH_TIME = timedelta(seconds=60)  # a person may be asked to approve it
 _NOTIFICATION = r"(?sm)^<task-notification>\s*<task-id>([\w-]+)</task-id>(.*?)</task-notification>"
@@ -52,8 +50,7 @@ def events_in(name: str, payload: Payload) -> list[Event]:
     return found
 
 
-def output_for(name: str, reply: Reply) -> Json:
-    return hook_format.output_for(name, reply)
+output_for = hook_format.output_for
 
 
 def warning(name: str, payload: Payload) -> str | None:

@@ -14,7 +14,7 @@ from os_sdlc.hosts.claude import (
     home,
     transcripts,
 )
-from os_sdlc.hosts.claude.background import task_id
+from os_sdlc.hosts.claude.background import own_task_id
 from os_sdlc.hosts.claude.transcripts import ClaudeNarrator
 from os_sdlc.hosts.narration import Narrator
 from os_sdlc.hosts.protocol import Hooks, Host, Identity, Transcripts
@@ -89,7 +89,7 @@ class ClaudeCode(Host):
         return Identity(session_id) if session_id else None
 
     def current_task(self) -> str | None:
-        return task_id() if os.environ.get("CLAUDECODE") else None
+        return own_task_id() if os.environ.get("CLAUDECODE") else None
 
     def is_sandboxing_us(self) -> bool:
         # Its sandbox may let the API through, but a host must also write its own home folder.

@@ -26,10 +26,10 @@ from os_sdlc.hosts.claude.agents import (
 )
 from os_sdlc.hosts.launch import Launch, last_value, private_file, take
 from os_sdlc.hosts.permissions import FOR_AGENTS
-from os_sdlc.hosts.records import part, text_at, total
+from os_sdlc.hosts.records import objects_in, part, text_at, total
 from os_sdlc.hosts.registry import settings_paths
 from os_sdlc.hosts.session import JsonLinesSession
-from os_sdlc.hosts.settings import settings_given
+from os_sdlc.hosts.settings import is_json, settings_given
 from os_sdlc.ledger.folders import FOLDER, WORKTREES
 from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.model import Json
@@ -140,7 +140,7 @@ def _settings_file(launch: Launch) -> Path:
     layers = [{"hooks": settings.hooks(), "permissions": permissions}]
     layers.append(settings.anchored(hidden, directory))
     if (theirs := last_value(launch.arguments, "--settings")) is not None:
-        folder = directory if _is_json(theirs) else (directory / theirs).parent
+        folder = directory if is_json(theirs) else (directory / theirs).parent
         layers.append(settings.anchored(settings_given(theirs, launch.directory), folder))
     return private_file(_own_folder(), ".json", json.dumps(reduce(settings.joined, layers)))
 
@@ -169,14 +169,10 @@ def _with_files_for_text(arguments: Sequence[str]) -> list[str]:
         if argument.startswith("-"):
             option, equals, value = argument.partition("=")
             before = option + equals
-        if option in _TAKE_JSON and _is_json(value):
+        if option in _TAKE_JSON and is_json(value):
             value = str(private_file(_own_folder(), ".json", value))
         result.append(before + value)
     return result
-
-
-def _is_json(value: str) -> bool:
-    return value.lstrip().startswith("{")
 
 
 def _reveal_file(definition: Definition, launch: Launch) -> list[str]:
@@ -237,11 +233,11 @@ class ClaudeSession(JsonLinesSession):
             return  # a subagent's words are not the agent's
         self._failed_reply = {}
         self._ran_on(text_at(part(event, "message"), "model"))
-        texts = [text_at(block, "text") for block in blocks if isinstance(block, dict)]
+        texts = [text_at(block, "text") for block in objects_in(blocks)]
         text = "\n".join(filter(None, texts))
         self._spoken.add(hash(text))
         self._said(text, conclusive=False)
-        if any(isinstance(block, dict) and block.get("type") == "tool_use" for block in blocks):
+        if any(block.get("type") == "tool_use" for block in objects_in(blocks)):
             self._report = self._report._replace(conclusive=False)
 
     def _take_result(self, result: Json) -> None:

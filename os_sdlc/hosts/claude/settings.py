@@ -13,7 +13,7 @@ from os_sdlc.hosts.claude import home
 from os_sdlc.hosts.own_program import hook_group
 from os_sdlc.hosts.permissions import THROUGH_A_GATE, Grants
 from os_sdlc.hosts.records import part
-from os_sdlc.hosts.settings import SettingsFile, files_under, in_main_checkout
+from os_sdlc.hosts.settings import SettingsFile, files_under, in_main_checkout, is_copy
 from os_sdlc.hosts.setup import PROBLEM, Finding
 from os_sdlc.model import Json
 
@@ -79,7 +79,7 @@ def hidden_restrictions(directory: Path) -> Json:
     here, main = (
         each / ".claude/settings.json" for each in (directory, in_main_checkout(directory))
     )
-    if not main.is_file() or (here.is_file() and here.read_bytes() == main.read_bytes()):
+    if not main.is_file() or is_copy(here, main):
         return {}
     hidden, seen = SettingsFile(main).data, SettingsFile(here).data
     permissions = {

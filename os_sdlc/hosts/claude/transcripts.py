@@ -13,7 +13,7 @@ from os_sdlc.hosts.causes import Diagnosis
 from os_sdlc.hosts.claude.background import unfinished
 from os_sdlc.hosts.narration import Deed, Narrator, deed, text_in, tool_call
 from os_sdlc.hosts.protocol import Subagent
-from os_sdlc.hosts.records import Turn, TurnState, part, text_at, time_of
+from os_sdlc.hosts.records import Turn, TurnState, objects_in, part, text_at, time_of
 from os_sdlc.ledger.bindings import Binding
 from os_sdlc.model import Cause, Json
 from os_sdlc.model.replies import EntryKind
@@ -32,9 +32,9 @@ _NO_OUTPUT = "(Bash completed with no output)"
 _IN_THE_BACKGROUND = r"Command (running in|(did not complete .* and )?was moved to the) background"
 
 
-def cause_of(error: str | None, text: str = "") -> Cause | None:
+def cause_of(error: str, text: str) -> Cause | None:
     """From the `error` of a failed reply or of `StopFailure`, and the host's words beside it."""
-    return _of_request(error or "", None, text).cause
+    return _of_request(error, None, text).cause
 
 
 def diagnose_result(result: Json, failed_reply: Json, limit: Json, text: str) -> Diagnosis:
@@ -138,8 +138,7 @@ def _blocks(record: Json, kind: str) -> list[Json]:
     content = part(record, "message").get("content")
     if isinstance(content, str):
         content = [{"type": "text", "text": content}]
-    blocks = content if isinstance(content, list) else []
-    return [block for block in blocks if isinstance(block, dict) and block.get("type") == kind]
+    return [block for block in objects_in(content) if block.get("type") == kind]
 
 
 def _text(record: Json) -> str:
@@ -167,9 +166,8 @@ def is_finished(path: str) -> bool:
 def was_cut_off(path: str) -> bool:
     """Whether the host marked the subagent finished after its last record, as at a turn limit."""
     details, transcript = stat_or_none(_details_file(path)), stat_or_none(path)
-    return bool(details and transcript and details.st_mtime > transcript.st_mtime) and is_finished(
-        path
-    )
+    is_later = details and transcript and details.st_mtime > transcript.st_mtime
+    return bool(is_later) and is_finished(path)
 
 
 def will_be_woken(path: str) -> bool:
@@ -278,8 +276,8 @@ class ClaudeNarrator(Narrator):
             yield from _of_the_system(record)
         elif kind == "assistant" and (record.get("error") or record.get("isApiErrorMessage")):
             yield self.error(text_in(content))
-        elif isinstance(content, list):
-            for block in (each for each in content if isinstance(each, dict)):
+        else:
+            for block in objects_in(content):
                 if block.get("type") == "tool_use":
                     yield self._call(block)
                 elif block.get("type") == "tool_result":
@@ -289,7 +287,7 @@ class ClaudeNarrator(Narrator):
 
     def _call(self, block: Json) -> Deed:
         name, given = text_at(block, "name"), part(block, "input")
-        if name == "SubagentHandback":
+        if name == HANDBACK:
             return deed(EntryKind.SAID, text_at(given, "message"))
         if name == "Bash":
             call = deed(EntryKind.COMMAND, text_at(given, "command"))

@@ -19,7 +19,14 @@ from os_sdlc.errors import Problem
 from os_sdlc.hosts.codex import home
 from os_sdlc.hosts.launch import last_value, restriction_lost, take
 from os_sdlc.hosts.records import json_lines, part, text_at
-from os_sdlc.hosts.settings import files_under, folders_up_from, in_main_checkout, version_of
+from os_sdlc.hosts.settings import (
+    files_under,
+    folders_up_from,
+    in_main_checkout,
+    is_copy,
+    overlaid,
+    version_of,
+)
 from os_sdlc.model import Json
 from os_sdlc.text import quoted
 
@@ -137,14 +144,6 @@ def _written(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str).replace("\x7f", r"\u007f")
 
 
-def overlaid(lower: Json, upper: Json) -> Json:
-    """Tables are merged, and any other value of `upper` wins, as between Codex's layers."""
-    result = dict(lower)
-    for key, value in upper.items():
-        result[key] = overlaid(part(lower, key), value) if isinstance(value, dict) else value
-    return result
-
-
 class Layer(NamedTuple):
     kind: str
     settings: Json
@@ -230,7 +229,7 @@ def hidden_layers(directory: Path, arguments: Sequence[str]) -> list[Layer]:
             copy = Path(os.path.normpath(directory / os.path.relpath(layer.file, main)))
             if layer.loaded and "--ignore-rules" not in arguments:
                 _require_rules(layer.file.parent / "rules", copy.parent / "rules")
-            hidden.append(layer._replace(settings={}) if _is_copy(copy, layer.file) else layer)
+            hidden.append(layer._replace(settings={}) if is_copy(copy, layer.file) else layer)
     return hidden
 
 
@@ -238,13 +237,8 @@ def _require_rules(main: Path, here: Path) -> None:
     """No option gives Codex a rules file, so one that forbids something must be in the worktree."""
     for file in files_under(main, ".rules"):
         copy = here / file.relative_to(main)
-        if re.search(rb"""["'](forbidden|prompt)["']""", file.read_bytes()) and not _is_copy(
-            copy, file
-        ):
+        restricts = re.search(rb"""["'](forbidden|prompt)["']""", file.read_bytes())
+        if restricts and not is_copy(copy, file):
             message = f"Codex would not see the rules in {file} from {here.parent.parent}"
             source, folder = quoted(str(file)), quoted(str(copy.parent))
             raise restriction_lost(message, f"mkdir -p {folder} && cp {source} {folder}")
-
-
-def _is_copy(copy: Path, file: Path) -> bool:
-    return copy.is_file() and file.is_file() and copy.read_bytes() == file.read_bytes()

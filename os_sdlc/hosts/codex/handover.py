@@ -15,6 +15,7 @@ from os_sdlc.hosts.codex.config import ARGUMENTS, PROFILE_SUFFIX, PROJECT, Layer
 from os_sdlc.hosts.codex.sandbox import SANDBOX_KEYS
 from os_sdlc.hosts.launch import private_file, restriction_lost, take
 from os_sdlc.hosts.records import part
+from os_sdlc.hosts.settings import overlaid
 from os_sdlc.model import Json
 
 _INSTRUCTIONS = "developer_instructions"
@@ -44,7 +45,7 @@ def handed_over(
     given = combined([each for each in seen if each.kind == ARGUMENTS])
     given = {key: value for key, value in given.items() if key not in ("hooks", *SANDBOX_KEYS)}
     given = _with_whole_paths(given, directory)
-    settings = config.overlaid(given, settings)
+    settings = overlaid(given, settings)
     project = combined([each for each in seen if each.kind == PROJECT])
     if "--ignore-user-config" in arguments:
         shown, why = settings, "--ignore-user-config hides every profile"
@@ -71,7 +72,7 @@ def _with_our_profile(settings: Json, arguments: list[str]) -> list[str]:
         if part(theirs, "hooks").keys() - {"state"}:
             message = f"Codex would not trust the hooks of {file} in the runner's copy of it"
             raise restriction_lost(message, f"move them to {file.with_name('hooks.json')}")
-        settings = config.overlaid(theirs, settings)
+        settings = overlaid(theirs, settings)
     ours = private_file(Path(home()), PROFILE_SUFFIX, config.as_toml(settings))
     return [*others, f"--profile={ours.name.removesuffix(PROFILE_SUFFIX)}"]
 

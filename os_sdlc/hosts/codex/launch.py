@@ -38,6 +38,7 @@ from os_sdlc.hosts.codex.transcripts import rollout_of
 from os_sdlc.hosts.launch import Launch, last_value, take
 from os_sdlc.hosts.records import part, text_at, total
 from os_sdlc.hosts.session import JsonLinesSession, Report
+from os_sdlc.hosts.settings import overlaid
 from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.model import Json
 from os_sdlc.system.checkouts import checkout_of
@@ -88,12 +89,12 @@ def _prepared(launch: Launch) -> tuple[list[str], str]:
     layers = [*nearest, *hidden, *(each for each in seen if each not in nearest)]
     agent = _agent(launch, layers)
     theirs = _settings(seen, _carried_over(hidden, combined(nearest)), agent, launch)
-    persons = config.overlaid(combined(seen), theirs)
+    persons = overlaid(combined(seen), theirs)
     ours = settings_for_agents(persons, location, launch.identity, launch.path)
     variables = ours["shell_environment_policy"]["set"]
     made_from_theirs = {name: variables.pop(name) for name in _FROM_SETTINGS if name in variables}
     if made_from_theirs:
-        theirs = config.overlaid(theirs, {"shell_environment_policy": {"set": made_from_theirs}})
+        theirs = overlaid(theirs, {"shell_environment_policy": {"set": made_from_theirs}})
 
     chosen = _sandbox_in(arguments) or sandbox_of([each for each in seen if each.loaded])
     sandbox = _sandbox(chosen, layers, hidden, agent)
@@ -101,7 +102,7 @@ def _prepared(launch: Launch) -> tuple[list[str], str]:
         ours[sandbox.key] = sandbox.value
     else:
         profile = as_profile(sandbox, persons, directory)
-        theirs = config.overlaid(theirs, {"permissions": {OUR_PROFILE: profile}})
+        theirs = overlaid(theirs, {"permissions": {OUR_PROFILE: profile}})
         if sandbox == chosen and "--approve-for-me" in arguments:
             theirs = _APPROVE_FOR_ME | theirs
         ours["default_permissions"] = OUR_PROFILE
@@ -116,7 +117,7 @@ def _prepared(launch: Launch) -> tuple[list[str], str]:
     flags = [flag for flag in flags if flag not in arguments]
     flags += (f"--add-dir={folder}" for folder in working_folders(location))
     arguments, shown, instructions = handed_over(theirs, seen, arguments, directory)
-    options = config.as_options(config.overlaid(shown, ours))
+    options = config.as_options(overlaid(shown, ours))
     # A thread forgets its sandbox, so it gets every option again. They must precede `resume`.
     resume = ["resume", launch.session_id] if launch.session_id else []
     return ["codex", "exec", *flags, *arguments, *options, *resume, "-"], instructions
@@ -124,8 +125,8 @@ def _prepared(launch: Launch) -> tuple[list[str], str]:
 
 def _settings(seen: Sequence[Layer], carried: Json, agent: Layer, launch: Launch) -> Json:
     """What Codex must be told, on top of what it reads by itself."""
-    persons = config.overlaid(combined(seen), carried)
-    settings = config.overlaid(carried, narrowed(agent, persons))
+    persons = overlaid(combined(seen), carried)
+    settings = overlaid(carried, narrowed(agent, persons))
     given = combined([each for each in seen if each.kind == ARGUMENTS])
     settings |= {key: given[key] for key in MANNER if key in given}
     if launch.node.effort:
@@ -141,7 +142,7 @@ def _carried_over(hidden: Sequence[Layer], seen: Json) -> Json:
     carried: Json = {}
     for layer in reversed(hidden):
         if layer.loaded:
-            carried = config.overlaid(carried, narrowed(layer, seen))
+            carried = overlaid(carried, narrowed(layer, seen))
     return {key: value for key, value in carried.items() if key != "hooks"}
 
 

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 
 from os_sdlc.hosts.bounds import off_limits, working_folders
 from os_sdlc.hosts.codex.agents import MANNER
-from os_sdlc.hosts.codex.config import Layer, overlaid
+from os_sdlc.hosts.codex.config import Layer
 from os_sdlc.hosts.launch import restriction_lost
 from os_sdlc.hosts.own_program import agents_path, own_folder
 from os_sdlc.hosts.records import part
-from os_sdlc.hosts.settings import version_of
+from os_sdlc.hosts.settings import overlaid, version_of
 from os_sdlc.hosts.setup import OK, WARNING, Finding
 from os_sdlc.ledger.folders import FOLDER
 from os_sdlc.ledger.location import Location

@@ -117,7 +117,7 @@ def _turn_at(record: Json) -> Turn | None:
     if kind in _CALLS:
         return Turn(TurnState.IN_PROGRESS, at, calling=text_at(payload, "name"))
     spoken = kind == "message" and payload.get("role") in ("user", "assistant")
-    if spoken or kind in ("task_started", "turn_started", "user_message", *_WORK):
+    if spoken or kind in (*_OPENINGS, "user_message", *_WORK):
         return Turn(TurnState.IN_PROGRESS, at)
     return None
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from os_sdlc.errors import Problem
-from os_sdlc.system.enclosing_gate import is_inside_a_gate
+from os_sdlc.system.locks import is_inside_a_gate
 from os_sdlc.workflow.kinds.base import Job
 from os_sdlc.worktrees.landing.recovery import PAUSE_SECONDS, Journal, Wait
 from os_sdlc.worktrees.landing.results import Blocked

@@ -11,7 +11,7 @@ from os_sdlc.ledger import queue, tasks
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.queue import Request
 from os_sdlc.model import Branch, QueueStage
-from os_sdlc.system.enclosing_gate import is_inside_a_gate
+from os_sdlc.system.locks import is_inside_a_gate
 from os_sdlc.workflow.kinds.base import Job
 from os_sdlc.workflow.landing import order
 from os_sdlc.workflow.landing.checks import Repository

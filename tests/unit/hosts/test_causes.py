@@ -265,7 +265,7 @@ def test_an_exit_with_no_error_gets_its_last_line(report, status, stderr, error)
 )
 def test_claude_codes_hooks_and_transcripts_give_the_cause(tmp_path, error, text, cause):
     (path := tmp_path / "t").write_bytes(printed([says(text, isApiErrorMessage=True, error=error)]))
-    assert (cause_of(error, text), transcripts.probe(str(path)).cause) == (cause, cause)
+    assert cause_of(error or "", text) == transcripts.probe(str(path)).cause == cause
 
 
 @pytest.mark.parametrize(("named", "kept"), [(THREAD, THREAD), ("--yolo", None), (7, None)])
