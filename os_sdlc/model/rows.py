@@ -185,6 +185,7 @@ class ReportRow(Row):
     reviews: dict[str, str]  # the latest verdict of each node that judged its finished work
     next_commands: list[str]  # of all that a person could type, the likeliest way on
     revert_command: str | None
+    work_location: WorkLocation | None  # of complete work that has yet to reach a base
 
 
 class FollowUpRow(TypedDict):

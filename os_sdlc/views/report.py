@@ -1,13 +1,13 @@
 """The read model of the report: what needs a person, what landed, and what is left for later."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 
 from os_sdlc.errors import Problem, UnreadableMap
 from os_sdlc.ledger import events, families, follow_ups, handoffs, maps, pauses, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Cause, LandingState, Map, Task, TaskState, Worker
+from os_sdlc.model import FAIL, Cause, LandingState, Map, Task, TaskState, Worker
 from os_sdlc.model.phrases import YOUR_ANSWER, not_landed_in_words
 from os_sdlc.model.rows import FollowUpRow, Report, ReportRow, Row
 from os_sdlc.settings import Settings
@@ -18,6 +18,7 @@ from os_sdlc.workflow.briefs.quoting import latest_reviews
 from os_sdlc.workflow.kinds import kind_of, may_edit
 from os_sdlc.workflow.landing.revert import landed_after
 from os_sdlc.workflow.steering.approval import command_to_approve
+from os_sdlc.workflow.steering.resume import node_to_resume_at
 from os_sdlc.workflow.steps.work_summary import (
     diffstat_of,
     locate_work,
@@ -76,6 +77,7 @@ def report(
                 "reviews": _reviews(tx, task),
                 "next_commands": _next_commands(tx, task, row),
                 "revert_command": _revert_command(tx, task, settings_of),
+                "work_location": None,
             }
             is_recent = only is not None or (task.landed_at or since) >= since
             _file(found, more, by_id.get(task.parent_id or 0), is_recent)
@@ -89,8 +91,8 @@ def report(
         found["ledger_paused"] = pauses.ledger_is_paused(tx)
     found["landed"].sort(key=lambda row: not row["concerns"])
     found["needs_you"].sort(key=lambda row: row["landing"] == LandingState.READY and _is_calm(row))
-    for row in (*found["needs_you"], *found["landed"]):
-        _add_what_git_knows(ledger, row, by_id[row["implementation_id"]], caller_directory)
+    shown = (*found["needs_you"], *found["landed"], *found["finished"])
+    _add_what_git_knows(ledger, shown, by_id, caller_directory)
     return found
 
 
@@ -116,15 +118,24 @@ def _file(found: Report, row: ReportRow, parent: Task | None, landed_lately: boo
         found["active" if state == TaskState.ACTIVE else "finished"].append(row)
 
 
-def _add_what_git_knows(ledger: Ledger, row: ReportRow, task: Task, directory: str) -> None:
-    location = ledger.location
-    if task.landed_commit or task.state == TaskState.COMPLETE:
-        row["diffstat"] = diffstat_of(location, task)
-    if row["landing"] == LandingState.READY and len(row["next_commands"]) == 1:  # no `land`
-        [work] = locate_work([recorded_place(location, task)], directory)
-        with ledger.reading() as tx:
-            review = review_of(tx, task)
-        row["next_commands"] = review.commands_for(work) if _is_calm(row) else row["next_commands"]
+def _add_what_git_knows(
+    ledger: Ledger, rows: Sequence[ReportRow], by_id: Mapping[int, Task], caller_directory: str
+) -> None:
+    unlanded = []
+    for row in rows:
+        task = by_id[row["implementation_id"]]
+        is_complete = task.state == TaskState.COMPLETE
+        if is_complete or task.landed_commit:
+            row["diffstat"] = diffstat_of(ledger.location, task)
+        if is_complete and not (task.landed_at or task.pull_request):
+            unlanded.append((row, task))
+    places = [recorded_place(ledger.location, task) for _, task in unlanded]
+    for (row, task), work in zip(unlanded, locate_work(places, caller_directory), strict=True):
+        row["work_location"] = work
+        if task.branch and row["next_commands"] == row["commands"]:  # and not a way to mend it
+            with ledger.reading() as tx:
+                review = review_of(tx, task)
+            row["next_commands"] = review.commands_for(work)
 
 
 def _reviews(tx: Transaction, task: Task) -> dict[str, str]:
@@ -146,7 +157,10 @@ def _next_commands(tx: Transaction, task: Task, row: Row) -> list[str]:
     if approve := command_to_approve(tx, task):
         return [command("diff", task.id), approve]
     if any(why["reason"] and why["cause"] != Cause.HELD for why in row["why"]):
-        return [command("resume", task.id), *row["commands"][len(row["verdicts"]) :]]
+        edges, again = maps.of(tx, task).nodes[task.node].edges, node_to_resume_at(tx, task)
+        answers = dict(zip(row["verdicts"], row["commands"], strict=False))
+        back = (each for verdict, each in answers.items() if edges[verdict] == again)
+        return [next(back, command("resume", task.id)), *row["commands"][len(answers) :]]
     return row["commands"]
 
 
@@ -165,7 +179,7 @@ def _last_writer(map: Map) -> str | None:
     """The agent to which the map itself sends failed work; or else its last that may edit."""
     agents = (each for each in map.routable_nodes if kind_of(each).worker == Worker.AGENT)
     writers = [each.name for each in agents if may_edit(each)]
-    menders = (each.edges.get("fail") for each in map.routable_nodes)
+    menders = (each.edges.get(FAIL) for each in map.routable_nodes)
     return next((each for each in menders if each in writers), writers[-1] if writers else None)
 
 

@@ -6,6 +6,7 @@ An entry's `title`, `notes` and `commands` hold what users and agents wrote. The
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
+from itertools import zip_longest
 from typing import NamedTuple
 
 from os_sdlc.model import PASS, QUESTION, Action, Cause, LandingState, TaskState
@@ -21,7 +22,9 @@ from os_sdlc.model.rows import FollowUpRow, RedBaseRow, Report, ReportRow
 from os_sdlc.text import one_line
 from os_sdlc.views import wording
 
-NEEDS_YOU, FAILED, LANDED, FOLLOW_UPS = "Needs you", "Failed", "Landed", "Follow-ups"
+NEEDS_YOU, FAILED, LANDED = "Needs you", "Failed", "Landed"
+COMPLETE, FOLLOW_UPS = "Complete", "Follow-ups"
+POINTERS = ("log: ", "stderr: ", "https://", "http://")  # a note that begins so must stay whole
 
 _MOST_WHY = 2
 _MOST_CONCERNS = 3
@@ -67,7 +70,8 @@ def opening(report: Report, *, short: bool = False) -> str:
 
 def sections(report: Report, command: Command, here: str, *, short: bool = False) -> list[Section]:
     """Those that are not empty. If it is to be `short`, what went well is only counted."""
-    rows = (*report["needs_you"], *report["failed"], *report["landed"])
+    complete = [row for row in report["finished"] if row["work_location"]]
+    rows = (*report["needs_you"], *report["failed"], *report["landed"], *complete)
     repositories = wording.repository_names(rows, here)
     at_a_base = {id for red in report["red_bases"] for id in red["stopped"]}
 
@@ -95,6 +99,7 @@ def sections(report: Report, command: Command, here: str, *, short: bool = False
             entries(landed, landed_entry),
             _also("with no concern", calm),
         ),
+        Section(COMPLETE, len(complete), _said_once(entries(complete, complete_entry))),
         Section(
             FOLLOW_UPS,
             len(report["follow_ups"]),
@@ -106,7 +111,15 @@ def sections(report: Report, command: Command, here: str, *, short: bool = False
 
 
 def _in_its_repository(entry: Entry, name: str | None) -> Entry:
-    return entry._replace(title=f"{one_line(name, 200)}: {entry.title}") if name else entry
+    return entry._replace(title=f"(in {one_line(name, 200)}) {entry.title}") if name else entry
+
+
+def _said_once(entries: Sequence[Entry]) -> list[Entry]:
+    """Neighbours that share a checkout have the same note."""
+    return [
+        entry._replace(notes=[]) if after and after.notes == entry.notes else entry
+        for entry, after in zip_longest(entries, entries[1:])
+    ]
 
 
 def _also(what: str, rows: Sequence[ReportRow]) -> str:
@@ -119,7 +132,7 @@ def closing(report: Report, command: Command) -> list[str]:
     groups: dict[str, list[ReportRow]] = {}
     for row in report["active"]:
         groups.setdefault(_activity(row), []).append(row)
-    for row in report["finished"]:
+    for row in (row for row in report["finished"] if not row["work_location"]):
         has_no_change = row["landing"] == LandingState.NOTHING
         what = "complete, with nothing to land" if has_no_change else wording.state_word(row)
         groups.setdefault(what, []).append(row)
@@ -162,6 +175,8 @@ def needs_you_entry(row: ReportRow) -> Entry:
         state = "did not land"
         notes.append(not_landed_in_words(row["not_landed"]))
     elif row["landing"] == LandingState.READY:
+        if not any(each.startswith("os-sdlc land ") for each in row["next_commands"]):
+            return complete_entry(row)._replace(state="complete")
         state = "ready to land"
     elif row["pull_request"] and not (row["verdicts"] or (row["why"] and row["current_node"])):
         state = "waits for its merge"
@@ -185,6 +200,12 @@ def failed_entry(row: ReportRow) -> Entry:
     if not (row["awaits_resume"] or row["parent_id"]):
         return _entry(row, "given up", [], [])
     return _entry(row, "", [*_concerns(row), *_why(row)], row["next_commands"])
+
+
+def complete_entry(row: ReportRow) -> Entry:
+    """For work that `land` can't take from where it is."""
+    where = [row["work_location"]["summary"]] if row["work_location"] else []
+    return _entry(row, "", [*_concerns(row), *where], row["next_commands"])
 
 
 def landed_entry(row: ReportRow) -> Entry:
@@ -236,6 +257,9 @@ def _concerns(row: ReportRow) -> Iterator[str]:
 def _why(row: ReportRow) -> Iterator[str]:
     for why in row["why"][-_MOST_WHY:]:
         yield with_excerpt(why)
+    for last in row["why"][-1:]:
+        logs = (each for each in wording.pointers(last) if each[0] != "handoff")
+        yield from [f"{label}: {path}" for label, path in logs][-1:]
 
 
 def _follow_ups_to_show(report: Report) -> list[FollowUpRow]:

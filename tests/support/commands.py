@@ -1,5 +1,7 @@
 """Shell commands that play checks and agents."""
 
+import re
+
 from tests.support.programs import pid_in
 
 DONE = "printf 'Did it.\\nverdict: done\\n'"
@@ -17,3 +19,8 @@ def hold(project, name="gate", then="true", **options):
 
 def gate_states(project):
     return [gate["gate_state"] for gate in project.ok("status")["gates"]]
+
+
+def commands_in(report):
+    """Those that stand on a line of their own."""
+    return re.findall(r"(?m)^ {6}((?:os-sdlc|git) .*)", report)

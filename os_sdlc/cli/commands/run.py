@@ -9,7 +9,7 @@ from typing import Any
 from os_sdlc.cli import parameters, wording
 from os_sdlc.cli.declaring import Terminal, argument, command, flag, option, switch
 from os_sdlc.cli.output import print_json, report, say, warn
-from os_sdlc.cli.screens.run import Progress, summary_text, top_rows
+from os_sdlc.cli.screens.run import Progress
 from os_sdlc.client import Client
 from os_sdlc.errors import WrongUsage
 from os_sdlc.hosts import BUILT_IN
@@ -107,13 +107,32 @@ def run(
         return 0 if reply["state"] == State.COMPLETE else 1
     with progress.live(client) if sys.stdout.isatty() and not as_json else nullcontext():
         summary = client.run(*ids, jobs=jobs, **options)
-    text = summary_text(summary, client.command)
-    report(as_json, summary, text if client.has_ledger() else wording.NOTHING_YET)
+    if as_json:
+        print_json(summary)
+    else:
+        _say_how_it_ended(client, summary)
     return INTERRUPTED if progress.interrupted else _exit_status(summary)
 
 
+def _say_how_it_ended(client: Client, summary: RunSummary) -> None:
+    if ids := [row["implementation_id"] for row in summary["implementations"]]:
+        from os_sdlc.cli.screens import terminal  # it loads rich
+        from os_sdlc.cli.screens.report import report_lines
+
+        say("")
+        terminal.show(report_lines(client.report_of(ids), client, short=True))
+    elif not summary["stopped"]:
+        say("No task is active." if client.has_ledger() else wording.NOTHING_YET)
+    if stopped := summary["stopped"]:
+        go_on = " && ".join(filter(None, (summary["resume"], client.command("run"))))
+        say(f"\nStopped early: {stopped}\nTo go on, with the same flags: {go_on}")
+
+
 def _exit_status(summary: RunSummary) -> int:
-    actions = {row["action"] for row in top_rows(summary)}
+    """How a task did is for the task to say, and not for its children."""
+    rows = summary["implementations"]
+    ids = {row["implementation_id"] for row in rows}
+    actions = {row["action"] for row in rows if row["parent_id"] not in ids}
     if actions <= {Action.COMPLETE}:
         return ALL_COMPLETE
     failed = summary["stopped"] or actions & {Action.FAILED, Action.CANCELLED}

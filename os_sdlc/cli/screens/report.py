@@ -44,7 +44,7 @@ def _entry_lines(entry: words.Entry, style: str, columns: int) -> Iterator[Text]
         room = max(columns // 3, columns - len(_INDENT) - tail.cell_len)
         yield Text.assemble(f"{entry.id:>4}  ", terminal.fitted(entry.title, room, "bold"), tail)
     for note in entry.notes:
-        if note.startswith(("log: ", "http")):  # it must stay whole
+        if note.startswith(words.POINTERS):
             yield Text(_INDENT + one_line(note, 4096), "dim")
         else:
             yield from terminal.note(note, columns, "")

@@ -107,7 +107,7 @@ def _target(tx: Transaction, task: Task, request: Request) -> str:
     """The node where the work goes on, after any preparing."""
     frozen = maps.of(tx, task)
     map = request.map or frozen
-    node = request.at or _failed_node(tx, task)
+    node = request.at or node_to_resume_at(tx, task)
     if not (request.at and request.map) and _prepares(frozen, node):
         node = frozen.nodes[node].edges[PASS]
     stops = [each.name for each in map.routable_nodes if not is_preparation(each.kind)]
@@ -209,7 +209,7 @@ def _accept(tx: Transaction, caller: Caller, task: Task, failed: Dispatch, now: 
     route_on(tx, task, dispatches.get(tx, new.id), caller.source, now)
 
 
-def _failed_node(tx: Transaction, task: Task) -> str:
+def node_to_resume_at(tx: Transaction, task: Task) -> str:
     if task.state == TaskState.CANCELLED:
         return task.node
     asking = explain.open_questions(tx, task)

@@ -104,7 +104,7 @@ def test_those_still_stopped_keep_their_command_when_another_is_resumed(project,
     shop.commit({"broken": ""})
     assert [shop.gate(id)["cause"] for id in (1, 2)] == ["base_red"] * 2
     summary = project.call("run", "--agent-command", "true").out
-    assert summary.count("A red base stopped tasks 1 and 2") == 1
+    assert (summary.count("is red"), "os-sdlc resume 1 2" in summary) == (1, True)
     project.ok("resume", 1)
     [red] = project.ok("status")["red_bases"]
     assert (red["is_red"], red["command"]) == (False, "os-sdlc resume 2")

@@ -15,11 +15,8 @@ def test_a_question_offers_each_answer(project, tmp_path, monkeypatch, index, ve
     [step] = project.stop(project.begin(SPACED), "error")["next"]
     commands = project.rows()[0]["commands"]
     assert step["commands"] == commands
-    texts = [
-        step["instruction"],
-        project.run("status").out,
-        project.run("run", "--agent-command", "false").out,
-    ]
+    texts = [step["instruction"], project.run("status").out]
+    assert commands[0] in project.run("run", "--agent-command", "false").out
     assert all(command in text for command in commands for text in texts)
     monkeypatch.delenv("OS_SDLC_DB")
     assert project.paste(f"cd {tmp_path} && {commands[index]}").status == 0

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from os_sdlc import Client
-from tests.support.commands import DONE
+from tests.support.commands import DONE, commands_in
 from tests.support.maps import SIMPLE
 from tests.support.programs import CHECKOUT
 from tests.support.project import Project
@@ -29,9 +29,9 @@ def told(project):
     summary = project.run("run", 1, "--agent-command", "false").out
     [step] = project.steps(1)
     words = step["work_location"]["summary"]
-    assert words in summary
+    assert words in " ".join(summary.split())
     assert words in step["instruction"]
-    return words, [line.strip() for line in summary.splitlines() if line.startswith("    ")]
+    return words, commands_in(summary)
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ def test_the_feature_map_takes_a_failing_test_to_complete_on_its_own_branch(
     assert history["dispatches"][0]["output_tokens"] == 40
     assert (history["dispatches"][0]["cost_usd"] is not None) == (host == "claude")
     assert "You plan changes to code." in json.dumps(stage.model.requests)
-    assert "os-sdlc/1-mend-the-total" in result.out
+    assert "os-sdlc land 1" in result.out
     assert [
         (place / "shop.py").read_text()
         for place in (project.root, project.root / ".os-sdlc/worktrees/1")

@@ -60,7 +60,7 @@ def test_an_agent_gets_its_brief_on_stdin_and_the_task_stays_text(project):
     assert dispatch["late_content"] == f"{task}|{project.root}/.os-sdlc/ledger.db\n"
     assert dispatch["detail"].endswith("exit 5: oops")
     assert not (project.root / "pwned").exists()
-    assert "os-sdlc answer 2 abandon" in result.out
+    assert "os-sdlc answer 2 redo" in result.out
 
 
 def test_a_failure_outranks_a_question_in_the_exit_status(project):
@@ -196,7 +196,7 @@ def test_on_a_terminal_it_draws_what_runs(project):
     screen = bytearray()
     eventually(lambda: screen.extend(os.read(ours, 9999)) or b"running, heard" in screen)
     project.write("agent.go", "")
-    eventually(lambda: screen.extend(os.read(ours, 9999)) or b"Task 1, complete" in screen)
+    eventually(lambda: screen.extend(os.read(ours, 9999)) or b"This run: 1 complete" in screen)
     assert finish(runner).status == 0
     os.close(ours)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import transcripts as t
-from tests.support.commands import DONE, held
+from tests.support.commands import DONE, commands_in, held
 from tests.support.maps import SIMPLE
 from tests.support.programs import eventually, pid_in
 from tests.support.project import Project, finish
@@ -27,7 +27,7 @@ def test_each_task_gets_a_branch_and_the_summarys_commands_bring_it_home(project
         "run", "--jobs", 2, "--agent-command", f"touch made$OS_SDLC_IMPLEMENTATION; {DONE}"
     ).out
     assert project.git("status", "--porcelain") == ""
-    commands = [line for line in out.splitlines() if line.startswith("    ")]
+    commands = commands_in(out)
     assert [project.paste(line).status for line in commands] == [0] * 6
     assert project.git("ls-files").split() == ["made1", "made2"]
     assert not tree.exists()
