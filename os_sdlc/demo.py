@@ -151,7 +151,7 @@ def _night(stage: Stage) -> None:
 
 def _morning(stage: Stage) -> None:
     stage.narrate("3. In the morning, one task needs a person.")
-    stage.play("os-sdlc status --state active")
+    stage.play("os-sdlc report")
     rows = json.loads(stage.output_of("os-sdlc status --json"))["implementations"]
     [question] = (row["dispatch_id"] for row in rows if row["question"])
     stage.play(f"os-sdlc answer {question} implement --note 'Try again.'", "^Dispatch.*")
@@ -169,7 +169,7 @@ def _batch(stage: Stage) -> None:
     )
     start = "os-sdlc start --backlog ../fixes.yaml --map bugfix --worktree"
     stage.play(f"{start} --set check='sh check.sh'", "^ +\\d.*")
-    stage.play(f"os-sdlc {_RUN} --jobs 3", r"^Task \d.*")
+    stage.play(f"os-sdlc {_RUN} --jobs 3", r"^This run.*|^ {1,3}\d+  .*")
     stage.play("os-sdlc land --all", r"checking .*|^Task \d.*")
 
 

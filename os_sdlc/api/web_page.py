@@ -9,7 +9,7 @@ from os_sdlc.errors import Problem
 from os_sdlc.hosts.permissions import REVIEWER
 from os_sdlc.ledger import dispatches, events, families, maps, tasks
 from os_sdlc.ledger.connection import connect
-from os_sdlc.model import PASS, LandingState, Map, Worker
+from os_sdlc.model import ERROR, PASS, QUESTION, LandingState, Map, Worker
 from os_sdlc.model.rows import Overview
 from os_sdlc.runner import process
 from os_sdlc.system.logs import tail_of
@@ -47,7 +47,7 @@ def journey(context: Context, task_id: int) -> Journey:
     with context.opened(only_reads=True) as (ledger, _), ledger.reading() as tx:
         task = tasks.get(tx, task_id)
         map, owner = maps.of(tx, task), families.worktree_owner(tx, task)
-        routes = events.routes(tx, task_id)
+        routes = [_as_drawn(map, each) for each in events.routes(tx, task_id)]
     nodes = [_drawn(map, name) for name in drawings.reading_order(map)]
     agents = [each for each in map.nodes.values() if kind_of(each).worker == Worker.AGENT]
     writers = [each.name for each in agents if not each.parent and may_edit(each)]
@@ -64,6 +64,13 @@ def journey(context: Context, task_id: int) -> Journey:
         check,
         owner.id if owner else None,
     )
+
+
+def _as_drawn(map: Map, route: events.Route) -> events.Route:
+    """A question that has no edge of its own took the error edge."""
+    node = map.nodes.get(route.from_node)
+    has_no_edge = node and route.verdict == QUESTION and QUESTION not in node.edges
+    return route._replace(verdict=ERROR) if has_no_edge else route
 
 
 class Surroundings(NamedTuple):

@@ -1,5 +1,6 @@
 """Steps and endings in words, for the rules and the front ends alike."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from os_sdlc.model import Action
@@ -127,6 +128,11 @@ def why_in_words(deciding: Iterable[Why]) -> str:
             why["stderr_log"] and f"Its stderr is in `{why['stderr_log']}`.",
         ]
     return " ".join(filter(None, sentences))
+
+
+def without_logs(detail: str) -> str:
+    """A flake's sentence names its logs, which are long, and are only on this machine."""
+    return re.sub(r" \(/.*?\.log\)", "", detail.partition("\n")[0])
 
 
 def concern_in_a_line(kind: str, detail: str, paths: Sequence[str]) -> str:

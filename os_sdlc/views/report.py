@@ -27,6 +27,8 @@ from os_sdlc.workflow.steps.work_summary import (
 )
 from os_sdlc.worktrees.landing.results import Result
 
+_RESOLVE = "Resolve the open merge conflict."
+
 SettingsOf = Callable[[str | None], Settings]  # of a repository
 
 
@@ -125,7 +127,7 @@ def _add_what_git_knows(
     for row in rows:
         task = by_id[row["implementation_id"]]
         is_complete = task.state == TaskState.COMPLETE
-        if is_complete or task.landed_commit:
+        if is_complete or task.landed_commit or row["verdicts"]:
             row["diffstat"] = diffstat_of(ledger.location, task)
         if is_complete and not (task.landed_at or task.pull_request):
             unlanded.append((row, task))
@@ -170,7 +172,8 @@ def _after_a_refusal(tx: Transaction, task: Task, refusal: str) -> list[str]:
         return []
     with suppress(UnreadableMap):
         if writer := _last_writer(maps.of(tx, task)):
-            note = one_line(not_landed_in_words(refusal), 120)
+            is_a_conflict = refusal.startswith(Result.CONFLICT)
+            note = _RESOLVE if is_a_conflict else one_line(not_landed_in_words(refusal), 200)
             return [tx.location.command("resume", task.id, "--at", writer, "--note", note)]
     return []
 

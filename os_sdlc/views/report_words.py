@@ -17,6 +17,7 @@ from os_sdlc.model.phrases import (
     size_of,
     tasks_in_words,
     with_excerpt,
+    without_logs,
 )
 from os_sdlc.model.rows import FollowUpRow, RedBaseRow, Report, ReportRow
 from os_sdlc.text import one_line
@@ -230,7 +231,7 @@ def facts_of(row: ReportRow) -> str:
     facts = (
         row["parent_id"] and f"part of {row['parent_id']}",
         row["landed_commit"] and row["landed_commit"][:SHORT_COMMIT],
-        row["diffstat"] and size_of(row["diffstat"]),
+        row["diffstat"] and row["diffstat"]["files_changed"] and size_of(row["diffstat"]),
         is_done and review_words(row),
         row["cost_usd"] is not None and wording.dollars(row["cost_usd"]),
     )
@@ -248,8 +249,7 @@ def review_words(row: ReportRow) -> str:
 def _concerns(row: ReportRow) -> Iterator[str]:
     concerns = sorted(row["concerns"], key=lambda each: not each["held"])
     for each in concerns[:_MOST_CONCERNS]:
-        # A flake's sentence ends with the paths of its logs.
-        yield wording.concern_words({**each, "detail": each["detail"].partition(" (/")[0]})
+        yield wording.concern_words({**each, "detail": without_logs(each["detail"])})
     if more := concerns[_MOST_CONCERNS:]:
         yield f"and {', '.join(dict.fromkeys(each['kind'] for each in more))}"
 

@@ -17,8 +17,15 @@ def test_the_demo_takes_a_backlog_to_a_green_main_and_touches_nothing_of_the_per
     result = project.call("demo", "--json", env={"OS_SDLC_DB": str(tmp_path / "mine.db")})
     rows = result.json["implementations"]
     assert [bool(row["landed_commit"]) for row in rows] == [True] * 7
-    story = ("FAILED stopped_without_settlement", "Needs you", ") conflict", "resolve (", "green")
+    story = (
+        "FAILED stopped_without_settlement",
+        "$ os-sdlc report",
+        ") conflict",
+        "resolve (",
+        "green",
+    )
     places = [result.err.rindex(words) for words in story[1:]]
+    assert "This run: 3 need you" in result.err
     assert (story[0] in result.err, places) == (True, sorted(places))
     batch, history = result.err.partition("$ os-sdlc land --all")[2].split("$ git log")
     assert re.findall("checking .*", batch) == ["checking main with tasks 5, 6 and 7"]

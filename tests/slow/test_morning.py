@@ -60,7 +60,8 @@ def test_a_night_of_twelve_fits_a_screen_and_its_commands_work(shop, project):
     assert ids == {"needs_you": [2, 3, 11], "failed": [10], "landed": landed, "active": []}
     assert report["cost_usd"] == 5.25
     text = project.run("report").out
-    assert len(text.splitlines()) <= 45
+    assert len(text.splitlines()) <= 48
+    assert "flaky: the check failed, and then passed on the same tree\n" in text
     assert re.search(
         rf"flaky.*{shop.tip()[:12]}, 1 file \(\+1 -0\), passed review, \$0.50", text, re.S
     )

@@ -35,14 +35,15 @@ def _entry_lines(entry: words.Entry, style: str, columns: int) -> Iterator[Text]
     """Facts share a line with the title or a labelled command, so that a night fits a screen."""
     commands = list(map(printable, entry.commands))
     facts_go_below = bool(entry.label and commands)
-    tail = Text(f"  {entry.state}" if entry.state else "", style)
-    if entry.facts and not facts_go_below:
-        tail.append(f"{', ' if entry.state else '  '}{entry.facts}", "dim")
+    facts = Text("" if facts_go_below else entry.facts, "dim")
+    about = Text(", ").join(each for each in (Text(entry.state, style), facts) if each)
     if entry.id is None:
-        yield from terminal.note(f"{entry.title}{tail.plain}", columns, "")
+        yield from terminal.note(f"{entry.title} ({about})" if about else entry.title, columns, "")
     else:
-        room = max(columns // 3, columns - len(_INDENT) - tail.cell_len)
-        yield Text.assemble(f"{entry.id:>4}  ", terminal.fitted(entry.title, room, "bold"), tail)
+        title = terminal.fitted(entry.title, columns - len(_INDENT), "bold")
+        fits = len(_INDENT) + title.cell_len + 2 + about.cell_len <= columns
+        gap = "" if not about else "  " if fits else f"\n{_INDENT}"
+        yield Text.assemble(f"{entry.id:>4}  ", title, gap, about)
     for note in entry.notes:
         if note.startswith(words.POINTERS):
             yield Text(_INDENT + one_line(note, 4096), "dim")

@@ -8,7 +8,7 @@ from os_sdlc.forges.protocol import Remark
 from os_sdlc.ledger import concerns, dispatches, families, handoffs
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import State, Task, Worker
-from os_sdlc.model.phrases import concern_in_a_line, counted
+from os_sdlc.model.phrases import concern_in_a_line, counted, without_logs
 from os_sdlc.text import hide, one_line, printable
 from os_sdlc.workflow.briefs.quoting import latest_reviews
 from os_sdlc.workflow.landing.messages import closing_words
@@ -24,8 +24,7 @@ def body_of(tx: Transaction, task: Task) -> str:
     unmerged = [each for each in all_predecessors(tx, task) if not each.landed_at]
     carried = ", ".join(filter(None, (each.pull_request for each in unmerged)))
     found = [
-        # The detail of a flake names logs on this machine.
-        f"- {concern_in_a_line(each.kind, each.detail.partition(' (/')[0], each.paths)}"
+        f"- {concern_in_a_line(each.kind, without_logs(each.detail), each.paths)}"
         for each in concerns.of_task(tx, task.id)
     ]
     parts = [

@@ -44,7 +44,8 @@ def test_a_question_shows_the_change_in_every_view(project):
     assert (diffstat["files_changed"], diffstat["added"], diffstat["removed"]) == (7, 16, 0)
     assert [each["path"] for each in diffstat["files"]] == [long, "[b]<i>", "bin", "x1", "x2"]
     assert project.rows()[0]["diffstat"] == project.history()["diffstat"] == diffstat
-    for words in every_view(project, 1):
+    assert "7 files (+16 -0)" in project.run("report").out
+    for words in every_view(project, 1, short_ones=False):
         assert "It changes 7 files (+16 -0)" in words or "Change 7 files +16 -0" in words
         assert "[b]<i>" in words or "[b]&lt;i&gt;" in words
     assert max(map(cell_len, project.run("status").out.splitlines())) <= 80
@@ -68,7 +69,7 @@ def test_what_is_ready_to_land_is_told_from_what_has_landed(project, each_databa
         *project.ok("status", "--state", "landed")["implementations"],
     ):
         assert (reply["landed_commit"], reply["commands"]) == (commit, [])
-    for words in every_view(project, 1):
+    for words in every_view(project, 1, short_ones=False):
         assert f"It landed on main as {commit[:12]}." in words
         assert ("os-sdlc land" in words, "Ready to land" in words) == (False, False)
     assert project.history()["diffstat"]["added"] == 3

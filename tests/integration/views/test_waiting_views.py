@@ -22,10 +22,10 @@ def page(path="/"):
     return " ".join(re.sub(r"<[^>]*>", " ", response.text).split())
 
 
-def every_view(project, id):
+def every_view(project, id, *, short_ones=True):
     """The words of the terminal's views, of the step and of the pages, unwrapped."""
     commands = [("status",), ("implementation-status", id), ("next-step", id)]
-    commands.append(("run", id, "--agent-command", "false"))
+    commands += [("run", id, "--agent-command", "false"), ("report",)] if short_ones else []
     printed = [" ".join(project.run(*command).out.split()) for command in commands]
     return [*printed, page(), page(f"/implementations/{id}")]
 
