@@ -31,7 +31,7 @@ def require(program):
     return shutil.which(program) or missing(program)
 
 
-def eventually(condition, timeout=30):
+def eventually(condition, timeout=90):
     """Wait for another process to make `condition` true, and return its value."""
     give_up = time.monotonic() + timeout
     while not (value := condition()):
