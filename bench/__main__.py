@@ -18,6 +18,7 @@ from bench.cases import (
     peers,
     queue,
     runner,
+    scale,
     watching,
 )
 from bench.installing import Unavailable, install_product
@@ -26,6 +27,7 @@ from bench.lab import Lab
 OURS = {
     "night": queue.night,
     "conflicts": queue.conflicts,
+    "scale": scale.growth,
     "step": loop.step,
     "hooks": loop.hooks,
     "tool-hooks": loop.tool_hooks,
