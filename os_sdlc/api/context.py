@@ -14,7 +14,8 @@ from os_sdlc.ledger.folders import ELSEWHERE, WORKTREES
 from os_sdlc.ledger.location import Location, locate, workplace
 from os_sdlc.model.observer import Observer
 from os_sdlc.workflow.engine import callers
-from os_sdlc.workflow.sweep.sweep import deliver_waiting_alerts, sweep
+from os_sdlc.workflow.engine.notifications import deliver_waiting_alerts
+from os_sdlc.workflow.sweep.sweep import sweep
 
 if TYPE_CHECKING:
     from os_sdlc.settings import Settings

@@ -208,7 +208,7 @@ def _directory_given(context: Context, options: StartOptions) -> str:
 
 
 def _warn_of_unseen_work(context: Context, tx: Transaction, task: Task) -> None:
-    earlier = (tasks.get(tx, id) for id in dependencies.predecessors_of(tx, task.id))
+    earlier = (tasks.get(tx, id) for id in dependencies.predecessor_ids(tx, task.id))
     apart = [each for each in earlier if each.branch and each.repository == task.repository]
     if ids := ", ".join(str(each.id) for each in apart if not each.landed_at):
         context.observer.warn(

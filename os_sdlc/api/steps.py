@@ -15,7 +15,7 @@ from os_sdlc.system.inputs import handed_in
 from os_sdlc.workflow.engine.claims import start_agent
 from os_sdlc.workflow.handoffs import spool
 from os_sdlc.workflow.handoffs.submit import Submission, caller_in, submit
-from os_sdlc.workflow.steps.next_step import hand_out_after, next_steps
+from os_sdlc.workflow.steps.next_step import hand_out_next, next_steps
 from os_sdlc.workflow.steps.steps import dispatch_ref
 
 # Prefixes of the error codes after which the handoff is saved to a file.
@@ -111,7 +111,9 @@ def _store(context: Context, submission: Submission) -> Settled:
                 dispatch = dispatches.get(tx, id)
                 # The runner hands out its own work, when it has a job free for it.
                 relays = submission.whole and not refusal and not dispatch.is_supervised
-                following = hand_out_after(tx, dispatch, Source.AGENT, now) if relays else []
+                following = (
+                    hand_out_next(tx, [dispatch.task_id], Source.AGENT, now) if relays else []
+                )
     except Exception as error:
         problem = as_problem(error)
         if isinstance(problem, LedgerReadOnly):

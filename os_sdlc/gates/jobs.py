@@ -382,7 +382,7 @@ class CommandJob(GateJob):
         gave_up = self.gate.signalled or self._interrupted()
         if dispatch.activity == Activity.QUEUED and not gave_up:
             if since:
-                dispatches.save_if_pending(tx, claims.restart_clock(dispatch, now - since))
+                dispatches.save_if_pending(tx, claims.resume_clock(dispatch, now - since))
             else:
                 dispatches.save_if_pending(tx, claims.start_clock(dispatch, now))
                 gates.mark_started(tx, self._entry.id, now)

@@ -13,7 +13,7 @@ from os_sdlc.model import Dispatch, Source
 from os_sdlc.model.replies import Step
 from os_sdlc.system import clock
 from os_sdlc.workflow.engine.refusals import is_transient
-from os_sdlc.workflow.steps.next_step import hand_out_after
+from os_sdlc.workflow.steps.next_step import hand_out_next
 from os_sdlc.workflow.sweep.deadlines import is_stalled, runner_has_its_verdict
 from os_sdlc.workflow.sweep.sleep import allow_for_sleep
 from os_sdlc.workflow.sweep.sweep import TICK_SECONDS, swept
@@ -108,4 +108,6 @@ def patiently(
 
 def steps_after(ledger: Ledger, ended: Dispatch) -> list[Step]:
     """Hand out what follows a dispatch that was run on its own."""
-    return store_patiently(ledger, lambda tx, now: hand_out_after(tx, ended, Source.RUNNER, now))
+    return store_patiently(
+        ledger, lambda tx, now: hand_out_next(tx, [ended.task_id], Source.RUNNER, now)
+    )

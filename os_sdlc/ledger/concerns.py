@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from os_sdlc.ledger.connection import Transaction, storable
+from os_sdlc.ledger.connection import Transaction, id_list, storable
 from os_sdlc.model import QUESTION, Json
 from os_sdlc.model.replies import Concern
 
@@ -45,10 +45,9 @@ def replace(tx: Transaction, task_id: int, found: Iterable[Found]) -> None:
 
 def found_in(tx: Transaction, task_ids: Sequence[int]) -> dict[int, list[Found]]:
     """For those of the tasks that have any."""
-    listed = ", ".join(f"{id:d}" for id in task_ids)
     query = f"""
         SELECT implementation_id, {", ".join(Found._fields)} FROM concerns
-        WHERE implementation_id IN ({listed}) ORDER BY id
+        WHERE implementation_id IN ({id_list(task_ids)}) ORDER BY id
     """
     found: dict[int, list[Found]] = {}
     for id, kind, paths, detail, log, *rest in tx.rows(query) if task_ids else ():
@@ -154,7 +153,7 @@ def read_only_steps(tx: Transaction, owner_ids: Sequence[int]) -> list[ReadOnlyS
         SELECT dispatch_id, step.implementation_id, node, is_review,
             state = 'complete' AND verdict <> '{QUESTION}', edited
         FROM read_only_steps AS step JOIN dispatches ON dispatches.id = dispatch_id
-        WHERE step.implementation_id IN ({", ".join(f"{id:d}" for id in owner_ids)})
+        WHERE step.implementation_id IN ({id_list(owner_ids)})
         ORDER BY dispatch_id
     """
     return [ReadOnlyStep._make([*row, json.loads(edited)]) for *row, edited in tx.rows(query)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime, timedelta
 from functools import cached_property, partial
@@ -226,6 +226,11 @@ def _upgrade(database: Database, location: Location) -> None:
             remedy = "wait for that to end, or stop it with Ctrl-C; then run this again"
             raise LedgerAway("ledger_in_use", message, remedy)
         database.migrate()
+
+
+def id_list(ids: Iterable[int]) -> str:
+    """For `IN (...)`, which must not be empty. An id that is too large to store matches nothing."""
+    return ", ".join(f"{min(id, MAX_ID):d}" for id in ids)
 
 
 def storable(text: str) -> str:

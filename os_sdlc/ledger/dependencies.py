@@ -20,7 +20,7 @@ def add(tx: Transaction, links: Iterable[tuple[int, int]]) -> None:
     tx.execute_for_each("INSERT INTO dependencies VALUES (:id, :predecessor)", rows)
 
 
-def predecessors_of(tx: Transaction, task_id: int) -> list[int]:
+def predecessor_ids(tx: Transaction, task_id: int) -> list[int]:
     query = "SELECT predecessor_id FROM dependencies WHERE implementation_id = :id"
     return sorted(id for (id,) in tx.rows(query, id=task_id))
 
@@ -48,8 +48,8 @@ def waiting(tx: Transaction, found: Sequence[Task]) -> dict[int, list[Predecesso
     return {id: all_awaited[id] for id in ids if id in all_awaited}
 
 
-def drop(tx: Transaction, task_id: int, predecessor_ids: Iterable[int]) -> None:
-    for predecessor_id in predecessor_ids:
+def drop(tx: Transaction, task_id: int, dropped: Iterable[int]) -> None:
+    for predecessor_id in dropped:
         tx.execute(
             "DELETE FROM dependencies WHERE implementation_id = :id AND predecessor_id = :other",
             id=task_id,

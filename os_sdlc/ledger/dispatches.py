@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import tasks
-from os_sdlc.ledger.connection import MAX_ID, Transaction
+from os_sdlc.ledger.connection import MAX_ID, Transaction, id_list
 from os_sdlc.model import Activity, Dispatch, Node, Outcome, Source, Task, Worker
 
 COLUMNS = ", ".join(
@@ -139,7 +139,7 @@ def pending(tx: Transaction) -> list[Dispatch]:
 
 
 def with_ids(tx: Transaction, ids: Sequence[int]) -> list[Dispatch]:
-    return _where(tx, f"id IN ({', '.join(f'{id:d}' for id in ids)})") if ids else []
+    return _where(tx, f"id IN ({id_list(ids)})") if ids else []
 
 
 def past_deadline(tx: Transaction, now: datetime) -> list[Dispatch]:
@@ -222,7 +222,7 @@ def _for_each(tx: Transaction, query: str, task_ids: Sequence[int]) -> Iterator[
     Asking for them one by one would cost a round trip to the server for each row of the board.
     """
     for first in range(0, len(task_ids), _IDS_IN_A_STATEMENT):
-        ids = ", ".join(f"{id:d}" for id in task_ids[first : first + _IDS_IN_A_STATEMENT])
+        ids = id_list(task_ids[first : first + _IDS_IN_A_STATEMENT])
         yield from _where(tx, f"id IN ({query} WHERE listed.id IN ({ids}))")
 
 

@@ -108,7 +108,7 @@ def history(tx: Transaction, task_id: int) -> list["EventRow"]:
     ]
 
 
-def holds(tx: Transaction, dispatch: Dispatch, content: str) -> bool:
+def has_content(tx: Transaction, dispatch: Dispatch, content: str) -> bool:
     """Whether this content was already kept for the dispatch."""
     query = """
         SELECT id FROM events
@@ -138,7 +138,7 @@ def newest_changes(tx: Transaction, after: int | None) -> list[Change]:
 
 
 def change_mark_of(tx: Transaction, task_id: int) -> int:
-    """The same for one task."""
+    """A value that differs once this task has changed."""
     query = "SELECT coalesce(max(id), 0) FROM events WHERE implementation_id = :id"
     return int(tx.rows(query, id=task_id)[0][0])
 

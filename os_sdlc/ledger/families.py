@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from os_sdlc.ledger import dispatches, tasks
-from os_sdlc.ledger.connection import MAX_ID, Transaction
+from os_sdlc.ledger.connection import Transaction, id_list
 from os_sdlc.model import Dispatch, Task
 from os_sdlc.system.checkouts import is_within
 
@@ -26,17 +26,25 @@ def earlier_children(tx: Transaction, dispatch: Dispatch) -> list[Task]:
 
 
 def children_ids(tx: Transaction, parent_ids: Iterable[int]) -> list[int]:
-    listed = ", ".join(f"{min(id, MAX_ID):d}" for id in parent_ids)
-    rows = (
-        tx.rows(f"SELECT id FROM implementations WHERE parent_id IN ({listed})") if listed else []
-    )
-    return sorted(row[0] for row in rows)
+    listed = id_list(parent_ids)
+    query = f"SELECT id FROM implementations WHERE parent_id IN ({listed})"
+    return sorted(id for (id,) in tx.rows(query)) if listed else []
 
 
 def descendants(tx: Transaction, ids: Iterable[int]) -> list[int]:
     """Their children, and theirs, oldest first."""
     found = children_ids(tx, ids)
     return sorted({*found, *descendants(tx, found)}) if found else []
+
+
+def below(tx: Transaction, task: Task) -> list[Task]:
+    """Its descendants, oldest first."""
+    return tasks.with_ids(tx, descendants(tx, [task.id]))
+
+
+def doing_all_of(tx: Transaction, task: Task) -> list[Task]:
+    """The task, and the descendants that were given its whole text and not a part."""
+    return [task, *(each for each in below(tx, task) if each.text == task.text)]
 
 
 def ancestors(tx: Transaction, task: Task) -> Iterator[Task]:
@@ -117,7 +125,7 @@ class Child(NamedTuple):
 
 def latest_children(tx: Transaction, parent_ids: Iterable[int]) -> dict[int, list[Child]]:
     """For each that is a parent, the children that it waits for or last did. One query at most."""
-    if not (listed := ", ".join(f"{id:d}" for id in parent_ids)):
+    if not (listed := id_list(parent_ids)):
         return {}
     query = f"""
         SELECT id, state, parent_id, parent_dispatch_id FROM implementations
@@ -134,7 +142,7 @@ def latest_children(tx: Transaction, parent_ids: Iterable[int]) -> dict[int, lis
 
 def cost_of(tx: Transaction, ids: Iterable[int]) -> float | None:
     """The sum of what hosts have reported for these tasks."""
-    listed = ", ".join(f"{id:d}" for id in ids)
+    listed = id_list(ids)
     query = f"SELECT sum(cost_usd) FROM dispatches WHERE implementation_id IN ({listed})"
     total = tx.rows(query)[0][0] if listed else None
     return None if total is None else round(total, 6)
@@ -142,7 +150,7 @@ def cost_of(tx: Transaction, ids: Iterable[int]) -> float | None:
 
 def cost_of_each(tx: Transaction, ids: Iterable[int]) -> dict[int, float]:
     """Only those for which a host has reported any."""
-    listed = ", ".join(f"{id:d}" for id in ids)
+    listed = id_list(ids)
     query = f"""
         SELECT implementation_id, sum(cost_usd) FROM dispatches
         WHERE implementation_id IN ({listed}) AND cost_usd IS NOT NULL GROUP BY implementation_id

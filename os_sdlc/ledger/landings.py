@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from os_sdlc.ledger import concerns, tasks
-from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.connection import Transaction, id_list
 from os_sdlc.model import FEEDBACK, Task
 
 
@@ -65,7 +65,7 @@ class Published(NamedTuple):
 def published(tx: Transaction, task_ids: Sequence[int]) -> dict[int, Published]:
     query = f"""
         SELECT implementation_id, {", ".join(Published._fields)} FROM pull_requests
-        WHERE implementation_id IN ({", ".join(f"{id:d}" for id in task_ids)})
+        WHERE implementation_id IN ({id_list(task_ids)})
     """
     return {id: Published(*fields) for id, *fields in tx.rows(query)} if task_ids else {}
 

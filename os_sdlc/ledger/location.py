@@ -1,7 +1,4 @@
-"""Where the ledger is: a file or an address, and the folder of our own files beside it.
-
-A marker says only "ask the ledger". One too many costs time; one too few loses a note or a fence.
-"""
+"""Where the ledger is: a file or an address, and the folder of our own files beside it."""
 
 import os
 import time
@@ -29,14 +26,11 @@ from os_sdlc.text import quoted
 if TYPE_CHECKING:
     from os_sdlc.model import Task
 
-# What goes where `git clean` can't delete them.
-_LAST_SEEN = "last-seen-at"
-_KEPT_SAFE = ("agents", _LAST_SEEN, "locks", "starting", "unstored", ELSEWHERE, INCLUDED)
-
-
+_MARKERS, _LAST_SEEN = "agents", "last-seen-at"
+# These go where `git clean` can't delete them.
+_KEPT_SAFE = (_MARKERS, _LAST_SEEN, "locks", "starting", "unstored", ELSEWHERE, INCLUDED)
 # A fenced agent may be woken again, so its marker stays until it has been silent for this long.
 KEPT_SECONDS = 7 * 24 * 3600
-_FOLDER = "agents"
 
 
 class Location:
@@ -240,25 +234,29 @@ def _address(named: str, start: str) -> str:
     return file
 
 
-def _path(location: Location, agent_id: str) -> str:
+def _marker_of(location: Location, agent_id: str) -> str:
     name = "".join(each for each in agent_id[:200] if each.isascii() and each.isalnum())
-    return f"{location.path_of(_FOLDER)}/agent-{name}"
+    return f"{location.path_of(_MARKERS)}/agent-{name}"
 
 
 def is_marked(location: Location, agent_id: str) -> bool:
-    return os.path.exists(_path(location, agent_id))
+    """Whether the hooks of this agent's tool calls must ask the ledger.
+
+    A marker too many only costs time, but a missing one loses a note or a fence.
+    """
+    return os.path.exists(_marker_of(location, agent_id))
 
 
 def mark_agent(location: Location, agent_id: str) -> None:
     with suppress(OSError):  # as in a sandbox; its hooks run outside, and mark it too
         if not is_marked(location, agent_id):
-            _remove_old(location.subfolder(_FOLDER))
-        open(_path(location, agent_id), "w").close()
+            _remove_old(location.subfolder(_MARKERS))
+        open(_marker_of(location, agent_id), "w").close()
 
 
 def unmark_agent(location: Location, agent_id: str) -> None:
     with suppress(OSError):
-        os.unlink(_path(location, agent_id))
+        os.unlink(_marker_of(location, agent_id))
 
 
 def _remove_old(folder: str) -> None:

@@ -1,8 +1,6 @@
 """The `implementations` table, which has a row for each task.
 
 Whoever changes a task or its dispatches locks its row first, and several in id order.
-
-The board keeps them at any age.
 """
 
 import json
@@ -14,7 +12,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
 from os_sdlc.errors import Problem
-from os_sdlc.ledger.connection import MAX_ID, Row, Transaction, storable
+from os_sdlc.ledger.connection import MAX_ID, Row, Transaction, id_list, storable
 from os_sdlc.ledger.folders import FOLDER, WORKTREES, is_elsewhere
 from os_sdlc.ledger.location import Location, locate
 from os_sdlc.model import Branch, Place, Task, TaskState
@@ -160,8 +158,7 @@ def where(tx: Transaction, condition: str, **parameters: object) -> list[Task]:
 
 
 def with_ids(tx: Transaction, ids: Sequence[int]) -> list[Task]:
-    listed = ", ".join(f"{id:d}" for id in ids)
-    return sorted(where(tx, f"id IN ({listed})")) if ids else []
+    return sorted(where(tx, f"id IN ({id_list(ids)})")) if ids else []
 
 
 def owner_of(tx: Transaction, worktree: str) -> Task | None:
@@ -172,7 +169,7 @@ def owner_of(tx: Transaction, worktree: str) -> Task | None:
 
 
 def active(tx: Transaction) -> list[Task]:
-    return _read(tx, tx.rows(f"{_SELECT} WHERE state = 'active' ORDER BY id"))
+    return where(tx, "state = 'active' ORDER BY id")
 
 
 def active_here(tx: Transaction) -> list[Task]:
@@ -271,14 +268,6 @@ def reopen_if_unlanded(tx: Transaction, id: int) -> bool:
     return tx.execute(update, id=id) == 1
 
 
-def unfinished_predecessors(tx: Transaction, id: int) -> list[int]:
-    query = """
-        SELECT id FROM dependencies JOIN implementations ON id = predecessor_id
-        WHERE implementation_id = :id AND state <> 'complete' ORDER BY id
-    """
-    return [predecessor for (predecessor,) in tx.rows(query, id=id)]
-
-
 def key_scope_of(location: Location, directory: str) -> str:
     """What the directory's repository is called among keys. It stays the same when that moves.
 
@@ -322,8 +311,7 @@ def ids_of_keys(tx: Transaction, scope: str, keys: Iterable[str]) -> dict[str, i
 
 
 def texts_of(tx: Transaction, ids: Collection[int]) -> dict[int, str]:
-    listed = ", ".join(f"{id:d}" for id in ids)
-    query = f"SELECT id, task FROM implementations WHERE id IN ({listed})"
+    query = f"SELECT id, task FROM implementations WHERE id IN ({id_list(ids)})"
     return {row[0]: row[1] for row in tx.rows(query)} if ids else {}
 
 
@@ -365,6 +353,7 @@ def _glob(text: str) -> str:
 
 
 def set_needs_attention(tx: Transaction, id: int) -> None:
+    """For a finished task that leaves work for a person. The board keeps it at any age."""
     tx.execute("INSERT INTO unheeded VALUES (:id) ON CONFLICT DO NOTHING", id=id)
 
 

@@ -22,7 +22,8 @@ MAX_MINUTES = 365 * 24 * 60
 MOST_JOBS = 256
 MOST_FOLLOW_UPS = 20  # in one handoff
 
-SQUASH, MERGE = HISTORIES = ("squash", "merge")  # what a landing leaves on the base
+SQUASH = "squash"
+HISTORIES = (SQUASH, "merge")  # what a landing leaves on the base
 
 
 class TaskState(StrEnum):

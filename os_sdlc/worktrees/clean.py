@@ -74,7 +74,7 @@ class CleanCheckout:
 
     def modified(self) -> list[str]:
         """The tracked files that differ from the index."""
-        return [each.path for each in changes_in(self.git) if each.state[1] not in " ?"]
+        return [each.path for each in changes_in(self.git) if each.is_unstaged]
 
     def staged_since(self, tree: str) -> list[str]:
         return self.git.entries("diff-index", "--cached", "--name-only", "--no-renames", tree, "--")

@@ -32,6 +32,11 @@ class Change(NamedTuple):
         return self.state in ("??", " A", "A ", "AM", "AT", "AD")
 
     @property
+    def is_unstaged(self) -> bool:
+        """Whether it is a tracked file that differs from the index."""
+        return self.state[1] not in " ?"
+
+    @property
     def is_unmerged(self) -> bool:
         return "U" in self.state or self.state in ("AA", "DD")
 
@@ -50,6 +55,10 @@ def work_among(worktree: str, changes: Sequence[Change]) -> list[Change]:
         for each in changes
         if not (each.state == "??" and each.path in byproducts) and each.path not in noise
     ]
+
+
+def uncommitted_work(git: Git) -> list[Change]:
+    return work_among(git.directory, changes_in(git))
 
 
 def commit_work(git: Git, message: str, branch: str) -> str:
@@ -74,7 +83,7 @@ def commit_changes(git: Git, changes: Sequence[Change], message: str) -> None:
 def work_tree(git: Git) -> str:
     """The id of the tree that `commit_work` would commit. No file, ref or index changes."""
     with on_a_copy_of_the_index(git) as copy:
-        stage(copy, changes_in(copy))
+        add_to_index(copy, uncommitted_work(copy))
         return copy("write-tree")
 
 
@@ -86,11 +95,6 @@ def on_a_copy_of_the_index(git: Git) -> Iterator[Git]:
             # With its time, by which git knows which files may have changed unnoticed.
             shutil.copy2(os.path.join(git_folder(git.directory), "index"), copy)
         yield git.with_variables(GIT_INDEX_FILE=copy)
-
-
-def stage(git: Git, changes: Sequence[Change]) -> None:
-    """As `git add --all`, for only the task's work."""
-    add_to_index(git, work_among(git.directory, changes))
 
 
 def add_to_index(git: Git, changes: Sequence[Change]) -> None:

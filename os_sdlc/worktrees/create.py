@@ -5,13 +5,13 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
 from os_sdlc.ledger import tasks
-from os_sdlc.ledger.connection import Ledger
+from os_sdlc.ledger.connection import Ledger, Warn
 from os_sdlc.ledger.folders import ELSEWHERE, WORKTREES, exclude_worktrees_like, is_elsewhere
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Place, Task
@@ -31,8 +31,6 @@ from os_sdlc.worktrees.registry import (
 )
 
 _BRANCHES = "refs/heads/"
-
-Warn = Callable[[str], None]
 
 
 class Origin(NamedTuple):

@@ -19,7 +19,7 @@ from os_sdlc.text import quoted
 from os_sdlc.worktrees import commit
 from os_sdlc.worktrees.byproducts import noise_in
 from os_sdlc.worktrees.landing.history import anchors_of, merge_subject, tip_of
-from os_sdlc.worktrees.registry import is_connected
+from os_sdlc.worktrees.registry import is_connected, move_aside
 
 _DIFF = (
     *("-c", "core.quotePath=false", "-c", "diff.suppressBlankEmpty=false"),
@@ -104,10 +104,6 @@ class OwnChange(NamedTuple):
     before: str | None = None  # the commit or the tree that it is measured from
 
 
-def changed_files(task: Task) -> list[ChangedFile]:
-    return own_change(task, with_patch=False).files
-
-
 def own_change(task: Task, *, with_patch: bool = True) -> OwnChange:
     """For a task of this machine. Once it has landed, this is what landed."""
     changed_nothing = task.landed_at and not task.landed_commit
@@ -135,7 +131,7 @@ def _ends(git: Git, task: Task, *, has_files: bool) -> tuple[str, str]:
     heads = ["HEAD", "MERGE_HEAD"] if commit.is_merging(git.directory) else ["HEAD"]
     before = baseline(git, task, heads)
     with commit.on_a_copy_of_the_index(git) as copy:
-        commit.stage(copy, commit.changes_in(copy))
+        commit.add_to_index(copy, commit.uncommitted_work(copy))
         if noise := noise_in(git.directory):  # an agent may have staged or committed it
             copy.restore(noise, before, files=False)
         return before, copy("write-tree")
@@ -167,8 +163,7 @@ def _checkout(task: Task) -> str | None:
     if is_connected(worktree, task.repository):
         return worktree
     if os.path.exists(worktree) and not (task.landed_at or task.lacks_its_worktree):
-        aside = f"mv {quoted(worktree)} {quoted(f'{worktree}.lost')}"
-        remedy = f"to see what its branch holds, set the folder aside: {aside}"
+        remedy = f"to see what its branch holds, set the folder aside: {move_aside(worktree)}"
         raise Problem("no_directory", f"{worktree} is no longer a git worktree", remedy)
     return None
 

@@ -11,7 +11,7 @@ from os_sdlc.errors import Problem
 from os_sdlc.model import Task
 from os_sdlc.system import checkouts
 from os_sdlc.system.git import Git, GitFailed
-from os_sdlc.text import one_line, quoted
+from os_sdlc.text import one_line
 from os_sdlc.worktrees import furnish
 from os_sdlc.worktrees.byproducts import undo_noise
 from os_sdlc.worktrees.commit import MERGE, STRATEGY
@@ -19,7 +19,7 @@ from os_sdlc.worktrees.landing import history
 from os_sdlc.worktrees.landing.history import tip_of
 from os_sdlc.worktrees.landing.local_base import Base
 from os_sdlc.worktrees.landing.recovery import Doing, Journal, Wait, WorktreeRecovery
-from os_sdlc.worktrees.registry import is_connected
+from os_sdlc.worktrees.registry import has_a_worktree, is_connected, move_aside
 
 Committer = Callable[[Git], Git]  # it says which of the user's hooks and signing apply
 
@@ -33,8 +33,8 @@ def committed_work(task: Task, wait: Wait, committer: Committer) -> str:
         message = f"its worktree and its branch, {branch}, are gone"
         raise Problem("no_branch", message, "make that branch again, at its last commit")
     if not is_connected(worktree, task.repository):
-        aside = f"mv {quoted(worktree)} {quoted(f'{worktree}.lost')}"
-        raise Problem("no_directory", f"{worktree} is no longer a git worktree", aside)
+        message = f"{worktree} is no longer a git worktree"
+        raise Problem("no_directory", message, move_aside(worktree))
     journal = Journal.of_worktree(worktree)
     with journal.held(wait) as lock:
         return WorktreeRecovery(committer(Git(worktree, [lock])), task, journal).commit_work()
@@ -60,17 +60,11 @@ def merge_predecessor(
         raise Problem("conflict", message, if_conflict) from None
 
 
-def has_a_worktree(parent: Task) -> bool:
-    """If it was released, the branch holds all that there is."""
-    top = parent.worktree
-    return bool(top and os.path.isdir(top) and is_connected(top, parent.repository))
-
-
 def commit_work_so_far(parent: Task, wait: Wait, committer: Committer) -> None:
     """For a child to start from. The turn can take as long as a check, so it is not waited for if
     there is nothing to commit.
     """
-    if not has_a_worktree(parent):
+    if not has_a_worktree(parent):  # it was released, so the branch holds all that there is
         return
     git = Git(str(parent.worktree))
     with suppress(GitFailed):  # a landing may be writing the files that it reads

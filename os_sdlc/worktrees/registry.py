@@ -1,8 +1,6 @@
 """Git's own list of a repository's worktrees: adding one, checking it, and removing it.
 
 Git that finds no `.git` in a worktree goes on upwards, and acts on the user's own checkout.
-
-What is written there from then on is that agent's work, and no leftover of the landing.
 """
 
 import fcntl
@@ -26,7 +24,7 @@ from os_sdlc.system.locks import discard
 from os_sdlc.text import quoted
 from os_sdlc.worktrees.unsaved import checkouts_in
 
-JOURNAL, PHASE = "os-sdlc-landing", "phase"
+JOURNAL, PHASE, _REOPENED = "os-sdlc-landing", "phase", "reopened"
 
 
 class Listed(NamedTuple):
@@ -133,8 +131,7 @@ def directory_error(task: Task, location: Location) -> Problem | None:
         message = f"its directory, {directory}, is gone"
         return Problem("no_directory", message, remedy or f"move the work here: {move}")
     if worktree and not is_connected(worktree, task.repository):
-        aside = f"mv {quoted(worktree)} {quoted(f'{worktree}.lost')}"
-        remedy = f"set it aside, and check its branch out again: {aside} && {resume}"
+        remedy = f"set it aside, and check its branch out again: {move_aside(worktree)} && {resume}"
         return Problem("no_directory", f"{worktree} is no longer a git worktree", remedy)
     found, repository = place_at(directory), task.repository
     elsewhere = (repository and found.repository != repository) or (
@@ -145,6 +142,15 @@ def directory_error(task: Task, location: Location) -> Problem | None:
         remedy = f"to work there all the same: {location.command('resume', id, '--dir', directory)}"
         return Problem("no_directory", message, remedy)
     return None
+
+
+def move_aside(worktree: str) -> str:
+    """The command for a folder that git no longer knows as a worktree."""
+    return f"mv {quoted(worktree)} {quoted(f'{worktree}.lost')}"
+
+
+def has_a_worktree(task: Task) -> bool:
+    return bool(task.worktree and is_connected(task.worktree, task.repository))
 
 
 def is_connected(worktree: str, repository: str | None) -> bool:
@@ -199,29 +205,31 @@ def _reconnect(worktree: str, repository: str) -> None:
 
 
 def note_reopening(worktree: str) -> None:
+    """An agent is sent to a worktree in which a landing may have been killed.
+
+    What is written there from now on is that agent's work, and no leftover of the landing.
+    """
     with suppress(OSError, ValueError):  # it was noted before, or the worktree is not here
-        if os.path.exists(_path(worktree, PHASE)):
-            open(_path(worktree), "x").close()
+        if os.path.exists(_in_journal(worktree, PHASE)):
+            open(_in_journal(worktree, _REOPENED), "x").close()
 
 
 def reopened_at(worktree: str) -> float:
     with suppress(OSError):
-        return os.path.getmtime(_path(worktree))
+        return os.path.getmtime(_in_journal(worktree, _REOPENED))
     return math.inf
 
 
 def forget_reopening(worktree: str) -> None:
-    discard(_path(worktree))
+    discard(_in_journal(worktree, _REOPENED))
 
 
-def _path(worktree: str, name: str = "reopened") -> str:
+def _in_journal(worktree: str, name: str) -> str:
     return os.path.join(git_folder(worktree), JOURNAL, name)
 
 
 def git_folder_of(task: Task, location: Location) -> str:
     """Where its repository's branches are."""
-    worktree, repository = task.worktree, task.repository or location.home
-    if worktree and is_connected(worktree, task.repository):
-        return checkouts.common_git_folder(worktree)
-    is_bare = checkouts.is_git_folder(repository)
-    return os.path.realpath(repository) if is_bare else checkouts.common_git_folder(repository)
+    if has_a_worktree(task):
+        return checkouts.common_git_folder(str(task.worktree))
+    return os.path.realpath(_common_folder(task.repository or location.home))

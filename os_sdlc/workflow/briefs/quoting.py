@@ -73,9 +73,8 @@ def latest_handoffs(tx: Transaction, task_id: int, before_visit: int) -> list[Di
 
 def latest_reviews(tx: Transaction, task: Task) -> list[Dispatch]:
     """The latest of each node that judges, also in the children that do its whole task."""
-    below = tasks.with_ids(tx, families.descendants(tx, [task.id]))
     latest = {}
-    for each in (task, *(child for child in below if child.text == task.text)):
+    for each in families.doing_all_of(tx, task):
         for step in latest_handoffs(tx, each.id, each.visit + 1):
             node = maps.node_of(tx, step)
             judges = step.worker == Worker.AGENT and PASS in node.verdicts and not may_edit(node)

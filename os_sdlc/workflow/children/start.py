@@ -186,7 +186,7 @@ class _Visit:
         return Place(parent.directory, None, parent.repository, None, parent.checkout)
 
     def _set_predecessors(self, id: int, after: set[int]) -> None:
-        before = set(dependencies.predecessors_of(self._tx, id))
+        before = set(dependencies.predecessor_ids(self._tx, id))
         dependencies.drop(self._tx, id, before - after)
         dependencies.add(self._tx, [(id, each) for each in after - before])
 

@@ -67,9 +67,15 @@ def identifying_variables() -> list[str]:
 
 
 def identify(tx: Transaction, environment: Mapping[str, str]) -> Caller:
-    if own := launched_for(tx, environment) or bound_to(tx, identity.agent_id(environment)):
-        return agent_of(tx, own)
-    return Caller()
+    own = own_dispatch(tx, environment, identity.agent_id(environment))
+    return agent_of(tx, own) if own else Caller()
+
+
+def own_dispatch(
+    tx: Transaction, environment: Mapping[str, str], agent_id: str | None
+) -> Dispatch | None:
+    """A hook has its host's environment, so that too shows whether the runner started the host."""
+    return launched_for(tx, environment) or bound_to(tx, agent_id)
 
 
 def agent_of(tx: Transaction, own: Dispatch | None) -> Caller:

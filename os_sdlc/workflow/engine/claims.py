@@ -1,8 +1,7 @@
 """One worker to a dispatch: claiming it, starting its clock, and waiting for a usage limit.
 
-A dispatch that waits for a limit stays running, as `queued`, and its clock stands still.
-
-Throughout, its deadline is `resumes_at` plus the time that it has left. So `extend` just works.
+A dispatch that waits for a limit stays running, as `queued`, and its clock stands still. Its
+deadline is then `resumes_at` plus the time that it has left, so `extend` needs no special case.
 """
 
 import os
@@ -78,7 +77,7 @@ def with_a_new_deadline(dispatch: Dispatch, now: datetime) -> Dispatch:
     return dispatch._replace(deadline_at=start_clock(dispatch, now).deadline_at)
 
 
-def restart_clock(dispatch: Dispatch, waited: timedelta) -> Dispatch:
+def resume_clock(dispatch: Dispatch, waited: timedelta) -> Dispatch:
     """Go on after a wait that is not charged to the deadline."""
     deadline = dispatch.deadline_at and dispatch.deadline_at + waited
     return dispatch._replace(activity=Activity.WORKING, deadline_at=deadline)
@@ -163,7 +162,7 @@ def wait_for_limit(
     tx: Transaction, dispatch: Dispatch, moment: datetime, now: datetime, last_words: str = ""
 ) -> Dispatch:
     """Begin a locked dispatch's wait, or move its end."""
-    waiting = restart_clock(dispatch, moment - (dispatch.resumes_at or now))._replace(
+    waiting = resume_clock(dispatch, moment - (dispatch.resumes_at or now))._replace(
         activity=Activity.QUEUED, resumes_at=moment
     )
     dispatches.save_if_pending(tx, waiting)
@@ -175,7 +174,7 @@ def wait_for_limit(
 
 def end_limit_wait(tx: Transaction, dispatch: Dispatch, now: datetime) -> Dispatch:
     """End a locked dispatch's wait, with the time that it had left."""
-    working = restart_clock(dispatch, now - (dispatch.resumes_at or now))._replace(
+    working = resume_clock(dispatch, now - (dispatch.resumes_at or now))._replace(
         resumes_at=None, active_at=now
     )
     dispatches.save_if_pending(tx, working)
@@ -186,7 +185,7 @@ def end_limit_wait(tx: Transaction, dispatch: Dispatch, now: datetime) -> Dispat
 
 def begin_anew_after_limit(tx: Transaction, dispatch: Dispatch, now: datetime) -> None:
     """With no session to resume, a new agent gets the brief. Let the hooks bind that one."""
-    bindings.save(tx, bindings.Binding(dispatch.id))
+    bindings.save(tx, Binding(dispatch.id))
     mark_delivered(tx, dispatch, "in its brief", Source.RUNNER, now)
 
 
@@ -203,7 +202,7 @@ def prompt_after_limit(tx: Transaction, dispatch: Dispatch, now: datetime) -> st
     """For the session that was cut off, which still has its brief."""
     brief = tx.location.inherited().command("brief", dispatch.id)
     prompt = (
-        f"[os-sdlc dispatch {dispatch.id}]\n"
+        f"{identity.marker(dispatch.id)}\n"
         "A usage limit interrupted you. Go on from where you were, and end as your brief says. "
         f"`{brief}` prints it again."
     )

@@ -50,7 +50,7 @@ def alert(
         notifications.add(tx, news)
 
 
-def deliver_waiting(ledger: Ledger, now: datetime) -> None:
+def deliver_waiting_alerts(ledger: Ledger, now: datetime) -> None:
     """Announce what others have left."""
     if not (command := _usable_command()):
         return

@@ -15,7 +15,7 @@ from os_sdlc.model import Dispatch, Json, Map, Node, Task
 from os_sdlc.system.git import Git
 from os_sdlc.workflow.kinds import kind_of, work_at
 from os_sdlc.worktrees.byproducts import add_byproducts, digest_of
-from os_sdlc.worktrees.commit import changes_in, work_among
+from os_sdlc.worktrees.commit import uncommitted_work
 
 
 def is_read_only(node: Node) -> bool:
@@ -30,7 +30,7 @@ def watch(tx: Transaction, task: Task, node: Node, dispatch: Dispatch) -> None:
     if tx.location.is_home_of(owner) and _works_alone(task, owner, maps.of(tx, task), node):
         with suppress(Problem, OSError):  # the step itself will say that its worktree is lost
             git = Git(owner.worktree)
-            work = work_among(owner.worktree, changes_in(git))
+            work = uncommitted_work(git)
             digests = {each.path: digest_of(owner.worktree, each.path) for each in work}
             files = {"commit": git("rev-parse", "HEAD"), "uncommitted": digests}
     concerns.watch_step(tx, dispatch.id, owner.id, node.agent == REVIEWER, files)
@@ -61,7 +61,7 @@ def _has_run(tx: Transaction, dispatch: Dispatch) -> bool:
 
 def _edits_since(before: Json, worktree: str) -> dict[str, str | None]:
     git, known = Git(worktree), before["uncommitted"]
-    work = work_among(worktree, changes_in(git))
+    work = uncommitted_work(git)
     paths = {each.path for each in work}
     if git("rev-parse", "HEAD") != before["commit"]:
         paths.update(git.entries("diff-tree", "-r", "--name-only", before["commit"], "HEAD"))
@@ -75,8 +75,8 @@ def _edits_since(before: Json, worktree: str) -> dict[str, str | None]:
 
 def unseen_edits(tx: Transaction, task: Task) -> list[ReadOnlyStep]:
     """The steps that edited its work, or its children's, with no review after them."""
-    below = tasks.with_ids(tx, families.descendants(tx, [task.id]))
-    steps = concerns.read_only_steps(tx, [task.id, *(each.id for each in below if each.landed_at)])
+    landed = (each.id for each in families.below(tx, task) if each.landed_at)
+    steps = concerns.read_only_steps(tx, [task.id, *landed])
 
     def saw(review: ReadOnlyStep, step: ReadOnlyStep) -> bool:
         if not (review.is_review and review.has_completed):

@@ -47,7 +47,7 @@ def keep_late(
     usable = allowed_verdicts(node)
     if verdict in usable or late_handoff(node, kept)[1] not in usable:
         handoffs.set_late(tx, dispatch.id, content, verdict)
-    elif events.holds(tx, dispatch, content):
+    elif events.has_content(tx, dispatch, content):
         return
     events.append(
         tx, dispatch, EventKind.CONTENT_KEPT, source, now, verdict=verdict, content=content
@@ -71,7 +71,7 @@ def keep_final_message(
         keep_late(tx, dispatch, *declared, source, now)
     elif handoffs.get(tx, dispatch.id).late_content is None:
         keep_late(tx, dispatch, message, None, source, now)
-    elif not events.holds(tx, dispatch, message):
+    elif not events.has_content(tx, dispatch, message):
         # Keep it only as an event, so that `resume --accept` still finds the earlier handoff.
         events.append(tx, dispatch, EventKind.CONTENT_KEPT, source, now, content=message)
 

@@ -214,10 +214,8 @@ def _store_once(tx: Transaction, saved: Saved, now: datetime) -> bool:
     """
     dispatch = dispatches.lock(tx, saved.submission.dispatch_id)
     detail = f"from {os.path.basename(saved.path)}"
-    told = events.history(tx, dispatch.task_id)
-    if any(
-        (each["kind"], each["detail"]) == (EventKind.HANDOFF_RECOVERED, detail) for each in told
-    ):
+    earlier = events.events_since(tx, dispatch.task_id, 0)
+    if any(each.kind == EventKind.HANDOFF_RECOVERED and each.detail == detail for each in earlier):
         return False
     events.append(tx, dispatch, EventKind.HANDOFF_RECOVERED, Source.AGENT, now, detail)
     return submit(tx, saved.submission, now).accepted

@@ -29,10 +29,8 @@ def caller_in(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def submit(tx: Transaction, submission: Submission, now: datetime) -> Receipt:
-    dispatch, content = (
-        dispatches.lock(tx, submission.dispatch_id),
-        tx.as_stored(submission.content),
-    )
+    dispatch = dispatches.lock(tx, submission.dispatch_id)
+    content = tx.as_stored(submission.content)
     if refusal := callers.identify(tx, submission.caller).refusal_to_work_on(dispatch):
         if content.strip():  # not as a late handoff, which a person would be offered to accept
             detail = "refused: it came from an agent of another step"

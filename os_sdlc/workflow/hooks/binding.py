@@ -191,9 +191,7 @@ def _refuse_what_needs_a_person(
 
 
 def _caller(tx: Transaction, agent: Agent) -> callers.Caller:
-    # A hook has its host's environment, so it shows whether the runner started that host.
-    own = callers.launched_for(tx, os.environ) or callers.bound_to(tx, agent.id)
-    return callers.agent_of(tx, own)
+    return callers.agent_of(tx, callers.own_dispatch(tx, os.environ, agent.id))
 
 
 def _denial(problem: Problem) -> Reply:

@@ -24,7 +24,8 @@ def stop(tx: Transaction, event: Stopping, now: datetime) -> Reply | None:
     agent = event.agent
     dispatch = dispatch_of(tx, agent, now) if agent.id else None
     open_gates = guards.gates_of_thread(tx, agent.id)
-    open_gates += guards.gates_in_tasks(tx, event.tasks)
+    for running in event.tasks:
+        open_gates += guards.gates_in_background(tx, running)
     if dispatch and dispatch.pending:
         binding = bindings.get(tx, dispatch.id)
         if binding.refused != bool(open_gates):
@@ -48,8 +49,8 @@ def stop(tx: Transaction, event: Stopping, now: datetime) -> Reply | None:
         return Reply(words, refuses=True)
     # The runner sees its own agent exit and knows why, and may wait a usage limit out.
     if not dispatch.is_supervised:
-        cause = "its gate was still running" if open_gates else None
-        agent_ended(tx, dispatch, event.message, cause, Source.HOOK, now)
+        error = "its gate was still running" if open_gates else None
+        agent_ended(tx, dispatch, event.message, error, Source.HOOK, now)
     return None
 
 

@@ -21,13 +21,14 @@ from os_sdlc.workflow.engine import callers
 from os_sdlc.workflow.steering.notes import undelivered
 from os_sdlc.workflow.steps.explain import how_to_settle
 
-# A host that reports tasks overrides a hook after this many refusals. For the others, we count.
+# A host that reports background commands overrides a hook after this many refusals. For the
+# others, we count.
 MAX_REFUSALS = 8
 
 
 def cut_off_from(tx: Transaction, agent: Agent) -> Dispatch | None:
     """The dispatch for which the agent is fenced. A person's own session has none."""
-    own = callers.launched_for(tx, os.environ) or callers.bound_to(tx, agent.id)
+    own = callers.own_dispatch(tx, os.environ, agent.id)
     return own if own and own.may_still_work else None
 
 
@@ -108,20 +109,16 @@ def gates_of_dispatch(tx: Transaction, dispatch_id: int) -> list[OpenGate]:
     return [OpenGate(each.command, each) for each in own if _alive(each)]
 
 
-def gates_in_tasks(tx: Transaction, tasks: Sequence[BackgroundCommand]) -> list[OpenGate]:
-    return [gate for task in tasks for gate in _gates_in(tx, task)]
-
-
-def _gates_in(tx: Transaction, task: BackgroundCommand) -> list[OpenGate]:
+def gates_in_background(tx: Transaction, running: BackgroundCommand) -> list[OpenGate]:
     from os_sdlc.system.shell import invocations
 
-    # Trust the ledger over the task's text: a gate may be hidden in a Makefile, or have died.
-    if known := gates.of_shell_task(tx, task.id):
-        return [OpenGate(task.command, each) for each in known if _alive(each)]
+    # Trust the ledger over the command's text: a gate may be hidden in a Makefile, or have died.
+    if known := gates.of_shell_task(tx, running.id):
+        return [OpenGate(running.command, each) for each in known if _alive(each)]
     runs_one = any(
-        call[0] == "gate" and call[1:2] != ["--help"] for call in invocations(task.command)
+        call[0] == "gate" and call[1:2] != ["--help"] for call in invocations(running.command)
     )
-    return [OpenGate(task.command, None)] if runs_one else []
+    return [OpenGate(running.command, None)] if runs_one else []
 
 
 def _is_ours_to_count(record: GateRecord) -> bool:

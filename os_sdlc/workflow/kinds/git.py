@@ -39,7 +39,7 @@ class Prepare(Kind):
     makes_worktree = True
 
     def carry_out(self, job: NodeJob) -> Outcome:
-        from os_sdlc.workflow.workspace.prepare import prepare
+        from os_sdlc.workflow.workspace.make_ready import prepare
 
         return prepare(job)
 

@@ -21,7 +21,7 @@ from os_sdlc.model.phrases import SHORT_COMMIT, concern_in_a_line, tasks_in_word
 from os_sdlc.workflow.engine import read_only
 from os_sdlc.workflow.kinds import remote_for_review
 from os_sdlc.workflow.kinds.base import Job
-from os_sdlc.workflow.landing.blame import Verdict, blame
+from os_sdlc.workflow.landing.blame import Finding, blame
 from os_sdlc.workflow.landing.checks import Checker, Repository, checking, excerpt_of
 from os_sdlc.workflow.landing.order import all_predecessors
 from os_sdlc.workflow.steering.approval import approve
@@ -68,14 +68,14 @@ class Alone:
         def passes(_: int = 1) -> bool:
             return self.passes(self.commit, self.where)
 
-        verdict = Verdict(1) if passes() else blame(1, passes, checker.base_is_red, self._reruns)
-        if verdict.last_was_flaky:
+        finding = Finding(1) if passes() else blame(1, passes, checker.base_is_red, self._reruns)
+        if finding.last_was_flaky:
             self._job.store(lambda tx, _: concerns.add(tx, id, [checker.flake(self.commit)]))
-        if verdict.base_is_red:
+        if finding.base_is_red:
             return checker.blocked_by_base()
         remedy = f"mend it in {self._task.directory}, and land it again"
         run = checker.latest_run(self.commit)
-        return None if verdict.passed else run.as_failure(self.where, remedy)
+        return None if finding.passed else run.as_failure(self.where, remedy)
 
     def passes(self, commit: str, how: str) -> bool:
         return self.checker.passes(commit, f"task {self._task.id} {how}", self._variables)
@@ -268,7 +268,7 @@ class Examination:
 
     def _from_children(self, own_kinds: set[str]) -> Iterator[Found]:
         def of_those_landed(tx: Transaction, _: datetime) -> dict[int, list[Found]]:
-            below = tasks.with_ids(tx, families.descendants(tx, [self._task.id]))
+            below = families.below(tx, self._task)
             on_its_branch = (each for each in below if each.base == self._task.branch)
             return concerns.found_in(tx, [each.id for each in on_its_branch if each.landed_at])
 

@@ -29,7 +29,7 @@ from os_sdlc.workflow.landing.reverted import notice_reverts
 from os_sdlc.workflow.landing.rounds import mark_landed
 from os_sdlc.workflow.landing.turns import wait_for_turn
 from os_sdlc.workflow.landing.waiting import through_the_queue
-from os_sdlc.worktrees import create, furnish, merge_in
+from os_sdlc.worktrees import create, furnish
 from os_sdlc.worktrees.byproducts import ignored_work, noise_in, noting_byproducts, noting_noise
 from os_sdlc.worktrees.commit import as_the_user
 from os_sdlc.worktrees.landing import history
@@ -46,7 +46,7 @@ from os_sdlc.worktrees.landing.results import (
 )
 from os_sdlc.worktrees.landing.stack import Work
 from os_sdlc.worktrees.landing.task_work import TaskWork
-from os_sdlc.worktrees.registry import directory_error
+from os_sdlc.worktrees.registry import directory_error, has_a_worktree
 
 _MERGE_IT_YOURSELF = "a child lands only on its parent's branch; merge its work yourself"
 
@@ -149,7 +149,7 @@ def _admit(job: Job, wish: Wish, known: _Known) -> _Admitted | Landing:
     if not (wish.check or "").strip():
         raise no_check("land", [task.id], location)
 
-    if earlier := job.read(lambda tx, _: dependencies.predecessors_of(tx, task.id)):
+    if earlier := job.read(lambda tx, _: dependencies.predecessor_ids(tx, task.id)):
         notice_reverts(job.ledger, earlier, job.ledger.now())
 
     def read(tx: Transaction, now: datetime) -> _Admitted:
@@ -282,10 +282,9 @@ def _land_together(job: Job, group: Sequence[_Admitted]) -> dict[int, Landing]:
     is_red = any(each.cause == Cause.BASE_RED for each in ended.values())
     is_renewed = is_red and renew_parents_branch(job, group[0].task, group[0].repository)
     again = []
-    for each in (
-        each for each in group if each.task.id in requests or each.task.id in failed_alone
-    ):
-        id = each.task.id
+    for each in group:
+        if (id := each.task.id) not in requests and id not in failed_alone:
+            continue
         if ended[id].cause == Cause.BASE_RED and ((has_moved and id in failed_alone) or is_renewed):
             again.append(each)
         elif followed := _follow_up(job, each, ended[id], left_out[id]):
@@ -411,7 +410,7 @@ def renew_parents_branch(job: Job, task: Task, repository: Repository) -> bool:
     Otherwise the children of a task that began on a red base would never see the base mended.
     """
     parent = job.read(lambda tx, _: families.base_owner(tx, task))
-    if not (parent and parent.base and merge_in.has_a_worktree(parent)):
+    if not (parent and parent.base and has_a_worktree(parent)):
         return False
     renew_parents_branch(job, parent, repository)
     with suppress(Conflicted, Problem, OSError):  # then the red branch is reported as it is

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from os_sdlc.backlog.markdown import last_block
-from os_sdlc.ledger import families, handoffs, tasks
+from os_sdlc.ledger import families, handoffs
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Task
 from os_sdlc.system.git import Git
@@ -15,9 +15,8 @@ _TRAILERS = re.compile(r"(?:[\w-]+: .*\n?)+")
 
 def proposed_in_handoffs(tx: Transaction, task: Task, after_dispatch: int = 0) -> str | None:
     """The last fenced block marked `commit`. A child that does the whole task speaks for it."""
-    below = tasks.with_ids(tx, families.descendants(tx, [task.id]))
-    alike = [task.id, *(each.id for each in below if each.text == task.text)]
-    found = (id for each in alike for id in handoffs.mentioning(tx, each, "commit"))
+    alike = families.doing_all_of(tx, task)
+    found = (id for each in alike for id in handoffs.mentioning(tx, each.id, "commit"))
     for id in sorted((id for id in found if id > after_dispatch), reverse=True):
         if block := (last_block(handoffs.get(tx, id).content or "", "commit") or "").strip():
             return block

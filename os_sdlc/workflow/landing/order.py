@@ -29,7 +29,7 @@ def _with_predecessors(tx: Transaction, id: int, known: dict[int, None]) -> list
     unseen = [id]
     while unseen:
         if (each := unseen.pop()) not in graph and each not in known:
-            graph[each] = dependencies.predecessors_of(tx, each) + families.children_ids(tx, [each])
+            graph[each] = dependencies.predecessor_ids(tx, each) + families.children_ids(tx, [each])
             unseen += graph[each]
     return [each for each in TopologicalSorter(graph).static_order() if each not in known]
 
@@ -37,12 +37,12 @@ def _with_predecessors(tx: Transaction, id: int, known: dict[int, None]) -> list
 def all_predecessors(tx: Transaction, task: Task) -> list[Task]:
     """Those whose work it holds, the earliest first. One that has landed took its own along."""
     found: dict[int, Task] = {}
-    graph = {task.id: dependencies.predecessors_of(tx, task.id)}
+    graph = {task.id: dependencies.predecessor_ids(tx, task.id)}
     unseen = list(graph[task.id])
     while unseen:
         if (id := unseen.pop()) not in found:
             found[id] = tasks.get(tx, id)
-            graph[id] = [] if found[id].landed_commit else dependencies.predecessors_of(tx, id)
+            graph[id] = [] if found[id].landed_commit else dependencies.predecessor_ids(tx, id)
             unseen += graph[id]
     ordered = (found[id] for id in TopologicalSorter(graph).static_order() if id in found)
     return [each for each in ordered if each.repository == task.repository]

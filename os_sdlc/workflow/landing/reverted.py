@@ -33,18 +33,17 @@ def notice_reverts(ledger: Ledger, ids: Iterable[int], now: datetime) -> bool:
             git = Git.in_git_folder(git_folder_of(landed[0], location))
             by_commit = {str(each.landed_commit): each for each in landed}
             for commit, stands in history.reverts_of(git, base, list(by_commit)).items():
-                changed += (
-                    [by_commit[commit]] if stands != bool(by_commit[commit].reverted_at) else []
-                )
+                if stands != bool(by_commit[commit].reverted_at):
+                    changed.append(by_commit[commit])
     if changed:
         with suppress(LedgerReadOnly), ledger.transaction() as tx:
             for seen in sorted(changed):
                 if (task := tasks.get(tx, seen.id, lock=True)) == seen:
-                    _turn_over(tx, task, now)
+                    _toggle_reverted(tx, task, now)
     return bool(changed)
 
 
-def _turn_over(tx: Transaction, task: Task, now: datetime) -> None:
+def _toggle_reverted(tx: Transaction, task: Task, now: datetime) -> None:
     if task.reverted_at:
         landings.set_reverted_at(tx, task.id, None)
         events.append(tx, task, EventKind.RESTORED, Source.PERSON, now, "its revert was reverted")

@@ -19,7 +19,7 @@ from os_sdlc.workflow.engine.refusals import is_transient
 from os_sdlc.workflow.kinds.base import Job
 from os_sdlc.workflow.landing import order
 from os_sdlc.workflow.landing.batch import Batch, Stacked
-from os_sdlc.workflow.landing.blame import Verdict, blame
+from os_sdlc.workflow.landing.blame import Finding, blame
 from os_sdlc.workflow.landing.checks import Checker, Repository, TooSlow, checking
 from os_sdlc.workflow.landing.examine import held_for
 from os_sdlc.workflow.landing.reverted import mark_reverted
@@ -37,6 +37,7 @@ from os_sdlc.worktrees.landing.results import (
     Stopped,
     blocked_by,
 )
+from os_sdlc.worktrees.registry import has_a_worktree
 from os_sdlc.worktrees.remote import PushRefused
 
 MOST_ATTEMPTS = 5
@@ -115,7 +116,7 @@ class Round:
         for each in (*line.abandoned, *line.called_off):
             self._recover(each)
         for each in line.called_off:
-            self._end(each, Landing(Result.BLOCKED, Stopped().message, Stopped().remedy))
+            self._end(each, blocked_by(Stopped()))
         free = [each for each in line.free if not self._recover(each)]
         size = self._repository.settings.batch
         batch = order.next_batch(free, line.queued, self._job.gate_id, size)
@@ -127,7 +128,7 @@ class Round:
     def _recover(self, entry: Entry) -> bool:
         """Whoever had the turn may have died after the base moved, and before the ledger knew."""
         commit, branch = not entry.result and entry.new_commit, entry.base_branch.ref
-        if not commit or self._git.answer("merge-base", commit, branch) != commit:
+        if not commit or not history.holds_commit(self._git, branch, commit):
             return False
         self._end(entry, _on_the_base(entry, commit), is_our_commit=True)
         if entry.request.remote:
@@ -137,7 +138,7 @@ class Round:
     def _let_parent_follow(self, entry: Entry, held: ExitStack) -> None:
         """Children land on their parent's branch, which its worktree has checked out."""
         parent = self._job.read(lambda tx, _: families.base_owner(tx, tasks.get(tx, entry.task_id)))
-        if parent and merge_in.has_a_worktree(parent):
+        if parent and has_a_worktree(parent):
             worktree = str(parent.worktree)
             journal = Journal.of_worktree(worktree)
             lock = held.enter_context(journal.held(wait_for_turn(self._job, worktree, Stopped())))
@@ -168,22 +169,22 @@ class Round:
             # A lock file belongs in the commit of the task that changed it.
             return self._land([each.entry for each in stacked], checker, prepare_each=True)
         reruns = self._repository.settings.reruns
-        verdict = Verdict(len(stacked))
+        finding = Finding(len(stacked))
         if not has_passed:
-            verdict = blame(len(stacked), passes, checker.base_is_red, reruns)
-        if verdict.base_is_red:
+            finding = blame(len(stacked), passes, checker.base_is_red, reruns)
+        if finding.base_is_red:
             return self._stop_at_red_base(stacked, batch, checker)
-        if verdict.last_was_flaky and self._is_held_as_flaky(stacked[verdict.passed - 1], checker):
-            verdict = Verdict(verdict.passed - 1)
-        good = stacked[: verdict.passed]
+        if finding.last_was_flaky and self._is_held_as_flaky(stacked[finding.passed - 1], checker):
+            finding = Finding(finding.passed - 1)
+        good = stacked[: finding.passed]
         if good and good[-1].is_draft:
             return self._count_attempt(good, "`prepare` failed before its commit was made")
         if good and checker.latest_run(good[-1].commit).prepare_updated and not prepare_each:
             return self._land([each.entry for each in good], checker, prepare_each=True)
         if good and not self._move_base(good, batch, checker):
             return None
-        if verdict.next_is_guilty:
-            guilty = stacked[verdict.passed]
+        if finding.next_is_guilty:
+            guilty = stacked[finding.passed]
             remedy = f"mend it in {guilty.task.directory}, and land it again"
             if guilty.entry.request.is_revert:
                 remedy = "revert what needs its work too, or undo it by hand"

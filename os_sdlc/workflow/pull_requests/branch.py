@@ -32,10 +32,8 @@ class ReviewBranch:
         """`task` has the worktree, and `remote` gets the push."""
         self._job, self._task = job, task
         self._repository = repository_of(task, job.ledger.location)
-        self.git, self._remote = (
-            self._repository.git,
-            self._repository.remote(remote, job.should_stop),
-        )
+        self.git = self._repository.git
+        self._remote = self._repository.remote(remote, job.should_stop)
         map = job.read(lambda tx, _: maps.of(tx, task))
         self._terms = terms_of(task, map.vars.get("check", ""), map.prepare)
 
@@ -78,7 +76,7 @@ class ReviewBranch:
     def _was_merged_since(self, predecessor: Task) -> bool:
         """Its commits would then show in our pull request as if they were new."""
         merged = predecessor.landed_commit
-        return bool(merged and self.git.answer("merge-base", merged, self._tip()) != merged)
+        return bool(merged and not history.holds_commit(self.git, self._tip(), merged))
 
     def _take_theirs(self, work: TaskWork, published: Published) -> str:
         git, tip, pushed = self.git, self._tip(), published.pushed

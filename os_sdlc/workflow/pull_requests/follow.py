@@ -256,7 +256,7 @@ class _Follower:
         git, commit = self._branch.git, pull.merge_commit or pull.head
         tip = history.tip_of(git, str(task.branch))
         if git.answer("rev-parse", "--verify", "--quiet", f"{pull.head}^{{commit}}"):
-            has_all = git.answer("merge-base", tip, pull.head) == tip
+            has_all = history.holds_commit(git, pull.head, tip)
         else:  # someone else pushed that, after us
             has_all = tip == it.pushed
         has_all = has_all and not (tip and history.has_uncommitted_work(git, task, tip))
@@ -281,10 +281,8 @@ class _Follower:
             return self._failure(pull, failed)
         if to_the_merge and (feedback := self._feedback(pull)):
             return feedback
-        required, is_going_on = (
-            pull.required,
-            bool(states & {CheckState.RUNNING, CheckState.FAILED}),
-        )
+        required = pull.required
+        is_going_on = bool(states & {CheckState.RUNNING, CheckState.FAILED})
         if not to_the_merge and CheckState.FAILED not in states and have_passed(checks, required):
             required = [*required, *self._also_required]
             if have_passed(checks, required):
@@ -361,9 +359,8 @@ class _Follower:
     def _is_heard(self, author: Author) -> bool:
         """Their words will reach an agent. An app may be named `x`, `x[bot]` or `app/x`."""
         login = author.login.lower()
-        names = (
-            {login, app, f"app/{app}"} if (app := login.removesuffix("[bot]")) != login else {login}
-        )
+        app = login.removesuffix("[bot]")
+        names = {login, app, f"app/{app}"} if app != login else {login}
         named = {each.lower().removeprefix("@") for each in self._job.node.options["reviewers"]}
         return bool(names & named) or self.forge.has_write_access(author)
 

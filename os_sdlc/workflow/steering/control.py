@@ -67,17 +67,19 @@ def cancel_open_dispatches(
 
 def pause(tx: Transaction, caller: Caller, ids: Sequence[int], now: datetime) -> bool:
     """Pause these, or with none the whole ledger. Return whether that changed anything."""
-    _require_a_person(caller, ids, "pause")
+    _refuse_own_task(caller, ids, "pause")
     if ids:
         return _set_each(tx, caller, ids, now, paused=True)
     if changed := pauses.pause_ledger(tx, now):
-        events.append_to_each(tx, _unnamed(tx), EventKind.PAUSED, caller.source, now, _WITH_ALL)
+        events.append_to_each(
+            tx, _unpaused_ids(tx), EventKind.PAUSED, caller.source, now, _WITH_ALL
+        )
     return changed
 
 
 def unpause(tx: Transaction, caller: Caller, ids: Sequence[int], now: datetime) -> bool:
     """Lift these pauses, or with none every pause. Return whether that changed anything."""
-    _require_a_person(caller, ids, "unpause")
+    _refuse_own_task(caller, ids, "unpause")
     for id in () if caller.is_a_person else ids or pauses.paused_by_name(tx):
         require_a_person_to_unpause(tx, caller, tasks.get(tx, id))
     if ids:
@@ -99,13 +101,13 @@ def require_a_person_to_unpause(tx: Transaction, caller: Caller, task: Task) -> 
         caller.require_a_person(f"unpause task {task.id}, which no person started")
 
 
-def _require_a_person(caller: Caller, ids: Sequence[int], command: str) -> None:
+def _refuse_own_task(caller: Caller, ids: Sequence[int], command: str) -> None:
     if caller.own:
         for id in ids or [caller.own.task_id]:  # with no ids, its own task is included
             caller.may_steer(id, command)
 
 
-def _unnamed(tx: Transaction) -> list[int]:
+def _unpaused_ids(tx: Transaction) -> list[int]:
     return [each.id for each in tasks.active(tx) if not each.paused_at]
 
 

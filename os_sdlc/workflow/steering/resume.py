@@ -178,7 +178,8 @@ def _prepare_before_going_on(tx: Transaction, caller: Caller, before: Task, now:
 def _stop_waiting(tx: Transaction, caller: Caller, task: Task, now: datetime) -> None:
     if task.visit and not task.lacks_its_worktree:
         return  # it holds its predecessors' work, and must land after them
-    if dropped := tasks.unfinished_predecessors(tx, task.id):
+    earlier = dependencies.predecessors(tx, task.id)
+    if dropped := [each.id for each in earlier if each.state != TaskState.COMPLETE]:
         dependencies.drop(tx, task.id, dropped)
         detail = f"for {', '.join(map(str, dropped))}"
         events.append(tx, task, EventKind.STOPPED_WAITING, caller.source, now, detail)

@@ -9,7 +9,7 @@ from os_sdlc.ledger import dispatches, families, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.dependencies import waiting
 from os_sdlc.ledger.families import is_awaited
-from os_sdlc.model import Action, Dispatch, Source, Task, TaskState, Worker
+from os_sdlc.model import Action, Source, Task, TaskState, Worker
 from os_sdlc.model.replies import NextSteps, Step
 from os_sdlc.workflow.engine.refusals import warn_and_go_on
 from os_sdlc.workflow.scheduling import scheduler
@@ -99,11 +99,6 @@ def _moves_by_itself(tx: Transaction, task: Task) -> bool:
 
 def _what_it_says(reply: NextSteps) -> list[tuple[object, ...]]:
     return [(step["dispatch_id"], step["action"], step["instruction"]) for step in reply["steps"]]
-
-
-def hand_out_after(tx: Transaction, settled: Dispatch, source: Source, now: datetime) -> list[Step]:
-    """Hand out what follows a dispatch, and return the steps."""
-    return hand_out_next(tx, [settled.task_id], source, now)
 
 
 def hand_out_next(tx: Transaction, ids: Sequence[int], source: Source, now: datetime) -> list[Step]:

@@ -310,10 +310,10 @@ def diffstat_of(location: Location, task: Task) -> Diffstat | None:
     # Without a worktree of its own, the changes in its directory may be anyone's.
     if not (task.branch and location.is_home_of(task)) or is_only_planned(location, task):
         return None
-    from os_sdlc.worktrees.diff import changed_files
+    from os_sdlc.worktrees.diff import own_change
 
     try:
-        files = changed_files(task)
+        files = own_change(task, with_patch=False).files
     except (Problem, OSError):  # `diff` says what is wrong
         return None
     largest = sorted(files, key=lambda each: -(each.added or 0) - (each.removed or 0))
@@ -368,10 +368,8 @@ def _offer(review: Review, work: WorkLocation) -> tuple[list[str], str]:
         words = f"It is held for concerns, which `{diff}` shows. Only the person may approve them"
         return [diff, land], f"{words}, once they have read that: `{land}`."
     if land:
-        return [
-            diff,
-            land,
-        ], f"`{diff}` shows its change. When the person wants that landed: `{land}`."
+        words = f"`{diff}` shows its change. When the person wants that landed: `{land}`."
+        return [diff, land], words
     return [diff], f"`{diff}` shows its change."
 
 

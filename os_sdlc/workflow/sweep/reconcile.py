@@ -52,10 +52,10 @@ def inspect(
     at = turn.at + skew if turn.at else touched
 
     ended = turn.ended and at >= dispatch.created_at
-    paused = ended and _paused(binding, turn, gated)
-    if paused and dispatch.overdue(now):
+    may_go_on = ended and _may_go_on(binding, turn, gated)
+    if may_go_on and dispatch.overdue(now):
         return Inspection(binding, turn)  # for its words to be kept
-    if paused or not ended:
+    if may_go_on or not ended:
         if dispatch.activity != Activity.NEEDS_RESPONSE or turn.state == TurnState.UNKNOWN:
             return Inspection(binding)
         # The first inspection can come before the host has written the call that it asks about.
@@ -72,7 +72,7 @@ def inspect(
     return Inspection(binding, turn, at <= (dispatch.deadline_at or at), quiet)
 
 
-def _paused(binding: Binding, turn: Turn, gated: Container[str | None]) -> bool:
+def _may_go_on(binding: Binding, turn: Turn, gated: Container[str | None]) -> bool:
     if binding.agent_id and binding.agent_id in gated:
         return True
     by_choice = turn.state == TurnState.COMPLETE

@@ -1,13 +1,11 @@
 """What every entry point does before its own work. It replaces a daemon."""
 
-import os
 from collections.abc import Set
 from datetime import datetime
 
-from os_sdlc.ledger import bindings, dispatches, families
+from os_sdlc.ledger import bindings, dispatches
 from os_sdlc.ledger.connection import Ledger
-from os_sdlc.model import NOTIFY_VARIABLE
-from os_sdlc.workflow.engine.notifications import deliver_waiting
+from os_sdlc.workflow.engine.notifications import deliver_waiting_alerts
 from os_sdlc.workflow.handoffs import spool
 from os_sdlc.workflow.handoffs.spool import SavedHandoffs
 from os_sdlc.workflow.handoffs.submit import Submission
@@ -75,15 +73,7 @@ def _reconcile_and_reap(
 def _join(ledger: Ledger, now: datetime) -> None:
     from os_sdlc.workflow.children.join import join_all
 
-    with ledger.reading() as tx:
-        is_due = bool(families.ready_to_join(tx))
-    if is_due:
-        join_all(ledger, now)
-
-
-def deliver_waiting_alerts(ledger: Ledger, now: datetime) -> None:
-    if os.environ.get(NOTIFY_VARIABLE):
-        deliver_waiting(ledger, now)
+    join_all(ledger, now)
 
 
 def swept(ledger: Ledger, *, stalls: bool = True) -> datetime:

@@ -104,8 +104,7 @@ def take_away(ledger: Ledger, task: Task, source: Source, now: datetime, detail:
 def _unsaved(task: Task, worktree: str) -> Iterator[Obstacle]:
     if not is_connected(worktree, task.repository):
         message = f"{worktree} is no longer a git worktree, so its files may be unsaved"
-        aside = f"mv {quoted(worktree)} {quoted(f'{worktree}.lost')}"
-        yield Obstacle(task.id, UNSAVED, message, aside)
+        yield Obstacle(task.id, UNSAVED, message, registry.move_aside(worktree))
         return
     for found in unsaved_work(worktree, task.id):
         yield Obstacle(task.id, UNSAVED, *found)
@@ -208,7 +207,7 @@ class Pruner(NamedTuple):
             if task.base and history.tip_of(git, task.base_branch):
                 break
             commit, tip = task.landed_commit, parent.landed_tip
-            if commit and tip and git.answer("merge-base", commit, tip) == commit:
+            if commit and tip and history.holds_commit(git, tip, commit):
                 commit = parent.landed_commit or commit
             task = task._replace(base=parent.base, remote=parent.remote, landed_commit=commit)
         return task

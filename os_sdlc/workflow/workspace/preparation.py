@@ -1,7 +1,4 @@
-"""The node that prepares a worktree: putting it into a map, and running it again after children.
-
-What children landed may need more than `prepare` installed.
-"""
+"""The node that prepares a worktree: putting it into a map, and running it again after children."""
 
 from os_sdlc.ledger import dispatches, families, maps, tasks
 from os_sdlc.ledger.connection import Transaction
@@ -31,7 +28,8 @@ def with_preparation(map: Map, then: str | None = None) -> Map:
 def prepare_after_children(tx: Transaction, task_id: int) -> None:
     """Put preparing before the node that routing has just entered, if that is the first work since.
 
-    A question needs no worktree, so it is put first.
+    What children landed may need more than `prepare` installed. A question needs no worktree, so
+    it is put first.
     """
     parent = tasks.get(tx, task_id)
     map = maps.of(tx, parent)

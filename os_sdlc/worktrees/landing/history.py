@@ -5,7 +5,6 @@ rebase the base. So the point from which a task's own change is measured can't b
 base. We find it in the task, and call the commits that mark it the task's anchors.
 """
 
-import os
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from os_sdlc.model import Branch, Task
 from os_sdlc.system.git import Git
 from os_sdlc.worktrees.commit import work_tree
 from os_sdlc.worktrees.landing.results import Landing, Result
-from os_sdlc.worktrees.registry import is_connected
+from os_sdlc.worktrees.registry import has_a_worktree
 
 SUBMODULE = "160000"
 _EXACTLY = ("--no-renames", "--ignore-submodules=none")
@@ -111,9 +110,14 @@ def _stand_in_subject(task: Task) -> str:
     return f"Stand in for the base of {task.branch}"
 
 
+def holds_commit(git: Git, tip: str, commit: str) -> bool:
+    """`commit` is a whole id. Unlike `is_ancestor`, this says no if git lacks either of them."""
+    return git.answer("merge-base", commit, tip) == commit
+
+
 def holds_change(git: Git, base: str, commit: str) -> bool:
     """Whether the base has the commit, or a reworded or rebased one that does the same."""
-    if git.answer("merge-base", commit, base) == commit:
+    if holds_commit(git, base, commit):
         return True
     return git.answer("cherry", base, commit, f"{commit}^").startswith("-")
 
@@ -175,10 +179,9 @@ def _commit_that_brought(git: Git, tip: str, base: str) -> str:
 
 def has_uncommitted_work(git: Git, task: Task, tip: str) -> bool:
     """Whether its worktree, if it still has one, holds anything but the branch's tip."""
-    worktree = task.worktree
-    if not (worktree and os.path.isdir(worktree) and is_connected(worktree, task.repository)):
+    if not has_a_worktree(task):
         return False
-    return work_tree(Git(worktree)) != git("rev-parse", f"{tip}^{{tree}}")
+    return work_tree(Git(str(task.worktree))) != git("rev-parse", f"{tip}^{{tree}}")
 
 
 def has_unlanded_work(git: Git, task: Task) -> bool:

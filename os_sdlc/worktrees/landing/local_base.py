@@ -1,8 +1,4 @@
-"""A base branch: the turn to land on it, and moving it together with its checkout.
-
-The user may have worked there since. So a file is rewritten only if it is the old one, is missing,
-or is the start of the new one. Any other is theirs, and shows as their change.
-"""
+"""A base branch: the turn to land on it, and moving it together with its checkout."""
 
 import os
 import shutil
@@ -19,7 +15,7 @@ from os_sdlc.system.locks import discard
 from os_sdlc.text import quoted
 from os_sdlc.worktrees.landing import checkouts
 from os_sdlc.worktrees.landing.checkouts import file_above
-from os_sdlc.worktrees.landing.history import Difference, differences, tip_of
+from os_sdlc.worktrees.landing.history import Difference, differences, holds_commit, tip_of
 from os_sdlc.worktrees.landing.recovery import (
     PAUSE_SECONDS,
     REFTABLE_LOCK,
@@ -89,7 +85,11 @@ class IndexLock:
 
 
 def catch_up(git: Git, old: str, new: str) -> None:
-    """`git` works on a refreshed copy of the checkout's index."""
+    """Update a checkout after a move that was cut short. `git` has a refreshed copy of its index.
+
+    The user may have worked there since. So a file is rewritten only if it is the old one, is
+    missing, or is the start of the new one. Any other is theirs, and shows as their change.
+    """
     changed_since = {each.path for each in differences(git, new, "HEAD")}
     staged, tags = _index(git)
     behind = [
@@ -101,7 +101,7 @@ def catch_up(git: Git, old: str, new: str) -> None:
     files = [each for each in behind if not each.is_submodule and tags.get(each.path) != "S"]
     for each in files:
         is_old = tags.get(each.path) == "H" and each.path not in edited
-        if not file_above(git.directory, each.path) and (is_old or _is_cut(git, each, new)):
+        if not file_above(git.directory, each.path) and (is_old or _is_begun(git, each, new)):
             _remove(git.directory, each.path)
     lines = (f"{each.new or '0 ' + '0' * len(new)}\t{each.path}\0" for each in behind)
     git("update-index", "-z", "--index-info", stdin="".join(lines))
@@ -125,7 +125,8 @@ def _index(git: Git) -> tuple[dict[str, str], dict[str, str]]:
     return entries, tags
 
 
-def _is_cut(git: Git, change: Difference, commit: str) -> bool:
+def _is_begun(git: Git, change: Difference, commit: str) -> bool:
+    """Whether the file holds the start of what the commit has, as a killed git would leave it."""
     path = os.path.join(git.directory, change.path)
     if not change.new or os.path.islink(path) or not os.path.isfile(path):
         return False
@@ -202,7 +203,7 @@ class Base:
         if was_killed:
             remove_dead_locks(self._ref_locks(move))
         tip = tip_of(git, self.branch)
-        has_moved = bool(tip and git.answer("merge-base", move.new, tip) == move.new)
+        has_moved = bool(tip and holds_commit(git, tip, move.new))
         for lock in self._locks(move) if has_moved else ():
             if self._is_checked_out(git, lock.checkout):
                 self._catch_up(git, move, lock)
@@ -214,7 +215,7 @@ class Base:
 
     def finish_killed_move(self) -> None:
         """Unless someone has the turn, who then does it."""
-        if self.journal.read(_MOVE):
+        if self.is_moving():
             with self.journal.if_free() as turn:
                 if turn is not None:
                     self.finish_move(Git.in_git_folder(self._common)._replace(locks=[turn]))

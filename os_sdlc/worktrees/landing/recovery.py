@@ -18,18 +18,16 @@ from os_sdlc.system.git import Git, GitFailed
 from os_sdlc.system.locks import discard, if_free, is_held
 from os_sdlc.worktrees import furnish, registry
 from os_sdlc.worktrees.commit import (
-    Change,
-    changes_in,
+    add_to_index,
     commit_work,
     for_bookkeeping,
     is_merging,
     on_a_copy_of_the_index,
-    stage,
     subject_of,
+    uncommitted_work,
     with_identity,
-    work_among,
 )
-from os_sdlc.worktrees.registry import JOURNAL
+from os_sdlc.worktrees.registry import JOURNAL, PHASE
 
 PAUSE_SECONDS = 0.025
 REFTABLE_LOCK = "reftable/tables.list.lock"
@@ -38,7 +36,7 @@ _LIVE_LOCK_SECONDS = 1.0  # a git that is alive has let go of its lock by then
 # Given a function that tries for the journal's lock, it calls that until it succeeds, or raises.
 Wait = Callable[["Journal", Callable[[], bool]], None]
 
-_PHASE, _SET_ASIDE = registry.PHASE, "set-aside"
+_SET_ASIDE = "set-aside"
 _DYING_SECONDS = 3.0  # how long git may go on writing after we were killed
 
 
@@ -144,9 +142,9 @@ class WorktreeRecovery:
     @contextmanager
     def phase(self, doing: Doing) -> Iterator[None]:
         """If the block fails, or we are killed in it, what it left half done is cleared up."""
-        self.journal.write(_PHASE, [doing])
+        self.journal.write(PHASE, [doing])
         try:
-            with self.journal.keeping_fresh(_PHASE):
+            with self.journal.keeping_fresh(PHASE):
                 yield
         except Exception as error:
             with suppress(Problem, OSError):  # whoever comes next tries again, and says why
@@ -155,7 +153,7 @@ class WorktreeRecovery:
         self._finish()
 
     def _finish(self) -> None:
-        self.journal.drop(_PHASE)
+        self.journal.drop(PHASE)
         registry.forget_reopening(self._git.directory)
 
     def commit_work(self) -> str:
@@ -166,11 +164,11 @@ class WorktreeRecovery:
 
     def clear_up(self, *, was_killed: bool = True) -> None:
         """Undo what is half done, so that the worktree holds only the task's work."""
-        if not (entry := self.journal.read(_PHASE)):
+        if not (entry := self.journal.read(PHASE)):
             registry.forget_reopening(self._git.directory)
             return
         doing, worktree = entry[0], self._git.directory
-        ended_at = self.journal.time_of(_PHASE) + _DYING_SECONDS
+        ended_at = self.journal.time_of(PHASE) + _DYING_SECONDS
         reopened_at = registry.reopened_at(worktree)
 
         def is_from_the_kill(path: str) -> bool:
@@ -192,15 +190,15 @@ class WorktreeRecovery:
     def _set_aside(self, is_leftover: Callable[[str], bool]) -> None:
         """Put these uncommitted changes under a ref, and take them out of the worktree."""
         git = self._git
-        if not any(is_leftover(each.path) for each in self._uncommitted()):
+        if not any(is_leftover(each.path) for each in uncommitted_work(git)):
             return
         git("reset", "--quiet")
-        chosen = [each for each in self._uncommitted() if is_leftover(each.path)]
-        files = [each for each in chosen if not self._is_repository(each)]
+        chosen = [each for each in uncommitted_work(git) if is_leftover(each.path)]
+        files = [each for each in chosen if not is_checkout(os.path.join(git.directory, each.path))]
         if not files:
             return
         with on_a_copy_of_the_index(for_bookkeeping(with_identity(git))) as copy:
-            stage(copy, files)
+            add_to_index(copy, files)
             message = f"Set aside while task {self._task.id} was landing"
             commit = copy("commit-tree", "-p", "HEAD", "-m", message, copy("write-tree"))
         ref = f"refs/os-sdlc/set-aside/{self._task.id}-{commit[:8]}"
@@ -211,12 +209,6 @@ class WorktreeRecovery:
                 discard(os.path.join(git.directory, each.path))
         tracked = [each.path for each in files if not each.is_new]
         git.for_paths(tracked, "checkout-index", "--force", "--index")
-
-    def _uncommitted(self) -> list[Change]:
-        return work_among(self._git.directory, changes_in(self._git))
-
-    def _is_repository(self, change: Change) -> bool:
-        return is_checkout(os.path.join(self._git.directory, change.path))
 
     def _close_committed_merge(self) -> None:
         """Git makes a merge's commit first, and forgets that it was merging second."""

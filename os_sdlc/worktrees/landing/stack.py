@@ -127,6 +127,6 @@ class Stack:
 
     def _take_fixes(self) -> bool:
         """A hook that formats the code says so by failing. Return whether it changed anything."""
-        fixes = [each for each in changes_in(self._git) if each.state[1] not in " ?"]
+        fixes = [each for each in changes_in(self._git) if each.is_unstaged]
         commit.add_to_index(self._git, fixes)
         return bool(fixes)

@@ -61,10 +61,8 @@ class TaskWork:
     def is_the_tree(self, expected: str) -> bool:
         """Whether the work is the tree that `diff` reported, or our own merge of that."""
         tree = str(own_change(self._task, with_patch=False).tree)
-        return tree.startswith(expected) or self.recovery.journal.read(_REVIEWED) == [
-            expected,
-            tree,
-        ]
+        is_our_merge = self.recovery.journal.read(_REVIEWED) == [expected, tree]
+        return tree.startswith(expected) or is_our_merge
 
     def snapshot(self) -> str:
         """A commit of all the work, as it is now. No file, ref or index of the task's changes."""
@@ -103,7 +101,7 @@ class TaskWork:
         furnish.mark_unprepared(self._worktree)
         undo_noise(git)
         with self.recovery.phase(Doing.MERGE):
-            self._drop_byproducts_that_base_tracks("HEAD", other)
+            self._drop_byproducts_tracked_by(other)
             try:
                 git(*MERGE, STRATEGY, "--no-ff", "--no-squash", "--commit", "-m", message, other)
             except GitFailed as failure:
@@ -125,7 +123,7 @@ class TaskWork:
         furnish.mark_unprepared(self._worktree)
         undo_noise(git)
         with self.recovery.phase(Doing.COMMIT):
-            self._drop_byproducts_that_base_tracks("HEAD", commit)
+            self._drop_byproducts_tracked_by(commit)
             git("update-index", "-q", "--refresh")
             git("reset", "--quiet", "--keep", commit, "--")
             furnish.update_submodules(git, repository_of(self._worktree))
@@ -143,9 +141,9 @@ class TaskWork:
                 remedy = "commit and push it there, and land it again"
                 raise Blocked(f"the submodule {path} has uncommitted work", remedy)
 
-    def _drop_byproducts_that_base_tracks(self, tip: str, base: str) -> None:
+    def _drop_byproducts_tracked_by(self, other: str) -> None:
         """Git would refuse to overwrite them."""
-        coming = [each for each in history.differences(self._git, tip, base) if not each.old]
+        coming = [each for each in history.differences(self._git, "HEAD", other) if not each.old]
         byproducts = ByProducts(self._worktree)
         in_the_way = untracked_in_the_way(self._worktree, coming)
         if ours := {path for path in in_the_way if path in byproducts}:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from os_sdlc.workflow.landing.blame import Verdict, blame
+from os_sdlc.workflow.landing.blame import Finding, blame
 
 
 def judge(commits, *, bad=None, flakes=(), reruns=1):
@@ -18,7 +18,7 @@ def judge(commits, *, bad=None, flakes=(), reruns=1):
 
 @pytest.mark.parametrize("bad", range(1, 17))
 def test_one_bad_task_of_sixteen_is_found_in_seven_runs(bad):
-    assert judge(16, bad=bad) == (Verdict(bad - 1, next_is_guilty=True), 7)
+    assert judge(16, bad=bad) == (Finding(bad - 1, next_is_guilty=True), 7)
 
 
 @pytest.mark.parametrize("flake", range(3, 8))

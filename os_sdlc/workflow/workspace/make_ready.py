@@ -61,8 +61,9 @@ class _Preparation:
     def make(self) -> Outcome:
         job, task = self._job, self._task
         clear_abandoned(job.ledger)
-        # The base is read after them, so it has whichever of them has landed meanwhile.
-        earlier = self._predecessors()
+        # The base is read after the predecessors, so it has whichever of them has landed meanwhile.
+        with job.ledger.reading() as tx:
+            earlier = dependencies.predecessors(tx, task.id)
         unlanded = [each for each in earlier if not each.landed_at]
         work = [(each, commit) for each in unlanded if (commit := self._work_of(each))]
         work = self._with_what_they_hold(work) if work else []
@@ -89,7 +90,8 @@ class _Preparation:
                 self.account.append(f"merged task {each.id}, at {commit[:12]}")
             start = git("rev-parse", "HEAD")
             self._warn_of_missing_work(git, earlier)
-            self._furnish(git, repository)
+            for warning in create.furnish(git, create.source_of(task, repository)):
+                self._warn(warning)
             os.makedirs(place.directory, exist_ok=True)
             job.task = task._replace(**place._asdict(), start_commit=start)
             outcome = self.run(is_untouched=True)
@@ -124,15 +126,6 @@ class _Preparation:
         if parent:
             wait = wait_for_turn(self._job, str(parent.branch))
             merge_in.commit_work_so_far(parent, wait, self._repository.committer)
-
-    def _furnish(self, git: Git, repository: str) -> None:
-        for warning in create.furnish(git, create.source_of(self._task, repository)):
-            self._warn(warning)
-
-    def _predecessors(self) -> list[Task]:
-        with self._job.ledger.reading() as tx:
-            ids = dependencies.predecessors_of(tx, self._task.id)
-            return [tasks.get(tx, id) for id in ids]
 
     def _with_what_they_hold(self, work: list[tuple[Task, str]]) -> list[tuple[Task, str]]:
         """Each is merged by its own change, so all that they came after is merged before them."""
