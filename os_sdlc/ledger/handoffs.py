@@ -83,12 +83,6 @@ def set_usage(tx: Transaction, dispatch_id: int, usage: Usage) -> None:
     )
 
 
-def total_cost(tx: Transaction, task_id: int) -> float | None:
-    query = "SELECT sum(cost_usd) FROM dispatches WHERE implementation_id = :id"
-    cost: float | None = tx.rows(query, id=task_id)[0][0]
-    return cost
-
-
 def cost_since(tx: Transaction, since: datetime) -> float | None:
     """That of the dispatches that have settled since then."""
     query = "SELECT sum(cost_usd) FROM dispatches WHERE settled_at >= :since"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from os_sdlc.ledger import dispatches, families, handoffs, tasks
+from os_sdlc.ledger import dispatches, families, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Reason, Task, TaskState, Worker
 from os_sdlc.model.rows import Row, RunRow, RunSummary
@@ -93,4 +93,4 @@ def _read(ledger: Ledger, id: int, now: datetime) -> tuple[Review, Row, float | 
     with ledger.reading() as tx:
         task = tasks.get(tx, id)
         row = leading_row(rows_of(tx, [task], now))
-        return review_of(tx, task), row, handoffs.total_cost(tx, id), _was_cut_short(tx, task)
+        return review_of(tx, task), row, families.cost_of(tx, [id]), _was_cut_short(tx, task)

@@ -55,6 +55,14 @@ def test_it_is_found_in_the_middle_of_more_than_a_log_holds_and_never_on_stdout(
     assert costs(project) == [0.12]
 
 
+def test_the_summary_adds_a_tasks_costs_up_as_its_history_does(project):
+    project.start("nodes: {a: {edges: {done: b}}, b: {edges: {done: complete}}}")
+    cost = "[ $OS_SDLC_DISPATCH = 1 ] && c=0.1 || c=0.2"
+    command = f'{cost}; echo "cost_usd: $c" >&2; {DONE}'
+    [row] = project.run("run", "--agent-command", command, "--json").json["implementations"]
+    assert (costs(project), row["cost_usd"]) == ([0.1, 0.2], 0.3)
+
+
 def test_the_budget_counts_failed_steps_too_and_their_error_stays_in_sight(project):
     command = "echo 'No luck' >&2; printf 'cost_usd: 429' >&2; exit 1"
     result = run(project, command, "--max-cost", 500, tasks=3)
