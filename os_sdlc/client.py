@@ -552,11 +552,6 @@ class Client:
 
         return under_way(self.context)
 
-    def report_of(self, ids: Iterable[int]) -> Report:
-        from os_sdlc.api.report import report
-
-        return report(self.context, None, set(ids))
-
     def log_pages(
         self, task_id: int, *, raw: bool = False, after: str | None = None, following: bool = False
     ) -> Generator[Logs, None, None]:

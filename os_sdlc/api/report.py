@@ -11,7 +11,7 @@ from os_sdlc.api.requests import StartOptions
 from os_sdlc.api.start import start
 from os_sdlc.errors import Problem, refuse_together
 from os_sdlc.ledger import families, follow_ups, maps, tasks
-from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.model import Map, Task
 from os_sdlc.model.rows import Report
 from os_sdlc.system.checkouts import is_checkout
@@ -23,7 +23,7 @@ from os_sdlc.workflow.landing.reverted import notice_reverts
 _USUAL_PERIOD = "24h"
 
 
-def report(context: Context, since: str | None, only: Collection[int] | None = None) -> Report:
+def report(context: Context, since: str | None) -> Report:
     period = _USUAL_PERIOD if since is None else since
     beginning = start_of(period, context.now)  # a bad period is refused even with no ledger
     if not context.location.exists():
@@ -35,7 +35,12 @@ def report(context: Context, since: str | None, only: Collection[int] | None = N
             landed += tasks.matching(tx, tasks.Search("reverted", since=beginning))
         notice_reverts(ledger, [each.id for each in landed], now)
         settings_of = cache(context.settings)
-        return reports.report(ledger, beginning, only, settings_of, context.directory, now)
+        return reports.report(ledger, beginning, None, settings_of, context.directory, now)
+
+
+def report_of_a_run(context: Context, ledger: Ledger, ids: Collection[int]) -> Report:
+    now, settings_of = ledger.now(), cache(context.settings)
+    return reports.report(ledger, context.now, ids, settings_of, context.directory, now)
 
 
 def start_follow_up(context: Context, id: int, text: str | None, given: StartOptions) -> Started:

@@ -11,6 +11,7 @@ from os_sdlc import hosts
 from os_sdlc.api.context import Context
 from os_sdlc.api.hosts import require_known
 from os_sdlc.api.replies import Settled, settled
+from os_sdlc.api.report import report_of_a_run
 from os_sdlc.errors import Problem, WrongUsage, refuse_together
 from os_sdlc.gates.supervision import steps_after
 from os_sdlc.hosts import registry
@@ -146,7 +147,10 @@ def _run_all(
     if running.candidates.parents:  # an interruption may have ended the last child of one
         with suppress(Problem):
             join_all(ledger, ledger.now())
-    return summarise(ledger, seen, running.why_stopped(), ledger.now(), context.directory)
+    summary = summarise(ledger, seen, running.why_stopped(), ledger.now(), context.directory)
+    if taken := {row["implementation_id"] for row in summary["implementations"]}:
+        context.observer.run_ended(lambda: report_of_a_run(context, ledger, taken))
+    return summary
 
 
 def _nothing() -> RunSummary:

@@ -1,6 +1,12 @@
 """How an operation tells its front end what it is doing. Nothing below the front ends prints."""
 
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
 from os_sdlc.model import Dispatch
+
+if TYPE_CHECKING:
+    from os_sdlc.model.rows import Report
 
 
 class Observer:
@@ -28,6 +34,9 @@ class Observer:
 
     def held_up(self, task_id: int | None, news: str) -> None:
         """What holds up a task, or with None the whole run."""
+
+    def run_ended(self, read_its_report: Callable[[], "Report"]) -> None:
+        """Once this returns, an upgrade may replace the code, and the ledger's format."""
 
     def tick(self) -> None:
         """The runner has looked at the ledger again."""

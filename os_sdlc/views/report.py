@@ -109,7 +109,8 @@ def _file(found: Report, row: ReportRow, parent: Task | None, landed_lately: boo
     if has_landed:
         found["landed"].append(row)
     awaits_a_merge = state == TaskState.COMPLETE and row["pull_request_state"] == "open"
-    if heading in (board_rules.NEEDS_YOU, board_rules.READY_TO_LAND) or awaits_a_merge:
+    is_held = row["awaits_resume"] and any(why["cause"] == Cause.HELD for why in row["why"])
+    if heading in (board_rules.NEEDS_YOU, board_rules.READY_TO_LAND) or awaits_a_merge or is_held:
         found["needs_you"].append(row)
     elif parent:
         if state == TaskState.FAILED and parent.active and row["commands"]:

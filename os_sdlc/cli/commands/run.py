@@ -100,7 +100,7 @@ def run(
     Exit 0: all are complete. 1: some failed, or a limit stopped the run. 3: none failed, and some
     are paused or wait for a person.
     """
-    client.report_to(progress := Progress(warn if as_json else say))
+    client.report_to(progress := Progress(warn) if as_json else Progress(say, client))
     if dispatch:
         reply = client.run(*ids, dispatch=dispatch, **options)
         report(as_json, reply, wording.outcome_and_next(reply))
@@ -110,17 +110,14 @@ def run(
     if as_json:
         print_json(summary)
     else:
-        _say_how_it_ended(client, summary)
+        _say_how_it_ended(client, summary, progress)
     return INTERRUPTED if progress.interrupted else _exit_status(summary)
 
 
-def _say_how_it_ended(client: Client, summary: RunSummary) -> None:
-    if ids := [row["implementation_id"] for row in summary["implementations"]]:
-        from os_sdlc.cli.screens import terminal  # it loads rich
-        from os_sdlc.cli.screens.report import report_lines
-
+def _say_how_it_ended(client: Client, summary: RunSummary, progress: Progress) -> None:
+    if summary["implementations"]:
         say("")
-        terminal.show(report_lines(client.report_of(ids), client, short=True))
+        progress.show_the_report()
     elif not summary["stopped"]:
         say("No task is active." if client.has_ledger() else wording.NOTHING_YET)
     if stopped := summary["stopped"]:

@@ -9,6 +9,7 @@ from os_sdlc.cli.declaring import Terminal
 from os_sdlc.client import Client
 from os_sdlc.model import Dispatch, Worker
 from os_sdlc.model.phrases import failure_in_words
+from os_sdlc.model.rows import Report
 from os_sdlc.text import duration, one_line
 
 
@@ -32,8 +33,11 @@ def _news_of(dispatch: Dispatch) -> str:
 
 
 class Progress(Terminal):
-    def __init__(self, write: Callable[[str], None]) -> None:
+    def __init__(self, write: Callable[[str], None], reporting: Client | None = None) -> None:
+        """With the client that is `reporting`, it keeps the run's report for `show_the_report`."""
         self._write = write
+        self._reporting = reporting
+        self.show_the_report: Callable[[], None] = lambda: None
         self._redraw: Callable[[], None] = lambda: None
         self._turn = Lock()
         self._notes: dict[int | None, str] = {}
@@ -60,6 +64,13 @@ class Progress(Terminal):
         while parent := self._parents.get(id):
             id, news = parent, f"> {id}  {news}"
         return f"{time.strftime('%H:%M:%S')} {id or '':>3}  {news}"
+
+    def run_ended(self, read_its_report: Callable[[], Report]) -> None:
+        if self._reporting:
+            from os_sdlc.cli.screens import report, terminal  # they load rich
+
+            lines = list(report.report_lines(read_its_report(), self._reporting, short=True))
+            self.show_the_report = lambda: terminal.show(lines)
 
     def tick(self) -> None:
         self._redraw()

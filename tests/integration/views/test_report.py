@@ -6,6 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.support.commands import commands_in
+from tests.support.concerns import CI
 from tests.support.landing import SHIP, WORK
 
 ONE_STEP = "nodes: {work: {edges: {done: complete}}}"
@@ -55,6 +56,17 @@ def test_the_command_that_reverts_names_the_later_work_and_the_check(shop, proje
     first, second = re.findall("undo: (.*)", project.run("report").out)
     assert (first.startswith("os-sdlc revert 1 2 --check "), second) == (True, "os-sdlc revert 2")
     assert (project.paste(first).status, shop.files() & {"a", "b"}) == (0, set())
+
+
+@pytest.mark.parametrize("map", [WORK, SHIP.replace(", error: triage}", ", error: failed}")])
+def test_a_held_task_needs_you_wherever_it_was_stopped(shop, project, map):
+    shop.task(CI, map=map.replace("conflict: work", "conflict: triage"))
+    project.run("land", 1) if map == WORK else shop.gate(1)
+    text = project.run("report").out
+    assert (ids(project), " held" in text) == ({"needs_you": [1]}, True)
+    assert [project.paste(each).status for each in commands_in(text)] == [0, 0]
+    project.run("run", "--agent-command", "false")
+    assert ids(project) == {"landed": [1]}
 
 
 def test_a_failure_offers_its_step_again_and_its_late_handoff(project):
