@@ -1,4 +1,4 @@
-"""The rules of the layout, as docs/contributing.md gives them."""
+"""The rules of the layout, as docs/architecture.md gives them."""
 
 import ast
 import re

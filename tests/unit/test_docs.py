@@ -13,8 +13,18 @@ from tests.support.programs import CHECKOUT
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 
 
-def test_the_quickstart_runs_to_a_complete_task(project):
+def test_the_tutorial_lands_a_task_stops_a_bad_one_and_reverts(project):
     result = project.paste("set -e\n" + "".join(blocks("docs/quickstart.md")))
+    assert result.status == 0, result.err
+    shown = "".join(blocks("docs/quickstart.md", "text")).splitlines()
+    quoted = [line for line in shown if not re.search(r"\.\.\.|[0-9a-f]{12}", line)]
+    assert [line for line in [*quoted, "run exited with 3"] if line not in result.out] == []
+    history = project.git("-C", "greetings", "log", "--format=%s", "main").splitlines()
+    assert history == ['Revert "Hello, world"', "Hello, world", "Begin"]
+
+
+def test_the_second_tutorial_runs_to_a_complete_task(project):
+    result = project.paste("set -e\n" + "".join(blocks("docs/first-map.md")))
     assert (result.status, "Task 1 is complete" in result.out) == (0, True), result.err
 
 
@@ -44,7 +54,7 @@ def test_the_examples_import_what_exists():
 
 
 def test_the_reference_names_every_command_error_and_field(project):
-    reference = (CHECKOUT / "docs/commands.md").read_text()
+    reference = "".join(page.read_text() for page in PAGES if page.stem in ("commands", "json"))
     source = "".join(path.read_text() for path in SOURCES)
     codes = set(re.findall(r'(?:Problem|LedgerAway|LedgerReadOnly)\(\s*"(\w+)"', source))
     reply = project.stop(project.begin(), "again")
@@ -63,12 +73,17 @@ def test_the_reference_names_every_command_error_and_field(project):
     assert [name for name in names - unprinted if not re.search(rf'[`"]{name}\b', reference)] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, CHECKOUT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         text = (page.parent / file if file else page).read_text(errors="replace")  # or a picture
         headings = [each.lower().replace(" ", "-") for each in re.findall(r"(?m)^#+ (.*)", text)]
         assert anchor in ["", *headings]
+
+
+def test_the_index_leads_to_every_page():
+    linked = set(re.findall(r"\]\(([^)#]*)", (CHECKOUT / "docs/README.md").read_text()))
+    assert {page.name for page in PAGES} - linked == {"README.md"}
 
 
 def test_every_listing_of_issues_that_we_show_gets_them_all_oldest_first():

@@ -123,7 +123,7 @@ def test_the_summarys_json_is_documented(project):
     project.start(SIMPLE, "--worktree")
     summary = project.ok("run", "--agent-command", DONE)
     [row] = summary["implementations"]
-    reference = (CHECKOUT / "docs/commands.md").read_text()
+    reference = (CHECKOUT / "docs/json.md").read_text()
     fields = {*summary, *row, *row["work_location"], *row["why"][0]}
     assert [name for name in fields if f"`{name}`" not in reference] == []
 
