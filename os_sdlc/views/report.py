@@ -93,7 +93,8 @@ def report(
         found["ledger_paused"] = pauses.ledger_is_paused(tx)
     found["landed"].sort(key=lambda row: not row["concerns"])
     found["needs_you"].sort(key=lambda row: row["landing"] == LandingState.READY and _is_calm(row))
-    shown = (*found["needs_you"], *found["landed"], *found["finished"])
+    landed = (row for row in found["landed"] if only is None or row["concerns"])  # as it is shown
+    shown = (*found["needs_you"], *landed, *found["finished"])
     _add_what_git_knows(ledger, shown, by_id, caller_directory)
     return found
 

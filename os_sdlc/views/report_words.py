@@ -31,6 +31,7 @@ _MOST_WHY = 2
 _MOST_CONCERNS = 3
 _FEW_FOLLOW_UPS = 10  # those from before the period are shown only up to this many in all
 _MOST_WAITING = 3
+_MOST_COMPLETE = 10  # of those for which there is nothing to type
 
 Command = Callable[..., str]  # `Client.command`
 
@@ -90,6 +91,9 @@ def sections(report: Report, command: Command, here: str, *, short: bool = False
     landed = [row for row in report["landed"] if row["concerns"] or not short]
     calm = report["landed"][len(landed) :]
     follow_ups = [] if short else _follow_ups_to_show(report)
+    counted_only = [row for row in complete if not row["next_commands"]][:-_MOST_COMPLETE]
+    left_out = {row["implementation_id"] for row in counted_only}
+    named = [row for row in complete if row["implementation_id"] not in left_out]
     failed = entries(own(report["failed"]), failed_entry)
     found = [
         Section(NEEDS_YOU, len(report["needs_you"]), to_see, more_behind),
@@ -100,7 +104,12 @@ def sections(report: Report, command: Command, here: str, *, short: bool = False
             entries(landed, landed_entry),
             _also("with no concern", calm),
         ),
-        Section(COMPLETE, len(complete), _said_once(entries(complete, complete_entry))),
+        Section(
+            COMPLETE,
+            len(complete),
+            _said_once(entries(named, complete_entry)),
+            _also("and earlier", counted_only),
+        ),
         Section(
             FOLLOW_UPS,
             len(report["follow_ups"]),

@@ -10,6 +10,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -92,6 +93,21 @@ def _tell_of_models(resolved: Rules) -> None:
     os.write(1, json.dumps(message).encode() + b"\n")  # to the runner, on the agent's pipe
 
 
+def _resolved_by(program: str) -> Rules:
+    """Its first run ever makes its database. Of two that do so at once, one fails that time."""
+    for _ in range(2):
+        shown = subprocess.run(
+            [program, "debug", "config"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            check=False,
+        )
+        with suppress(ValueError):
+            resolved: Rules = json.loads(shown.stdout)
+            return resolved
+    sys.exit("`opencode debug config` failed, so your permission rules can't be read")
+
+
 def main(hidden: str, *argv: str) -> None:
     try:
         config = json.loads(os.environ.get("OPENCODE_CONFIG_CONTENT") or "{}")
@@ -101,13 +117,7 @@ def main(hidden: str, *argv: str) -> None:
         with open(hidden, "rb") as file:
             config = _merged(json.load(file), config)
         os.environ["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
-    shown = subprocess.run(
-        [argv[0], "debug", "config"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=False
-    )
-    try:
-        resolved = json.loads(shown.stdout)
-    except ValueError:
-        sys.exit("`opencode debug config` failed, so your permission rules can't be read")
+    resolved = _resolved_by(argv[0])
     theirs = _asks_denied(resolved.get("permission", {}))
     os.environ["OPENCODE_PERMISSION"] = json.dumps({**theirs, **asking(theirs)})
     os.environ["OPENCODE_CONFIG_CONTENT"] = json.dumps(_with_our_settings(config, resolved))

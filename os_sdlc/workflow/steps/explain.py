@@ -1,5 +1,6 @@
 """Why a task ended or waits for a person, and one whole command for each way to go on."""
 
+import re
 from collections.abc import Sequence
 
 from os_sdlc.ledger import dispatches, handoffs, maps
@@ -23,6 +24,8 @@ from os_sdlc.workflow.kinds import allowed_verdicts, work_at
 
 _EXCERPT_CHARACTERS = 200
 _QUESTION_CHARACTERS = 4_000
+# These blocks are for us, and are no part of a question.
+_OUR_BLOCK = r"(?im)^[ \t]*+(```|~~~) *+(?:follow.?ups|commit)\s(?:(?!\1)[\s\S])*+\1"
 
 _LIST_CHARACTERS = 2_500
 
@@ -96,7 +99,8 @@ def question_in_words(tx: Transaction, asking: Sequence[Dispatch]) -> str:
     """The agents' own. If several branches ask, each is named."""
     texts = []
     for each in asking:
-        text = (handoffs.get(tx, each.id).content or "").strip()
+        content = handoffs.get(tx, each.id).content or ""
+        text = re.sub(_OUR_BLOCK, "", content).strip() or content.strip()
         if len(text) > _QUESTION_CHARACTERS:
             whole = tx.location.command("handoff", each.id)
             text = f"{text[:_QUESTION_CHARACTERS]}… (`{whole}` has the rest)"

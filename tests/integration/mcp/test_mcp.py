@@ -89,6 +89,24 @@ def test_without_steer_it_cant_start_answer_or_land(project):
     assert [row["action"] for row in project.rows()] == ["await_human"]
 
 
+def test_a_question_and_a_follow_up_go_through_the_tools(project):
+    project.begin("nodes: {work: {edges: {done: complete}}}")
+
+    async def conversation(call):
+        asked = "Which currency?\n```follow-ups\n- Add tax\n```"
+        await call("subagent_stop", dispatch_id=1, verdict="question", content=asked)
+        report = await call("report", since="1h")
+        assert [row["question"] for row in report["needs_you"]] == ["Which currency?"]
+        await call("resume", implementation_ids=[1], note="Euros.")
+        await call("start", follow_up=report["follow_ups"][0]["follow_up_id"])
+
+    talk(conversation, "--steer")
+    assert [(row["task"], row["action"]) for row in project.rows()] == [
+        ("Add CSV export", "dispatch"),
+        ("Add tax", "dispatch"),
+    ]
+
+
 def test_tools_are_the_clients_methods_and_take_no_file(project):
     path = project.write("m.yaml", MAP)
 

@@ -76,6 +76,14 @@ def test_a_failure_offers_its_step_again_and_its_late_handoff(project):
     assert commands_in(project.run("report").out) == offered
 
 
+def test_many_complete_tasks_in_one_checkout_take_few_lines(project):
+    for _ in range(13):
+        project.stop(project.begin(ONE_STEP))
+    text = project.run("report").out
+    assert (text.count("The work is in"), text.count("Add CSV export")) == (1, 10)
+    assert "And earlier: tasks 1, 2 and 3." in text
+
+
 def test_older_follow_ups_are_counted_with_a_command_that_lists_them(project):
     project.stop(project.begin(), content="\n".join(["~~~follow-ups", *"abcdefghijkl", "~~~"]))
     assert len(commands_in(project.run("report").out)) == 12

@@ -7,6 +7,7 @@ import pytest
 
 from os_sdlc import Client
 from tests.support.programs import eventually
+from tests.support.session import context
 
 ASKED = "Which currency?\nThe cart has two."
 STAYS = "nodes: {work: {edges: {done: complete}}}"
@@ -187,6 +188,14 @@ def test_a_late_question_can_be_accepted_unless_the_task_has_gone_on(project, ma
     assert not project.stop(1, "question", ASKED)["accepted"]
     assert project.run("resume", 1, "--accept", 1).status == (0 if is_taken else 1)
     assert project.history()["question"] == (ASKED if is_taken else None)
+
+
+def test_a_hook_takes_it_from_the_last_line_and_tells_the_orchestrator(project, session):
+    session.launch(project.begin(STAYS), "a1")
+    session.stop("a1", f"{ASKED}\n\nverdict: question")
+    told = context(session.notify("a1"))
+    assert '"Which currency? The cart has two."' in told
+    assert (project.ending(1), "os-sdlc resume 1 --note" in told) == ("question", True)
 
 
 def test_a_parent_waits_for_a_child_that_asks(project):
