@@ -160,8 +160,9 @@ def _next_commands(tx: Transaction, task: Task, row: Row) -> list[str]:
         return replies
     if approve := command_to_approve(tx, task):
         return [command("diff", task.id), approve]
-    if any(why["reason"] and why["cause"] != Cause.HELD for why in row["why"]):
-        edges, again = maps.of(tx, task).nodes[task.node].edges, node_to_resume_at(tx, task)
+    has_failed = any(why["reason"] and why["cause"] != Cause.HELD for why in row["why"])
+    if has_failed and (again := node_to_resume_at(tx, task)) != task.node:
+        edges = maps.of(tx, task).nodes[task.node].edges
         answers = dict(zip(row["verdicts"], row["commands"], strict=False))
         back = (each for verdict, each in answers.items() if edges[verdict] == again)
         return [next(back, command("resume", task.id)), *row["commands"][len(answers) :]]

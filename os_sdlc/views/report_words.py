@@ -193,11 +193,12 @@ def needs_you_entry(row: ReportRow) -> Entry:
         notes.append(row["pull_request"])
     elif any(why["verdict"] == QUESTION and not why["excerpt"] for why in row["why"]):
         state = "asks"
+        notes += [why["summary"] for why in row["why"] if why["reason"]][:_MOST_WHY]
         notes.append(one_line(row["question"] or "", 600))
         is_cut = notes[-1].endswith("…")
         more = [str(why["handoff_command"]) for why in row["why"] if why["verdict"] == QUESTION]
         return _entry(row, state, notes, [*(more if is_cut else ()), *row["next_commands"]])
-    elif row["verdicts"] and any(why["reason"] for why in row["why"]):
+    elif row["next_commands"] != row["commands"]:  # it is offered only the step that failed
         state = "stopped"
         notes += _why(row)
     else:
