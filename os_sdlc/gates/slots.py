@@ -3,7 +3,8 @@
 A slot is a lock on a file, so the kernel keeps the count. The line only decides who may try for
 one. It has no lock, which a suspended process could keep: each waiter has a file, named for when it
 came, and touches it while it waits. One that falls silent is passed over. If it goes on, it makes
-the same file again, and so has its old place.
+the same file again, and so has its old place. One that is suspended once it has a slot keeps the
+slot, since its command runs on.
 """
 
 import fcntl

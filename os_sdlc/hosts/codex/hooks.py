@@ -1,4 +1,7 @@
-"""Codex's hook payloads, as host-neutral events."""
+"""Codex's hook payloads, as host-neutral events.
+
+No hook sees JavaScript that calls no tool, so neither a note nor the fence reaches that.
+"""
 
 import re
 from datetime import timedelta

@@ -44,7 +44,10 @@ class StepLog:
         self._gates = AgentGates(page, dispatch, at, cache(candidates))
 
     def read(self, *, finished: bool, until: datetime | None = None) -> None:
-        """With `until`, stop before the first record that is dated later."""
+        """With `until`, stop before the first record that is dated later.
+
+        Some hosts date no record. A note that is read afterwards then comes at the end of its step.
+        """
         if not (path := self._source.path):
             return
         name = path if self._source.is_transcript else "log"  # a host can go on in another file

@@ -1,4 +1,8 @@
-"""Sleep is not charged: when this machine has slept, its deadlines move by as much."""
+"""Sleep is not charged: when this machine has slept, its deadlines move by as much.
+
+A clock that is set forward can't be told from sleep. And the clocks don't say when a sleep came,
+so a turn that ended late, just before a sleep and with no command in between, can count as in time.
+"""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
