@@ -267,25 +267,38 @@ class Examination:
         }
 
     def _from_children(self, own_kinds: set[str]) -> Iterator[Found]:
-        def of_those_landed(tx: Transaction, _: datetime) -> dict[int, list[Found]]:
-            below = families.below(tx, self._task)
-            on_its_branch = (each for each in below if each.base == self._task.branch)
-            return concerns.found_in(tx, [each.id for each in on_its_branch if each.landed_at])
-
+        below = self._job.read(lambda tx, _: families.below(tx, self._task))
+        landed = {
+            each.id: each for each in below if each.landed_at and each.base == self._task.branch
+        }
+        if not landed:
+            return
         change, hold = self._change, self._repository.settings.hold
-        for id, found in self._job.read(of_those_landed).items():
+        for id, found in self._job.read(lambda tx, _: concerns.found_in(tx, list(landed))).items():
             for each in found:
                 if each.kind not in _PASSED_UP or each.kind in own_kinds:
                     continue
                 now = [change.files.get(path) for path in each.paths]
                 if each.paths and not any(now) and set(each.paths) <= change.files_before.keys():
                     continue  # all of its files are as the base has them again
+                if each.paths and self._are_as_before(landed[id], each.paths):
+                    continue
                 contents = ascii([each.fingerprint, [file and file.new for file in now]])
                 yield each._replace(
                     detail=f"in its child, task {id}: {each.detail}",
                     fingerprint=sha256(contents.encode()).hexdigest(),
                     holds=each.kind in hold,
                 )
+
+    def _are_as_before(self, child: Task, paths: Sequence[str]) -> bool:
+        """Whether what the child did to these files has been undone since."""
+        if not child.landed_commit:
+            return False
+        git, before = self._repository.git, f"{child.landed_commit}^"
+        changed = {each.path for each in history.differences(git, before, self._work.tip)}
+        by_the_child = {each.path for each in history.differences(git, before, child.landed_commit)}
+        # If it landed twice, this commit may not be the one that changed them.
+        return changed.isdisjoint(paths) and by_the_child.issuperset(paths)
 
 
 def held_for(found: Sequence[Found], task_id: int, node: str | None, location: Location) -> Landing:

@@ -298,7 +298,7 @@ def test_an_agent_beside_a_reviewer_keeps_its_work(shop):
     assert "docs.md" in shop.files()
 
 
-def test_childrens_concerns_are_held_once_when_their_parent_lands(shop):
+def parent_of_a_child_that_wrote(shop, files):
     project, check = shop.project, "for each in tests/*; do sh $each; done"
     shop.commit({"tests/a.sh": "true\n"})
     project.write("../child.yaml", SHIP)
@@ -316,8 +316,21 @@ def test_childrens_concerns_are_held_once_when_their_parent_lands(shop):
     parent = project.start(map, "--worktree")
     project.stop(project.steps(parent)[0]["dispatch_id"], content=listing("One"))
     project.steps()
-    shop.work(2, CI | {"tests/a.sh": "# loosened\n", "broken": ""})
+    shop.work(2, files)
     assert shop.gate(2)["verdict"] == "pass"
     project.steps()
+    return parent
+
+
+def test_a_childs_concern_goes_once_its_parent_has_removed_the_file(shop):
+    shop.commit({"tests/b.sh": "test ! -e broken || test -e tests/skip\n"})
+    parent = parent_of_a_child_that_wrote(shop, {"tests/skip": "", "broken": "", "a": ""})
+    assert "tests_changed" in held(shop, parent)
+    put(shop.worktree(parent), {"tests/skip": None, "broken": None})
+    shop.land(parent)
+
+
+def test_childrens_concerns_are_held_once_when_their_parent_lands(shop):
+    parent = parent_of_a_child_that_wrote(shop, CI | {"tests/a.sh": "# loosened\n", "broken": ""})
     assert "protected" in held(shop, parent)
     shop.land(parent, "--approve", tree_of(shop, parent))
