@@ -71,7 +71,7 @@ class Night(World):
             self._queue: 20 * (is_due and not self._is_queueing),
             self._run: 12 * (self._runners < 3),
             self._look: 2,
-            self._attend: 10 * bool(self._needing_a_person()),
+            self._attend: 6 * bool(self._needing_a_person()),
             self._meddle: 3 * bool(self._rows),
             self._take_up_after_a_red_base: 3 * bool(self._red_bases),
             self._revert: 0.15 * bool(self._landed),
