@@ -16,7 +16,9 @@ from os_sdlc.model.replies import DispatchRef, Logs, NextSteps, Walk
 from os_sdlc.model.rows import Board, History, Overview, Report, RunSummary, Stats
 
 if TYPE_CHECKING:
-    from os_sdlc.api.web_page import Journey, Surroundings
+    from os_sdlc.api.landing import Change
+    from os_sdlc.api.requests import LandOptions
+    from os_sdlc.api.web_page import Journey, Surroundings, Ways
     from os_sdlc.settings import Settings
 
 Path = str | os.PathLike[str]
@@ -552,6 +554,12 @@ class Client:
 
         return under_way(self.context)
 
+    def report_without_sizes(self) -> Report:
+        """For a page that asks again and again: each size takes several git commands."""
+        from os_sdlc.api.report import report
+
+        return report(self.context, None, sizes=False)
+
     def log_pages(
         self, task_id: int, *, raw: bool = False, after: str | None = None, following: bool = False
     ) -> Generator[Logs, None, None]:
@@ -579,15 +587,32 @@ class Client:
 
         return next_to_land(self.context, after)
 
-    def leads_past_agents(self, question_id: int, verdict: str) -> bool:
-        from os_sdlc.api.web_page import leads_past_agents
+    def ways(self, task_ids: Iterable[int]) -> dict[int, Ways]:
+        from os_sdlc.api.web_page import ways
 
-        return leads_past_agents(self.context, question_id, verdict)
+        return ways(self.context, task_ids)
 
-    def landing_order(self, ids: Iterable[int]) -> list[int]:
-        from os_sdlc.api.web_page import landing_order
+    def agent_is_due(self, task_id: int) -> bool:
+        from os_sdlc.api.web_page import agent_is_due
 
-        return landing_order(self.context, ids)
+        return agent_is_due(self.context, task_id)
+
+    def search(
+        self, *, all: bool, state: str | None, grep: str | None, since: str | None, id: int | None
+    ) -> Board:
+        from os_sdlc.api.inspect import status
+
+        return status(self.context, all, state, grep, since, id)
+
+    def change(self, task_id: int, since: str | None = None) -> Change:
+        from os_sdlc.api.landing import change
+
+        return change(self.context, task_id, since)
+
+    def land_each(self, asked: Mapping[int, LandOptions]) -> replies.Landed:
+        from os_sdlc.api.landing import land_each
+
+        return land_each(self.context, asked)
 
     def log_tail(self, machine: str, path: str | None, size: int) -> str:
         from os_sdlc.api.web_page import log_tail

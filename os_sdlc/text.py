@@ -11,6 +11,12 @@ _FIRST_LINES, _LAST_LINES, _WIDEST_LINE = 4, 8, 500  # of an excerpt
 # Control characters can redraw a terminal, and direction overrides can reorder what it shows.
 _UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
+# How test runners, compilers and linters say, in a line, what has failed.
+NAMES_A_FAILURE = (
+    r"\b(FAIL(ED|URE)?|ERROR|ERR!|[Ee]rror\b.{0,12}:|\w+(Error|Exception):|panicked at|not ok)"
+    r"|^E {2,}|^\s*[✗✕✖●] |^\S+:\d+:\d+: |: (command )?not found|No such file"
+)
+
 
 def printable(text: str) -> str:
     """The text with each control character shown as a symbol. It never gets longer."""
@@ -30,6 +36,12 @@ def one_line(text: str, width: int = 300) -> str:
 
 def _cut(line: str, width: int) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def end_of(text: str, width: int = 300) -> str:
+    """As `one_line`, but it is the start that is cut off."""
+    line = printable(" ".join(text.rstrip()[-width * 8 :].split()))
+    return line if len(line) <= width else "…" + line[1 - width :]
 
 
 def excerpt(text: str) -> str:

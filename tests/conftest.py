@@ -130,16 +130,30 @@ def machine(project, monkeypatch):
     return Machine(project, monkeypatch)
 
 
-@pytest.fixture
-def page():
-    """An error in a script of ours fails the test."""
+# Not for the session: while it lasts, Playwright's event loop keeps any other from running.
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
     from tests.support.browser import browser  # slow to import, and few tests need it
 
-    with browser() as launched:
-        page, errors = launched.new_context(viewport={"width": 1200, "height": 500}).new_page(), []
-        page.on("pageerror", lambda error: errors.append(error))
-        yield page
+    with browser(tmp_path_factory.mktemp("browser")) as launched:
+        yield launched
+
+
+@pytest.fixture
+def page(chromium):
+    """In a profile of its own. An error in a script of ours, in any tab, fails the test."""
+    with closing(chromium.new_context(viewport={"width": 1200, "height": 500})) as profile:
+        errors = []
+        profile.on("weberror", lambda each: errors.append(each.error))
+        yield profile.new_page()
         assert errors == []
+
+
+@pytest.fixture(params=[1280, 390], ids=["desktop", "phone"])
+def screen(page, request):
+    """The page, at each width."""
+    page.set_viewport_size({"width": request.param, "height": 800})
+    return page
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` chooses

@@ -7,11 +7,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from unittest.mock import patch
 
+from playwright.sync_api import expect
 from rich.console import Console
 from rich.text import Text
 
 from os_sdlc.ledger.connection import Ledger
-from tests.support.browser import browser, serve
+from tests.support.browser import browser, press, remark, steered
+from tests.support.concerns import CI
+from tests.support.landing import Shop, put
 from tests.support.programs import CHECKOUT
 from tests.support.project import Project
 
@@ -61,11 +64,10 @@ def total(cart):
 """
 AFTER = BEFORE.replace("sum(prices) - max(prices)", "sum(prices) - max(prices, default=Decimal(0))")
 TEST = "def test_an_empty_cart_is_free():\n    assert total(Cart(items=[])) == 0\n"
-HANDOFFS = {
-    "reproduced": "An empty cart raises ValueError in total().",
-    "done": "max() now has a default.",
-    "pass": "Passes. The new test fails without the fix, and no other caller assumes an item.",
-}
+MENDED = AFTER.replace(
+    "    return", "    if len(prices) < 2:\n        return sum(prices, Decimal(0))\n    return"
+).replace(", default=Decimal(0)", "")
+REVIEW = "Passes. The new test fails without the fix, and no other caller assumes an item."
 
 
 @contextmanager
@@ -92,31 +94,65 @@ def draw_status(project):
     )
 
 
-def draw_page(project):
-    project.write("shop/cart.py", BEFORE)
-    project.write("Makefile", "test:\n\t@echo 12 passed\n")
-    project.commit()
-    project.ok("start", "Fix the crash on empty carts", "--map", "bugfix", "--worktree")
-    project.write(".os-sdlc/worktrees/1/shop/cart.py", AFTER)
-    project.write(".os-sdlc/worktrees/1/tests/test_cart.py", TEST)
-    for verdict in ("reproduced", "done", None, "pass"):
-        id = project.steps(1)[0]["dispatch_id"]
-        project.stop(id, verdict, HANDOFFS[verdict]) if verdict else project.ok(
-            "gate", "--dispatch", id
-        )
-    with browser() as launched:
-        page = launched.new_page(viewport={"width": 1040, "height": 940})
-        serve(project, 0, "--steer").open(page, "/implementations/1")
-        page.locator(".lines .k").last.wait_for()
-        page.locator(".added button").first.click()
-        page.keyboard.type("A cart with one item should not get the discount.")
-        # The scratch folder's path would only distract.
+NIGHT = """
+name: ship
+vars: {check: make test}
+nodes:
+  implement: {agent: programmer, max_visits: 3, edges: {done: check}}
+  check: {verify: '${check}', max_visits: 3, edges: {pass: review, fail: implement}}
+  review: {agent: reviewer, max_visits: 3, edges: {pass: complete, fail: implement}}
+"""
+FOLLOW_UP = "Did it.\n```follow-ups\nRemove the unused XML exporter\n```"
+QUESTION = "Should the export use commas, or semicolons as the old one did?"
+
+
+def night(project):
+    """Tasks as a morning finds them. Return what plays a task's agents to its end."""
+    shop = Shop(project)
+    shop.commit({"shop/cart.py": BEFORE, "Makefile": "test:\n\t@echo 12 passed\n"})
+
+    def start(task):
+        return project.start(NIGHT, "--worktree", task=task)
+
+    def finish(id, files, handoff="Did it."):
+        put(shop.worktree(id), files)
+        project.stop(project.steps(id)[0]["dispatch_id"], "done", handoff)
+        shop.gate(id)
+        project.stop(project.steps(id)[0]["dispatch_id"], "pass", REVIEW)
+        return id
+
+    finish(
+        start("Fix the crash on empty carts"), {"shop/cart.py": AFTER, "tests/test_cart.py": TEST}
+    )
+    project.stop(project.steps(start("Add CSV export"))[0]["dispatch_id"], "question", QUESTION)
+    shop.land(finish(start("Cache packages in CI"), CI), gives="blocked")
+    shop.land(finish(start("Speed up search"), {"shop/search.py": BEFORE * 3}, FOLLOW_UP))
+    project.ok("subagent-start", project.steps(start("Send receipts by email"))[0]["dispatch_id"])
+    return finish
+
+
+def draw_pages(project):
+    finish = night(project)
+    with browser(project.root.parent) as launched:
+        page = launched.new_page(viewport={"width": 1200, "height": 900})
+        (site := steered(project)).open(page)
+        expect(page.locator(".change:empty")).to_have_count(0)
+        page.locator("footer").evaluate("line => line.remove()")  # a scratch folder's path
+        page.screenshot(path=CHECKOUT / "docs/board.png", full_page=True)
+
+        page.goto(site.url("/implementations/1"))
+        remark(page, "default=", "A cart with one item should not get the discount.")
+        press(page, "Send back", "sent back")
+        finish(1, {"shop/cart.py": MENDED})
+        page.reload()
+        page.locator("#versions ~ .file .k").last.wait_for()
         page.locator("#place").evaluate("line => line.remove()")
         page.evaluate("scrollTo(0, 0)")
+        page.set_viewport_size({"width": 1200, "height": 815})
         page.screenshot(path=CHECKOUT / "docs/page.png")
 
 
 if __name__ == "__main__":
-    for draw in (draw_status, draw_page):
+    for draw in (draw_status, draw_pages):
         with scratch_project() as scratch:
             draw(scratch)

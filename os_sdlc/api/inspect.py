@@ -24,9 +24,16 @@ _MOST_DIFFSTATS = 10  # each costs several git commands
 
 
 def status(
-    context: Context, everything: bool, state: str | None, grep: str | None, since: str | None
+    context: Context,
+    everything: bool,
+    state: str | None,
+    grep: str | None,
+    since: str | None,
+    id: int | None = None,
 ) -> Board:
+    """The task with that `id` counts as a match of `grep`."""
     search = _search(state, grep, since, context.now)
+    search = search and search._replace(id=id)
     if not context.location.exists():
         return {
             "implementations": [],

@@ -1,7 +1,8 @@
 """What becomes of a task's work: `diff`, `land`, `revert` and `prune`."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from os_sdlc.api import replies
 from os_sdlc.api.context import Context
@@ -16,13 +17,13 @@ from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.mapfile.text_checks import require_no_hidden_failure
 from os_sdlc.model import Source, Task, TaskState
 from os_sdlc.model.phrases import ids_in_words
-from os_sdlc.model.replies import Concern
+from os_sdlc.model.replies import ChangedFile, Concern
 from os_sdlc.system import checkouts
 from os_sdlc.system.git import Git
 from os_sdlc.system.periods import start_of
 from os_sdlc.workflow.engine.callers import require_here
 from os_sdlc.workflow.kinds.base import Job
-from os_sdlc.workflow.landing.land import Wish, no_check
+from os_sdlc.workflow.landing.land import Wish, begin_attempts, no_check
 from os_sdlc.workflow.landing.land import land as land_tasks
 from os_sdlc.workflow.landing.order import in_order
 from os_sdlc.workflow.landing.revert import require_revertible
@@ -30,7 +31,7 @@ from os_sdlc.workflow.landing.revert import revert as revert_tasks
 from os_sdlc.workflow.landing.reverted import notice_reverts
 from os_sdlc.workflow.workspace.cleanup import Pruner
 from os_sdlc.worktrees import clean
-from os_sdlc.worktrees.diff import OwnChange, own_change
+from os_sdlc.worktrees.diff import OwnChange, change_since, own_change
 from os_sdlc.worktrees.landing.local_base import finish_killed_moves
 from os_sdlc.worktrees.landing.results import Landing
 from os_sdlc.worktrees.registry import git_folder_of
@@ -57,13 +58,39 @@ def diff(context: Context, task_id: int) -> Diff:
     return {
         "implementation_id": task_id,
         "concerns": concerns,
-        "files": [
-            {"path": path, "added": added, "removed": removed}
-            for path, added, removed in change.files
-        ],
+        "files": _files_of(change),
         "patch": _without_secrets(change, owner),
         "tree": change.tree,
     }
+
+
+class Change(NamedTuple):
+    """A task's own change, or the part of it that is new since an earlier version."""
+
+    files: list[ChangedFile]
+    patch: str
+    tree: str | None
+    version: str  # names the whole change, for a later `since`; empty until it has a worktree
+    since: str | None  # None for the whole change, as when git no longer has that version
+
+
+def change(context: Context, task_id: int, since: str | None) -> Change:
+    with context.opened(only_reads=True) as (ledger, _), ledger.reading() as tx:
+        task = tasks.get(tx, task_id)
+        require_here(tx, task)
+        owner = families.worktree_owner(tx, task) or task
+    whole = own_change(owner)
+    ends = re.fullmatch("([0-9a-f]{40,64})-([0-9a-f]{40,64})", since or "")
+    new = change_since(owner, whole, *ends.groups()) if ends and whole.tree else None
+    shown, version = new or whole, f"{whole.before}-{whole.tree}" if whole.tree else ""
+    patch = _without_secrets(shown._replace(before=whole.before), owner)
+    return Change(_files_of(shown), patch, whole.tree, version, since if new else None)
+
+
+def _files_of(change: OwnChange) -> list[ChangedFile]:
+    return [
+        {"path": path, "added": added, "removed": removed} for path, added, removed in change.files
+    ]
 
 
 def _without_secrets(change: OwnChange, task: Task) -> str:
@@ -79,17 +106,31 @@ def land(
     context: Context, ids: Sequence[int], everything: bool, options: LandOptions
 ) -> replies.Landed:
     _check_usage(ids, options)
+    return _land(context, ids, everything, lambda _: options)
+
+
+def land_each(context: Context, asked: Mapping[int, LandOptions]) -> replies.Landed:
+    """Together, but each with options of its own, such as the tree that was read."""
+    for id, options in asked.items():
+        _check_usage([id], options)
+    return _land(context, list(asked), False, asked.__getitem__)
+
+
+def _land(
+    context: Context, ids: Sequence[int], everything: bool, options_of: Callable[[int], LandOptions]
+) -> replies.Landed:
     here = _git_folder_here(context)
     with context.opened() as (ledger, now):
         notice_reverts(ledger, ids, now)
         with ledger.reading() as tx:
             caller = context.caller(tx, "land")
             chosen = in_order(tx, _waiting(tx, here) if everything else _named(tx, ids))
+            asked = [(task, options_of(task.id)) for task in chosen]
             for task in chosen:
                 caller.may_steer(task.id, "land")
-            if options.approve:
+            if any(options.approve for _, options in asked):
                 caller.require_a_person("approve a task's concerns")
-            checks = {task.id: _check_of(context, tx, task, options) for task in chosen}
+            checks = {task.id: _check_of(context, tx, task, options) for task, options in asked}
         finish_killed_moves(here)
         ready = [task.id for task in chosen if _needs_a_check(task)]
         if ready and not any(checks[id] for id in ready):
@@ -104,7 +145,7 @@ def land(
                 approve=options.approve,
                 push=options.push,
             )
-            for task in chosen
+            for task, options in asked
         ]
         return _in_a_gate(context, ledger, caller.source, "land", land_tasks, wishes)
 
@@ -187,11 +228,15 @@ def _in_a_gate(
     with ledger.transaction() as tx:
         queue.forget_red_bases(tx)
         directory = tasks.get(tx, ids[0]).directory
-    title = f"{verb} {ids_in_words(ids)}"
+    title, observer = f"{verb} {ids_in_words(ids)}", context.observer
     with (
-        job_in_a_gate(ledger, title, directory, source, context.observer) as job,
+        job_in_a_gate(
+            ledger, title, directory, source, observer, lambda: observer.interrupted
+        ) as job,
         context.signals_go_to(job.gate.pass_on),
     ):
+        job.store(lambda tx, _: begin_attempts(tx, job, ids, is_revert=verb == "revert"))
+        observer.landing_began()
         ended = carry_out(job, wishes)
         job.has_succeeded = all(each.is_done for each in ended.values())
     with ledger.reading() as tx:

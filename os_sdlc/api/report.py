@@ -23,7 +23,7 @@ from os_sdlc.workflow.landing.reverted import notice_reverts
 _USUAL_PERIOD = "24h"
 
 
-def report(context: Context, since: str | None) -> Report:
+def report(context: Context, since: str | None, *, sizes: bool = True) -> Report:
     period = _USUAL_PERIOD if since is None else since
     beginning = start_of(period, context.now)  # a bad period is refused even with no ledger
     if not context.location.exists():
@@ -34,8 +34,8 @@ def report(context: Context, since: str | None) -> Report:
             landed = tasks.matching(tx, tasks.Search("landed", since=beginning))
             landed += tasks.matching(tx, tasks.Search("reverted", since=beginning))
         notice_reverts(ledger, [each.id for each in landed], now)
-        settings_of = cache(context.settings)
-        return reports.report(ledger, beginning, None, settings_of, context.directory, now)
+        settings_of, directory = cache(context.settings), context.directory if sizes else None
+        return reports.report(ledger, beginning, None, settings_of, directory, now)
 
 
 def report_of_a_run(context: Context, ledger: Ledger, ids: Collection[int]) -> Report:

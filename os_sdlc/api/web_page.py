@@ -1,23 +1,42 @@
-"""What the web page shows beyond the Client's replies: maps, routes, costs and logs."""
+"""What the web page shows beyond the Client's replies: maps, ways to go on, costs and logs."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from os_sdlc.api.context import Context
-from os_sdlc.errors import Problem
+from os_sdlc.errors import Problem, UnreadableMap
 from os_sdlc.hosts.permissions import REVIEWER
-from os_sdlc.ledger import dispatches, events, families, maps, tasks
-from os_sdlc.ledger.connection import connect
-from os_sdlc.model import ERROR, PASS, QUESTION, LandingState, Map, Worker
+from os_sdlc.ledger import concerns, dispatches, events, families, gates, maps, tasks
+from os_sdlc.ledger.connection import Transaction, connect
+from os_sdlc.ledger.landings import Attempt
+from os_sdlc.model import (
+    COMPLETE,
+    CONFLICT,
+    ERROR,
+    FAILED,
+    PASS,
+    QUESTION,
+    LandingState,
+    Map,
+    Task,
+    TaskState,
+    Worker,
+)
 from os_sdlc.model.rows import Overview
 from os_sdlc.runner import process
 from os_sdlc.system.logs import tail_of
 from os_sdlc.views import drawings
 from os_sdlc.views.drawings import Edge as Edge
 from os_sdlc.workflow.kinds import kind_of, may_edit
-from os_sdlc.workflow.landing.order import in_order
+from os_sdlc.workflow.kinds.base import RUN_HEADING
+from os_sdlc.workflow.landing.revert import landed_after
+from os_sdlc.workflow.steering.resume import node_to_resume_at
+from os_sdlc.workflow.steps.not_landed import standing_attempt
 from os_sdlc.workflow.steps.work_summary import landing_of
+from os_sdlc.workflow.workspace.preparation import is_preparation
+
+_OUTPUT_BYTES = 2000
 
 
 class DrawnNode(NamedTuple):
@@ -37,9 +56,7 @@ class Journey(NamedTuple):
     nodes: list[DrawnNode]  # in reading order
     edges: list[Edge]
     routes: list[events.Route]
-    writers: list[str]  # the agent nodes to which work can be sent back
     reviewers: list[str]  # the nodes and branches whose agents judge the work
-    check: str
     worktree_owner: int | None  # itself, or the parent in whose worktree it works
 
 
@@ -50,20 +67,109 @@ def journey(context: Context, task_id: int) -> Journey:
         routes = [_as_drawn(map, each) for each in events.routes(tx, task_id)]
     nodes = [_drawn(map, name) for name in drawings.reading_order(map)]
     agents = [each for each in map.nodes.values() if kind_of(each).worker == Worker.AGENT]
-    writers = [each.name for each in agents if not each.parent and may_edit(each)]
     reviewers = [each.name for each in agents if PASS in each.verdicts or each.agent == REVIEWER]
-    check = map.vars.get("check", "").strip()
-    with suppress(Problem):  # `land` says what is wrong with the settings
-        check = check or context.settings(task.repository).vars.get("check", "")
-    return Journey(
-        nodes,
-        drawings.edges_of(map),
-        routes,
+    return Journey(nodes, drawings.edges_of(map), routes, reviewers, owner.id if owner else None)
+
+
+class Course(NamedTuple):
+    """What comes of going on at a node, if each command passes."""
+
+    reaches_an_agent: bool = False
+    approves: bool = False  # the work is complete, lands or is pushed, and no agent looks first
+    abandons: bool = False
+
+
+class Ways(NamedTuple):
+    """The ways in which a person can go on with a task."""
+
+    nodes: dict[str, Course]  # where it can be resumed
+    answers: dict[str, Course]  # by the verdicts of the node that it is at
+    usual: str | None  # where `resume` takes it by default
+    writers: list[str]  # the agent nodes to which work can be sent back
+    mender: str | None  # the likeliest of those
+    has_check: bool
+    held_tree: str | None  # in which the concerns were found that wait for a person
+    reverts_with: list[int]  # the landed tasks that came after it
+    attempt: Attempt | None  # while that is under way, its `content` is its output so far
+
+    @property
+    def is_landing(self) -> bool:
+        return bool(self.attempt and not self.attempt.detail)
+
+
+def ways(context: Context, task_ids: Iterable[int]) -> dict[int, Ways]:
+    with connect(context.location) as ledger, ledger.reading() as tx:
+        found = tasks.with_ids(tx, list(task_ids))
+        checked = set()
+        for repository in {task.repository for task in found}:
+            with suppress(Problem):  # `land` says what is wrong with the settings
+                if context.settings(repository).vars.get("check"):
+                    checked.add(repository)
+        return {task.id: _ways_of(tx, task, task.repository in checked) for task in found}
+
+
+def _ways_of(tx: Transaction, task: Task, has_a_usual_check: bool) -> Ways:
+    try:
+        map = maps.of(tx, task)
+    except UnreadableMap:
+        map = Map(task.map_name, "", "", {})
+    stops = [each for each in map.routable_nodes if not is_preparation(each.kind)]
+    writers = [
+        each.name for each in stops if kind_of(each).worker == Worker.AGENT and may_edit(each)
+    ]
+    worked_at = [each.node for each in dispatches.history(tx, task.id)]
+    attempt, node = standing_attempt(tx, task), map.nodes.get(task.node)
+    if attempt and attempt.detail and attempt.detail.startswith(CONFLICT):
+        worked_at += [each.edges.get(CONFLICT, "") for each in stops]
+    if attempt and not attempt.detail and attempt.gate_id and tx.location.is_home_of(task):
+        output = tail_of(gates.get(tx, attempt.gate_id).log_path, _OUTPUT_BYTES).splitlines()
+        printed = (line for line in output if not line.startswith(RUN_HEADING))
+        attempt = attempt._replace(content="\n".join(printed))
+    is_resumable = node and task.state != TaskState.COMPLETE
+    return Ways(
+        {each.name: _course(map, each.name) for each in stops},
+        {each: _course(map, node.target(each)) for each in node.verdicts} if node else {},
+        _past_preparing(map, node_to_resume_at(tx, task)) if is_resumable else None,
         writers,
-        reviewers,
-        check,
-        owner.id if owner else None,
+        next((name for name in [*worked_at[::-1], *writers] if name in writers), None),
+        has_a_usual_check or bool(map.vars.get("check", "").strip()),
+        concerns.tree_to_approve(tx, task.id),
+        landed_after(tx, task) if task.landed_commit else [],
+        attempt,
     )
+
+
+def _past_preparing(map: Map, name: str) -> str:
+    node = map.nodes.get(name)
+    return node.edges[PASS] if node and is_preparation(node.kind) else name
+
+
+def _course(map: Map, name: str) -> Course:
+    approves, seen = False, set()
+    while (node := map.nodes.get(name)) and name not in seen:
+        seen.add(name)
+        workers = {kind_of(each).worker for each in drawings.branches_of(map, node) or [node]}
+        if workers & {Worker.AGENT, Worker.CHILDREN}:
+            return Course(True, approves)
+        if Worker.PERSON in workers:
+            return Course(False, approves)
+        approves |= kind_of(node).lands or bool(kind_of(node).reviewed_at(node))
+        name = node.target(PASS)
+    return Course(False, approves or name == COMPLETE, name == FAILED)
+
+
+def agent_is_due(context: Context, task_id: int) -> bool:
+    """Whether an agent will get a brief of this task, however its present step ends well."""
+    with connect(context.location) as ledger, ledger.reading() as tx:
+        if not (task := tasks.get(tx, task_id)).active:
+            return False
+        map, handed_out = maps.of(tx, task), dispatches.open_in(tx, task)
+    agents = [each for each in handed_out if each.worker == Worker.AGENT]
+    if not agents or not all(each.started_at for each in agents):
+        return _course(map, task.node).reaches_an_agent
+    node = map.nodes[task.node]
+    verdicts = [PASS] if PASS in node.verdicts else set(node.verdicts) - {QUESTION}
+    return all(_course(map, node.target(each)).reaches_an_agent for each in verdicts)
 
 
 def _as_drawn(map: Map, route: events.Route) -> events.Route:
@@ -76,6 +182,7 @@ def _as_drawn(map: Map, route: events.Route) -> events.Route:
 class Surroundings(NamedTuple):
     costs: dict[int, float]  # of each task, with its descendants
     has_a_runner: bool
+    task_count: int  # in the whole ledger
 
 
 def surroundings(context: Context, rows: Sequence[Overview]) -> Surroundings:
@@ -84,7 +191,8 @@ def surroundings(context: Context, rows: Sequence[Overview]) -> Surroundings:
         for id in {row["implementation_id"] for row in rows if row["children_by_state"]}:
             if theirs := families.cost_of(tx, families.descendants(tx, [id])):
                 costs[id] = costs.get(id, 0) + theirs
-    return Surroundings(costs, process.a_runner_is_at_work(context.location))
+        count = tasks.count(tx)
+    return Surroundings(costs, process.a_runner_is_at_work(context.location), count)
 
 
 def next_to_land(context: Context, after: int) -> int | None:
@@ -94,20 +202,6 @@ def next_to_land(context: Context, after: int) -> int | None:
     here = filter(ledger.location.is_home_of, others)
     ready = [each.id for each in here if landing_of(ledger.location, each) == LandingState.READY]
     return min(ready, key=lambda id: (id < after, id), default=None)
-
-
-def leads_past_agents(context: Context, question_id: int, verdict: str) -> bool:
-    """Whether this answer ends the task, or lands it."""
-    with connect(context.location) as ledger, ledger.reading() as tx:
-        question = dispatches.get(tx, question_id)
-        nodes = maps.of(tx, tasks.get(tx, question.task_id)).nodes
-    following = nodes.get(nodes[question.node].target(verdict))
-    return not following or kind_of(following).lands
-
-
-def landing_order(context: Context, ids: Iterable[int]) -> list[int]:
-    with context.opened(only_reads=True) as (ledger, _), ledger.reading() as tx:
-        return [each.id for each in in_order(tx, [tasks.get(tx, id) for id in ids])]
 
 
 def _drawn(map: Map, name: str) -> DrawnNode:

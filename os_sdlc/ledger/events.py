@@ -197,10 +197,10 @@ def set_last_note(tx: Transaction, dispatch: Dispatch, note: Note) -> None:
     tx.execute(update, id=dispatch.id, note=note.id)
 
 
-def follows_an_agent(tx: Transaction, dispatch: Dispatch) -> bool:
+def follows_an_agent(tx: Transaction, dispatch: Dispatch, since_visit: int = 0) -> bool:
     """Whether an agent completed an earlier step of this dispatch's task."""
-    query, task = f"{_EARLIER_AGENTS_WORK} LIMIT 1", dispatch.task_id
-    return bool(tx.rows(query, task=task, visit=dispatch.visit))
+    query, task = f"{_EARLIER_AGENTS_WORK} AND visit > :since LIMIT 1", dispatch.task_id
+    return bool(tx.rows(query, task=task, visit=dispatch.visit, since=since_visit))
 
 
 def notes_not_acted_on(tx: Transaction, dispatch: Dispatch) -> list[Note]:
@@ -264,16 +264,6 @@ def was_started_by_a_person(tx: Transaction, task_id: int) -> bool:
         f"SELECT source FROM events WHERE implementation_id = :id AND kind = '{EventKind.STARTED}'"
     )
     return any(row[0] == Source.PERSON for row in tx.rows(query, id=task_id))
-
-
-def last_refusal(tx: Transaction, task: Task) -> str | None:
-    """The result and the reason of the last `land` that did not land it, since it finished."""
-    query = f"""
-        SELECT detail FROM events
-        WHERE implementation_id = :id AND kind = '{EventKind.NOT_LANDED}' AND time >= :finished
-        ORDER BY id DESC LIMIT 1
-    """
-    return next((row[0] for row in tx.rows(query, id=task.id, finished=task.finished_at)), None)
 
 
 def was_bound_by_a_hook(tx: Transaction, dispatch: Dispatch) -> bool:

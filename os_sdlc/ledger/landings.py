@@ -1,5 +1,6 @@
 """How tasks' work reaches its base, by a landing or a pull request, and what `prune` asks."""
 
+import json
 import os
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 from os_sdlc.ledger import concerns, tasks
 from os_sdlc.ledger.connection import Transaction, id_list
-from os_sdlc.model import FEEDBACK, Task
+from os_sdlc.model import FEEDBACK, Cause, Json, Task
 
 
 def waiting_here(tx: Transaction) -> list[Task]:
@@ -49,6 +50,48 @@ def forget_if_reverted(tx: Transaction, id: int, start_commit: str | None) -> No
     if tx.execute(update, id=id, start=start_commit):
         concerns.replace(tx, id, [])  # and with them their approvals
         tx.execute("DELETE FROM pull_requests WHERE implementation_id = :id", id=id)
+
+
+class Attempt(NamedTuple):
+    """A task's latest `land` or `revert`, unless that went well. A node has its dispatch."""
+
+    visit: int  # the task's. Once it has been resumed, this is about earlier work
+    gate_id: int | None
+    is_revert: bool = False
+    is_mendable: bool = False  # whether it is work for an agent
+    cause: str | None = None  # a `Cause`
+    obstacle: Json | None = None  # as in `Landing`
+    remedy: str | None = None
+    detail: str | None = None  # its result and the reason; None while it is under way
+    content: str | None = None  # the files in conflict, or what the check or a hook printed
+
+
+def save_attempt(tx: Transaction, id: int, it: Attempt) -> None:
+    """For a locked task."""
+    forget_attempt(tx, id)
+    names = Attempt._fields
+    insert = f"INSERT INTO landing_attempts (implementation_id, {', '.join(names)})"
+    fields = {**it._asdict(), "obstacle": it.obstacle and json.dumps(it.obstacle)}
+    tx.execute(f"{insert} VALUES (:id, :{', :'.join(names)})", id=id, **fields)
+
+
+def forget_attempt(tx: Transaction, id: int) -> None:
+    tx.execute("DELETE FROM landing_attempts WHERE implementation_id = :id", id=id)
+
+
+def attempt_of(tx: Transaction, id: int) -> Attempt | None:
+    query = f"""
+        SELECT gates.ended_at, {", ".join(Attempt._fields)}
+        FROM landing_attempts LEFT JOIN gates ON gates.id = gate_id WHERE implementation_id = :id
+    """
+    for ended_at, *fields in tx.rows(query, id=id):
+        it = Attempt._make(fields)
+        if ended_at and not it.detail:  # its process died
+            again = tx.location.command("revert" if it.is_revert else "land", id)
+            detail = "blocked: it was interrupted"
+            return it._replace(cause=Cause.INTERRUPTED, detail=detail, remedy=again)
+        return it._replace(obstacle=it.obstacle and json.loads(str(it.obstacle)))
+    return None
 
 
 class Published(NamedTuple):

@@ -273,6 +273,28 @@ landing_queue = Table(
     sqlite_autoincrement=True,
 )
 
+# `landings.Attempt` explains each column.
+landing_attempts = Table(
+    "landing_attempts",
+    metadata,
+    Column(
+        "implementation_id",
+        Id,
+        ForeignKey("implementations.id"),
+        primary_key=True,
+        autoincrement=False,
+    ),
+    _required("visit", Integer),
+    Column("gate_id", Id, ForeignKey("gates.id")),
+    _flag("is_revert"),
+    _flag("is_mendable"),
+    Column("cause", Text),
+    Column("obstacle", Text),
+    Column("remedy", Text),
+    Column("detail", Text),
+    Column("content", Text),
+)
+
 # Clean checks that passed lately, each under a digest of its tree and its terms.
 passes = Table(
     "passes",

@@ -84,6 +84,7 @@ def _new_link(beside: str) -> str:
 TIMES = ("_at", "_until", "time")  # how each such name ends
 FLAGS = (
     *("accepted_late", "approved", "foreground", "goes_alone", "holds", "is_review"),
+    *("is_mendable", "is_revert"),
     *("prompt_unconfirmed", "refused", "relayed", "reminded", "tested_dirty", "watched"),
 )
 

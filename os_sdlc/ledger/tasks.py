@@ -191,6 +191,10 @@ def finished(tx: Transaction, limit: int | None, *, children: bool = True) -> li
     return _read(tx, tx.rows(query, n=limit or MAX_ID))
 
 
+def count(tx: Transaction) -> int:
+    return int(tx.rows("SELECT count(*) FROM implementations")[0][0])
+
+
 def save_if_active(tx: Transaction, task: Task) -> None:
     """Store where a locked task now stands."""
     tx.execute(
@@ -319,6 +323,7 @@ class Search(NamedTuple):
     state: str | None = None  # a name in `STATES`
     text: str | None = None
     since: datetime | None = None
+    id: int | None = None  # this one matches, whatever its text is
 
 
 def matching(tx: Transaction, search: Search) -> list[Task]:
@@ -331,9 +336,9 @@ def matching(tx: Transaction, search: Search) -> list[Task]:
         # Not `lower()`: SQLite's knows only ASCII, and PostgreSQL's depends on the locale.
         operator, write = ("~", _regex) if tx.location.shared else ("GLOB", _glob)
         pattern = write(storable(search.text))
-        conditions.append(f"task {operator} :pattern OR key {operator} :pattern")
+        conditions.append(f"task {operator} :pattern OR key {operator} :pattern OR id = :id")
     condition = " AND ".join(f"({each})" for each in conditions) or "TRUE"
-    found = where(tx, condition, since=search.since, pattern=pattern)
+    found = where(tx, condition, since=search.since, pattern=pattern, id=search.id or 0)
     finished = sorted((each.finished_at, each) for each in found if each.finished_at)
     return [*sorted(each for each in found if each.active), *(each for _, each in finished[::-1])]
 

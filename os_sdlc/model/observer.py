@@ -15,7 +15,7 @@ class Observer:
     # Whether a long operation may take over the signals that end and suspend this process.
     lends_signals = False
     lends_stdin = False  # whether a check may read this process's stdin
-    interrupted = False  # set if such a signal ended a run
+    interrupted = False  # set if such a signal ended a run. A front end sets it to stop a landing
 
     def warn(self, text: str) -> None:
         """Something that did not stop the operation."""
@@ -25,6 +25,9 @@ class Observer:
 
     def show(self, stream: int, output: bytes) -> None:
         """A piece of a check's output."""
+
+    def landing_began(self) -> None:
+        """From here on, the ledger says what becomes of a `land` or a `revert`."""
 
     def dispatch_changed(self, dispatch: Dispatch) -> None:
         """The runner has started the dispatch, or has seen it end."""

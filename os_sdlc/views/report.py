@@ -59,10 +59,13 @@ def report(
     since: datetime,
     only: Collection[int] | None,
     settings_of: SettingsOf,
-    caller_directory: str,
+    caller_directory: str | None,
     now: datetime,
 ) -> Report:
-    """With `only`, it is of those tasks, whenever they were at work."""
+    """With `only`, it is of those tasks, whenever they were at work.
+
+    With no `caller_directory`, git is not asked, so the rows lack their `diffstat`.
+    """
     found = empty_report(since)
     with ledger.reading() as tx:
         chosen = tasks_to_report(tx, since) if only is None else tasks.with_ids(tx, list(only))
@@ -95,7 +98,8 @@ def report(
     found["needs_you"].sort(key=lambda row: row["landing"] == LandingState.READY and _is_calm(row))
     landed = (row for row in found["landed"] if only is None or row["concerns"])  # as it is shown
     shown = (*found["needs_you"], *landed, *found["finished"])
-    _add_what_git_knows(ledger, shown, by_id, caller_directory)
+    if caller_directory:
+        _add_what_git_knows(ledger, shown, by_id, caller_directory)
     return found
 
 

@@ -53,12 +53,16 @@ class Section(NamedTuple):
     rest: str = ""  # of those that are only counted
 
 
-def opening(report: Report, *, short: bool = False) -> str:
-    """Such as `Since Thu 31 Dec 22:00: 3 need you, 8 landed. It cost $4.12.`"""
-    waiting = len(report["needs_you"])
+def opening(report: Report, *, short: bool = False, ready: int = 0) -> str:
+    """Such as `Since Thu 31 Dec 22:00: 3 need you, 8 landed. It cost $4.12.`
+
+    `ready` is how many of `needs_you` are counted apart, as only ready to land.
+    """
+    waiting = len(report["needs_you"]) - ready
     counts = {
         "needs you" if waiting == 1 else "need you": waiting,
         "failed": len(report["failed"]),
+        "ready to land": ready,
         "landed": len(report["landed"]),
         "active": len(report["active"]),
         **Counter(map(wording.state_word, report["finished"])),

@@ -1,23 +1,23 @@
-"""What a person can do from a page. Each is a POST of JSON, and acts once or not at all."""
+"""What a person can do from a page. Each is a POST of JSON, and acts once or says why not."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from flask import Flask, abort, request
 
+from os_sdlc.api.replies import Landed
+from os_sdlc.api.requests import LandOptions
+from os_sdlc.api.web_page import Course, Ways
 from os_sdlc.client import Client
 from os_sdlc.errors import Problem, WrongUsage, as_problem
-from os_sdlc.model import Json
+from os_sdlc.model import EventKind, Json, LandingState
 from os_sdlc.model.observer import Observer
-from os_sdlc.model.phrases import counted
+from os_sdlc.model.phrases import counted, tasks_in_words
+from os_sdlc.model.rows import History
 from os_sdlc.text import MAX_TEXT_BYTES, one_line
 from os_sdlc.web import offers
-from os_sdlc.web.app import forbidden
-
-_OUTPUT_BYTES = 2000
-
+from os_sdlc.web.app import forbidden, in_the_pages_words, naming_fields
 
 _REMEMBERED = 1000
 
@@ -34,77 +34,59 @@ def _in_words(remark: Json) -> str:
     return f"{where}{removed}\n> {one_line(remark['code'])}\n{remark['text'].strip()}"
 
 
-@dataclass
-class LandingProgress(Observer):
-    task_id: int
-    tree: str  # that the person was shown
-    check: str | None
-    base: str | None
-    after_dispatch: int  # the task's latest
-    approves: bool  # the concerns that were shown beside that tree
-    news: str = "waiting for the landings before it"
-    output: bytes = b""  # the end of its check's
-    result: str | None = None
-    remedy: str | None = None
+class _Landing(Observer):
+    """A `land` or a `revert` in a thread of its own, so that it outlasts its request."""
 
-    def say(self, news: str) -> None:
-        self.news = one_line(news).removeprefix(f"task {self.task_id}: ")
+    def __init__(self, client: Client, work: Callable[[Client], Landed]) -> None:
+        self.has_begun = threading.Event()
+        self.refusal: Problem | None = None
+        self.reply: Landed = {"implementations": []}
+        client.report_to(self)
+        self.thread = threading.Thread(target=self._run, args=(client, work))
+        self.thread.start()
 
-    def show(self, stream: int, output: bytes) -> None:
-        self.output = (self.output + output)[-_OUTPUT_BYTES:]
+    def landing_began(self) -> None:
+        self.has_begun.set()
 
-    @property
-    def went_well(self) -> bool:
-        return self.result in ("landed", "nothing")
+    def _run(self, client: Client, work: Callable[[Client], Landed]) -> None:
+        try:
+            self.reply = work(client)
+        except Exception as error:
+            self.refusal = as_problem(error)
+        finally:
+            self.has_begun.set()
 
 
 class Landings:
+    """Only their threads. How each stands and how it ended are in the ledger."""
+
     def __init__(self, db: str | None) -> None:
         self._db = db
-        self._turn = threading.Lock()
-        self._one_by_one = ThreadPoolExecutor(1)
-        self.latest: dict[int, LandingProgress] = {}  # those under way, and the rest of their batch
+        self._running: list[_Landing] = []
 
-    def add(self, wanted: Sequence[LandingProgress]) -> int:
-        """Return how many were not under way already."""
-        with self._turn:
-            busy = {id for id, each in self.latest.items() if not each.result}
-            new = {each.task_id: each for each in wanted}
-            new = {id: each for id, each in new.items() if id not in busy}
-            self.latest = (self.latest if busy else {}) | new
-        for each in new.values():
-            self._one_by_one.submit(self._land, each)
-        return len(new)
+    def begin(self, work: Callable[[Client], Landed]) -> None:
+        """Return once the ledger knows of it, or raise what refused it."""
+        landing = _Landing(Client(self._db), work)
+        self._running = [*(each for each in self._running if each.thread.is_alive()), landing]
+        landing.has_begun.wait()
+        if landing.refusal:
+            raise landing.refusal
 
-    def forget_if_moved_on(self, id: int, latest_dispatch: int) -> None:
-        """How a landing ended says nothing of work that was done since."""
-        with self._turn:
-            old = self.latest.get(id)
-            if old and old.result and latest_dispatch > old.after_dispatch:
-                self.latest = {each: kept for each, kept in self.latest.items() if each != id}
+    def stop(self) -> Iterator[str]:
+        """Stop those that are under way, and say what became of each of their tasks."""
+        running = [each for each in self._running if each.thread.is_alive()]
+        for each in running:
+            each.interrupted = True
+        for each in running:
+            each.thread.join()
+            for ended in each.reply["implementations"]:
+                remedy = f"\n  fix: {one_line(ended['remedy'])}" if ended["remedy"] else ""
+                yield f"Task {ended['implementation_id']}: {one_line(ended['detail'])}{remedy}"
 
-    def close(self) -> None:
-        """Finish the landing that is under way, and begin no more."""
-        self._one_by_one.shutdown(cancel_futures=True)
 
-    def _land(self, progress: LandingProgress) -> None:
-        client = Client(self._db)
-        client.report_to(progress)
-        progress.news = "committing and merging"
-        try:
-            [ended] = client.land(
-                progress.task_id,
-                expect=progress.tree,
-                approve=progress.tree if progress.approves else None,
-                check=progress.check,
-                base=progress.base,
-            )["implementations"]
-            progress.news, progress.remedy = ended["detail"], ended["remedy"]
-            progress.result = ended["result"]
-        except Exception as error:
-            problem = as_problem(error)
-            progress.news, progress.remedy = problem.message, problem.remedy
-            progress.result = "blocked"
+class Done(NamedTuple):
+    message: str
+    keeps_the_note: bool = False  # no agent will read it, so the browser holds on to it
 
 
 class Actions:
@@ -113,106 +95,198 @@ class Actions:
     def __init__(self, client: Client, landings: Landings) -> None:
         self._client, self._landings = client, landings
 
-    def answer(self, form: Json) -> str:
-        self._require_unchanged(form)
-        id, verdict = int(form["dispatch"]), form["verdict"]
-        is_in_doubt = form.get("remarks") and not form.get("anyway")
-        if is_in_doubt and self._client.leads_past_agents(id, verdict):
-            message = f"After {verdict}, no agent is due to read your remarks."
-            raise Problem("remarks_unread", message, "send the work back")
-        reply = self._client.answer(id, verdict, note=_note(form))
-        if not reply["accepted"]:
-            raise _out_of_date("the question has been answered already")
-        return f"Answered {verdict}."
+    def answer(self, form: Json) -> Done:
+        task, verdict = self._as_drawn(form), form["verdict"]
+        id = task["implementation_id"]
+        self._require_informed(task, form, self._ways(id).answers[verdict], verdict)
+        if not self._client.answer(int(form["dispatch"]), verdict, note=_note(form))["accepted"]:
+            raise _out_of_date(f"the question of task {id} has been answered already")
+        return self._with_the_note(id, form, f"Task {id}: answered {verdict}.")
 
-    def resume(self, form: Json) -> str:
-        self._require_unchanged(form)
-        self._client.resume(
-            *map(int, form.get("ids") or [form["task"]]),
-            at=form.get("at"),
-            accept=form.get("accept"),
-            no_wait=bool(form.get("no_wait")),
-            note=_note(form),
-        )
-        return "Resumed."
+    def resume(self, form: Json) -> Done:
+        task = self._as_drawn(form)
+        id, at = task["implementation_id"], form.get("at")
+        if (ids := [int(each) for each in form.get("ids") or [id]]) != [id]:
+            self._client.resume(*ids, at=at)
+            return Done(f"Resumed {tasks_in_words(ids)}.", keeps_the_note=True)
+        ways, accept, no_wait = self._ways(id), form.get("accept"), bool(form.get("no_wait"))
+        if not (accept or no_wait) and (node := at or ways.usual) in ways.nodes:
+            self._require_informed(task, form, ways.nodes[node], node)
+        self._client.resume(id, at=at, accept=accept, no_wait=no_wait, note=_note(form))
+        what = "answered" if form.get("is_a_reply") else f"resumed at {at}" if at else "resumed"
+        return self._with_the_note(id, form, f"Task {id}: {what}.")
 
-    def send_back(self, form: Json) -> str:
-        if not (note := _note(form)):
-            raise WrongUsage("Say what is to change, in a note or in a remark on a line.")
-        self._client.resume(int(form["task"]), at=form["at"], note=note)
-        return f"Sent back to {form['at']}."
+    def send_back(self, form: Json) -> Done:
+        id = self._as_drawn(form)["implementation_id"]
+        attempt = self._ways(id).attempt
+        if not (_note(form) or (attempt and attempt.is_mendable)):
+            raise WrongUsage(
+                f"Say what is to change in task {id}, in a note or a remark on a line."
+            )
+        self._client.resume(id, at=form["at"], note=_note(form))
+        return Done(f"Task {id}: sent back to {form['at']}.")
 
-    def tell(self, form: Json) -> str:
-        told = self._client.tell(int(form["task"]), _note(form))
-        return told["advice"] or "Its agents will get the note."
+    def tell(self, form: Json) -> Done:
+        id, note = int(form["task"]), _note(form)
+        events = self._client.implementation_status(id)["events"]
+        if any(each["kind"] == EventKind.TOLD and each["content"] == note for each in events):
+            raise _out_of_date(f"task {id} has this note already")
+        if (told := self._client.tell(id, note))["running"]:
+            return Done(f"Task {id}: its agent gets the note while it works.")
+        if self._client.agent_is_due(id):
+            return Done(
+                f"Task {id}: the note is for its next agent. {told['advice'] or ''}".strip()
+            )
+        return self._with_the_note(id, form, f"Task {id}: the note is stored.")
 
-    def extend(self, form: Json) -> str:
-        self._client.extend(int(form["dispatch"]), float(form["minutes"]))
-        return f"It has {form['minutes']} more minutes."
+    def extend(self, form: Json) -> Done:
+        id, minutes = int(form["task"]), _number(form, "minutes", "“minutes”")
+        dispatches = self._client.implementation_status(id)["dispatches"]
+        dispatch = {each["dispatch_id"]: each for each in dispatches}[int(form["dispatch"])]
+        if dispatch["deadline_at"] != form["deadline"]:
+            raise _out_of_date(f"the deadline of task {id} has changed since this was shown")
+        self._client.extend(dispatch["dispatch_id"], minutes)
+        return Done(f"Task {id}: {dispatch['node']} has {counted(minutes, 'more minute')}.")
 
-    def pause(self, form: Json) -> str:
-        self._client.pause(*_task_if_any(form))
-        return "Paused. What is running goes on."
+    def pause(self, form: Json) -> Done:
+        ids, subject = _task_or_all(form)
+        if not (reply := self._client.pause(*ids))["changed"]:
+            has_ended = ids and not reply["implementations"][0]["paused"]
+            raise _out_of_date(f"{subject} {'has ended' if has_ended else 'is paused already'}")
+        return Done(f"Paused {subject}. What is running goes on.")
 
-    def unpause(self, form: Json) -> str:
-        still = self._client.unpause(*_task_if_any(form))["ledger_paused"]
-        return "The whole ledger is still paused." if still else "Unpaused."
+    def unpause(self, form: Json) -> Done:
+        ids, subject = _task_or_all(form)
+        reply = self._client.unpause(*ids)
+        if reply["ledger_paused"]:
+            return Done(f"The whole ledger is paused, so {subject} still is. Unpause on the board.")
+        if not reply["changed"]:
+            raise _out_of_date(f"{subject} is not paused")
+        return Done(f"Unpaused {subject}.")
 
-    def cancel(self, form: Json) -> str:
-        self._client.cancel(int(form["task"]))
-        return "Cancelled. Its files stay as they are."
+    def cancel(self, form: Json) -> Done:
+        task = self._as_drawn(form)
+        id = task["implementation_id"]
+        if not (self._client.cancel(id)["changed"] or task["awaits_resume"]):
+            raise _out_of_date(f"task {id} has ended already")
+        fate = "given up" if task["awaits_resume"] else "cancelled"
+        return Done(f"Task {id}: {fate}. Its files stay as they are.")
 
-    def start(self, form: Json) -> str:
+    def start(self, form: Json) -> Done:
         is_usual = form["map"] == self._client.settings().map  # which may be a path
         started = self._client.start(
             form["text"],
             map=None if is_usual else self._client.require_named(form["map"]),
-            vars={"check": form["check"]} if form.get("check") else {},
+            vars={"check": form["check"]} if form.get("check", "").strip() else {},
             worktree=bool(form.get("worktree")),
             after=form.get("after") or (),
-            priority=int(form.get("priority") or 0),
+            priority=_number(form, "priority", "“Priority”") if form.get("priority") else 0,
         )
-        return f"Queued as task {started['implementation_id']}."
+        return Done(f"Queued as task {started['implementation_id']}.")
 
-    def land(self, form: Json) -> str:
-        if not (shown := {int(each["task"]): each for each in form["tasks"]}):
-            raise WrongUsage("Choose the tasks to land.")
-        if not all(each["tree"] for each in shown.values()):
-            raise WrongUsage("Its change has not been shown yet. Open the task, and land it there.")
-        ordered = [(id, shown[id]) for id in self._client.landing_order(shown)]
-        count = self._landings.add(
-            [
-                LandingProgress(
-                    id,
-                    each["tree"],
-                    each.get("check") or None,
-                    each.get("base"),
-                    self._latest_of(id),
-                    bool(each.get("approve")),
-                )
-                for id, each in ordered
-            ]
+    def follow_up(self, form: Json) -> Done:
+        started = self._client.start(follow_up=int(form["follow_up"]))
+        if not started["created"]:
+            raise _out_of_date(f"it is queued already, as task {started['implementation_id']}")
+        return Done(f"Queued as task {started['implementation_id']}.")
+
+    def land(self, form: Json) -> Done:
+        """As one batch. One that is refused does not stop the others."""
+        asked, refused = {}, []
+        for each in form["tasks"]:
+            try:
+                asked[int(each["task"])] = self._options_to_land(each)
+            except Problem as problem:
+                refused.append(problem)
+        if not asked:
+            raise refused[0] if refused else WrongUsage("Choose the tasks to land.")
+        self._landings.begin(lambda client: client.land_each(asked))
+        left_out = (f"Left out: {_why(each)}." for each in refused)
+        return Done("\n".join([f"Landing {tasks_in_words(sorted(asked))}.", *left_out]))
+
+    def revert(self, form: Json) -> Done:
+        id = self._as_drawn(form)["implementation_id"]
+        if (ways := self._ways(id)).is_landing:
+            raise _out_of_date(f"task {id} is being reverted already")
+        if (later := form.get("later", [])) != ways.reverts_with:
+            raise _out_of_date(f"other work that came after task {id} has landed, or was reverted")
+        ids = sorted([id, *later])
+        self._landings.begin(lambda client: client.revert(*ids, check=form.get("check") or None))
+        return Done(f"Reverting {tasks_in_words(ids)}.")
+
+    def go_on(self, form: Json) -> Done:
+        """With the tasks that a red base has stopped."""
+        drawn = [(self._as_drawn(each), each) for each in form["tasks"]]
+        to_land = [each for task, each in drawn if task["landing"] == LandingState.READY]
+        to_resume = [(task, each) for task, each in drawn if each not in to_land]
+        for task, each in to_resume:
+            ways = self._ways(task["implementation_id"])
+            self._require_informed(task, each, ways.nodes.get(ways.usual or "", Course()), "")
+        said = []
+        if ids := [task["implementation_id"] for task, _ in to_resume]:
+            self._client.resume(*ids)
+            said.append(f"Resumed {tasks_in_words(ids)}.")
+        if to_land:
+            said.append(self.land({"tasks": to_land}).message)
+        return Done("\n".join(said))
+
+    def _ways(self, id: int) -> Ways:
+        return self._client.ways([id])[id]
+
+    def _as_drawn(self, form: Json) -> History:
+        """The form's task, unless that has moved on since the form was drawn."""
+        task = self._client.implementation_status(id := int(form["task"]))
+        if "stamp" in form and offers.stamp(task, task["dispatches"]) != form["stamp"]:
+            raise _out_of_date(f"task {id} has moved on since this was shown")
+        return task
+
+    def _options_to_land(self, form: Json) -> LandOptions:
+        id = int(form["task"])
+        if (ways := self._ways(id)).is_landing:
+            raise _out_of_date(f"task {id} is landing already")
+        if self._as_drawn(form)["landing"] != LandingState.READY:
+            raise _out_of_date(f"task {id} is not ready to land")
+        check = form.get("check", "").strip()
+        if not (check or ways.has_check):
+            raise WrongUsage(f"Task {id} has no check, and only work that passes one lands.")
+        # The tree that was held, and not today's: that may have concerns that nobody was shown.
+        approve = ways.held_tree if form.get("approve") else None
+        tree = self._tree_as_read(id, form.get("version"))
+        return LandOptions(None if ways.has_check else check, form.get("base"), None, tree, approve)
+
+    def _tree_as_read(self, id: int, version: str | None) -> str | None:
+        """Its tree now, if its own change is still the one that the browser showed."""
+        if not version:
+            raise _unread(f"the change of task {id} has not been shown yet")
+        new = self._client.change(id, version)
+        if new.version != version and (new.files or not new.since):
+            raise _unread(f"the work of task {id} has changed since you read it")
+        return new.tree
+
+    def _require_informed(self, task: History, form: Json, course: Course, choice: str) -> None:
+        """Before an answer or a resume. Only one that approves the work needs the current diff."""
+        id = task["implementation_id"]
+        if form.get("is_a_reply") and not _note(form):
+            raise WrongUsage(f"Write your answer to the agent of task {id} first.")
+        if course.approves and (form.get("version") or offers.is_held(task)):
+            self._tree_as_read(id, form.get("version"))
+        ends = (course.approves or course.abandons) and not course.reaches_an_agent
+        if ends and _note(form) and not form.get("anyway"):
+            message = f"After {choice}, no agent of task {id} will read {_what_was_written(form)}."
+            raise Problem("note_unread", message, "send the work to an agent")
+
+    def _with_the_note(self, id: int, form: Json, message: str) -> Done:
+        if not _note(form) or self._client.agent_is_due(id):
+            return Done(message)
+        unread = (
+            f"No agent is due to read {_what_was_written(form)}, so the task's page keeps that."
         )
-        return f"Landing {counted(count, 'task')}." if count else "It is landing already."
-
-    def require_current(self, form: Json) -> None:
-        if "stamp" in form:
-            history = self._client.implementation_status(int(form["task"]))
-            if offers.stamp(history, history["dispatches"]) != form["stamp"]:
-                raise _out_of_date(f"task {form['task']} has moved on")
-
-    def _latest_of(self, id: int) -> int:
-        return offers.latest_id(self._client.implementation_status(id)["dispatches"])
-
-    def _require_unchanged(self, form: Json) -> None:
-        """An answer or a resume may send the work on to land."""
-        if form.get("tree") and self._client.diff(int(form["task"]))["tree"] != form["tree"]:
-            raise _out_of_date("the work has changed since this diff was shown")
+        return Done(f"{message}\n{unread}", keeps_the_note=True)
 
 
 _NAMES = (
     *("answer", "resume", "send_back", "tell", "extend", "pause", "unpause", "cancel"),
-    *("start", "land"),
+    *("start", "follow_up", "land", "revert", "go_on"),
 )
 
 
@@ -232,17 +306,16 @@ def add_actions(app: Flask, db: str | None, landings: Landings) -> None:
         with one_at_a_time:
             if "once" not in form or once not in done:
                 try:
-                    actions.require_current(form)
-                    done[once] = {"message": _carry_out(getattr(actions, name), form)}
+                    done[once] = _carry_out(getattr(actions, name), form)._asdict()
                 except Exception as error:
-                    return {"error": as_problem(error).as_json()}, 409
-                done[once]["warnings"] = warnings
+                    return {"error": in_the_pages_words(as_problem(error)).as_json()}, 409
+                done[once]["warnings"] = list(map(naming_fields, warnings))
                 if len(done) > _REMEMBERED:
                     del done[next(iter(done))]
             return done[once], 200
 
 
-def _carry_out(action: Callable[[Json], str], form: Json) -> str:
+def _carry_out(action: Callable[[Json], Done], form: Json) -> Done:
     try:
         return action(form)
     except (KeyError, ValueError) as error:
@@ -253,9 +326,32 @@ def _note(form: Json) -> str:
     return with_remarks(form.get("note", ""), form.get("remarks", ()))
 
 
-def _task_if_any(form: Json) -> list[int]:
-    return [int(form["task"])] if "task" in form else []
+def _what_was_written(form: Json) -> str:
+    written = {"note": form.get("note", "").strip(), "remarks": form.get("remarks")}
+    return "your " + " and ".join(name for name, given in written.items() if given)
+
+
+def _number(form: Json, name: str, label: str) -> int:
+    try:
+        return int(form[name])
+    except ValueError:
+        raise WrongUsage(f"{label} takes a whole number.") from None
+
+
+def _task_or_all(form: Json) -> tuple[Sequence[int], str]:
+    return ([int(form["task"])], f"task {form['task']}") if "task" in form else ([], "the ledger")
+
+
+_NOTHING = "Nothing was done: "
 
 
 def _out_of_date(why: str) -> Problem:
-    return Problem("out_of_date", f"nothing was done: {why}", "look at it again")
+    return Problem("out_of_date", f"{_NOTHING}{why}.", "look at it again")
+
+
+def _unread(why: str) -> Problem:
+    return Problem("unread", f"{_NOTHING}{why}.", "read it on the task's page")
+
+
+def _why(refusal: Problem) -> str:
+    return refusal.message.removeprefix(_NOTHING).rstrip(".")

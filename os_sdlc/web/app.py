@@ -1,5 +1,7 @@
 """The Flask application, the rules that every response follows, and who may read."""
 
+import re
+from functools import partial
 from hmac import compare_digest
 
 from flask import Flask, Response, render_template, request
@@ -10,13 +12,31 @@ from werkzeug.exceptions import HTTPException, NotFound
 from os_sdlc.client import Client
 from os_sdlc.errors import Problem, as_problem
 from os_sdlc.model import Json
-from os_sdlc.model.phrases import size_of
-from os_sdlc.text import duration, one_line, printable
-from os_sdlc.views import board_rules, wording
+from os_sdlc.model.phrases import not_landed_in_words, size_of, tasks_in_words
+from os_sdlc.text import NAMES_A_FAILURE, duration, end_of, one_line, printable
+from os_sdlc.views import board_rules, report_words, wording
 from os_sdlc.web import offers
 
 # Never a cookie: a browser would send that to an agent's server on another port too.
 SECRET_HEADER = "X-Os-Sdlc-Secret"
+
+NOT_UTF_8 = re.compile("[\udc80-\udcff]")  # as Python holds such a byte
+
+_FIELDS = {
+    r"--set check=VALUE": "it under “Check”",
+    r"(, or add)?( --set \S+=VALUE)+": "",
+    r"leave out --set": "leave “Check” empty",
+    r"leave out --worktree": "clear “In a worktree”",
+    r"give --base one of": "check out one of",
+    r"--worktree\b": "“In a worktree”",
+    r"--after\b": "“After”",
+    r"--priority\b": "“Priority”",
+    r"--check\b": "“Check”",
+    r"--base\b": "“The base branch”",
+    r"--grep\b": "The search",
+    r"--state\b": "The state",
+    r"--since\b": "The period",
+}
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -55,13 +75,17 @@ def application(client: Client, secret: str, *, steers: bool) -> Flask:
         "trim_blocks": True,
         "lstrip_blocks": True,
     }
-    app.jinja_env.filters.update(one_line=one_line, duration=duration)
+    app.jinja_env.filters.update(
+        one_line=one_line, end_of=end_of, duration=duration, around_the_failure=_around_the_failure
+    )
     app.jinja_env.globals.update(
-        highlights=board_rules,
-        sections=board_rules,
+        rules=board_rules,
         wording=wording,
+        report_words=report_words,
         offers=offers,
         size_of=size_of,
+        not_landed_in_words=not_landed_in_words,
+        tasks_in_words=tasks_in_words,
         steers=steers,
         here=client.repository,
         command=client.command,
@@ -87,7 +111,7 @@ def application(client: Client, secret: str, *, steers: bool) -> Flask:
             error = Problem("unknown_page", "there is no such page", "go back to the board")
         elif isinstance(error, HTTPException):
             return error  # not our page, which names the ledger: this may be for another host
-        problem = as_problem(error)
+        problem = in_the_pages_words(as_problem(error))
         absent = problem.code in ("unknown_page", "unknown_implementation", "no_ledger", "usage")
         page = render_template("problem.html", problem=problem, absent=absent)
         return page, 404 if absent else 503
@@ -97,9 +121,38 @@ def application(client: Client, secret: str, *, steers: bool) -> Flask:
 
 def as_text(text: str) -> str:
     # Escaping stops markup, but not control characters, direction overrides or invalid Unicode.
-    return (
-        text if text.isprintable() else printable(text.encode(errors="backslashreplace").decode())
-    )
+    if text.isprintable():
+        return text
+    text = NOT_UTF_8.sub(lambda found: _as_latin_1(ord(found[0]) - 0xDC00), text)
+    return printable(text.encode(errors="backslashreplace").decode())
+
+
+def _as_latin_1(byte: int) -> str:
+    return bytes([byte]).decode("cp1252", errors="replace")  # Latin-1, as Windows saves it
+
+
+def naming_fields(words: str) -> str:
+    """A person at a form has fields, and no flags. A command in backticks stays as it is."""
+    for flag, field in _FIELDS.items():
+        words = re.sub(rf"(`[^`]*`|os-sdlc .*)|{flag}", partial(_unless_a_command, field), words)
+    return words
+
+
+def _unless_a_command(field: str, found: re.Match[str]) -> str:
+    return found[1] or field
+
+
+def in_the_pages_words(problem: Problem) -> Problem:
+    return Problem(problem.code, naming_fields(problem.message), naming_fields(problem.remedy))
+
+
+def _around_the_failure(output: str) -> tuple[str, str, str]:
+    """The first line that names a failure, or else the last, with what is before and after it."""
+    lines, names_one = output.split("\n"), re.compile(NAMES_A_FAILURE).search
+    named = (at for at, line in enumerate(lines) if names_one(line) and not line.startswith("$ "))
+    at = next(named, len(lines) - 1)
+    before, after = lines[:at], lines[at + 1 :]
+    return "\n".join([*before, ""]), lines[at], "\n".join(["", *after])
 
 
 def _finalized(value: object) -> object:

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_for_filename
 from unidiff.patch import PatchSet
 
-from os_sdlc.api.replies import Diff
-from os_sdlc.web.app import as_text
+from os_sdlc.api.landing import Change
+from os_sdlc.web.app import NOT_UTF_8, as_text
 
 _FOLDED_LINES = 1000  # a longer file is folded
 _UNFOLDED_IN_ALL = 15_000
@@ -22,13 +22,27 @@ _MOST_LINES = 20_000  # of one file
 _WIDEST_LINE = 5000
 _MOST_COLOURED = 1_000_000  # characters: colouring takes about two seconds for each million
 _KINDS = {"+": "added", "-": "removed", " ": "same"}
-_NOT_NEWS = ("diff --git", "index ", "--- ", "+++ ", "similarity", "rename to", "Binary files")
+_MODES = {"100644": "file", "100755": "executable file", "120000": "link", "160000": "submodule"}
+# Tabs, spaces that pass for plain ones, and plain ones at the end of a line.
+_BLANKS = re.compile("(\t)|([\xa0\u2000-\u200a\u202f\u205f\u3000]+| +(?=(?:</span>)*$))")
+_WITHOUT_WIDTH = re.compile("[\xad\u200b\u2060\ufeff]")
 
 
 class Line(NamedTuple):
     kind: str  # `added`, `removed`, `same`, or `gap` for what git says between lines
     number: int | None  # in the new file; for a removed line, in the old one
     text: str
+    is_latin_1: bool = False
+
+    @property
+    def html(self) -> Markup:
+        return Markup(_with_blanks_marked(escape(self.text)))
+
+
+def _with_blanks_marked(html: str) -> str:
+    return _BLANKS.sub(
+        lambda found: f'<span class="{"tab" if found[1] else "blank"}">{found[0]}</span>', str(html)
+    )
 
 
 class File(NamedTuple):
@@ -42,8 +56,7 @@ class File(NamedTuple):
     def facts(self) -> list[str]:
         """What git says of it beside its lines: that it is new, renamed or executable."""
         heads = (patch.partition("\n@@ ")[0].split("\n") for patch in self.patches)
-        said = [line for head in heads for line in head if line and not line.startswith(_NOT_NEWS)]
-        return [line.removesuffix(" mode 100644").replace("rename ", "renamed ") for line in said]
+        return [fact for head in heads for line in head if (fact := _fact_in(line))]
 
     def lines(self) -> list[Line]:
         found: list[Line] = []
@@ -60,19 +73,32 @@ class File(NamedTuple):
             for hunk in PatchSet(f"--- a\n+++ b{begins}{hunks}")[0] if begins else ():
                 yield Line("gap", None, as_text(f"⋯ {hunk.section_header}"))
                 for each in hunk:
-                    text = as_text(each.value.removesuffix("\n").replace("\t", "    "))
+                    text = as_text(each.value.removesuffix("\n"))
+                    text = _WITHOUT_WIDTH.sub(lambda found: f"<U+{ord(found[0]):04X}>", text)
                     if len(text) > _WIDEST_LINE:
                         text = f"{text[:_WIDEST_LINE]}… ({len(text):,} characters in all)"
                     number = each.target_line_no or each.source_line_no
-                    yield Line(_KINDS.get(each.line_type, "gap"), number, text)
+                    kind = _KINDS.get(each.line_type, "gap")
+                    yield Line(kind, number, text, bool(NOT_UTF_8.search(each.value)))
 
 
-def files_of(diff: Diff) -> list[File]:
+def _fact_in(line: str) -> str | None:
+    match line.split(" ", 3):
+        case ["new", "mode", mode]:
+            return "made executable" if mode == "100755" else "no longer executable"
+        case [("new" | "deleted") as fate, "file", "mode", mode]:
+            return f"{fate} {_MODES.get(mode, 'file')}"
+        case ["rename", "from", *_]:
+            return line.replace("rename", "renamed", 1)
+    return None
+
+
+def files_of(change: Change) -> list[File]:
     # No line of a file's content can begin so: each has a sign or a space before it.
-    patches = re.split(r"(?<![^\n])(?=diff --git )", diff["patch"])[1:]
+    patches = re.split(r"(?<![^\n])(?=diff --git )", change.patch)[1:]
     by_file = (list(own) for _, own in groupby(patches, key=lambda each: each.partition("\n")[0]))
     files, room = [], _UNFOLDED_IN_ALL
-    for each, own in zip(diff["files"], by_file, strict=True):
+    for each, own in zip(change.files, by_file, strict=True):
         length = sum(patch.count("\n") for patch in own)
         is_large = length > min(room, _FOLDED_LINES) or sum(map(len, own)) > _FOLDED_CHARACTERS
         is_folded = is_large or each["added"] is None
@@ -99,7 +125,7 @@ def coloured(file: File) -> list[str | None]:
                 if (
                     Markup(line).striptags().split() == lines[at].text.split()
                 ):  # some lexers drop text
-                    marked[at] = line
+                    marked[at] = _with_blanks_marked(line)
     return marked
 
 

@@ -5,23 +5,40 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from zlib import crc32
 
-from os_sdlc.model import Json
+from os_sdlc.model import Cause, Json, LandingState
+from os_sdlc.model.phrases import YOUR_ANSWER, tasks_in_words
 from os_sdlc.model.rows import DispatchRow, Overview, Row
 
 
 def stamp(task: Overview, dispatches: Iterable[Row | DispatchRow]) -> str:
     """It changes whenever the task moves. A form carries the one that its page showed."""
-    offered = crc32(repr(task["commands"]).encode(errors="replace"))
-    return f"{task['implementation_state']}-{latest_id(dispatches)}-{offered}"
+    shown = task["commands"], task["concerns"], task["landing"], task["not_landed"]
+    latest = max((each["dispatch_id"] or 0 for each in dispatches), default=0)
+    return f"{task['implementation_state']}-{latest}-{crc32(ascii(shown).encode())}"
 
 
-def latest_id(dispatches: Iterable[Row | DispatchRow]) -> int:
-    return max((each["dispatch_id"] or 0 for each in dispatches), default=0)
+def is_held(task: Overview) -> bool:
+    """Whether it has got as far as its landing, with concerns that wait for a person."""
+    is_stopped = any(why["cause"] == Cause.HELD for why in task["why"])
+    is_due = is_stopped or task["landing"] == LandingState.READY
+    return is_due and any(each["held"] for each in task["concerns"])
+
+
+def can_be_reverted(task: Overview) -> bool:
+    is_its_own = not (task["parent_id"] or task["pull_request"] or task["current_node"])
+    return task["landing"] == LandingState.LANDED and is_its_own
+
+
+def replies(task: Overview) -> list[str]:
+    """The verdicts that take a person's words to the agent that asked."""
+    answers = zip(task["verdicts"], task["commands"], strict=False)
+    return [verdict for verdict, command in answers if shlex.split(command)[-1] == YOUR_ANSWER]
 
 
 class Resumption(NamedTuple):
     label: str
     arguments: Json
+    is_plain: bool = False  # it resumes this task, at the usual node
 
 
 def resumptions(task: Overview) -> list[Resumption]:
@@ -37,7 +54,11 @@ def _resumption(task: Overview, words: list[str]) -> Resumption:
     if accept := flags.get("--accept"):
         label = f"Accept the late handoff of dispatch {accept[0]}"
         return Resumption(label, {"ids": ids, "accept": int(accept[0])})
+    if "--note" in flags:
+        return Resumption("Answer", {"is_a_reply": True})
     if "--no-wait" in flags:
         return Resumption("Stop waiting", {"ids": ids, "no_wait": True})
-    whom = "" if ids == [task["implementation_id"]] else f" {', '.join(map(str, ids))}"
-    return Resumption(f"Resume{whom}", {"ids": ids, "at": next(iter(flags.get("--at", ())), None)})
+    arguments = {"ids": ids, "at": next(iter(flags.get("--at", ())), None)}
+    if ids == [task["implementation_id"]]:
+        return Resumption("Resume", arguments, is_plain=True)
+    return Resumption(f"Resume {tasks_in_words(ids)}", arguments)

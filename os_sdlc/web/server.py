@@ -27,8 +27,8 @@ _THREADS = 16  # enough that requests which wait for a locked ledger leave one t
 def site(client: Client, secret: str, landings: Landings, *, steers: bool) -> Flask:
     """Unless it `steers`, it can only be read. Either takes the secret."""
     app = application(client, secret, steers=steers)
-    add_board(app, client, landings)
-    add_task_pages(app, client, landings)
+    add_board(app, client)
+    add_task_pages(app, client)
     if steers:
         add_actions(app, client.db, landings)
 

@@ -5,23 +5,23 @@ from collections.abc import Iterable
 from contextlib import closing
 from datetime import datetime
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from flask import Flask, abort, render_template, request
 
-from os_sdlc.api.replies import Diff
+from os_sdlc.api.landing import Change
 from os_sdlc.api.web_page import Edge, Journey
 from os_sdlc.client import Client
 from os_sdlc.errors import Problem
-from os_sdlc.model import Json, Worker
+from os_sdlc.model import PASS, EventKind, Json, Worker
 from os_sdlc.model.replies import EntryKind, LogEntry
 from os_sdlc.model.rows import DispatchRow, EventRow, History
 from os_sdlc.views import wording
-from os_sdlc.web import diffs, layout, offers
-from os_sdlc.web.actions import Landings
+from os_sdlc.web import diffs, layout
 
 LOG_BYTES = 16 * 1024
+_PREPARED = ("prepare", PASS)
 
 # A page that only brings itself up to date keeps the diff that it has.
 REFRESH_HEADER = "X-Os-Sdlc-Refresh"
@@ -80,36 +80,28 @@ def journal_entries(client: Client, history: History) -> list[JournalEntry]:
     return listed
 
 
-def add_task_pages(app: Flask, client: Client, landings: Landings) -> None:
+def add_task_pages(app: Flask, client: Client) -> None:
     quiet = Client(client.db)  # a diff's warnings would come at every refresh
 
     @app.get("/implementations/<int:id>")
     def task_page(id: int) -> str:
         history, travelled = client.implementation_status(id), client.journey(id)
         # In a person's own checkout the changes may be anyone's, so none are shown.
-        diff, trouble = _diff_of(quiet, history) if travelled.worktree_owner else (None, None)
-        is_a_refresh = REFRESH_HEADER in request.headers
-        landings.forget_if_moved_on(id, offers.latest_id(history["dispatches"]))
-        latest = list({each["node"]: each for each in history["dispatches"]}.values())
-        writers = [
-            each["node"] for each in history["dispatches"] if each["node"] in travelled.writers
-        ]
+        change, trouble = _change_of(quiet, history) if travelled.worktree_owner else (None, None)
+        shown = None if REFRESH_HEADER in request.headers else change
         return render_template(
             "task.html",
             it=history,
             journey=travelled,
-            last_writer=writers[-1] if writers else None,
-            diff=diff,
-            diff_trouble=trouble,
-            files=diffs.files_of(diff) if diff and not is_a_refresh else [],
-            shown_tree=diff["tree"] if diff and not is_a_refresh else None,
-            reviews=[
-                each for each in latest if each["node"] in travelled.reviewers and _has_ended(each)
-            ],
-            checks=[each for each in latest if _is_a_check(each)],
+            ways=client.ways([id])[id],
+            change=change,
+            change_trouble=trouble,
+            shown=shown,
+            files=diffs.files_of(shown) if shown else [],
+            rounds=[each for each in history["dispatches"] if _has_judged(each, travelled)],
+            unread_notes=_unread_notes(history),
             around=client.surroundings([history]),
             next_id=client.next_to_land(id),
-            landing=landings.latest.get(id),
             picture=layout.lay_out(travelled),
             trail=trail_of(history, travelled),
             entries=journal_entries(client, history),
@@ -117,21 +109,35 @@ def add_task_pages(app: Flask, client: Client, landings: Landings) -> None:
         )
 
     @app.get("/implementations/<int:id>/change")
-    def change(id: int) -> Json:
-        """For the board, which asks once for each task that it offers to land."""
-        diff = quiet.diff(id)
-        words = render_template("change.html", files=diff["files"])
-        return {"tree": diff["tree"], "html": words, "has_check": bool(client.journey(id).check)}
+    def size_of_the_change(id: int) -> Json:
+        """And whether it is still the version that the browser has read."""
+        whole, read = quiet.change(id), request.args.get("since")
+        new = quiet.change(id, read) if read and read != whole.version else None
+        return {
+            "version": whole.version,
+            "tree": whole.tree,
+            "html": render_template("change.html", files=whole.files),
+            "has_changed": bool(new and (new.files or not new.since)),
+        }
+
+    @app.get("/implementations/<int:id>/diff")
+    def diff(id: int) -> Json:
+        """What is new since a version, unless that is nothing, or the `whole` is asked for."""
+        new = quiet.change(id, request.args.get("since"))
+        is_whole = "whole" in request.args or not new.files
+        shown = quiet.change(id) if is_whole and new.since else new
+        files = diffs.files_of(shown)
+        return {"html": render_template("diff.html", id=id, shown=shown, files=files, new=new)}
 
     @lru_cache(maxsize=4)
-    def files_in(id: int, tree: str) -> list[diffs.File]:
-        if (diff := quiet.diff(id))["tree"] != tree:
+    def files_in(id: int, version: str, since: str | None) -> list[diffs.File]:
+        if (change := quiet.change(id, since)).version != version:
             abort(409)
-        return diffs.files_of(diff)
+        return diffs.files_of(change)
 
-    @app.get("/implementations/<int:id>/diff/<tree>/<int:number>")
-    def file_of_a_diff(id: int, tree: str, number: int) -> Json:
-        if number >= len(files := files_in(id, tree)):
+    @app.get("/implementations/<int:id>/diff/<version>/<int:number>")
+    def file_of_a_diff(id: int, version: str, number: int) -> Json:
+        if number >= len(files := files_in(id, version, request.args.get("since") or None)):
             abort(404)
         if "colours" in request.args:
             return {"lines": diffs.coloured(files[number])}
@@ -146,21 +152,28 @@ def add_task_pages(app: Flask, client: Client, landings: Landings) -> None:
         return {"html": html, "position": page["position"], "more": page["more"]}
 
 
-def _diff_of(client: Client, task: History) -> tuple[Diff | None, Problem | None]:
+def _change_of(client: Client, task: History) -> tuple[Change | None, Problem | None]:
     if task["directory_planned"]:
         return None, None
     try:
-        return client.diff(task["implementation_id"]), None
+        return client.change(task["implementation_id"]), None
     except Problem as problem:
         return None, problem
 
 
-def _has_ended(dispatch: DispatchRow) -> bool:
-    return dispatch["settled_at"] is not None
+def _has_judged(dispatch: DispatchRow, journey: Journey) -> bool:
+    """Whether it is a review or a check that has ended."""
+    if dispatch["worker"] == Worker.COMMAND:
+        return bool(dispatch["content"]) and (dispatch["kind"], dispatch["verdict"]) != _PREPARED
+    return dispatch["node"] in journey.reviewers and dispatch["settled_at"] is not None
 
 
-def _is_a_check(dispatch: DispatchRow) -> bool:
-    return dispatch["worker"] == Worker.COMMAND and bool(dispatch["content"])
+def _unread_notes(task: History) -> list[str]:
+    """What a person told a task that then ended, before any agent of it was given that."""
+    if task["current_node"] or task["children"]:
+        return []
+    since = takewhile(lambda each: each["kind"] != EventKind.DELIVERED, task["events"][::-1])
+    return [each["content"] or "" for each in since if each["kind"] == EventKind.TOLD][::-1]
 
 
 def _joined(entries: Iterable[LogEntry]) -> list[LogEntry]:

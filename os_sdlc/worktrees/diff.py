@@ -58,9 +58,9 @@ def _taken_from_base(git: Git, task: Task, heads: list[str]) -> str:
     return shared
 
 
-def _merged_tree(git: Git, start: str, taken: str) -> str:
+def _merged_tree(git: Git, start: str, taken: str, ancestor: str = "") -> str:
     """The merge of the two, made with no checkout. Where they conflict, the base's side counts."""
-    ancestor = git.answer("merge-base", start, taken) or git("mktree")
+    ancestor = ancestor or git.answer("merge-base", start, taken) or git("mktree")
     with tempfile.TemporaryDirectory(prefix="os-sdlc-") as folder:
         git = git.with_variables(GIT_INDEX_FILE=os.path.join(folder, "index"))
         git("read-tree", "-i", "-m", "--aggressive", ancestor, start, taken)
@@ -111,9 +111,25 @@ def own_change(task: Task, *, with_patch: bool = True) -> OwnChange:
     if task.lacks_its_worktree or (changed_nothing and not checkout):
         return OwnChange([], "", None)
     with _reading(checkout or _repository(task)) as git:
-        before, tree = _ends(git, task, has_files=bool(checkout))
-        files = _files(git(*_DIFF, "--numstat", "-z", before, tree))
-        patch = git(*_DIFF, "--patch", "--full-index", before, tree) if with_patch else ""
+        return _between(git, *_ends(git, task, has_files=bool(checkout)), with_patch)
+
+
+def change_since(task: Task, now: OwnChange, before: str, tree: str) -> OwnChange | None:
+    """What is new in its change since that led from `before` to `tree`. None if git has lost those.
+
+    The earlier change is put on today's base first, so that nothing shows that came from there.
+    """
+    with _reading(_checkout(task) or _repository(task)) as git:
+        if not all(git.answer("cat-file", "-t", each) for each in (before, tree)):
+            return None
+        if before != now.before:
+            tree = _merged_tree(git, tree, str(now.before), before)
+        return _between(git, tree, str(now.tree), with_patch=True)
+
+
+def _between(git: Git, before: str, tree: str, with_patch: bool) -> OwnChange:
+    files = _files(git(*_DIFF, "--numstat", "-z", before, tree))
+    patch = git(*_DIFF, "--patch", "--full-index", before, tree) if with_patch else ""
     return OwnChange(files, patch and f"{patch}\n", tree, before)
 
 

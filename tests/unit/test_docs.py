@@ -68,7 +68,7 @@ def test_the_reference_names_every_command_error_and_field(project):
         *history["events"],
     )
     names = {*chain(*SECTIONS.values()), *codes, *(field for each in objects for field in each)}
-    of_the_page = {"unknown_page", "forbidden", "out_of_date", "remarks_unread"}
+    of_the_page = {"unknown_page", "forbidden", "out_of_date", "unread", "note_unread"}
     unprinted = {"usage", "bad_payload", *of_the_page}
     assert [name for name in names - unprinted if not re.search(rf'[`"]{name}\b', reference)] == []
 

@@ -3,7 +3,7 @@
 import json
 import secrets
 import sys
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from os_sdlc.api.replies import Setting
 from os_sdlc.cli import parameters
@@ -96,13 +96,17 @@ def web(client: Client, port: int, steer: bool) -> None:
     with suppress(Problem):  # this sweeps; any trouble is shown on the page
         client.status()
     secret = secrets.token_urlsafe(24)
-    with closing(actions.Landings(client.db)) as under_way:
+    landings = actions.Landings(client.db)
+    try:
         server.serve(
-            server.site(client, secret, under_way, steers=steer or sys.stdout.isatty()),
+            server.site(client, secret, landings, steers=steer or sys.stdout.isatty()),
             port,
             client,
             lambda url: say(f"The board is at {url}#secret={secret} (Ctrl-C stops it)"),
         )
+    finally:
+        for line in landings.stop():
+            say(line)
 
 
 @command(

@@ -1,44 +1,55 @@
-// Choosing several tasks on the board to land. Each lands only as this browser last showed it.
+// Each task's change on the board, and choosing several to land. Each lands only as it was shown.
 
-import { recall } from "./memory.js";
+import { versionRead } from "./diff.js";
+import { steadily } from "./place.js";
 import { fetchWithSecret } from "./secret.js";
 
 const boxes = () => [...document.querySelectorAll("[data-lands]")];
-const changeOf = (box) => box.closest("li").querySelector(".change");
+const unasked = () => document.querySelector(".change:not([data-is-known])");
 let isAsking = false;
 
 // One by one: each runs several git commands.
 export async function showChanges() {
   if (isAsking) return;
   isAsking = true;
-  for (let link; (link = document.querySelector(".change:not([data-tree])")); ) {
-    const url = `/implementations/${link.dataset.task}/change`;
+  for (let link; (link = unasked()); ) {
+    link.toggleAttribute("data-is-known", true);
+    const read = link.closest("#landed") ? null : versionRead(link.dataset.task);
+    const url = `/implementations/${link.dataset.task}/change?since=${read ?? ""}`;
     const change = await fetchWithSecret(url).then((reply) => reply.json()).catch(() => null);
-    const read = recall(`read ${link.dataset.task}`);
-    link.dataset.tree = read ?? change?.tree ?? "";
-    link.innerHTML = change?.html ?? "Open it to see its change";
-    if (change && read) link.append(read === change.tree ? " · read" : " · changed since you read it");
-    link.toggleAttribute("data-lacks-check", change?.has_check === false);
+    steadily(() => {
+      link.dataset.version = change?.version ?? "";
+      link.innerHTML = change?.html ?? "Open it to see its change";
+      link.classList.toggle("is-stale", Boolean(change?.has_changed));
+      if (change?.has_changed) link.append(" · changed since you read it. Read that before you approve or land it");
+      else if (change?.html && read) link.append(" · read");
+    });
   }
-  const check = document.querySelector("#land-chosen [name=check]");
-  if (check) check.hidden = !document.querySelector("[data-lacks-check]");
   isAsking = false;
 }
 
-export function chosenToLand(check) {
-  return boxes().filter((box) => box.checked).map(changeOf).map(({ dataset }) => ({
-    task: dataset.task,
-    tree: dataset.tree ?? "",
-    check: "lacksCheck" in dataset ? check : "",
-  }));
+export function forgetChanges() {
+  for (const link of document.querySelectorAll(".change")) link.removeAttribute("data-is-known");
 }
 
-export function landingsAsked() {
-  for (const box of boxes()) box.checked = false;
+// The diff that this browser last showed; or if it showed none, the change that the board counted.
+export function asShown(task) {
+  const counted = document.querySelector(`.change[data-task="${task}"]`)?.dataset;
+  const version = document.getElementById("diff")?.dataset.version ?? versionRead(task) ?? counted?.version;
+  return { task, version, stamp: counted?.stamp };
+}
+
+export function chosenToLand() {
+  return boxes().filter((box) => box.checked).map((box) => box.dataset.lands);
+}
+
+export function unchoose(tasks) {
+  for (const box of boxes()) if (tasks.some(({ task }) => task === box.dataset.lands)) box.checked = false;
 }
 
 export function letChoose() {
   document.addEventListener("click", ({ target }) => {
     if (target.id === "choose-all") for (const box of boxes()) box.checked = true;
   });
+  addEventListener("storage", ({ key }) => key?.includes(" reading ") && forgetChanges()); // in another tab
 }

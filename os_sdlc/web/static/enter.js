@@ -19,6 +19,7 @@
   // An old address must not replace a secret that works.
   if (reply && reply.status !== 403) localStorage.setItem(KEY, secret);
   else reply = ask(localStorage.getItem(KEY) ?? "none");
+  window.cameByAnOldAddress = Boolean(secret) && secret !== localStorage.getItem(KEY);
   if (secret) dropFromAddress();
   document.write(reply.responseText);
 

@@ -1,5 +1,6 @@
 // The log only grows, so what is selected and where it is scrolled to stay as they are.
 
+import { steadily } from "./place.js";
 import { fetchWithSecret } from "./secret.js";
 
 const NEAR_THE_END = 24;
@@ -15,7 +16,7 @@ export async function readLog() {
       const query = positions.has(log) ? `?${new URLSearchParams({ after: positions.get(log) })}` : "";
       const page = await (await fetchWithSecret(log.dataset.url + query)).json();
       const follows = log.scrollHeight - log.scrollTop - log.clientHeight < NEAR_THE_END;
-      log.insertAdjacentHTML("beforeend", page.html.trim());
+      if (page.html.trim()) steadily(() => log.insertAdjacentHTML("beforeend", page.html.trim()));
       if (follows && !isSelecting(log)) log.scrollTop = log.scrollHeight;
       positions.set(log, page.position);
       more = page.more;

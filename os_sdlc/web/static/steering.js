@@ -1,53 +1,55 @@
-// Sends the forms that act, and keeps what is typed in them until they have been taken.
+// Sends the forms that act, and says what came of it.
 
-import { chosenToLand, landingsAsked } from "./choosing.js";
-import { shownTree } from "./diff.js";
+import { asShown, chosenToLand, forgetChanges, unchoose } from "./choosing.js";
+import { markSentBack } from "./diff.js";
+import { noteKey, whenTaken } from "./drafts.js";
 import { refresh } from "./live.js";
-import { forget, recall, remember } from "./memory.js";
-import { clearRemarks, remarks } from "./remarks.js";
+import { recall } from "./memory.js";
+import { isMisaimed } from "./place.js";
+import { markRemarksSent, remarks } from "./remarks.js";
 import { fetchWithSecret } from "./secret.js";
 
 const SAID_MS = 6000;
-const TYPED = "form[data-action] :is(textarea, input:not([type]))";
-const TAKE_REMARKS = ["answer", "resume", "send_back", "tell"];
+const TAKE_A_NOTE = ["answer", "resume", "send_back", "tell"];
+const SAYS_IT_ALL = ["usage", "out_of_date", "unread"];
 
-// A task has one note, which follows it from form to form as it moves on.
-const noteKey = (task) => `draft note ${task}`;
-const draftKey = ({ form, name }) =>
-  name === "note" ? noteKey(form.elements.task.value) : `draft ${form.getAttribute("id")} ${name}`;
-const fieldsFor = (key) => [...document.querySelectorAll(TYPED)].filter((each) => draftKey(each) === key);
 // The same request, sent again after its reply was lost, has the same name, and so acts once.
 const unanswered = new Map();
 let isSending = false;
 let hiding;
 
-export function restoreDrafts() {
-  for (const field of document.querySelectorAll(TYPED)) field.value ||= recall(draftKey(field)) ?? "";
+function say(text, tone, ...more) {
+  const box = document.getElementById("said");
+  box.replaceChildren(text, ...more);
+  box.className = tone;
+  clearTimeout(hiding);
+  if (tone !== "failed" && !text.includes("\n")) hiding = setTimeout(() => box.replaceChildren(), SAID_MS);
 }
 
-function say(lines, { failed }) {
-  const box = document.getElementById("said");
-  box.textContent = lines.join("\n");
-  box.className = failed ? "failed" : "complete";
-  clearTimeout(hiding);
-  if (!failed && lines.length === 1) hiding = setTimeout(() => box.replaceChildren(), SAID_MS);
+function sayRefusal({ code, message, remedy }, task) {
+  const isAbout = !task || new RegExp(`task ${task}\\b`, "i").test(message) ? "" : `Task ${task}: `;
+  const link = Object.assign(document.createElement("a"), { href: `/implementations/${task}#change`, textContent: "Read it" });
+  const more = code === "unread" && task ? [" ", link] : [];
+  say(isAbout + (SAYS_IT_ALL.includes(code) ? message : `${message}\nfix: ${remedy}`), "failed", ...more);
 }
 
 function fieldsOf(form, action, button) {
-  const fields = { ...Object.fromEntries(new FormData(form)), ...JSON.parse(button?.dataset.with ?? "{}") };
-  if (action === "land") {
-    const own = { task: fields.task, tree: shownTree(fields.task), check: fields.check, base: fields.base, approve: fields.approve };
-    fields.tasks = fields.task ? [own] : chosenToLand(fields.check);
+  const { at, ...typed } = Object.fromEntries(new FormData(form));
+  const fields = { ...typed, ...(button?.dataset.takes ? { at } : {}), ...JSON.parse(button?.dataset.with ?? "{}") };
+  if (fields.task) fields.version = asShown(fields.task).version;
+  if (action === "land" || action === "go_on") {
+    const tasks = fields.task ? [{ ...fields }] : (fields.among ?? chosenToLand()).map(asShown);
+    fields.tasks = tasks.map((each) => ({ ...each, check: fields.check }));
   }
-  if (action === "answer" || action === "resume") fields.tree = shownTree(fields.task);
-  if (TAKE_REMARKS.includes(action)) fields.remarks = remarks(fields.task);
+  if (TAKE_A_NOTE.includes(action) && form.matches(".steer")) fields.remarks = remarks(fields.task);
   return fields;
 }
 
-function doubtAbout(action, fields, button) {
-  const hasUnsent = ({ task }) => remarks(task).length || recall(noteKey(task))?.trim();
-  const unsent = action === "land" && fields.tasks.some(hasUnsent);
-  return unsent ? "You have a note or remarks that were not sent back. Land anyway?" : button?.dataset.confirm;
+function doubtAbout(form, action, fields, button) {
+  const lands = action === "land" ? fields.tasks : action === "resume" && !form.matches(".steer") ? [fields] : [];
+  const unsent = lands.map(({ task }) => task).filter((task) => remarks(task).length || recall(noteKey(task))?.trim());
+  if (!unsent.length) return button?.dataset.confirm;
+  return `No agent will read your note or remarks on task ${unsent.join(" and task ")}. Land anyway?`;
 }
 
 async function post(action, fields) {
@@ -58,7 +60,7 @@ async function post(action, fields) {
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify({ ...fields, once: unanswered.get(request) }),
   });
-  const reply = await response.json();
+  const reply = response.status === 413 ? { error: { code: "usage", message: "That text is too long." } } : await response.json();
   unanswered.delete(request);
   return reply;
 }
@@ -66,37 +68,42 @@ async function post(action, fields) {
 async function send(form, button) {
   const action = button?.dataset.action ?? form.dataset.action;
   const fields = fieldsOf(form, action, button);
-  const doubt = doubtAbout(action, fields, button);
+  const doubt = doubtAbout(form, action, fields, button);
   if (doubt && !confirm(doubt)) return;
-  const drafts = action === "cancel" ? [] : [...form.querySelectorAll(TYPED)].map(draftKey);
+  const clear = whenTaken(form);
   const lost = { message: "the server did not answer", remedy: "send it again; it acts only once" };
   const ask = (more) => post(action, { ...fields, ...more }).catch(() => ({ error: lost }));
-  let reply = await ask();
-  if (reply.error?.code === "remarks_unread") {
-    if (!confirm(`${reply.error.message} Answer anyway?`)) return;
+  let reply = await ask({ anyway: Boolean(doubt) });
+  if (reply.error?.code === "note_unread") {
+    if (!confirm(`${reply.error.message} Go on anyway?`)) return;
     reply = await ask({ anyway: true });
   }
   if (reply.error) {
-    const { code, message, remedy } = reply.error;
-    say(code === "usage" ? [message] : [message, `fix: ${remedy}`], { failed: true });
+    sayRefusal(reply.error, fields.task ?? (fields.tasks?.length === 1 ? fields.tasks[0].task : null));
   } else {
-    say([reply.message, ...reply.warnings], { failed: false });
-    drafts.forEach(forget);
-    for (const field of drafts.flatMap(fieldsFor)) field.value = "";
-    form.reset();
-    if (fields.remarks) clearRemarks(fields.task);
-    if (action === "land") landingsAsked();
+    say([reply.message, ...reply.warnings].join("\n"), reply.message.includes("\n") ? "asking" : "complete");
+    if (action !== "cancel" && !reply.keeps_the_note) {
+      clear();
+      if (fields.remarks) markRemarksSent(fields.task, fields.remarks);
+      if (action === "send_back") markSentBack(fields.task);
+    }
+    if (action === "land") unchoose(fields.tasks);
   }
+  if (reply.error?.code === "unread" || action === "land") forgetChanges();
   await refresh();
 }
 
 export function steer() {
-  // After the first click the page moves, so a double click's second could hit another button.
   document.addEventListener("click", (event) => {
+    // After the first click the page moves, so a double click's second could hit another button.
     if (event.detail > 1 && event.target.closest("form[data-action] button")) event.preventDefault();
+    else if (isMisaimed(event)) {
+      event.preventDefault();
+      say("The page changed just as you clicked, so nothing was done. Look, and click again.", "asking");
+    }
   });
   document.addEventListener("submit", async (event) => {
-    if (!event.target.dataset.action) return;
+    if (!event.target.matches("[data-action]")) return;
     event.preventDefault();
     if (isSending) return;
     isSending = true;
@@ -106,12 +113,7 @@ export function steer() {
       document.body.classList.remove("sending");
     });
   });
-  document.addEventListener("input", ({ target }) => {
-    if (!target.matches(TYPED)) return;
-    remember(draftKey(target), target.value);
-    for (const twin of fieldsFor(draftKey(target))) if (twin !== target) twin.value = target.value;
-  });
-  document.getElementById("said").addEventListener("click", ({ currentTarget }) => {
-    if (getSelection().isCollapsed) currentTarget.replaceChildren();
-  });
+  const said = document.getElementById("said");
+  said.addEventListener("click", () => getSelection().isCollapsed && said.replaceChildren());
+  document.addEventListener("keydown", ({ key }) => key === "Escape" && said.replaceChildren());
 }

@@ -10,6 +10,7 @@ from os_sdlc.ledger import (
     events,
     families,
     handoffs,
+    landings,
     maps,
     tasks,
 )
@@ -30,7 +31,7 @@ from os_sdlc.model import (
     TaskState,
     Worker,
 )
-from os_sdlc.model.phrases import concern_in_a_line
+from os_sdlc.model.phrases import concern_in_a_line, not_landed_in_words
 from os_sdlc.text import duration, one_line, timestamp
 from os_sdlc.workflow.briefs.quoting import (
     WHO_WROTE,
@@ -128,6 +129,7 @@ def write_brief(
     steps = (each for each in recent if not is_preparation(each.kind))
     if before := [outcome_line(each) for each in steps if each.visit < dispatch.visit]:
         parts += ["\n## Why you are here\n", Passage("\n".join(before), whole, keep_end=True)]
+    parts += _failed_landing(tx, dispatch, whole) if task.branch else []
     parts += _concerns(tx, owner, node, whole) if owner else []
     parts += from_above(quoter, task)
     parts += _predecessors(quoter)
@@ -160,6 +162,17 @@ def write_brief(
         "Then end your turn. Don't start the next step.",
     ]
     return fit(parts, None if full else BUDGET)
+
+
+def _failed_landing(tx: Transaction, dispatch: Dispatch, whole: str) -> Parts:
+    """What a person's `land` found, for the agent that the work was then sent back to."""
+    attempt = landings.attempt_of(tx, dispatch.task_id)
+    if not (attempt and attempt.is_mendable and attempt.visit < dispatch.visit):
+        return []
+    if events.follows_an_agent(tx, dispatch, attempt.visit):
+        return []
+    words = f"{not_landed_in_words(str(attempt.detail))}\n\n{attempt.content}"
+    return ["\n## Why it did not land\n", Passage(words, whole)]
 
 
 def _concerns(tx: Transaction, owner: Task, node: Node, whole: str) -> Parts:

@@ -18,17 +18,6 @@ if TYPE_CHECKING:
     from os_sdlc.worktrees.landing.results import Landing
 
 
-_HOW_TO_MEND = """\
-The merge is left open. Mend it by editing files alone: don't stage, commit, abort or reset.
-
-- In a file with markers, the task's lines follow `<<<<<<<`, and the base's follow `=======`, up to
-  `>>>>>>>`. Keep what both sides meant, and remove every marker line.
-- A file with no markers stays in conflict until you write or delete it. To keep it as it is,
-  `touch` it.
-
-A later step finishes the merge."""
-
-
 class Prepare(Kind):
     name = "prepare"
     worker = Worker.COMMAND
@@ -134,8 +123,7 @@ def outcome_of(job: NodeJob, landing: Landing, summary: str) -> Outcome:
     job.add_to_log(f"os-sdlc: {summary}")
     parts, detail, gist = [summary], one_line(landing.detail), landing.gist
     if landing.result == Result.CONFLICT:
-        listed = (f"- {one_line(each.path, 4096)}: {each.why}" for each in landing.conflicts)
-        parts += [f"These paths are from {job.task.worktree}:", "\n".join(listed), _HOW_TO_MEND]
+        parts.append(landing.conflicts_in_words(job.task.worktree))
     elif landing.report and landing.result != Result.BLOCKED:
         parts = [landing.report, summary]
     elif landing.result == Result.BLOCKED:

@@ -183,9 +183,8 @@ class Batch:
             return
         if undone := [each.id for each in earlier if each.reverted_at]:
             message = f"it comes after task {undone[0]}, which was reverted"
-            raise Blocked(
-                message, f"take that up again, and land it first: {command('resume', *undone)}"
-            )
+            remedy = f"take that up again, and land it first: {command('resume', *undone)}"
+            raise Blocked(message, remedy, {"tasks": undone})
         unlanded = [
             each
             for each in earlier
@@ -199,8 +198,9 @@ class Batch:
         for each in unlanded:
             if each.state != TaskState.COMPLETE:
                 status = command("implementation-status", each.id)
-                raise Blocked(message, f"that must complete first; see what it needs: {status}")
-        raise Blocked(message, f"land that first: {command('land', *ids)}")
+                remedy = f"that must complete first; see what it needs: {status}"
+                raise Blocked(message, remedy, {"tasks": ids})
+        raise Blocked(message, f"land that first: {command('land', *ids)}", {"tasks": ids})
 
     def _refuse_a_rewound_base(self, task: Task, tip: str) -> None:
         """A merge commit brings all of the task's history along."""

@@ -17,7 +17,7 @@ from os_sdlc.model import FAIL, PASS, SQUASH, Branch, Cause, LandingSettings, Ou
 from os_sdlc.settings import load_settings
 from os_sdlc.system.git import Git, ShouldStop
 from os_sdlc.system.logs import tail_of
-from os_sdlc.text import MIB, one_line
+from os_sdlc.text import MIB, NAMES_A_FAILURE, one_line
 from os_sdlc.workflow.kinds.base import RUN_HEADING, Job, Script
 from os_sdlc.worktrees import create, furnish
 from os_sdlc.worktrees.clean import CleanCheckout, clean_checkout
@@ -27,11 +27,6 @@ from os_sdlc.worktrees.landing.results import Landing, Result, Stopped, some_of
 from os_sdlc.worktrees.registry import git_folder_of
 from os_sdlc.worktrees.remote import Remote
 
-# How test runners, compilers and linters say what has failed.
-_NAMES_A_FAILURE = re.compile(
-    r"\b(FAIL(ED|URE)?|ERROR|ERR!|[Ee]rror\b.{0,12}:|\w+(Error|Exception):|panicked at|not ok)"
-    r"|^E {2,}|^\s*[✗✕✖●] |^\S+:\d+:\d+: |: (command )?not found|No such file"
-)
 _EXCERPT_LINES, _FAILURE_LINES, _LAST_LINES = 8, 15, 40
 
 
@@ -348,7 +343,7 @@ def excerpt_of(log: str) -> str:
 
 def _naming_a_failure(printed: list[str]) -> list[str]:
     """If no line does, the last one."""
-    named = list(dict.fromkeys(filter(_NAMES_A_FAILURE.search, printed)))
+    named = list(dict.fromkeys(filter(re.compile(NAMES_A_FAILURE).search, printed)))
     return named[:_FAILURE_LINES] or printed[-1:]
 
 

@@ -13,6 +13,7 @@ from os_sdlc.forges.protocol import PullRequestState
 from os_sdlc.ledger import dependencies, events, families, landings, maps, tasks
 from os_sdlc.ledger.concerns import Found
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.landings import Attempt
 from os_sdlc.ledger.location import Location
 from os_sdlc.ledger.queue import Request, Terms
 from os_sdlc.model import PASS, Branch, Cause, Dispatch, EventKind, Task, TaskState
@@ -455,7 +456,8 @@ def _prepare_worktree(job: Job, task: Task, repository: Repository, prepare: str
 
 
 def in_conflict(task: Task, conflicted: Conflicted) -> Landing:
-    remedy = f"mend those files in {task.worktree}, and land it again"
+    paths = some_of([each.path for each in conflicted.conflicts])
+    remedy = f"mend {paths} in {task.worktree}, and land it again"
     detail = f"it conflicts with {task.base_branch}"
     return Landing(Result.CONFLICT, detail, remedy, conflicts=conflicted.conflicts)
 
@@ -474,5 +476,45 @@ def _record(
         if landing.is_done:  # as a rule, whoever had the turn has recorded that
             mark_landed(tx, task, landing._replace(detail=detail), None, job.source, now)
         elif not wish.dispatch:  # a node's own ending says it
-            detail = f"{landing.result}: {detail}"
-            events.append(tx, task, EventKind.NOT_LANDED, job.source, now, detail)
+            events.append(tx, task, EventKind.NOT_LANDED, job.source, now, _reason(landing))
+        if not wish.dispatch:
+            end_attempt(tx, job, task, landing)
+
+
+def begin_attempts(tx: Transaction, job: Job, ids: Sequence[int], *, is_revert: bool) -> None:
+    """So that the ledger says what became of them, even if this process dies."""
+    for task in (tasks.get(tx, id, lock=True) for id in sorted(ids)):
+        if not task.active:  # its agent may have yet to hear of the last one
+            landings.save_attempt(tx, task.id, Attempt(task.visit, job.gate_id, is_revert))
+
+
+def end_attempt(tx: Transaction, job: Job, task: Task, landing: Landing) -> None:
+    """For a locked task."""
+    if task.active or not (begun := landings.attempt_of(tx, task.id)):
+        return None
+    if landing.is_done:
+        return landings.forget_attempt(tx, task.id)
+    was_stopped = landing.detail == Stopped().message
+    ended = begun._replace(
+        gate_id=job.gate_id,
+        is_mendable=landing.is_mendable and not begun.is_revert,
+        cause=Cause.INTERRUPTED if was_stopped else landing.cause,
+        obstacle=landing.obstacle,
+        remedy=landing.remedy,
+        detail=_reason(landing),
+        content=landing.report if landing.cause != Cause.HELD else None,
+    )
+    if landing.conflicts and not begun.is_revert:
+        ended = ended._replace(
+            is_mendable=True,
+            obstacle={"conflicts": [each.path for each in landing.conflicts]},
+            content=landing.conflicts_in_words(task.worktree),
+        )
+    return landings.save_attempt(tx, task.id, ended)
+
+
+def _reason(landing: Landing) -> str:
+    paths = some_of([each.path for each in landing.conflicts])
+    parts = [landing.detail, paths and f"the files: {paths}"]
+    parts += [f"set aside: {ref}" for ref in landing.set_aside]
+    return f"{landing.result}: {'; '.join(filter(None, parts))}"

@@ -15,7 +15,7 @@ from os_sdlc.system.git import Git
 from os_sdlc.workflow.engine.callers import require_here
 from os_sdlc.workflow.kinds.base import Job
 from os_sdlc.workflow.landing.checks import Repository, repository_of, terms_of
-from os_sdlc.workflow.landing.land import Wish
+from os_sdlc.workflow.landing.land import Wish, end_attempt
 from os_sdlc.workflow.landing.waiting import through_the_queue
 from os_sdlc.worktrees.commit import for_bookkeeping
 from os_sdlc.worktrees.diff import landed_ends
@@ -81,10 +81,17 @@ def revert(job: Job, wishes: Sequence[Wish]) -> dict[int, Landing]:
         requests = {task.id: request for task, _, request in group}
         ended |= through_the_queue(job, group[0][1], group[0][0].base_branch, requests)
     by_hand = "revert the later work on those files too, or undo it by hand with `git revert`"
-    return {
+    ended = {
         id: landing._replace(remedy=by_hand) if landing.conflicts else landing
         for id, landing in ((wish.task_id, ended[wish.task_id]) for wish in wishes)
     }
+    job.store(partial(_record, job, ended))
+    return ended
+
+
+def _record(job: Job, ended: dict[int, Landing], tx: Transaction, now: datetime) -> None:
+    for id in sorted(ended):
+        end_attempt(tx, job, tasks.get(tx, id, lock=True), ended[id])
 
 
 def _task_of(wish: Wish, tx: Transaction, now: datetime) -> Task:

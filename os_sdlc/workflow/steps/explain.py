@@ -19,7 +19,7 @@ from os_sdlc.model import (
 from os_sdlc.model.replies import EndedDispatch, LogPaths, Why
 from os_sdlc.system.files import stat_or_none
 from os_sdlc.system.logs import stderr_log_of
-from os_sdlc.text import one_line, quoted
+from os_sdlc.text import end_of, one_line, quoted
 from os_sdlc.workflow.kinds import allowed_verdicts, work_at
 
 _EXCERPT_CHARACTERS = 200
@@ -153,7 +153,10 @@ def _in_full(tx: Transaction, dispatch: Dispatch) -> Why:
     # After `agent_error`, the detail quotes the handoff already.
     if kept.content and dispatch.reason != Reason.AGENT_ERROR:
         text = kept.gist or "" if dispatch.worker == Worker.COMMAND else kept.content
-        found["excerpt"] = one_line(text, _EXCERPT_CHARACTERS) or None
+        are_last_words = dispatch.reason and dispatch.worker == Worker.AGENT
+        found["excerpt"] = (end_of if are_last_words else one_line)(
+            text, _EXCERPT_CHARACTERS
+        ) or None
     return {**found, **logs_of(dispatch)} if dispatch.reason else found
 
 

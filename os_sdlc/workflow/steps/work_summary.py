@@ -10,7 +10,7 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem, UnreadableMap
-from os_sdlc.ledger import concerns, dependencies, events, maps
+from os_sdlc.ledger import concerns, dependencies, landings, maps
 from os_sdlc.ledger.connection import Transaction, storable
 from os_sdlc.ledger.folders import is_a_tasks_worktree
 from os_sdlc.ledger.location import Location
@@ -25,6 +25,7 @@ from os_sdlc.model.phrases import (
 from os_sdlc.model.replies import Diffstat, Step, WorkLocation
 from os_sdlc.system import checkouts
 from os_sdlc.text import quoted
+from os_sdlc.workflow.steps.not_landed import standing_attempt
 
 _COMMITTED_OR_NOT = {True: "with uncommitted changes", False: "all committed", None: ""}
 
@@ -196,7 +197,8 @@ def landing_of(location: Location, task: Task) -> LandingState | None:
 def why_not_landed(tx: Transaction, task: Task) -> str | None:
     """For a task that is ready to land: what stopped the last attempt, if there was one."""
     is_ready = landing_of(tx.location, task) == LandingState.READY
-    return events.last_refusal(tx, task) if is_ready else None
+    attempt = standing_attempt(tx, task) if is_ready else None
+    return attempt.detail if attempt else None
 
 
 def is_only_planned(location: Location, task: Task) -> bool:
@@ -282,7 +284,7 @@ def review_of(tx: Transaction, task: Task) -> Review:
     ready = landing_of(tx.location, task) == LandingState.READY and tx.location.is_home_of(task)
     held_tree = concerns.tree_to_approve(tx, task.id) if ready else None
     to_land = _with_predecessors(tx, task) if ready and _has_a_check(tx, task) else []
-    push = task.remote if task.remote and why_not_landed(tx, task) else None
+    push = task.remote if task.remote and ready and landings.attempt_of(tx, task.id) else None
     return Review(tx.location, task, to_land, held_tree, push)
 
 

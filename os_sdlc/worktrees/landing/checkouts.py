@@ -73,8 +73,9 @@ def refuse_to_overwrite(checkout: str, edited: Set[str], changes: Sequence[Diffe
     in_the_way = [each.path for each in changes if each.path in edited]
     in_the_way += untracked_in_the_way(checkout, changes)
     if in_the_way:
-        named = some_of(sorted(set(in_the_way)))
-        raise Blocked(f"uncommitted work in {checkout} is in the way: {named}", MOVE_IT_AWAY)
+        paths = sorted(set(in_the_way))
+        message = f"uncommitted work in {checkout} is in the way: {some_of(paths)}"
+        raise Blocked(message, MOVE_IT_AWAY, {"checkout": checkout, "paths": paths})
 
 
 def untracked_in_the_way(checkout: str, changes: Sequence[Difference]) -> list[str]:

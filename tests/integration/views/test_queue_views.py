@@ -154,5 +154,5 @@ def test_a_failed_clean_check_is_shown_by_the_lines_that_name_the_failure(projec
     assert shop.gate(1)["verdict"] == "fail"
     for command in ("implementation-status", "logs"):
         assert "FAILED: <b>it is broken</b>" in said(project, command, 1)
-    checks = page("/implementations/1").partition('id="checks"')[2].partition("</section>")[0]
-    assert "<pre>FAILED: &lt;b&gt;it is broken" in checks
+    checks = page("/implementations/1").partition('id="rounds"')[2].partition("</section>")[0]
+    assert '<pre><mark class="failure">FAILED: &lt;b&gt;it is broken' in checks

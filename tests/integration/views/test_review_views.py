@@ -144,6 +144,24 @@ def test_a_landing_that_a_person_tried_says_why_until_it_lands(project, each_dat
     assert project.rows()[0]["not_landed"] is None
 
 
+def test_a_conflict_is_named_until_it_is_mended_and_only_the_next_agent_hears_of_it(
+    shop, project, each_database
+):
+    id = shop.task({"notes.txt": "mine\n"})
+    shop.commit({"notes.txt": "theirs\n"})
+    assert "mend notes.txt in" in shop.land(id, gives="conflict")["remedy"]
+    assert project.rows()[0]["not_landed"].endswith("the files: notes.txt")
+    project.write(shop.worktree(id) / "notes.txt", "both\n")
+    assert project.rows()[0]["not_landed"] is None
+
+    briefs = []
+    for _ in range(2):
+        project.ok("resume", id, "--at", "work")
+        briefs.append(project.run("brief", project.steps(id)[0]["dispatch_id"]).out)
+        shop.work(id, {})
+    assert ["- notes.txt: it has conflict markers" in each for each in briefs] == [True, False]
+
+
 def test_the_replies_have_the_types_that_they_declare(project):
     project.start(CHECKED, "--worktree")
     project.start(ASKING, "--worktree")

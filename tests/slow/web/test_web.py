@@ -234,7 +234,7 @@ def test_what_needs_a_person_never_ages_out_and_is_grouped(project, page):
     serve(project).open(page)
     expect(page.locator("#failed .task a")).to_have_text(["Broken"])
     expect(page.locator("#ready-to-land .task a")).to_have_text(["Unlanded"])
-    assert "ready" not in page.locator("#finished").inner_text()
+    assert "ready" not in page.locator("#done").inner_text()
     page.get_by_role("link", name="1 failed").click()
     assert page.url.endswith("#failed")
     assert "Failed (1)\n   1  Broken" in project.run("status").out

@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import MARKUP, serve
+from tests.support.browser import MARKUP, answering, button, follow, press, serve, steered
 from tests.support.commands import held
 from tests.support.concerns import CI
 from tests.support.landing import SHIP
@@ -34,20 +34,6 @@ printf 'Did it.\\nverdict: done'
 ONE_STEP = "vars: {check: 'true'}\nnodes: {work: {edges: {done: complete}}}"
 
 
-def steered(project):
-    return serve(project, 0, "--steer")
-
-
-def follow(page, link, **options):
-    """Wait for the next page's script too: it is what hears keys and sends forms."""
-    with page.expect_navigation():
-        page.get_by_role("link", name=link, **options).click()
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
 def finished(project, files, *flags):
     """A complete task that wrote these files. Return its worktree."""
     id = project.start(ONE_STEP, "--worktree", *flags)
@@ -72,8 +58,8 @@ def test_twelve_tasks_are_reviewed_and_landed_without_a_shell(project, page, eac
         follow(page, "Next to land" if id > 1 else "Task 1", exact=id == 1)
         expect(page.locator("#outcome")).to_have_text("It is ready to land")
         expect(page.locator(".file summary b")).to_have_text([f"m{id}.py"])
-        expect(page.locator("#reviews")).to_contain_text(f"Nothing wrong in {id}.")
-        expect(page.locator("#checks .pill")).to_have_text("complete: pass")
+        expect(page.locator(".review")).to_contain_text(f"Nothing wrong in {id}.")
+        expect(page.locator(".check .pill")).to_have_text("complete: pass")
     page.locator(".lines").focus()  # by keyboard alone
     expect(page.locator(".lines .k")).to_have_text(["def", "return"])
     for key in ("ArrowDown", "Enter"):
@@ -89,10 +75,10 @@ def test_twelve_tasks_are_reviewed_and_landed_without_a_shell(project, page, eac
     page.locator("#needs-you textarea").fill("As in the old export.")
     button(page, "comma").click()
     expect(page.locator("#no-runner")).to_contain_text("2 tasks can go on")
-    expect(page.locator(".change", has_text="read")).to_have_count(10)
+    expect(page.locator(".change", has_text="1 file")).to_have_count(10)
     button(page, "Choose all").click()
     button(page, "Land the chosen").click()
-    expect(page.locator("#finished .word")).to_have_text(["landed"] * 10, timeout=90_000)
+    expect(page.locator("#landed .row .number")).to_have_count(10, timeout=90_000)
 
     project.spawn("run", "--watch", "--agent-command", AGENT)
     expect(page.locator("#ready-to-land .change")).to_have_count(2)
@@ -114,9 +100,9 @@ def test_what_changed_since_it_was_shown_does_not_land(project, page):
     expect(page.locator("#changed")).to_be_visible()
     expect(page.locator(".lines")).to_contain_text("shown")
     button(page, "Land on main").click()
-    expect(page.locator(".progress")).to_contain_text("its work has changed")
+    expect(page.locator("#said")).to_contain_text("task 1 has changed since you read it")
     assert not (project.root / "a.txt").exists()
-    button(page, "Show the new diff").click()
+    button(page, "Show what changed").click()
     expect(page.locator(".lines")).to_contain_text("slipped in")
     button(page, "Land on main").click()
     expect(page.locator("#outcome")).to_have_text("It has landed")
@@ -128,7 +114,7 @@ def test_a_landing_shows_its_progress_and_survives_a_closed_tab(project, page):
     steered(project).open(page, "/implementations/1")
     button(page, "Land on main").dblclick()
     pid_in(project.root.parent / "check.pid")
-    expect(page.locator(".progress pre")).to_have_text("Checking now")
+    expect(page.locator("#attempt-output pre")).to_have_text("Checking now")
     page.close()
     project.write("../check.go", "")
     eventually(lambda: project.history()["landed_commit"])
@@ -142,13 +128,13 @@ def test_a_running_task_is_steered_and_typed_text_survives(project, page):
     page.get_by_label("Check").fill("pytest")
     button(page, "Queue").dblclick()
     follow(page, "Add CSV export")
-    page.get_by_label("A note for its agents").fill("Use the csv module.")
+    page.get_by_label("Your note").fill("Use the csv module.")
     project.steps()
     expect(button(page, "Extend plan")).to_be_visible()  # so the page has been refreshed
     page.reload()
     button(page, "Tell").dblclick()
     expect(page.locator("#log")).to_contain_text("Use the csv module.")
-    expect(page.get_by_label("A note for its agents")).to_have_value("")
+    expect(page.get_by_label("Your note")).to_have_value("")
     button(page, "Extend plan").dblclick()
     expect(page.locator("#dispatch-1")).to_contain_text("deadline in 49m")
     button(page, "Pause").click()
@@ -202,7 +188,7 @@ def test_nothing_changes_without_the_secret_from_elsewhere_or_by_a_get(project, 
     assert read_only.act("cancel", form).status == 404
 
     read_only.open(page, "/implementations/1")
-    expect(page.locator("footer")).to_contain_text("Read-only")
+    expect(page.locator("#read-only")).to_contain_text("Read-only")
     assert page.get_by_role("button").count() == 0
     page.goto(read_only.url("/alive"))  # another origin, with no policy of ours to stop its script
     page.route("**/alive", lambda route: route.fulfill(body="<p>", content_type="text/html"))
@@ -254,7 +240,7 @@ def test_a_diff_that_comes_after_an_error_page_is_shown_before_it_counts(project
     follow(page, "Add CSV export")
     expect(page.locator(".lines")).to_contain_text("seen")
     (worktree / "a.txt").write_text("written later")
-    page.evaluate("document.getElementById('change').remove()")  # as an error page does
+    page.evaluate("document.getElementById('change').remove()")  # as an error page lacks it
     expect(page.locator(".lines")).to_contain_text("written later")
 
 
@@ -270,14 +256,12 @@ def test_an_answer_on_the_board_minds_what_was_read_and_remarked(project, page):
         page.keyboard.press(key)
     file.write_text("unseen")
     follow(page, "Board")
-    button(page, "approve").click()
-    expect(page.locator("#said")).to_contain_text("the work has changed")
-    expect(page.locator("body.sending")).to_have_count(0)
+    press(page, "approve", says="task 1 has changed since you read it")
     file.write_text("seen")
     with page.expect_event("dialog") as doubt:
         page.once("dialog", lambda dialog: dialog.dismiss())
         button(page, "approve").click()
-    assert "no agent is due to read your remarks" in doubt.value.message
+    assert "no agent of task 1 will read your remarks" in doubt.value.message
     assert project.dispatch(2)["verdict"] is None
 
 
@@ -287,15 +271,15 @@ def test_a_note_follows_its_task_and_an_old_landing_does_not(project, page):
     project.steps()
     steered(project).open(page)
     follow(page, "Add CSV export")
-    page.get_by_label("A note for its agents").fill("Half a thought")
+    page.get_by_placeholder("A note for its agents").fill("Half a thought")
     project.stop(1)
-    expect(page.get_by_label("Or say what is to change")).to_have_value("Half a thought")
-    page.once("dialog", lambda dialog: dialog.accept())
+    expect(page.get_by_placeholder("Or say what is to change")).to_have_value("Half a thought")
+    answering(page)
     button(page, "Land on main").click()
-    expect(page.locator(".progress")).to_contain_text("check failed")
+    expect(page.locator(".attempt")).to_contain_text("check failed")
     project.ok("resume", 1, "--at", "work")
     project.stop(project.steps()[0]["dispatch_id"])
-    expect(page.locator(".progress")).to_have_count(0)
+    expect(page.locator(".attempt")).to_have_count(0)
 
 
 def test_a_held_task_is_approved_beside_its_concerns(shop, page):
@@ -313,7 +297,9 @@ def test_a_held_task_is_approved_beside_its_concerns(shop, page):
     eventually(lambda: set(CI) <= shop.files())
 
     page.goto(f"{board}implementations/{at_a_node}")
-    expect(page.locator("#concerns")).to_contain_text("<i>a.orig")
+    page.locator("#concerns").get_by_role("link", name="<i>a.orig").click()
+    expect(page.locator(".file summary")).to_be_focused()
+    expect(page.locator(".file .concerns")).to_have_text("stray")
     button(page, "Approve and land").click()
     expect(page.locator("#concerns")).not_to_contain_text("needs you")
     assert shop.gate(at_a_node)["verdict"] == "pass"
