@@ -35,8 +35,10 @@ class Line(NamedTuple):
     is_latin_1: bool = False
 
     @property
-    def html(self) -> Markup:
-        return Markup(_with_blanks_marked(escape(self.text)))
+    def shown(self) -> str:
+        text = self.text
+        is_plain = text.isascii() and "\t" not in text and not text.endswith(" ")
+        return text if is_plain else Markup(_with_blanks_marked(escape(text)))
 
 
 def _with_blanks_marked(html: str) -> str:
