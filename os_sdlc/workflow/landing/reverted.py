@@ -64,6 +64,7 @@ def restore_work(task: Task, location: Location) -> str | None:
     before, tree = landed_ends(git, task)
     start = git.answer("merge-base", before, tip) if tip else before
     message = git("log", "--max-count=1", "--no-show-signature", "--format=%B", landed, "--")
+    message += "\n\n"  # or, within a second of the landing, this would be the very same commit
     work = git("commit-tree", "-p", start, "-m", message, f"{tip}^{{tree}}" if tip else tree)
     git("update-ref", "--create-reflog", "-m", "reopened after a revert", ref, work, tip)
     return start

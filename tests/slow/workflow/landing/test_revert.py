@@ -80,7 +80,11 @@ def test_a_landing_that_was_reworded_can_be_reverted_and_stays_so(shop, project)
 @pytest.mark.each_git
 @pytest.mark.parametrize("history", ["squash", "merge"])
 @pytest.mark.parametrize("pruned", ["never", "before", "after"])
-def test_a_reverted_task_reopens_with_its_work_and_lands_all_of_it(shop, project, history, pruned):
+def test_a_reverted_task_reopens_with_its_work_and_lands_all_of_it(
+    shop, project, monkeypatch, history, pruned
+):
+    for who in ("AUTHOR", "COMMITTER"):  # as if it all took less than a second
+        monkeypatch.setenv(f"GIT_{who}_DATE", "2026-01-01T00:00:00Z")
     project.configure(f"landing: {{history: {history}}}")
     shop.land(shop.task({"a": "first try\n", "b": "", "notes.txt": None}))
     shop.commit({"c": ""})
