@@ -59,7 +59,7 @@ class Alone:
         earlier = job.read(lambda tx, _: all_predecessors(tx, task))
         merged = self._put_on_the_base(branch, earlier, work)
         self.commit, self.is_on_the_base = merged or work.tip, bool(merged)
-        self.where = f"on {branch}" if merged else f"alone, since it conflicts with {branch}"
+        self.where = f"on top of {branch}" if merged else f"alone, since it conflicts with {branch}"
 
     def failure(self) -> Landing | None:
         """Run the check, and confirm a failure."""

@@ -189,7 +189,7 @@ class Round:
             if guilty.entry.request.is_revert:
                 remedy = "revert what needs its work too, or undo it by hand"
             run = checker.latest_run(guilty.commit)
-            self._end(guilty.entry, run.as_failure(f"on {self._branch}", remedy))
+            self._end(guilty.entry, run.as_failure(f"on top of {self._branch}", remedy))
         return None
 
     def _is_held_as_flaky(self, flaky: Stacked, checker: Checker) -> bool:
