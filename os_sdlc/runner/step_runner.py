@@ -118,8 +118,9 @@ class StepRunner:
         """
         give_up = time.monotonic() + _RELEASE_SECONDS
         while ended.lock_path and ended.id not in self.waiting and not has_died(ended.lock_path):
-            if self.interrupted.wait(_RELEASE_POLL_SECONDS) or time.monotonic() > give_up:
+            if self.interrupted.is_set() or time.monotonic() > give_up:
                 return
+            time.sleep(_RELEASE_POLL_SECONDS)
 
     def start_one(self, dispatch_id: int) -> None:
         """Run that dispatch alone, until it ends or waits."""

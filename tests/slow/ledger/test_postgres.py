@@ -261,7 +261,7 @@ def test_the_password_can_stay_in_pgpass(project, url, tmp_path):
 
 
 def skewed(hours):
-    """The variables that set a process's clock off."""
+    """The variables that set a process's clock off. They also spoil `Event.wait`'s timeout."""
     command = [require("faketime"), "-m", "-f", f"{hours:+}h", "env"]
     lines = subprocess.check_output(command, text=True).splitlines()
     given = dict(line.partition("=")[::2] for line in lines)
@@ -432,7 +432,7 @@ def test_three_machines_finish_60_tasks_through_a_restart(
     own_server.start()
 
     results = [finish(runner, 180) for runner in runners]
-    assert [result for result in results if result.status] == []
+    assert not any(result.status for result in results), "\n".join(each.out for each in results)
     edges = ("work -> review", "review -> complete")
     assert Counter(routes(project)) == {(id, edge): 1 for id in range(1, 61) for edge in edges}
     for machine, checkout in checkouts.items():
