@@ -5,12 +5,12 @@ import resource
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 
 from os_sdlc.errors import Problem
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.ledger.location import Location
-from os_sdlc.system.locks import anyone_present_at, present_at
+from os_sdlc.system.locks import Lock, anyone_present_at, present_at
 
 _FILE = "runners"
 
@@ -24,9 +24,12 @@ def announced(location: Location) -> AbstractContextManager[None]:
     return present_at(os.path.join(location.subfolder("locks"), _FILE))
 
 
-def keeping_the_format(location: Location) -> AbstractContextManager[None]:
-    """No later release migrates the ledger while any file in this folder is locked."""
-    return present_at(os.path.join(location.subfolder("locks"), "format"))
+def keeping_the_format(location: Location) -> AbstractContextManager[Lock]:
+    """No later release migrates the ledger while any file in this folder `is_held`.
+
+    That does not see a shared lock, so each runner has a file of its own.
+    """
+    return closing(Lock(location.subfolder("locks"), f"format-{os.urandom(8).hex()}"))
 
 
 def a_runner_is_at_work(location: Location) -> bool:

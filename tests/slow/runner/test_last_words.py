@@ -188,4 +188,4 @@ def test_a_verdict_after_the_deadline_is_only_kept_though_nobody_had_looked(proj
     runner.send_signal(signal.SIGCONT)
     finish(runner)
     assert (project.ending(1), project.dispatch(1)["late_verdict"]) == ("deadline_exceeded", "done")
-    assert {each.name for each in Path(".os-sdlc/state/locks").iterdir()} == {"format", "runners"}
+    assert {each.name for each in Path(".os-sdlc/state/locks").iterdir()} == {"runners"}

@@ -8,8 +8,10 @@ from contextlib import contextmanager
 import pytest
 
 from os_sdlc.ledger import connection
+from os_sdlc.system.locks import is_held
 from tests.support.browser import serve
 from tests.support.commands import DONE, held
+from tests.support.landing import until
 from tests.support.programs import CHECKOUT, EXECUTABLE, pid_in
 from tests.support.project import finish
 from tests.support.released import Release
@@ -60,6 +62,9 @@ def test_a_later_release_waits_for_a_runner_of_this_one(project, monkeypatch):
     project.start(ONE_STEP)
     runner = project.spawn("run", 1, "--watch", "--agent-command", DONE)
     next(line for line in runner.stdout if "done after" in line)
+    locks = project.root / ".os-sdlc/state/locks"
+    # Or the step's own lock would pass for the runner's.
+    until(lambda: all("format" in each.name for each in locks.iterdir() if is_held(str(each))))
     monkeypatch.setattr(connection, "REVISIONS", (*connection.REVISIONS, "later"))
     assert "on this machine" in project.error("status")["message"]
 
