@@ -62,6 +62,25 @@ def test_landed_conflicted_and_waiting_tasks_go_on(shop, project, each_database,
     assert [each["kept"] for each in project.ok("prune")["implementations"]] == [None] * 7
 
 
+def test_only_the_latest_refusal_that_still_stands_is_kept(shop, project, each_database, release):
+    for id in (1, 2, 3):
+        task(release, shop, id, {f"file-{id}": ""})
+    assert release.run("land", 1, 2, 3, "--check", "! ls file-*").returncode == 1
+    shop.commit({"file-1": "Another text\n"})
+    put(shop.worktree(1), {"file-1": "Its own text\n"})
+    assert release.run("land", 1).returncode == 1
+    release.ok("land", 2)
+    release.ok("resume", 3, "--at", "work")
+    [step] = release.ok("next-step", 3)["steps"]
+    release.ok("subagent-stop", step["dispatch_id"], "--verdict", "done", "--content", "Mended.")
+    latest = release.ok("implementation-status", 1)["not_landed"]
+    assert latest.startswith("conflict")
+
+    assert [project.history(id)["not_landed"] for id in (1, 2, 3)] == [latest, None, None]
+    assert project.sql("SELECT implementation_id FROM landing_attempts") == [(1,)]
+    assert [len(shop.events(id, "not_landed")) for id in (1, 2, 3)] == [2, 1, 1]
+
+
 def test_what_the_release_landed_can_be_reverted_and_landed_again(shop, project, release):
     task(release, shop, 1, {"a": ""})
     shop.commit({"b": ""})
