@@ -7,6 +7,7 @@ base. We find it in the task, and call the commits that mark it the task's ancho
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from os_sdlc.model import Branch, Task
@@ -71,8 +72,7 @@ def start_of(git: Git, task: Task) -> str | None:
     """Where its own work begins. An older ledger doesn't say, but the branch's reflog may."""
     if task.start_commit:
         return task.start_commit
-    log = git.answer("log", "--walk-reflogs", "--format=%H %gs", f"refs/heads/{task.branch}", "--")
-    commit, _, what = log.rpartition("\n")[2].partition(" ")
+    commit, what = (_reflog(git, Branch(str(task.branch))) or [("", "")])[-1]
     return commit if what.startswith("branch: Created") else None
 
 
@@ -87,7 +87,37 @@ def anchors_of(git: Git, task: Task, heads: Sequence[str]) -> list[str]:
             return [start, commits.split()[0]]
         if subject == merge_subject(task):
             return [start, commits.split()[2]]
-    return [start]
+    taken = _taken_without_a_merge(git, task, start, heads)
+    return [start, taken] if taken else [start]
+
+
+def _taken_without_a_merge(git: Git, task: Task, start: str, heads: Sequence[str]) -> str | None:
+    """The base, as the task was last fast-forwarded, reset or rebased to it by hand.
+
+    The commits look the same if a person has moved the base to the task. Only reflogs tell which.
+    """
+    if not (task.base and task.branch):
+        return None
+    moves = _reflog(git, Branch(task.branch))
+    by_name = rf"(merge|pull|reset:) (.*[ /])?{re.escape(task.base)}(: Fast-forward.*)?"
+    for (after, what), (before, _) in pairwise(moves):
+        onto = re.search(r": refs/heads/\S+ onto ([0-9a-f]+)$", what)
+        if not (onto or re.fullmatch(by_name, what)):
+            continue
+        taken = onto[1] if onto else after
+        if (
+            any(taken == tip for tip, _ in _reflog(git, task.base_branch))
+            and any(holds_commit(git, head, taken) for head in heads)
+            and not any(holds_commit(git, earlier, taken) for earlier in (before, start))
+        ):
+            return taken
+    return None
+
+
+def _reflog(git: Git, branch: Branch) -> list[tuple[str, str]]:
+    """Each commit that the branch was moved to, with git's words for the move; the latest first."""
+    log = git.answer("log", "--walk-reflogs", "--format=%H %gs", branch.ref, "--")
+    return [line.partition(" ")[::2] for line in log.splitlines()]
 
 
 def with_last_landing(task: Task, anchors: Sequence[str]) -> list[str]:
@@ -149,9 +179,11 @@ def without_a_merge(git: Git, task: Task, tip: str, base: str) -> Landing | None
     start = start_of(git, task)
     if start and not task.landed_commit and have_one_tree(git, start, tip):
         return NOTHING
-    if git.is_ancestor(tip, base):
-        return already_on(task, _commit_that_brought(git, tip, base))
-    return None
+    if not git.is_ancestor(tip, base):
+        return None
+    if start and not task.landed_commit and tip == _taken_without_a_merge(git, task, start, [tip]):
+        return NOTHING
+    return already_on(task, _commit_that_brought(git, tip, base))
 
 
 def with_no_difference(git: Git, task: Task, own_paths: Sequence[str], base: str) -> Landing:

@@ -181,3 +181,44 @@ def test_a_landing_that_ran_no_check_has_a_log_that_says_why(shop, project):
     [(log,)] = project.sql("SELECT log_path FROM dispatches WHERE node = 'land'")
     assert "protected: it changes settings" in Path(log).read_text()
     assert project.history(id)["landed_commit"] is None
+
+
+@pytest.mark.each_git
+@pytest.mark.parametrize(
+    ("taking", "afterwards", "on_the_base"),
+    [
+        ("merge main", "status", {"theirs"}),
+        ("rebase main", "commit --amend -m Reworded", {"theirs"}),
+        ("merge main", "reset --hard HEAD^", set()),
+        ("reset --hard main", "reset --hard HEAD^", set()),
+    ],
+)
+def test_a_base_that_was_taken_with_no_merge_commit_is_not_its_own_work(
+    shop, project, taking, afterwards, on_the_base
+):
+    id = shop.task({"own": ""})
+    shop.commit({"theirs": ""})
+    shop.git(*taking.split(), cwd=shop.worktree(id))
+    shop.git(*afterwards.split())
+    assert changed(project, id) == ["own"]
+    shop.land(id)
+    assert shop.files() & {"own", "theirs"} == {"own", *on_the_base}
+
+
+def test_a_task_that_only_took_its_base_has_nothing_to_land(shop, project):
+    id = shop.task({})
+    shop.commit({"theirs": ""})
+    shop.git("merge", "main", cwd=shop.worktree(id))
+    assert changed(project, id) == []
+    shop.land(id, gives="nothing")
+
+
+def test_a_fast_forward_to_another_branch_is_its_own_work_even_once_the_base_has_it(shop, project):
+    id = shop.task({})
+    shop.git("switch", "--create", "side")
+    shop.commit({"own": ""})
+    shop.git("switch", "main")
+    shop.git("merge", "side", cwd=shop.worktree(id))
+    assert changed(project, id) == ["own"]
+    shop.git("merge", "side")
+    assert changed(project, id) == ["own"]
