@@ -13,7 +13,7 @@ from os_sdlc.errors import WrongUsage
 from os_sdlc.model import WAIT_SECONDS, Json
 from os_sdlc.model.observer import Observer
 from os_sdlc.model.replies import DispatchRef, Logs, NextSteps, Walk
-from os_sdlc.model.rows import Board, History, Overview, Report, RunSummary, Stats
+from os_sdlc.model.rows import Board, History, Overview, Report, Row, RunSummary, Stats
 
 if TYPE_CHECKING:
     from os_sdlc.api.landing import Change
@@ -94,7 +94,7 @@ class Client:
     ) -> replies.Started | replies.Backlog:
         """Start a task, a backlog (a path, or its bytes), labelled issues, or a follow-up."""
         from os_sdlc.api.requests import StartOptions
-        from os_sdlc.api.start import start
+        from os_sdlc.api.start import start, start_follow_up
 
         listed = [after] if isinstance(after, str | int) else after
         names = [name.strip() for each in listed for name in str(each).split(",") if name.strip()]
@@ -113,8 +113,6 @@ class Client:
         if sum(each is not None for each in (task, file, backlog, issues)) > 1:
             raise WrongUsage("Give one of TASK, --file, --backlog and --issues.")
         if follow_up is not None:
-            from os_sdlc.api.report import start_follow_up
-
             if dry_run or (file, backlog, issues) != (None, None, None):
                 raise WrongUsage("--follow-up takes no --file, --backlog, --issues or --dry-run.")
             return start_follow_up(self.context, follow_up, task, options)
@@ -554,11 +552,11 @@ class Client:
 
         return under_way(self.context)
 
-    def report_without_sizes(self) -> Report:
-        """For a page that asks again and again: each size takes several git commands."""
+    def report_beside(self, board: Sequence[Row]) -> Report:
+        """For a page that has these rows. It has no sizes, since each takes several git calls."""
         from os_sdlc.api.report import report
 
-        return report(self.context, None, sizes=False)
+        return report(self.context, None, sizes=False, board=board)
 
     def log_pages(
         self, task_id: int, *, raw: bool = False, after: str | None = None, following: bool = False

@@ -7,24 +7,24 @@ from datetime import datetime
 from functools import cached_property
 
 from os_sdlc.api.context import Context
-from os_sdlc.api.maps import load_map, usual_map
+from os_sdlc.api.maps import load_map, template_of, usual_map
 from os_sdlc.api.replies import Started, standing
 from os_sdlc.api.requests import StartOptions
 from os_sdlc.backlog.entries import key_error
-from os_sdlc.errors import Problem, WrongUsage
+from os_sdlc.errors import Problem, WrongUsage, refuse_together
 from os_sdlc.forges import project_of
-from os_sdlc.ledger import dependencies, families, tasks
+from os_sdlc.ledger import dependencies, families, follow_ups, maps, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction, connect, is_made, storable
 from os_sdlc.ledger.folders import is_a_tasks_worktree
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Branch, Map, Task
 from os_sdlc.model.starting import NewTask
-from os_sdlc.system.checkouts import common_git_folder
+from os_sdlc.system.checkouts import common_git_folder, is_checkout
 from os_sdlc.system.git import Git
 from os_sdlc.system.inputs import handed_in
 from os_sdlc.system.locks import exclusively
 from os_sdlc.text import one_line, quoted
-from os_sdlc.workflow.engine.callers import Caller
+from os_sdlc.workflow.engine.callers import Caller, require_here
 from os_sdlc.workflow.kinds import kind_of, needs_worktree, remote_for_review
 from os_sdlc.workflow.scheduling import enqueue
 from os_sdlc.workflow.steering import control
@@ -173,6 +173,64 @@ def start(context: Context, task: str | None, file: str | None, options: StartOp
         advice = "--worktree keeps tasks apart"
         context.observer.warn(f"task {others} also works in {started.directory}; {advice}")
     return {**standing(started), "created": created, "shares_with": sharers}
+
+
+def start_follow_up(context: Context, id: int, text: str | None, given: StartOptions) -> Started:
+    """As the task that noticed it was started, but for what is `given`. `text` rewords it."""
+    refuse_together(follow_up=id, key=given.key)
+    with context.opened() as (ledger, _), ledger.reading() as tx:
+        follow_up = follow_ups.get(tx, id)
+        if earlier := follow_ups.started_as(tx, follow_up):
+            return {**standing(tasks.get(tx, earlier)), "created": False, "shares_with": []}
+        source = tasks.get(tx, follow_up.task_id)
+        top = [source, *families.ancestors(tx, source)][-1]
+        if not given.directory:
+            require_here(tx, top)
+        map, prepare = _map_of(tx, source), maps.of(tx, top).prepare
+    options = _on_the_same_map(context, given, map, top)._replace(
+        key=follow_up.key, directory=given.directory or _home_of(context, top)
+    )
+    if top.worktree and given.worktree is not False:
+        options = options._replace(
+            worktree=True,
+            base=given.base or top.base or top.start_ref,
+            prepare=prepare if given.prepare is None and not given.map else given.prepare,
+        )
+    elif given.worktree is None:
+        options = options._replace(worktree=False)
+    return start(context, follow_up.text if text is None else text, None, options)
+
+
+def _map_of(tx: Transaction, task: Task) -> Map:
+    """A child that does its parent's whole task follows only a part of the way."""
+    for parent in families.ancestors(tx, task):
+        if parent.text != task.text:
+            break
+        task = parent
+    return maps.of(tx, task)
+
+
+def _on_the_same_map(context: Context, given: StartOptions, frozen: Map, top: Task) -> StartOptions:
+    """The map is read afresh, since a frozen one may begin where its task was resumed."""
+    name = given.map or frozen.source or frozen.name
+    try:
+        declared = template_of(context, name, context.settings(top.repository)).vars
+    except Problem as problem:
+        if not given.map:
+            problem.remedy += "; or give the follow-up another map, with --map"
+        raise
+    kept = {name: value for name, value in frozen.vars.items() if name in declared}
+    return given._replace(map=name, vars={**kept, **given.vars})
+
+
+def _home_of(context: Context, task: Task) -> str:
+    """Where it was started: for one with a worktree, the same folder of the main checkout."""
+    if not task.branch:
+        return task.directory
+    repository = task.repository or context.home
+    checkout = repository if is_checkout(repository) else context.checkout
+    folder = os.path.join(checkout, os.path.relpath(task.directory, task.worktree))
+    return folder if os.path.isdir(folder) else checkout
 
 
 def pause_unless_a_persons(

@@ -187,10 +187,7 @@ class Surroundings(NamedTuple):
 
 def surroundings(context: Context, rows: Sequence[Overview]) -> Surroundings:
     with connect(context.location) as ledger, ledger.reading() as tx:
-        costs = families.cost_of_each(tx, {row["implementation_id"] for row in rows})
-        for id in {row["implementation_id"] for row in rows if row["children_by_state"]}:
-            if theirs := families.cost_of(tx, families.descendants(tx, [id])):
-                costs[id] = costs.get(id, 0) + theirs
+        costs = families.cost_with_descendants(tx, {row["implementation_id"] for row in rows})
         count = tasks.count(tx)
     return Surroundings(costs, process.a_runner_is_at_work(context.location), count)
 

@@ -27,6 +27,15 @@ def number(typed: str) -> float:
     raise ValueError(f"{typed!r} is no number.")
 
 
+def one_of(*choices: str) -> Callable[[str], str]:
+    def convert(typed: str) -> str:
+        if typed not in choices:
+            raise ValueError(f"{typed!r} is not {', '.join(choices[:-1])} or {choices[-1]}.")
+        return typed
+
+    return convert
+
+
 def _pair(typed: str) -> tuple[str, str]:
     name, equals, value = typed.partition("=")
     if not equals:

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from os_sdlc.model import Action, LandingState, TaskState
+from os_sdlc.model import Action, Cause, LandingState, TaskState
 from os_sdlc.model.phrases import MOST_WAITING
 from os_sdlc.model.replies import Why
-from os_sdlc.model.rows import Board, GateRow, QueueRow, Row
+from os_sdlc.model.rows import Board, GateRow, Overview, QueueRow, Report, Row
 from os_sdlc.views.wording import failure_words, fallback_words, limit_words, pointers, wait_words
 
 _MOST_WHY_LINES = 8
@@ -21,6 +21,13 @@ _MOST_IDLE_CHILDREN = 10
 def leading_row(rows: Sequence[Row]) -> Row:
     """The row to show for a whole task: the one with a question, or else the last."""
     return next((row for row in rows if row["question"]), rows[-1])
+
+
+def is_held(task: Overview) -> bool:
+    """Whether it has got as far as its landing, with concerns that wait for a person."""
+    is_stopped = any(why["cause"] == Cause.HELD for why in task["why"])
+    is_due = is_stopped or task["landing"] == LandingState.READY
+    return is_due and any(each["held"] for each in task["concerns"])
 
 
 def why_on_board(row: Row) -> list[Why]:
@@ -55,7 +62,7 @@ def logs_to_name(group: list[Row], gates: Iterable[GateRow]) -> list[tuple[str, 
     return [pointer for row in wanted if row["log"] not in named for pointer in pointers(row)]
 
 
-def stopped_by_a_base(board: Board) -> set[int]:
+def stopped_by_a_base(board: Board | Report) -> set[int]:
     """The board says once what is wrong with a base, and not under each of these."""
     return {id for red in board["red_bases"] for id in red["stopped"]}
 

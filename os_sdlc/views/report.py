@@ -61,18 +61,18 @@ def report(
     settings_of: SettingsOf,
     caller_directory: str | None,
     now: datetime,
+    board: Sequence[Row] = (),
 ) -> Report:
     """With `only`, it is of those tasks, whenever they were at work.
 
     With no `caller_directory`, git is not asked, so the rows lack their `diffstat`.
+    `board` has rows that the caller has just read.
     """
     found = empty_report(since)
     with ledger.reading() as tx:
         chosen = tasks_to_report(tx, since) if only is None else tasks.with_ids(tx, list(only))
         by_id = {each.id: each for each in chosen}
-        rows = [
-            board_rules.leading_row(own) for own in board_rules.by_task(rows_of(tx, chosen, now))
-        ]
+        rows = _leading_rows(tx, chosen, board, now)
         costs = families.cost_with_descendants(tx, by_id)
         for row in rows:
             task = by_id[row["implementation_id"]]
@@ -101,6 +101,19 @@ def report(
     if caller_directory:
         _add_what_git_knows(ledger, shown, by_id, caller_directory)
     return found
+
+
+def _leading_rows(
+    tx: Transaction, chosen: Sequence[Task], board: Sequence[Row], now: datetime
+) -> list[Row]:
+    """A row that gets commands must agree with its task as that is now, so it is read afresh."""
+    known = map(board_rules.leading_row, board_rules.by_task(board))
+    at_work = (row for row in known if row["current_node"] and not row["verdicts"])
+    rows = {row["implementation_id"]: row for row in at_work}
+    others = [each for each in chosen if not (each.active and each.id in rows)]
+    for own in board_rules.by_task(rows_of(tx, others, now)):
+        rows[own[0]["implementation_id"]] = board_rules.leading_row(own)
+    return [rows[each.id] for each in chosen]
 
 
 def _is_calm(row: Row) -> bool:

@@ -9,7 +9,7 @@ from datetime import datetime
 from itertools import zip_longest
 from typing import NamedTuple
 
-from os_sdlc.model import PASS, QUESTION, Action, Cause, LandingState, TaskState
+from os_sdlc.model import PASS, QUESTION, Action, LandingState, TaskState
 from os_sdlc.model.phrases import (
     SHORT_COMMIT,
     counted,
@@ -22,9 +22,11 @@ from os_sdlc.model.phrases import (
 from os_sdlc.model.rows import FollowUpRow, RedBaseRow, Report, ReportRow
 from os_sdlc.text import one_line
 from os_sdlc.views import wording
+from os_sdlc.views.board_rules import FAILED as FAILED
+from os_sdlc.views.board_rules import NEEDS_YOU as NEEDS_YOU
+from os_sdlc.views.board_rules import is_held, stopped_by_a_base
 
-NEEDS_YOU, FAILED, LANDED = "Needs you", "Failed", "Landed"
-COMPLETE, FOLLOW_UPS = "Complete", "Follow-ups"
+LANDED, COMPLETE, FOLLOW_UPS = "Landed", "Complete", "Follow-ups"
 POINTERS = ("log: ", "stderr: ", "https://", "http://")  # a note that begins so must stay whole
 
 _MOST_WHY = 2
@@ -79,7 +81,7 @@ def sections(report: Report, command: Command, here: str, *, short: bool = False
     complete = [row for row in report["finished"] if row["work_location"]]
     rows = (*report["needs_you"], *report["failed"], *report["landed"], *complete)
     repositories = wording.repository_names(rows, here)
-    at_a_base = {id for red in report["red_bases"] for id in red["stopped"]}
+    at_a_base = stopped_by_a_base(report)
 
     def entries(rows: Sequence[ReportRow], entry: Callable[[ReportRow], Entry]) -> list[Entry]:
         return [_in_its_repository(entry(row), repositories.get(row["repository"])) for row in rows]
@@ -180,10 +182,8 @@ def red_base_entry(red: RedBaseRow, here: str) -> Entry:
 
 
 def needs_you_entry(row: ReportRow) -> Entry:
-    is_held = any(each["held"] for each in row["concerns"])
-    at_a_hold = is_held and any(why["cause"] == Cause.HELD for why in row["why"])
     notes = list(_concerns(row))
-    if at_a_hold or (is_held and row["landing"] == LandingState.READY):
+    if is_held(row):
         state = "held"
     elif row["not_landed"]:
         state = "did not land"

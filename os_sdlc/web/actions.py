@@ -16,6 +16,7 @@ from os_sdlc.model.observer import Observer
 from os_sdlc.model.phrases import counted, tasks_in_words
 from os_sdlc.model.rows import History
 from os_sdlc.text import MAX_TEXT_BYTES, one_line
+from os_sdlc.views.board_rules import is_held
 from os_sdlc.web import offers
 from os_sdlc.web.app import forbidden, in_the_pages_words, naming_fields
 
@@ -268,7 +269,7 @@ class Actions:
         id = task["implementation_id"]
         if form.get("is_a_reply") and not _note(form):
             raise WrongUsage(f"Write your answer to the agent of task {id} first.")
-        if course.approves and (form.get("version") or offers.is_held(task)):
+        if course.approves and (form.get("version") or is_held(task)):
             self._tree_as_read(id, form.get("version"))
         ends = (course.approves or course.abandons) and not course.reaches_an_agent
         if ends and _note(form) and not form.get("anyway"):

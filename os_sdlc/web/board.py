@@ -66,7 +66,7 @@ def add_board(app: Flask, client: Client) -> None:
         if not any(whole_ledger.values()):
             return render_template("empty.html", **common)
         headed, around = _sections(rows), client.surroundings(rows)
-        report = None if is_filtered or everything else client.report_without_sizes()
+        report = None if is_filtered or everything else client.report_beside(rows)
         landed = [row for row in report["landed"] if not row["current_node"]] if report else []
         del landed[_MOST_LANDED:]
         shown = {
@@ -124,17 +124,17 @@ def _is_running(tree: Tree) -> bool:
 
 def _counts(rows: list[Row], task_count: int) -> Counter[str]:
     """Each task counts once, a child too. Those that have no row are done."""
-    counts = Counter(
-        board_rules.WAITING if heading == UP_NEXT and _awaits_children(own) else heading
-        for own in board_rules.by_task(rows)
-        for heading in _sections(own)
-    )
+    counts = Counter(_counted_under(Tree(own, [])) for own in board_rules.by_task(rows))
     counts[DONE] += task_count - counts.total()
     return counts
 
 
-def _awaits_children(rows: list[Row]) -> bool:
-    return rows[0]["action"] == Action.AWAIT_CHILDREN
+def _counted_under(task: Tree) -> str:
+    if (heading := board_rules.heading_of(task.row)) != board_rules.ACTIVE:
+        return DONE if heading == board_rules.FINISHED else heading
+    if _is_running(task):
+        return RUNNING
+    return board_rules.WAITING if task.rows[0]["action"] == Action.AWAIT_CHILDREN else UP_NEXT
 
 
 def _has_a_choice(row: Row) -> bool:

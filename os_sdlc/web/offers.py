@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from zlib import crc32
 
-from os_sdlc.model import Cause, Json, LandingState
+from os_sdlc.model import Json, LandingState
 from os_sdlc.model.phrases import YOUR_ANSWER, tasks_in_words
 from os_sdlc.model.rows import DispatchRow, Overview, Row
 
@@ -15,13 +15,6 @@ def stamp(task: Overview, dispatches: Iterable[Row | DispatchRow]) -> str:
     shown = task["commands"], task["concerns"], task["landing"], task["not_landed"]
     latest = max((each["dispatch_id"] or 0 for each in dispatches), default=0)
     return f"{task['implementation_state']}-{latest}-{crc32(ascii(shown).encode())}"
-
-
-def is_held(task: Overview) -> bool:
-    """Whether it has got as far as its landing, with concerns that wait for a person."""
-    is_stopped = any(why["cause"] == Cause.HELD for why in task["why"])
-    is_due = is_stopped or task["landing"] == LandingState.READY
-    return is_due and any(each["held"] for each in task["concerns"])
 
 
 def can_be_reverted(task: Overview) -> bool:

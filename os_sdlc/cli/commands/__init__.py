@@ -1,1 +1,1 @@
-"""A module for each command, named as the command is."""
+"""The commands, by topic. `declaring.py` says which module has which."""

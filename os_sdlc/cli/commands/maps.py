@@ -58,19 +58,13 @@ def validate(client: Client, map: str, as_json: bool) -> None:
     report(as_json, found, "\n".join(lines))
 
 
-def _language(typed: str) -> str:
-    if typed not in ("text", "mermaid", "dot"):
-        raise ValueError(f"{typed!r} is not text, mermaid or dot.")
-    return typed
-
-
 @command(
     argument("MAP", "map", completes="maps"),
     option(
         "--format",
         "text|mermaid|dot",
         "For the terminal, for Markdown, or for Graphviz.",
-        convert=_language,
+        convert=parameters.one_of("text", "mermaid", "dot"),
         default="text",
     ),
     examples=("graph feature", "graph feature --format dot | dot -Tsvg > feature.svg"),

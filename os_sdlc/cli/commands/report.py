@@ -1,6 +1,6 @@
 """`os-sdlc report`."""
 
-from os_sdlc.cli import wording
+from os_sdlc.cli import parameters, wording
 from os_sdlc.cli.declaring import command, option
 from os_sdlc.cli.output import print_json, say
 from os_sdlc.cli.screens import terminal
@@ -10,19 +10,13 @@ from os_sdlc.client import Client
 _FORMATS = ("text", "markdown")
 
 
-def _format(typed: str) -> str:
-    if typed not in _FORMATS:
-        raise ValueError(f"{typed!r} is not text or markdown.")
-    return typed
-
-
 @command(
     option("--since", "PERIOD", "Such as 12h, 7d or 2026-12-01.  [default: 24h]"),
     option(
         "--format",
         "|".join(_FORMATS),
         "For the terminal, or for a pull request or a chat.",
-        convert=_format,
+        convert=parameters.one_of(*_FORMATS),
         default="text",
         completes="report formats",
     ),

@@ -5,6 +5,9 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
+from os_sdlc.client import Client
+from os_sdlc.views import board as board_view
+from os_sdlc.views import report as report_view
 from tests.support.commands import commands_in
 from tests.support.concerns import CI
 from tests.support.landing import SHIP, WORK
@@ -47,6 +50,22 @@ def test_what_waits_for_a_person_outlasts_the_period(shop, project, each_databas
     assert ids(project)["landed"] == [2]
     shop.git("revert", "--no-edit", "HEAD")
     assert ids(project)["finished"] == [2]
+
+
+def test_beside_a_board_it_is_the_same_and_reads_no_row_at_work_again(project, monkeypatch):
+    ended, at_work = project.begin(ONE_STEP), project.start(ONE_STEP)
+    client, read = Client(), []
+    board = client.status()["implementations"]
+    project.stop(ended, "error")
+
+    def rows_of(tx, tasks, now):
+        read.extend(each.id for each in tasks)
+        return board_view.rows_of(tx, tasks, now)
+
+    monkeypatch.setattr(report_view, "rows_of", rows_of)
+    report = client.report_beside(board)
+    listed = [[row["implementation_id"] for row in report[name]] for name in ("failed", "active")]
+    assert (listed, read) == ([[1], [at_work]], [1])
 
 
 def test_the_command_that_reverts_names_the_later_work_and_the_check(shop, project):
