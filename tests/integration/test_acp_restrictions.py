@@ -19,6 +19,11 @@ WARY = {f"~/{QWEN}": {"security": {"folderTrust": {"enabled": True}}}}
 DENIES = {"permissions": {"deny": ["Bash(rm *)"]}}
 GUARD = {"hooks": {"preToolUse": [{"bash": "./guard"}]}}
 NO_PUSH = {"git push *": "deny"}
+GIT_BUT_NO_PUSH = {"git *": "allow", **NO_PUSH}
+ASKS = {"permissions": {"ask": ["Bash(rm *)"]}}
+SANDBOXED = {"tools": {"sandbox": True}}
+TRUSTED = {"~/.qwen/trustedFolders.json": {"/": "TRUST_FOLDER"}}
+RULE, OWN_RULE = ".gemini/policies/a.toml", "~/.gemini/policies/a.toml"
 
 
 def policy(prefix, decision="ask_user"):
@@ -51,14 +56,24 @@ def command_line(project, host, in_main, in_worktree):
         ("gemini", {GEMINI: {"ui": {"theme": "Dracula"}}}, {}, None),
         ("gemini", {GEMINI: "{"}, {}, "bad_settings"),
         ("gemini", {".geminiignore": "secrets\n"}, {}, LOST),
-        ("gemini", {".gemini/policies/a.toml": policy("rm", "deny")}, {}, LOST),
-        ("gemini", {"~/.gemini/policies/a.toml": policy("git push")}, {}, LOST),
-        ("gemini", {"~/.gemini/policies/a.toml": policy("rm")}, {}, None),
+        ("gemini", {".geminiignore": "secrets\n"}, {".geminiignore": "secrets\n"}, None),
+        ("gemini", {RULE: policy("rm", "deny")}, {}, LOST),
+        ("gemini", dict.fromkeys((RULE, OWN_RULE), policy("rm", "deny")), {}, None),
+        ("gemini", {OWN_RULE: policy("git push")}, {}, LOST),
+        ("gemini", {OWN_RULE: policy("git push", "deny")}, {}, None),
+        ("gemini", {OWN_RULE: policy("rm")}, {}, None),
         ("gemini", {f"~/{GEMINI}": {"tools": {"confirmationRequired": ["replace"]}}}, {}, LOST),
         ("qwen", {QWEN: DENIES, **WARY}, {QWEN: DENIES}, LOST),
+        ("qwen", {QWEN: DENIES, **WARY, **TRUSTED}, {QWEN: DENIES}, None),
         ("qwen", {QWEN: {"permissions": {"ask": ["Bash"]}}}, {}, LOST),
-        ("qwen", {QWEN: DENIES | {"tools": {"sandbox": True}}}, {}, LOST),
-        ("opencode", bash({"git *": "allow", **NO_PUSH}), bash(NO_PUSH), LOST),
+        ("qwen", {QWEN: ASKS}, {}, None),
+        ("qwen", {QWEN: DENIES | SANDBOXED}, {}, LOST),
+        ("qwen", {QWEN: ASKS | SANDBOXED}, {QWEN: ASKS | SANDBOXED}, LOST),
+        ("qwen", {QWEN: DENIES | SANDBOXED}, {QWEN: DENIES | SANDBOXED}, None),
+        ("qwen", {".qwenignore": "secrets\n"}, {}, LOST),
+        ("qwen", {".qwenignore": "secrets\n"}, {".qwenignore": "secrets\n"}, None),
+        ("opencode", bash(GIT_BUT_NO_PUSH), bash(NO_PUSH), LOST),
+        ("opencode", bash(GIT_BUT_NO_PUSH), bash(GIT_BUT_NO_PUSH), None),
         ("opencode", bash({"*": "deny"}), bash({"*": "deny", "curl *": "allow"}), LOST),
         ("opencode", bash({"ls": "allow", **NO_PUSH}), bash(NO_PUSH), None),
         ("copilot", {".github/hooks/a.json": GUARD}, {}, LOST),

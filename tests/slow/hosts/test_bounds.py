@@ -280,6 +280,12 @@ def test_what_codex_cant_be_given_in_private_is_refused(project, stage, files, a
     project.start(REVIEW)
     assert refusal(stage, "codex", *arguments)["code"] == "restriction_lost"
 
+    # The remedies: the hooks move to their own file, and --ignore-user-config goes.
+    stage.recast()
+    project.write(Path.home() / ".codex/mine.config.toml", "")
+    project.write(Path.home() / ".codex/hooks.json", '{"hooks": {"PreToolUse": []}}')
+    assert "ran" in tried(stage, "codex", "echo ran", arguments=["-p", "mine"]).outputs[0]
+
 
 def test_claude_gets_the_persons_settings_and_ps_shows_none(project, stage, mark):
     agents = {"reviewer": {"description": "x", "prompt": f"{mark}-rhyme"}}
