@@ -191,10 +191,29 @@ def _files(directory: Path | None) -> list[tuple[str, Path]]:
     return [(kind, folder / "config.toml") for kind, folder in folders]
 
 
+def allowed_profiles() -> Json | None:
+    """The permission profiles that the person's organization allows; None if it allows all."""
+    if not _is_set_up():
+        return None
+    requirements = _requirements(version_of([_SYSTEM_FOLDER / "requirements.toml"]))
+    allowed = requirements.get("allowedPermissionProfiles")
+    return allowed if isinstance(allowed, dict) else None
+
+
+@lru_cache(maxsize=1)
+def _requirements(version: object) -> Json:
+    return part(part(answer_to("configRequirements/read", {}), "result"), "requirements")
+
+
+def _is_set_up() -> bool:
+    """If not, Codex trusts no project, and no organization has given it settings."""
+    users = Path(home())
+    return any(map(Path.exists, (users / "config.toml", users / "auth.json", _SYSTEM_FOLDER)))
+
+
 def _stored_layers(directory: Path) -> list[Layer]:
-    users, files = Path(home()), _files(directory)
-    # With none of these, Codex trusts no project, and no organization has given it settings.
-    if not any(map(Path.exists, (users / "config.toml", users / "auth.json", _SYSTEM_FOLDER))):
+    files = _files(directory)
+    if not _is_set_up():
         return layers_in_files(directory)
     # Worktrees with no `.codex` of their own share one answer.
     project = next((file.parent.parent for kind, file in files if kind == PROJECT), None)

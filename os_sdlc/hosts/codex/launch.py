@@ -31,6 +31,7 @@ from os_sdlc.hosts.codex.sandbox import (
     exceptions,
     narrowed,
     narrowest,
+    require_allowed,
     sandbox_of,
     settings_for_agents,
 )
@@ -98,6 +99,7 @@ def _prepared(launch: Launch) -> tuple[list[str], str]:
 
     chosen = _sandbox_in(arguments) or sandbox_of([each for each in seen if each.loaded])
     sandbox = _sandbox(chosen, layers, hidden, agent)
+    require_allowed(sandbox)
     if sandbox.mode in (READ_ONLY, FULL_ACCESS):
         ours[sandbox.key] = sandbox.value
     else:

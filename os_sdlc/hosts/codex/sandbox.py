@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from os_sdlc.hosts.bounds import off_limits, working_folders
 from os_sdlc.hosts.codex.agents import MANNER
-from os_sdlc.hosts.codex.config import Layer
+from os_sdlc.hosts.codex.config import Layer, allowed_profiles
 from os_sdlc.hosts.launch import restriction_lost
 from os_sdlc.hosts.own_program import agents_path, own_folder
 from os_sdlc.hosts.records import part
@@ -85,6 +85,17 @@ def narrowest(choices: Sequence[Sandbox]) -> Sandbox:
             remedy = f"take {other.key} out of {other.source}, or give both the same value"
             raise restriction_lost(message, remedy)
     return (strict or [each for each in choices if each.mode == WORKSPACE] or choices)[0]
+
+
+def require_allowed(sandbox: Sandbox) -> None:
+    """In place of a profile that the organization does not allow, Codex takes its default one."""
+    if sandbox.mode == FULL_ACCESS or (allowed := allowed_profiles()) is None:
+        return
+    name = ":read-only" if sandbox.mode == READ_ONLY else OUR_PROFILE
+    if not allowed.get(name):
+        message = f"your organization does not let Codex use the permission profile {name}"
+        remedy = f'ask it to add `"{name}" = true` to allowed_permission_profiles'
+        raise restriction_lost(message, remedy)
 
 
 def as_profile(sandbox: Sandbox, persons: Json, directory: Path) -> Json:

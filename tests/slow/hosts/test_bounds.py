@@ -15,6 +15,7 @@ from tests.slow.hosts.test_allowing import address  # noqa: F401
 from tests.slow.hosts.test_codex_launch import AGENT, AGENT_FILE, CONFIG, SETTLE, configure
 from tests.slow.hosts.trying import REVIEW, refusal, tried
 from tests.support.checkout import blocks
+from tests.support.programs import unshare
 
 pytestmark = pytest.mark.host
 
@@ -102,6 +103,24 @@ def test_a_codex_agent_works_within_bounds_on_a_file_elsewhere(project, stage, m
     own, files = begin(project, "--worktree")
     run(stage, "codex", scribbling(own, files))
     assert changed(files) == []
+
+
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_codex_starts_only_if_its_organization_allows_our_profile(project, stage, is_listed):
+    own, files = begin(project, "--worktree")
+    requirements = f"""
+        default_permissions = ":workspace"
+        [allowed_permission_profiles]
+        ":workspace" = true
+        {"os-sdlc-agent = true" * is_listed}
+    """
+    etc = project.write("../etc/codex/requirements.toml", requirements).parents[1].resolve()
+    script = (
+        f"mount -t overlay -o lowerdir={etc}:/etc etc /etc && os-sdlc run 1 --json --host codex"
+    )
+    result = stage.run(casting(None, scribbling(own, files)), *unshare("m"), "sh", "-c", script)
+    assert (changed(files), (own / "made").exists()) == ([], is_listed), result
+    assert ("restriction_lost" in result.out) != is_listed
 
 
 def test_with_its_sandbox_lifted_the_same_codex_agent_writes_them_all(project, stage):
