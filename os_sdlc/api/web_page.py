@@ -9,6 +9,7 @@ from os_sdlc.errors import Problem, UnreadableMap
 from os_sdlc.hosts.permissions import REVIEWER
 from os_sdlc.ledger import concerns, dispatches, events, families, gates, maps, tasks
 from os_sdlc.ledger.connection import Transaction, connect
+from os_sdlc.ledger.dependencies import landed_after
 from os_sdlc.ledger.landings import Attempt
 from os_sdlc.model import (
     COMPLETE,
@@ -30,7 +31,6 @@ from os_sdlc.views import drawings
 from os_sdlc.views.drawings import Edge as Edge
 from os_sdlc.workflow.kinds import kind_of, may_edit
 from os_sdlc.workflow.kinds.base import RUN_HEADING
-from os_sdlc.workflow.landing.revert import landed_after
 from os_sdlc.workflow.steering.resume import node_to_resume_at
 from os_sdlc.workflow.steps.not_landed import standing_attempt
 from os_sdlc.workflow.steps.work_summary import landing_of

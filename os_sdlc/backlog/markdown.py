@@ -7,9 +7,10 @@ inside a task's own text, which drops the tasks below in silence.
 import re
 from collections.abc import Collection, Iterator
 from textwrap import dedent
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from os_sdlc.mapfile.document import Mistakes
+if TYPE_CHECKING:
+    from os_sdlc.mapfile.document import Mistakes
 
 _TAB = 4
 _FENCE_LINE = re.compile(r"(?m)^([^\S\n]*+(?:(?:[-*+]|\d+[.)]) ++)?)(`{3,}+|~{3,}+)([^`\n]*+)$")
@@ -35,7 +36,7 @@ class _Fence(NamedTuple):
         return self.marks.startswith(opening.marks) and self.indent <= opening.indent + leeway
 
 
-def last_tasks_block(text: str, mistakes: Mistakes) -> str | None:
+def last_tasks_block(text: str, mistakes: "Mistakes") -> str | None:
     """Its lines, without their margin, and with the numbers that they have in the text."""
     fences, last = _fences(text), None
     for opening in fences:

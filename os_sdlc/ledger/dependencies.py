@@ -70,7 +70,7 @@ def active_dependents(tx: Transaction, task_id: int) -> list[int]:
     return sorted(id for (id,) in tx.rows(query, id=task_id))
 
 
-def all_dependents(tx: Transaction, task_id: int) -> list[int]:
+def _all_dependents(tx: Transaction, task_id: int) -> list[int]:
     """Those that come after it, however far behind."""
     query = """
         WITH RECURSIVE behind (id) AS (
@@ -80,3 +80,11 @@ def all_dependents(tx: Transaction, task_id: int) -> list[int]:
         SELECT id FROM behind
     """
     return [id for (id,) in tx.rows(query, id=task_id)]
+
+
+def landed_after(tx: Transaction, task: Task) -> list[int]:
+    """Its dependents whose work is on the same base as its own."""
+    later = tasks.with_ids(tx, _all_dependents(tx, task.id))
+    line = task.repository, task.base
+    landed = (each for each in later if each.landed_commit and not each.reverted_at)
+    return [each.id for each in landed if (each.repository, each.base) == line]

@@ -21,7 +21,6 @@ from psycopg.conninfo import conninfo_to_dict
 
 from os_sdlc.errors import LedgerAway, LedgerReadOnly, Problem
 from os_sdlc.ledger.location import Location
-from os_sdlc.ledger.schema import metadata
 from os_sdlc.system.postgres_login import key_password, note_ledger_opened, split_url
 from os_sdlc.text import one_line
 
@@ -197,6 +196,8 @@ class Postgres:
 
     def _make_room(self) -> None:
         """Where another application has one of our names, the ledger gets a schema of its own."""
+        from os_sdlc.ledger.schema import metadata  # it loads SQLAlchemy
+
         tables = metadata.tables.values()
         names = [*metadata.tables, *(str(each.name) for table in tables for each in table.indexes)]
         taken = "SELECT count(to_regclass(name)) FROM unnest(CAST(:names AS text[])) AS name"

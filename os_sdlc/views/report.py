@@ -7,6 +7,7 @@ from datetime import datetime
 from os_sdlc.errors import Problem, UnreadableMap
 from os_sdlc.ledger import events, families, follow_ups, handoffs, maps, pauses, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction
+from os_sdlc.ledger.dependencies import landed_after
 from os_sdlc.model import FAIL, Cause, LandingState, Map, Task, TaskState, Worker
 from os_sdlc.model.phrases import YOUR_ANSWER, not_landed_in_words
 from os_sdlc.model.rows import FollowUpRow, Report, ReportRow, Row
@@ -16,7 +17,6 @@ from os_sdlc.views import board_rules
 from os_sdlc.views.board import red_bases, rows_of
 from os_sdlc.workflow.briefs.quoting import latest_reviews
 from os_sdlc.workflow.kinds import kind_of, may_edit
-from os_sdlc.workflow.landing.revert import landed_after
 from os_sdlc.workflow.steering.approval import command_to_approve
 from os_sdlc.workflow.steering.resume import node_to_resume_at
 from os_sdlc.workflow.steps.work_summary import (

@@ -6,8 +6,9 @@ from functools import partial
 from itertools import groupby
 
 from os_sdlc.errors import Problem, as_problem
-from os_sdlc.ledger import dependencies, events, maps, tasks
+from os_sdlc.ledger import events, maps, tasks
 from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger.dependencies import landed_after
 from os_sdlc.ledger.queue import Request
 from os_sdlc.model import Task
 from os_sdlc.model.phrases import tasks_in_words
@@ -50,14 +51,6 @@ def require_revertible(tx: Transaction, named: Sequence[Task]) -> None:
         message = f"{tasks_in_words(later)} came after it, and landed too"
         remedy = f"revert them together: {command('revert', *sorted([*ids, *later]))}"
         raise Problem("cannot_revert", message, remedy)
-
-
-def landed_after(tx: Transaction, task: Task) -> list[int]:
-    """Those that came after it, however far behind, and whose work is on the same base."""
-    later = tasks.with_ids(tx, dependencies.all_dependents(tx, task.id))
-    line = task.repository, task.base
-    landed = (each for each in later if each.landed_commit and not each.reverted_at)
-    return [each.id for each in landed if (each.repository, each.base) == line]
 
 
 def revert(job: Job, wishes: Sequence[Wish]) -> dict[int, Landing]:
