@@ -68,7 +68,6 @@ class Ticket:
         if self.has_slot:
             return True
         self._folder = gates_folder()  # a cleaner of temporary files may have removed it
-        self._show_up()
         names = sorted(os.listdir(self._folder))
         self._waiting_ahead = self._from_first_live(
             [self._file(name) for name in names if name.startswith(_WAITING) and name < self._name]
@@ -78,6 +77,8 @@ class Ticket:
         # Gates that were told of more slots than we were may hold some that we never try.
         if not self._waiting_ahead and len(self._running) < self.slots:
             self._take_free_slot()
+        if not self.has_slot:
+            self._show_up()
         return self.has_slot
 
     def ahead(self, most: int) -> list[str]:

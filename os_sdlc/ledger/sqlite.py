@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from os_sdlc.errors import LedgerAway, LedgerReadOnly, Problem
@@ -24,6 +25,8 @@ from os_sdlc.text import quoted
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
+
+RowFactory = Callable[[sqlite3.Cursor, tuple[object, ...]], tuple[object, ...]]
 
 
 def real_file(location: Location) -> str:
@@ -93,10 +96,12 @@ def _read_time(text: str) -> datetime:
     return datetime.fromisoformat(text if text.endswith(("Z", "+00:00")) else f"{text}Z")
 
 
-def _reading_types(cursor: sqlite3.Cursor) -> sqlite3.Cursor:
+@lru_cache(maxsize=256)
+def _row_factory(columns: Sequence[Sequence[Any]]) -> RowFactory | None:
+    """What gives times and flags their types, in rows of these columns."""
     readers: list[tuple[int, Callable[[Any], object]]] = [
         (index, bool if name in FLAGS else _read_time)
-        for index, (name, *_) in enumerate(cursor.description or ())
+        for index, (name, *_) in enumerate(columns)
         if name in FLAGS or name.endswith(TIMES)
     ]
 
@@ -107,8 +112,7 @@ def _reading_types(cursor: sqlite3.Cursor) -> sqlite3.Cursor:
                 row[index] = read(row[index])
         return tuple(row)
 
-    cursor.row_factory = typed if readers else None
-    return cursor
+    return typed if readers else None
 
 
 def _stored(value: object) -> object:
@@ -195,7 +199,9 @@ class Sqlite:
 
     def execute(self, sql: str, parameters: Mapping[str, object]) -> sqlite3.Cursor:
         stored = {name: _stored(value) for name, value in parameters.items()}
-        return _reading_types(self._db.execute(sql, stored))
+        cursor = self._db.execute(sql, stored)
+        cursor.row_factory = _row_factory(cursor.description or ())
+        return cursor
 
     def insert(self, sql: str, parameters: Mapping[str, object]) -> int:
         return self.execute(sql, parameters).lastrowid or 0
