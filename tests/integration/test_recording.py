@@ -152,7 +152,7 @@ def in_order(value):
 
 @pytest.mark.parametrize("form", ["text", "json"])
 def test_each_command_prints_what_was_recorded(project, monkeypatch, form):
-    monkeypatch.setenv("COLUMNS", "400")  # so that no line wraps where a path happens to end
+    monkeypatch.setenv("COLUMNS", "1000")  # so that no line wraps where a path happens to end
     set_the_scene(project)
     played = []
     for line in SCENARIO.strip().splitlines():

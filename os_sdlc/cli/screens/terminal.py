@@ -77,7 +77,10 @@ def fitted(text: str, cells: int, style: str = "", *, pad: bool = False) -> Text
 
 
 def note(text: str, columns: int, style: str = "dim", indent: str = _INDENT) -> Iterator[Text]:
-    for line in Text(one_line(text, 600)).wrap(Console(), columns - len(indent)):
+    text = one_line(text, 600)
+    paths = (cell_len(word) for word in text.split() if word.startswith("/"))
+    room = max([columns - len(indent), *paths])  # a path that is broken can't be copied
+    for line in Text(text).wrap(Console(), room):
         yield Text(indent + line.plain.rstrip(), style)
 
 
