@@ -86,6 +86,7 @@ class Ways(NamedTuple):
     answers: dict[str, Course]  # by the verdicts of the node that it is at
     usual: str | None  # where `resume` takes it by default
     writers: list[str]  # the agent nodes to which work can be sent back
+    pushers: list[str]  # the nodes that open a pull request
     mender: str | None  # the likeliest of those
     has_check: bool
     held_tree: str | None  # in which the concerns were found that wait for a person
@@ -131,6 +132,7 @@ def _ways_of(tx: Transaction, task: Task, has_a_usual_check: bool) -> Ways:
         {each: _course(map, node.target(each)) for each in node.verdicts} if node else {},
         _past_preparing(map, node_to_resume_at(tx, task)) if is_resumable else None,
         writers,
+        [each.name for each in stops if kind_of(each).reviewed_at(each)],
         next((name for name in [*worked_at[::-1], *writers] if name in writers), None),
         has_a_usual_check or bool(map.vars.get("check", "").strip()),
         concerns.tree_to_approve(tx, task.id),

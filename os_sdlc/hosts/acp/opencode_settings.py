@@ -55,7 +55,7 @@ def agents_of(launch: Launch) -> set[str]:
     if file := variables.get("OPENCODE_CONFIG"):
         layers.append(_read(Path(file)))
     layers += json_lines(variables.get("OPENCODE_CONFIG_CONTENT", "").replace("\n", " "))
-    return {name for layer in layers for kind in ("agent", "mode") for name in part(layer, kind)}
+    return {name for layer in layers for key in ("agent", "mode") for name in part(layer, key)}
 
 
 def _as_if_in(main: Path, here: Path, settings: Json) -> str:

@@ -128,7 +128,7 @@ def test_land_falls_back_on_the_check_of_the_settings(project, shop):
     shop.task({"new.txt": "x"}, map="nodes: {work: {edges: {done: complete}}}")
     assert project.error("land", 1)["code"] == "no_check"
     project.configure("vars: {check: test -e new.txt}")
-    assert Client().journey(1).check == "test -e new.txt"
+    assert Client().ways([1])[1].has_check
     assert project.ok("land", 1)["implementations"][0]["result"] == "landed"
 
 

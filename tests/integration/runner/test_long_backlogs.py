@@ -46,7 +46,8 @@ def test_a_task_reads_no_more_rows_in_a_long_backlog(project, monkeypatch, shape
     project.ok("start", "--backlog", file, "--map", project.write("../one.yaml", ONE_STEP))
     client, meter = Client(), Meter(monkeypatch)
     client.report_to(meter)
-    monkeypatch.setattr("os_sdlc.api.run.summarise", lambda *_: None)  # it has a row for each
+    no_rows = {"implementations": []}  # the real summary has a row for each
+    monkeypatch.setattr("os_sdlc.api.run.summarise", lambda *_: no_rows)
     agent = f"[ $OS_SDLC_IMPLEMENTATION = {MEASURED} ] && exit 75; {DONE}"
     client.run(jobs=1 if shape == "one job" else 4, agent_command=agent)
     assert len(meter.at_starts) == MEASURED

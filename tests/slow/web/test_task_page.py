@@ -261,6 +261,14 @@ def test_a_task_with_concerns_is_held_only_once_it_comes_to_land(shop, project, 
     assert shop.gate(1)["verdict"] == "pass"
 
 
+def test_a_held_task_is_approved_for_its_pull_request(reviews, project, github, page):
+    assert reviews.follow(reviews.task(CI))["cause"] == "held"
+    steered(project).open(page, "/implementations/1")
+    press(page, "Approve and push", "Task 1: resumed at pr.")
+    reviews.follow(looks=1)
+    assert reviews.files(github.pulls[0]) == list(CI)
+
+
 NIGHT = """
 vars: {check: test ! -e broken}
 nodes:
