@@ -16,8 +16,7 @@ from os_sdlc.model.replies import DispatchRef, Logs, NextSteps, Walk
 from os_sdlc.model.rows import Board, History, Overview, Report, Row, RunSummary, Stats
 
 if TYPE_CHECKING:
-    from os_sdlc.api.landing import Change
-    from os_sdlc.api.requests import LandOptions
+    from os_sdlc.api.landing import Change, LandOptions
     from os_sdlc.api.web_page import Journey, Surroundings, Ways
     from os_sdlc.settings import Settings
 
@@ -93,8 +92,7 @@ class Client:
         prepare: str | None = None,
     ) -> replies.Started | replies.Backlog:
         """Start a task, a backlog (a path, or its bytes), labelled issues, or a follow-up."""
-        from os_sdlc.api.requests import StartOptions
-        from os_sdlc.api.start import start, start_follow_up
+        from os_sdlc.api.start import StartOptions, start, start_follow_up
 
         listed = [after] if isinstance(after, str | int) else after
         names = [name.strip() for each in listed for name in str(each).split(",") if name.strip()]
@@ -189,8 +187,7 @@ class Client:
         no_wait: bool = False,
     ) -> replies.Resumed:
         """Go on after a failure: by default, at the node that failed."""
-        from os_sdlc.api.requests import ResumeOptions
-        from os_sdlc.api.steering import resume
+        from os_sdlc.api.steering import ResumeOptions, resume
 
         options = ResumeOptions(at, accept, _text(dir), note, _text(map), vars or {}, no_wait)
         return resume(self.context, implementation_ids, options)
@@ -213,8 +210,7 @@ class Client:
         push: str | None = None,
     ) -> replies.Landed:
         """Land complete tasks on their bases, predecessors first."""
-        from os_sdlc.api.landing import land
-        from os_sdlc.api.requests import LandOptions
+        from os_sdlc.api.landing import LandOptions, land
 
         if bool(implementation_ids) == all:
             raise WrongUsage("Give either IMPL... or --all.")
@@ -233,8 +229,7 @@ class Client:
         push: str | None = None,
     ) -> replies.Landed:
         """Undo landed tasks, each with a commit that passes the check."""
-        from os_sdlc.api.landing import revert
-        from os_sdlc.api.requests import LandOptions
+        from os_sdlc.api.landing import LandOptions, revert
 
         return revert(
             self.context, implementation_ids, LandOptions(check, None, message, None, push=push)

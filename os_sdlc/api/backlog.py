@@ -8,8 +8,7 @@ from typing import Any
 from os_sdlc.api.context import Context
 from os_sdlc.api.maps import load_map
 from os_sdlc.api.replies import Backlog, SkippedItem
-from os_sdlc.api.requests import StartOptions
-from os_sdlc.api.start import Planner, following_its_worktree, pause_unless_a_persons
+from os_sdlc.api.start import Planner, StartOptions, following_its_worktree, pause_unless_a_persons
 from os_sdlc.backlog import read
 from os_sdlc.backlog.entries import (
     MAX_BYTES,

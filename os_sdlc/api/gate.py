@@ -9,9 +9,8 @@ from contextlib import ExitStack, closing
 from os_sdlc.api.context import Context
 from os_sdlc.api.replies import Checked, Settled, Waited, settled
 from os_sdlc.errors import Problem, WrongUsage
-from os_sdlc.gates import checks
 from os_sdlc.gates.jobs import CommandJob
-from os_sdlc.gates.running import Gate
+from os_sdlc.gates.running import Gate, run_check, wait_for
 from os_sdlc.gates.supervision import steps_after
 from os_sdlc.hosts import identity
 from os_sdlc.ledger import dispatches, gates
@@ -44,7 +43,7 @@ def _run_check(context: Context, words: list[str]) -> Checked:
         running = held.enter_context(closing(Gate(check, shlex.join(words))))
         held.enter_context(context.signals_go_to(running.pass_on))
         ledger = _recorded(context, running, held)
-        status = checks.run_check(running, ledger, observer)
+        status = run_check(running, ledger, observer)
     id = running.entry.id if running.entry else None
     return {"gate_id": id, "exit_status": status, "log": running.log_path}
 
@@ -94,7 +93,7 @@ def _run_node(context: Context, dispatch_id: int) -> Settled:
 
 def _wait(context: Context, ids: list[int]) -> Waited:
     with context.opened() as (ledger, now):
-        ended = checks.wait_for(ledger, ids, context.checkout)
+        ended = wait_for(ledger, ids, context.checkout)
         with ledger.reading() as tx:
             latest = [] if ended else gates.latest_in(tx, context.checkout)
     return {

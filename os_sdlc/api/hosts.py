@@ -5,9 +5,8 @@ from collections.abc import Callable
 
 from os_sdlc import hosts
 from os_sdlc.errors import Problem, WrongUsage
-from os_sdlc.hosts import DISPATCH, hook_precheck
-from os_sdlc.hosts.hook_payload import Payload
-from os_sdlc.hosts.hook_precheck import note_firing
+from os_sdlc.hosts import DISPATCH, hook_payload
+from os_sdlc.hosts.hook_payload import Payload, note_firing
 from os_sdlc.ledger.location import Location, is_marked, locate
 
 
@@ -37,7 +36,7 @@ def hook(
         raise
     if not nearby:
         return None, None
-    if (caller := hook_precheck.caller_of_plain_tool(name, payload)) and not _may_be_ours(
+    if (caller := hook_payload.caller_of_plain_tool(name, payload)) and not _may_be_ours(
         caller, nearby
     ):
         note_firing(nearby[0], name, payload.text("hook_event_name"))
@@ -51,7 +50,7 @@ def hook(
 
 def _project_variable(host: str) -> str | None:
     if host in hosts.WITH_HOOKS:
-        return hook_precheck.project_variable(host)
+        return hook_payload.project_variable(host)
     from os_sdlc.hosts.registry import host_named
 
     return host_named(host).project_variable

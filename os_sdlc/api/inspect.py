@@ -13,7 +13,7 @@ from os_sdlc.ledger.tasks import STATES, Search
 from os_sdlc.model import Task, TaskState
 from os_sdlc.model.replies import Logs
 from os_sdlc.model.rows import Board, History, Overview, Stats
-from os_sdlc.system.periods import start_of
+from os_sdlc.system.inputs import start_of
 from os_sdlc.text import time_or_none
 from os_sdlc.views.board import board, board_matching, board_of_open_dispatches
 from os_sdlc.workflow.steps.work_summary import diffstat_of
@@ -125,7 +125,7 @@ def log_pages(
     It never sleeps. After a page with no `more`, the follower waits before it asks again.
     """
     from os_sdlc.views.logs.page import restored
-    from os_sdlc.views.logs.reading import Reading
+    from os_sdlc.views.logs.story import Reading
 
     position = restored(after)
     with context.opened(only_reads=True) as (ledger, now):

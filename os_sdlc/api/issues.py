@@ -8,8 +8,7 @@ from contextlib import contextmanager
 from os_sdlc.api.backlog import start_issues
 from os_sdlc.api.context import Context
 from os_sdlc.api.replies import Backlog
-from os_sdlc.api.requests import StartOptions
-from os_sdlc.api.start import Planner
+from os_sdlc.api.start import Planner, StartOptions
 from os_sdlc.backlog.issues import key_of, named_blockers
 from os_sdlc.errors import Problem, WrongUsage, as_problem
 from os_sdlc.forges import forge_of

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from os_sdlc.api import replies
 from os_sdlc.api.context import Context
 from os_sdlc.api.replies import Diff, Pruned
-from os_sdlc.api.requests import LandOptions
 from os_sdlc.concerns.secrets import Secrets
 from os_sdlc.errors import UnreadableMap, WrongUsage
 from os_sdlc.gates.jobs import job_in_a_gate
@@ -20,7 +19,7 @@ from os_sdlc.model.phrases import ids_in_words
 from os_sdlc.model.replies import ChangedFile, Concern
 from os_sdlc.system import checkouts
 from os_sdlc.system.git import Git
-from os_sdlc.system.periods import start_of
+from os_sdlc.system.inputs import start_of
 from os_sdlc.workflow.engine.callers import require_here
 from os_sdlc.workflow.kinds.base import Job
 from os_sdlc.workflow.landing.land import Wish, begin_attempts, no_check
@@ -35,6 +34,15 @@ from os_sdlc.worktrees.diff import OwnChange, change_since, own_change
 from os_sdlc.worktrees.landing.local_base import finish_killed_moves
 from os_sdlc.worktrees.landing.results import Landing
 from os_sdlc.worktrees.registry import git_folder_of
+
+
+class LandOptions(NamedTuple):
+    check: str | None
+    base: str | None
+    message: str | None
+    expect: str | None
+    approve: str | None = None
+    push: str | None = None
 
 
 def diff(context: Context, task_id: int) -> Diff:

@@ -7,7 +7,7 @@ from os_sdlc.api.context import Context
 from os_sdlc.ledger import tasks
 from os_sdlc.ledger.connection import Ledger
 from os_sdlc.model.rows import Report, Row
-from os_sdlc.system.periods import start_of
+from os_sdlc.system.inputs import start_of
 from os_sdlc.views import report as reports
 from os_sdlc.workflow.landing.reverted import notice_reverts
 

@@ -34,8 +34,8 @@ from os_sdlc.runner.process import file_limit_restored, suspendable
 from os_sdlc.runner.step_runner import StepRunner
 from os_sdlc.runner.summary import summarise
 from os_sdlc.settings import Settings
+from os_sdlc.system.inputs import length_of
 from os_sdlc.system.own_code import keeping_own_code
-from os_sdlc.system.periods import length_of
 from os_sdlc.workflow.children.join import join_all
 from os_sdlc.workflow.sweep.sweep import TICK_SECONDS
 from os_sdlc.worktrees.furnish import note_included

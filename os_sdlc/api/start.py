@@ -1,15 +1,15 @@
 """`start`, and what its flags mean for a task: its map, and where it works."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from functools import cached_property
+from typing import NamedTuple
 
 from os_sdlc.api.context import Context
 from os_sdlc.api.maps import load_map, template_of, usual_map
 from os_sdlc.api.replies import Started, standing
-from os_sdlc.api.requests import StartOptions
 from os_sdlc.backlog.entries import key_error
 from os_sdlc.errors import Problem, WrongUsage, refuse_together
 from os_sdlc.forges import project_of
@@ -40,6 +40,21 @@ _PRIORITY_DIGITS = 18
 
 _CHECKOUT_SECONDS = 3600  # how long to wait for another `start` that is making a worktree
 _SHARERS_NAMED = 10
+
+
+class StartOptions(NamedTuple):
+    """For a backlog, these are each task's defaults. None leaves it to the settings."""
+
+    map: str | None
+    vars: Mapping[str, str]
+    directory: str | None
+    worktree: bool | None
+    after: Sequence[str]  # ids or keys
+    priority: int
+    key: str | None
+    base: str | None
+    branch: str | None
+    prepare: str | None
 
 
 def existing_directory(given: str) -> str:

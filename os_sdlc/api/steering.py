@@ -1,8 +1,9 @@
 """What a person does to a task: answer, tell, pause, extend, cancel, resume and release."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from typing import NamedTuple
 
 from os_sdlc.api.context import Context
 from os_sdlc.api.maps import load_map
@@ -16,7 +17,6 @@ from os_sdlc.api.replies import (
     ending,
     standing,
 )
-from os_sdlc.api.requests import ResumeOptions
 from os_sdlc.api.start import existing_directory
 from os_sdlc.errors import Problem, WrongUsage, refuse_together
 from os_sdlc.ledger import dispatches, families, maps, pauses, tasks
@@ -43,6 +43,16 @@ from os_sdlc.workflow.workspace import cleanup
 from os_sdlc.worktrees import create
 from os_sdlc.worktrees.landing.recovery import Journal
 from os_sdlc.worktrees.registry import directory_error, place_after_move, place_at
+
+
+class ResumeOptions(NamedTuple):
+    at: str | None
+    accept: int | None
+    directory: str | None
+    note: str
+    map: str | None
+    vars: Mapping[str, str]
+    no_wait: bool
 
 
 def answer(

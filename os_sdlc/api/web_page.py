@@ -32,8 +32,7 @@ from os_sdlc.views.drawings import Edge as Edge
 from os_sdlc.workflow.kinds import kind_of, may_edit
 from os_sdlc.workflow.kinds.base import RUN_HEADING
 from os_sdlc.workflow.steering.resume import node_to_resume_at
-from os_sdlc.workflow.steps.not_landed import standing_attempt
-from os_sdlc.workflow.steps.work_summary import landing_of
+from os_sdlc.workflow.steps.work_summary import landing_of, standing_attempt
 from os_sdlc.workflow.workspace.preparation import is_preparation
 
 _OUTPUT_BYTES = 2000

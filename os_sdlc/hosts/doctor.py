@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
-from os_sdlc.hosts.hook_precheck import seen_firing
+from os_sdlc.hosts.hook_payload import seen_firing
 from os_sdlc.hosts.own_program import own_folder
 from os_sdlc.hosts.permissions import ROLES
 from os_sdlc.hosts.protocol import Host

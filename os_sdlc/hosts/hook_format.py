@@ -17,8 +17,7 @@ from os_sdlc.hosts.events import (
     UsedTool,
     UsingTool,
 )
-from os_sdlc.hosts.hook_payload import Payload
-from os_sdlc.hosts.hook_precheck import may_run_us
+from os_sdlc.hosts.hook_payload import Payload, may_run_us
 from os_sdlc.hosts.identity import marked_dispatch
 from os_sdlc.model import Json
 from os_sdlc.text import quoted

@@ -17,9 +17,8 @@ from queue import SimpleQueue
 from typing import NoReturn
 
 from os_sdlc.errors import Problem
-from os_sdlc.runner.channel import Channel
 from os_sdlc.runner.endings import AgentOutput
-from os_sdlc.runner.output_recorder import Recorder, RecordingRequest, SessionBegan, Signal
+from os_sdlc.runner.output_recorder import Channel, Recorder, RecordingRequest, SessionBegan, Signal
 from os_sdlc.runner.process import allow_open_files
 from os_sdlc.system.own_code import keeping_own_code
 from os_sdlc.system.processes import POLL_SECONDS, on_signals, pipe

@@ -2,6 +2,9 @@
 
 import math
 import os
+import pickle
+import select
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -9,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from enum import Enum, auto
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from os_sdlc.errors import Problem
 from os_sdlc.gates.supervision import patiently, store_once
@@ -19,7 +22,6 @@ from os_sdlc.ledger.connection import Transaction, connect
 from os_sdlc.ledger.handoffs import Usage
 from os_sdlc.ledger.location import Location
 from os_sdlc.model import Node
-from os_sdlc.runner.channel import Channel
 from os_sdlc.runner.endings import AgentOutput, store_ending
 from os_sdlc.system.locks import Lock
 from os_sdlc.system.logs import Log, stderr_log_of
@@ -33,6 +35,41 @@ T = TypeVar("T")
 EXIT_SECONDS = 5
 # Recorders take turns to store. Otherwise 200 agents that end together open 200 connections.
 _STORING = threading.Lock()
+
+_LENGTH_BYTES = 8
+
+
+class Channel:
+    """One end of a socket pair. Both ends are ours, so what arrives is trusted."""
+
+    def __init__(self, end: socket.socket) -> None:
+        self._end = end
+
+    def send(self, value: object) -> None:
+        data = pickle.dumps(value)
+        self._end.sendall(len(data).to_bytes(_LENGTH_BYTES) + data)
+
+    def receive(self) -> Any:
+        """Raises ConnectionError once the other end is closed, as `send` does."""
+        return pickle.loads(self._read(int.from_bytes(self._read(_LENGTH_BYTES))))
+
+    def _read(self, size: int) -> bytearray:
+        data = bytearray()
+        while len(data) < size:
+            if not (more := self._end.recv(size - len(data), socket.MSG_WAITALL)):
+                raise ConnectionResetError("the other process has gone")
+            data += more
+        return data
+
+    def has_news(self, timeout: float, *also: int) -> bool:
+        """Whether `receive` would not wait. It returns early if one of `also` can be read."""
+        poll = select.poll()
+        for fd in (self._end.fileno(), *also):
+            poll.register(fd, select.POLLIN)
+        return any(fd == self._end.fileno() for fd, _ in poll.poll(timeout * 1000))
+
+    def close(self) -> None:
+        self._end.close()
 
 
 class LedgerCallbacks:

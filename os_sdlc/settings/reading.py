@@ -15,8 +15,7 @@ from os_sdlc.mapfile.document import InvalidMap, Mistakes
 from os_sdlc.mapfile.fields import Fields
 from os_sdlc.model import HISTORIES, MOST_JOBS
 from os_sdlc.system.checkouts import is_within
-from os_sdlc.system.inputs import read_bytes
-from os_sdlc.system.periods import length_of
+from os_sdlc.system.inputs import length_of, read_bytes
 from os_sdlc.text import one_line
 
 # These widen what runs as the person, so a repository that they clone must not set them.

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from flask import Flask, abort, request
 
+from os_sdlc.api.landing import LandOptions
 from os_sdlc.api.replies import Landed
-from os_sdlc.api.requests import LandOptions
 from os_sdlc.api.web_page import Course, Ways
 from os_sdlc.client import Client
 from os_sdlc.errors import Problem, WrongUsage, as_problem

@@ -5,8 +5,7 @@ from datetime import timedelta
 
 from os_sdlc.hosts import hook_format, records
 from os_sdlc.hosts.claude import transcripts
-from os_sdlc.hosts.claude.background import started, unfinished
-from os_sdlc.hosts.claude.transcripts import cause_of
+from os_sdlc.hosts.claude.transcripts import cause_of, started_task, unfinished_tasks
 from os_sdlc.hosts.events import (
     Agent,
     Alive,
@@ -105,7 +104,7 @@ def _own_tasks(agent: Agent, running: list[Payload]) -> list[BackgroundCommand]:
         if each.text("command")
     ]
     text = records.tail(agent.transcript) if tasks and agent.transcript else None
-    return [task for task in tasks if text is None or started(text, task.id)]
+    return [task for task in tasks if text is None or started_task(text, task.id)]
 
 
 def _last_turn(path: str) -> Turn:
@@ -124,7 +123,7 @@ def _will_be_woken(payload: Payload, agent: Agent, running: list[str]) -> bool:
         return False
     text = records.tail(path) or b""
     # Work that ended during its last model call is no longer listed, but still wakes it.
-    return bool(unfinished(text)) or any(started(text, id) for id in running)
+    return bool(unfinished_tasks(text)) or any(started_task(text, id) for id in running)
 
 
 def _launch(name: str, payload: Payload, caller: Agent) -> list[Event]:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -14,7 +16,6 @@ from os_sdlc.hosts.claude import (
     home,
     transcripts,
 )
-from os_sdlc.hosts.claude.background import own_task_id
 from os_sdlc.hosts.claude.transcripts import ClaudeNarrator
 from os_sdlc.hosts.narration import Narrator
 from os_sdlc.hosts.protocol import Hooks, Host, Identity, Transcripts
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from os_sdlc.hosts.launch import Launch
     from os_sdlc.hosts.session import Report, Session
     from os_sdlc.hosts.setup import Setup
+
+_LSOF_SECONDS = 10  # it can hang on a network disk that has gone
 
 
 class ClaudeCode(Host):
@@ -89,7 +92,7 @@ class ClaudeCode(Host):
         return Identity(session_id) if session_id else None
 
     def current_task(self) -> str | None:
-        return own_task_id() if os.environ.get("CLAUDECODE") else None
+        return _own_task_id() if os.environ.get("CLAUDECODE") else None
 
     def is_sandboxing_us(self) -> bool:
         # Its sandbox may let the API through, but a host must also write its own home folder.
@@ -114,3 +117,21 @@ class ClaudeCode(Host):
         from os_sdlc.hosts.claude.setup import ClaudeSetup
 
         return ClaudeSetup()
+
+
+def _own_task_id() -> str | None:
+    """It is in no variable, but the task's shell leads our session and writes `tasks/ID.output`."""
+    found = re.search(r"/tasks/([\w-]+)\.output$", _stdout_of(os.getsid(0)), re.MULTILINE)
+    return found[1] if found else None
+
+
+def _stdout_of(pid: int) -> str:
+    import subprocess
+
+    try:
+        if sys.platform == "linux":
+            return os.readlink(f"/proc/{pid}/fd/1")
+        lsof = ["lsof", "-a", "-p", str(pid), "-d", "1", "-Fn"]
+        return subprocess.run(lsof, capture_output=True, text=True, timeout=_LSOF_SECONDS).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""

@@ -10,7 +10,6 @@ from itertools import takewhile
 
 from os_sdlc.hosts import causes, records
 from os_sdlc.hosts.causes import Diagnosis
-from os_sdlc.hosts.claude.background import unfinished
 from os_sdlc.hosts.narration import Deed, Narrator, deed, text_in, tool_call
 from os_sdlc.hosts.protocol import Subagent
 from os_sdlc.hosts.records import Turn, TurnState, objects_in, part, text_at, time_of
@@ -30,6 +29,14 @@ _NUDGE, _MAX_NUDGES = b"[handback-send-enforce]", 3
 _EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _NO_OUTPUT = "(Bash completed with no output)"
 _IN_THE_BACKGROUND = r"Command (running in|(did not complete .* and )?was moved to the) background"
+
+# Here a task is the host's word for a background command or subagent, and not one of our tasks.
+_BEGAN = (
+    rb"(?:background[\w (]{0,30}ID: |Monitor started \(task "
+    rb"|Async agent launched.{0,400}?agentId: )([\w-]+)"
+)
+_STOPPED = rb'(?:Successfully stopped task: |<agent-message from=\\?")([\w-]+)'
+_INTERIM = (b"<event>", b"waiting on its own background work")
 
 
 def cause_of(error: str, text: str) -> Cause | None:
@@ -173,7 +180,7 @@ def was_cut_off(path: str) -> bool:
 def will_be_woken(path: str) -> bool:
     # A foreground agent's background work is killed when it stops.
     foreground = launch_details(path).get("requestShape") == "foreground"
-    return not foreground and bool(unfinished(records.tail(path) or b""))
+    return not foreground and bool(unfinished_tasks(records.tail(path) or b""))
 
 
 def find(binding: Binding, home: str, since: float) -> tuple[str, str] | None:
@@ -326,3 +333,21 @@ def _of_the_system(record: Json) -> Iterator[Deed]:
         yield deed(EntryKind.ERROR, text_at(record, "content"))
     elif subtype == "compact_boundary":
         yield deed(EntryKind.NOTICE, "The host compacted the conversation.")
+
+
+def started_task(transcript: bytes, task_id: str) -> bool:
+    """Whether this agent started the task. A mere notification names the id in other words."""
+    wanted = (
+        rb"(ID: |started \(task )" + re.escape(task_id.encode(errors="replace")) + rb"(?![\w-])"
+    )
+    return bool(re.search(wanted, transcript))
+
+
+def unfinished_tasks(transcript: bytes) -> set[bytes]:
+    """The tasks that the agent started, and has not been told the end of."""
+    ended = set(re.findall(_STOPPED, transcript))
+    for notice in transcript.split(b"<task-id>")[1:]:
+        head = notice[:2000].partition(b"</task-notification>")[0].partition(b"<result>")[0]
+        if not any(sign in head for sign in _INTERIM):
+            ended.add(head.partition(b"<")[0])
+    return set(re.findall(_BEGAN, transcript)) - ended

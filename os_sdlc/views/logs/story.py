@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from os_sdlc.errors import UnreadableMap
-from os_sdlc.ledger import dispatches, events, gates, handoffs, maps
+from os_sdlc.ledger import dispatches, events, families, gates, handoffs, maps, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.dependencies import waiting
 from os_sdlc.ledger.events import Event
@@ -22,13 +22,12 @@ from os_sdlc.model import (
     Worker,
 )
 from os_sdlc.model.phrases import tasks_in_words
-from os_sdlc.model.replies import EntryKind
+from os_sdlc.model.replies import EntryKind, Logs
 from os_sdlc.system.files import stat_or_none
 from os_sdlc.text import duration, one_line, time_or_none, timestamp
 from os_sdlc.views.drawings import short_name
-from os_sdlc.views.logs.page import Page, Position, StepPosition, shortened
-from os_sdlc.views.logs.sources import LogFiles, is_being_written, source_of
-from os_sdlc.views.logs.step_log import StepLog
+from os_sdlc.views.logs.page import Page, PageFull, Position, StepPosition, shortened
+from os_sdlc.views.logs.step_log import LogFiles, StepLog, is_being_written, source_of
 from os_sdlc.workflow.kinds import kind_if_known
 from os_sdlc.workflow.scheduling.scheduler import is_paused
 from os_sdlc.workflow.steps.explain import answer_commands, open_questions, reply_command
@@ -291,3 +290,55 @@ def _wait_of(tx: Transaction, dispatch: Dispatch, node: Node | None) -> Wait | N
     if dispatch.activity == Activity.NOT_STARTED:
         return Wait(f"Waiting for {dispatch.node} to be started.", dispatch, is_often_brief=True)
     return None
+
+
+class Reading:
+    """One page of a task's story, with its descendants' woven in by the order of events."""
+
+    def __init__(
+        self, ledger: Ledger, id: int, at: Position, now: datetime, *, raw: bool, following: bool
+    ) -> None:
+        self._at, self._page = at, Page(raw=raw, hiding=ledger.location.values_to_hide())
+        # The task before its events, so that a finished one has them all; and a parent's events
+        # before its children, so that none of those is missing.
+        with ledger.reading() as tx:
+            self._task = tasks.get(tx, id)
+        self._stories = [Story(ledger, self._page, self._task, at, now, following=following)]
+        with ledger.reading() as tx:
+            below = tasks.with_ids(tx, families.descendants(tx, [id]))
+        for task in below:
+            if task.begun or not task.active:  # hundreds may wait for their turn
+                own = at.descendants.setdefault(task.id, Position())
+                self._stories.append(Story(ledger, self._page, task, own, now, following=following))
+
+    def read(self) -> Logs:
+        more, state = False, self._task.state
+        try:
+            is_up_to_date = self._take_events()
+            for story in self._stories:
+                story.read_open_steps()
+                if is_up_to_date:
+                    story.tell_waits()
+            state = state if is_up_to_date else TaskState.ACTIVE
+        except PageFull:
+            more = True
+        return {
+            "implementation_id": self._task.id,
+            "entries": self._page.entries,
+            "implementation_state": str(state),
+            "position": self._at.saved(),
+            "more": more,
+        }
+
+    def _take_events(self) -> bool:
+        """Return False if some must wait for an agent's last words."""
+        unread = [(event, story) for story in self._stories for event in story.unread()]
+        for event, story in sorted(unread, key=lambda pair: pair[0].id):
+            self._page.stop_if_full()
+            for each in self._stories if event.kind in NOTES else ():
+                each.read_open_steps(until=event.time)
+            try:
+                story.take(event)
+            except StillSpeaking:
+                return False
+        return True

@@ -2,19 +2,35 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import assert_never
+from typing import NamedTuple, assert_never
 
 from os_sdlc.hosts import events
 from os_sdlc.hosts.events import Event, Reply
-from os_sdlc.hosts.hook_payload import Payload
-from os_sdlc.hosts.hook_precheck import note_firing
+from os_sdlc.hosts.hook_payload import Payload, note_firing
 from os_sdlc.hosts.registry import blaming, host_named, lacks
+from os_sdlc.ledger import bindings, dispatches
 from os_sdlc.ledger.connection import Ledger, Transaction, connect
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import Json
+from os_sdlc.model import Action, Json, Source, TaskState
+from os_sdlc.model.phrases import describe
+from os_sdlc.model.replies import Step
 from os_sdlc.workflow.hooks import binding, endings, guards
-from os_sdlc.workflow.hooks.relay import News, news_of, unheard_news
+from os_sdlc.workflow.steps import steps
+from os_sdlc.workflow.steps.explain import outcome_line
+from os_sdlc.workflow.steps.next_step import family_has_news, hand_out_next
 from os_sdlc.workflow.sweep.sweep import swept
+
+
+class News(NamedTuple):
+    """The next step, for the orchestrator, since its agent may not pass that on."""
+
+    outcomes: list[str]
+    steps: list[Step]
+
+    def text(self) -> str:
+        """This may run git, so call it outside a transaction."""
+        following = describe(steps.with_work_location(self.steps, "."))
+        return f"os-sdlc: {' '.join(self.outcomes)}\n\n{following}".rstrip()
 
 
 def handle(host_name: str, payload: Payload, location: Location) -> tuple[Json | None, str | None]:
@@ -75,13 +91,47 @@ def _apply(tx: Transaction, event: Event, now: datetime) -> Reply | News | None:
             return endings.stop(tx, event, now)
         case events.Ended():
             if (dispatch := endings.end(tx, event, now)) and event.orchestrator_hears:
-                return news_of(tx, [dispatch.id], now)
+                return _news_of(tx, [dispatch.id], now)
         case events.SessionOver():
             endings.end_session(tx, event, now)
         case events.SessionLeft():
             endings.leave_session(tx, event.session_id)
         case events.ReadyForNews():
-            return unheard_news(tx, event, now)
+            return _unheard_news(tx, event, now)
         case _:
             assert_never(event)
     return None
+
+
+def _news_of(tx: Transaction, dispatch_ids: list[int], now: datetime) -> News | None:
+    ended = [each for id in dispatch_ids if not (each := dispatches.get(tx, id)).pending]
+    if not ended:
+        return None
+    ids = sorted({each.task_id for each in ended})
+    found = hand_out_next(tx, ids, Source.HOOK, now)
+    for dispatch in ended:
+        if not (binding := bindings.get(tx, dispatch.id)).relayed:
+            bindings.save(tx, binding._replace(relayed=True))
+    return News([outcome_line(each) for each in ended], found)
+
+
+def _unheard_news(tx: Transaction, event: events.ReadyForNews, now: datetime) -> News | None:
+    """The ends in this session that no hook has relayed yet."""
+    unheard = [
+        binding.dispatch_id
+        for binding in bindings.unrelayed(tx, event.session_id)
+        if binding.agent_id not in (None, event.session_id, *event.still_running)
+    ]
+    news = _news_of(tx, unheard, now)
+    # A reply at a stop makes the orchestrator go on, so reply only if there is work for it.
+    if news and event.stopping and not any(_means_work(tx, step, now) for step in news.steps):
+        return None
+    return news
+
+
+def _means_work(tx: Transaction, step: Step, now: datetime) -> bool:
+    is_an_ended_child = step["parent_id"] and step["implementation_state"] != TaskState.ACTIVE
+    if is_an_ended_child or step["action"] == Action.AWAIT_CHILDREN:
+        return family_has_news(tx, step["implementation_id"], now)
+    frees_others = step["action"] == Action.COMPLETE and bool(step["dependents"])
+    return frees_others or step["action"] in steps.FOR_THE_ORCHESTRATOR

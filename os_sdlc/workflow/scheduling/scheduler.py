@@ -5,16 +5,26 @@
 """
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from os_sdlc.ledger import dependencies, dispatches, families, maps, pauses, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction
-from os_sdlc.model import Dispatch, Node, Source, Task, Worker
+from os_sdlc.ledger.dependencies import Predecessor
+from os_sdlc.model import Dispatch, Node, Source, Task, TaskState, Worker
 from os_sdlc.workflow.engine.refusals import warn_and_go_on
 from os_sdlc.workflow.engine.routing import begin, open_dispatch
 from os_sdlc.workflow.kinds import holds_no_job, is_a_question, kind_of, work_at
-from os_sdlc.workflow.scheduling import order
+
+Awaited = Mapping[int, Sequence[Predecessor]]  # for each task that waits
+
+
+class Urgency(NamedTuple):
+    """The greater goes first."""
+
+    priority: int  # its own, or that of the most urgent one that waits for it
+    chain: int  # the length of the longest line that waits behind it
 
 
 def queue(tx: Transaction, ids: Sequence[int]) -> list[Task]:
@@ -39,8 +49,8 @@ def in_turn(tx: Transaction, found: Sequence[Task]) -> list[Task]:
     priorities = tasks.priorities(tx) if awaited or parents else {}
     priorities |= {each.id: each.priority for each in found}
     by_id = {each.id: each for each in found}
-    urgency = order.urgencies(priorities, awaited)
-    return [by_id[id] for id in order.in_turn(list(by_id), urgency, parents)]
+    urgency = urgencies(priorities, awaited)
+    return [by_id[id] for id in _by_turn(list(by_id), urgency, parents)]
 
 
 def waits_for(tx: Transaction, task: Task) -> list[int]:
@@ -51,13 +61,13 @@ def waits_for(tx: Transaction, task: Task) -> list[int]:
 
 def ahead_of(tx: Transaction, ids: Iterable[int]) -> set[int]:
     """All that must complete before these can begin, where no failure is in the way."""
-    return order.ahead_of(ids, dependencies.awaited(tx))
+    return all_ahead_of(ids, dependencies.awaited(tx))
 
 
 def first_in_line(tx: Transaction, ids: Iterable[int]) -> set[int]:
     """Where work would bring these nearer: what they wait for, and does not itself wait."""
     awaited = dependencies.awaited(tx)
-    return order.ahead_of(ids, awaited) - awaited.keys()
+    return all_ahead_of(ids, awaited) - awaited.keys()
 
 
 def due(tx: Transaction, task: Task) -> list[Node]:
@@ -186,3 +196,71 @@ def _room(tx: Transaction, limit: int | None) -> int:
     workers = (Worker.AGENT, Worker.COMMAND)
     running = (each.worker in workers and not holds_no_job(each) for each in dispatches.pending(tx))
     return max(0, limit - sum(running))
+
+
+def urgencies(priorities: Mapping[int, int], awaited: Awaited) -> dict[int, Urgency]:
+    """The urgency of each task that waits or is in `priorities`.
+
+    Chains can be 10,000 long, so neither this nor `_reached` recurses.
+    """
+    found = {id: Urgency(priorities.get(id, 0), 0) for id in (*priorities, *awaited)}
+    dependents_left = {id: len(behind) for id, behind in _dependents(awaited).items()}
+    final = [id for id in awaited if id not in dependents_left]
+    for id in final:  # it grows as we go
+        priority, chain = found[id]
+        for earlier, _ in awaited.get(id, ()):
+            if so_far := found.get(earlier):
+                found[earlier] = Urgency(
+                    max(so_far.priority, priority), max(so_far.chain, chain + 1)
+                )
+                dependents_left[earlier] -= 1
+                if not dependents_left[earlier]:
+                    final.append(earlier)
+    return found
+
+
+def _by_turn(
+    ids: Sequence[int], urgency: Mapping[int, Urgency], parents: Mapping[int, int]
+) -> list[int]:
+    """A child has its parent's turn. Its own urgency counts only among its siblings."""
+    seen: dict[int, int] = {}
+
+    def turn(id: int) -> list[tuple[int, int, int]]:
+        priority, chain = urgency.get(id, (0, 0))
+        above = turn(parents[id]) if id in parents else []
+        return [*above, (-priority, -chain, seen.setdefault(id, len(seen)))]
+
+    return sorted(ids, key=turn)
+
+
+def all_ahead_of(ids: Iterable[int], awaited: Awaited) -> set[int]:
+    """All that these wait for, directly or not, leaving out those of them that are stuck.
+
+    One is stuck if a failed or cancelled task is anywhere ahead of it.
+    """
+    ended = (each for line in awaited.values() for each in line)
+    stuck = _reached(
+        {each.id for each in ended if each.state != TaskState.ACTIVE},
+        _dependents(awaited),
+    )
+    predecessors = {id: [each.id for each in line] for id, line in awaited.items()}
+    return _reached(set(ids) - stuck, predecessors)
+
+
+def _dependents(awaited: Awaited) -> dict[int, list[int]]:
+    found: dict[int, list[int]] = {}
+    for id, predecessors in awaited.items():
+        for each in predecessors:
+            found.setdefault(each.id, []).append(id)
+    return found
+
+
+def _reached(starts: Iterable[int], links: Mapping[int, Sequence[int]]) -> set[int]:
+    """All that is one link or more away from a start."""
+    reached: set[int] = set()
+    to_follow = list(starts)
+    while to_follow:
+        new = set(links.get(to_follow.pop(), ())) - reached
+        reached |= new
+        to_follow += new
+    return reached

@@ -10,11 +10,12 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem, UnreadableMap
-from os_sdlc.ledger import concerns, dependencies, landings, maps
+from os_sdlc.ledger import concerns, dependencies, landings, maps, tasks
 from os_sdlc.ledger.connection import Transaction, storable
 from os_sdlc.ledger.folders import is_a_tasks_worktree
+from os_sdlc.ledger.landings import Attempt
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import LandingState, Task, TaskState
+from os_sdlc.model import Cause, Json, LandingState, Task, TaskState
 from os_sdlc.model.phrases import (
     SHORT_COMMIT,
     change_in_words,
@@ -25,7 +26,6 @@ from os_sdlc.model.phrases import (
 from os_sdlc.model.replies import Diffstat, Step, WorkLocation
 from os_sdlc.system import checkouts
 from os_sdlc.text import quoted
-from os_sdlc.workflow.steps.not_landed import standing_attempt
 
 _COMMITTED_OR_NOT = {True: "with uncommitted changes", False: "all committed", None: ""}
 
@@ -380,3 +380,47 @@ def _about_dependents(step: Step, review: Review) -> str | None:
     if not step["dependents"] or step["parent_id"]:  # a child's step points to its whole family
         return None
     return f"It comes before {tasks_in_words(step['dependents'])}: run `{ask}` again."
+
+
+def standing_attempt(tx: Transaction, task: Task) -> Attempt | None:
+    """One that is under way, or whose reason still holds. It may ask git about a few paths."""
+    attempt = landings.attempt_of(tx, task.id) if task.branch and not task.active else None
+    if not attempt or attempt.visit != task.visit:
+        return None
+    is_over = task.reverted_at if attempt.is_revert else task.landed_at
+    if is_over or not (attempt.is_revert or task.state == TaskState.COMPLETE):
+        return None
+    if attempt.cause == Cause.HELD and not concerns.tree_to_approve(tx, task.id):
+        return None
+    return attempt if _is_in_the_way(tx, task, attempt.obstacle or {}) else None
+
+
+def _is_in_the_way(tx: Transaction, task: Task, obstacle: Json) -> bool:
+    """Where nothing shows that it has gone, it is."""
+    if "tasks" in obstacle:
+        earlier = tasks.with_ids(tx, obstacle["tasks"])
+        return any(each.reverted_at or not each.landed_at for each in earlier)
+    with suppress(Problem, OSError):
+        if "checkout" in obstacle and tx.location.is_home_of(task):
+            return _is_uncommitted(obstacle["checkout"], obstacle["paths"])
+        if "conflicts" in obstacle and tx.location.is_home_of(task):
+            return os.path.isdir(str(task.worktree)) and _conflicts(task, obstacle["conflicts"])
+    return True
+
+
+def _is_uncommitted(checkout: str, paths: list[str]) -> bool:
+    from os_sdlc.system.git import Git
+
+    literal = (f":(literal){path}" for path in paths)
+    return bool(Git(checkout)("status", "--porcelain", "--ignored", "-uall", "--", *literal))
+
+
+def _conflicts(task: Task, paths: list[str]) -> bool:
+    from os_sdlc.system.git import Git
+    from os_sdlc.worktrees.commit import changes_in, is_merging
+    from os_sdlc.worktrees.landing import conflicts
+
+    git, base = Git(str(task.worktree)), task.base_branch.ref
+    if is_merging(git.directory):
+        return bool(conflicts.still_open(git, changes_in(git), base))
+    return not git.is_ancestor(base, "HEAD") or bool(conflicts.with_markers(git, paths, base))

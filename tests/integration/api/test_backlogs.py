@@ -4,7 +4,7 @@ import json
 
 from os_sdlc import Client
 from os_sdlc.api.backlog import start_issues
-from os_sdlc.api.requests import StartOptions
+from os_sdlc.api.start import StartOptions
 
 
 def load(project, records, *flags):

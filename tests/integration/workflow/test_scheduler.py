@@ -5,7 +5,7 @@ import json
 import pytest
 
 from os_sdlc.ledger.dependencies import Predecessor
-from os_sdlc.workflow.scheduling import order
+from os_sdlc.workflow.scheduling import scheduler
 from os_sdlc.workflow.steps import next_step
 from tests.support.programs import eventually
 from tests.support.project import finish
@@ -104,9 +104,9 @@ def test_a_cancelled_task_lends_no_priority(project):
 
 def test_a_chain_of_ten_thousand_passes_its_priority_on():
     awaited = {id: [Predecessor(id - 1, "active")] for id in range(2, 10_001)}
-    assert order.urgencies({1: 0, 10_000: 7}, awaited)[1] == (7, 9_999)
-    assert len(order.ahead_of([10_000], awaited)) == 9_999
-    assert order.ahead_of([10_000], awaited | {2: [Predecessor(1, "failed")]}) == set()
+    assert scheduler.urgencies({1: 0, 10_000: 7}, awaited)[1] == (7, 9_999)
+    assert len(scheduler.all_ahead_of([10_000], awaited)) == 9_999
+    assert scheduler.all_ahead_of([10_000], awaited | {2: [Predecessor(1, "failed")]}) == set()
 
 
 def test_a_first_question_is_put_as_soon_as_nothing_is_ahead_of_it(project):

@@ -11,7 +11,7 @@ import pytest
 
 from os_sdlc.gates import slots
 from os_sdlc.gates.slots import Ticket
-from os_sdlc.hosts.claude import background
+from os_sdlc.hosts.claude import host as claude_host
 from os_sdlc.system.locks import exclusively
 from tests.slow.gates.test_gates import checked
 from tests.support.commands import gate_states, held, hold
@@ -139,7 +139,7 @@ def test_a_gates_owner_is_never_looked_up_under_the_ledgers_lock(project, monkey
 
     project.begin(checked("true"))
     monkeypatch.setenv("CLAUDECODE", "1")
-    monkeypatch.setattr(background, "_stdout_of", lsof)
+    monkeypatch.setattr(claude_host, "_stdout_of", lsof)
     assert project.run(*line).status == 0
     assert line[0] == "run" or project.sql("SELECT task_id FROM gates") == [("b7",)]
 
