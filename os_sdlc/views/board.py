@@ -37,9 +37,6 @@ from os_sdlc.workflow.steps.needs import needs_of, while_unreadable, while_waiti
 from os_sdlc.workflow.steps.steps import action_of, task_fields
 from os_sdlc.workflow.steps.work_summary import is_only_planned, landing_of, why_not_landed
 
-# `land` has no dispatch to hold a cause, so its refusal is known by its words.
-_REFUSED_AS_RED = " is red: it fails the check by itself"
-
 
 def board(tx: Transaction, now: datetime, *, everything: bool = False) -> Board:
     active = tasks.active(tx)
@@ -136,7 +133,7 @@ def red_bases(tx: Transaction, rows: Sequence[Row]) -> list[RedBaseRow]:
     location, by_id = tx.location, {row["implementation_id"]: row for row in rows}
     known = {(each.git_folder, each.base): each for each in queue.red_bases(tx)}
     stopped: dict[tuple[str, str], list[Row]] = {line: [] for line in known}
-    for row in (row for row in by_id.values() if _waits_for_its_base(location, row)):
+    for row in (row for row in by_id.values() if _waits_for_its_base(tx, row)):
         owner = row
         while not owner["branch"] and owner["parent_id"] in by_id:  # it shares a worktree
             owner = by_id[owner["parent_id"] or 0]
@@ -168,12 +165,13 @@ def red_bases(tx: Transaction, rows: Sequence[Row]) -> list[RedBaseRow]:
     return found
 
 
-def _waits_for_its_base(location: Location, row: Row) -> bool:
+def _waits_for_its_base(tx: Transaction, row: Row) -> bool:
     if row["not_landed"]:
-        return _REFUSED_AS_RED in row["not_landed"]
+        attempt = landings.attempt_of(tx, row["implementation_id"])
+        return bool(attempt and attempt.cause == Cause.BASE_RED)
     if not any(why["cause"] == Cause.BASE_RED for why in row["why"]):
         return False
-    can_resume = location.command("resume", row["implementation_id"]) in row["commands"]
+    can_resume = tx.location.command("resume", row["implementation_id"]) in row["commands"]
     return bool(row["verdicts"]) or (row["awaits_resume"] and can_resume)
 
 
