@@ -21,17 +21,26 @@ CRITERIA = r"(?:acceptance criteria|success criteria|definition of done)"
 
 _ITEM = re.compile(rf"\s*+{BOX}(?P<star>\\?\*(?=[\s\d]))?(?P<text>.*)")
 _LISTED = re.compile(rf"\s*+{_BULLET}[\s\[]")
-_STRAY_BOX = re.compile(rf"[^`]*\[ \]\s+\S|\s*+{_BULLET}\s*\[[^\w\s]\]\s")
+_STRAY_BOX = re.compile(rf"[^`]*(?:\[ \\?\]|☐)\s+\S|\s*+{_BULLET}\s*\[[^\d\sP]\]\s")
+_RUNS_ON = re.compile(r"\s*+[\w(`].*(?<!:)")
 _FENCE = re.compile(r"\s*(?:(?:[-*+]|\d{1,9}[.)])\s+)?(`{3,}(?!.*`)|~{3,})")
 _HEADING = re.compile(r"\s*+(#{1,6})(?:\s+|(?<=##)(?=\w))(.*)")  # but `#word` is a tag
 _UNDERLINE = re.compile(r"\s*+(?:={3,}|-{3,})")
-_BOLD_LINE = re.compile(r"\s*+\*\*([^*]+)\*\*:?")
+_BOLD_LINE = re.compile(r"\s*+(?:\*\*|__)([^*]+)(?:\*\*|__):?")
+_EMPHASIS = re.compile(r"\*\*|__|</?(?:details|summary|b|strong)>")
 _CRITERIA_LABEL = re.compile(
-    r"(?i)\W*+(?:(?:phase |task |step )?[\d.]++\W*+|overall |final )?"
-    rf"{CRITERIA}(?: for .*| \(.*| checklist)?\W*"
+    r"(?i)[\W_]*+(?:(?:phase |task |step )?[\d.]++\W*+|overall |final )?"
+    rf"{CRITERIA}(?: for .*| \(.*| checklist)?[\W_]*"
 )
-_NUMBER = r"(?:T-?\d++[a-z]?\b|\d++(?:(?:\.\d++)++[a-z]?[.):]?|[.):])(?=[\s*]))"
-_NUMBERED = re.compile(rf"(?:\[P\]|[^\w#])*+(?:{_NUMBER}|(?i:phase|task|step)[\s-]*+\d)")
+_SUBTITLE = re.compile(r"(?::| [^\w\s&/+]) .*")
+_NUMBER = r"(?:T-?\d++[a-z]?\b|\d++(?:(?:\.\d++)++[a-z]?[.):]?|\\?[.):])(?=[\s*]))"
+_STAGE = (
+    r"(?:(?i:phase|task|step)[\s#-]*+\d[\d.]*+|(?i:final phase\b)"
+    r"|(?i:phase) (?:[IVX]++|[A-Z]|(?i:one|two|three|four|five|six|seven|eight|nine|ten))\b)"
+)
+_ORNAMENT = r"(?:\[P\]|:\w++:|\d\ufe0f?\u20e3|[^\w#]|_)*+"
+_NUMBERED = re.compile(rf"{_ORNAMENT}(?:{_NUMBER}|{_STAGE})")
+_STAGE_LINE = re.compile(rf"{_ORNAMENT}{_STAGE}\s*+(?![\w,'])")  # but no sentence about one
 _STRUCK = re.compile(
     rf"(?:{_NUMBER}|\[\w+\]|[\s*])*+(?:~~(?:(?!~~).)++~~|<(s|del)>.+</\1>)[\s*]*+(?![\w`])"
 )
@@ -39,6 +48,7 @@ _STEP_ID = re.compile(r"\bT\d+")
 _TAB = 4
 _NESTING = 2  # an item that is indented by less is only out of line
 _BOLD_LEVEL = 7  # a bold line is a heading below `######`; with no number, it is one lower still
+_BULLET_LEVEL = 9
 _LONGEST_HEADING = 200  # each task under it gets a copy
 _MOST_LINKS = 2_500  # between one stage and the next
 
@@ -95,13 +105,14 @@ class _Sequence:
 
 
 class _Section(NamedTuple):
-    """A heading, or a skipped item that has others under it."""
+    """A heading, a bullet with no box, or a skipped item that has others under it."""
 
     line: int
     level: int
     titles: tuple[str, ...]
     sequence: _Sequence
     skipped: str | None = None  # why all of its items are
+    margin: int = 0  # a bullet's ends at a line that is indented by less
 
 
 class _Step(NamedTuple):
@@ -134,28 +145,50 @@ class _Reader:
 
     def read(self, lines: Iterable[_Line], outer: _Section, depth: int) -> None:
         sections, above, criteria = [outer], None, _Criteria()
+        task = None  # the open item just above
         for each in _items_among(lines):
+            line = each.first if isinstance(each, _Item) else each
+            while line.indent < sections[-1].margin and line.text and not line.is_code:
+                sections.pop()
             if isinstance(each, _Item):
                 skipped = NOT_A_TASK if criteria.hold(each.first) else sections[-1].skipped
                 self._take(each, sections[-1], skipped or each.skipped, depth)
+                above, task = None, None if skipped or each.skipped else each
+                continue
+            heading = None if each.is_code else _heading(each, above)
+            self._warn_if_lost(each, None if heading else task)
+            task = None
+            if each.is_code or not each.text:
                 above = None
-            elif each.is_code or not each.text:
-                above = None
-            elif heading := _heading(each, above):
+            elif heading:
                 while sections[-1].level >= heading[0] and sections[-1] is not outer:
                     sections.pop()
+                if criteria.is_bare and heading[0] > _BOLD_LEVEL:  # it has labels of its own
+                    sections.append(sections[-1]._replace(level=_BOLD_LEVEL, skipped=NOT_A_TASK))
                 sections.append(self._section(each.number, *heading, sections[-1]))
-                above, criteria = None, _Criteria()
+                above, criteria = each if each.text[0].isalpha() else None, _Criteria()
             else:
                 criteria.see(each)
-                above = None if _LISTED.match(each.text) or _UNDERLINE.match(each.text) else each
-                if _STRAY_BOX.match(each.text):
-                    remedy = "begin the line with `- [ ] `"
-                    self._listing.mistakes.warn(each.number, "this is not a task", remedy)
+                is_listed = _LISTED.match(each.text)
+                above = None if is_listed or _UNDERLINE.match(each.text) else each
+                if is_listed and len(sections) < MAX_DEPTH:
+                    title = _EMPHASIS.sub("", each.text).strip("-*+•: \t")
+                    bullet = self._section(each.number, _BULLET_LEVEL, title, sections[-1])
+                    sections.append(bullet._replace(margin=each.indent + _NESTING))
+
+    def _warn_if_lost(self, line: _Line, task: _Item | None) -> None:
+        warn = self._listing.mistakes.warn
+        is_touching = task and (not task.under or task.under[-1].text)
+        goes_on = _FENCE.match(line.text) or (is_touching and _RUNS_ON.fullmatch(line.text))
+        if not line.is_code and _STRAY_BOX.match(line.text):
+            warn(line.number, "this is not a task", "begin the line with `- [ ] `")
+        elif task and goes_on and not _LISTED.match(line.text):
+            warn(line.number, "this is left out of the task above", "to keep it, indent it")
 
     def _section(self, line: int, level: int, title: str, outer: _Section) -> _Section:
         title, sequence = title[:_LONGEST_HEADING], outer.sequence
-        skipped = NOT_A_TASK if _CRITERIA_LABEL.fullmatch(title) else outer.skipped
+        labels = (title, _SUBTITLE.sub("", title))
+        skipped = NOT_A_TASK if any(map(_CRITERIA_LABEL.fullmatch, labels)) else outer.skipped
         if _NUMBERED.match(title) and not skipped:
             company = ("sections", outer.line) if "[P]" in title else None
             sequence = _Sequence(sequence.place(line, title, company))
@@ -220,10 +253,12 @@ class _Criteria:
     def __init__(self) -> None:
         self._margin: int | None = None  # the least indent of that list, while it lasts
         self._has_begun = False
+        self.is_bare = False  # nothing has followed the label yet
 
     def see(self, line: _Line) -> None:
         is_listed = bool(_LISTED.match(line.text))
-        if _CRITERIA_LABEL.fullmatch(line.text):
+        self.is_bare = bool(_CRITERIA_LABEL.fullmatch(line.text))
+        if self.is_bare:
             self._margin, self._has_begun = line.indent + is_listed, False
         elif is_listed:
             self.hold(line)
@@ -231,6 +266,7 @@ class _Criteria:
             self._margin = None
 
     def hold(self, line: _Line) -> bool:
+        self.is_bare = False
         if self._margin is None or line.indent < self._margin:
             self._margin = None
         elif not self._has_begun:
@@ -246,7 +282,9 @@ def _heading(line: _Line, above: _Line | None) -> tuple[int, str] | None:
         return (1 if "=" in line.text else 2), above.text.strip()
     if (found := _BOLD_LINE.fullmatch(line.text)) and not _CRITERIA_LABEL.fullmatch(found[1]):
         return _BOLD_LEVEL + (not _NUMBERED.match(found[1])), found[1].strip(": ")
-    return None
+    title = _EMPHASIS.sub("", line.text).strip(": \t")
+    is_a_stage = _STAGE_LINE.match(title) and not _CRITERIA_LABEL.fullmatch(title)
+    return (_BOLD_LEVEL, title) if is_a_stage and not _LISTED.match(line.text) else None
 
 
 def _put_in_order(

@@ -6,6 +6,7 @@ A field's name is compared without its case, spaces and punctuation.
 import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from string import digits
 from textwrap import indent
 from typing import Any, NamedTuple
 
@@ -17,8 +18,9 @@ from os_sdlc.text import one_line
 
 Record = Mapping[str, Any]
 
-TITLES = ("title", "summary", "task", "taskname", "name")
-_TEXTS = ("description", "body", "details", "design", "teststrategy", "acceptancecriteria")
+TITLES = ("title", "task", "taskname", "name", "summary")
+_WORDS = ("summary", "description", "body", "details")
+_TEXTS = (*_WORDS, "design", "teststrategy", "acceptancecriteria")
 _BLOCKERS = ("dependencies", "dependson", "blockedby", "after")
 _LABELS = {
     "design": "Design",
@@ -40,16 +42,15 @@ GITHUB = Form(("number",), "gh-", ("body",), ("blockedby",))
 GITLAB = Form(("iid",), "gl-", ("description",), ())
 TASK_MASTER = Form(prefix="tm-")
 JIRA = Form(
-    ("issuekey",),
+    ("issuekey", "key"),
     texts=(*_TEXTS, "customfieldacceptancecriteria"),
-    blockers=("inwardissuelinkblocks",),
+    blockers=(*_BLOCKERS, "inwardissuelinkblocks"),
 )
 SHEET = Form(("id", "key", "issueid", "taskid"), texts=(*_TEXTS, "notes"))  # Linear's too
 PLAIN = Form()  # beads, prd.json and front matter
 
 _PARENTS = ("parentissue", "parenttaskid")
 _STATES = ("statuscategory", "status", "state")  # the first that is filled in decides
-FIELDS = {*TITLES, *_STATES, *_PARENTS, *SHEET.ids, *SHEET.texts, *_BLOCKERS, *JIRA.ids, "priority"}
 
 DEFERRED = "deferred"  # skipped, but still open
 _SKIPPED_STATES = {
@@ -62,10 +63,13 @@ _SKIPPED_STATES = {
 }
 # Fields that hold a yes or a date. They tell even where a team has named its states itself.
 _SKIPPED_IF_SET = {
-    **dict.fromkeys(("passes", "done", "completed"), DONE),
+    **dict.fromkeys(("passes", "done", "completed", "completedat"), DONE),
+    "closed": "closed",
     "canceled": "cancelled",
     "archived": "archived",
 }
+FIELDS = {*TITLES, *_STATES, *_PARENTS, *SHEET.ids, *SHEET.texts, *_BLOCKERS, *JIRA.ids, "priority"}
+FIELDS.update(_SKIPPED_IF_SET)
 _OPEN_CATEGORIES = ("", "todo", "new", "inprogress", "indeterminate", "nocategory")
 _UNSET = ("", "false", "no", "n", "0", "none", "null", "na", "nopriority", "unresolved")
 _YES = re.compile(r"(?i)true|yes|y|x|1|done|[✓✔✅☑]\W?|.*(?:\d{4}|\d[-/.]\w+[-/.]\d).*")
@@ -95,7 +99,8 @@ def form_of(record: Record, otherwise: Form = PLAIN) -> Form:
     # A spreadsheet's "Number" may only count its rows, and the key `gh-N` closes an issue.
     if "number" in record and (otherwise == PLAIN or record.keys() & {"url", "body"}):
         return GITHUB
-    return GITLAB if "iid" in record else JIRA if "issuekey" in record else otherwise
+    is_jiras = "issuekey" in record or record.keys() >= {"key", "summary", "issuetype"}
+    return GITLAB if "iid" in record else JIRA if is_jiras else otherwise
 
 
 def read_record(
@@ -116,8 +121,8 @@ def read_record(
         child = Blocker(entry.name or key_from(reader.text()), is_implied=True)
         listing.children.setdefault(reader.key_of(parent).casefold(), []).append(child)
     listing.done.update(reader.finished_subtasks())
-    if skipped:
-        listing.skip(entry, skipped, is_open=True)
+    if skipped or (form == GITHUB and record.get("pullrequest")):  # the API lists them as issues
+        listing.skip(entry, skipped or NOT_A_TASK, is_open=True)
         return
     blockers = list(reader.blockers())
     listing.add(entry._replace(text=reader.text(), blockers=blockers, priority=reader.priority()))
@@ -178,6 +183,10 @@ class _Reader(NamedTuple):
             return NOT_A_TASK
         if why := _state_of(record):
             return why
+        for name in _SKIPPED_IF_SET:
+            if folded(word := _word(record, name)) not in _UNSET:
+                message = f"'{one_line(word, 60)}' under {name} counts as open"
+                self._warn(message, "if it is not, write yes")
         category = _word(record, "statuscategory")
         if folded(category) not in _OPEN_CATEGORIES:
             message = f"the status category '{one_line(category, 60)}' counts as open"
@@ -257,7 +266,7 @@ def _plain_id(id: str) -> str:
 
 def _state_of(record: Record) -> str | None:
     """Why it is skipped, if it is."""
-    if why := _SKIPPED_STATES.get(folded(_word(record, *_STATES))):
+    if why := _SKIPPED_STATES.get(folded(_word(record, *_STATES)).lstrip(digits)):  # "4. Done"
         return why
     present = (name for name in _SKIPPED_IF_SET if name in record)
     return next((_SKIPPED_IF_SET[n] for n in present if _YES.fullmatch(_word(record, n))), None)
@@ -272,7 +281,8 @@ def _subtask_text(subtask: Record) -> str:
 
 def _parts(record: Record, names: tuple[str, ...]) -> Iterator[str]:
     for name in names:
-        if (text := _text(record.get(name))).strip():
+        text = _text(record.get(name))
+        if text.strip() and (name != "summary" or _word(record, name) != _word(record, *TITLES)):
             yield f"{_LABELS[name]}:\n{text}" if name in _LABELS else text
 
 

@@ -8,11 +8,13 @@ _ISSUE = (
     rf"(?:https?://[^\s/]++/({_REPOSITORY})/(?:issues|pull)/|({_REPOSITORY})?#)([0-9]{{1,18}})\b"
 )
 _REMARK = r"\([^()\n]*+\)"
-_RUN = rf"[\[*_]*+{_ISSUE}(?:(?:[ \t,;&/*_\[\]]|and\b|{_REMARK})++{_ISSUE})*+"
-_BULLET = r"\n\s*+(?:[-*+]|\d+\.) ++(?:\[.\] )?"
+_NOUN = r"(?:issue|PR|pull request)s? "
+_RUN = rf"[\[*_`]*+{_ISSUE}(?:(?:[ \t,;&/*_`\[\]]|and\b|{_NOUN}|{_REMARK})++{_ISSUE})*+"
+_BULLET = r"\n\s*+(?:[-*+]|\d+\.) (?!\W*+no(?:ne|thing)\b).{0,200}?(?<![\w.-])"
+_TITLED_LINK = re.compile(rf"\[[^\[\]#\n]*+\]\(({_ISSUE})\)")
 _BLOCKED_BY = re.compile(
-    r"(?i)(?<![a-z])(?<!not )(?<!n't )(?<!longer )(?:blocked[ -]by|depends[ -]on)[:*_ \t]*+"
-    rf"(?:(?:{_BULLET}{_RUN}.*+)++|\s*+(?:issues? )?{_RUN})"
+    r"(?im)(?<![a-z])(?<!not )(?<!n't )(?<!longer )(?:blocked[ -]by|depends[ -]on)[:*_ \t]*+"
+    rf"(?:(?:{_BULLET}{_RUN}.*+)++|\s*+(?:{_NOUN})?{_RUN}(?: *+\n{_RUN} *+$)*+)"
 )
 # A template's example, or a pasted log, says nothing of this issue.
 _HIDDEN = re.compile(r"(?s)<!--.*?(?:-->|\Z)|```.*?(?:```|\Z)")
@@ -32,7 +34,7 @@ def named_blockers(body: str) -> list[tuple[str | None, int]]:
     """The issues after "Blocked by" or "Depends on": each one's repository if given, and number."""
     found: dict[tuple[str | None, int], None] = {}
     shown = _HIDDEN.sub("", body).replace("\r", "").replace("\N{NO-BREAK SPACE}", " ")
-    for phrase in _BLOCKED_BY.finditer(shown):
+    for phrase in _BLOCKED_BY.finditer(_TITLED_LINK.sub(r"\1", shown)):
         for line in phrase[0].split("\n"):
             run = re.search(rf"(?i)(?<![\w.-]){_RUN}", line)
             named = re.findall(_ISSUE, re.sub(_REMARK, " ", run[0])) if run else []

@@ -128,6 +128,8 @@ def _read_json(text: str, listing: Listing) -> None:
             _add_own(tree.json_documents(item.text, listing.mistakes, item.line)[0], listing)
             continue
         record, form, scope = forms.record_of(item.data), forms.PLAIN, ""
+        if isinstance(content := record.get("content"), dict):  # an item of a GitHub project
+            record = {**record, **forms.record_of(content)}
         *tags, name = item.path or ("",)
         if forms.folded(name) == "tasks":  # Task Master itself moves untagged ones to `master`
             form, scope = forms.TASK_MASTER, tags[0] if tags else "master"

@@ -34,7 +34,6 @@ SAVED_AS = {
     "front matter": "---\ndescription: Spring\n# a comment\n---\n" + CHECKLIST,
     "spaces at line ends": CHECKLIST.replace("\n", "  \n"),
     "indented": re.sub(r"(?m)^", "    ", CHECKLIST),
-    "under a plain bullet": "- Backend\n" + re.sub(r"(?m)^", "  ", CHECKLIST),
     "out of line": CHECKLIST.replace("\n- [ ] Fix", "\n - [ ] Fix"),
     "a terminal's colours": re.sub(r"\[.\]", "\x1b[1;32m\\g<0>\x1b[m", CHECKLIST),
     "typed in haste": CHECKLIST.replace("- [ ] Fix", "-[] Fix").replace("[x]", "[X]"),

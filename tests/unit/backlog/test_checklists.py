@@ -111,6 +111,12 @@ def test_a_repeated_item_is_a_mistake_only_in_a_bare_list():
         "ACCEPTANCE CRITERIA\n  - [ ] Fast\n  - [ ] Neat\n- [ ] Build",
         "- **Acceptance criteria**:\n  - [ ] Fast\n  - [ ] Neat\n- [ ] Build",
         "- [x] Old\n  Acceptance criteria:\n  - [ ] Fast\n  - [ ] Neat\n- [ ] Build",
+        "## Success Criteria: MVP\n- [ ] Fast\n- [ ] Neat\n## Work\n- [ ] Build",
+        "## _Definition of Done_\n- [ ] Fast\n- [ ] Neat\n## Work\n- [ ] Build",
+        "Phase 1: Success criteria\n- [ ] Fast\n- [ ] Neat\n\nThe work:\n- [ ] Build",
+        "## Acceptance criteria\n- [ ] Fast\n- [ ] Neat\n\nPhase 2\n---\n- [ ] Build",
+        "**Success criteria:**\n**CI:**\n- [ ] Fast\n**Eye:**\n- [ ] Neat\n## Work\n- [ ] Build",
+        "**Success criteria:**\n- [ ] Fast\n- [ ] Neat\n**Work:**\n- [ ] Build",
         "# Define success criteria\n- [ ] Build\n## ✅ Success Criteria\n- [ ] Fast\n- [ ] Neat",
     ],
 )
@@ -165,6 +171,61 @@ def test_a_section_waits_for_all_of_the_last_one_that_has_work(heading):
     lists = ["- [ ] a\n- [ ] b", "- [x] done", "- [ ] c\n- [ ] d"]
     text = "\n".join(f"{heading.format(n)}\n{each}" for n, each in enumerate(lists, 1))
     assert order(text) == {"a": "", "b": "", "c": "ab", "d": "ab"}
+
+
+@pytest.mark.parametrize(
+    "headings",
+    [
+        ("## Phase 1", "## Final Phase: Polish"),
+        ("## Phase 1", "## Phase N: Polish"),
+        ("## Phase I", "## Phase II"),
+        ("## Phase one", "## Phase Two"),
+        ("## :tada: Phase #1", "## _Phase 2_"),
+        ("## 1\\. Data", "## 2\ufe0f\u20e3 Phase 2"),
+        ("Phase 1: Data", "Phase 2 - API"),
+        ("**Phase 1:** Data", "__Phase 2__"),
+        ("<summary>Phase 1</summary>", "<details><summary>Phase 2</summary>"),
+        ("- **Phase 1: Data**", "- Phase 2"),
+        ("1. **Data**", "2. **API**"),
+    ],
+)
+def test_phases_are_in_order_however_they_are_written(headings):
+    text = "{}\n   - [ ] a\n   - [ ] b\n\n{}\n   - [ ] c\n".format(*headings)
+    assert order(text) == {"a": "", "b": "", "c": "ab"}
+
+
+def test_a_bullet_is_a_heading_of_what_is_indented_under_it():
+    text = """
+        - **Cart:**
+          - A note
+          - [ ] Test it
+        - Search
+
+          - Index
+            - [ ] Test it
+
+        Phase 2 is not planned yet.
+        - [ ] Ship
+    """
+    assert tasks(text) == ["Test it\n\nUnder: Cart", "Test it\n\nUnder: Search > Index", "Ship"]
+
+
+@pytest.mark.parametrize(
+    ("below", "expected"),
+    [
+        ("table until May", ["this is left out of the task above"]),
+        ("\n```python\nassert kept\n```", ["this is left out of the task above"]),
+        ("## [ ] Add login", ["this is not a task"]),
+        ("- [o] Add login", ["this is not a task"]),
+        ("- \\[ \\] Add login", ["this is not a task"]),
+        ("- ☐ Add login", ["this is not a task"]),
+        ("\nOther words", []),
+        ("Later:\n- [P] means parallel", []),
+        ("1. A note", []),
+    ],
+)
+def test_what_may_be_work_and_is_left_out_gets_a_warning(below, expected):
+    assert warnings(listed(f"- [ ] Keep the old\n{below}\n")) == expected
 
 
 def test_marked_sections_go_side_by_side():
@@ -223,6 +284,11 @@ def test_a_file_with_a_title_in_its_front_matter_is_one_task(text, name):
     assert (task.key, task.priority, task.after) == ("TASK-7", 1, [("task-3", 1)])
     assert task.text == "Export: orders\n\n- [ ] #1 It has a header"
     assert tasks(text.replace("To Do", "DONE").encode(), name) == []
+
+
+@pytest.mark.parametrize("field", ["done: true", "completed: 2026-12-01", "status: 4. Done"])
+def test_front_matter_may_say_that_the_task_is_done(field):
+    assert skipped(listed(f"---\ntitle: Old\n{field}\n---\n")) == [("Old", "done")]
 
 
 def test_a_checklist_that_is_one_task_by_its_title_says_so():

@@ -55,12 +55,34 @@ def test_a_blocker_counts_by_what_is_known_of_it():
         ("blocked by #1 (the table, as in #9), #2\n\n#3 is related", [1, 2]),
         ("## Blocked by\r\n\r\n- #1 Store, unlike #9\r\n- [ ] #2\r\n\r\n## See\r\n- #3", [1, 2]),
         ("### Depends on\n\n#1", [1]),
+        ("Depends on:\n#1\n#2\n#3 is related", [1, 2]),
+        ("## Blocked by\n- None, but see #1", []),
+        ("Blocked by PR #1, issue #2 and `#3`", [1, 2, 3]),
+        ("Blocked by:\n- The store (#1)\n- #2\n\nSee #3", [1, 2]),
         ("Not blocked by #1, no longer depends on #2, and unblocked by #3", []),
         ("<!-- Blocked by #1 -->\n```\nDepends on #2\n```\nIt depends on the weather, #3", []),
     ],
 )
 def test_blockers_are_found_in_a_body(body, numbers):
     assert named_blockers(body) == [(None, each) for each in numbers]
+
+
+def test_a_blocker_may_be_a_link_with_a_title():
+    body = "Blocked by [The store](https://forge.invalid/a/b/issues/1) and #2"
+    assert named_blockers(body) == [("a/b", 1), (None, 2)]
+
+
+def test_a_pull_request_among_issues_is_no_task():
+    pull, waiting = issue(1, "Pull", pull_request={"url": "x"}), issue(2, body="Blocked by #1")
+    listing = of([pull, waiting, issue(3, closed=True), issue(4, closed=False)])
+    assert list(waits(listing)) == ["gh-4"]
+    assert dict(listing.counts) == {"not a task": 1, "closed": 1, "blocked": 1}
+
+
+def test_an_item_of_a_project_is_its_issue():
+    item = {"id": "PVTI_a", "title": "Four", "content": issue(4, "Four", "a/b", body="Words")}
+    [task] = of({"items": [item]}).entries
+    assert (task.key, task.text) == ("gh-4", "Four\n\nWords")
 
 
 def test_another_repositorys_issue_has_a_key_of_its_own():
@@ -297,6 +319,22 @@ def test_jira_without_categories_goes_by_status_and_resolution():
         "Summary,Issue key,Status,Resolution\nA,S-1,Closed,\nB,S-2,Live,Fixed\nC,S-3,New,Unresolved"
     )
     assert tasks(text) == ["C"]
+
+
+def test_jiras_key_may_be_called_key():
+    text = f"Issue Type,Key,Summary,Resolution,{BLOCKS}\n,S-1,A,Fixed,\n,S-2,B,,S-3\n,S-3,C,,"
+    assert waits(listed(text)) == {"S-2": ["S-3"], "S-3": []}
+
+
+@pytest.mark.parametrize("column", ["Title", "Task name", "Name"])
+def test_a_summary_beside_a_title_is_part_of_the_text(column):
+    assert tasks(f"{column},Summary\nExport,As CSV\n,Import\n") == ["Export\n\nAs CSV", "Import"]
+
+
+def test_a_word_that_may_mean_done_gets_a_warning():
+    listing = listed("Task,Done,Completed At\nA,WAHR,\nB,FALSE,\nC,,2026-02-01\n")
+    assert warnings(listing) == ["'WAHR' under done counts as open"]
+    assert skipped(listing) == [("C", "done")]
 
 
 def test_a_row_of_jiras_with_no_key_gets_a_warning():
