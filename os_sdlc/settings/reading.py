@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem, WrongUsage, nearest
@@ -118,6 +119,10 @@ def _layer(fields: Fields, root: str, *other_keys: str) -> Layer:
     vars, host_args, landing = (fields.mapping(key, key) for key in _GROUPS)
     fields.allow([*readers, *_GROUPS, *other_keys])
     landing.allow(of_landing)
+    # In {check: lint --select=E,W && test}, YAML ends the check at the comma.
+    for earlier, name in pairwise(vars.entries):
+        if vars.entries[name].data is None and vars.line_of(name) == vars.line_of(earlier):
+            vars.report(name, f"a comma cuts the var '{earlier}' short", "put its value in quotes")
     layer = {
         **dict(_read(fields, readers)),
         **dict(_read(vars, dict.fromkeys(vars.entries, Fields.word), "vars.")),
@@ -137,7 +142,8 @@ def _read(
     for key, written in fields.entries.items():
         if key in readers and written.data is not None:
             source = f"{fields.mistakes.path}:{fields.line_of(key)}"
-            yield prefix + key, Written(readers[key](fields, key), source)
+            value = None if written.data == "" else readers[key](fields, key)
+            yield prefix + key, Written(value, source)
 
 
 def _whole_path(root: str, written: str) -> str:
@@ -234,9 +240,16 @@ def _arguments(fields: Fields, host: str) -> tuple[str, ...]:
         return ()
 
 
+def _paths(fields: Fields, key: str) -> Iterator[tuple[int, str]]:
+    """Several in one text would be read as a single path, which matches nothing."""
+    if isinstance(text := fields.entries[key].data, str) and re.search(r"[\s,]", text.strip()):
+        fields.report(key, f"'{key}' must be a list of paths", f"write `{key}: [one, another]`")
+    return fields.items(key)
+
+
 def _inner_paths(fields: Fields, key: str) -> tuple[str, ...]:
     paths = []
-    for line, written in fields.items(key):
+    for line, written in _paths(fields, key):
         paths.append(path := os.path.normpath(written.strip()))
         if path.partition("/")[0] in ("", ".", "..", "~", ".git"):
             message = f"'{one_line(written, 60)}' is not a path inside the checkout"
@@ -248,7 +261,7 @@ def _patterns(fields: Fields, key: str) -> tuple[str, ...]:
     from pathspec import GitIgnoreSpec
 
     patterns = []
-    for line, written in fields.items(key):
+    for line, written in _paths(fields, key):
         # Git would match nothing with ./ in front, and that would protect nothing.
         patterns.append(pattern := re.sub(r"^\./", "/", written.strip()))
         try:

@@ -107,6 +107,12 @@ def test_who_plays_the_agents_is_one_choice(project, lower, higher, chosen):
     assert (settings.host, settings.agent_command, settings.acp_command) == chosen
 
 
+def test_an_empty_text_gives_a_list_its_default_back(project):
+    project.configure_mine("landing: {hold: [secret], keep: target, protect: [my docs/]}")
+    project.configure('landing: {hold: ""}')
+    assert loaded(project).landing == LandingSettings(keep=("target",), protect=("my docs/",))
+
+
 def test_xdg_config_home_counts_if_it_is_a_whole_path(project, monkeypatch):
     project.configure_mine("jobs: 2")
     project.write("xdg/os-sdlc/config.yaml", "jobs: 3")
@@ -153,6 +159,11 @@ def test_the_mistakes_of_both_files_come_at_once(project):
         ("host_args: {claud: -x}", "no host claud"),
         ("host_args: {codex: a 'b}", "can't be split"),
         ("vars: {check: [a]}", "must be text"),
+        ("vars: {check: flake8 --select=E,W && pytest}", "cuts the var 'check' short"),
+        ("vars: {a: b, check: make lint, make test}", "cuts the var 'check' short"),
+        ("landing:\n  protect: migrations/, infra/", "list of paths"),
+        ("landing:\n  protect: |\n    migrations/\n    infra/", "list of paths"),
+        ("landing:\n  keep: target node_modules", "list of paths"),
         ("worktrees: .", "checkout itself"),
         ("worktrees: $HOME/work", "only ~"),
         ("landing: {history: rebase}", "can't be 'rebase'"),
