@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -14,8 +15,10 @@ from os_sdlc.ledger.folders import FOLDER
 from os_sdlc.mapfile.nesting import named_maps
 from os_sdlc.model import DEFAULT_MAP
 from os_sdlc.settings import project_file
+from os_sdlc.system.git import git_or_nothing
 
 _CHECK_VAR = re.compile(r"(?m)^(vars:\n(?:  .*\n)*?  check:).*$")
+_REQUIREMENTS = ("requirements.txt", "requirements-dev.txt", "requirements-test.txt")
 
 
 class Toolchain(NamedTuple):
@@ -90,19 +93,24 @@ def _toolchains(top: Path) -> Iterator[Toolchain]:
     def text(name: str) -> str:
         return (top / name).read_text(encoding="utf-8-sig", errors="replace") if has(name) else ""
 
+    def shares(lock: str) -> bool:
+        """One that git ignores is in no worktree."""
+        return has(lock) and not git_or_nothing(str(top), "check-ignore", lock)
+
+    extras = _extras_for_tests(text("pyproject.toml"))
     if has("uv.lock") or re.search(r"\[tool\.uv\b|\buv_build\b", text("pyproject.toml")):
-        yield Toolchain("uv", "uv run pytest", "uv sync")
+        yield Toolchain("uv", "uv run pytest", " --extra ".join(["uv sync", *extras]))
     if has("poetry.lock") or "[tool.poetry" in text("pyproject.toml"):
         yield Toolchain("Poetry", "poetry run pytest", "poetry install")
     if has("package.json", "pnpm-lock.yaml", "package-lock.json"):
         manager, tests = _read_package(text("package.json"))
         if has("pnpm-lock.yaml") or manager == "pnpm":
-            locked = " --frozen-lockfile" if has("pnpm-lock.yaml") else ""
+            locked = " --frozen-lockfile" if shares("pnpm-lock.yaml") else ""
             yield Toolchain("pnpm", "pnpm test", f"pnpm install{locked}", tests)
         elif has("yarn.lock") or manager == "yarn":
             yield Toolchain("Yarn", "yarn test", "yarn install", tests)
         else:
-            install = "npm ci" if has("package-lock.json") else "npm install --no-package-lock"
+            install = "npm ci" if shares("package-lock.json") else "npm install --no-package-lock"
             yield Toolchain("npm", "npm test", install, tests)
     if has("Cargo.toml"):
         yield Toolchain("Cargo", "cargo test")
@@ -113,7 +121,22 @@ def _toolchains(top: Path) -> Iterator[Toolchain]:
         if re.search(rf"(?m)^(?:[\w-]+ +)*{target}(?: +[\w-]+)* *:(?!=)", rules):
             yield Toolchain("make", f"make {target}")
     if has("pyproject.toml", "setup.py", "pytest.ini", "requirements.txt"):
-        yield Toolchain("Python", "python3 -m pytest")
+        wanted = [f"-r {name}" for name in _REQUIREMENTS if has(name)]
+        section = "[build-system]" if wanted else "[project]"  # an application can't be built
+        if has("setup.py") or section in text("pyproject.toml"):
+            wanted.append(f"-e '.[{','.join(extras)}]'" if extras else "-e .")
+        # A clean checkout lacks the environment that was made by hand, so it needs its own.
+        install = " ".join(["python3 -m venv .venv && .venv/bin/pip install pytest", *wanted])
+        has_own = has(".venv/pyvenv.cfg", "venv/pyvenv.cfg")
+        yield Toolchain("Python", "python3 -m pytest", install if has_own else None)
+
+
+def _extras_for_tests(pyproject: str) -> list[str]:
+    try:
+        extras = tomllib.loads(pyproject)["project"]["optional-dependencies"]
+        return [name for name in ("dev", "test", "tests", "testing") if name in extras]
+    except (ValueError, KeyError, TypeError):
+        return []
 
 
 def _read_package(text: str) -> tuple[str, bool]:

@@ -217,6 +217,9 @@ print(*sys.modules)"""
     assert project.error("start", "A")["code"] == project.error("run")["code"] == "bad_setting"
 
 
+WITH_EXTRAS = "[project]\n[project.optional-dependencies]\ndev = ['pytest']\ngpu = ['torch']"
+
+
 @pytest.mark.parametrize(
     ("files", "check", "prepare"),
     [
@@ -230,6 +233,23 @@ print(*sys.modules)"""
         ({"Makefile": "test := 1\nlint check: all", "setup.py": ""}, "make check", None),
         ({"pyproject.toml": ""}, "python3 -m pytest", None),
         ({}, "make test", None),
+        ({"uv.lock": "", "pyproject.toml": WITH_EXTRAS}, "uv run pytest", "uv sync --extra dev"),
+        (
+            {".venv/pyvenv.cfg": "", "pyproject.toml": WITH_EXTRAS},
+            "python3 -m pytest",
+            "python3 -m venv .venv && .venv/bin/pip install pytest -e '.[dev]'",
+        ),
+        (
+            {"venv/pyvenv.cfg": "", "requirements.txt": "", "pyproject.toml": "[tool.ruff]"},
+            "python3 -m pytest",
+            "python3 -m venv .venv && .venv/bin/pip install pytest -r requirements.txt",
+        ),
+        (
+            {"package.json": "{}", "package-lock.json": "", ".gitignore": "package-lock.json"},
+            "npm test",
+            "npm install --no-package-lock",
+        ),
+        ({"pnpm-lock.yaml": "", ".gitignore": "*-lock.yaml"}, "pnpm test", "pnpm install"),
     ],
 )
 def test_init_writes_what_it_finds(project, files, check, prepare):
