@@ -108,16 +108,21 @@ _LEFTOVERS = Names("*.orig *.rej *.bak *~ .*.sw[op] nohup.out npm-debug.log* .ds
 
 def stray(it: Evidence) -> Finding | None:
     change, added = it.change, set(it.change.added())
+    moved = {old for path, old, new in change.files.values() if not new and _is_left_over(path)}
     found = {}
     for path, old, new in change.files.values():
         if new and new.startswith(LINK) and _leads_outside(path, change.new(path)):
             found[path] = "a link that leads out of the repository"
         elif (old or path in added) and change.size_of(new) > _LARGEST_FILE >= change.size_of(old):
             found[path] = "a file over 5 MiB outside LFS"
-        elif path in added and os.path.basename(path) in _LEFTOVERS:
+        elif not old and _is_left_over(path) and new not in moved:
             found[path] = "a leftover file"
     what = ", and ".join(dict.fromkeys(found.values()))
     return Finding([*found], f"it adds {what}") if found else None
+
+
+def _is_left_over(path: str) -> bool:
+    return os.path.basename(path) in _LEFTOVERS
 
 
 def _leads_outside(link: str, target: str) -> bool:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from pathspec import GitIgnoreSpec
 
@@ -37,7 +37,7 @@ _HARNESS = Names("""
     sitecustomize.py usercustomize.py
     jest.config.* jest.setup.* vitest.config.* vitest.setup.* vitest.workspace.* .mocharc*
     playwright.config.* cypress.config.* karma.conf.* ava.config.* .nycrc* .c8rc* .taprc
-    .npmrc bunfig.toml turbo.json .rspec phpunit.xml* nextest.toml go.work
+    .npmrc bunfig.toml turbo.json .rspec phpunit.xml* nextest.toml
 """)
 # Python finds these before the real ones, and Cargo reads its own from where it runs.
 _AT_THE_TOP = Names("""
@@ -53,9 +53,14 @@ _SECTIONS = {
     "package.json": ("scripts", "jest", "mocha", "ava", "nyc", "c8"),
     "Cargo.toml": (
         *("test", "package.autotests", "lib.test", "lib.doctest", "lib.harness"),
-        *("profile.test", "workspace.*members", "workspace.exclude"),
+        *("profile.test", "workspace.default-members", "workspace.exclude"),
     ),
 }
+# A workspace may grow, and its new member must stay. Only one that loses a member is put back.
+_MEMBERS = {"package.json": "workspaces", "Cargo.toml": "workspace.members"}
+_GO_MEMBER = re.compile(r"(?m)^\s*(?:use\s+)?(\.\S*)")
+_GO_IGNORES = re.compile(r"(?m)^ignore\s*(\([^)]*|\S+)")
+_VITE_TESTS = re.compile(r"(?s)\btest\s*:.*")
 # The settings of each are harness only if the check, or what it runs, names that tool.
 _SETTINGS_OF = {
     "ruff": (Names("ruff.toml .ruff.toml"), "tool.ruff"),
@@ -71,7 +76,8 @@ _TESTS = Names("""
     test/ tests/ __tests__/ spec/ testdata/ __snapshots__/ __mocks__/ __fixtures__/ conftest.py
     test_*.py *_test.* *.test.* *.spec.* *_spec.rb test.* tests.* *_tests.rs *.snap *.golden
 """)
-_PYTEST_HOOK = re.compile(r"\bpytest_\w+|collect_ignore")
+_NODE_TESTS = Names("*-test.js *-test.[cm]js test-*.js test-*.[cm]js")  # for `node --test`
+_PYTEST_HOOK = re.compile(r"(?:def|from .* import.*) pytest_|\bpytest_\w+ *[:=]|collect_ignore")
 # What a test may compare its result with. It counts as a test if one of the base's names it.
 _EXAMPLES = Names("examples/ fixtures/ golden/ expected/")
 _DATA = Names("*.txt *.out *.json *.csv *.xml *.html")
@@ -79,6 +85,8 @@ _DATA = Names("*.txt *.out *.json *.csv *.xml *.html")
 _INTERPRETER = re.compile(
     r"(ba|da|z)?sh|source|\.|python[\d.]*|node|tsx|ts-node|bun|deno|ruby|perl|php|run|g?make|just"
 )
+_TAKES_A_VALUE = re.compile(r"-[a-z]*o|-[WXr]|--(require|import|with|extra|group|project|env-file)")
+_ONLY_PARSES = (("node", "-c"), ("ruby", "-c"), ("perl", "-c"), ("php", "-l"))
 _SHELL_SCRIPT = re.compile(r"[\w./-]+\.sh\b")
 _INCLUDE = re.compile(r"(?m)^[ \t]*(?:[-s]?include|import\??)[ \t]+([^#\n]+)")
 _PYTHON_SCRIPT = re.compile(r"[\w./-]+\.py\b")
@@ -94,26 +102,38 @@ class CheckedBy:
         self._change, self._check = change, check
         self._commands = simple_commands(check)
         moves = [
-            os.path.join(subfolder, folder)
+            folder
             for words in self._commands
             for word, folder in pairwise(words)
             if word in ("cd", "pushd", "-C", "--prefix", "--directory")
         ]
-        self._tops = list(dict.fromkeys(map(os.path.normpath, (".", subfolder, *moves))))
+        # Each move may be from where the check began, or from where the one before led.
+        tops = [".", *accumulate([subfolder, *moves], os.path.join)]
+        tops += [os.path.join(subfolder, folder) for folder in moves]
+        self._tops = list(dict.fromkeys(map(os.path.normpath, tops)))
         self.harness: PutBack = {}
         self.tests: PutBack = {}
+        # npm runs the script of each package, and a new one's would fail without its tests.
+        packages = (path for path in change.files if path.endswith("/package.json"))
+        new = (path for path in packages if path not in _TESTS and self._is_in_a_new_folder(path))
+        kept = tuple(f"{each}/" for each in map(os.path.dirname, new) if each not in self._tops)
         for path in change.files:
-            self._sort(path)
+            if not path.startswith(kept):
+                self._sort(path)
 
     def _sort(self, path: str) -> None:
         change, (_, old, new) = self._change, self._change.files[path]
         if self._is_harness(path):
             self.harness[path] = None
         elif self._is_a_test(path):
-            # A Rust file may be named by a `mod` line in the source, which stays.
-            self.tests[path] = "" if path.endswith(".rs") and not old else None
+            # A Rust file may be named by a `mod` line, which stays. It must find just one file.
+            twins = path.replace("/mod.rs", ".rs"), path.replace(".rs", "/mod.rs")
+            is_emptied = path.endswith(".rs") and not any(map(change.files_before.get, twins))
+            self.tests[path] = "\n" if is_emptied and not old else None
         elif sections := self._sections_of(path):
             manifest = Manifest(path, change.old(path), change.new(path))
+            if (members := _MEMBERS.get(os.path.basename(path))) and manifest.narrows(members):
+                sections.append(members)
             if manifest.differs_in(sections):
                 self.harness[path] = manifest.with_old(sections)
         elif path.endswith(".rs"):
@@ -123,10 +143,20 @@ class CheckedBy:
                 self.tests[path] = with_old_rust_tests(before, after)
 
     def _is_harness(self, path: str) -> bool:
-        if os.path.basename(path) == "conftest.py":
-            return bool(_PYTEST_HOOK.search(self._change.old(path) + self._change.new(path)))
-        if os.path.basename(path) == "go.mod":  # a new one takes its folder out of `go test ./...`
-            return not self._change.files[path].old and not self._is_in_a_new_folder(path)
+        name, versions = os.path.basename(path), (self._change.old, self._change.new)
+
+        def found(pattern: re.Pattern[str]) -> list[set[str]]:
+            return [set(pattern.findall(read(path))) for read in versions]
+
+        if name == "conftest.py":
+            return any(found(_PYTEST_HOOK))
+        if name == "go.mod" and not self._change.files[path].old:
+            return not self._is_in_a_new_folder(path)  # it takes its folder out of `go test ./...`
+        if name == "go.work":
+            return not set.issubset(*found(_GO_MEMBER))
+        if name == "go.mod" or name.startswith("vite.config."):
+            before, after = found(_GO_IGNORES if name == "go.mod" else _VITE_TESTS)
+            return before != after
         return (
             path in _HARNESS
             or any(os.path.relpath(path, top) in _AT_THE_TOP for top in self._tops)
@@ -135,7 +165,7 @@ class CheckedBy:
         )
 
     def _is_a_test(self, path: str) -> bool:
-        if path in _TESTS:
+        if path in _TESTS or (path in _NODE_TESTS and "--test" in self._words):
             return True
         if not (path in _EXAMPLES and path in _DATA and self._change.files[path].old):
             return False
@@ -155,9 +185,12 @@ class CheckedBy:
 
     @cached_property
     def _tools(self) -> list[tuple[Names, str]]:
+        return [settings for tool, settings in _SETTINGS_OF.items() if tool in self._words]
+
+    @cached_property
+    def _words(self) -> set[str]:
         scripts = map(self._change.old, self._what_it_runs)
-        words = set(re.findall(r"[\w-]+", "\n".join([self._check, *self._recipes, *scripts])))
-        return [settings for tool, settings in _SETTINGS_OF.items() if tool in words]
+        return set(re.findall(r"[\w-]+", "\n".join([self._check, *self._recipes, *scripts])))
 
     @cached_property
     def _recipes(self) -> list[str]:
@@ -205,20 +238,19 @@ class CheckedBy:
 def _files_run_by(words: list[str]) -> Iterator[str]:
     """Of one command: a program that it names by path, and what it gives to an interpreter."""
     awaits_a_file = False
-    for index, word in enumerate(words):
+    for index, (previous, word) in enumerate(pairwise(["", *words])):
         is_a_program = all(_leads_up_to_a_program(each) for each in words[:index])
-        if word in ("-m", "-c", "-e"):
-            if " " in (script := "".join(words[index + 1 : index + 2])):
-                yield from (
-                    name for each in simple_commands(script) for name in _files_run_by(each)
-                )
-            awaits_a_file = awaits_a_file and word == "-e" and " " not in script  # sh -e FILE
+        if (awaits_a_file or " " in word) and re.fullmatch("-[a-z]*c", previous):  # sh -ec SCRIPT
+            yield from (name for each in simple_commands(word) for name in _files_run_by(each))
+            awaits_a_file = False
+        elif word in ("-m", "-n", "--check") or (previous, word) in _ONLY_PARSES:
+            awaits_a_file = False  # what follows is a module, or source that is only parsed
         elif _INTERPRETER.fullmatch(os.path.basename(word)):
             awaits_a_file = True
         elif not word.startswith("-") and "=" not in word:
             if awaits_a_file or (is_a_program and "/" in word):
                 yield word
-            awaits_a_file = False
+            awaits_a_file = awaits_a_file and bool(_TAKES_A_VALUE.fullmatch(previous))
 
 
 def _leads_up_to_a_program(word: str) -> bool:

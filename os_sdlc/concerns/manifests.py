@@ -54,6 +54,12 @@ class Manifest:
         old, new = map(self._parsed, self._texts)
         return old is None or new is None or _found(old, sections) != _found(new, sections)
 
+    def narrows(self, section: str) -> bool:
+        """Whether this list of patterns has lost one, or gained one that excludes."""
+        lists = (_found(self._parsed(text) or {}, [section]) for text in self._texts)
+        old, new = (set(re.findall(r'"(.*?)"', json.dumps([*each.values()]))) for each in lists)
+        return bool(old - new) or any(each.startswith("!") for each in new - old)
+
     def with_old(self, sections: Iterable[str]) -> str | None:
         """The new text, with these sections as they were. None if that is the old file itself."""
         old, new = map(self._parsed, self._texts)
@@ -103,21 +109,29 @@ def _leaves(data: Json) -> Json:
     return {key: each for key, each in pruned.items() if each != {}}
 
 
+_ATTRIBUTES = r"(?:\#\[[^\]]*\]\s*|///[^\n]*\n)*"
 # As rustfmt lays it out: it ends at a brace in the first column, before another item or the end.
 _RUST_TESTS = re.compile(
-    r"^#\[cfg\(test\)\]\s*(?:#\[[^\n]*\]\s*)*(?:pub\S* )?mod \w+ \{.*?(?:^\}|\}\s*\Z)"
-    r"(?=\s*(?:\Z|#\[|//|(?:pub|fn|impl|mod|use|struct|enum|trait|const|static|type|async)\b))\s*",
+    rf"^({_ATTRIBUTES}#\[cfg\((?:all\((?:[^()]*, )?)?test[,)][^\]]*\]\s*{_ATTRIBUTES}"
+    r"(?:pub\S* )?mod (\w+)(?:;| \{\}| \{.*?(?:^\}|\}(?=\s*\Z))"
+    r"(?=\s*(?:\Z|#\[|//|(?:pub|fn|impl|mod|use|struct|enum|trait|const|static|type|async)\b))))"
+    r"(\s*)",
     re.MULTILINE | re.DOTALL,
 )
-_RUST_TESTS_ELSEWHERE = re.compile(r"(?m)^#\[cfg\(test\)\]\s*(?:pub\S* )?mod \w+;\s*")
 
 
 def rust_tests_in(source: str) -> list[str]:
     """Its `#[cfg(test)]` modules, which is where a Rust project keeps most of its tests."""
-    found = _RUST_TESTS_ELSEWHERE.findall(source) + _RUST_TESTS.findall(source)
-    return [each.rstrip() for each in found]
+    return [module for module, _, _ in _RUST_TESTS.findall(source)]
 
 
 def with_old_rust_tests(old: str, new: str) -> str:
-    code = _RUST_TESTS.sub("", _RUST_TESTS_ELSEWHERE.sub("", new))
-    return "\n\n".join([code.rstrip(), *rust_tests_in(old)]) + "\n"
+    """Each in the place of its namesake, since the check may test the layout too."""
+    left = _RUST_TESTS.findall(old)
+
+    def as_it_was(now: re.Match[str]) -> str:
+        index = next((at for at, each in enumerate(left) if each[1] == now[2]), None)
+        return "" if index is None else f"{left.pop(index)[0]}{now[3]}"
+
+    code = _RUST_TESTS.sub(as_it_was, new)
+    return "\n\n".join([code.rstrip(), *(module for module, _, _ in left)]) + "\n"

@@ -87,6 +87,15 @@ def test_files_are_known_by_their_names(project):
         ("bash -c 'node run.js'", {}, "run.js", True),
         ("uv run python -B runner.py", {}, "runner.py", True),
         ("cd api && ./check.sh", {}, "api/check.sh", True),
+        ("bash -euo pipefail ci.sh", {}, "ci.sh", True),
+        ("bash -lc 'cd . && ./ci'", {}, "ci", True),
+        ("sh -c ./ci", {}, "ci", True),
+        ("python3 -W error ci.py", {}, "ci.py", True),
+        ("node -r ./hook.js run.js", {}, "run.js", True),
+        ("cd api; cd ../web; ./ci", {}, "web/ci", True),
+        ("node --check shop.js", {}, "shop.js", False),
+        ("sh -n shop.sh", {}, "shop.sh", False),
+        ("ruby -c lib/shop.rb", {}, "lib/shop.rb", False),
         ("make -f other.make", {}, "other.make", True),
         ("sh tests/all.sh", {}, "tests/all.sh", True),
         ("python3 tests/all.py", {}, "tests/all.py", False),
@@ -111,6 +120,40 @@ def test_what_the_check_runs_is_harness_and_the_source_is_not(
 ):
     parts = CheckedBy(change_of(project, base, {path: "changed\n"}), check, ".")
     assert (path in parts.harness) == is_harness
+
+
+MEMBERS = '[workspace]\nmembers = ["a"%s]\n'
+WORKSPACES = '{"workspaces": ["a"%s]}'
+VITE = "export default {plugins: [%s], test: {exclude: [%s]}}\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "before", "after", "is_harness"),
+    [
+        ("Cargo.toml", MEMBERS % "", MEMBERS % ', "b"', False),
+        ("Cargo.toml", MEMBERS % ', "b"', MEMBERS % "", True),
+        ("package.json", WORKSPACES % "", WORKSPACES % ', "b"', False),
+        ("package.json", WORKSPACES % ', "b"', WORKSPACES % "", True),
+        ("package.json", WORKSPACES % "", WORKSPACES % ', "!a"', True),
+        ("go.work", "go 1.24\nuse ./a\n", "go 1.25\nuse (\n\t./a\n\t./b\n)\n", False),
+        ("go.work", "use (\n\t./a\n)\n", "use (\n\t// ./a\n)\n", True),
+        ("go.mod", "module shop\n", "module shop\nignore ./cart\n", True),
+        ("vite.config.ts", VITE % ("", ""), VITE % ("react()", ""), False),
+        ("vite.config.ts", VITE % ("", ""), VITE % ("", "'cart'"), True),
+        ("conftest.py", "", "import pytest_asyncio\n@pytest_asyncio.fixture\n", False),
+        ("conftest.py", "", "pytest_plugins = ['mine']\n", True),
+        ("conftest.py", "", "from mine import pytest_configure\n", True),
+    ],
+)
+def test_some_files_are_harness_by_what_changed(project, path, before, after, is_harness):
+    parts = CheckedBy(change_of(project, {path: before}, {path: after}), "true", ".")
+    assert (path in parts.harness) == is_harness
+
+
+@pytest.mark.parametrize(("check", "is_a_test"), [("node --test", True), ("jest", False)])
+def test_node_has_more_names_for_tests(project, check, is_a_test):
+    parts = CheckedBy(change_of(project, {}, {"lib/ab-test.js": "x\n"}), check, ".")
+    assert bool(parts.tests) == is_a_test
 
 
 def test_the_top_is_also_the_folder_that_the_check_runs_in(project):
@@ -175,20 +218,43 @@ def test_a_manifest_that_cannot_be_parsed_is_put_back_whole(project):
     assert CheckedBy(change, "pytest", ".").harness == {"pyproject.toml": None}
 
 
-def test_a_new_package_keeps_its_scripts(project):
-    change = change_of(project, {"package.json": PACKAGE}, {"packages/cart/package.json": PACKAGE})
-    assert not CheckedBy(change, "npm test", ".").harness
+def test_a_new_package_keeps_its_scripts_and_its_tests(project):
+    new = {"cart/package.json": PACKAGE, "cart/jest.config.js": "", "cart/a.test.js": ""}
+    change = change_of(project, {"package.json": PACKAGE}, new | {"carts/a.test.js": ""})
+    parts = CheckedBy(change, "npm test", ".")
+    assert (parts.harness, parts.tests) == ({}, {"carts/a.test.js": None})
 
 
 def test_rusts_tests_are_put_back_without_its_code(project):
-    after = (RUST_CODE + RUST_TESTS).replace("10", "0") + "\npub fn tax() {\n}\n"
-    new = {"src/lib.rs": after, "src/cart/tests.rs": "#[test]\nfn new() {}\n"}
-    change = change_of(project, {"src/lib.rs": RUST_CODE + RUST_TESTS}, new)
-    code = RUST_CODE.replace("10", "0") + "\npub fn tax() {\n}\n"
-    assert CheckedBy(change, "cargo test", ".").tests == {
-        "src/lib.rs": code + RUST_TESTS,
-        "src/cart/tests.rs": "",  # a `mod` line may still name it
+    helpers, tax = "#[cfg(test)]\nmod helpers;\n\n", "\npub fn tax() {\n}\n"
+    before = {"src/lib.rs": helpers + RUST_CODE + RUST_TESTS, "src/tests.rs": "// all\n"}
+    after = {
+        "src/lib.rs": before["src/lib.rs"].replace("10", "0") + tax,
+        "src/cart/tests.rs": "#[test]\nfn new() {}\n",
+        "src/tests.rs": None,
+        "src/tests/mod.rs": "// all\n",
     }
+    assert CheckedBy(change_of(project, before, after), "cargo test", ".").tests == {
+        "src/lib.rs": helpers + RUST_CODE.replace("10", "0") + RUST_TESTS + tax,
+        "src/cart/tests.rs": "\n",  # a `mod` line may still name it
+        "src/tests.rs": None,
+        "src/tests/mod.rs": None,
+    }
+
+
+@pytest.mark.parametrize(
+    "tests",
+    [
+        RUST_TESTS.replace("#[cfg", "/// Its tests.\n#[allow(\n    unused\n)]\n#[cfg"),
+        RUST_TESTS.replace("cfg(test)", "cfg(all(test, unix))"),
+        RUST_TESTS.replace("cfg(test)", 'cfg(all(feature = "std", test))'),
+        '\n#[cfg(test)]\n#[path = "a_tests.rs"]\nmod tests;\n',
+    ],
+)
+def test_a_rust_test_module_is_taken_with_its_attributes(project, tests):
+    code = RUST_CODE + "\n#[cfg(all(unix, not(test)))]\nmod real;\n"
+    change = change_of(project, {"a.rs": code}, {"a.rs": code + tests})
+    assert CheckedBy(change, "cargo test", ".").tests == {"a.rs": code}
 
 
 def test_rust_code_beside_untouched_tests_is_no_test(project):
@@ -249,6 +315,12 @@ def test_stray_files(project):
         "lib/near": Path("../README"),
     }
     assert concerns_in(project, before, stray | harmless)["stray"].paths == sorted(stray)
+
+
+def test_a_file_renamed_to_a_leftover_is_stray_and_a_leftover_that_moved_is_not(project):
+    before = {"a.py": "a\n", "b.bak": "b\n"}
+    after = dict.fromkeys(before) | {"a.py.bak": "a\n", "old/b.bak": "b\n"}
+    assert concerns_in(project, before, after)["stray"].paths == ["a.py.bak"]
 
 
 VALUE = "k7Qp2Lw9Zx4Vb8Nm3Rt6"
