@@ -30,9 +30,12 @@ def watch(tx: Transaction, task: Task, node: Node, dispatch: Dispatch) -> None:
     if tx.location.is_home_of(owner) and _works_alone(task, owner, maps.of(tx, task), node):
         with suppress(Problem, OSError):  # the step itself will say that its worktree is lost
             git = Git(owner.worktree)
-            work = uncommitted_work(git)
-            digests = {each.path: digest_of(owner.worktree, each.path) for each in work}
-            files = {"commit": git("rev-parse", "HEAD"), "uncommitted": digests}
+            # With what is committed, or an edit that takes that work back would look like none.
+            start = owner.start_commit or "HEAD"
+            paths = git.entries("diff-tree", "-r", "--name-only", start, "HEAD")
+            paths += (each.path for each in uncommitted_work(git))
+            digests = {path: digest_of(owner.worktree, path) for path in paths}
+            files = {"commit": git("rev-parse", "HEAD"), "changed": digests}
     concerns.watch_step(tx, dispatch.id, owner.id, node.agent == REVIEWER, files)
 
 
@@ -60,7 +63,7 @@ def _has_run(tx: Transaction, dispatch: Dispatch) -> bool:
 
 
 def _edits_since(before: Json, worktree: str) -> dict[str, str | None]:
-    git, known = Git(worktree), before["uncommitted"]
+    git, known = Git(worktree), before["changed"]
     work = uncommitted_work(git)
     paths = {each.path for each in work}
     if git("rev-parse", "HEAD") != before["commit"]:

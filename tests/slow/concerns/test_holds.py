@@ -265,6 +265,20 @@ def test_what_a_reviewer_edits_is_held_until_another_review_has_seen_it(shop, ed
     assert shop.gate(id)["verdict"] == "pass"
 
 
+def test_committed_work_that_a_reviewer_takes_back_is_held_until_it_is_restored(shop):
+    id = shop.task({"a": "a\n", "b": "b\n"}, map=REVIEWED)
+    shop.git("add", "--all", cwd=shop.worktree(id))
+    shop.git("commit", "-qm", "A draft", cwd=shop.worktree(id))
+    assert shop.gate(id)["verdict"] == "pass"
+    review(shop, id, {"a": None})
+    assert shop.gate(id)["cause"] == "held"
+    assert found(shop.project.history(id)) == {"unreviewed": ["a"]}
+    put(shop.worktree(id), {"a": "a\n"})
+    shop.project.ok("answer", "--task", id, "land")
+    assert shop.gate(id)["verdict"] == "pass"
+    assert found(shop.project.history(id)) == {}
+
+
 def test_what_a_reviewer_commits_is_held(shop):
     id = checked(shop, {"a": "a\n"})
     [step] = shop.project.steps(id)
