@@ -124,11 +124,12 @@ def _deactivate_borrowed(variables: dict[str, str], own: OwnCheckout) -> None:
         if own.borrows_through(variables.get(name, "")):
             for each in (name, *signs):
                 variables.pop(each, None)
-    # Every checkout would sync to this one place, and each would then test the last one's code.
-    if os.path.isabs(shared := variables.get(_UV_ENVIRONMENT, "")):
-        del variables[_UV_ENVIRONMENT]
-        if moved := own.counterpart(shared):
-            variables[_UV_ENVIRONMENT] = moved
+    # Every checkout would build in this one place, and each would then test the last one's code.
+    for name in (_UV_ENVIRONMENT, "CARGO_TARGET_DIR"):
+        if os.path.isabs(shared := variables.get(name, "")):
+            del variables[name]
+            if moved := own.counterpart(shared):
+                variables[name] = moved
     path = variables.get("PATH", os.defpath).split(os.pathsep)
     safe = [each for folder in path for each in _in_place_of(folder, own)]
     # An agent gets our folder even if it is not on PATH.

@@ -217,6 +217,13 @@ def test_paths_into_the_main_checkout_are_pointed_at_its_own(there, tmp_path, mo
     assert "UV_PROJECT_ENVIRONMENT" not in there.variables()
 
 
+def test_checkouts_share_no_cargo_target_folder(there, monkeypatch, tmp_path):
+    monkeypatch.setenv("CARGO_TARGET_DIR", f"{there.main}/built")
+    assert there.variables()["CARGO_TARGET_DIR"] == f"{there.own}/built"
+    monkeypatch.setenv("CARGO_TARGET_DIR", str(tmp_path / "shared"))
+    assert "CARGO_TARGET_DIR" not in there.variables()
+
+
 def test_node_finds_its_own_modules(there, monkeypatch):
     for checkout, whose in ((there.main, "main"), (there.own, "own")):
         put(checkout, {"lib/shop.js": f"console.log('{whose}')"})
