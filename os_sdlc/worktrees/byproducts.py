@@ -14,7 +14,7 @@ import json
 import os
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from glob import escape, glob
 
@@ -103,16 +103,19 @@ def ignored_work(worktree: str) -> list[str]:
 
 
 @contextmanager
-def noting_noise(worktree: str, *, is_untouched: bool) -> Iterator[None]:
+def noting_noise(
+    worktree: str, committed: Callable[[], set[str]], *, is_untouched: bool = False
+) -> Iterator[None]:
     """Record what `prepare` does to tracked files in the block.
 
-    Once the task has done work, only a file that was noise before can be told for noise.
+    Once the task has done work, only a file that was noise before can be told for noise, and
+    only if the task has not edited it. `committed` gives the paths that its commits change.
     """
     known = _read_digests(worktree, _NOISE)
     if not (known or is_untouched):
         yield
         return
-    edited = set() if is_untouched else edited_in(worktree).difference(noise_in(worktree))
+    edited = set() if is_untouched else (edited_in(worktree) | committed()) - {*noise_in(worktree)}
     yield
     changed = edited_in(worktree) - edited
     if noise := changed if is_untouched else changed & known.keys():

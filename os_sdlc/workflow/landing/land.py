@@ -33,6 +33,7 @@ from os_sdlc.workflow.landing.waiting import through_the_queue
 from os_sdlc.worktrees import create, furnish
 from os_sdlc.worktrees.byproducts import ignored_work, noise_in, noting_byproducts, noting_noise
 from os_sdlc.worktrees.commit import as_the_user
+from os_sdlc.worktrees.diff import committed_paths
 from os_sdlc.worktrees.landing import history
 from os_sdlc.worktrees.landing.local_base import Base
 from os_sdlc.worktrees.landing.recovery import Journal, take_refs_set_aside
@@ -448,7 +449,8 @@ def _prepare_worktree(job: Job, task: Task, repository: Repository, prepare: str
     worktree, variables = str(task.worktree), job.variables_of(task)
     places = repository.main_checkout, worktree, task.directory
     script = Script(prepare, *places, variables, False, "prepare, in the task's worktree")
-    with job.slot(prepare), noting_noise(worktree, is_untouched=False), noting_byproducts(worktree):
+    committed = partial(committed_paths, task)
+    with job.slot(prepare), noting_noise(worktree, committed), noting_byproducts(worktree):
         job.restart_deadline()
         outcome = job.run_in(script, job.new_log())
     if outcome and outcome.verdict == PASS:

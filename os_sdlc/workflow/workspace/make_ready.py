@@ -28,6 +28,7 @@ from os_sdlc.workflow.landing.turns import wait_for_turn
 from os_sdlc.worktrees import create, furnish, merge_in
 from os_sdlc.worktrees.byproducts import noting_noise
 from os_sdlc.worktrees.create import clear_abandoned, provisional_worktree
+from os_sdlc.worktrees.diff import committed_paths
 from os_sdlc.worktrees.landing import history
 from os_sdlc.worktrees.registry import is_connected
 
@@ -110,7 +111,12 @@ class _Preparation:
         if script := job.node.text:
             owner = job.read(lambda tx, _: families.worktree_owner(tx, job.task))
             worktree = owner and is_connected(str(owner.worktree), None) and owner.worktree
-            with noting_noise(worktree, is_untouched=is_untouched) if worktree else nullcontext():
+            committed = partial(committed_paths, owner or job.task)
+            with (
+                noting_noise(worktree, committed, is_untouched=is_untouched)
+                if worktree
+                else nullcontext()
+            ):
                 outcome = job.run_script(script, makes_byproducts=True)
             if outcome.verdict == FAIL:
                 return outcome._replace(detail=f"`{one_line(script, 80)}`: {outcome.detail}")
