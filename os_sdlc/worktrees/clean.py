@@ -27,6 +27,9 @@ from os_sdlc.worktrees.landing.history import differences
 # Whatever part of the repository the user looks at, a fresh clone has all of it.
 _WHOLE = ("core.sparseCheckout=false", "index.sparse=false", "submodule.recurse=false")
 _LOCKS = "os-sdlc-checkouts"  # in git's folder, so that emptying the cache frees none of them
+_MADE_AT = "refs/worktree/os-sdlc-made-at"
+# When these change, git neither rewrites the line ends of other files nor empties a submodule.
+_NEED_A_NEW_ONE = (":(glob)**/.gitattributes", ".gitmodules")
 
 
 class CleanCheckout:
@@ -51,12 +54,12 @@ class CleanCheckout:
         """Hold the commit's files, and nothing else but what is to be kept."""
         if self.exists() and not self._overlooks_files():
             try:
+                self.git("diff-tree", "-r", "--quiet", _MADE_AT, commit, "--", *_NEED_A_NEW_ONE)
                 return self._reset(commit)
             except GitFailed as failure:  # a check may leave anything, such as a read-only folder
                 if failure.was_killed:
                     raise
-        self._make_anew(commit)
-        return self._reset(commit)
+        return self.make_anew(commit)
 
     def furnish(self) -> None:
         """Add the submodules, and what `.worktreeinclude` names."""
@@ -90,12 +93,14 @@ class CleanCheckout:
             wipe = "git reset --quiet --hard && git clean -ffdxq"
             self.git("submodule", "--quiet", "foreach", "--recursive", wipe)
 
-    def _make_anew(self, commit: str) -> None:
+    def make_anew(self, commit: str) -> None:
         _remove(self._repository, self.path)
         git = for_bookkeeping(self._repository).with_settings(*_WHOLE)
         with registry.one_at_a_time(git.directory):
             # Forced twice, since git locks a worktree while it makes it, and may have been killed.
             git("worktree", "add", "-qff", "--detach", "--no-checkout", self.path, commit)
+        self.git("update-ref", _MADE_AT, commit)
+        self._reset(commit)
 
 
 @contextmanager
@@ -103,7 +108,7 @@ def clean_checkout(
     repository: Git, source: str, keep: Sequence[str] = ()
 ) -> Iterator[CleanCheckout]:
     """The first free one. `repository` is git in its common folder, and knows who commits."""
-    pool = _pool_of(repository.directory, _writable_cache())
+    pool = _pool_of(repository.directory, _writable_cache(source))
     # It has the project's own name, since some tools go by the name of their folder.
     name = os.path.basename(source).removesuffix(".git") or "repository"
     for number in map(str, count(1)):
@@ -135,8 +140,10 @@ def _cache() -> str:
     return os.path.join(folder, "os-sdlc")
 
 
-def _writable_cache() -> str:
+def _writable_cache(source: str) -> str:
     """A host's sandbox may let an orchestrator write only to the temporary folder."""
+    if checkouts.is_within(os.path.realpath(_cache()), os.path.realpath(source)):  # as in some CI
+        return private_folder(gettempdir())
     with suppress(OSError):
         os.makedirs(pools := f"{_cache()}/checkouts", mode=0o700, exist_ok=True)  # for secrets
         make_private(pools)

@@ -131,6 +131,8 @@ class Batch:
                 return self._with_nothing_to_add(entry, task)
             self._refuse_markers(changes, request.tip)
             self._refuse_to_overwrite(changes)
+            # A submodule left at its old commit would be taken for one of a hook's fixes.
+            self._is_prepared &= not any(each.is_submodule for each in changes)
             commit = self._commit(request.message, prepare)
         except Conflicted as conflicted:
             if below:

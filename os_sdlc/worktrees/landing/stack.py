@@ -41,7 +41,8 @@ class Stack:
         except GitFailed as failure:
             if failure.was_killed:
                 raise
-            self.drop()  # what `prepare` made for the hooks may have been in the way
+            # What `prepare` made for the hooks, or a submodule's files, may have been in the way.
+            self._checkout.make_anew(self.top)
             self._merge(task, work, squashes)
         if work.noise:
             self._git.restore(work.noise, self.top)

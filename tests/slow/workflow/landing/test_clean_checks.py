@@ -47,6 +47,22 @@ def test_the_check_runs_outside_the_repository_in_a_private_cache_folder(
     assert stat.S_IMODE((tmp_path / "cache/os-sdlc/checkouts").stat().st_mode) == 0o700
 
 
+def test_a_cache_folder_inside_the_repository_is_not_used(shop, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(shop.root / ".cache"))
+    shop.land(shop.task({"a": ""}), "--check", "pwd > ~/pwd")
+    assert (Path.home() / "pwd").read_text().startswith(f"{tmp_path}/tmp/")
+
+
+@pytest.mark.each_git
+@pytest.mark.parametrize("folder", ["", "tools/"])
+def test_new_attributes_apply_to_files_that_the_task_did_not_change(shop, folder):
+    shop.commit({"tools/build": "true\n"})
+    shop.task({f"{folder}.gitattributes": "build text eol=crlf\n"})
+    shop.task({"b": ""})
+    landings = shop.land_all("--all", "--check", "sh tools/build")
+    assert results(landings) == {1: "check_failed", 2: "landed"}
+
+
 def test_with_no_cache_folder_it_runs_in_the_temporary_folder(shop, project, tmp_path):
     put(Path.home(), {".cache": "a file"})
     shop.land(shop.task({"a": ""}))
@@ -117,6 +133,18 @@ def test_what_prepare_changes_on_the_base_too_is_left_out_and_named(shop, commit
 def test_such_a_file_is_the_tasks_once_an_agent_edits_it(shop):
     shop.land(shop.task({"notes.txt": "mine\n"}, "--prepare", "echo noise >> notes.txt"))
     assert shop.git("show", "main:notes.txt") == "mine"
+
+
+@pytest.mark.parametrize("edits", [True, False])
+def test_running_prepare_again_does_not_change_whose_such_a_file_is(shop, edits):
+    files = {"broken": "", "a": "", **({"notes.txt": "mine\n"} if edits else {})}
+    id = shop.task(files, "--prepare", "echo $$ >> notes.txt")
+    shop.commit({"b": ""})
+    shop.land(id, gives="check_failed")
+    put(shop.worktree(id), {"broken": None})
+    shop.land(id)
+    assert changed_by(shop, "main") == (["a", "notes.txt"] if edits else ["a"])
+    assert shop.git("show", "main:notes.txt").startswith("mine" if edits else "notes")
 
 
 @pytest.mark.each_git

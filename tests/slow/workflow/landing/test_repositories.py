@@ -99,6 +99,31 @@ def test_each_run_sees_the_submodule_at_the_commit_that_it_checks(shop, library)
     assert (fresh_clone(shop, "--recurse-submodules") / "lib/version").read_text() == "two\n"
 
 
+def test_a_hooks_fixes_do_not_undo_the_upgrade_of_a_submodule(shop, library):
+    library.write("version", "two\n")
+    library.commit()
+    shop.hook("pre-commit", "if grep -qs untidy b; then echo neat > b; exit 1; fi")
+    _, upgrade = shop.task({"a": ""}), shop.task({"b": "untidy\n"})
+    shop.git("pull", "-q", "origin", "main", cwd=shop.worktree(upgrade) / "lib")
+    shop.land_all("--all")
+    assert (fresh_clone(shop, "--recurse-submodules") / "lib/version").read_text() == "two\n"
+
+
+def test_a_submodule_that_is_no_longer_declared_is_not_left_from_an_earlier_check(shop, library):
+    check = ("--check", "test -e lib/version")
+    shop.land(shop.task({"a": ""}), *check)
+    shop.land(shop.task({".gitmodules": None}), *check, gives="check_failed")
+
+
+def test_a_submodule_can_be_replaced_by_its_files(shop, library):
+    shop.land(shop.task({"a": ""}))
+    id = shop.task({"lib/.git": None})
+    shop.git("rm", "-q", "--cached", "lib", cwd=shop.worktree(id))
+    shop.git("switch", "-q", "--detach")
+    shop.land(id, "--check", "test -e lib/version")
+    assert "lib/version" in shop.files()
+
+
 def test_a_submodule_commit_that_only_the_worktree_has_does_not_land(shop, library):
     id = shop.task({"lib/version": "unpushed\n"})
     shop.git("commit", "-qam", "Only here", cwd=shop.worktree(id) / "lib")
