@@ -114,6 +114,15 @@ def _taken_without_a_merge(git: Git, task: Task, start: str, heads: Sequence[str
     return None
 
 
+def amended_start(git: Git, task: Task) -> list[str]:
+    """Its start, if an agent has amended that commit, so that the branch no longer holds it."""
+    for (after, what), (before, _) in pairwise(_reflog(git, Branch(str(task.branch)))):
+        if before == task.start_commit and what.startswith("commit (amend)"):
+            is_lost = holds_commit(git, "HEAD", after) and not git.is_ancestor(before, "HEAD")
+            return [before] if is_lost else []
+    return []
+
+
 def _reflog(git: Git, branch: Branch) -> list[tuple[str, str]]:
     """Each commit that the branch was moved to, with git's words for the move; the latest first."""
     log = git.answer("log", "--walk-reflogs", "--format=%H %gs", branch.ref, "--")
@@ -160,11 +169,31 @@ def reverts_of(git: Git, base: Branch, commits: Sequence[str]) -> dict[str, bool
     search = ("--fixed-strings", "--grep=This reverts commit ", "--format=%B%x00")
     since = ("--ignore-missing", base.ref, f"^{commits[0]}", "--")
     is_undone: dict[str, bool] = {}  # by the start of its id, which is all that a revert may give
+    named_ids: list[str] = []
     for entry in git.answer("rev-list", "--topo-order", *search, *since).split("\0")[:-1]:
         own_id = entry.split()[1][:7]  # the entry begins `commit ID`; the newest comes first
-        for named in re.findall(r"This reverts commit ([0-9a-f]{7})", entry):
-            is_undone.setdefault(named, not is_undone.get(own_id))
-    return {each: is_undone[each[:7]] for each in commits if each[:7] in is_undone}
+        for named in re.findall(r"This reverts commit ([0-9a-f]{7,})", entry):
+            is_undone.setdefault(named[:7], not is_undone.get(own_id))
+            named_ids.append(named)
+    ours = {each[:7]: each for each in commits}
+    if others := [each for each in named_ids if each[:7] not in ours]:
+        ours = _rewritten_from(git, others, commits) | ours
+    return {ours[each]: is_undone[each] for each in reversed(is_undone) if each in ours}
+
+
+def _rewritten_from(git: Git, others: Sequence[str], commits: Sequence[str]) -> dict[str, str]:
+    """For each of `others` that is one of `commits`, reworded or rebased: that one, by short id."""
+    listing = ("rev-list", "--ignore-missing", "--no-walk", "--no-commit-header", "--stdin")
+    ids = "".join(f"{each}\n" for each in (*others, *commits))
+    authored = dict(map(str.split, git.answer(*listing, "--format=%H %at", stdin=ids).splitlines()))
+    return {
+        new[:7]: old
+        for new in authored.keys() - set(commits)
+        for old in commits
+        if authored.get(old) == authored[new]
+        and holds_change(git, new, old)
+        and holds_change(git, old, new)
+    }
 
 
 def has_a_stash(git: Git, branch: str) -> bool:

@@ -31,7 +31,13 @@ class TaskWork:
         git, task = self._git, self._task
         self.recovery.clear_up()
         refuse_what_is_under_way(git, but="merge")
-        changes, merging = changes_in(git), is_merging(self._worktree)
+        merging = is_merging(self._worktree)
+        # Otherwise a merge would bring back what the task took out of that commit.
+        if not merging and (start := history.amended_start(git, task)):
+            with self.recovery.phase(Doing.COMMIT):
+                commit.return_to_branch(git, str(task.branch))
+                git("reset", "--quiet", "--soft", *start, "--")
+        changes = changes_in(git)
         work = commit.work_among(self._worktree, changes)
         if merging and (left := conflicts.still_open(git, changes, task.base_branch.ref)):
             raise Conflicted(left)
@@ -67,7 +73,8 @@ class TaskWork:
     def snapshot(self) -> str:
         """A commit of all the work, as it is now. No file, ref or index of the task's changes."""
         self.recovery.clear_up()
-        heads = ("HEAD", "MERGE_HEAD") if is_merging(self._worktree) else ("HEAD",)
+        heads = ["HEAD", "MERGE_HEAD"] if is_merging(self._worktree) else ["HEAD"]
+        heads += history.amended_start(self._git, self._task)
         parents = (word for head in heads for word in ("-p", head))
         tree = commit.work_tree(self._git)
         return self._git("commit-tree", *parents, "-m", "The work so far", tree)

@@ -45,6 +45,16 @@ def test_an_agents_drafts_never_reach_the_base(shop):
 
 
 @pytest.mark.each_git
+def test_an_agent_that_amends_the_bases_commit_loses_nothing(shop):
+    shop.commit({"old": "", "kept": ""})
+    id = shop.task({"old": None, "new": ""})
+    shop.git("add", "--all", cwd=shop.worktree(id))
+    shop.git("commit", "-q", "--amend", "--no-edit", cwd=shop.worktree(id))
+    shop.land(id)
+    assert shop.files() & {"old", "kept", "new"} == {"kept", "new"}
+    assert message(shop).startswith("Add CSV export")
+
+
 def test_with_merge_history_each_task_is_a_merge_of_its_own_commits(shop, project):
     project.configure("landing: {history: merge}")
     commit_as_agent(shop, shop.task({}), {"a": "one\n"}, "A draft")

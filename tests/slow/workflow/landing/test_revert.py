@@ -70,6 +70,19 @@ def test_a_revert_by_hand_is_noticed_and_so_is_the_revert_of_that(shop, project)
     assert landing_of(project, 1) == "landed"
 
 
+@pytest.mark.each_git
+def test_a_revert_by_hand_of_a_rebased_landing_is_noticed(shop, project, monkeypatch):
+    monkeypatch.setenv("GIT_AUTHOR_DATE", "2026-01-01T00:00:00Z")
+    for name in "abc":
+        shop.task({name: name})
+    shop.land_all("--all")
+    shop.git("switch", "-qc", "theirs", "main~3")
+    shop.commit({"d": ""})
+    shop.git("rebase", "-q", "theirs", "main")
+    shop.git("revert", "--no-edit", "main^")
+    assert [landing_of(project, id) for id in (1, 2, 3)] == ["landed", "reverted", "landed"]
+
+
 def test_a_landing_that_was_reworded_can_be_reverted_and_stays_so(shop, project):
     shop.land(shop.task({"a": ""}))
     shop.git("commit", "-q", "--amend", "-m", "Better words")
