@@ -99,6 +99,7 @@ class Value:
     key_line: int = 0
     size: int = 1  # with aliases expanded
     height: int = 0
+    lacks_its_colon: bool = False  # as the value of `b` does in {a: 1, b}
 
 
 @dataclass
@@ -145,9 +146,11 @@ class _Builder:
             self.mistakes.stop(value.line, message, f"use fewer aliases, or split the {subject}")
 
     def _collection(self, start: yaml.Event, depth: int) -> Value:
-        items = []
+        items, before = [], start
         while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
             items.append(self.value(event, depth))
+            items[-1].lacks_its_colon = _lacks_its_colon(event, before)
+            before = event
         is_list = isinstance(start, yaml.SequenceStartEvent)
         return Value(
             _line(start),
@@ -155,6 +158,12 @@ class _Builder:
             size=1 + sum(item.size for item in items),
             height=1 + max((item.height for item in items), default=0),
         )
+
+
+def _lacks_its_colon(value: yaml.Event, key: yaml.Event) -> bool:
+    is_empty = isinstance(value, yaml.ScalarEvent) and not value.value
+    began, ended = value.start_mark, key.end_mark
+    return is_empty and bool(began and ended and began.index == ended.index)
 
 
 def is_null(event: yaml.ScalarEvent) -> bool:

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Collection, Iterator
+from itertools import pairwise
 
 from os_sdlc.errors import Problem, instead_of
 from os_sdlc.mapfile.document import MAX_BYTES, Mistakes, Value
@@ -38,6 +39,12 @@ class Fields:
             elif key not in known:
                 message = f"unknown key '{key}' in {self.what}"
                 self.report(key, message, f"use {instead_of(key, known)}, or remove it")
+
+    def refuse_cut_values(self) -> None:
+        """In {check: lint --select=E,W && test}, YAML ends the check at the comma."""
+        for (earlier, cut), (key, rest) in pairwise(self.entries.items()):
+            if cut.data and rest.lacks_its_colon:
+                self.report(key, f"a comma cuts '{earlier}' short", "put its value in quotes")
 
     def mapping(self, key: str, what: str) -> "Fields":
         return Fields(self.entries.get(key, Value(self.line)), what, self.mistakes)

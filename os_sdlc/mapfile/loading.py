@@ -60,6 +60,7 @@ def _read(vocabulary: Vocabulary, path: str, nesting: Nesting) -> Template:
 def _vars(declared: Fields, path: str, settings: Mapping[str, str]) -> dict[str, str]:
     """A bundled map's values give way to the settings. A person's own map means what it says."""
     is_bundled = os.path.realpath(os.path.dirname(path)) == os.path.realpath(BUNDLED)
+    declared.refuse_cut_values()
     values = {name: declared.text(name) or "" for name in declared.entries}
     return {
         name: settings.get(name, value) if is_bundled or not value.strip() else value

@@ -5,7 +5,6 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem, WrongUsage, nearest
@@ -119,10 +118,7 @@ def _layer(fields: Fields, root: str, *other_keys: str) -> Layer:
     vars, host_args, landing = (fields.mapping(key, key) for key in _GROUPS)
     fields.allow([*readers, *_GROUPS, *other_keys])
     landing.allow(of_landing)
-    # In {check: lint --select=E,W && test}, YAML ends the check at the comma.
-    for earlier, name in pairwise(vars.entries):
-        if vars.entries[name].data is None and vars.line_of(name) == vars.line_of(earlier):
-            vars.report(name, f"a comma cuts the var '{earlier}' short", "put its value in quotes")
+    vars.refuse_cut_values()
     layer = {
         **dict(_read(fields, readers)),
         **dict(_read(vars, dict.fromkeys(vars.entries, Fields.word), "vars.")),

@@ -296,3 +296,8 @@ def test_a_value_that_is_set_counts_towards_the_limit():
 def test_a_thousand_long_prompts_are_within_the_limit(tmp_path):
     (tmp_path / "p.md").write_text("x" * 30_000)
     assert len(read(chain("prompt_file: p.md", 999)).fill({}).nodes) == 1000
+
+
+def test_a_var_that_a_comma_cuts_short_is_a_mistake():
+    map = running("${check}").replace("make test", "flake8 --select=E,W && pytest")
+    assert "a comma cuts 'check' short" in str(problems(map))
