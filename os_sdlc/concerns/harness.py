@@ -87,6 +87,7 @@ _INTERPRETER = re.compile(
 )
 _TAKES_A_VALUE = re.compile(r"-[a-z]*o|-[WXr]|--(require|import|with|extra|group|project|env-file)")
 _ONLY_PARSES = (("node", "-c"), ("ruby", "-c"), ("perl", "-c"), ("php", "-l"))
+_SETTINGS_FLAGS = ("--config", "--config-file", "--rcfile", "--cov-config")
 _SHELL_SCRIPT = re.compile(r"[\w./-]+\.sh\b")
 _INCLUDE = re.compile(r"(?m)^[ \t]*(?:[-s]?include|import\??)[ \t]+([^#\n]+)")
 _PYTHON_SCRIPT = re.compile(r"[\w./-]+\.py\b")
@@ -118,7 +119,7 @@ class CheckedBy:
         new = (path for path in packages if path not in _TESTS and self._is_in_a_new_folder(path))
         kept = tuple(f"{each}/" for each in map(os.path.dirname, new) if each not in self._tops)
         for path in change.files:
-            if not path.startswith(kept):
+            if not path.startswith(kept) or path.endswith(".py"):  # pytest's hooks reach all tests
                 self._sort(path)
 
     def _sort(self, path: str) -> None:
@@ -236,8 +237,9 @@ class CheckedBy:
 
 
 def _files_run_by(words: list[str]) -> Iterator[str]:
-    """Of one command: a program that it names by path, and what it gives to an interpreter."""
+    """Of one command: a program named by path, what an interpreter is given, and its settings."""
     awaits_a_file = False
+    yield from _settings_named_by(words)
     for index, (previous, word) in enumerate(pairwise(["", *words])):
         is_a_program = all(_leads_up_to_a_program(each) for each in words[:index])
         if (awaits_a_file or " " in word) and re.fullmatch("-[a-z]*c", previous):  # sh -ec SCRIPT
@@ -251,6 +253,15 @@ def _files_run_by(words: list[str]) -> Iterator[str]:
             if awaits_a_file or (is_a_program and "/" in word):
                 yield word
             awaits_a_file = awaits_a_file and bool(_TAKES_A_VALUE.fullmatch(previous))
+
+
+def _settings_named_by(words: list[str]) -> Iterator[str]:
+    # To a compiler or an interpreter, -c names the source.
+    has_short_flag = any(os.path.basename(word) in ("pytest", "jest", "vitest") for word in words)
+    for flag, name in pairwise(part for word in words for part in word.split("=", 1)):
+        names_settings = flag in _SETTINGS_FLAGS or (flag == "-c" and has_short_flag)
+        if names_settings and os.path.basename(name) not in _SECTIONS:
+            yield name
 
 
 def _leads_up_to_a_program(word: str) -> bool:
