@@ -27,6 +27,7 @@ from os_sdlc.system.locks import discard
 _LIST, _DIGESTS, _NOISE = "os-sdlc-byproducts", "os-sdlc-digests", "os-sdlc-noise"
 # An ignored folder, which may hold a hundred thousand files, is listed as one entry.
 _STATUS = ("--porcelain", "--no-renames", "--untracked-files=all", "--ignored=matching")
+_DRAFT = "draft"  # in the place of a digest, so that no content matches it
 _SURELY_DEAD_SECONDS = 10
 
 
@@ -78,13 +79,20 @@ def noting_byproducts(worktree: str) -> Iterator[None]:
 
 
 def add_byproducts(worktree: str, paths: Iterable[str]) -> None:
-    """Put these untracked files on record, as they are now."""
+    """Put a read-only step's files on record. Whoever writes one again, even alike, means it."""
     known = ByProducts(worktree)
-    _record_all(worktree, {path for path in untracked(worktree) if path in known}.union(paths))
+    _record_all(worktree, {path for path in untracked(worktree) if path in known}, paths)
 
 
-def _record_all(worktree: str, made: set[str]) -> None:
-    digests = {path: digest_of(worktree, path) for path in made if not path.endswith("/")}
+def _record_all(worktree: str, made: set[str], drafts: Iterable[str] = ()) -> None:
+    earlier = _read_digests(worktree, _DIGESTS)
+    digests = {
+        path: _DRAFT if earlier.get(path) == _DRAFT else digest_of(worktree, path)
+        for path in made
+        if not path.endswith("/")
+    }
+    digests |= dict.fromkeys(drafts, _DRAFT)
+    made = made.union(digests)
     _write(_record(worktree, _DIGESTS), json.dumps(digests).encode())
     _write(_record(worktree, _LIST), _encoded(made))
 

@@ -298,6 +298,15 @@ def test_a_reviewers_new_file_is_a_by_product_and_a_persons_later_edit_is_work(s
     assert {"a", "mine", "probe.py"} & shop.files() == {"a", "mine"}
 
 
+def test_a_reviewers_file_is_work_once_it_is_written_again_even_alike(shop):
+    id = checked(shop, {"a": "a\n"})
+    review(shop, id, {"probe.py": "print()\n", "notes.md": "Fine.\n"})
+    assert [each["path"] for each in shop.project.ok("diff", id)["files"]] == ["a"]
+    put(shop.worktree(id), {"probe.py": "print()\n"})
+    assert shop.gate(id)["verdict"] == "pass"
+    assert {"a", "notes.md", "probe.py"} & shop.files() == {"a", "probe.py"}
+
+
 def test_an_agent_beside_a_reviewer_keeps_its_work(shop):
     both = "{review: {agent: reviewer}, docs: {agent: programmer}}"
     map = (
