@@ -34,7 +34,8 @@ set -- $OS_SDLC_TASK; id=$OS_SDLC_DISPATCH; name=$2; number=${2#t}; number=${num
 echo $id >> "$HOME/launches"
 write() { echo "$name $id" >> $1 && echo "$1 $name $id" >> "$HOME/written"; }
 mend() {
-    for file in $(grep -l '^<<<<<<<' shared/*); do
+    # After a revert, a conflict may have no markers. Writing the file resolves that too.
+    for file in $(grep -l '^<<<<<<<' shared/*; git ls-files --unmerged | cut -f2 | uniq); do
         grep -v '^[<=>]\{7\}' $file > "$HOME/draft-$id" && mv "$HOME/draft-$id" $file
     done
     for seat in $(cat seats/* | sort | uniq -d); do
