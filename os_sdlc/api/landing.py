@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from os_sdlc.api import replies
 from os_sdlc.api.context import Context
+from os_sdlc.api.maps import take_up_a_mended_prepare
 from os_sdlc.api.replies import Diff, Pruned
 from os_sdlc.concerns.secrets import Secrets
 from os_sdlc.errors import UnreadableMap, WrongUsage
@@ -233,6 +234,7 @@ def _in_a_gate(
     if not wishes:
         return {"implementations": []}
     ids = [each.task_id for each in wishes]
+    take_up_a_mended_prepare(context, ledger, ids)
     with ledger.transaction() as tx:
         queue.forget_red_bases(tx)
         directory = tasks.get(tx, ids[0]).directory
@@ -248,7 +250,7 @@ def _in_a_gate(
         ended = carry_out(job, wishes)
         job.has_succeeded = all(each.is_done for each in ended.values())
     with ledger.reading() as tx:
-        concerns = concerns_of(tx, ids)
+        concerns = {} if verb == "revert" else concerns_of(tx, ids)
         rows = [_reply(tasks.get(tx, id), ended[id], concerns.get(id, [])) for id in ids]
     return {"implementations": rows}
 

@@ -7,12 +7,14 @@ from os_sdlc import hosts
 from os_sdlc.api.context import Context
 from os_sdlc.errors import Problem, instead_of
 from os_sdlc.hosts import registry
+from os_sdlc.ledger import dispatches, families, landings, maps, tasks
+from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.folders import FOLDER
 from os_sdlc.ledger.scratch import scratch
 from os_sdlc.mapfile import loading, nesting
 from os_sdlc.mapfile.nodes import Vocabulary
 from os_sdlc.mapfile.template import Template
-from os_sdlc.model import QUESTION, Json, Node
+from os_sdlc.model import QUESTION, Cause, Json, Node, Task
 from os_sdlc.model.replies import Walk
 from os_sdlc.settings import Settings
 from os_sdlc.text import one_line
@@ -139,3 +141,22 @@ def load_template(
     written = [kind for kind in map(kind_named, KINDS) if kind.keys]
     known = Vocabulary(written, hosts.BUILT_IN, registry.is_known, map_folders, vars or {})
     return loading.load(path, known)
+
+
+def take_up_a_mended_prepare(context: Context, ledger: Ledger, ids: Sequence[int]) -> None:
+    """Those that a red base stopped get the setting `prepare` anew: it is the likely remedy."""
+    with ledger.reading() as tx:
+        stopped = [each for each in tasks.with_ids(tx, ids) if _met_a_red_base(tx, each)]
+        owners = list(filter(None, (families.worktree_owner(tx, each) for each in stopped)))
+    for owner in owners:
+        usual = context.settings(owner.repository).prepare
+        with ledger.transaction() as tx:
+            map = maps.of(tx, tasks.get(tx, owner.id, lock=True))
+            if map.prepare != usual and (map.prepare_is_a_setting or not map.prepare):
+                maps.refreeze(tx, owner.id, map.with_usual_prepare(usual))
+
+
+def _met_a_red_base(tx: Transaction, task: Task) -> bool:
+    attempt = landings.attempt_of(tx, task.id)
+    causes = [each.cause for each in dispatches.leading_up_to(tx, task)]
+    return Cause.BASE_RED in (*causes, attempt and attempt.cause)

@@ -145,7 +145,7 @@ class Planner:
         if self._options.prepare is not None:
             map = map._replace(prepare=self._options.prepare.strip() or None)
         elif not map.prepare:
-            map = map._replace(prepare=self.settings.prepare)
+            map = map.with_usual_prepare(self.settings.prepare)
         return with_preparation(map) if made_later or map.prepare else map
 
     def with_planned_worktree(self, task: NewTask) -> NewTask:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from os_sdlc.api.context import Context
-from os_sdlc.api.maps import load_map
+from os_sdlc.api.maps import load_map, take_up_a_mended_prepare
 from os_sdlc.api.replies import (
     Answered,
     Cancelled,
@@ -193,9 +193,11 @@ def resume(context: Context, task_ids: Sequence[int], options: ResumeOptions) ->
         location = ledger.location
         notice_reverts(ledger, ids, now)
         with ledger.reading() as tx:
-            named = [tasks.get(tx, id) for id in ids]
-            owners = {task.id: families.worktree_owner(tx, task) for task in named}
+            owners = {id: families.worktree_owner(tx, tasks.get(tx, id)) for id in ids}
             caller = context.caller(tx, "resume")
+        take_up_a_mended_prepare(context, ledger, ids)
+        with ledger.reading() as tx:
+            named = [tasks.get(tx, id) for id in ids]
         requests = {
             each: asked._replace(map=_fresh_map(context, ledger, task, options))
             for each, task in zip(ids, named, strict=True)
@@ -251,7 +253,7 @@ def _fresh_map(context: Context, ledger: Ledger, task: Task, options: ResumeOpti
     map = template.fill(kept)
     usual = settings.prepare if task.branch else None
     if usual and not map.prepare and (options.map or frozen.prepare == usual):
-        map = map._replace(prepare=usual)
+        map = map.with_usual_prepare(usual)
     elif frozen.prepare and not (options.map and map.prepare):
         declared = {name: value for name, value in frozen.vars.items() if name in template.vars}
         if template.fill(declared).prepare != frozen.prepare:  # it came from `start --prepare`

@@ -63,6 +63,7 @@ from os_sdlc.worktrees.registry import directory_error
 
 T = TypeVar("T")
 
+_CANT_START = (126, 127)
 # A crash (SIGSEGV, SIGABRT) is the command's own failure. These come from someone else.
 _FROM_OUTSIDE = {
     128 + each: each for each in (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
@@ -178,6 +179,8 @@ class GateJob:
             )
         if result.status is None and is_too_slow():
             return None
+        if result.status in _CANT_START:  # the task may be to blame, which the base's run will show
+            return Outcome(FAIL, result.tail, detail=f"exit {result.status}")
         return outcome_of_status(None if self.gate.signalled else result.status, result.tail)
 
 
@@ -423,7 +426,7 @@ def _outcome_of_problem(problem: Problem) -> Outcome:
 def outcome_of_status(status: int | None, report: str) -> Outcome:
     if status is None:
         return failure(Reason.COMMAND_ERROR, "its gate was interrupted", report)
-    if status in (126, 127):
+    if status in _CANT_START:
         what = "could not start, or gave up" if status == 126 else "could not start"
         return failure(Reason.COMMAND_ERROR, f"the command {what} (exit {status})", report)
     if status in _FROM_OUTSIDE:

@@ -209,6 +209,10 @@ class Map(NamedTuple):
     vars: dict[str, str] = {}  # noqa: RUF012  # the values that were filled in
     source: str | None = None  # the name or the whole path that it was loaded by
     submaps: dict[str, "Map"] = {}  # noqa: RUF012  # what the children of each node follow
+    prepare_is_a_setting: bool = False  # and so neither the map's own nor a flag's
+
+    def with_usual_prepare(self, prepare: str | None) -> "Map":
+        return self._replace(prepare=prepare, prepare_is_a_setting=True)
 
     @property
     def routable_nodes(self) -> list[Node]:

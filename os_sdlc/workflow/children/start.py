@@ -153,8 +153,12 @@ class _Visit:
         map = self._map.submaps[self._node.name]
         if not (self._owner and self._kind.gives_worktrees(self._node)):
             return map
-        inherited = maps.of(self._tx, self._owner).prepare
-        return with_preparation(map._replace(prepare=map.prepare or inherited))
+        if not map.prepare:
+            owners = maps.of(self._tx, self._owner)
+            map = map._replace(
+                prepare=owners.prepare, prepare_is_a_setting=owners.prepare_is_a_setting
+            )
+        return with_preparation(map)
 
     def _new_task(self, id: int, entry: Entry, map: Map) -> NewTask:
         from os_sdlc.worktrees import create

@@ -26,6 +26,11 @@ def test_a_task_is_undone_by_a_commit_that_passed_the_check(shop, project, each_
     assert "reverted" in shop.blocked(1)
 
 
+def test_a_revert_has_none_of_the_tasks_concerns(shop, project):
+    assert shop.land(shop.task({"requirements.txt": "rich\n"}))["concerns"]
+    assert project.ok("revert", 1)["implementations"][0]["concerns"] == []
+
+
 def test_a_task_that_has_not_landed_is_refused(shop, project):
     assert project.error("revert", shop.task({"a": ""}))["code"] == "cannot_revert"
 

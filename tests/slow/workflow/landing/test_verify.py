@@ -116,6 +116,33 @@ def test_on_a_red_base_only_work_that_mends_it_passes(shop):
     assert ended == ["landed", "landed", "check_failed"]
 
 
+@pytest.mark.parametrize("at_first", ["", "prepare: 'true'"])
+def test_a_mended_prepare_reaches_the_tasks_that_the_red_base_stopped(shop, project, at_first):
+    project.configure_mine(at_first)
+    check = "test -e installed.log"
+    verified = task(shop, {"a": ""}, check=check)
+    complete = shop.task({"b": ""}, "--set", f"check={check}")
+    with_a_flag = shop.task({"c": ""}, "--set", f"check={check}", "--prepare", ":")
+    assert shop.gate(verified)["cause"] == "base_red"
+    assert [each["cause"] for each in shop.land_all(complete, with_a_flag)] == ["base_red"] * 2
+
+    project.configure_mine("prepare: touch installed.log")
+    shop.land(complete)
+    assert shop.land(with_a_flag, gives="blocked")["cause"] == "base_red"
+    project.ok("resume", verified)
+    assert [shop.gate(verified)["verdict"] for _ in ("prepare", "check")] == ["pass", "pass"]
+
+
+@pytest.mark.parametrize("script", [None, "#!/bin/sh\nno-such-program\n"])
+def test_work_on_which_the_check_cannot_start_goes_back_to_its_agent(shop, script):
+    shop.commit({"check.sh": "true\n"})
+    assert shop.gate(task(shop, {"check.sh": script}, check="bash check.sh"))["verdict"] == "fail"
+
+
+def test_a_check_that_cannot_start_on_the_base_blames_nobody(shop):
+    assert shop.gate(task(shop, {"a": ""}, check="no-such-program"))["cause"] == "base_red"
+
+
 def test_with_no_worktree_it_runs_where_the_task_works(shop, project):
     id = project.start(VERIFIED, "--set", "check=test -e build.log")
     project.stop(project.steps(id)[0]["dispatch_id"])
