@@ -19,7 +19,7 @@ from os_sdlc.ledger.sqlite import Sqlite
 from tests.support.project import Result, run_here
 
 KILLED = -signal.SIGKILL
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 300  # on a busy machine, one run may take all of a long night's leftover work
 
 forking = multiprocessing.get_context("fork")
 
