@@ -10,7 +10,6 @@ from os_sdlc.hosts import registry
 from os_sdlc.ledger import dispatches, families, landings, maps, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.folders import FOLDER
-from os_sdlc.ledger.scratch import scratch
 from os_sdlc.mapfile import loading, nesting
 from os_sdlc.mapfile.nodes import Vocabulary
 from os_sdlc.mapfile.template import Template
@@ -19,7 +18,7 @@ from os_sdlc.model.replies import Walk
 from os_sdlc.settings import Settings
 from os_sdlc.text import one_line
 from os_sdlc.workflow.kinds import KINDS, kind_named
-from os_sdlc.workflow.simulate import Script, nodes_by_name, verdicts_of
+from os_sdlc.workflow.simulate import Script, Simulation, nodes_by_name, verdicts_of
 
 
 def _folders(context: Context) -> list[Path]:
@@ -107,7 +106,7 @@ def simulate(
     vars: Mapping[str, str],
     with_briefs: bool,
 ) -> Walk:
-    from os_sdlc.workflow.simulate import Simulation
+    from os_sdlc.ledger.scratch import scratch  # it loads SQLAlchemy, which `start` has no use for
 
     map = load_map(context, wanted, vars).fill({})
     listed = {name: [it] if isinstance(it, str) else it for name, it in verdicts.items()}
