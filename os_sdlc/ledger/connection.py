@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 # Every migration, oldest first. Asking Alembic would cost each command ten times its own work.
-REVISIONS = tuple(f"{number:04}" for number in range(1, 16))
+REVISIONS = tuple(f"{number:04}" for number in range(1, 17))
 LOCK_SECONDS = 20
 MAX_ID = 2**63 - 1
 # The parameters that hold what an agent or a command wrote, which may quote a secret.

@@ -97,6 +97,7 @@ implementations = Table(
     CheckConstraint("(state = 'active') = (finished_at IS NULL)", name="finished_has_a_time"),
     _partial("active_implementations", "id", where="state = 'active'"),
     _partial("finished_implementations", "finished_at", "id", where="finished_at IS NOT NULL"),
+    _partial("landed_implementations", "landed_at", where="landed_at IS NOT NULL"),
     sqlite_autoincrement=True,
 )
 

@@ -46,6 +46,13 @@ STATES = {
     "landed": "landed_commit IS NOT NULL AND reverted_at IS NULL",
     "reverted": "reverted_at IS NOT NULL",
 }
+# Each part has an index. Joined by OR, they would read every task that was ever stored.
+_AT_WORK_SINCE = """
+    id IN (
+        SELECT id FROM implementations WHERE state = 'active'
+        UNION ALL SELECT id FROM implementations WHERE finished_at >= :since
+        UNION ALL SELECT id FROM implementations WHERE landed_at >= :since)
+"""
 
 
 def _read(tx: Transaction, rows: list[Row]) -> list[Task]:
@@ -330,7 +337,7 @@ def matching(tx: Transaction, search: Search) -> list[Task]:
     """The active ones, oldest first; then the finished ones, latest first."""
     conditions = [STATES[search.state]] if search.state else []
     if search.since:
-        conditions.append("finished_at IS NULL OR finished_at >= :since OR landed_at >= :since")
+        conditions.append(_AT_WORK_SINCE)
     pattern = None
     if search.text:
         # Not `lower()`: SQLite's knows only ASCII, and PostgreSQL's depends on the locale.

@@ -124,7 +124,7 @@ def test_the_schema_refuses_what_the_rules_forbid(project, each_database, change
         project.sql(f"UPDATE dispatches SET {change}")
 
 
-def test_no_statement_of_a_step_reads_through_the_history(project, monkeypatch):
+def test_no_statement_of_a_step_or_a_report_reads_through_the_history(project, monkeypatch):
     statements = {}
     execute = Sqlite.execute
 
@@ -142,6 +142,7 @@ def test_no_statement_of_a_step_reads_through_the_history(project, monkeypatch):
     project.stop(project.begin())
     project.steps("--limit", 5)
     project.rows()
+    project.ok("report")
     partial = {
         index.name
         for table in schema.metadata.tables.values()
@@ -160,6 +161,7 @@ def test_no_statement_of_a_step_reads_through_the_history(project, monkeypatch):
         "unheeded",
         "red_bases",
         "entry",
+        "follow_ups",  # the report lists those of any age that nobody has started
     )
     assert [each for each in scans if each[0].split()[-1] not in {*partial, *small_tables}] == []
 
