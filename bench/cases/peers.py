@@ -72,4 +72,4 @@ def langgraph(lab):
         return done.json["step"], done.cost
 
     lab.run(*program, "start")
-    yield _against_us(lab, f"LangGraph {version}", advance, 12)
+    yield _against_us(lab, f"LangGraph {version}", advance, 10)
