@@ -231,5 +231,7 @@ def _in_journal(worktree: str, name: str) -> str:
 def git_folder_of(task: Task, location: Location) -> str:
     """Where its repository's branches are."""
     if has_a_worktree(task):
-        return checkouts.common_git_folder(str(task.worktree))
+        common = checkouts.common_git_folder(str(task.worktree))
+        if checkouts.is_git_folder(common):  # it isn't, while git makes or removes the worktree
+            return common
     return os.path.realpath(_common_folder(task.repository or location.home))

@@ -3,6 +3,8 @@
 import os
 import signal
 
+from os_sdlc.ledger import tasks
+from os_sdlc.worktrees.registry import git_folder_of
 from tests.support.programs import pid_in
 
 WORK = "nodes: {work: {run: 'echo $OS_SDLC_TASK > $OS_SDLC_TASK', edges: {pass: complete}}}"
@@ -151,3 +153,11 @@ def test_resuming_at_a_node_prepares_first(project):
     run(project)
     assert [each["node"] for each in project.history()["dispatches"]] == ["prepare", "b"]
     assert states(project) == ["complete"]
+
+
+def test_a_worktree_that_git_has_half_made_is_not_taken_for_the_repository(project):
+    """A landing's locks and clean checkouts go by this folder, so all must name the same one."""
+    project.start(WORK, "--worktree")
+    (project.root / ".git/worktrees/1/commondir").unlink()
+    with project.ledger() as ledger, ledger.reading() as tx:
+        assert git_folder_of(tasks.get(tx, 1), ledger.location) == str(project.root / ".git")
