@@ -30,7 +30,7 @@ def test_a_run_that_lands_nothing(project, each_database):
     assert packages_loaded_by(project, "run", "--agent-command", agent, "--json") & HEAVY == set()
 
 
-def test_only_making_or_upgrading_a_ledger_loads_sqlalchemy(project):
+def test_starting_steering_and_reporting_do_not_load_sqlalchemy(project):
     project.start()
     for command in (["start", "Add a page"], ["pause", 1], ["resume", 1], ["report"]):
         assert "sqlalchemy" not in packages_loaded_by(project, *command, "--json"), command
