@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime, timedelta
-from functools import cached_property, partial
+from functools import cached_property
 from threading import RLock
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from os_sdlc.errors import LedgerAway, Problem, missing_extra
+from os_sdlc.errors import Problem, missing_extra
 from os_sdlc.ledger.folders import exclude_nested_repositories
 from os_sdlc.ledger.location import Location
 from os_sdlc.ledger.sqlite import Sqlite
-from os_sdlc.system.locks import present_at
 from os_sdlc.text import hide
 
 if TYPE_CHECKING:
@@ -45,7 +44,7 @@ class Database(Protocol):
     ) -> None: ...
     def reserve_ids(self, table: str, count: int) -> Sequence[int]: ...
     def revision(self) -> str | None: ...
-    def migrate(self) -> None: ...
+    def migrate(self, latest: str) -> None: ...
     def protect_file(self) -> None: ...
     def sqlalchemy(self) -> AbstractContextManager[Connection]: ...
     def now(self) -> datetime: ...
@@ -161,11 +160,8 @@ def connect(location: Location, *, create: bool = False, warn: Warn = lambda tex
         raise Problem("no_ledger", f"there is no ledger at {location}", remedy)
     database = _database_for(location)
     try:
-        if (revision := _known_revision(database, location)) != REVISIONS[-1]:
-            if revision:
-                _upgrade(database, location)
-            else:
-                database.migrate()
+        if _known_revision(database, location) != REVISIONS[-1]:
+            database.migrate(REVISIONS[-1])
         database.protect_file()
         if create:
             exclude_nested_repositories(location.folder)
@@ -211,21 +207,6 @@ def _known_revision(database: Database, location: Location) -> str | None:
         message = f"the ledger {location} is from a newer release (format {revision})"
         raise Problem("ledger_too_new", message, "upgrade os-sdlc; the ledger was not touched")
     return revision
-
-
-def _upgrade(database: Database, location: Location) -> None:
-    """A runner of an earlier release would die of the new format, and its agents with it."""
-    mark = f"{location.address}-upgrade"  # by which two of our release don't wait for each other
-    with nullcontext() if location.shared else present_at(mark):
-        from os_sdlc.ledger.upgrade import earlier_user
-
-        reading = partial(database.transaction, write=False)
-        user = earlier_user(location, mark, reading, database.execute)
-        if user and database.revision() != REVISIONS[-1]:  # or one of ours has just migrated
-            message = f"the ledger {location} needs a newer format, but {user}; it was not touched"
-            remedy = "wait for that to end, or stop it with Ctrl-C; then run this again"
-            raise LedgerAway("ledger_in_use", message, remedy)
-        database.migrate()
 
 
 def id_list(ids: Iterable[int]) -> str:

@@ -45,7 +45,7 @@ _SETTINGS = """
     WHERE source <> 'client' OR name NOT LIKE '%%timeout'
 """
 
-_MIGRATION_LOCK = 0x5D1C
+MIGRATION_LOCK = 0x5D1C
 _OWN_VERSION_TABLE = "os_sdlc_version"
 # The schema that has one of our indexes: on the search path, or the one that `_make_room` made.
 _FIND_LEDGER = """
@@ -161,17 +161,26 @@ class Postgres:
 
     def revision(self) -> str | None:
         with self.transaction(write=False):
-            if not self._find_ledger():
-                return None
-            return str(self._value(f"SELECT max(version_num) FROM {self.version_table}"))
+            return self._revision()
 
-    def migrate(self) -> None:
-        from os_sdlc.ledger.upgrade import upgrade
+    def _revision(self) -> str | None:
+        if not self._find_ledger():
+            return None
+        return str(self._value(f"SELECT max(version_num) FROM {self.version_table}"))
+
+    def migrate(self, latest: str) -> None:
+        from os_sdlc.ledger.upgrade import earlier_user_of_server, in_use, upgrade
 
         with self.sqlalchemy() as connection:
-            self._value(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
-            if not self._find_ledger():  # another process may have made it meanwhile
+            # First, or another process's migration would look like an earlier release at work.
+            self._value(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})")
+            revision = self._revision()  # another process may have made or migrated it meanwhile
+            if revision == latest:
+                return
+            if not revision:
                 self._make_room()
+            elif user := earlier_user_of_server(self._location, self.execute):
+                raise in_use(self._location, user)
             upgrade(connection, self.version_table)
 
     def protect_file(self) -> None:

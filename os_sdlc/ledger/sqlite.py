@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 from os_sdlc.errors import LedgerAway, LedgerReadOnly, Problem
 from os_sdlc.ledger.folders import LEDGER, STATE, prepare
 from os_sdlc.ledger.location import Location
-from os_sdlc.system.locks import discard, exclusively
+from os_sdlc.system.locks import discard, exclusively, present_at
 from os_sdlc.text import quoted
 
 if TYPE_CHECKING:
@@ -227,9 +227,16 @@ class Sqlite:
             found = self._db.execute("SELECT max(version_num) FROM alembic_version").fetchone()
             return str(found[0])
 
-    def migrate(self) -> None:
-        with self._explained(), self._queue(write=True):
-            self._migrate(self._file)
+    def migrate(self, latest: str) -> None:
+        mark = f"{self._location.address}-upgrade"
+        with present_at(mark):
+            from os_sdlc.ledger.upgrade import earlier_user_of_file, in_use
+
+            user = self.revision() and earlier_user_of_file(self._location, mark)
+            if user and self.revision() != latest:  # or one of ours has just migrated
+                raise in_use(self._location, user)
+            with self._explained(), self._queue(write=True):
+                self._migrate(self._file)
 
     def _migrate(self, file: str) -> None:
         """Foreign keys are off meanwhile: to change a table, SQLite copies it and drops the old."""

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import Connection
 
+from os_sdlc.errors import LedgerAway
 from os_sdlc.ledger.location import Location
 from os_sdlc.system.locks import is_held
 
@@ -56,26 +57,33 @@ def _keeping_highest_ids(connection: Connection) -> Iterator[None]:
         execute("UPDATE sqlite_sequence SET seq = max(seq, ?) WHERE name = ?", (id, table))
 
 
-def earlier_user(
-    location: Location,
-    mark: str,
-    transaction: Callable[[], AbstractContextManager[None]],
-    execute: Execute,
-) -> str | None:
-    """Who still needs the ledger's present format, in words. It must work on every format."""
+def in_use(location: Location, user: str) -> LedgerAway:
+    """A runner of an earlier release would die of the new format, and its agents with it."""
+    message = f"the ledger {location} needs a newer format, but {user}; it was not touched"
+    remedy = "wait for that to end, or stop it with Ctrl-C; then run this again"
+    return LedgerAway("ledger_in_use", message, remedy)
+
+
+def earlier_user_of_file(location: Location, mark: str) -> str | None:
+    """Who still needs the present format, in words. One who has `mark` open is of our release."""
+    if holder := _lock_holder(location):
+        return holder
+    pid = _runner_that_has_open(os.path.realpath(location.address), but_not=mark)
+    return f"a `run` of an earlier release is at work (process {pid})" if pid else None
+
+
+def earlier_user_of_server(location: Location, execute: Execute) -> str | None:
+    """Who still needs the present format, in words. It must work on every format."""
+    return _lock_holder(location) or _supervisor(location, execute) or _watcher(execute)
+
+
+def _lock_holder(location: Location) -> str | None:
     # The first release kept its locks outside `state`.
     for folder in {location.path_of("locks"), os.path.join(location.folder, "locks")}:
         with suppress(OSError):
             if any(is_held(os.path.join(folder, name)) for name in os.listdir(folder)):
                 return "a `run` or a gate of an earlier release is at work on this machine"
-    if location.shared:
-        with transaction():
-            if found := _supervisor(location, execute):
-                return found
-        with transaction():  # holding no other lock, so it can't deadlock with a migration
-            return _watcher(execute)
-    pid = _runner_that_has_open(os.path.realpath(location.address), but_not=mark)
-    return f"a `run` of an earlier release is at work (process {pid})" if pid else None
+    return None
 
 
 def _supervisor(location: Location, execute: Execute) -> str | None:

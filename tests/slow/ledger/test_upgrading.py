@@ -1,5 +1,6 @@
 """A ledger that an earlier release wrote opens whole."""
 
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -8,7 +9,9 @@ import psycopg
 import pytest
 
 from os_sdlc.ledger import connection, events, schema, upgrade
+from os_sdlc.ledger.postgres import MIGRATION_LOCK
 from tests.support.commands import DONE
+from tests.support.landing import until
 from tests.support.maps import REVIEW, SIMPLE
 from tests.support.project import finish
 from tests.support.released import FORMATS, Release
@@ -32,6 +35,11 @@ revision, down_revision = "later", "{head}"
 
 def upgrade():
     {body}
+"""
+WAITS_OR_LOCKS_OUT = """
+    SELECT pid FROM pg_locks
+    WHERE (NOT granted OR mode = 'AccessExclusiveLock')
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 """
 REBUILD = """for name in ("maps", "implementations", "dispatches"):
         with op.batch_alter_table(name, recreate="always") as table:
@@ -92,6 +100,17 @@ def test_a_populated_ledger_opens_whole_and_its_work_goes_on(project, each_datab
     assert [project.history(id)["action"] for id in (2, 4)] == ["complete"] * 2
     assert project.start() == 5
     assert "newer release" in release.run("status").stderr
+
+
+@pytest.mark.postgres
+def test_a_migration_under_way_is_not_taken_for_an_earlier_runner(project, url, release):
+    release.ok("start", "Task", "--map", project.write("../map.yaml", SIMPLE))
+    with psycopg.connect(os.environ["OS_SDLC_DB"]) as migrating:
+        migrating.execute("SELECT pg_advisory_xact_lock(%s)", [MIGRATION_LOCK])
+        second = project.spawn("status")
+        until(lambda: migrating.execute(WAITS_OR_LOCKS_OUT).fetchall())
+        migrating.execute("SELECT * FROM events")
+    assert finish(second).status == 0
 
 
 def test_old_rows_get_their_workers_and_routes(project, each_database, release):
