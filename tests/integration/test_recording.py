@@ -11,7 +11,7 @@ import shlex
 
 import pytest
 
-from tests.support.programs import CHECKOUT
+from tests.support.programs import BIN, CHECKOUT
 
 RECORD = os.environ.get("RECORD")
 MAP = """
@@ -139,6 +139,7 @@ def set_the_scene(project):
 
 
 def steady(text, project):
+    text = text.replace(str(BIN), "/.venv/bin")  # the tests may run in another environment
     text = text.replace(str(project.root.parent), "").replace(str(CHECKOUT), "")
     for pattern, name in CHANGING.items():
         text = re.sub(pattern, name, text)
