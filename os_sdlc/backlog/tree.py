@@ -135,6 +135,16 @@ class JsonItems:
                 yield from self._list((*path, name))
             elif self._next_sign() == "{" and not path:
                 yield from self._lists_in_object((name,))
+            elif self._next_sign() == "[" and name.lower() == "epics" and not path:
+                yield from self._lists_in_epics()
+            else:
+                self._value()
+
+    def _lists_in_epics(self) -> Iterator[JsonItem]:
+        for _ in self._members("]"):
+            if self._next_sign() == "{":
+                stories = self._lists_in_object(("epics",))
+                yield from (each._replace(path=("stories",)) for each in stories)
             else:
                 self._value()
 

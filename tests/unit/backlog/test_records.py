@@ -206,6 +206,17 @@ def test_a_prd():
     assert skipped(listing) == [("Old", "done")]
 
 
+@pytest.mark.parametrize("name", ["userStories", "stories", "tasks"])
+def test_a_prd_may_group_its_stories_in_epics(name):
+    epics = [
+        {"title": "Cart", name: [{"id": "US-1", "title": "Add"}, {"id": "US-2", "title": "Drop"}]},
+        "Search, later",
+        {"title": "Orders", name: [{"id": "US-3", "title": "List"}]},
+    ]
+    listing = of({"title": "Shop", "branchName": "shop", "epics": epics})
+    assert [each.key for each in listing.entries] == ["shop-US-1", "shop-US-2", "shop-US-3"]
+
+
 LINKS = [
     {"issue_id": "sh-c", "depends_on_id": other, "type": kind}
     for other, kind in (("sh-a", "blocks"), ("sh-b", "blocks"), ("sh-e", "parent-child"))
