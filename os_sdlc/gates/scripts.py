@@ -2,13 +2,16 @@
 
 import os
 import shutil
+import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 
 from os_sdlc.errors import Problem
 from os_sdlc.gates.borrowed import OwnCheckout, environment_at, refuse_borrowed
 from os_sdlc.hosts.own_program import lone_folder, own_folder
 from os_sdlc.model import Dispatch, Task
-from os_sdlc.system.checkouts import is_within
+from os_sdlc.system.checkouts import folders_above, is_within
 from os_sdlc.system.git import REDIRECTS
 from os_sdlc.system.processes import Command
 from os_sdlc.workflow.engine import callers
@@ -32,6 +35,7 @@ _PYTHONS = {
     **dict.fromkeys(("UV_PYTHON", "PIP_PYTHON", "PYTHON", "PYTHONHOME"), ()),
 }
 _UV_ENVIRONMENT = "UV_PROJECT_ENVIRONMENT"
+_CARGO_TARGETS = ("CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR")
 
 
 def script_command(
@@ -116,6 +120,8 @@ def checkout_environment(
             variables[name] = os.pathsep.join(own.counterpart(each) or each for each in paths)
         _deactivate_borrowed(variables, own)
         _activate_own(variables, own, directory)
+        if variables.keys().isdisjoint(_CARGO_TARGETS) and _cargo_builds_outside(own, directory):
+            variables["CARGO_TARGET_DIR"] = "target"
     return variables
 
 
@@ -125,7 +131,7 @@ def _deactivate_borrowed(variables: dict[str, str], own: OwnCheckout) -> None:
             for each in (name, *signs):
                 variables.pop(each, None)
     # Every checkout would build in this one place, and each would then test the last one's code.
-    for name in (_UV_ENVIRONMENT, "CARGO_TARGET_DIR"):
+    for name in (_UV_ENVIRONMENT, *_CARGO_TARGETS):
         if os.path.isabs(shared := variables.get(name, "")):
             del variables[name]
             if moved := own.counterpart(shared):
@@ -136,6 +142,17 @@ def _deactivate_borrowed(variables: dict[str, str], own: OwnCheckout) -> None:
     if (ours := own_folder()) and ours not in _in_place_of(ours, own):
         safe.append(lone_folder())
     variables["PATH"] = os.pathsep.join(dict.fromkeys(safe))
+
+
+def _cargo_builds_outside(own: OwnCheckout, directory: str) -> bool:
+    """Whether Cargo's settings name a `target-dir` that checkouts would share. The nearest wins."""
+    folders = [Path(each, ".cargo") for each in folders_above(directory)]
+    folders.append(Path(os.environ.get("CARGO_HOME") or "~/.cargo").expanduser())
+    for file in (folder / name for folder in folders for name in ("config", "config.toml")):
+        with suppress(OSError, ValueError, KeyError, TypeError):  # Cargo reports a bad file
+            target = file.parent.parent / tomllib.loads(file.read_text())["build"]["target-dir"]
+            return not is_within(os.path.realpath(target), own.top)
+    return False
 
 
 def _in_place_of(folder: str, own: OwnCheckout) -> list[str]:

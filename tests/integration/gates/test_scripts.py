@@ -224,6 +224,14 @@ def test_checkouts_share_no_cargo_target_folder(there, monkeypatch, tmp_path):
     assert "CARGO_TARGET_DIR" not in there.variables()
 
 
+def test_nor_one_that_cargos_own_settings_name(there, tmp_path):
+    assert "CARGO_TARGET_DIR" not in there.variables()
+    put(Path.home(), {".cargo/config.toml": f"[build]\ntarget-dir = '{tmp_path}/shared'"})
+    assert there.variables()["CARGO_TARGET_DIR"] == "target"
+    put(there.own, {".cargo/config.toml": "build.target-dir = 'built'"})
+    assert "CARGO_TARGET_DIR" not in there.variables()
+
+
 def test_node_finds_its_own_modules(there, monkeypatch):
     for checkout, whose in ((there.main, "main"), (there.own, "own")):
         put(checkout, {"lib/shop.js": f"console.log('{whose}')"})
