@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from glob import escape, glob
 from hashlib import sha256
 from itertools import count
-from tempfile import gettempdir
+from tempfile import TemporaryDirectory, gettempdir
 
 from os_sdlc.ledger.folders import make_private
 from os_sdlc.system import checkouts
@@ -67,13 +67,39 @@ class CleanCheckout:
         if checkouts.is_checkout(self.source):
             furnish.copy_included(self.source, self.path)
 
-    def empty_submodules_since(self, base: str) -> list[str]:
-        """Those that the work adds. One of the base's may be private, and never filled."""
+    def unfetchable_submodules_since(self, base: str) -> list[str]:
+        """Of those that the work adds, or gives another URL. One of the base's may be private."""
         if not os.path.exists(os.path.join(self.path, ".gitmodules")):
             return []
         changed = differences(self.git, base, "HEAD")
         added = (each.path for each in changed if each.is_submodule and not each.old)
-        return [path for path in added if not checkouts.is_checkout(os.path.join(self.path, path))]
+        empty = [path for path in added if not checkouts.is_checkout(os.path.join(self.path, path))]
+        before = furnish.submodule_urls(self.git, base)
+        # The user's checkout fills those that it has, whatever their URL says.
+        untried = [
+            path
+            for path, url in furnish.submodule_urls(self.git, "HEAD").items()
+            if url != before.get(path)
+            and all(checkouts.is_checkout(f"{top}/{path}") for top in (self.source, self.path))
+        ]
+        return empty + [path for path in untried if not self._a_clone_can_fetch(path)]
+
+    def _a_clone_can_fetch(self, submodule: str) -> bool:
+        with TemporaryDirectory(prefix="os-sdlc-") as folder:
+            clone = self.git.at(folder)
+            clone("clone", "--quiet", "--shared", "--no-checkout", self._repository.directory, ".")
+            # A relative URL starts from the project's own.
+            origin = self.git.answer("config", "remote.origin.url") or self.source
+            clone("config", "remote.origin.url", origin)
+            paths = (".gitmodules", f":(literal){submodule}")
+            clone("checkout", "--quiet", self.git("rev-parse", "HEAD"), "--", *paths)
+            try:
+                clone("submodule", "--quiet", "update", "--init")
+            except GitFailed as failure:
+                if failure.was_killed:
+                    raise
+                return False
+        return True
 
     def modified(self) -> list[str]:
         """The tracked files that differ from the index."""

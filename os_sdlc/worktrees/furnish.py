@@ -183,12 +183,23 @@ def _declared(checkout: str) -> dict[str, str]:
     """Each submodule's path, by its name."""
     if not os.path.isfile(os.path.join(checkout, ".gitmodules")):
         return {}
-    query = ("config", "-z", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$")
-    entries = (each.partition("\n") for each in git_or_nothing(checkout, *query).split("\0"))
+    return _submodule_fields(Git(checkout), "path", "--file=.gitmodules")
+
+
+def submodule_urls(git: Git, commit: str) -> dict[str, str | None]:
+    """Each submodule's URL in that commit, by its path."""
+    blob = f"--blob={commit}:.gitmodules"
+    paths, urls = (_submodule_fields(git, field, blob) for field in ("path", "url"))
+    return {path: urls.get(name) for name, path in paths.items()}
+
+
+def _submodule_fields(git: Git, field: str, file_option: str) -> dict[str, str]:
+    found = git.answer("config", "-z", file_option, "--get-regexp", rf"^submodule\..*\.{field}$")
+    entries = (each.partition("\n") for each in found.split("\0"))
     return {
-        key.removeprefix("submodule.").removesuffix(".path"): path
-        for key, _, path in entries
-        if path
+        key.removeprefix("submodule.").removesuffix(f".{field}"): value
+        for key, _, value in entries
+        if value
     }
 
 

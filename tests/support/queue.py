@@ -45,7 +45,7 @@ def message(shop, commit="main"):
 
 
 def fresh_clone(shop, *flags):
-    shop.git("clone", "-q", *flags, ".", clone := shop.root.with_name("clone"))
+    shop.git("clone", "-q", *flags, shop.root, clone := shop.root.with_name("clone"))
     return clone
 
 

@@ -224,8 +224,8 @@ class Checker:
             checkout.furnish()
         except furnish.MissingSubmodule as missing:
             return self._failed(log, f"{missing.message}; {missing.remedy}"), commit
-        if empty := checkout.empty_submodules_since(self.base):
-            why = f"no clone could fetch the submodule {some_of(empty)}; push it, or mend its URL"
+        if lost := checkout.unfetchable_submodules_since(self.base):
+            why = f"no clone could fetch the submodule {some_of(lost)}; push it, or mend its URL"
             return self._failed(log, why), commit
         if not (prepared := self._prepare(checkout, log, variables, title)).passed:
             return prepared, commit

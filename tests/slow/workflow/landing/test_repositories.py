@@ -138,6 +138,23 @@ def test_nor_does_a_new_submodule_that_no_clone_could_fetch(shop, tmp_path):
     assert shop.land_all(id)[0]["result"] in ("check_failed", "blocked")
 
 
+@pytest.mark.parametrize(
+    ("url", "result"),
+    [
+        ("{folder}/moved", "landed"),
+        ("../moved", "landed"),
+        ("{folder}/nowhere", "check_failed"),
+        ("../unrelated", "check_failed"),
+    ],
+)
+def test_a_submodules_new_url_must_have_its_commit(shop, library, tmp_path, url, result):
+    shop.git("clone", "-q", library.root, tmp_path / "moved")
+    Project(tmp_path / "unrelated")
+    declared = f'[submodule "lib"]\npath = lib\nurl = {url.format(folder=tmp_path)}\n'
+    assert shop.land_all(shop.task({".gitmodules": declared}))[0]["result"] == result
+    assert (fresh_clone(shop, "--recurse-submodules") / "lib/version").read_text() == "one\n"
+
+
 @pytest.mark.parametrize("flags", [("--cone",), ("--cone", "--sparse-index"), ()], ids=str)
 def test_the_check_sees_all_of_a_sparse_checkout_and_the_users_stays_sparse(shop, flags):
     shop.commit({"web/page": "", "api/server": ""})
