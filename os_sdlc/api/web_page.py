@@ -29,9 +29,9 @@ from os_sdlc.runner import process
 from os_sdlc.system.logs import tail_of
 from os_sdlc.views import drawings
 from os_sdlc.views.drawings import Edge as Edge
-from os_sdlc.workflow.kinds import kind_of, may_edit
+from os_sdlc.workflow.kinds import kind_of
 from os_sdlc.workflow.kinds.base import RUN_HEADING
-from os_sdlc.workflow.steering.resume import node_to_resume_at
+from os_sdlc.workflow.steering.resume import node_to_resume_at, node_to_send_back_to, writers_in
 from os_sdlc.workflow.steps.work_summary import landing_of, standing_attempt
 from os_sdlc.workflow.workspace.preparation import is_preparation
 
@@ -86,7 +86,7 @@ class Ways(NamedTuple):
     usual: str | None  # where `resume` takes it by default
     writers: list[str]  # the agent nodes to which work can be sent back
     pushers: list[str]  # the nodes that open a pull request
-    mender: str | None  # the likeliest of those
+    mender: str | None  # the likeliest of the writers
     has_check: bool
     held_tree: str | None  # in which the concerns were found that wait for a person
     reverts_with: list[int]  # the landed tasks that came after it
@@ -114,13 +114,8 @@ def _ways_of(tx: Transaction, task: Task, has_a_usual_check: bool) -> Ways:
     except UnreadableMap:
         map = Map(task.map_name, "", "", {})
     stops = [each for each in map.routable_nodes if not is_preparation(each.kind)]
-    writers = [
-        each.name for each in stops if kind_of(each).worker == Worker.AGENT and may_edit(each)
-    ]
-    worked_at = [each.node for each in dispatches.history(tx, task.id)]
     attempt, node = standing_attempt(tx, task), map.nodes.get(task.node)
-    if attempt and attempt.detail and attempt.detail.startswith(CONFLICT):
-        worked_at += [each.edges.get(CONFLICT, "") for each in stops]
+    has_a_conflict = bool(attempt and attempt.detail and attempt.detail.startswith(CONFLICT))
     if attempt and not attempt.detail and attempt.gate_id and tx.location.is_home_of(task):
         output = tail_of(gates.get(tx, attempt.gate_id).log_path, _OUTPUT_BYTES).splitlines()
         printed = (line for line in output if not line.startswith(RUN_HEADING))
@@ -130,9 +125,9 @@ def _ways_of(tx: Transaction, task: Task, has_a_usual_check: bool) -> Ways:
         {each.name: _course(map, each.name) for each in stops},
         {each: _course(map, node.target(each)) for each in node.verdicts} if node else {},
         _past_preparing(map, node_to_resume_at(tx, task)) if is_resumable else None,
-        writers,
+        writers_in(map),
         [each.name for each in stops if kind_of(each).reviewed_at(each)],
-        next((name for name in [*worked_at[::-1], *writers] if name in writers), None),
+        node_to_send_back_to(map, has_a_conflict=has_a_conflict),
         has_a_usual_check or bool(map.vars.get("check", "").strip()),
         concerns.tree_to_approve(tx, task.id),
         landed_after(tx, task) if task.landed_commit else [],

@@ -8,7 +8,7 @@ from os_sdlc.errors import Problem, UnreadableMap
 from os_sdlc.ledger import events, families, follow_ups, handoffs, maps, pauses, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.dependencies import landed_after
-from os_sdlc.model import FAIL, Cause, LandingState, Map, Task, TaskState, Worker
+from os_sdlc.model import Cause, LandingState, Task, TaskState
 from os_sdlc.model.phrases import YOUR_ANSWER, not_landed_in_words
 from os_sdlc.model.rows import FollowUpRow, Report, ReportRow, Row
 from os_sdlc.settings import Settings
@@ -16,9 +16,9 @@ from os_sdlc.text import one_line, timestamp
 from os_sdlc.views import board_rules
 from os_sdlc.views.board import red_bases, rows_of
 from os_sdlc.workflow.briefs.quoting import latest_reviews
-from os_sdlc.workflow.kinds import kind_of, may_edit
+from os_sdlc.workflow.kinds import kind_of
 from os_sdlc.workflow.steering.approval import command_to_approve
-from os_sdlc.workflow.steering.resume import node_to_resume_at
+from os_sdlc.workflow.steering.resume import node_to_resume_at, node_to_send_back_to
 from os_sdlc.workflow.steps.work_summary import (
     diffstat_of,
     locate_work,
@@ -191,19 +191,11 @@ def _after_a_refusal(tx: Transaction, task: Task, refusal: str) -> list[str]:
     if not refusal.startswith((Result.CONFLICT, Result.CHECK_FAILED)):
         return []
     with suppress(UnreadableMap):
-        if writer := _last_writer(maps.of(tx, task)):
-            is_a_conflict = refusal.startswith(Result.CONFLICT)
+        is_a_conflict = refusal.startswith(Result.CONFLICT)
+        if writer := node_to_send_back_to(maps.of(tx, task), has_a_conflict=is_a_conflict):
             note = _RESOLVE if is_a_conflict else one_line(not_landed_in_words(refusal), 200)
             return [tx.location.command("resume", task.id, "--at", writer, "--note", note)]
     return []
-
-
-def _last_writer(map: Map) -> str | None:
-    """The agent to which the map itself sends failed work; or else its last that may edit."""
-    agents = (each for each in map.routable_nodes if kind_of(each).worker == Worker.AGENT)
-    writers = [each.name for each in agents if may_edit(each)]
-    menders = (each.edges.get(FAIL) for each in map.routable_nodes)
-    return next((each for each in menders if each in writers), writers[-1] if writers else None)
 
 
 def _revert_command(tx: Transaction, task: Task, settings_of: SettingsOf) -> str | None:

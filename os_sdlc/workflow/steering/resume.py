@@ -9,6 +9,8 @@ from os_sdlc.ledger import dependencies, dispatches, events, families, landings,
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.maps import node_of
 from os_sdlc.model import (
+    CONFLICT,
+    FAIL,
     PASS,
     Dispatch,
     EventKind,
@@ -24,7 +26,7 @@ from os_sdlc.workflow.engine.callers import Caller
 from os_sdlc.workflow.engine.routing import enter, route_on
 from os_sdlc.workflow.engine.transitions import end_if_pending, reopen_if_resumable
 from os_sdlc.workflow.handoffs.late import late_outcome
-from os_sdlc.workflow.kinds import is_a_question, kind_of
+from os_sdlc.workflow.kinds import is_a_question, kind_of, may_edit
 from os_sdlc.workflow.steering.approval import (
     approve_if_sent_to_land,
     require_a_person_if_held,
@@ -224,6 +226,19 @@ def node_to_resume_at(tx: Transaction, task: Task) -> str:
     # If a list of tasks was missing or bad, only the node that writes it can mend that.
     source = causes[0].reason == Reason.AGENT_ERROR and kind_of(node).source(node)
     return nodes[source or node.name].routing_name
+
+
+def writers_in(map: Map) -> list[str]:
+    """The agent nodes to which work can be sent back."""
+    agents = (each for each in map.routable_nodes if kind_of(each).worker == Worker.AGENT)
+    return [each.name for each in agents if may_edit(each)]
+
+
+def node_to_send_back_to(map: Map, *, has_a_conflict: bool) -> str | None:
+    """The writer to which the map itself sends such work; or else its last."""
+    writers, verdicts = writers_in(map), (CONFLICT, FAIL) if has_a_conflict else (FAIL,)
+    targets = (node.edges.get(verdict) for verdict in verdicts for node in map.routable_nodes)
+    return next((each for each in (*targets, *writers[::-1]) if each in writers), None)
 
 
 def _reopen(

@@ -162,6 +162,27 @@ def test_a_conflict_is_named_until_it_is_mended_and_only_the_next_agent_hears_of
     assert ["- notes.txt: it has conflict markers" in each for each in briefs] == [True, False]
 
 
+def test_the_report_and_the_page_send_work_back_to_where_its_map_does(shop, project):
+    map = """
+        nodes:
+          work: {edges: {done: polish}}
+          polish: {edges: {done: complete, fail: work, conflict: resolve}}
+          resolve: {edges: {done: complete}}
+    """
+    for files in ({"notes.txt": "mine\n"}, {"broken": ""}):
+        shop.work(shop.task(files, map=map), {})
+    shop.commit({"notes.txt": "theirs\n"})
+    shop.land_all(1, 2, "--check", "test ! -e broken")
+    offered = {
+        each["next_commands"][0].split(" --note")[0] for each in Client().report()["needs_you"]
+    }
+    assert offered == {"os-sdlc resume 1 --at resolve", "os-sdlc resume 2 --at work"}
+    assert {id: ways.mender for id, ways in Client().ways([1, 2]).items()} == {
+        1: "resolve",
+        2: "work",
+    }
+
+
 def test_the_replies_have_the_types_that_they_declare(project):
     project.start(CHECKED, "--worktree")
     project.start(ASKING, "--worktree")
