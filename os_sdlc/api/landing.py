@@ -23,7 +23,8 @@ from os_sdlc.system.git import Git
 from os_sdlc.system.inputs import start_of
 from os_sdlc.workflow.engine.callers import require_here
 from os_sdlc.workflow.kinds.base import Job
-from os_sdlc.workflow.landing.land import Wish, begin_attempts, no_check
+from os_sdlc.workflow.landing.admission import Wish, no_check
+from os_sdlc.workflow.landing.land import begin_attempts
 from os_sdlc.workflow.landing.land import land as land_tasks
 from os_sdlc.workflow.landing.order import in_order
 from os_sdlc.workflow.landing.revert import require_revertible

@@ -8,7 +8,7 @@ from os_sdlc.api.context import Context
 from os_sdlc.errors import Problem, instead_of
 from os_sdlc.hosts import registry
 from os_sdlc.ledger import dispatches, families, landings, maps, tasks
-from os_sdlc.ledger.connection import Ledger, Transaction
+from os_sdlc.ledger.connection import Ledger, Transaction, scratch
 from os_sdlc.ledger.folders import FOLDER
 from os_sdlc.mapfile import loading, nesting
 from os_sdlc.mapfile.nodes import Vocabulary
@@ -106,8 +106,6 @@ def simulate(
     vars: Mapping[str, str],
     with_briefs: bool,
 ) -> Walk:
-    from os_sdlc.ledger.scratch import scratch  # it loads SQLAlchemy, which `start` has no use for
-
     map = load_map(context, wanted, vars).fill({})
     listed = {name: [it] if isinstance(it, str) else it for name, it in verdicts.items()}
     script = Script(map, listed)

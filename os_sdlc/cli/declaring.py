@@ -13,8 +13,7 @@ from os_sdlc.model.observer import Observer
 _MODULES = {
     "start": ("start",),
     "run": ("run", "gate"),
-    "inspect": ("status", "logs", "implementation-status", "stats", "probe"),
-    "report": ("report",),
+    "inspect": ("status", "logs", "implementation-status", "stats", "probe", "report"),
     "landing": ("diff", "land", "revert", "prune", "release"),
     "steering": ("answer", "tell", "pause", "unpause", "extend", "cancel", "resume"),
     "steps": ("next-step", "subagent-start", "subagent-stop", "brief", "handoff", "hook"),
@@ -25,7 +24,7 @@ _MODULES = {
 SECTIONS = {
     "Begin with these": ("start", "run", "report", "status", "diff", "land"),
     "Steer": _MODULES["steering"],
-    "Look closer": ("web", "logs", "implementation-status", "stats", "probe"),
+    "Look closer": ("web", "logs", "implementation-status", "stats", "probe", "report"),
     "Clean up": ("revert", "prune", "release"),
     "For orchestrators, agents and hosts": (*_MODULES["steps"], "gate", "mcp"),
     "Maps": _MODULES["maps"],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from datetime import datetime, timedelta
 from functools import cached_property
 from threading import RLock
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 from os_sdlc.errors import Problem, missing_extra
 from os_sdlc.ledger.folders import exclude_nested_repositories
 from os_sdlc.ledger.location import Location
-from os_sdlc.ledger.sqlite import Sqlite
+from os_sdlc.ledger.sqlite import InMemory, Sqlite
 from os_sdlc.text import hide
 
 if TYPE_CHECKING:
@@ -169,6 +169,16 @@ def connect(location: Location, *, create: bool = False, warn: Warn = lambda tex
         database.close()
         raise
     return Ledger(database, location, warn)
+
+
+@contextmanager
+def scratch(location: Location) -> Iterator[Transaction]:
+    """A transaction on an empty ledger in memory. `location` is only for the words of commands.
+
+    It never commits, so nothing that follows a commit happens, such as notifying a person.
+    """
+    with closing(InMemory()) as database:
+        yield Transaction(database, location, warn=lambda text: None)
 
 
 def is_made(location: Location) -> bool:

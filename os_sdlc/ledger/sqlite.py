@@ -296,6 +296,19 @@ class Sqlite:
             raise _explain(error, self._location) or error from None
 
 
+class InMemory(Sqlite):
+    """An empty ledger with no file, for trying the rules out."""
+
+    def __init__(self) -> None:
+        from sqlalchemy import StaticPool, create_engine
+
+        from os_sdlc.ledger.schema import metadata
+
+        self._db = sqlite3.connect(":memory:", detect_types=sqlite3.PARSE_DECLTYPES)
+        engine = create_engine("sqlite://", creator=lambda: self._db, poolclass=StaticPool)
+        metadata.create_all(engine)
+
+
 @contextmanager
 def _ctrl_z_put_off() -> Iterator[None]:
     """A process that was suspended inside a transaction would block every commit."""

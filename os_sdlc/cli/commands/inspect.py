@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from os_sdlc.cli import parameters, wording
+from os_sdlc.cli import output, parameters, wording
 from os_sdlc.cli.declaring import Parameter, argument, command, flag, option
-from os_sdlc.cli.output import print_json, report, say
+from os_sdlc.cli.output import print_json, say
 from os_sdlc.client import Client
 from os_sdlc.errors import refuse_together
 from os_sdlc.model.replies import LogEntry, Logs
@@ -17,6 +17,7 @@ from os_sdlc.model.rows import Board
 from os_sdlc.text import one_line
 
 _FOLLOW_SECONDS = 0.5
+_REPORT_FORMATS = ("text", "markdown")
 
 
 @command(
@@ -40,7 +41,7 @@ def status(
         return
     board = read()
     if as_json or not any(board.values()):
-        report(as_json, board, when_empty)
+        output.report(as_json, board, when_empty)
         return
     from os_sdlc.cli.screens import terminal
 
@@ -57,6 +58,34 @@ def _watch(client: Client, read: Callable[[], Board], when_empty: str) -> None:
             if client.has_ledger():
                 draw(read(), client)
             time.sleep(1)
+
+
+@command(
+    option("--since", "PERIOD", "Such as 12h, 7d or 2026-12-01.  [default: 24h]"),
+    option(
+        "--format",
+        "|".join(_REPORT_FORMATS),
+        "For the terminal, or for a pull request or a chat.",
+        convert=parameters.one_of(*_REPORT_FORMATS),
+        default="text",
+        completes="report formats",
+    ),
+    examples=("report", "report --since 7d --format markdown"),
+)
+def report(client: Client, since: str | None, format: str, as_json: bool) -> None:
+    """Say what needs you, what landed, and what it cost."""
+    from os_sdlc.cli.screens import terminal
+    from os_sdlc.cli.screens.report import as_markdown, report_lines
+
+    found = client.report(since=since)
+    if as_json:
+        print_json(found)
+    elif not client.has_ledger():
+        say(wording.NOTHING_YET)
+    elif format == "markdown":
+        say(as_markdown(found, client))
+    else:
+        terminal.show(report_lines(found, client))
 
 
 @command(parameters.TASK, examples=("implementation-status 3",))
@@ -164,4 +193,4 @@ def stats(
 def probe(client: Client, transcript: str, as_json: bool) -> None:
     """Say how the last turn in a host's transcript stands."""
     found = client.probe(transcript)
-    report(as_json, found, f"{found['turn']} ({found['host'] or 'no host recognised'})")
+    output.report(as_json, found, f"{found['turn']} ({found['host'] or 'no host recognised'})")

@@ -108,7 +108,8 @@ class Land(Kind):
         return node._replace(text=fields.required("land", "check"))
 
     def carry_out(self, job: NodeJob) -> Outcome:
-        from os_sdlc.workflow.landing.land import Wish, land
+        from os_sdlc.workflow.landing.admission import Wish
+        from os_sdlc.workflow.landing.land import land
 
         [landing] = land(job, [Wish(job.task.id, job.node.text, job.dispatch)]).values()
         return outcome_of(job, landing, f"{landing.result}: {landing.detail}")

@@ -15,8 +15,9 @@ from os_sdlc.model.phrases import tasks_in_words
 from os_sdlc.system.git import Git
 from os_sdlc.workflow.engine.callers import require_here
 from os_sdlc.workflow.kinds.base import Job
+from os_sdlc.workflow.landing.admission import Wish
 from os_sdlc.workflow.landing.checks import Repository, repository_of, terms_of
-from os_sdlc.workflow.landing.land import Wish, end_attempt
+from os_sdlc.workflow.landing.land import end_attempt
 from os_sdlc.workflow.landing.waiting import through_the_queue
 from os_sdlc.worktrees.commit import for_bookkeeping
 from os_sdlc.worktrees.diff import landed_ends

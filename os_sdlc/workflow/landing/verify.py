@@ -12,7 +12,7 @@ from os_sdlc.workflow.kinds.base import Job, NodeJob
 from os_sdlc.workflow.landing import messages
 from os_sdlc.workflow.landing.checks import Repository, checking, repository_of, terms_of
 from os_sdlc.workflow.landing.examine import Examination
-from os_sdlc.workflow.landing.land import (
+from os_sdlc.workflow.landing.task_worktree import (
     HAS_THE_BASE,
     after_a_failure,
     give_base,

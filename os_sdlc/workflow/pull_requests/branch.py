@@ -15,9 +15,9 @@ from os_sdlc.workflow.landing import messages
 from os_sdlc.workflow.landing.batch import refuse_unpushed_commits
 from os_sdlc.workflow.landing.checks import checking, failure_report, repository_of, terms_of
 from os_sdlc.workflow.landing.examine import Examination, held_for
-from os_sdlc.workflow.landing.land import in_worktree
 from os_sdlc.workflow.landing.order import all_predecessors
 from os_sdlc.workflow.landing.rounds import MOST_ATTEMPTS
+from os_sdlc.workflow.landing.task_worktree import in_worktree
 from os_sdlc.worktrees.byproducts import noise_in
 from os_sdlc.worktrees.landing import history
 from os_sdlc.worktrees.landing.results import Blocked, Landing, Result
