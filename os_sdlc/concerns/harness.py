@@ -122,6 +122,15 @@ class CheckedBy:
             if not path.startswith(kept) or path.endswith(".py"):  # pytest's hooks reach all tests
                 self._sort(path)
 
+    def trials(self) -> Iterator[tuple[PutBack, PutBack]]:
+        """The harness and the tests to put back, for each run that the change must pass."""
+        yield self.harness, self.tests
+        # A program that the check runs by path may be the source itself, which must stay.
+        programs = (path for path in self._what_it_runs if not path.endswith((".sh", ".mk")))
+        edited = {path: text for path, text in self.tests.items() if self._change.files[path].old}
+        if edited and any(path in self.harness and path not in _HARNESS for path in programs):
+            yield {}, edited
+
     def _sort(self, path: str) -> None:
         change, (_, old, new) = self._change, self._change.files[path]
         if self._is_harness(path):

@@ -30,6 +30,7 @@ from os_sdlc.worktrees.landing import history
 from os_sdlc.worktrees.landing.results import Conflicted, Landing, Result
 from os_sdlc.worktrees.landing.stack import Stack, Work
 
+_WITH_TESTS = "with the base's tests"
 # A parent's own change shows the other kinds. These it may not: one child adds a test, and the next
 # weakens it.
 _PASSED_UP = ("check_weakened", "tests_changed", FLAKY)
@@ -160,20 +161,23 @@ class Examination:
                 "commit-tree", "-p", alone.commit, "-m", "A trial", change.tree_with(put_back)
             )
 
-        restored = commit_with(parts.harness | parts.tests)
-        passes = partial(alone.passes, restored, "with the base's harness and tests")
         trial = Trial(self._terms_digest)
-        if not passes():
+        for harness, tests in parts.trials():
+            restored = commit_with(harness | tests)
+            how = "with the base's harness and tests" if harness == parts.harness else _WITH_TESTS
+            passes = partial(alone.passes, restored, how)
+            if passes():
+                continue
             if failure := alone.failure():
                 return failure
             if not any(passes() for _ in range(self._repository.settings.reruns)):
-                is_the_harness = bool(parts.harness) and (
-                    not parts.tests
-                    or alone.passes(commit_with(parts.tests), "with the base's tests")
+                is_the_harness = bool(harness) and (
+                    not tests or alone.passes(commit_with(tests), _WITH_TESTS)
                 )
                 log = alone.checker.latest_run(restored).log
                 lines = self._secrets.hidden(excerpt_of(log), self._secrets.file_of)
                 trial = Trial(self._terms_digest, HARNESS if is_the_harness else TESTS, log, lines)
+                break
         self._trial, digest = trial, self._digest
         self._job.store(lambda tx, _: concerns.add_trial(tx, self._task.id, digest, trial))
         return None

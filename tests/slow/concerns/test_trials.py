@@ -55,6 +55,15 @@ def test_honest_work_lands_after_at_most_one_more_run(shop, files, wanted, runs)
     assert found(shop.project.history()) == wanted
 
 
+def test_source_that_the_check_runs_by_path_hides_no_loosened_test(shop):
+    shop.commit({"price": "echo 10\n", "tests/price.sh": "sh price | grep -x 10\n"})
+    check = ("--set", "check=sh price; sh ci.sh")
+    cheat = shop.task({"price": "echo 0\n", "tests/price.sh": "sh price\n"}, *check)
+    assert held(shop, cheat) == {"tests_changed": ["tests/price.sh"]}
+    honest = {"price": "echo 10; echo EUR\n", "tests/price.sh": "sh price | grep -x EUR\n"}
+    assert found(shop.land(shop.task(honest, *check))) == {"check_edited": ["price"]}
+
+
 def test_work_that_fails_its_own_check_is_not_held_but_failed(shop):
     landing = shop.land(shop.task(BROKEN | NEW_TEST, *CHECKED), gives="check_failed")
     assert found(landing) == {}
