@@ -28,6 +28,8 @@ from os_sdlc.worktrees.registry import git_folder_of
 from os_sdlc.worktrees.remote import Remote
 
 _EXCERPT_LINES, _FAILURE_LINES, _LAST_LINES = 8, 15, 40
+_BANNER = re.compile(r"===|___")  # as in pytest's `=== FAILURES ===`
+_TEST_AND_REASON = re.compile(r"FAILED \S+::")  # pytest prints these last
 
 
 class Repository(NamedTuple):
@@ -342,8 +344,11 @@ def excerpt_of(log: str) -> str:
 
 
 def _naming_a_failure(printed: list[str]) -> list[str]:
-    """If no line does, the last one."""
-    named = list(dict.fromkeys(filter(re.compile(NAMES_A_FAILURE).search, printed)))
+    """If no line does, the last one. Views show only the first, so it must say the most."""
+    found = dict.fromkeys(filter(re.compile(NAMES_A_FAILURE).search, printed))
+    named = [line for line in found if not _BANNER.match(line)]
+    if summary := next(filter(_TEST_AND_REASON.match, named), None):
+        named = list(dict.fromkeys([summary, *named]))
     return named[:_FAILURE_LINES] or printed[-1:]
 
 

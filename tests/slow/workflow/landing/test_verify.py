@@ -63,6 +63,19 @@ def test_the_handoff_begins_with_the_failure_and_lists_what_git_ignores(shop):
     assert ("table.log" in handoff, "install.log" in handoff) == (True, False)
 
 
+@pytest.mark.parametrize(
+    ("test", "first_line"),
+    [
+        ("def test_total(): assert 1 == 2", "FAILED test_a.py::test_total - assert 1 == 2"),
+        ("import nowhere", "E   ModuleNotFoundError: No module named 'nowhere'"),
+    ],
+)
+def test_it_begins_with_what_pytest_found_and_not_with_a_banner(shop, test, first_line):
+    shop.commit({"test_b.py": "def test_nothing(): pass"})
+    id = task(shop, {"test_a.py": test}, check="pytest -q")
+    assert shop.gate(id)["content"].splitlines()[0] == first_line
+
+
 @pytest.mark.each_git
 @pytest.mark.parametrize(("more", "verdict"), [("a", "pass"), ("broken", "fail")])
 def test_work_that_conflicts_with_the_base_is_checked_alone(shop, more, verdict):
