@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
 
 from pathspec import GitIgnoreSpec
 
@@ -92,7 +92,10 @@ _SHELL_SCRIPT = re.compile(r"[\w./-]+\.sh\b")
 _INCLUDE = re.compile(r"(?m)^[ \t]*(?:[-s]?include|import\??)[ \t]+([^#\n]+)")
 _PYTHON_SCRIPT = re.compile(r"[\w./-]+\.py\b")
 _RUNS_TESTS = re.compile(r"\bpytest\.main\(|\bTestLoader\b|\bdefaultTestLoader\b")
-_RECIPES = ("Makefile", "makefile", "GNUmakefile", "justfile", "Justfile", ".justfile")
+# A target with a dot or a slash in its name is meant to be a file.
+_RULE = re.compile(r"(?m)^(\.PHONY *|[\w -]+):(?!:?=)([^;#\n]*)")
+_MAKEFILES = ("Makefile", "makefile", "GNUmakefile")
+_RECIPES = (*_MAKEFILES, "justfile", "Justfile", ".justfile")
 _TOOLING = Names("scripts/ script/ ci/ .ci/")
 
 
@@ -169,10 +172,29 @@ class CheckedBy:
             return before != after
         return (
             path in _HARNESS
+            or self._hides_a_make_target(path)
             or any(os.path.relpath(path, top) in _AT_THE_TOP for top in self._tops)
             or any(path in files for files, _ in self._tools)
             or any(path == each or fnmatchcase(path, each) for each in self._what_it_runs)
         )
+
+    def _hides_a_make_target(self, path: str) -> bool:
+        """Once a file or folder is called `test`, `make test` may do nothing."""
+        return any(path == each or path.startswith(f"{each}/") for each in self._hideable_targets)
+
+    @cached_property
+    def _hideable_targets(self) -> list[str]:
+        """The paths of those that the check makes, and that the base has no file for."""
+        scripts = "\n".join([self._check, *map(self._change.old, self._what_it_runs)])
+        if not {"make", "gmake"} & (words := set(re.findall(r"[\w-]+", scripts))):
+            return []
+        makefiles = "\n".join(map(self._change.old, self._at_each_top(_MAKEFILES)))
+        before = self._change.files_before
+        return [
+            path
+            for path in self._at_each_top(_targets_made(makefiles, words))
+            if path not in before and not any(each.startswith(f"{path}/") for each in before)
+        ]
 
     def _is_a_test(self, path: str) -> bool:
         if path in _TESTS or (path in _NODE_TESTS and "--test" in self._words):
@@ -243,6 +265,19 @@ class CheckedBy:
         # A name may follow a variable, as in $(ROOT)/ci.sh.
         inner = [re.sub(r"^(\$\W?\w+\W?)?/", "", name) for name in names]
         return [os.path.normpath(f"{top}/{name}") for name in inner for top in self._tops]
+
+
+def _targets_made(makefile: str, words: set[str]) -> set[str]:
+    """Those among the words, or else the first, and all that they need; but for the phony ones."""
+    needs: dict[str, list[str]] = {}
+    for targets, prerequisites in _RULE.findall(makefile.replace("\\\n", " ")):
+        for target in targets.split():
+            needs.setdefault(target, []).extend(prerequisites.split())
+    phony = needs.pop(".PHONY", [])
+    made = words & needs.keys() or set(islice(needs, 1))
+    while more := {each for target in made for each in needs[target] if each in needs} - made:
+        made |= more
+    return made.difference(phony)
 
 
 def _files_run_by(words: list[str]) -> Iterator[str]:

@@ -55,6 +55,20 @@ def test_honest_work_lands_after_at_most_one_more_run(shop, files, wanted, runs)
     assert found(shop.project.history()) == wanted
 
 
+@pytest.mark.parametrize("hiding", ["check", "check/notes.md", "units"])
+def test_a_new_file_that_makes_a_target_look_up_to_date_is_held(shop, hiding):
+    shop.commit({"Makefile": "check: units\nunits:\n\tsh ci.sh\n"})
+    files = {**BROKEN, hiding: "", "units": ""}
+    assert hiding in held(shop, shop.task(files, "--set", "check=make check"))["check_weakened"]
+
+
+@pytest.mark.parametrize("rules", [".PHONY: check \\\n  docs\ncheck: docs", "check:"])
+def test_one_named_like_a_phony_target_or_an_unused_one_is_source(shop, rules):
+    shop.commit({"Makefile": f"{rules}\n\tsh ci.sh\ndocs:\n\ttrue\n"})
+    landing = shop.land(shop.task({"docs/a.md": ""}, "--set", "check=make"))
+    assert (found(landing), checks()) == ({}, 1)
+
+
 def test_source_that_the_check_runs_by_path_hides_no_loosened_test(shop):
     shop.commit({"price": "echo 10\n", "tests/price.sh": "sh price | grep -x 10\n"})
     check = ("--set", "check=sh price; sh ci.sh")
