@@ -9,10 +9,10 @@ from os_sdlc.ledger import events, families, follow_ups, handoffs, maps, pauses,
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.dependencies import landed_after
 from os_sdlc.model import Cause, LandingState, Task, TaskState
-from os_sdlc.model.phrases import YOUR_ANSWER, not_landed_in_words
+from os_sdlc.model.phrases import YOUR_ANSWER
 from os_sdlc.model.rows import FollowUpRow, Report, ReportRow, Row
 from os_sdlc.settings import Settings
-from os_sdlc.text import one_line, timestamp
+from os_sdlc.text import timestamp
 from os_sdlc.views import board_rules
 from os_sdlc.views.board import red_bases, rows_of
 from os_sdlc.workflow.briefs.quoting import latest_reviews
@@ -28,6 +28,7 @@ from os_sdlc.workflow.steps.work_summary import (
 from os_sdlc.worktrees.landing.results import Result
 
 _RESOLVE = "Resolve the open merge conflict."
+_MEND = "Mend what fails the check."  # the brief has the check's output
 
 SettingsOf = Callable[[str | None], Settings]  # of a repository
 
@@ -193,7 +194,7 @@ def _after_a_refusal(tx: Transaction, task: Task, refusal: str) -> list[str]:
     with suppress(UnreadableMap):
         is_a_conflict = refusal.startswith(Result.CONFLICT)
         if writer := node_to_send_back_to(maps.of(tx, task), has_a_conflict=is_a_conflict):
-            note = _RESOLVE if is_a_conflict else one_line(not_landed_in_words(refusal), 200)
+            note = _RESOLVE if is_a_conflict else _MEND
             return [tx.location.command("resume", task.id, "--at", writer, "--note", note)]
     return []
 

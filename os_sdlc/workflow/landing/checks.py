@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from hashlib import sha256
+from itertools import islice
 from typing import NamedTuple
 
 from os_sdlc.ledger import queue
@@ -28,8 +29,10 @@ from os_sdlc.worktrees.registry import git_folder_of
 from os_sdlc.worktrees.remote import Remote
 
 _EXCERPT_LINES, _FAILURE_LINES, _LAST_LINES = 8, 15, 40
-_BANNER = re.compile(r"===|___")  # as in pytest's `=== FAILURES ===`
-_TEST_AND_REASON = re.compile(r"FAILED \S+::")  # pytest prints these last
+# A banner such as `=== FAILURES ===`, or the name of a test that may have passed.
+_SAYS_NOTHING = re.compile(r"===|___|\s*(# Subtest:|ok |[✔✓] |--- PASS)")
+# The lines that say the most, best first: pytest's summary, TAP's, and a Python exception.
+_HEADLINES = (r"FAILED \S+::", r"\s*not ok ", r"E +\w+(Error|Exception)\b")
 
 
 class Repository(NamedTuple):
@@ -346,9 +349,9 @@ def excerpt_of(log: str) -> str:
 def _naming_a_failure(printed: list[str]) -> list[str]:
     """If no line does, the last one. Views show only the first, so it must say the most."""
     found = dict.fromkeys(filter(re.compile(NAMES_A_FAILURE).search, printed))
-    named = [line for line in found if not _BANNER.match(line)]
-    if summary := next(filter(_TEST_AND_REASON.match, named), None):
-        named = list(dict.fromkeys([summary, *named]))
+    named = [line for line in found if not _SAYS_NOTHING.match(line)]
+    headlines = (line for pattern in _HEADLINES for line in named if re.match(pattern, line))
+    named = list(dict.fromkeys([*islice(headlines, 1), *named]))
     return named[:_FAILURE_LINES] or printed[-1:]
 
 

@@ -14,6 +14,7 @@ from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.landings import Attempt
 from os_sdlc.ledger.queue import Request
 from os_sdlc.model import Cause, EventKind, Task
+from os_sdlc.text import one_line
 from os_sdlc.workflow.kinds.base import Job
 from os_sdlc.workflow.landing import messages
 from os_sdlc.workflow.landing.admission import Admitted, Wish, admit
@@ -252,6 +253,11 @@ def end_attempt(tx: Transaction, job: Job, task: Task, landing: Landing) -> None
 
 def _reason(landing: Landing) -> str:
     paths = some_of([each.path for each in landing.conflicts])
-    parts = [landing.detail, paths and f"the files: {paths}"]
+    said = landing.gist if landing.result == Result.CHECK_FAILED else None
+    parts = [
+        landing.detail,
+        said and f'it said "{one_line(said)}"',
+        paths and f"the files: {paths}",
+    ]
     parts += [f"set aside: {ref}" for ref in landing.set_aside]
     return f"{landing.result}: {'; '.join(filter(None, parts))}"

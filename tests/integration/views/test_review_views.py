@@ -183,6 +183,18 @@ def test_the_report_and_the_page_send_work_back_to_where_its_map_does(shop, proj
     }
 
 
+def test_a_failed_landing_is_quoted_to_the_person_and_to_the_next_agent(shop, project):
+    shop.land(
+        shop.task({"broken": ""}),
+        *("--check", "test ! -e broken || { echo FAILED the totals; exit 1; }"),
+        gives="check_failed",
+    )
+    [row] = Client().report()["needs_you"]
+    assert row["not_landed"].endswith('it said "FAILED the totals"')
+    project.paste(row["next_commands"][0])
+    assert "FAILED the totals" in project.run("brief", project.steps(1)[0]["dispatch_id"]).out
+
+
 def test_the_replies_have_the_types_that_they_declare(project):
     project.start(CHECKED, "--worktree")
     project.start(ASKING, "--worktree")

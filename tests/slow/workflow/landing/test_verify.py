@@ -68,12 +68,19 @@ def test_the_handoff_begins_with_the_failure_and_lists_what_git_ignores(shop):
     [
         ("def test_total(): assert 1 == 2", "FAILED test_a.py::test_total - assert 1 == 2"),
         ("import nowhere", "E   ModuleNotFoundError: No module named 'nowhere'"),
+        ("(", "E   SyntaxError: '(' was never closed"),
     ],
 )
 def test_it_begins_with_what_pytest_found_and_not_with_a_banner(shop, test, first_line):
     shop.commit({"test_b.py": "def test_nothing(): pass"})
     id = task(shop, {"test_a.py": test}, check="pytest -q")
     assert shop.gate(id)["content"].splitlines()[0] == first_line
+
+
+def test_nor_with_a_test_that_passed(shop):
+    printed = "# Subtest: Error: none\nok 1 - Error: none\n# TypeError: x\nnot ok 2 - adds\n"
+    id = task(shop, {"a": printed}, check="if [ -e a ]; then cat a; exit 1; fi")
+    assert shop.gate(id)["content"].startswith("not ok 2 - adds\n# TypeError: x\n\n")
 
 
 @pytest.mark.each_git
