@@ -38,6 +38,7 @@ _HARNESS = Names("""
     jest.config.* jest.setup.* vitest.config.* vitest.setup.* vitest.workspace.* .mocharc*
     playwright.config.* cypress.config.* karma.conf.* ava.config.* .nycrc* .c8rc* .taprc
     .npmrc bunfig.toml turbo.json .rspec phpunit.xml* nextest.toml
+    **/node_modules/.bin/
 """)
 # Python finds these before the real ones, and Cargo reads its own from where it runs.
 _AT_THE_TOP = Names("""
@@ -73,7 +74,7 @@ _SETTINGS_OF = {
     "clippy": (Names("clippy.toml .clippy.toml"), "lints workspace.lints"),
 }
 _TESTS = Names("""
-    test/ tests/ __tests__/ spec/ testdata/ __snapshots__/ __mocks__/ __fixtures__/ conftest.py
+    test/ tests/ __tests__/ spec/ e2e/ testdata/ __snapshots__/ __mocks__/ __fixtures__/ conftest.py
     test_*.py *_test.* *.test.* *.spec.* *_spec.rb test.* tests.* *_tests.rs *.snap *.golden
 """)
 _NODE_TESTS = Names("*-test.js *-test.[cm]js test-*.js test-*.[cm]js")  # for `node --test`
@@ -91,7 +92,13 @@ _SETTINGS_FLAGS = ("--config", "--config-file", "--rcfile", "--cov-config")
 _SHELL_SCRIPT = re.compile(r"[\w./-]+\.sh\b")
 _INCLUDE = re.compile(r"(?m)^[ \t]*(?:[-s]?include|import\??)[ \t]+([^#\n]+)")
 _PYTHON_SCRIPT = re.compile(r"[\w./-]+\.py\b")
-_RUNS_TESTS = re.compile(r"\bpytest\.main\(|\bTestLoader\b|\bdefaultTestLoader\b")
+_PROGRAM = re.compile(
+    r"(?m)(?:\b(?:sh|bash|node|tsx) +|(?:^\t[@-]?|[\"&;] *)(?=[\w.]+/))([\w./-]+)"
+)
+_LOADS_TESTS = re.compile(r"\bpytest\.main\(|\bTestLoader\b|\bdefaultTestLoader\b")
+_NAMES_A_RUNNER = re.compile(
+    r"\b(pytest|unittest|jest|vitest|mocha|node:test|(go|cargo|npm) test)\b|--test(?![\w-])"
+)
 # A target with a dot or a slash in its name is meant to be a file.
 _RULE = re.compile(r"(?m)^(\.PHONY *|[\w -]+):(?!:?=)([^;#\n]*)")
 _MAKEFILES = ("Makefile", "makefile", "GNUmakefile")
@@ -247,10 +254,10 @@ class CheckedBy:
             *(path for path in run if path.endswith(".sh") or path not in _TESTS),
             *self._at_each_top([*_SHELL_SCRIPT.findall(recipes), *included]),
         }
-        # A Makefile may also run the program itself, so a Python file must show what it is.
-        named = self._at_each_top(_PYTHON_SCRIPT.findall(recipes))
+        # A Makefile may also run the program itself, so any other file must show what it is.
+        named = self._at_each_top([*_PYTHON_SCRIPT.findall(recipes), *_PROGRAM.findall(recipes)])
         changed = (path for path in named if path in self._change.files and path not in _TESTS)
-        found.update(path for path in changed if _RUNS_TESTS.search(read(path)))
+        found.update(path for path in changed if _runs_tests(path, read(path)))
         # In a folder of tooling, one script may call the next. Elsewhere that may be the source.
         unread = [path for path in found if path in _TOOLING]
         while unread:
@@ -265,6 +272,10 @@ class CheckedBy:
         # A name may follow a variable, as in $(ROOT)/ci.sh.
         inner = [re.sub(r"^(\$\W?\w+\W?)?/", "", name) for name in names]
         return [os.path.normpath(f"{top}/{name}") for name in inner for top in self._tops]
+
+
+def _runs_tests(path: str, text: str) -> bool:
+    return bool((_LOADS_TESTS if path.endswith(".py") else _NAMES_A_RUNNER).search(text))
 
 
 def _targets_made(makefile: str, words: set[str]) -> set[str]:

@@ -61,15 +61,35 @@ HARNESS = [
     *("Makefile", "api/GNUmakefile", "rules/go.mk", "Justfile", "pytest.ini", "api/tox.ini"),
     *("src/sitecustomize.py", "web/jest.config.ts", ".mocharc.yml", ".npmrc", "pytest.py"),
     *("unittest/__init__.py", "pluggy.py", ".cargo/config.toml", ".config/nextest.toml"),
+    "node_modules/.bin/jest",
 ]
 TESTS = [
     *("tests/data/rows.csv", "api/test_price.py", "cart/price_test.go", "cart/testdata/in.txt"),
     *("web/cart.spec.tsx", "web/__mocks__/fs.js", "ui/cart.snap", "shop/tests.py", "conftest.py"),
+    "e2e/cart.ts",
 ]
 SOURCE = [
     *("shop/pytest.py", "shop/testing.py", "contest.py", "docs/latest.md", "tsconfig.json"),
     *("src/lib.rs", "cart/price.go", "tool.sh", "examples/cart.txt", "specification/a.md"),
 ]
+
+
+@pytest.mark.parametrize(
+    ("recipe", "runner", "text"),
+    [
+        ({"Makefile": "test:\n\tsh bin/check\nrun:\n\t./bin/shop\n"}, "bin/check", "pytest -q"),
+        ({"Makefile": "test:\n\t@./runtests\nrun:\n\tbash bin/shop\n"}, "runtests", "go test ."),
+        (
+            {"package.json": '{"scripts": {"test": "node run.js", "start": "bin/shop"}}'},
+            "run.js",
+            "spawnSync('node', ['--test'])",
+        ),
+    ],
+)
+def test_a_program_that_a_recipe_runs_is_harness_if_it_runs_tests(project, recipe, runner, text):
+    before = {**recipe, runner: text, "bin/shop": "echo shop"}
+    change = change_of(project, before, {runner: "", "bin/shop": ""})
+    assert list(CheckedBy(change, "make test && npm test", ".").harness) == [runner]
 
 
 def test_files_are_known_by_their_names(project):
