@@ -24,7 +24,7 @@ _MODULES = {
 SECTIONS = {
     "Begin with these": ("start", "run", "report", "status", "diff", "land"),
     "Steer": _MODULES["steering"],
-    "Look closer": ("web", "logs", "implementation-status", "stats", "probe", "report"),
+    "Look closer": ("web", "logs", "implementation-status", "stats", "probe"),
     "Clean up": ("revert", "prune", "release"),
     "For orchestrators, agents and hosts": (*_MODULES["steps"], "gate", "mcp"),
     "Maps": _MODULES["maps"],
