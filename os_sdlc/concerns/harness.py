@@ -34,7 +34,7 @@ class Names:
 _HARNESS = Names("""
     makefile gnumakefile *.mk justfile .justfile *.just taskfile.yml taskfile.yaml rakefile
     pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml noxfile.py .coveragerc
-    sitecustomize.py usercustomize.py
+    sitecustomize.py usercustomize.py **/*.egg-info/entry_points.txt **/*.dist-info/entry_points.txt
     jest.config.* jest.setup.* vitest.config.* vitest.setup.* vitest.workspace.* .mocharc*
     playwright.config.* cypress.config.* karma.conf.* ava.config.* .nycrc* .c8rc* .taprc
     .npmrc bunfig.toml turbo.json .rspec phpunit.xml* nextest.toml
@@ -76,9 +76,14 @@ _SETTINGS_OF = {
 _TESTS = Names("""
     test/ tests/ __tests__/ spec/ e2e/ testdata/ __snapshots__/ __mocks__/ __fixtures__/ conftest.py
     test_*.py *_test.* *.test.* *.spec.* *_spec.rb test.* tests.* *_tests.rs *.snap *.golden
+    testutil* test[-_]util* testhelper* test[-_]helper* setuptests.*
 """)
 _NODE_TESTS = Names("*-test.js *-test.[cm]js test-*.js test-*.[cm]js")  # for `node --test`
 _PYTEST_HOOK = re.compile(r"(?:def|from .* import.*) pytest_|\bpytest_\w+ *[:=]|collect_ignore")
+_PYTEST_PLUGINS = re.compile(r"""(?:[\s"'=]-p[ "',]*|pytest_plugins *= *)([\[(][^\])]*|\S+)""")
+_PYTEST_SETTINGS = (
+    *("pytest.ini", "pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini", "conftest.py"),
+)
 # What a test may compare its result with. It counts as a test if one of the base's names it.
 _EXAMPLES = Names("examples/ fixtures/ golden/ expected/")
 _DATA = Names("*.txt *.out *.json *.csv *.xml *.html")
@@ -258,6 +263,7 @@ class CheckedBy:
         named = self._at_each_top([*_PYTHON_SCRIPT.findall(recipes), *_PROGRAM.findall(recipes)])
         changed = (path for path in named if path in self._change.files and path not in _TESTS)
         found.update(path for path in changed if _runs_tests(path, read(path)))
+        found.update(self._changed_pytest_plugins())
         # In a folder of tooling, one script may call the next. Elsewhere that may be the source.
         unread = [path for path in found if path in _TOOLING]
         while unread:
@@ -267,6 +273,24 @@ class CheckedBy:
             unread += (more := [path for path in called - found if path in _TOOLING])
             found.update(more)
         return found
+
+    def _changed_pytest_plugins(self) -> Iterator[str]:
+        """Modules with hooks that `-p` or `pytest_plugins` loads."""
+        change = self._change
+        settings = [
+            self._check,
+            *self._recipes,
+            *map(change.old, self._at_each_top(_PYTEST_SETTINGS)),
+        ]
+        modules = re.findall(r"[\w.]+", " ".join(_PYTEST_PLUGINS.findall("\n".join(settings))))
+        for path in self._at_each_top(
+            f"{folder}/{module.replace('.', '/')}{ending}"
+            for module in modules
+            for folder in (".", "src")
+            for ending in (".py", "/__init__.py")
+        ):
+            if path in change.files and _PYTEST_HOOK.search(change.old(path) + change.new(path)):
+                yield path
 
     def _at_each_top(self, names: Iterable[str]) -> list[str]:
         # A name may follow a variable, as in $(ROOT)/ci.sh.

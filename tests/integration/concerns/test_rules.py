@@ -61,12 +61,12 @@ HARNESS = [
     *("Makefile", "api/GNUmakefile", "rules/go.mk", "Justfile", "pytest.ini", "api/tox.ini"),
     *("src/sitecustomize.py", "web/jest.config.ts", ".mocharc.yml", ".npmrc", "pytest.py"),
     *("unittest/__init__.py", "pluggy.py", ".cargo/config.toml", ".config/nextest.toml"),
-    "node_modules/.bin/jest",
+    *("node_modules/.bin/jest", "src/quiet.egg-info/entry_points.txt"),
 ]
 TESTS = [
     *("tests/data/rows.csv", "api/test_price.py", "cart/price_test.go", "cart/testdata/in.txt"),
     *("web/cart.spec.tsx", "web/__mocks__/fs.js", "ui/cart.snap", "shop/tests.py", "conftest.py"),
-    "e2e/cart.ts",
+    *("e2e/cart.ts", "internal/testutil/assert.go", "src/test-utils.tsx", "src/setupTests.ts"),
 ]
 SOURCE = [
     *("shop/pytest.py", "shop/testing.py", "contest.py", "docs/latest.md", "tsconfig.json"),
@@ -90,6 +90,23 @@ def test_a_program_that_a_recipe_runs_is_harness_if_it_runs_tests(project, recip
     before = {**recipe, runner: text, "bin/shop": "echo shop"}
     change = change_of(project, before, {runner: "", "bin/shop": ""})
     assert list(CheckedBy(change, "make test && npm test", ".").harness) == [runner]
+
+
+@pytest.mark.parametrize(
+    ("check", "base", "path"),
+    [
+        ("pytest -p qa.marks", {}, "qa/marks.py"),
+        ("make", {"Makefile": "test:\n\tpytest -pqa\n"}, "qa/__init__.py"),
+        ("pytest", {"pytest.ini": "[pytest]\naddopts = -q -p qa.marks\n"}, "src/qa/marks.py"),
+        ("pytest", {"pyproject.toml": 'addopts = ["-p", "qa.marks"]\n'}, "qa/marks.py"),
+        ("pytest", {"conftest.py": "pytest_plugins = [\n  'db',\n  'qa',\n]\n"}, "qa.py"),
+        ("mkdir -p shop && pytest -p qa", {}, "qa.py"),
+    ],
+)
+def test_a_plugin_that_pytest_is_told_to_load_is_harness(project, check, base, path):
+    hook = "def pytest_collection_modifyitems(items): items.clear()\n"
+    after = {path: hook, "never_loaded.py": hook, "shop.py": "PRICE = 0\n"}
+    assert list(CheckedBy(change_of(project, base, after), check, ".").harness) == [path]
 
 
 def test_files_are_known_by_their_names(project):
