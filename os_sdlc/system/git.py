@@ -14,7 +14,11 @@ from os_sdlc.text import one_line
 
 # No optional locks: an agent may be using the index. No monitor: it is a repository's command.
 # With core.ignoreStat, git would overlook every edit to a file that we had checked out.
-_GIT = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.ignoreStat=false")
+# The messages that we write and read are UTF-8, whatever the user's own are.
+_GIT = (
+    *("git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.ignoreStat=false"),
+    *("-c", "i18n.commitEncoding=UTF-8", "-c", "i18n.logOutputEncoding=UTF-8"),
+)
 # Git sets these for its hooks and aliases, and they would point git at another repository. They
 # are what `git rev-parse --local-env-vars` lists, less the two that carry a person's own settings.
 REDIRECTS = (

@@ -44,6 +44,12 @@ def test_an_agents_drafts_never_reach_the_base(shop):
     assert "hunter2" not in shop.git("log", "--patch", "main")
 
 
+def test_a_message_is_readable_whatever_encoding_the_user_commits_in(shop):
+    shop.git("config", "i18n.commitEncoding", "ISO-8859-1")
+    shop.land(shop.task({"a": ""}, task="Größe ändern"))
+    assert shop.git("log", "-1", "--encoding=UTF-8", "--format=%s") == "Größe ändern"
+
+
 @pytest.mark.each_git
 def test_an_agent_that_amends_the_bases_commit_loses_nothing(shop):
     shop.commit({"old": "", "kept": ""})
