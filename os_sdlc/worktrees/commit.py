@@ -11,9 +11,9 @@ from os_sdlc.errors import Problem
 from os_sdlc.system.checkouts import git_folder, repository_of
 from os_sdlc.system.git import Git, ShouldStop
 from os_sdlc.text import quoted
-from os_sdlc.worktrees.byproducts import ByProducts, noise_in
+from os_sdlc.worktrees.byproducts import ByProducts, digest_of, noise_in
 
-_STATUS = ("--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=untracked")
+_STATUS = ("--porcelain", "--no-renames", "--untracked-files=all")
 # Each is named outright, so that no setting of the user's makes a merge into something else.
 # With `pull.twohead = ours`, for one, it would drop all that the other side has.
 MERGE = ("merge", "--quiet", "--no-autostash", "--no-verify-signatures", "--no-edit")
@@ -41,8 +41,52 @@ class Change(NamedTuple):
         return "U" in self.state or self.state in ("AA", "DD")
 
 
-def changes_in(git: Git) -> list[Change]:
-    return [Change(entry[:2], entry[3:]) for entry in git.entries("status", *_STATUS)]
+def changes_in(git: Git, submodules: str = "untracked") -> list[Change]:
+    """`submodules` says what to ignore in them, as for `git status --ignore-submodules`."""
+    changes = _reported_by(git, submodules)
+    # With new attributes, storing a file in another form is part of the work.
+    if any(os.path.basename(each.path) == ".gitattributes" for each in changes):
+        return changes
+    untouched = _only_seeming_changed(git, changes)
+    return [each for each in changes if each.path not in untouched]
+
+
+def _reported_by(git: Git, submodules: str) -> list[Change]:
+    entries = git.entries("status", *_STATUS, f"--ignore-submodules={submodules}")
+    return [Change(entry[:2], entry[3:]) for entry in entries]
+
+
+def _only_seeming_changed(git: Git, changes: Sequence[Change]) -> set[str]:
+    """The files that git calls modified, though they are just as it would check them out.
+
+    They were committed before .gitattributes asked for other line ends, or for LFS.
+    """
+    modified = (each.path for each in changes if each.state == " M")
+    if not (paths := [path for path in modified if os.path.isfile(f"{git.directory}/{path}")]):
+        return set()
+    with tempfile.TemporaryDirectory(prefix="os-sdlc-") as folder:
+        # One that git can't write here counts as changed.
+        without_downloads = git.with_variables(GIT_LFS_SKIP_SMUDGE="1")
+        listed = "".join(f"{path}\0" for path in paths)
+        without_downloads.answer(
+            "checkout-index", f"--prefix={folder}/", "-z", "--stdin", stdin=listed
+        )
+        return {path for path in paths if digest_of(folder, path) == digest_of(git.directory, path)}
+
+
+@contextmanager
+def making_way_for(git: Git, commit: str) -> Iterator[None]:
+    """For a merge. Git won't replace a file that seems changed, but it will write a missing one."""
+    if in_the_way := _only_seeming_changed(git, _reported_by(git, "all")):
+        in_the_way &= {*git.entries("diff-tree", "-r", "--name-only", "HEAD", commit, "--")}
+    for path in in_the_way:
+        os.unlink(f"{git.directory}/{path}")
+    try:
+        yield
+    finally:
+        if in_the_way:
+            missing = {each.path for each in _reported_by(git, "all") if each.state == " D"}
+            git.for_paths(in_the_way & missing, "checkout-index", "--index")
 
 
 def work_among(worktree: str, changes: Sequence[Change]) -> list[Change]:

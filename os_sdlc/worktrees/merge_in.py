@@ -14,7 +14,7 @@ from os_sdlc.system.git import Git, GitFailed
 from os_sdlc.text import one_line
 from os_sdlc.worktrees import furnish
 from os_sdlc.worktrees.byproducts import undo_noise
-from os_sdlc.worktrees.commit import MERGE, STRATEGY
+from os_sdlc.worktrees.commit import MERGE, STRATEGY, making_way_for
 from os_sdlc.worktrees.landing import history
 from os_sdlc.worktrees.landing.history import tip_of
 from os_sdlc.worktrees.landing.local_base import Base
@@ -48,7 +48,8 @@ def merge_predecessor(
     anchors = history.anchors_of(git, predecessor, [commit]) if squashes else []
     git(*MERGE, "--ff-only", history.knowing_anchors(git, predecessor, "HEAD", anchors))
     try:
-        git(*MERGE, STRATEGY, "--ff", "--no-squash", "--commit", "-m", message, commit)
+        with making_way_for(git, commit):
+            git(*MERGE, STRATEGY, "--ff", "--no-squash", "--commit", "-m", message, commit)
     except GitFailed:
         unmerged = git.entries("ls-files", "--unmerged")
         if not (paths := sorted({entry.partition("\t")[2] for entry in unmerged})):

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from os_sdlc.system import checkouts
-from os_sdlc.system.git import git, git_entries, git_or_nothing
+from os_sdlc.system.git import Git, git, git_entries, git_or_nothing
 from os_sdlc.text import quoted
-from os_sdlc.worktrees.commit import Change, work_among
+from os_sdlc.worktrees.commit import changes_in, work_among
 
 _SHARED_REFS = ("--branches", "--tags", "--remotes")
 _WORKTREES_OWN_REFS = ("refs/bisect", "refs/worktree", "refs/rewritten")
@@ -70,9 +70,7 @@ def commit_command(task_id: int, directory: str) -> str:
 
 def _unsaved_files(checkout: str, task_id: int) -> Iterator[Unsaved]:
     commit, there = commit_command(task_id, checkout), f"git -C {quoted(checkout)}"
-    # A submodule's own files are looked at in their turn.
-    options = ("--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty")
-    changes = [Change(each[:2], each[3:]) for each in git_entries(checkout, "status", *options)]
+    changes = changes_in(Git(checkout), "dirty")  # a submodule's files are looked at in their turn
     if changed := [each.path for each in work_among(checkout, changes)]:
         yield Unsaved(f"{checkout} has uncommitted work: {_listed(changed)}", commit)
     if hidden := overlooked_edits(checkout):

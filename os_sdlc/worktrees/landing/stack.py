@@ -43,7 +43,8 @@ class Stack:
                 raise
             # What `prepare` made for the hooks, or a submodule's files, may have been in the way.
             self._checkout.make_anew(self.top)
-            self._merge(task, work, squashes)
+            with commit.making_way_for(self._git, work.tip):
+                self._merge(task, work, squashes)
         if work.noise:
             self._git.restore(work.noise, self.top)
         return history.staged_differences(self._git)

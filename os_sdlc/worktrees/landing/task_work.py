@@ -104,13 +104,14 @@ class TaskWork:
 
     def merge(self, other: str, message: str) -> None:
         """Into the committed work. If they conflict, the merge is left open."""
-        git = self._git
+        git, how = self._git, ("--no-ff", "--no-squash", "--commit")
         furnish.mark_unprepared(self._worktree)
         undo_noise(git)
         with self.recovery.phase(Doing.MERGE):
             self._drop_byproducts_tracked_by(other)
             try:
-                git(*MERGE, STRATEGY, "--no-ff", "--no-squash", "--commit", "-m", message, other)
+                with commit.making_way_for(git, other):
+                    git(*MERGE, STRATEGY, *how, "-m", message, other)
             except GitFailed as failure:
                 if not is_merging(self._worktree) or failure.was_killed:
                     raise

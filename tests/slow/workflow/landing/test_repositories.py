@@ -85,6 +85,51 @@ def test_the_check_sees_whole_lfs_files_and_the_base_gets_pointers(shop):
     assert (fresh_clone(shop) / "new.bin").read_text() == "new\n"
 
 
+@pytest.fixture(params=["text eol=crlf", "filter=lfs -text"])
+def attributes(request, shop):
+    """A line of .gitattributes that run.bat, as it is committed, does not follow."""
+    if "lfs" in request.param:
+        require("git-lfs")
+        shop.git("lfs", "install")
+    shop.commit({"run.bat": "one\r\ntwo\r\n"})
+    return {".gitattributes": f"*.bat {request.param}\n"}
+
+
+def changed_on_main(shop):
+    return shop.git("show", "--name-only", "--format=", "main").split()
+
+
+def test_a_file_that_only_seems_changed_is_nobodys_work(shop, attributes):
+    shop.commit(attributes)
+    id = shop.task({"a": ""})
+    (shop.worktree(id) / "run.bat").touch()
+    assert "run.bat" in shop.status(shop.worktree(id))
+    shop.land(id, "--check", "touch run.bat")
+    assert changed_on_main(shop) == ["a"]
+    shop.project.ok("prune")
+    assert not shop.worktree(id).exists()
+
+
+def test_such_a_file_can_be_edited_and_merged(shop, attributes):
+    shop.commit(attributes)
+    shop.git("switch", "-qc", "elsewhere")
+    first = shop.task({"run.bat": "three\r\n", "a": "1"}, "--base", "main")
+    second = shop.task({"a": "2"}, "--base", "main")
+    shop.land(first, "--check", "grep three run.bat")
+    assert changed_on_main(shop) == ["a", "run.bat"]
+    (shop.worktree(second) / "run.bat").touch()
+    shop.land(second, gives="conflict")
+    assert (shop.worktree(second) / "run.bat").read_text() == "three\n"
+
+
+def test_a_task_that_adds_the_attributes_stores_the_file_anew(shop, attributes):
+    shop.git("switch", "-qc", "elsewhere")
+    id = shop.task(attributes, "--base", "main")
+    put(shop.worktree(id), {"run.bat": "one\r\ntwo\r\n"})
+    shop.land(id)
+    assert changed_on_main(shop) == [".gitattributes", "run.bat"]
+
+
 def test_each_run_sees_the_submodule_at_the_commit_that_it_checks(shop, library):
     shop.land(shop.task({"a": ""}), "--check", "grep -x one lib/version\ntouch lib/left")
     library.write("version", "two\n")
