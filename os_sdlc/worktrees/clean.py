@@ -22,7 +22,7 @@ from os_sdlc.system.git import Git, GitFailed
 from os_sdlc.system.locks import discard, if_free
 from os_sdlc.worktrees import furnish, registry
 from os_sdlc.worktrees.commit import changes_in, for_bookkeeping
-from os_sdlc.worktrees.landing.history import differences
+from os_sdlc.worktrees.landing.history import SUBMODULE, differences
 
 # Whatever part of the repository the user looks at, a fresh clone has all of it.
 _WHOLE = ("core.sparseCheckout=false", "index.sparse=false", "submodule.recurse=false")
@@ -115,9 +115,7 @@ class CleanCheckout:
     def _reset(self, commit: str) -> None:
         self.git("checkout", "--quiet", "--force", "--detach", commit, "--")
         self.git("clean", "-ffdxq", *(f"--exclude={each}" for each in self._keep))
-        if os.path.exists(os.path.join(self.path, ".gitmodules")):
-            wipe = "git reset --quiet --hard && git clean -ffdxq"
-            self.git("submodule", "--quiet", "foreach", "--recursive", wipe)
+        _wipe_submodules(self.git)
 
     def make_anew(self, commit: str) -> None:
         _remove(self._repository, self.path)
@@ -127,6 +125,18 @@ class CleanCheckout:
             git("worktree", "add", "-qff", "--detach", "--no-checkout", self.path, commit)
         self.git("update-ref", _MADE_AT, commit)
         self._reset(commit)
+
+
+def _wipe_submodules(git: Git) -> None:
+    """Not by `git submodule foreach`, which fails if .gitmodules lacks one of them."""
+    if not os.path.exists(os.path.join(git.directory, ".gitmodules")):
+        return
+    for entry in git.entries("ls-files", "--stage"):
+        inner = git.at(os.path.join(git.directory, entry.partition("\t")[2]))
+        if entry.startswith(SUBMODULE) and checkouts.is_checkout(inner.directory):
+            inner("reset", "--quiet", "--hard")
+            inner("clean", "-ffdxq")
+            _wipe_submodules(inner)
 
 
 @contextmanager

@@ -130,6 +130,14 @@ def test_a_task_that_adds_the_attributes_stores_the_file_anew(shop, attributes):
     assert changed_on_main(shop) == [".gitattributes", "run.bat"]
 
 
+def test_a_submodule_that_the_base_never_declared_stops_nobody(shop, library):
+    (shop.root / "stray").mkdir()
+    shop.git("update-index", "--add", "--cacheinfo", f"160000,{shop.tip()},stray")
+    shop.git("commit", "-qm", "Add a repository by mistake")
+    shop.land(shop.task({"a": ""}), "--check", "touch lib/left")
+    shop.land(shop.task({"b": ""}), "--check", "test ! -e lib/left")
+
+
 def test_each_run_sees_the_submodule_at_the_commit_that_it_checks(shop, library):
     shop.land(shop.task({"a": ""}), "--check", "grep -x one lib/version\ntouch lib/left")
     library.write("version", "two\n")
