@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from os_sdlc.errors import LedgerReadOnly, as_problem
 from os_sdlc.ledger.connection import Ledger, Transaction, connect
 from os_sdlc.ledger.folders import ELSEWHERE, WORKTREES
-from os_sdlc.ledger.location import Location, locate, workplace
+from os_sdlc.ledger.location import Location, locate, main_checkout_of, workplace
 from os_sdlc.model.observer import Observer
 from os_sdlc.workflow.engine import callers
 from os_sdlc.workflow.engine.notifications import deliver_waiting_alerts
@@ -47,7 +47,10 @@ class Context:
         """Those of that repository, or else of the caller's, as the files are now."""
         from os_sdlc.settings import load_settings
 
-        return load_settings(repository or self.home)
+        return load_settings(self.main_checkout(repository))
+
+    def main_checkout(self, repository: str | None = None) -> str:
+        return main_checkout_of(repository or self.home, self.directory)
 
     def caller(self, tx: Transaction, steering: str | None = None) -> callers.Caller:
         """Who is calling. `steering` names the command, if it is one that is meant for a person."""

@@ -38,7 +38,8 @@ def init(context: Context, name: str | None) -> Initialised:
     if name not in bundled:
         remedy = f"use {instead_of(name, bundled)}"
         raise Problem("unknown_map", f"no bundled map is named '{name}'", remedy)
-    folder, config = Path(context.checkout, FOLDER, "maps"), Path(project_file(context.home))
+    folder = Path(context.checkout, FOLDER, "maps")
+    config = Path(project_file(context.main_checkout()))
     with context.opened(create=True):
         found = None if os.path.lexists(config) else _detect(Path(context.checkout))
         if found:

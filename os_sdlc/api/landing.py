@@ -32,6 +32,7 @@ from os_sdlc.workflow.landing.revert import revert as revert_tasks
 from os_sdlc.workflow.landing.reverted import notice_reverts
 from os_sdlc.workflow.workspace.cleanup import Pruner
 from os_sdlc.worktrees import clean
+from os_sdlc.worktrees.create import source_of
 from os_sdlc.worktrees.diff import OwnChange, change_since, own_change
 from os_sdlc.worktrees.landing.local_base import finish_killed_moves
 from os_sdlc.worktrees.landing.results import Landing
@@ -107,7 +108,7 @@ def _without_secrets(change: OwnChange, task: Task) -> str:
     """A value that it took from an included file is not printed."""
     if not (change.patch and task.branch and task.repository):
         return change.patch
-    secrets = Secrets(task.repository, task.worktree)
+    secrets = Secrets(source_of(task, task.repository), task.worktree)
     taken = secrets.new_in(change.patch, Git(task.repository), str(change.before))
     return secrets.hidden(change.patch, taken)
 

@@ -16,7 +16,7 @@ from os_sdlc.forges import project_of
 from os_sdlc.ledger import dependencies, families, follow_ups, maps, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction, connect, is_made, storable
 from os_sdlc.ledger.folders import is_a_tasks_worktree
-from os_sdlc.ledger.location import Location
+from os_sdlc.ledger.location import Location, main_checkout_of
 from os_sdlc.model import Branch, Map, Task
 from os_sdlc.model.starting import NewTask
 from os_sdlc.system.checkouts import common_git_folder, is_checkout
@@ -77,7 +77,8 @@ class Planner:
             if name is not None and not name.strip():
                 raise WrongUsage(f"{flag} is blank.")
         self.place = place_at(existing_directory(_directory_given(context, options)))
-        self.settings = context.settings(self.place.repository)
+        repository = self.place.repository or context.home
+        self.settings = context.settings(main_checkout_of(repository, self.place.directory))
         usual = usual_map(context, self.settings, self.place.repository)
         self.map_name = usual if options.map is None else options.map
         self._base = options.base or self.settings.base

@@ -15,6 +15,7 @@ from os_sdlc.ledger.folders import (
     PRIVATE,
     STATE,
     WORKTREES,
+    is_a_tasks_worktree,
     is_open_to_others,
     make_private,
     prepare,
@@ -184,6 +185,29 @@ def locate(db: str | None, start: str = ".") -> Location:
 def workplace(start: str = ".") -> str:
     """The top of the checkout that `start` is in."""
     return checkouts.checkout_of(start) or locate(None, start).root
+
+
+def main_checkout_of(repository: str, start: str | None = None) -> str:
+    """Where its settings are. `start` is a folder that the caller works in.
+
+    Git knows of no main checkout for a bare repository, or one made with --separate-git-dir. So we
+    note the first of the person's own that we are run in. Until then, it is the git folder.
+    """
+    if not checkouts.is_git_folder(repository):
+        return repository
+
+    def is_the_persons(path: str) -> bool:
+        is_one = checkouts.is_checkout(path) and checkouts.common_git_folder(path) == repository
+        return is_one and not is_a_tasks_worktree(path)
+
+    note = os.path.join(repository, "os-sdlc-main-checkout")
+    if is_the_persons(noted := checkouts.path_in(note)):
+        return noted
+    if not (start and (here := checkouts.checkout_of(start)) and is_the_persons(here)):
+        return repository
+    with suppress(OSError), open(note, "wb") as file:  # a sandbox may not let us write
+        file.write(os.fsencode(here))
+    return here
 
 
 def _home_of(checkout: str) -> str:

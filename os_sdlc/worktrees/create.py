@@ -13,7 +13,7 @@ from os_sdlc.errors import Problem
 from os_sdlc.ledger import tasks
 from os_sdlc.ledger.connection import Ledger, Warn
 from os_sdlc.ledger.folders import ELSEWHERE, WORKTREES, exclude_worktrees_like, is_elsewhere
-from os_sdlc.ledger.location import Location
+from os_sdlc.ledger.location import Location, main_checkout_of
 from os_sdlc.model import Place, Task
 from os_sdlc.model.starting import NewTask
 from os_sdlc.system.checkouts import checkout_of, is_checkout, is_within, repository_of
@@ -274,7 +274,7 @@ def source_of(task: Task, repository: str) -> str:
     if is_checkout(repository):
         return repository
     on_base = (each.path for each in listed(repository) if each.branch == task.base)
-    return next(filter(is_checkout, on_base), repository)
+    return next(filter(is_checkout, on_base), main_checkout_of(repository))
 
 
 def restore(task: Task, location: Location, warn: Warn) -> None:

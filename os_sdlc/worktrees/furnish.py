@@ -10,7 +10,7 @@ from hashlib import file_digest, sha256
 
 from os_sdlc.errors import Problem
 from os_sdlc.ledger.folders import FOLDER, INCLUDED
-from os_sdlc.ledger.location import Location
+from os_sdlc.ledger.location import Location, main_checkout_of
 from os_sdlc.system.checkouts import git_folder, is_checkout, is_python_environment
 from os_sdlc.system.git import Git, GitFailed, git, git_entries, git_or_nothing
 from os_sdlc.system.inputs import read_text
@@ -61,8 +61,9 @@ def copy_included(source: str, worktree: str) -> list[str]:
     return warnings
 
 
-def note_included(location: Location, checkout: str | None) -> None:
+def note_included(location: Location, repository: str | None) -> None:
     """From now on, the included files' values are hidden in all that is logged or stored."""
+    checkout = repository and main_checkout_of(repository)
     if not (checkout and is_checkout(checkout) and os.path.isfile(os.path.join(checkout, LIST))):
         return
     # What is wrong with the list is said when it is copied. A sandbox may not let us write.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from os_sdlc.ledger import queue
 from os_sdlc.ledger.concerns import FLAKY, Found
-from os_sdlc.ledger.location import Location
+from os_sdlc.ledger.location import Location, main_checkout_of
 from os_sdlc.ledger.queue import RedBase, Terms
 from os_sdlc.model import FAIL, PASS, SQUASH, Branch, Cause, LandingSettings, Outcome, Task
 from os_sdlc.settings import load_settings
@@ -62,8 +62,12 @@ class Repository(NamedTuple):
 
 def repository_of(task: Task, location: Location) -> Repository:
     folder = git_folder_of(task, location)
-    main_checkout = create.source_of(task, task.repository or location.home)
-    git, settings = with_identity(Git.in_git_folder(folder)), load_settings(main_checkout).landing
+    repository = task.repository or location.home
+    settings = load_settings(main_checkout_of(repository, location.root)).landing
+    git, main_checkout = (
+        with_identity(Git.in_git_folder(folder)),
+        create.source_of(task, repository),
+    )
     return Repository(git, main_checkout, settings, git.answer("config", "core.hooksPath"))
 
 

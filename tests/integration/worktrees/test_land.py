@@ -47,9 +47,11 @@ def test_work_that_was_undone_after_a_merge_is_nothing(shop):
     shop.land(id, gives="nothing")
 
 
-@pytest.mark.parametrize("layout", ["--bare", "--separate-git-dir=../store", "--sparse"])
-def test_other_layouts_of_a_repository(shop, project, tmp_path, monkeypatch, layout):
-    shop.commit({"far/away": ""})
+@pytest.fixture(params=["--bare", "--separate-git-dir=../store", "--sparse"])
+def clone(request, shop, tmp_path, monkeypatch):
+    """A checkout with another layout, as the current directory."""
+    layout = request.param
+    shop.commit({"far/away": "", ".worktreeinclude": ".env\n"})
     (tmp_path / "other").mkdir()
     clone = tmp_path / "other/clone"
     shop.git("clone", layout.replace("..", str(tmp_path)), shop.root, clone)
@@ -57,6 +59,29 @@ def test_other_layouts_of_a_repository(shop, project, tmp_path, monkeypatch, lay
         shop.git("worktree", "add", "../checkout", "main", cwd=clone)
         clone = clone.with_name("checkout")
     monkeypatch.chdir(clone)
+    return clone
+
+
+def test_settings_and_secrets_count_in_every_layout(project, clone):
+    secret = "KEY=0123456789abcdefghij\n"
+    put(clone, {".env": secret})
+    project.ok("init")
+    with open(clone / ".os-sdlc/config.yaml", "a") as settings:
+        settings.write("worktree: true\nlanding: {protect: [guarded]}\n")
+    for files in ({"leak": secret}, {"guarded": ""}, {"a": ""}):
+        [step] = project.steps(project.start(WORK))
+        put(step["directory"], files)
+        project.stop(step["dispatch_id"])
+    landings = project.run("land", "--all", "--check", "test -e .env", "--json").json
+    found = {
+        each["implementation_id"]: (each["result"], [it["kind"] for it in each["concerns"]])
+        for each in landings["implementations"]
+    }
+    assert found == {1: ("blocked", ["secret"]), 2: ("blocked", ["protected"]), 3: ("landed", [])}
+    assert "0123456789" not in str(project.ok("diff", 1))
+
+
+def test_other_layouts_of_a_repository(shop, project, clone):
     [step] = project.steps(project.start(WORK, "--worktree"))
     put(step["directory"], {"a": "", os.fsdecode(b"caf\xe9\n"): ""})
     project.stop(step["dispatch_id"])
