@@ -76,7 +76,9 @@ def note_included(location: Location, repository: str | None) -> None:
         values, committed = sorted(set().union(*files.values())), ""
         with suppress(Problem):  # it found none, or there is no commit
             search = ("grep", "--text", "--only-matching", "-h", "--fixed-strings", "-f", "-")
-            committed = Git(checkout)(*search, "HEAD", stdin="\n".join(values)) if values else ""
+            committed = (
+                Git(checkout)(*search, "HEAD", "--", stdin="\n".join(values)) if values else ""
+            )
         # Hiding a folder's name would break each path that a handoff gives.
         public = [
             each

@@ -135,7 +135,7 @@ def _commits_only_in(checkout: str, twin: str, worktree: str) -> Iterator[Unsave
 
 def _heads(checkout: str) -> list[str]:
     """HEAD, and each detached commit that it has been moved away from."""
-    moves = git_or_nothing(checkout, "reflog", "--format=%gs", "HEAD")
+    moves = git_or_nothing(checkout, "reflog", "--format=%gs", "HEAD", "--")
     left = re.findall(r"(?m)^checkout: moving from ([0-9a-f]{40,64}) to ", moves)
     return [*git_or_nothing(checkout, "rev-parse", "--verify", "--quiet", "HEAD").split(), *left]
 

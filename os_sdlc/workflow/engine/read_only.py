@@ -32,7 +32,7 @@ def watch(tx: Transaction, task: Task, node: Node, dispatch: Dispatch) -> None:
             git = Git(owner.worktree)
             # With what is committed, or an edit that takes that work back would look like none.
             start = owner.start_commit or "HEAD"
-            paths = git.entries("diff-tree", "-r", "--name-only", start, "HEAD")
+            paths = git.entries("diff-tree", "-r", "--name-only", start, "HEAD", "--")
             paths += (each.path for each in uncommitted_work(git))
             digests = {path: digest_of(owner.worktree, path) for path in paths}
             files = {"commit": git("rev-parse", "HEAD"), "changed": digests}
@@ -67,7 +67,7 @@ def _edits_since(before: Json, worktree: str) -> dict[str, str | None]:
     work = uncommitted_work(git)
     paths = {each.path for each in work}
     if git("rev-parse", "HEAD") != before["commit"]:
-        paths.update(git.entries("diff-tree", "-r", "--name-only", before["commit"], "HEAD"))
+        paths.update(git.entries("diff-tree", "-r", "--name-only", before["commit"], "HEAD", "--"))
     if left := {each.path for each in work if each.state == "??"}.difference(known):
         with suppress(OSError):  # from a sandbox that can't write there, they count as edits
             add_byproducts(worktree, left)

@@ -34,7 +34,7 @@ class Difference(NamedTuple):
 
 
 def differences(git: Git, old: str, new: str) -> list[Difference]:
-    return _differences(git.entries("diff-tree", "-r", *_EXACTLY, old, new))
+    return _differences(git.entries("diff-tree", "-r", *_EXACTLY, old, new, "--"))
 
 
 def staged_differences(git: Git) -> list[Difference]:
@@ -81,7 +81,7 @@ def anchors_of(git: Git, task: Task, heads: Sequence[str]) -> list[str]:
     if not (start := start_of(git, task)):
         return []
     listing = ("rev-list", "--merges", "--topo-order", "--format=%H %P%x00%s", *heads, f"^{start}")
-    for line in git(*listing).splitlines():
+    for line in git(*listing, "--").splitlines():
         commits, _, subject = line.partition("\0")
         if subject == _stand_in_subject(task):
             return [start, commits.split()[0]]

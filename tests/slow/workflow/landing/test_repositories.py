@@ -130,6 +130,17 @@ def test_a_task_that_adds_the_attributes_stores_the_file_anew(shop, attributes):
     assert changed_on_main(shop) == [".gitattributes", "run.bat"]
 
 
+def test_a_folder_named_head_is_not_taken_for_the_commit(shop):
+    """On a Mac, one named `head` would be."""
+    shop.commit({"HEAD/page": ""})
+    first, second = shop.task({"a": "1"}), shop.task({"a": "2"})
+    assert [each["path"] for each in shop.project.ok("diff", first)["files"]] == ["a"]
+    shop.land(first)
+    shop.land(second, gives="conflict")
+    put(shop.worktree(second), {"a": "3"})
+    shop.land(second)
+
+
 def test_a_submodule_that_the_base_never_declared_stops_nobody(shop, library):
     (shop.root / "stray").mkdir()
     shop.git("update-index", "--add", "--cacheinfo", f"160000,{shop.tip()},stray")
