@@ -11,7 +11,7 @@ from hashlib import file_digest, sha256
 from os_sdlc.errors import Problem
 from os_sdlc.ledger.folders import FOLDER, INCLUDED
 from os_sdlc.ledger.location import Location, main_checkout_of
-from os_sdlc.system.checkouts import git_folder, is_checkout, is_python_environment
+from os_sdlc.system.checkouts import git_folder, is_checkout, is_python_environment, is_within
 from os_sdlc.system.git import Git, GitFailed, git, git_entries, git_or_nothing
 from os_sdlc.system.inputs import read_text
 from os_sdlc.system.locks import discard
@@ -54,11 +54,21 @@ def copy_included(source: str, worktree: str) -> list[str]:
             try:
                 if not _make_folders(source, worktree, os.path.dirname(path)):
                     continue
-                if not os.path.lexists(copy):
+                if os.path.lexists(copy):
+                    continue
+                if _is_a_link_out_of(source, original):  # as written, it would lead elsewhere
+                    os.symlink(os.path.realpath(original), copy)
+                else:
                     shutil.copy2(original, copy, follow_symlinks=False)
             except OSError as error:
                 warnings.append(f"{LIST} names {path}, which was not copied: {error.strerror}")
     return warnings
+
+
+def _is_a_link_out_of(checkout: str, path: str) -> bool:
+    if not os.path.islink(path) or os.path.isabs(target := os.readlink(path)):
+        return False
+    return not is_within(os.path.normpath(os.path.join(os.path.dirname(path), target)), checkout)
 
 
 def note_included(location: Location, repository: str | None) -> None:

@@ -82,6 +82,16 @@ def test_the_check_gets_the_included_files_and_what_prepare_makes_in_the_subfold
     assert changed_by(shop, "main") == ["web/a"]
 
 
+def test_an_included_link_still_leads_to_its_file(shop):
+    shop.commit({".worktreeinclude": ".env\n", "web/index": ""})
+    put(shop.root, {"../shared.env": "shared\n"})
+    (shop.root / ".env").symlink_to("../shared.env")
+    (shop.root / "web/.env").symlink_to("../.env")
+    id = shop.task({"a": ""})
+    assert os.readlink(shop.worktree(id) / "web/.env") == "../.env"
+    shop.land(id, "--check", "grep shared web/.env")
+
+
 @pytest.mark.each_git
 @pytest.mark.parametrize(
     "leaves",
