@@ -57,7 +57,7 @@ _SKIPPED_STATES = {
     **dict.fromkeys(("done", "complete", "completed", "finished", "resolved", "fixed"), DONE),
     **dict.fromkeys(("closed", "merged"), "closed"),
     **dict.fromkeys(("cancelled", "canceled", "wontdo", "wontfix", "duplicate"), "cancelled"),
-    "tombstone": "deleted",
+    **dict.fromkeys(("tombstone", "deleted", "removed"), "deleted"),
     "archived": "archived",
     "deferred": DEFERRED,
 }

@@ -252,6 +252,12 @@ def test_beads(text, name):
     assert skipped(listing) == [("Old", "closed"), ("Gone", "deleted")]
 
 
+@pytest.mark.parametrize("state", ["Removed", "deleted"])
+def test_a_row_that_its_tracker_has_deleted_is_skipped(state):
+    listing = listed(f"Title,State\nGone,{state}\nOpen,New\n".encode(), "items.csv")
+    assert skipped(listing) == [("Gone", "deleted")]
+
+
 CELL = 'Say "hi", twice; then\tstop\n\n- [ ] café'
 BLOCKS = "Inward issue link (Blocks)"
 JIRA = [
