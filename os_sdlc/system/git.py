@@ -37,6 +37,8 @@ REDIRECTS = (
     "GIT_SHALLOW_FILE",
     "GIT_WORK_TREE",
 )
+# These would change what the paths and patterns that we give git mean.
+_PATH_MODES = tuple(f"GIT_{mode}_PATHSPECS" for mode in ("LITERAL", "GLOB", "NOGLOB", "ICASE"))
 # Named outright, because status.showUntrackedFiles=no would make new files look saved.
 _STATUS = ("status", "--porcelain=v2", "--branch", "--untracked-files=normal")
 _AT_ONCE = 10
@@ -203,7 +205,8 @@ def inspect_all(directories: Iterable[str]) -> dict[str, Checkout]:
 
 def _environment() -> dict[str, str]:
     inherited = without_password(os.environ)  # git runs hooks, and we keep what they print
-    return {name: value for name, value in inherited.items() if name not in REDIRECTS}
+    unwanted = (*REDIRECTS, *_PATH_MODES)
+    return {name: value for name, value in inherited.items() if name not in unwanted}
 
 
 def _start_status(directory: str) -> subprocess.Popen[bytes]:

@@ -55,7 +55,8 @@ def test_a_cache_folder_inside_the_repository_is_not_used(shop, monkeypatch, tmp
 
 @pytest.mark.each_git
 @pytest.mark.parametrize("folder", ["", "tools/"])
-def test_new_attributes_apply_to_files_that_the_task_did_not_change(shop, folder):
+def test_new_attributes_apply_to_files_that_the_task_did_not_change(shop, monkeypatch, folder):
+    monkeypatch.setenv("GIT_LITERAL_PATHSPECS", "1")  # as some editors do
     shop.commit({"tools/build": "true\n"})
     shop.task({f"{folder}.gitattributes": "build text eol=crlf\n"})
     shop.task({"b": ""})
@@ -84,12 +85,12 @@ def test_the_check_gets_the_included_files_and_what_prepare_makes_in_the_subfold
 
 def test_an_included_link_still_leads_to_its_file(shop):
     shop.commit({".worktreeinclude": ".env\n", "web/index": ""})
-    put(shop.root, {"../shared.env": "shared\n"})
-    (shop.root / ".env").symlink_to("../shared.env")
+    put(shop.root, {"../common.env": "common\n"})
+    (shop.root / ".env").symlink_to("../common.env")
     (shop.root / "web/.env").symlink_to("../.env")
     id = shop.task({"a": ""})
     assert os.readlink(shop.worktree(id) / "web/.env") == "../.env"
-    shop.land(id, "--check", "grep shared web/.env")
+    shop.land(id, "--check", "grep common web/.env")
 
 
 @pytest.mark.each_git
