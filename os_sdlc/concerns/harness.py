@@ -201,11 +201,10 @@ class CheckedBy:
         if not {"make", "gmake"} & (words := set(re.findall(r"[\w-]+", scripts))):
             return []
         makefiles = "\n".join(map(self._change.old, self._at_each_top(_MAKEFILES)))
-        before = self._change.files_before
         return [
             path
             for path in self._at_each_top(_targets_made(makefiles, words))
-            if path not in before and not any(each.startswith(f"{path}/") for each in before)
+            if path not in self._change.files_before and not self._base_has_folder(path)
         ]
 
     def _is_a_test(self, path: str) -> bool:
@@ -224,8 +223,11 @@ class CheckedBy:
 
     def _is_in_a_new_folder(self, path: str) -> bool:
         """A new package has no check of the base's to weaken."""
-        folder, before = os.path.dirname(path), self._change.files_before
-        return bool(folder) and not any(each.startswith(f"{folder}/") for each in before)
+        folder = os.path.dirname(path)
+        return bool(folder) and not self._base_has_folder(folder)
+
+    def _base_has_folder(self, folder: str) -> bool:
+        return any(each.startswith(f"{folder}/") for each in self._change.files_before)
 
     @cached_property
     def _tools(self) -> list[tuple[Names, str]]:

@@ -22,7 +22,8 @@ from os_sdlc.system.git import Git, GitFailed
 from os_sdlc.system.locks import discard, if_free
 from os_sdlc.worktrees import furnish, registry
 from os_sdlc.worktrees.commit import changes_in, for_bookkeeping
-from os_sdlc.worktrees.landing.history import SUBMODULE, differences
+from os_sdlc.worktrees.landing.history import differences
+from os_sdlc.worktrees.unsaved import submodule_folders
 
 # Whatever part of the repository the user looks at, a fresh clone has all of it.
 _WHOLE = ("core.sparseCheckout=false", "index.sparse=false", "submodule.recurse=false")
@@ -131,12 +132,10 @@ def _wipe_submodules(git: Git) -> None:
     """Not by `git submodule foreach`, which fails if .gitmodules lacks one of them."""
     if not os.path.exists(os.path.join(git.directory, ".gitmodules")):
         return
-    for entry in git.entries("ls-files", "--stage"):
-        inner = git.at(os.path.join(git.directory, entry.partition("\t")[2]))
-        if entry.startswith(SUBMODULE) and checkouts.is_checkout(inner.directory):
-            inner("reset", "--quiet", "--hard")
-            inner("clean", "-ffdxq")
-            _wipe_submodules(inner)
+    for inner in map(git.at, filter(checkouts.is_checkout, submodule_folders(git))):
+        inner("reset", "--quiet", "--hard")
+        inner("clean", "-ffdxq")
+        _wipe_submodules(inner)
 
 
 @contextmanager

@@ -30,6 +30,12 @@ def checkouts_in(worktree: str) -> list[str]:
     return found
 
 
+def submodule_folders(git: Git) -> list[str]:
+    """Of all that the index has, whether or not they are filled or in .gitmodules."""
+    entries = (each for each in git.entries("ls-files", "--stage") if each.startswith("160000"))
+    return [os.path.join(git.directory, each.partition("\t")[2]) for each in entries]
+
+
 def unsaved_work(worktree: str, task_id: int) -> Iterator[Unsaved]:
     for checkout in checkouts_in(worktree):
         if not git_or_nothing(checkout, "rev-parse", "--git-dir"):
@@ -55,9 +61,8 @@ def unsaved_work(worktree: str, task_id: int) -> Iterator[Unsaved]:
 
 def _files_in_empty_submodules(checkout: str, worktree: str) -> Iterator[Unsaved]:
     """Git looks at nothing in the folder of a submodule that was never filled."""
-    for entry in git_entries(checkout, "ls-files", "--stage"):
-        folder = os.path.join(checkout, entry.partition("\t")[2])
-        unfilled = entry.startswith("160000") and not checkouts.is_checkout(folder)
+    for folder in submodule_folders(Git(checkout)):
+        unfilled = not checkouts.is_checkout(folder)
         if unfilled and os.path.isdir(folder) and (names := sorted(os.listdir(folder))):
             message = f"{folder} is a submodule that was never filled, and has: {_listed(names)}"
             yield Unsaved(message, f"{_move_out(folder, worktree)} && mkdir {quoted(folder)}")

@@ -61,13 +61,10 @@ class Repository(NamedTuple):
 
 
 def repository_of(task: Task, location: Location) -> Repository:
-    folder = git_folder_of(task, location)
+    git = with_identity(Git.in_git_folder(git_folder_of(task, location)))
     repository = task.repository or location.home
     settings = load_settings(main_checkout_of(repository, location.root)).landing
-    git, main_checkout = (
-        with_identity(Git.in_git_folder(folder)),
-        create.source_of(task, repository),
-    )
+    main_checkout = create.source_of(task, repository)
     return Repository(git, main_checkout, settings, git.answer("config", "core.hooksPath"))
 
 
