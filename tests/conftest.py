@@ -12,7 +12,7 @@ from tests.support import postgres, template_ledger
 from tests.support.clocks import Machine
 from tests.support.github import GitHub
 from tests.support.landing import Shop
-from tests.support.programs import PATH, SUITE_TMP, missing
+from tests.support.programs import CHECKOUT, PATH, SUITE_TMP, missing
 from tests.support.project import Project
 from tests.support.reviews import Reviews
 from tests.support.session import Session
@@ -47,7 +47,7 @@ def isolated(tmp_path, monkeypatch):
         "PATH": PATH,
         "LANG": "C.UTF-8",
         "COLUMNS": 80,
-        "GIT_CONFIG_NOSYSTEM": 1,
+        "GIT_CONFIG_SYSTEM": CHECKOUT / "tests/support/gitconfig",
         "OS_SDLC_GATE_SLOTS": 4,
         **{f"GIT_{who}_NAME": "Test" for who in ("AUTHOR", "COMMITTER")},
         **{f"GIT_{who}_EMAIL": "test@example.com" for who in ("AUTHOR", "COMMITTER")},

@@ -121,9 +121,8 @@ class CleanCheckout:
     def make_anew(self, commit: str) -> None:
         _remove(self._repository, self.path)
         git = for_bookkeeping(self._repository).with_settings(*_WHOLE)
-        with registry.one_at_a_time(git.directory):
-            # Forced twice, since git locks a worktree while it makes it, and may have been killed.
-            git("worktree", "add", "-qff", "--detach", "--no-checkout", self.path, commit)
+        # Forced twice, since git locks a worktree while it makes it, and may have been killed.
+        registry.check_out(git, self.path, commit, "-ff", "--detach", "--no-checkout")
         self.git("update-ref", _MADE_AT, commit)
         self._reset(commit)
 

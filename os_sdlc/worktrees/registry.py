@@ -19,7 +19,7 @@ from os_sdlc.ledger.location import Location
 from os_sdlc.model import Place, Task
 from os_sdlc.system import checkouts
 from os_sdlc.system.checkouts import git_folder
-from os_sdlc.system.git import Git, git, git_or_nothing
+from os_sdlc.system.git import Git, GitFailed, git, git_or_nothing
 from os_sdlc.system.locks import discard
 from os_sdlc.text import quoted
 from os_sdlc.worktrees.unsaved import checkouts_in
@@ -43,11 +43,30 @@ def listed(repository: str) -> list[Listed]:
 
 
 def add_worktree(repository: Git, worktree: str, branch: str) -> Git:
-    with one_at_a_time(repository.directory):
-        repository("worktree", "add", "--quiet", worktree, branch)
+    check_out(repository, worktree, branch)
     if is_elsewhere(worktree):  # the folder that it is in is the person's, and may be shared
         make_private(worktree)
     return repository.at(worktree)
+
+
+def check_out(repository: Git, worktree: str, revision: str, *options: str) -> None:
+    """Run `git worktree add`, and once more if git's own housekeeping got in its way.
+
+    In a recent git, anyone's commit may start `git worktree prune` in the background. That takes
+    an entry that git has only begun to write for rubbish, and deletes it.
+    """
+    add = ("worktree", "add", "--quiet", *options, worktree, revision)
+    with one_at_a_time(repository.directory):
+        if not os.path.lexists(worktree):  # or what is there is not ours to delete
+            try:
+                repository(*add)
+            except GitFailed as failure:
+                if failure.was_killed or _is_listed(worktree):  # a hook may fail after it is made
+                    raise
+            if _is_listed(worktree):
+                return
+            shutil.rmtree(worktree, ignore_errors=True)
+        repository(*add)
 
 
 def forget_deleted(repository: str, branch: str) -> None:
@@ -158,10 +177,10 @@ def is_connected(worktree: str, repository: str | None) -> bool:
     if not os.path.isfile(os.path.join(worktree, ".git")):
         return False
     for candidate in filter(None, (worktree.rpartition(f"/{FOLDER}/{WORKTREES}/")[0], repository)):
-        if not _points_back(checkouts.git_folder(worktree), worktree):
+        if not _is_listed(worktree):
             with suppress(OSError):
                 _reconnect(worktree, candidate)
-    return _points_back(checkouts.git_folder(worktree), worktree)
+    return _is_listed(worktree)
 
 
 def reconnect_after_a_move(ledger: Ledger) -> None:
@@ -180,8 +199,9 @@ def reconnect_after_a_move(ledger: Ledger) -> None:
         location.note_seen_here()
 
 
-def _points_back(git_folder: str, worktree: str) -> bool:
-    return _worktree_named_by(git_folder) == os.path.realpath(worktree)
+def _is_listed(worktree: str) -> bool:
+    """Whether the entry that the worktree points to points back at it."""
+    return _worktree_named_by(git_folder(worktree)) == os.path.realpath(worktree)
 
 
 def _worktree_named_by(git_folder: str) -> str:
