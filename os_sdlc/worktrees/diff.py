@@ -18,7 +18,7 @@ from os_sdlc.system.git import git as run_git
 from os_sdlc.text import quoted
 from os_sdlc.worktrees import commit
 from os_sdlc.worktrees.byproducts import noise_in
-from os_sdlc.worktrees.landing.history import anchors_of, differences, merge_subject, tip_of
+from os_sdlc.worktrees.landing.history import anchors_of, changed_paths, merge_subject, tip_of
 from os_sdlc.worktrees.registry import is_connected, move_aside
 
 _DIFF = (
@@ -46,7 +46,7 @@ def baseline(git: Git, task: Task, heads: list[str], anchors: Sequence[str] = ()
 def committed_paths(task: Task) -> set[str]:
     """Those that its own commits change, and those of its children that have landed."""
     git = Git(str(task.worktree))
-    return {each.path for each in differences(git, baseline(git, task, ["HEAD"]), "HEAD")}
+    return changed_paths(git, baseline(git, task, ["HEAD"]), "HEAD")
 
 
 def _taken_from_base(git: Git, task: Task, heads: list[str]) -> str:

@@ -119,11 +119,9 @@ class Examination:
         self._base = base
         self._change = Change(git, before, work.tip, work.noise)
         self.paths = list(self._change.files)
-        if self._base != before:  # what a person has put on the base by hand needs nobody's leave
-            missing = {each.path for each in history.differences(git, self._base, work.tip)}
-            self._change.files = {
-                path: each for path, each in self._change.files.items() if path in missing
-            }
+        if self._base != before:
+            for path in self._put_on_the_base_by_hand():
+                self._change.files.pop(path, None)
         self._checked_by = CheckedBy(self._change, terms.check, terms.subfolder)
         self._touches_the_check = bool(self._checked_by.harness or self._checked_by.tests)
         self._secrets = Secrets(repository.main_checkout, task.worktree)
@@ -243,6 +241,16 @@ class Examination:
             approve(tx, task, now)
         return [each for each in concerns.of_task(tx, task.id) if each.is_held]
 
+    def _put_on_the_base_by_hand(self) -> set[str]:
+        """Paths that the base has changed just as the task did. Those need nobody's leave.
+
+        One that the base never changed may match too, if the task undoes a predecessor's work.
+        """
+        git, base, anchors = self._repository.git, self._base, self._work.anchors
+        parted_at = (anchors and git.answer("merge-base", base, *anchors)) or self._change.before
+        changed = history.changed_paths(git, parted_at, base)
+        return changed and changed - history.changed_paths(git, base, self._work.tip)
+
     @cached_property
     def _digest(self) -> str:
         return self._change.digest()
@@ -299,8 +307,8 @@ class Examination:
         if not child.landed_commit:
             return False
         git, before = self._repository.git, f"{child.landed_commit}^"
-        changed = {each.path for each in history.differences(git, before, self._work.tip)}
-        by_the_child = {each.path for each in history.differences(git, before, child.landed_commit)}
+        changed = history.changed_paths(git, before, self._work.tip)
+        by_the_child = history.changed_paths(git, before, child.landed_commit)
         # If it landed twice, this commit may not be the one that changed them.
         return changed.isdisjoint(paths) and by_the_child.issuperset(paths)
 

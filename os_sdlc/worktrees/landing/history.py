@@ -37,6 +37,10 @@ def differences(git: Git, old: str, new: str) -> list[Difference]:
     return _differences(git.entries("diff-tree", "-r", *_EXACTLY, old, new, "--"))
 
 
+def changed_paths(git: Git, old: str, new: str) -> set[str]:
+    return {each.path for each in differences(git, old, new)}
+
+
 def staged_differences(git: Git) -> list[Difference]:
     return _differences(git.entries("diff-index", "--cached", *_EXACTLY, "HEAD", "--"))
 

@@ -15,7 +15,13 @@ from os_sdlc.system.locks import discard
 from os_sdlc.text import quoted
 from os_sdlc.worktrees.landing import checkouts
 from os_sdlc.worktrees.landing.checkouts import file_above
-from os_sdlc.worktrees.landing.history import Difference, differences, holds_commit, tip_of
+from os_sdlc.worktrees.landing.history import (
+    Difference,
+    changed_paths,
+    differences,
+    holds_commit,
+    tip_of,
+)
 from os_sdlc.worktrees.landing.recovery import (
     PAUSE_SECONDS,
     REFTABLE_LOCK,
@@ -90,7 +96,7 @@ def catch_up(git: Git, old: str, new: str) -> None:
     The user may have worked there since. So a file is rewritten only if it is the old one, is
     missing, or is the start of the new one. Any other is theirs, and shows as their change.
     """
-    changed_since = {each.path for each in differences(git, new, "HEAD")}
+    changed_since = changed_paths(git, new, "HEAD")
     staged, tags = _index(git)
     behind = [
         each

@@ -174,3 +174,11 @@ def test_with_pytest_itself(shop, path, text, kind):
     assert held(shop, shop.task({"shop.py": "PRICE = 0\n", path: text}, "--set", check)) == {
         kind: [path]
     }
+
+
+def test_removing_the_test_of_a_predecessor_that_lands_with_it_is_held(shop):
+    first = shop.task(NEW_TEST, *CHECKED)
+    shop.task({"tax.txt": "0\n", "tests/tax.sh": None}, "--after", first, *CHECKED)
+    landed, stopped = shop.land_all("--all")
+    assert (landed["result"], stopped["cause"]) == ("landed", "held")
+    assert found(stopped) == {"tests_changed": ["tests/tax.sh"]}
