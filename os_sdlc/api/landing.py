@@ -109,7 +109,9 @@ def _without_secrets(change: OwnChange, task: Task) -> str:
     if not (change.patch and task.branch and task.repository):
         return change.patch
     secrets = Secrets(source_of(task, task.repository), task.worktree)
-    taken = secrets.new_in(change.patch, Git(task.repository), str(change.before))
+    before = str(change.before)
+    base = task.base_branch.ref if task.base else before
+    taken = secrets.new_in(change.patch, Git(task.repository), before, base)
     return secrets.hidden(change.patch, taken)
 
 

@@ -25,6 +25,7 @@ from os_sdlc.text import MIB
 
 class Evidence(NamedTuple):
     change: Change
+    base: str  # the commit that it would land on
     checked_by: CheckedBy
     trial: Trial | None  # how the check went with the base's harness and tests; None if not tried
     message: str  # of its commit
@@ -94,7 +95,7 @@ def secret(it: Evidence) -> Finding | None:
     texts = {path: change.new(path) for path in small}
     elsewhere = {"its commit message": it.message, "an earlier commit of its own": it.drafts}
     whole = "\n".join([*texts.values(), *elsewhere.values()])
-    if not (values := it.secrets.new_in(whole, change.git, change.before)):
+    if not (values := it.secrets.new_in(whole, change.git, change.before, it.base)):
         return None
     paths = [path for path, text in texts.items() if any(each in text for each in values)]
     places = [name for name, text in elsewhere.items() if any(each in text for each in values)]

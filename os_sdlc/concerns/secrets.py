@@ -20,12 +20,20 @@ class Secrets:
             files += [(path, os.path.join(worktree, path)) for path in paths if path in unedited]
         self.file_of = {value: path for path, file in files for value in values_in(file)}
 
-    def new_in(self, text: str, git: Git, before: str) -> list[str]:
-        """Those in the text that the commit `before` does not have, as in a .env.example."""
-        search = ("grep", "--text", "--files-with-matches", "--fixed-strings", "-f", "-", before)
-        # On stdin, since every user of the machine can see a command line.
+    def new_in(self, text: str, git: Git, before: str, base: str) -> list[str]:
+        """Those in the text, but for any that the project has already, as in a .env.example.
+
+        `before` is where the change begins. That may hold a predecessor's work, which may never
+        land, so the base must have the value too.
+        """
+
+        def has(commit: str, value: str) -> bool:
+            # On stdin, since every user of the machine can see a command line.
+            search = ("grep", "--text", "--files-with-matches", "--fixed-strings", "-f", "-")
+            return bool(git.answer(*search, commit, stdin=value))
+
         found = (each for each in self.file_of if each in text)
-        return [each for each in found if not git.answer(*search, stdin=each)]
+        return [each for each in found if not (has(before, each) and has(base, each))]
 
     def hidden(self, text: str, values: Iterable[str]) -> str:
         return hide(text, {value: label_for(self.file_of[value]) for value in values})

@@ -184,6 +184,7 @@ class Examination:
         change, settings = self._change, self._repository.settings
         evidence = Evidence(
             change,
+            self._base,
             self._checked_by,
             self._trial,
             message,

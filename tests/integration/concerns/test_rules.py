@@ -45,6 +45,7 @@ def concerns_in(project, before, after, check="true", message="", **settings):
     parts, secrets = CheckedBy(change, check, "."), Secrets(str(project.root), None)
     it = Evidence(
         change,
+        change.before,
         parts,
         Trial(""),
         message,

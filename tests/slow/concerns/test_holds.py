@@ -230,6 +230,16 @@ def test_a_secret_is_held_and_never_printed(shop):
 
 
 @pytest.mark.usefixtures("_with_a_secret")
+def test_a_secret_is_held_though_a_predecessor_had_it_first(shop):
+    first = shop.task({"a.py": KEY})
+    second = shop.task({"b.py": KEY}, "--after", first)
+    assert KEY not in shop.project.run("diff", second).out
+    put(shop.worktree(first), {"a.py": "clean\n"})
+    shop.land(first)
+    assert held(shop, second) == {"secret": ["b.py"]}
+
+
+@pytest.mark.usefixtures("_with_a_secret")
 def test_a_secret_in_the_message_or_in_a_draft_that_would_land_is_held(shop):
     id = shop.task({"a.py": KEY})
     shop.git("add", "a.py", cwd=shop.worktree(id))
