@@ -195,7 +195,13 @@ def _follow_up(job: Job, it: Admitted, landing: Landing, left_out: list[str]) ->
         is_lost = landing.result == Result.CONFLICT  # there is no merge for anyone to mend
         return blocked_by(as_problem(error)) if is_lost else landing
     if landing.result == Result.CONFLICT:
-        return None if has_merged else in_conflict(it.task, Conflicted(landing.conflicts))
+        if has_merged:
+            return None
+        if it.after and not landing.conflicts:
+            remedy = f"land that first: {job.ledger.location.command('land', *it.after)}"
+            message = "it conflicts with work that it comes after, and that has not landed"
+            return blocked_by(Blocked(message, remedy, {"tasks": it.after}))
+        return in_conflict(it.task, Conflicted(landing.conflicts))
     failure = after_a_failure(job, it.task, it.repository, it.terms, landing)
     return failure._replace(report=f"{failure.report}\n\n{HAS_THE_BASE}")
 

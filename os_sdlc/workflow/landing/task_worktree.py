@@ -12,11 +12,13 @@ from os_sdlc.system.git import Git
 from os_sdlc.workflow.kinds import kind_of
 from os_sdlc.workflow.kinds.base import Job, Script
 from os_sdlc.workflow.landing.checks import Repository
+from os_sdlc.workflow.landing.order import all_predecessors
 from os_sdlc.workflow.landing.turns import wait_for_turn
 from os_sdlc.worktrees import create, furnish
 from os_sdlc.worktrees.byproducts import ignored_work, noting_byproducts, noting_noise
 from os_sdlc.worktrees.commit import as_the_user
 from os_sdlc.worktrees.diff import committed_paths
+from os_sdlc.worktrees.landing import history
 from os_sdlc.worktrees.landing.local_base import Base
 from os_sdlc.worktrees.landing.recovery import Journal
 from os_sdlc.worktrees.landing.results import (
@@ -52,11 +54,25 @@ def give_base(
     job: Job, task: Task, repository: Repository, base: str, expect: str | None = None
 ) -> bool:
     """Merge a commit of the base into the task's worktree. Return whether it brought anything."""
-    if repository.git.is_ancestor(base, f"refs/heads/{task.branch}"):
+    git, branch = repository.git, f"refs/heads/{task.branch}"
+    if history.has_taken(git, task, branch, base):
         return False
+    # A plain merge of a base that the task holds already would do nothing.
+    squashes = repository.squashes or git.is_ancestor(base, branch)
+    squashes = squashes and not lacks_a_predecessor(job, git, task, base)
     with in_worktree(job, task, repository) as work:
         work.commit()
-        return work.take_base(base, squashes=repository.squashes, expected_tree=expect)
+        return work.take_base(base, squashes=squashes, expected_tree=expect)
+
+
+def lacks_a_predecessor(job: Job, git: Git, task: Task, base: str) -> bool:
+    """Whether the task holds work of others that has yet to land, and that it must not lose."""
+    earlier = job.read(lambda tx, _: all_predecessors(tx, task))
+    unlanded = (each for each in earlier if not each.landed_at)
+    if not any(history.has_unlanded_work(git, each) for each in unlanded):
+        return False
+    # Any other commit is one that we made for a check, with those predecessors on top of the base.
+    return history.holds_commit(git, task.base_branch.ref, base)
 
 
 def renew_parents_branch(job: Job, task: Task, repository: Repository) -> bool:
@@ -70,10 +86,11 @@ def renew_parents_branch(job: Job, task: Task, repository: Repository) -> bool:
     renew_parents_branch(job, parent, repository)
     with suppress(Conflicted, Problem, OSError):  # then the red branch is reported as it is
         base = repository.fetch(parent.base_branch, job.should_stop)
+        keeps_others_work = lacks_a_predecessor(job, repository.git, parent, base)
         with in_worktree(job, parent, repository) as work:
             work.commit()
             try:
-                return work.take_base(base, squashes=repository.squashes)
+                return work.take_base(base, squashes=repository.squashes and not keeps_others_work)
             except Conflicted:
                 work.abort_merge()  # no agent of the parent's is there to mend it
     return False

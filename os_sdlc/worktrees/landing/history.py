@@ -149,6 +149,17 @@ def knowing_anchors(git: Git, task: Task, base: str, anchors: Sequence[str]) -> 
     return git("commit-tree", *parents, "-m", _stand_in_subject(task), f"{base}^{{tree}}")
 
 
+def has_taken(git: Git, task: Task, tip: str, base: str) -> bool:
+    """Whether the task has the base as that is now.
+
+    Holding its commit is not enough: the task may also hold what has been taken out of it since.
+    """
+    if not git.is_ancestor(base, tip):
+        return False
+    last = anchors_of(git, task, [tip])[-1:]
+    return all(git.is_ancestor(each, base) or have_one_tree(git, each, base) for each in last)
+
+
 def _stand_in_subject(task: Task) -> str:
     return f"Stand in for the base of {task.branch}"
 

@@ -82,11 +82,14 @@ class TaskWork:
     def take_base(self, base: str, *, squashes: bool, expected_tree: str | None = None) -> bool:
         """Merge `base` into the committed work, and return whether that brought anything.
 
-        If they conflict, the merge is left open.
+        With `squashes`, the result is the base and the task's own change, and nothing else that
+        it began from. If they conflict, the merge is left open.
         """
         git = self._git
         tip = git("rev-parse", "HEAD")
-        if git.is_ancestor(base, tip):
+        if git.is_ancestor(base, tip) and not squashes:
+            return False
+        if history.has_taken(git, self._task, tip, base):
             return False
         if squashes:
             anchors = history.anchors_of(git, self._task, [tip])

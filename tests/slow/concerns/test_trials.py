@@ -182,3 +182,26 @@ def test_removing_the_test_of_a_predecessor_that_lands_with_it_is_held(shop):
     landed, stopped = shop.land_all("--all")
     assert (landed["result"], stopped["cause"]) == ("landed", "held")
     assert found(stopped) == {"tests_changed": ["tests/tax.sh"]}
+
+
+@pytest.mark.parametrize("moved", [True, False], ids=["the base moved", "the base stayed"])
+def test_a_task_that_fails_keeps_the_work_of_a_held_predecessor(shop, moved):
+    first = shop.task({"tax.txt": "1\n", "tax.bak": ""}, *CHECKED)
+    second = shop.task({**NEW_TEST, **BROKEN}, "--after", first, *CHECKED)
+    if moved:
+        shop.commit({"by-hand": ""})
+    assert [each["result"] for each in shop.land_all("--all")] == ["blocked", "check_failed"]
+    has = [(shop.worktree(second) / name).exists() for name in ("tax.bak", "by-hand")]
+    assert has == [True, moved]
+    put(shop.worktree(second), {"price.txt": "10\n"})
+    put(shop.worktree(first), {"tax.bak": None})
+    assert [each["result"] for each in shop.land_all("--all")] == ["landed", "landed"]
+    assert (shop.git("show", "main:tax.txt"), "tax.bak" in shop.files()) == ("2", False)
+
+
+def test_a_conflict_with_a_held_predecessor_waits_for_that_to_land(shop):
+    first = shop.task({"tax.txt": "1\n", "tax.bak": ""}, *CHECKED)
+    second = shop.task({**NEW_TEST, **BROKEN}, "--after", first, *CHECKED)
+    put(shop.worktree(first), {"tax.txt": "3\n"})
+    assert [each["result"] for each in shop.land_all("--all")] == ["blocked", "blocked"]
+    assert (shop.worktree(second) / "tax.bak").exists()

@@ -92,3 +92,24 @@ def test_a_task_that_only_left_a_stash_is_blocked_until_that_is_applied(shop, na
     shop.land(bystander, gives="nothing")
     shop.git("stash", "pop", cwd=shop.worktree(id))
     shop.land(id)
+
+
+def test_a_conflict_with_a_rewound_base_is_left_open_and_can_be_resolved(shop):
+    shop.commit({"notes.txt": "a mistake\n", "leak": ""})
+    id = shop.task({"notes.txt": "a mistake\nthe task's\n"})
+    shop.git("reset", "-q", "--hard", "main^")
+    shop.land(id, gives="conflict")
+    assert "<<<<<<<" in (shop.worktree(id) / "notes.txt").read_text()
+    put(shop.worktree(id), {"notes.txt": "the task's\n"})
+    shop.land(id)
+    assert (shop.git("show", "main:notes.txt"), "leak" in shop.files()) == ("the task's", False)
+
+
+def test_a_conflict_with_a_predecessor_that_took_its_change_back_can_be_resolved(shop):
+    first = shop.task({"notes.txt": "one\n"})
+    second = shop.task({"notes.txt": "two\n"}, "--after", first)
+    put(shop.worktree(first), {"notes.txt": "notes\n"})
+    assert [each["result"] for each in shop.land_all("--all")] == ["nothing", "conflict"]
+    put(shop.worktree(second), {"notes.txt": "mended\n"})
+    shop.land(second)
+    assert shop.git("show", "main:notes.txt") == "mended"
