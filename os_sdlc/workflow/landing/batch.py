@@ -121,11 +121,7 @@ class Batch:
             return history.already_on(task, task.landed_commit)
         try:
             self._refuse_to_go_first(entry, task, {each.task.id for each in below})
-            squashes = self._repository.squashes or request.is_revert
-            if not squashes:
-                self._refuse_a_rewound_base(task, request.tip)
-            changes = self._stack.stage(task, _work_of(entry, task), squashes=squashes)
-            if not changes:
+            if not (changes := self._stage(entry, task)):
                 if below:
                     raise _WaitsARound
                 return self._with_nothing_to_add(entry, task)
@@ -148,6 +144,23 @@ class Batch:
         if not commit and below:
             raise _WaitsARound
         return Stacked(entry, task, commit or self._stack.commit_draft(), changes, not commit)
+
+    def _stage(self, entry: Entry, task: Task) -> list[Difference]:
+        """Stage its change. That may touch only the paths in which concerns were looked for."""
+        request, work = entry.request, _work_of(entry, task)
+        squashes = self._repository.squashes or request.is_revert
+        if not squashes:
+            self._refuse_a_rewound_base(task, request.tip)
+        changes = self._stack.stage(task, work, squashes=squashes)
+        if request.is_revert or set(request.paths).issuperset(each.path for each in changes):
+            return changes
+        if not self._git.is_ancestor(self._stack.top, request.tip):
+            # The base may have renamed its files. So it takes the base, and is examined again.
+            raise Conflicted([])
+        # Its history holds what never landed, such as a predecessor's rejected work.
+        self._stack.drop()
+        self._is_prepared = False
+        return self._stack.stage(task, work, squashes=True)
 
     def _commit(self, message: str, must_prepare: bool) -> str | None:
         """Return None if `prepare` failed. A hook may need what it installs."""

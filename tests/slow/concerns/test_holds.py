@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.concerns import CI, REVIEWED, found, held
 from tests.support.families import listing
-from tests.support.landing import SHIP, WORK, put
+from tests.support.landing import LINES, SHIP, WORK, put
 from tests.support.session import denial
 
 [WORKFLOW] = CI
@@ -367,3 +367,34 @@ def test_childrens_concerns_are_held_once_when_their_parent_lands(shop):
     parent = parent_of_a_child_that_wrote(shop, CI | {"tests/a.sh": "# loosened\n", "broken": ""})
     assert "protected" in held(shop, parent)
     shop.land(parent, "--approve", tree_of(shop, parent))
+
+
+@pytest.mark.parametrize("history", ["squash", "merge"])
+def test_an_edit_is_held_if_the_base_has_since_moved_its_file_to_a_protected_path(shop, history):
+    shop.project.configure_mine(f"landing: {{protect: [migrations/], history: {history}}}")
+    shop.commit({"db/1.sql": LINES})
+    id = shop.task({"db/1.sql": f"{LINES}drop table\n"})
+    shop.commit({"db/1.sql": None, "migrations/1.sql": LINES})
+    assert held(shop, id) == {"protected": ["migrations/1.sql"]}
+    shop.land(id, "--approve", tree_of(shop, id))
+    assert shop.git("show", "main:migrations/1.sql").endswith("drop table")
+
+
+def test_a_merge_does_not_bring_the_rejected_work_of_a_predecessor(shop):
+    shop.keep_history("merge")
+    first = shop.task({"a": "", **CI})
+    second = shop.task({"b": ""}, "--after", first)
+    shop.git("rm", "-q", WORKFLOW, cwd=shop.worktree(first))
+    shop.git("commit", "-q", "--amend", "--no-edit", cwd=shop.worktree(first))
+    assert [each["result"] for each in shop.land_all(first, second)] == ["landed", "landed"]
+    assert shop.files() & {"a", "b", WORKFLOW} == {"a", "b"}
+
+
+def test_a_merge_does_not_bring_the_base_of_a_predecessor(shop):
+    shop.keep_history("merge")
+    shop.git("branch", "release")
+    shop.commit(CI)
+    shop.land(first := shop.task({"a": ""}))
+    second = shop.task({"b": ""}, "--after", first, "--base", "release")
+    assert shop.land_all(second)[0]["result"] == "landed"
+    assert shop.files("release") & {"b", WORKFLOW} == {"b"}
