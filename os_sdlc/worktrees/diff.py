@@ -18,7 +18,13 @@ from os_sdlc.system.git import git as run_git
 from os_sdlc.text import quoted
 from os_sdlc.worktrees import commit
 from os_sdlc.worktrees.byproducts import noise_in
-from os_sdlc.worktrees.landing.history import anchors_of, changed_paths, merge_subject, tip_of
+from os_sdlc.worktrees.landing.history import (
+    anchors_of,
+    changed_paths,
+    holds_commit,
+    merge_subject,
+    tip_of,
+)
 from os_sdlc.worktrees.registry import is_connected, move_aside
 
 _DIFF = (
@@ -142,7 +148,8 @@ def _between(git: Git, before: str, tree: str, with_patch: bool) -> OwnChange:
 def _ends(git: Git, task: Task, *, has_files: bool) -> tuple[str, str]:
     """What the change is measured from, and the tree that holds it."""
     # A pull request may be merged as several commits, so its own branch tells more.
-    if task.landed_commit and not (task.pull_request and tip_of(git, str(task.branch))):
+    is_merged_there = task.pull_request and tip_of(git, str(task.branch))
+    if task.landed_commit and not (is_merged_there or _was_copied(git, task)):
         return landed_ends(git, task)
     if not has_files:
         tip = _branch_tip(git, task)
@@ -165,6 +172,26 @@ def landed_ends(git: Git, task: Task) -> tuple[str, str]:
     tree, *parents = git("rev-parse", f"{landed}^{{tree}}", f"{landed}^@").split()
     is_own = not task.landed_tip and _was_fast_forwarded(git, task, landed, parents)
     return (baseline(git, task, [landed]) if is_own else parents[0]), tree
+
+
+def is_all_of_its_landing(git: Git, task: Task) -> bool:
+    """Whether the commit that it landed as has the whole of its change, and no other."""
+    if not _was_copied(git, task):
+        return True
+    tip = tip_of(git, str(task.branch))
+    own = _between(git, baseline(git, task, [tip]), tip, with_patch=False)
+    return own.files == _between(git, *landed_ends(git, task), with_patch=False).files
+
+
+def _was_copied(git: Git, task: Task) -> bool:
+    """Whether the base had the change already, in commits that someone else had made.
+
+    The task is then on record with just one of those, which may hold more than that, or less.
+    """
+    if task.landed_tip or not (tip := tip_of(git, str(task.branch))):
+        return False
+    shared = git.answer("merge-base", str(task.landed_commit), tip)
+    return bool(shared) and holds_commit(git, f"{task.landed_commit}^", shared)
 
 
 def _was_fast_forwarded(git: Git, task: Task, landed: str, parents: list[str]) -> bool:

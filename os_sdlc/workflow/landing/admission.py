@@ -18,6 +18,7 @@ from os_sdlc.text import quoted
 from os_sdlc.workflow.engine.callers import require_here
 from os_sdlc.workflow.kinds.base import Job
 from os_sdlc.workflow.landing.checks import Repository, repository_of, terms_of
+from os_sdlc.workflow.landing.messages import command_to_find
 from os_sdlc.workflow.landing.order import all_predecessors
 from os_sdlc.workflow.landing.reverted import notice_reverts
 from os_sdlc.worktrees.landing import history
@@ -182,8 +183,14 @@ def _landed_before(git: Git, task: Task, commit: str, location: Location) -> Lan
         remedy = f"to take its work up again, name a node: {location.command('resume', task.id)}"
         raise Blocked(f"it landed as {commit[:12]}, and was reverted", remedy)
     if not history.holds_change(git, task.base_branch.ref, commit):
-        message = f"it landed as {commit[:12]}, and {task.base_branch} was rewound past that"
-        raise Blocked(message, f"to have it back, on {task.base}: git merge {commit}")
+        base = task.base_branch
+        message = f"it landed as {commit[:12]}, and {base} was rewound past that, or rewritten"
+        if git.answer("cat-file", "-t", commit):
+            back = f"git merge {commit}"
+        else:  # git has dropped it, but `prune` has kept the branch
+            back = f"git merge --squash {quoted(str(task.branch))}"
+        remedy = f"look for it with `{command_to_find(task)}`; to have it back, on {task.base}"
+        raise Blocked(message, f"{remedy}: {back}")
     landing = history.already_on(task, commit)
     if history.has_unlanded_work(git, task):
         return landing._replace(

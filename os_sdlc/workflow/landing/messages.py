@@ -8,6 +8,7 @@ from os_sdlc.ledger import families, handoffs
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import Task
 from os_sdlc.system.git import Git
+from os_sdlc.text import quoted
 from os_sdlc.worktrees.commit import subject_of
 
 _TRAILERS = re.compile(r"(?:[\w-]+: .*\n?)+")
@@ -53,6 +54,16 @@ def with_trailer(message: str, task: Task) -> str:
     trailers = [paragraphs.pop()] if paragraphs[1:] and _TRAILERS.fullmatch(paragraphs[-1]) else []
     if (closes := closing_words(task)) and not re.search(rf"(?i)\b{closes}\b", message):
         paragraphs.append(closes)
-    if (ours := f"Task: {task.key or task.id}") not in message.splitlines():
+    if (ours := _trailer(task)) not in message.splitlines():
         trailers.append(ours)
     return "\n\n".join([*paragraphs, "\n".join(trailers)]).strip() + "\n"
+
+
+def command_to_find(task: Task) -> str:
+    """For a landing that someone has amended, so that we no longer know its commit."""
+    search = quoted(f"--grep={_trailer(task)}")
+    return f"git log --fixed-strings {search} {quoted(str(task.base_branch))} --"
+
+
+def _trailer(task: Task) -> str:
+    return f"Task: {task.key or task.id}"

@@ -18,9 +18,10 @@ from os_sdlc.workflow.kinds.base import Job
 from os_sdlc.workflow.landing.admission import Wish
 from os_sdlc.workflow.landing.checks import Repository, repository_of, terms_of
 from os_sdlc.workflow.landing.land import end_attempt
+from os_sdlc.workflow.landing.messages import command_to_find
 from os_sdlc.workflow.landing.waiting import through_the_queue
 from os_sdlc.worktrees.commit import for_bookkeeping
-from os_sdlc.worktrees.diff import landed_ends
+from os_sdlc.worktrees.diff import is_all_of_its_landing, landed_ends
 from os_sdlc.worktrees.landing import history
 from os_sdlc.worktrees.landing.results import Blocked, Landing, Result, blocked_by
 
@@ -106,7 +107,12 @@ def _request(job: Job, task: Task, wish: Wish, git: Git) -> Request:
     landed, git = str(task.landed_commit), for_bookkeeping(git)
     if not history.holds_change(git, task.base_branch.ref, landed):
         message = f"{task.base_branch} no longer has its landing, {landed[:12]}"
-        raise Blocked(message, "there is nothing to undo")
+        find = command_to_find(task)
+        raise Blocked(message, f"if that was rewritten, `git revert` what this lists: {find}")
+    if not is_all_of_its_landing(git, task):
+        message = f"its change reached {task.base_branch} in commits that are not its own"
+        diff = job.ledger.location.command("diff", task.id)
+        raise Blocked(message, f"undo by hand what this shows: {diff}")
     before, _ = landed_ends(git, task)
     subject = git("log", "--max-count=1", "--no-show-signature", "--format=%s", landed, "--")
     # Git's own words, by which a revert is known again.

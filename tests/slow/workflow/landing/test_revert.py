@@ -120,3 +120,38 @@ def test_a_reverted_task_reopens_with_its_work_and_lands_all_of_it(
     assert (shop.git("show", "main:a"), landing_of(project, 1)) == ("second try", "landed")
     project.ok("revert", 1)
     assert shop.files() & {"a", "b", "c", "notes.txt"} == {"c", "notes.txt"}
+
+
+def test_a_revert_never_undoes_another_task_that_made_the_same_change(shop, project):
+    shop.task({"notes.txt": "mended\n", "feature": ""})
+    shop.task({"notes.txt": "mended\n"})
+    shop.land_all("--all")
+    assert [each["path"] for each in project.ok("diff", 2)["files"]] == ["notes.txt"]
+    assert (results(revert(project, 2)), "feature" in shop.files()) == ({2: "blocked"}, True)
+
+
+@pytest.mark.parametrize(
+    ("copy", "result"),
+    [
+        ("git merge --squash {0} && git commit -m All", "reverted"),
+        ("git cherry-pick ..{0}", "blocked"),
+    ],
+)
+def test_work_that_was_copied_by_hand_is_undone_whole_or_not_at_all(shop, project, copy, result):
+    id = shop.task({"a": "", "b": ""})
+    for name in "ab":
+        shop.git("add", name, cwd=shop.worktree(id))
+        shop.git("commit", "-qm", name, cwd=shop.worktree(id))
+    shop.commit({"c": ""})
+    assert project.paste(copy.format(project.history(id)["branch"])).status == 0
+    shop.land(id)
+    assert results(revert(project, id)) == {id: result}
+    assert shop.files() & {"a", "b"} == (set() if result == "reverted" else {"a", "b"})
+
+
+def test_the_remedy_for_an_amended_landing_finds_its_commit(shop, project):
+    shop.land(shop.task({"a": "a typo\n"}))
+    put(shop.root, {"a": "mended\n"})
+    shop.git("commit", "-qa", "--amend", "--no-edit")
+    [ended] = revert(project, 1)
+    assert shop.tip() in project.paste(ended["remedy"].partition("lists: ")[2]).out
