@@ -32,9 +32,12 @@ def notice_reverts(ledger: Ledger, ids: Iterable[int], now: datetime) -> bool:
         with suppress(Problem):  # the repository or the base is gone
             git = Git.in_git_folder(git_folder_of(landed[0], location))
             by_commit = {str(each.landed_commit): each for each in landed}
-            for commit, stands in history.reverts_of(git, base, list(by_commit)).items():
-                if stands != bool(by_commit[commit].reverted_at):
-                    changed.append(by_commit[commit])
+            stands = history.reverts_of(git, base, list(by_commit))
+            for commit, task in by_commit.items():
+                if commit in stands and stands[commit] != bool(task.reverted_at):
+                    changed.append(task)
+                elif commit not in stands and task.reverted_at and _is_as_it_landed(git, task):
+                    changed.append(task)  # someone has dropped the revert from the base
     if changed:
         with suppress(LedgerReadOnly), ledger.transaction() as tx:
             for seen in sorted(changed):
@@ -43,10 +46,18 @@ def notice_reverts(ledger: Ledger, ids: Iterable[int], now: datetime) -> bool:
     return bool(changed)
 
 
+def _is_as_it_landed(git: Git, task: Task) -> bool:
+    base, landed = task.base_branch.ref, str(task.landed_commit)
+    if not history.holds_change(git, base, landed):
+        return False
+    own = history.changed_paths(git, *landed_ends(git, task))
+    return bool(own) and own.isdisjoint(history.changed_paths(git, landed, base))
+
+
 def _toggle_reverted(tx: Transaction, task: Task, now: datetime) -> None:
     if task.reverted_at:
         landings.set_reverted_at(tx, task.id, None)
-        events.append(tx, task, EventKind.RESTORED, Source.PERSON, now, "its revert was reverted")
+        events.append(tx, task, EventKind.RESTORED, Source.PERSON, now, "its revert was undone")
     else:
         mark_reverted(tx, task, f"by hand, on {task.base_branch}", Source.PERSON, now)
 

@@ -155,3 +155,11 @@ def test_the_remedy_for_an_amended_landing_finds_its_commit(shop, project):
     shop.git("commit", "-qa", "--amend", "--no-edit")
     [ended] = revert(project, 1)
     assert shop.tip() in project.paste(ended["remedy"].partition("lists: ")[2]).out
+
+
+def test_a_task_whose_revert_was_dropped_has_landed_and_can_be_reverted_again(shop, project):
+    shop.land(shop.task({"a": ""}))
+    revert(project, 1)
+    shop.git("reset", "-q", "--hard", "main^")
+    assert landing_of(project, 1) == "landed"
+    assert (results(revert(project, 1)), "a" in shop.files()) == ({1: "reverted"}, False)
