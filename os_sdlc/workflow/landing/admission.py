@@ -108,6 +108,9 @@ def _admit_one(job: Job, wish: Wish, known: _Known) -> Admitted | Landing:
         job.store(lambda tx, now: tasks.set_base(tx, wish.task_id, base))
         task = task._replace(base=base.name, remote=base.remote)
     if task.landed_commit and not wish.dispatch:
+        if wish.push and wish.push != task.remote:
+            repository.fetch(pushed_to := Branch(base.name, wish.push), job.should_stop)
+            _require_on(pushed_to, git, task)
         return _landed_before(git, task, task.landed_commit, location)
     if not os.path.exists(str(task.worktree)):
         return _without_its_worktree(git, task, location)
@@ -119,6 +122,9 @@ def _admit_one(job: Job, wish: Wish, known: _Known) -> Admitted | Landing:
 
     if earlier := job.read(lambda tx, _: dependencies.predecessor_ids(tx, task.id)):
         notice_reverts(job.ledger, earlier, job.ledger.now())
+        for each in job.read(lambda tx, _: all_predecessors(tx, task)):
+            if each.landed_commit and each.base == base.name and each.remote != base.remote:
+                _require_on(base, git, each)
 
     def read(tx: Transaction, now: datetime) -> Admitted:
         if (parent := families.base_owner(tx, task)) and parent.landed_at and not parent.active:
@@ -176,6 +182,14 @@ def _base_of(
         remedy = f"name one, as in: {command('land', task.id, '--base', likely)}"
         raise Blocked(message, "make that branch, and resume it" if wish.dispatch else remedy)
     return Branch(base, remote)
+
+
+def _require_on(base: Branch, git: Git, landed: Task) -> None:
+    """For a task that landed on the user's branch, if `base` is the remote's; or the reverse."""
+    if not history.holds_change(git, base.ref, str(landed.landed_commit)):
+        message = f"task {landed.id} landed on {landed.base_branch}, and {base} does not have it"
+        verb = "push" if base.remote else "pull"
+        raise Blocked(message, f"{verb} {base.name} yourself, and land it again")
 
 
 def _landed_before(git: Git, task: Task, commit: str, location: Location) -> Landing:

@@ -51,7 +51,9 @@ def test_a_dependent_does_not_land_after_its_predecessor_was_reverted(shop, proj
     shop.task({"b": ""}, "--after", 1)
     shop.land(1)
     shop.git("revert", "--no-edit", "main")
-    assert "reverted" in shop.blocked(2)
+    blocked = shop.land(2, gives="blocked")
+    assert "reverted" in blocked["detail"]
+    assert project.paste(blocked["remedy"].partition(": ")[2]).status == 0
 
 
 @pytest.mark.parametrize(

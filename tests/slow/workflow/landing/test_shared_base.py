@@ -284,3 +284,15 @@ def test_two_clones_land_twenty_tasks_while_someone_pushes_and_one_is_killed_at_
         *by_hand,
     }
     assert by_hand and (Path.home() / "killed-post-receive").exists()
+
+
+def test_nothing_is_pushed_without_a_predecessor_that_landed_only_here(shop, team):
+    shop.project.configure_mine("{}")
+    first = shop.task({"a": ""})
+    second = shop.task({"b": ""}, "--after", first)
+    shop.land(first)
+    ended = shop.land_all(first, second, "--push", "origin")
+    assert (results(ended), team.files()) == ({first: "blocked", second: "blocked"}, set())
+    shop.git("push", "-q", "origin", "main")
+    ended = shop.land_all(first, second, "--push", "origin")
+    assert (set(results(ended).values()), team.files()) == ({"landed"}, {"a", "b"})
