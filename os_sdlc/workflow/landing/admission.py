@@ -199,12 +199,10 @@ def _landed_before(git: Git, task: Task, commit: str, location: Location) -> Lan
     if not history.holds_change(git, task.base_branch.ref, commit):
         base = task.base_branch
         message = f"it landed as {commit[:12]}, and {base} was rewound past that, or rewritten"
+        remedy = f"look for it with `{command_to_find(task)}`"
         if git.answer("cat-file", "-t", commit):
-            back = f"git merge {commit}"
-        else:  # git has dropped it, but `prune` has kept the branch
-            back = f"git merge --squash {quoted(str(task.branch))}"
-        remedy = f"look for it with `{command_to_find(task)}`; to have it back, on {task.base}"
-        raise Blocked(message, f"{remedy}: {back}")
+            remedy += f"; if it is gone, bring it back on {task.base}: git merge {commit}"
+        raise Blocked(message, remedy)
     landing = history.already_on(task, commit)
     if history.has_unlanded_work(git, task):
         return landing._replace(

@@ -248,8 +248,8 @@ class Examination:
         One that the base never changed may match too, if the task undoes a predecessor's work.
         """
         git, base, anchors = self._repository.git, self._base, self._work.anchors
-        parted_at = (anchors and git.answer("merge-base", base, *anchors)) or self._change.before
-        changed = history.changed_paths(git, parted_at, base)
+        parted_at = git.answer("merge-base", base, *anchors) if anchors else ""
+        changed = history.changed_paths(git, parted_at or self._change.before, base)
         return changed and changed - history.changed_paths(git, base, self._work.tip)
 
     @cached_property
