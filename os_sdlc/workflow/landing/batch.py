@@ -149,20 +149,18 @@ class Batch:
 
     def _stage(self, entry: Entry, task: Task) -> list[Difference]:
         """Stage its change. That may touch only the paths in which concerns were looked for."""
-        request, work = entry.request, _work_of(entry, task)
+        request, top = entry.request, self._stack.top
         squashes = self._repository.squashes or request.is_revert
         if not squashes:
             self._refuse_a_rewound_base(task, request.tip)
-        changes = self._stack.stage(task, work, squashes=squashes)
-        if request.is_revert or set(request.paths).issuperset(each.path for each in changes):
-            return changes
-        if not self._git.is_ancestor(self._stack.top, request.tip):
+            # A merge would bring those commits too, and nobody has examined them.
+            squashes = history.begins_off_the_base(self._git, request.anchors, top)
+        changes = self._stack.stage(task, _work_of(entry, task), squashes=squashes)
+        is_examined = request.is_revert or set(request.paths) >= {each.path for each in changes}
+        if not (is_examined or self._git.is_ancestor(top, request.tip)):
             # The base may have renamed its files. So it takes the base, and is examined again.
             raise Conflicted([])
-        # Its history holds what never landed, such as a predecessor's rejected work.
-        self._stack.drop()
-        self._is_prepared = False
-        return self._stack.stage(task, work, squashes=True)
+        return changes
 
     def _commit(self, message: str, must_prepare: bool) -> str | None:
         """Return None if `prepare` failed. A hook may need what it installs."""

@@ -57,8 +57,8 @@ def give_base(
     git, branch = repository.git, f"refs/heads/{task.branch}"
     if history.has_taken(git, task, branch, base):
         return False
-    # A plain merge of a base that the task holds already would do nothing.
-    squashes = repository.squashes or git.is_ancestor(base, branch)
+    anchors = history.anchors_of(git, task, [branch])
+    squashes = repository.squashes or history.begins_off_the_base(git, anchors, base)
     squashes = squashes and not lacks_a_predecessor(job, git, task, base)
     with in_worktree(job, task, repository) as work:
         work.commit()

@@ -149,6 +149,11 @@ def knowing_anchors(git: Git, task: Task, base: str, anchors: Sequence[str]) -> 
     return git("commit-tree", *parents, "-m", _stand_in_subject(task), f"{base}^{{tree}}")
 
 
+def begins_off_the_base(git: Git, anchors: Sequence[str], base: str) -> bool:
+    """Whether a task began from commits that the base lacks, such as a predecessor's drafts."""
+    return bool(anchors and git("rev-list", "--no-merges", "--max-count=1", *anchors, f"^{base}"))
+
+
 def has_taken(git: Git, task: Task, tip: str, base: str) -> bool:
     """Whether the task has the base as that is now.
 
@@ -156,8 +161,10 @@ def has_taken(git: Git, task: Task, tip: str, base: str) -> bool:
     """
     if not git.is_ancestor(base, tip):
         return False
-    last = anchors_of(git, task, [tip])[-1:]
-    return all(git.is_ancestor(each, base) or have_one_tree(git, each, base) for each in last)
+    anchors = anchors_of(git, task, [tip])
+    if not begins_off_the_base(git, anchors, base):
+        return True
+    return anchors[-1] != base and have_one_tree(git, anchors[-1], base)  # a stand-in for it
 
 
 def _stand_in_subject(task: Task) -> str:

@@ -390,6 +390,16 @@ def test_a_merge_does_not_bring_the_rejected_work_of_a_predecessor(shop):
     assert shop.files() & {"a", "b", WORKFLOW} == {"a", "b"}
 
 
+def test_nor_does_it_in_a_file_that_both_have_changed(shop):
+    shop.keep_history("merge")
+    first = shop.task({"app.txt": f"rejected\n{LINES}"})
+    second = shop.task({"app.txt": f"rejected\n{LINES}the second's\n"}, "--after", first)
+    shop.git("reset", "-q", "--hard", "main", cwd=shop.worktree(first))
+    put(shop.worktree(first), {"a": ""})
+    shop.land_all(first, second)
+    assert (shop.root / "app.txt").read_text() == f"{LINES}the second's\n"
+
+
 def test_a_merge_does_not_bring_the_base_of_a_predecessor(shop):
     shop.keep_history("merge")
     shop.git("branch", "release")

@@ -105,10 +105,13 @@ def test_a_conflict_with_a_rewound_base_is_left_open_and_can_be_resolved(shop):
     assert (shop.git("show", "main:notes.txt"), "leak" in shop.files()) == ("the task's", False)
 
 
-def test_a_conflict_with_a_predecessor_that_took_its_change_back_can_be_resolved(shop):
+@pytest.mark.parametrize("history", ["squash", "merge"])
+def test_a_conflict_with_a_predecessor_that_took_its_change_back_can_be_resolved(shop, history):
+    shop.keep_history(history)
     first = shop.task({"notes.txt": "one\n"})
     second = shop.task({"notes.txt": "two\n"}, "--after", first)
-    put(shop.worktree(first), {"notes.txt": "notes\n"})
+    shop.git("reset", "-q", "--hard", "main", cwd=shop.worktree(first))
+    shop.commit({"by-hand": ""})
     assert [each["result"] for each in shop.land_all("--all")] == ["nothing", "conflict"]
     put(shop.worktree(second), {"notes.txt": "mended\n"})
     shop.land(second)
