@@ -6,12 +6,12 @@ theirs changes.
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem
-from os_sdlc.model import Task
+from os_sdlc.model import Task, TaskState
 from os_sdlc.system import checkouts
 from os_sdlc.system.git import Git, GitFailed
 from os_sdlc.system.git import git as run_git
@@ -47,6 +47,15 @@ def baseline(git: Git, task: Task, heads: list[str], anchors: Sequence[str] = ()
     if not git("rev-list", "--no-merges", "--max-count=1", start, f"^{taken}"):
         return taken
     return _merged_tree(git, start, taken)
+
+
+def since_landing(git: Git, task: Task, heads: list[str], anchors: Sequence[str] = ()) -> str:
+    """The baseline of the work that has yet to land. A map may go on after a landing."""
+    tip, landed = task.landed_tip, task.landed_commit
+    # Once it has taken a base that has its landing, that base is the later of the two.
+    if tip and landed and not any(holds_commit(git, head, landed) for head in heads):
+        return tip
+    return baseline(git, task, heads, anchors)
 
 
 def committed_paths(task: Task) -> set[str]:
@@ -150,6 +159,10 @@ def _ends(git: Git, task: Task, *, has_files: bool) -> tuple[str, str]:
     # A pull request may be merged as several commits, so its own branch tells more.
     is_merged_there = task.pull_request and tip_of(git, str(task.branch))
     if task.landed_commit and not (is_merged_there or _was_copied(git, task)):
+        if task.landed_tip and task.state != TaskState.COMPLETE and has_files:
+            before, tree = _ends_in_worktree(git, task, since_landing)
+            if changed_paths(git, before, tree):  # it has gone on, and this may land next
+                return before, tree
         return landed_ends(git, task)
     if not has_files:
         tip = _branch_tip(git, task)
@@ -157,8 +170,14 @@ def _ends(git: Git, task: Task, *, has_files: bool) -> tuple[str, str]:
     if not task.branch:  # in the user's own checkout, the commits may be anyone's
         head = git.answer("rev-parse", "--verify", "--quiet", "HEAD")
         return task.start_commit or head or git("mktree"), commit.work_tree(git)
+    return _ends_in_worktree(git, task, baseline)
+
+
+def _ends_in_worktree(
+    git: Git, task: Task, measured_from: Callable[[Git, Task, list[str]], str]
+) -> tuple[str, str]:
     heads = ["HEAD", "MERGE_HEAD"] if commit.is_merging(git.directory) else ["HEAD"]
-    before = baseline(git, task, heads)
+    before = measured_from(git, task, heads)
     with commit.on_a_copy_of_the_index(git) as copy:
         commit.add_to_index(copy, commit.uncommitted_work(copy))
         if noise := noise_in(git.directory):  # an agent may have staged or committed it

@@ -25,7 +25,7 @@ from os_sdlc.workflow.landing.blame import Finding, blame
 from os_sdlc.workflow.landing.checks import Checker, Repository, checking, excerpt_of
 from os_sdlc.workflow.landing.order import all_predecessors
 from os_sdlc.workflow.steering.approval import approve
-from os_sdlc.worktrees.diff import baseline
+from os_sdlc.worktrees.diff import since_landing
 from os_sdlc.worktrees.landing import history
 from os_sdlc.worktrees.landing.results import Conflicted, Landing, Result
 from os_sdlc.worktrees.landing.stack import Stack, Work
@@ -114,8 +114,7 @@ class Examination:
         self._terms, self._work = terms, work
         git = repository.git
         is_on_the_tip = list(work.anchors) == [base]  # it began there, and has merged nothing
-        own_start = base if is_on_the_tip else baseline(git, task, [work.tip], work.anchors)
-        before = task.landed_tip or own_start
+        before = base if is_on_the_tip else since_landing(git, task, [work.tip], work.anchors)
         self._base = base
         self._change = Change(git, before, work.tip, work.noise)
         self.paths = list(self._change.files)

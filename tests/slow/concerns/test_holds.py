@@ -408,3 +408,34 @@ def test_a_merge_does_not_bring_the_base_of_a_predecessor(shop):
     second = shop.task({"b": ""}, "--after", first, "--base", "release")
     assert shop.land_all(second)[0]["result"] == "landed"
     assert shop.files("release") & {"b", WORKFLOW} == {"b"}
+
+
+LANDS_TWICE = """
+nodes:
+  work: {edges: {done: land}}
+  land: {land: 'true', edges: {pass: more}}
+  more: {edges: {done: again}}
+  again: {land: '! test -e broken', edges: {pass: complete, fail: more}}
+"""
+
+
+def with_the_base_after_a_landing(shop):
+    """Its second landing has failed, so its worktree has what a person committed meanwhile."""
+    shop.gate(id := shop.task({"a": ""}, map=LANDS_TWICE))
+    shop.commit(CI)
+    shop.work(id, {"broken": ""})
+    assert shop.gate(id)["verdict"] == "fail"
+    return id
+
+
+def test_a_second_landing_is_held_for_undoing_the_base_and_its_diff_shows_that(shop):
+    shop.work(id := with_the_base_after_a_landing(shop), {"broken": None, WORKFLOW: None})
+    assert shop.gate(id)["cause"] == "held"
+    assert [each["path"] for each in shop.project.ok("diff", id)["files"]] == [WORKFLOW]
+
+
+def test_a_second_landing_is_not_held_for_what_the_base_brought(shop):
+    id = with_the_base_after_a_landing(shop)
+    shop.commit(MORE_CI)
+    shop.work(id, {"broken": None, "b": ""})
+    assert shop.gate(id)["verdict"] == "pass"
