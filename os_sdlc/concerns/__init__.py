@@ -6,7 +6,7 @@ anything. A new kind is shown everywhere; to hold work by default, add it to `La
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -68,20 +68,25 @@ _HOOKS_AND_CI = Names("""
 
 
 def protected(it: Evidence) -> Finding | None:
-    of_agents = settings_paths()
-    governing = [path for path in it.change.files if is_among(path, of_agents)]
-    hooks = os.path.normpath(it.hooks_path)
-    chosen = GitIgnoreSpec.from_lines(it.settings.protect)
-    others = [
-        path
-        for path in it.change.files
-        if path in _HOOKS_AND_CI or path.startswith(f"{hooks}/") or chosen.match_file(path)
-    ]
-    if not (governing or others):
+    if not (paths := protected_among(it.change.files, it.settings, it.hooks_path)):
         return None
-    what = "settings that govern agents" if governing else "CI, git hooks or protected paths"
-    paths = sorted({*governing, *others})
-    return Finding(paths, f"it changes {what}", is_always_held=bool(governing))
+    of_agents = settings_paths()
+    governs = any(is_among(path, of_agents) for path in paths)
+    what = "settings that govern agents" if governs else "CI, git hooks or protected paths"
+    return Finding(paths, f"it changes {what}", is_always_held=governs)
+
+
+def protected_among(paths: Iterable[str], settings: LandingSettings, hooks_path: str) -> list[str]:
+    of_agents, hooks = settings_paths(), f"{os.path.normpath(hooks_path)}/"
+    chosen = GitIgnoreSpec.from_lines(settings.protect)
+    return sorted(
+        path
+        for path in paths
+        if is_among(path, of_agents)
+        or path in _HOOKS_AND_CI
+        or path.startswith(hooks)
+        or chosen.match_file(path)
+    )
 
 
 _LARGEST_FILE = 5 * MIB

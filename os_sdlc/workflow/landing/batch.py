@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from os_sdlc.concerns import protected_among
 from os_sdlc.ledger import maps, tasks
 from os_sdlc.ledger.connection import Transaction
-from os_sdlc.ledger.queue import Entry
+from os_sdlc.ledger.queue import Entry, Request
 from os_sdlc.model import PASS, Branch, Task, TaskState
 from os_sdlc.system.git import Git, GitFailed
 from os_sdlc.text import quoted
@@ -24,6 +25,7 @@ from os_sdlc.worktrees.landing.results import (
     Result,
     Stopped,
     blocked_by,
+    some_of,
 )
 from os_sdlc.worktrees.landing.stack import PUSH_HOOKS, Stack, Work
 
@@ -132,6 +134,12 @@ class Batch:
             # A submodule left at its old commit would be taken for one of a hook's fixes.
             self._is_prepared &= not any(each.is_submodule for each in changes)
             commit = self._commit(request.message, prepare)
+            if commit and self._is_prepared and (joined := self._joined(commit, request)):
+                self._stack.take_back()
+                if below:
+                    raise _WaitsARound
+                detail = f"`prepare` or a git hook changes protected files: {some_of(joined)}"
+                return Landing(Result.BLOCKED, detail, "land it again", commit, joined=joined)
         except Conflicted as conflicted:
             if below:
                 raise _WaitsARound from None
@@ -174,6 +182,13 @@ class Batch:
         if has_hooks:
             self._stack.forget_unstaged()
         return commit
+
+    def _joined(self, commit: str, request: Request) -> list[str]:
+        """The protected paths that are in its commit, and were not in the work that was examined."""
+        paths = history.changed_paths(self._git, f"{commit}^", commit)
+        if request.is_revert or not (paths := paths - {*request.paths, *request.noise}):
+            return []
+        return protected_among(paths, self._repository.settings, self._repository.hooks_path)
 
     def _with_nothing_to_add(self, entry: Entry, task: Task) -> Landing:
         git, request, base = self._git, entry.request, self._checker.base

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import NamedTuple
@@ -24,6 +25,7 @@ from os_sdlc.workflow.landing.task_worktree import (
     HAS_THE_BASE,
     after_a_failure,
     give_base,
+    give_files,
     in_conflict,
     in_worktree,
     renew_parents_branch,
@@ -180,6 +182,11 @@ def _follow_up(job: Job, it: Admitted, landing: Landing, left_out: list[str]) ->
     if landing.is_done and left_out:
         detail = f"{landing.detail}; left out, as by-products or noise: {some_of(left_out)}"
         return landing._replace(detail=detail)
+    if landing.joined:  # as part of its work, those files are examined and shown like any other
+        with suppress(Conflicted, Problem, OSError):
+            if give_files(job, it.task, it.repository, str(landing.commit), landing.joined):
+                return None
+        return landing._replace(commit=None)
     if landing.result not in (Result.CONFLICT, Result.CHECK_FAILED):
         return landing
     base = history.tip_of(it.repository.git, it.task.base_branch)

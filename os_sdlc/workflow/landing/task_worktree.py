@@ -1,6 +1,6 @@
 """A task's own worktree around a landing: entering it, and making it show what went wrong."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
@@ -63,6 +63,17 @@ def give_base(
     with in_worktree(job, task, repository) as work:
         work.commit()
         return work.take_base(base, squashes=squashes, expected_tree=expect)
+
+
+def give_files(
+    job: Job, task: Task, repository: Repository, commit: str, paths: Sequence[str]
+) -> bool:
+    """From a commit of the task's work on the base. Return whether that changed its work."""
+    give_base(job, task, repository, repository.git("rev-parse", f"{commit}^"))
+    with in_worktree(job, task, repository) as work:
+        before, _ = work.commit()
+        Git(str(task.worktree)).restore(paths, commit)
+        return work.commit()[0] != before
 
 
 def lacks_a_predecessor(job: Job, git: Git, task: Task, base: str) -> bool:

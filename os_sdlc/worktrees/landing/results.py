@@ -47,6 +47,7 @@ class Landing(NamedTuple):
     is_mendable: bool = False  # whether an agent should be sent to mend what the report says
     # What shows when its reason is gone: `tasks` that must land, or the `paths` in a `checkout`.
     obstacle: Json | None = None
+    joined: Sequence[str] = ()  # protected paths that `prepare` or a hook changed in `commit`
 
     @property
     def is_done(self) -> bool:

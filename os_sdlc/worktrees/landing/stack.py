@@ -81,6 +81,10 @@ class Stack:
         """Go back to the top, and forget what is staged."""
         self._checkout.move_to(self.top)
 
+    def take_back(self) -> None:
+        """The latest commit. Then `drop`."""
+        self.top = self._git("rev-parse", f"{self.top}^")
+
     def forget_unstaged(self) -> None:
         """What a hook has changed and not staged would be in the way of the next merge."""
         self._git("reset", "--quiet", "--hard")

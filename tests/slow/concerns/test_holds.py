@@ -439,3 +439,18 @@ def test_a_second_landing_is_not_held_for_what_the_base_brought(shop):
     shop.commit(MORE_CI)
     shop.work(id, {"broken": None, "b": ""})
     assert shop.gate(id)["verdict"] == "pass"
+
+
+@pytest.mark.parametrize("by", ["prepare", "hook"])
+def test_a_protected_file_that_joins_the_commit_is_held_and_shown(shop, by):
+    shop.commit({"wanted": "one\n", "app.lock": "one\n"})
+    prepare = "cp wanted app.lock" if by == "prepare" else "'true'"
+    shop.project.configure_mine(f"{{prepare: {prepare}, landing: {{protect: [app.lock]}}}}")
+    if by == "hook":
+        shop.hook("pre-commit", "cp wanted app.lock; git add app.lock")
+    other, id = shop.task({"a": ""}), shop.task({"wanted": "two\n"})
+    landed, stopped = shop.land_all(other, id)
+    assert (landed["result"], found(stopped)) == ("landed", {"protected": ["app.lock"]})
+    assert "+two" in shop.project.run("diff", id).out.partition("b/app.lock")[2]
+    shop.land(id, "--approve", tree_of(shop, id))
+    assert shop.git("show", "main:app.lock") == "two"
