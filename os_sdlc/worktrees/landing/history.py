@@ -180,7 +180,21 @@ def holds_change(git: Git, base: str, commit: str) -> bool:
     """Whether the base has the commit, or a reworded or rebased one that does the same."""
     if holds_commit(git, base, commit):
         return True
-    return git.answer("cherry", base, commit, f"{commit}^").startswith("-")
+    if not (compared := git.answer("cherry", base, commit, f"{commit}^")).startswith("+"):
+        return compared.startswith("-")
+    # Git also compares the lines around each edit. A rebase may alter those, but keeps the date.
+    dates = ("log", "--no-show-signature", "--format=%H %at")
+    authored = git(*dates, "--max-count=1", commit, "--").split()[1]
+    later = map(str.split, git(*dates, base, f"^{commit}", "--").splitlines())
+    alike = [each for each, date in later if date == authored]
+    edits = alike and _edits_of(git, commit)
+    return bool(edits) and any(_edits_of(git, each) == edits for each in alike)
+
+
+def _edits_of(git: Git, commit: str) -> str:
+    """A digest of the lines that it adds and removes."""
+    patch = git("diff-tree", "--patch", "--unified=0", "--binary", commit, "--")
+    return git("patch-id", "--stable", stdin=f"{patch}\n").partition(" ")[0]
 
 
 def reverts_of(git: Git, base: Branch, commits: Sequence[str]) -> dict[str, bool]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.landing import put
+from tests.support.landing import LINES, put
 from tests.support.queue import counted, landed_tasks, runs
 
 pytestmark = pytest.mark.each_git
@@ -116,3 +116,14 @@ def test_a_conflict_with_a_predecessor_that_took_its_change_back_can_be_resolved
     put(shop.worktree(second), {"notes.txt": "mended\n"})
     shop.land(second)
     assert shop.git("show", "main:notes.txt") == "mended"
+
+
+def test_a_landing_that_was_rebased_over_a_nearby_edit_has_still_landed(shop, project):
+    before = shop.tip()
+    shop.land(shop.task({"app.txt": LINES.replace("line 5", "the task's")}))
+    shop.git("switch", "-qc", "upstream", before)
+    shop.commit({"app.txt": LINES.replace("line 3", "a colleague's")})
+    shop.git("rebase", "-q", "upstream", "main")
+    shop.land(1)
+    project.ok("revert", 1)
+    assert (shop.root / "app.txt").read_text() == LINES.replace("line 3", "a colleague's")
