@@ -12,7 +12,7 @@ from os_sdlc.ledger import dependencies, families, landings, maps, tasks
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
 from os_sdlc.ledger.queue import Terms
-from os_sdlc.model import Branch, Dispatch, Task, TaskState
+from os_sdlc.model import PASS, Branch, Dispatch, Task, TaskState
 from os_sdlc.system.git import Git
 from os_sdlc.text import quoted
 from os_sdlc.workflow.engine.callers import require_here
@@ -21,6 +21,7 @@ from os_sdlc.workflow.landing.checks import Repository, repository_of, terms_of
 from os_sdlc.workflow.landing.messages import command_to_find
 from os_sdlc.workflow.landing.order import all_predecessors
 from os_sdlc.workflow.landing.reverted import notice_reverts
+from os_sdlc.workflow.workspace.preparation import is_preparation
 from os_sdlc.worktrees.landing import history
 from os_sdlc.worktrees.landing.results import (
     Blocked,
@@ -120,11 +121,7 @@ def _admit_one(job: Job, wish: Wish, known: _Known) -> Admitted | Landing:
     if not (wish.check or "").strip():
         raise no_check("land", [task.id], location)
 
-    if earlier := job.read(lambda tx, _: dependencies.predecessor_ids(tx, task.id)):
-        notice_reverts(job.ledger, earlier, job.ledger.now())
-        for each in job.read(lambda tx, _: all_predecessors(tx, task)):
-            if each.landed_commit and each.base == base.name and each.remote != base.remote:
-                _require_on(base, git, each)
+    require_landed_predecessors(job, git, task)
 
     def read(tx: Transaction, now: datetime) -> Admitted:
         if (parent := families.base_owner(tx, task)) and parent.landed_at and not parent.active:
@@ -182,6 +179,32 @@ def _base_of(
         remedy = f"name one, as in: {command('land', task.id, '--base', likely)}"
         raise Blocked(message, "make that branch, and resume it" if wish.dispatch else remedy)
     return Branch(base, remote)
+
+
+def require_landed_predecessors(job: Job, git: Git, task: Task) -> None:
+    """Raise if a predecessor has landed, and the task's base lacks its work all the same."""
+    if not (ids := job.read(lambda tx, _: dependencies.predecessor_ids(tx, task.id))):
+        return
+    notice_reverts(job.ledger, ids, job.ledger.now())
+    earlier = job.read(lambda tx, _: all_predecessors(tx, task))
+    refuse_after_a_revert(job, earlier)
+    for each in earlier:
+        if each.landed_commit and each.base == task.base and each.remote != task.remote:
+            _require_on(task.base_branch, git, each)
+
+
+def refuse_after_a_revert(job: Job, earlier: Sequence[Task]) -> None:
+    if not (undone := [each for each in earlier if each.reverted_at]):
+        return
+    map = job.read(lambda tx, _: maps.of(tx, undone[0]))
+    first = map.nodes[map.start]
+    at = first.edges[PASS] if is_preparation(first.kind) else first.name
+    again = job.ledger.location.command("resume", undone[0].id, "--at", at)
+    raise Blocked(
+        f"it comes after task {undone[0].id}, which was reverted",
+        f"take that up again, and land it first: {again}",
+        {"tasks": [each.id for each in undone]},
+    )
 
 
 def _require_on(base: Branch, git: Git, landed: Task) -> None:

@@ -4,16 +4,15 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from os_sdlc.concerns import protected_among
-from os_sdlc.ledger import maps, tasks
-from os_sdlc.ledger.connection import Transaction
+from os_sdlc.ledger import tasks
 from os_sdlc.ledger.queue import Entry, Request
-from os_sdlc.model import PASS, Branch, Task, TaskState
+from os_sdlc.model import Branch, Task, TaskState
 from os_sdlc.system.git import Git, GitFailed
 from os_sdlc.text import quoted
 from os_sdlc.workflow.kinds.base import Job
+from os_sdlc.workflow.landing.admission import refuse_after_a_revert
 from os_sdlc.workflow.landing.checks import Checker, Repository
 from os_sdlc.workflow.landing.order import all_predecessors
-from os_sdlc.workflow.workspace.preparation import is_preparation
 from os_sdlc.worktrees.byproducts import edited_in
 from os_sdlc.worktrees.landing import checkouts, conflicts, history
 from os_sdlc.worktrees.landing.history import Difference
@@ -211,12 +210,7 @@ class Batch:
                 message = f"task {left[0]} came after it, and is not reverted"
                 raise Blocked(message, f"revert that first: {command('revert', *left, task.id)}")
             return
-        if undone := [each.id for each in earlier if each.reverted_at]:
-            message = f"it comes after task {undone[0]}, which was reverted"
-            at = self._job.read(lambda tx, _: _first_node(tx, undone[0]))
-            again = command("resume", undone[0], "--at", at)
-            remedy = f"take that up again, and land it first: {again}"
-            raise Blocked(message, remedy, {"tasks": undone})
+        refuse_after_a_revert(self._job, earlier)
         unlanded = [
             each
             for each in earlier
@@ -276,12 +270,6 @@ def refuse_unpushed_commits(git: Git, task: Task, tip: str, public: Sequence[str
             f"it is built on {unpushed[:12]} of your {task.base}, which you have not pushed",
             f"push that yourself, or take it out of the task: {rebase}",
         )
-
-
-def _first_node(tx: Transaction, task_id: int) -> str:
-    map = maps.of(tx, tasks.get(tx, task_id))
-    first = map.nodes[map.start]
-    return first.edges[PASS] if is_preparation(first.kind) else first.name
 
 
 def _work_of(entry: Entry, task: Task) -> Work:

@@ -10,6 +10,7 @@ from os_sdlc.system.git import inspect
 from os_sdlc.system.logs import tail_of
 from os_sdlc.workflow.kinds.base import Job, NodeJob
 from os_sdlc.workflow.landing import messages
+from os_sdlc.workflow.landing.admission import require_landed_predecessors
 from os_sdlc.workflow.landing.checks import Repository, checking, repository_of, terms_of
 from os_sdlc.workflow.landing.examine import Examination
 from os_sdlc.workflow.landing.task_worktree import (
@@ -22,7 +23,7 @@ from os_sdlc.workflow.landing.task_worktree import (
 )
 from os_sdlc.worktrees.byproducts import noise_in
 from os_sdlc.worktrees.landing import history
-from os_sdlc.worktrees.landing.results import Conflicted, Landing, Result
+from os_sdlc.worktrees.landing.results import Blocked, Conflicted, Landing, Result, blocked_by
 from os_sdlc.worktrees.landing.stack import Work
 
 _PASS_CHARACTERS = 1000  # of the output of a check that has passed
@@ -56,6 +57,10 @@ def verify(job: NodeJob, owner: Task) -> Landing:
         log = alone.checker.latest_run(alone.commit).log
         report = f"$ {terms.check}\n{tail_of(log)[-_PASS_CHARACTERS:]}\n[Log: {log}]"
         return Landing(Result.NOTHING, f"the check passed {alone.where}", log=log, report=report)
+    try:  # no agent is sent to write a predecessor's work again
+        require_landed_predecessors(job, git, owner)
+    except Blocked as blocked:
+        return blocked_by(blocked)
     if failure.cause == Cause.BASE_RED:
         return verify(job, owner) if renew_parents_branch(job, owner, repository) else failure
     # Others may be editing the same worktree: a node's other branches, or a parent's children.

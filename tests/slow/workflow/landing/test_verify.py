@@ -184,3 +184,12 @@ def test_run_says_that_the_base_is_red_while_the_first_agents_still_work(shop, p
         runner.wait(timeout=60)
     assert runs().count(red) == 2  # once, and once to confirm it
     assert [project.steps(id)[0]["node"] for id in (1, 2)] == ["triage"] * 2
+
+
+def test_a_task_is_not_blamed_for_a_predecessor_that_was_reverted(shop):
+    shop.land(first := shop.task({"a": ""}))
+    id = task(shop, {"needs-a": ""}, "--after", first, check="test ! -e needs-a || test -e a")
+    shop.project.ok("revert", first)
+    ended = shop.gate(id)
+    assert (ended["verdict"], "was reverted" in ended["detail"]) == (None, True)
+    assert (shop.worktree(id) / "a").exists()
