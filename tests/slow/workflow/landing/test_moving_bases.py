@@ -127,3 +127,11 @@ def test_a_landing_that_was_rebased_over_a_nearby_edit_has_still_landed(shop, pr
     shop.land(1)
     project.ok("revert", 1)
     assert (shop.root / "app.txt").read_text() == LINES.replace("line 3", "a colleague's")
+
+
+def test_a_dependent_lands_with_a_predecessor_whose_file_the_base_has_moved(shop):
+    first = shop.task({"app.txt": f"{LINES}more\n"})
+    shop.task({"b": ""}, "--after", first)
+    shop.commit({"app.txt": None, "moved.txt": LINES})
+    assert [each["result"] for each in shop.land_all("--all")] == ["landed", "landed"]
+    assert shop.git("show", "main:moved.txt").endswith("more")
