@@ -1,11 +1,11 @@
 """Storing new tasks, and what they come after."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 
 from os_sdlc.backlog.entries import is_an_id
 from os_sdlc.errors import Problem
-from os_sdlc.ledger import dependencies, events, maps, tasks
+from os_sdlc.ledger import dependencies, events, families, maps, tasks
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import EventKind, Source, Task
 from os_sdlc.model.starting import NewTask
@@ -36,9 +36,22 @@ def start_later(
             tx, [each.id for each in group], EventKind.STARTED, source, now, map.name
         )
         asking += group if is_a_question(map, map.start) else []
-    dependencies.add(tx, [(task.id, earlier) for task in new_tasks for earlier in task.after])
+    new = {task.id for task in new_tasks}
+    links = {(task.id, earlier) for task in new_tasks for earlier in task.after}
+    links |= {(task.id, parent) for task in new_tasks for parent in _parents_awaited(tx, task, new)}
+    dependencies.add(tx, links)
     for each in scheduler.unblocked(tx, [tasks.get(tx, task.id) for task in asking]):
         begin(tx, each, source, now)
+
+
+def _parents_awaited(tx: Transaction, task: NewTask, new: Collection[int]) -> Iterator[int]:
+    """A child's work goes to its parent's branch. Only the parent takes it to any other base."""
+    if task.parent_id or not task.place.worktree:
+        return
+    for earlier in tasks.with_ids(tx, [id for id in task.after if id not in new]):
+        while earlier.base != task.base and (parent := families.base_owner(tx, earlier)):
+            yield parent.id
+            earlier = parent
 
 
 def look_up(tx: Transaction, key_scope: str, names: Collection[str]) -> dict[str, int]:
