@@ -183,7 +183,7 @@ class Batch:
         return commit
 
     def _joined(self, commit: str, request: Request) -> list[str]:
-        """The protected paths that are in its commit, and were not in the work that was examined."""
+        """The protected paths that its commit has, and the work that was examined had not."""
         paths = history.changed_paths(self._git, f"{commit}^", commit)
         if request.is_revert or not (paths := paths - {*request.paths, *request.noise}):
             return []

@@ -72,7 +72,7 @@ def give_files(
     give_base(job, task, repository, repository.git("rev-parse", f"{commit}^"))
     with in_worktree(job, task, repository) as work:
         before, _ = work.commit()
-        Git(str(task.worktree)).restore(paths, commit)
+        work.take_files(commit, paths)
         return work.commit()[0] != before
 
 

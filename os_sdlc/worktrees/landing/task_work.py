@@ -101,6 +101,12 @@ class TaskWork:
             self.recovery.journal.write(_REVIEWED, [expected_tree, git("rev-parse", "HEAD^{tree}")])
         return True
 
+    def take_files(self, source: str, paths: Sequence[str]) -> None:
+        """Stage them as the commit `source` has them. One that it lacks is removed."""
+        literal = (f":(literal){path}" for path in paths)
+        with self.recovery.phase(Doing.COMMIT):
+            self._git("checkout", "--quiet", "--no-overlay", source, "--", *literal)
+
     def abort_merge(self) -> None:
         with self.recovery.phase(Doing.COMMIT):
             self._git("merge", "--abort")
