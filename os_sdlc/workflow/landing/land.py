@@ -106,7 +106,7 @@ def _land_together(job: Job, group: Sequence[Admitted]) -> dict[int, Landing]:
     has_moved = bool(failed_alone) and history.tip_of(git, base) != began_at
     is_red = any(each.cause == Cause.BASE_RED for each in ended.values())
     is_renewed = is_red and renew_parents_branch(job, group[0].task, group[0].repository)
-    again = []
+    again: list[Admitted] = []
     for each in group:
         if (id := each.task.id) not in requests and id not in failed_alone:
             continue

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support.families import CHILD, SPLITTING, play, split, start_parent, states
-from tests.support.landing import Shop, put
+from tests.support.landing import WORK, Shop, put
 
 LANDING = """
     vars: {check: 'true'}
@@ -83,6 +83,17 @@ def test_children_build_on_their_parents_work_and_only_the_parent_lands_on_the_b
     project.ok("prune")
     assert project.git("branch", "--format=%(refname:short)") == "main"
     assert shop.land(2)["base"] == branch_of(project, 1)
+
+
+def test_a_task_that_comes_after_a_child_waits_for_its_parent_and_gets_its_work(project, shop):
+    begin(project, "One")
+    ship(shop, 2, {"one": "1"})
+    later = project.start(WORK, "--worktree", "--after", 2)
+    assert [each["action"] for each in project.steps(later)] == ["await_dependencies"]
+    play(project, 1)
+    shop.work(later, {"two": "2"})
+    assert (shop.worktree(later) / "one").exists()
+    assert "has not landed" in shop.blocked(later)
 
 
 def test_a_child_lands_on_what_its_parent_has_written_since(project, shop):

@@ -191,5 +191,5 @@ def test_a_task_is_not_blamed_for_a_predecessor_that_was_reverted(shop):
     id = task(shop, {"needs-a": ""}, "--after", first, check="test ! -e needs-a || test -e a")
     shop.project.ok("revert", first)
     ended = shop.gate(id)
-    assert (ended["verdict"], "was reverted" in ended["detail"]) == (None, True)
+    assert (ended["verdict"], "was reverted" in ended["detail"]) == ("error", True)
     assert (shop.worktree(id) / "a").exists()
