@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from os_sdlc.ledger import landings, maps
 from os_sdlc.ledger.landings import Published
 from os_sdlc.model import Task
+from os_sdlc.text import quoted
 from os_sdlc.workflow.kinds.base import NodeJob
 from os_sdlc.workflow.landing import messages
 from os_sdlc.workflow.landing.batch import refuse_unpushed_commits
@@ -81,6 +82,17 @@ class ReviewBranch:
     def _take_theirs(self, work: TaskWork, published: Published) -> str:
         git, tip, pushed = self.git, self._tip(), published.pushed
         head = self._remote.fetch(published.branch)
+        # Git says where the branch is. What the forge shows may be from before our last push.
+        was_rewound = pushed and head not in ("", pushed) and git.is_ancestor(head, pushed)
+        if was_rewound and git.is_ancestor(str(pushed), tip):
+            if tip != pushed:  # the newer work may need what they removed
+                rebase = f"git -C {quoted(str(self._task.worktree))} rebase --onto {head} {pushed}"
+                raise Blocked(
+                    f"someone removed commits from {published.branch}, and new work is on top",
+                    f"take them out of the task, and send the task there again: {rebase}",
+                )
+            work.move_to(head)
+            return head
         if not head or git.is_ancestor(head, tip):
             return head
         if tip == pushed or git.is_ancestor(tip, head):

@@ -142,6 +142,44 @@ def test_what_others_push_is_taken_and_the_next_commit_goes_on_top(reviews, shop
     assert reviews.files(pull) == [".github/workflows/ci.yml", "export", "format", "notes.txt"]
 
 
+def after_feedback(reviews, github, pull, files):
+    github.say(pull, "More")
+    assert reviews.follow()["verdict"] == "feedback"
+    reviews.work(1, files)
+
+
+def test_a_commit_that_someone_removes_stays_out_but_a_stale_look_removes_none(
+    reviews, shop, github
+):
+    pull = reviews.opened()
+    pull["shows"] = first = github.head_of(pull)
+    after_feedback(reviews, github, pull, {"unwanted": ""})
+    reviews.follow()
+    assert (shop.worktree(1) / "unwanted").exists()
+
+    del pull["shows"]
+    github.git("update-ref", f"refs/heads/{pull['branch']}", first)
+    after_feedback(reviews, github, pull, {"wanted": ""})
+    reviews.follow()
+    assert reviews.files(pull) == ["export", "wanted"]
+
+
+def test_work_on_top_of_a_removed_commit_waits_for_a_person(reviews, shop, github):
+    pull = reviews.opened()
+    first = github.head_of(pull)
+    after_feedback(reviews, github, pull, {"unwanted": ""})
+    after_feedback(reviews, github, pull, {"wanted": ""})
+    github.git("update-ref", f"refs/heads/{pull['branch']}", first)
+    ended = reviews.follow()
+    assert (ended["reason"], github.head_of(pull)) == ("command_error", first)
+
+    assert shop.project.paste(ended["content"].partition("there again: ")[2]).status == 0
+    reviews.answer("again")
+    reviews.follow()
+    assert reviews.files(pull) == ["export", "wanted"]
+    assert github.git("rev-parse", f"{pull['branch']}^@") == first
+
+
 def test_a_conflict_is_left_open_and_its_resolution_keeps_both_parents(reviews, shop, github):
     pull = reviews.opened({"app.txt": f"ours\n{LINES}"})
     first, base = github.head_of(pull), github.push("main", {"app.txt": f"theirs\n{LINES}"})
