@@ -33,13 +33,16 @@ def start_labelled(
     forge = forge or forge_of(planner.place.directory, planner.tracker_remote)
     issues = forge.open_issues(label.strip())
     known = _stored_texts(context, planner, [each.record["number"] for each in issues])
+    writers = forge.writers_among(
+        {record["url"]: author for author, record in issues if record["number"] not in known}
+    )
     records, new, refused = [], [], {}
     for author, record in issues:
         # Whoever reads our reply may be an agent, so it has none of a stranger's words.
         bare = {name: record[name] for name in ("number", "url", "state")}
         if (text := known.get(number := record["number"])) is not None:  # it is read only once
             records.append({**bare, "title": text})
-        elif forge.has_write_access(author):
+        elif author in writers:
             records.append(record)
             new.append(record)
         else:

@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
@@ -104,17 +104,22 @@ class GitHub:
         if not shutil.which("gh"):
             raise Problem("no_gh", "gh is not on PATH", "install GitHub's command-line tool, gh")
         self.project, self._should_stop = project, should_stop
-        self._may_write: dict[str, bool | None] = {}  # None where we may not ask
+        self._judged: set[str] = set()  # these two are from the last call of `writers_among`
+        self._turned_down: set[Author] = set()
 
-    def has_write_access(self, author: Author) -> bool:
-        if (login := author.login) not in self._may_write:
-            try:
-                found = self._rest(f"collaborators/{quote(login)}/permission")
-                self._may_write[login] = found["permission"] in ("write", "admin")
-            except Refused as refusal:  # it tells only those who can push; 404 is for no such user
-                self._may_write[login] = None if refusal.status == 403 else False
-        may_write = self._may_write[login]
-        return author.is_of_the_team if may_write is None else may_write
+    def writers_among(self, authors: Mapping[str, Author]) -> set[Author]:
+        # A stranger's comment is there at every look, and must not cost a request at each.
+        everyone, has_news = set(authors.values()), not authors.keys() <= self._judged
+        found = set(filter(self._may_write, everyone if has_news else everyone - self._turned_down))
+        self._judged, self._turned_down = set(authors), everyone - found
+        return found
+
+    def _may_write(self, author: Author) -> bool:
+        try:
+            found = self._rest(f"collaborators/{quote(author.login)}/permission")
+        except Refused as refusal:  # it tells only those who can push; 404 is for no such user
+            return refusal.status == 403 and author.is_of_the_team
+        return found["permission"] in ("write", "admin")
 
     def open_issues(self, label: str) -> list[Issue]:
         try:

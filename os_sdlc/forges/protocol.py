@@ -1,6 +1,6 @@
 """What a forge must do, and the values that it deals in."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum, auto
 from typing import NamedTuple, Protocol
 
@@ -89,7 +89,11 @@ class Forge(Protocol):
 
     project: Project
 
-    def has_write_access(self, author: Author) -> bool: ...
+    def writers_among(self, authors: Mapping[str, Author]) -> set[Author]:
+        """Those who have write access now. Each is listed under the id of what they wrote.
+
+        One who was turned down stays so until there is a new id.
+        """
 
     def open_issues(self, label: str) -> list[Issue]:
         """All of them, the oldest first."""

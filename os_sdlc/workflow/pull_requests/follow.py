@@ -11,11 +11,11 @@ from pathlib import Path
 from os_sdlc.errors import Problem, as_problem
 from os_sdlc.forges import forge_of
 from os_sdlc.forges.protocol import (
-    Author,
     Check,
     CheckState,
     PullRequest,
     PullRequestState,
+    Remark,
     Unavailable,
 )
 from os_sdlc.ledger import events, families, landings, tasks
@@ -342,13 +342,10 @@ class _Follower:
     def _feedback(self, pull: PullRequest) -> Outcome | None:
         job, id = self._job, self.task.id
         given = job.read(lambda tx, _: landings.feedback_given(tx, id))
-        new = [
-            each
-            for each in pull.remarks
-            if each.id not in given and not words.is_our_comment(each)
-            if each.is_the_users or self._is_heard(each.author)
-        ]
-        if not new:
+        new = [it for it in pull.remarks if it.id not in given and not words.is_our_comment(it)]
+        others = {it.id: it.author for it in new if not (it.is_the_users or self._is_named(it))}
+        writers = self.forge.writers_among(others)
+        if not (new := [it for it in new if it.id not in others or it.author in writers]):
             return None
         ids = [each.id for each in new]
         job.store(lambda tx, _: landings.offer_feedback(tx, id, job.dispatch.id, ids))
@@ -356,13 +353,13 @@ class _Follower:
         authors = one_line(", ".join(dict.fromkeys(each.author.login for each in new)))
         return Outcome(FEEDBACK, handoff, detail=f"from {authors}", gist=one_line(new[0].text))
 
-    def _is_heard(self, author: Author) -> bool:
-        """Their words will reach an agent. An app may be named `x`, `x[bot]` or `app/x`."""
-        login = author.login.lower()
+    def _is_named(self, remark: Remark) -> bool:
+        """Whether `reviewers` has its author. An app may be named `x`, `x[bot]` or `app/x`."""
+        login = remark.author.login.lower()
         app = login.removesuffix("[bot]")
         names = {login, app, f"app/{app}"} if app != login else {login}
         named = {each.lower().removeprefix("@") for each in self._job.node.options["reviewers"]}
-        return bool(names & named) or self.forge.has_write_access(author)
+        return bool(names & named)
 
 
 def _owner_with_its_base_at(into: str, task: Task, tx: Transaction, now: datetime) -> Task:

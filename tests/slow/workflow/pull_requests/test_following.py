@@ -185,6 +185,18 @@ def test_where_access_may_not_be_asked_for_a_member_counts(reviews, github):
     assert "stranger" not in reviews.work(1, {})
 
 
+def test_access_is_asked_for_again_when_there_is_a_new_comment(reviews, github):
+    pull = reviews.opened()
+    github.say(pull, "From before", "carol")
+
+    def carol_joins():
+        github.access["carol"] = "write"
+        github.say(pull, "From after", "carol")
+
+    ended = reviews.follow(1, carol_joins)
+    assert ended["content"].endswith("carol:\n> From before\n\ncarol:\n> From after")
+
+
 def test_the_body_is_kept_up_to_date_but_a_persons_edits_stay(reviews, github):
     pull = reviews.opened()
 

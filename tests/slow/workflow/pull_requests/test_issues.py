@@ -107,6 +107,21 @@ def test_a_watching_run_takes_new_issues_and_outlasts_an_outage(shop, github, mo
     assert [row["key"] for row in shop.project.rows()] == ["gh-1"]
 
 
+def test_a_watching_run_asks_for_access_again_only_when_there_is_a_new_issue(shop, github):
+    intake = issues._Intake(Client().context, "ready", lambda: False)
+    github.open_issue("By bob")
+    github.open_issue("By carol", author="carol")
+    intake.take()
+    github.requests.clear()
+    intake.take()
+    assert len(github.requests) == 1
+
+    github.access.update(bob="read", carol="write")
+    github.open_issue("By bob, who has left")
+    intake.take()
+    assert [row["key"] for row in shop.project.rows()] == ["gh-1", "gh-2"]
+
+
 def use_the_bundled_map(project, until):
     quick = (BUNDLED / "pull-request.yaml").read_text().replace("seconds: 30", "seconds: 1")
     quick = quick.replace("until: checks", f"until: {until}").replace(
