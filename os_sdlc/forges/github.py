@@ -56,7 +56,7 @@ _OF_A_BRANCH = """
 _LISTS = ("contexts", "reviewThreads", "reviews", "comments")
 _LOOK = f"""
     pullRequest(number: $number) {{
-        number url state body headRefOid mergeable mergeCommit {{ oid }}
+        number url state body baseRefName headRefOid mergeable mergeCommit {{ oid }}
         baseRef {{ refUpdateRule {{ requiredStatusCheckContexts }} }}
         commits(last: 1) {{ nodes {{ commit {{ oid statusCheckRollup {{
             contexts(first: 100, after: $contexts) {{ {_MORE} nodes {{
@@ -197,6 +197,7 @@ class GitHub:
                     unfinished.remove(name)
         return _pull_request(found)._replace(
             body=found["body"] or "",
+            base=found["baseRefName"],
             merge_commit=_dig(found, "mergeCommit", "oid"),
             can_be_merged={"MERGEABLE": True, "CONFLICTING": False}.get(found["mergeable"]),
             checks=_latest_checks(lists["contexts"]),

@@ -72,6 +72,7 @@ class PullRequest(NamedTuple):
     state: PullRequestState
     head: str  # the commit that it shows, which lags behind a push
     body: str = ""
+    base: str = ""  # the branch that it targets, which people can change
     merge_commit: str | None = None
     can_be_merged: bool | None = None  # None until the forge has worked that out
     checks: Sequence[Check] = ()

@@ -169,12 +169,13 @@ class GitHub:
     def merge(self, pull):
         """As one commit, after which the branch is deleted."""
         clone = Path(tempfile.mkdtemp())
-        self.project.git("clone", "-q", self.folder / f"{SHOP}.git", clone)
+        base = pull["base"]
+        self.project.git("clone", "-q", "-b", base, self.folder / f"{SHOP}.git", clone)
         self.project.git("merge", "--squash", f"origin/{pull['branch']}", cwd=clone)
         self.project.git("commit", "-qm", pull["title"], cwd=clone)
         shown = self.head_of(pull)
-        self.project.git("push", "-q", "origin", "main", f":{pull['branch']}", cwd=clone)
-        pull.update(shows=shown, merged_as=self.git("rev-parse", "main"), state="MERGED")
+        self.project.git("push", "-q", "origin", base, f":{pull['branch']}", cwd=clone)
+        pull.update(shows=shown, merged_as=self.git("rev-parse", base), state="MERGED")
         return pull["merged_as"]
 
     def head_of(self, pull):
@@ -270,6 +271,7 @@ class GitHub:
         return {
             **pull,
             "headRefOid": head,
+            "baseRefName": pull.get("base"),
             "isCrossRepository": pull["from"] != pull["into"],
             "headRepository": {"nameWithOwner": pull["from"]},
             "mergeable": lambda: self._mergeable(pull, head),

@@ -50,6 +50,22 @@ class ReviewBranch:
     def fetch_base(self) -> str:
         return self._repository.fetch(self._task.base_branch, self._job.should_stop)
 
+    def require_fit_base(self, published: Published, name: str) -> None:
+        """Taking a base that lacks commits of the old one would undo them in our next commit.
+
+        That is right only if the old one is gone, as it is after a squash into the new one.
+        """
+        task = self._task
+        into = self._repository.remote(str(task.remote), self._job.should_stop)
+        old, head = into.fetch(str(task.base)), self._remote.fetch(published.branch)
+        base, shared = into.fetch_base(name), self.git.answer("merge-base", old, head)
+        if shared and not self.git.is_ancestor(shared, base):
+            raise Blocked(
+                f"its base was changed to {name}, but it is built on commits of {task.base}",
+                f"change that back, or rebase {published.branch} onto {name} and push it; "
+                "then send the task there again",
+            )
+
     def catch_up(self, published: Published) -> str:
         """Take what others have pushed, and return the remote's commit. Nothing is pushed."""
         with in_worktree(self._job, self._task, self._repository) as work:
@@ -76,7 +92,7 @@ class ReviewBranch:
 
     def _was_merged_since(self, predecessor: Task) -> bool:
         """Its commits would then show in our pull request as if they were new."""
-        merged = predecessor.landed_commit
+        merged = predecessor.base == self._task.base and predecessor.landed_commit
         return bool(merged and not history.holds_commit(self.git, self._tip(), merged))
 
     def _take_theirs(self, work: TaskWork, published: Published) -> str:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from os_sdlc.errors import Problem, as_problem
@@ -126,12 +126,13 @@ def _names(checks: Sequence[Check], state: CheckState) -> str:
 class _Follower:
     def __init__(self, job: NodeJob, into: str, to_the_merge: bool) -> None:
         self._to_the_merge = to_the_merge
-        self._job, remote = job, job.node.options["remote"].strip()
+        self._job, self._remote = job, job.node.options["remote"].strip()
         self.task = job.store(partial(_owner_with_its_base_at, into, job.task))
         checkout = str(self.task.worktree)
         self.forge = forge_of(checkout, into, job.should_stop)
-        self._head = forge_of(checkout, remote).project
-        self._branch = ReviewBranch(job, self.task, remote)
+        self._head = forge_of(checkout, self._remote).project
+        self._branch = ReviewBranch(job, self.task, self._remote)
+        self._also_required = cache(self.forge.also_required)
         self.awaits_people = False
         self._settled_checks: set[str] | None = None  # as the last look found them, if it did
 
@@ -139,6 +140,8 @@ class _Follower:
         """How the dispatch ends; or else, in words, what it waits for."""
         pull, before = self._pull_request(), self._settled_checks
         self._settled_checks = None
+        if pull and pull.base != self.task.base and pull.state != PullRequestState.CLOSED:
+            self._follow_its_base(pull)
         if pull and pull.state != PullRequestState.OPEN:
             return self._after_its_end(pull)
         if not pull or self._published.pushed_by != self._job.dispatch.id:
@@ -187,6 +190,24 @@ class _Follower:
             self._save(f"it is {pull.state}", state=pull.state)
         return pull
 
+    def _follow_its_base(self, pull: PullRequest) -> None:
+        if pull.state == PullRequestState.OPEN:
+            self._branch.require_fit_base(self._published, pull.base)
+        self.task = self._with_base(self.task, pull.base)
+        self._branch = ReviewBranch(self._job, self.task, self._remote)
+
+    def _with_base(self, task: Task, base: str) -> Task:
+        moved = task._replace(base=base)
+
+        def save(tx: Transaction, now: datetime) -> None:
+            tasks.set_base(tx, task.id, moved.base_branch)
+            news = f"its base was changed from {task.base} to {base}"
+            events.append(tx, task, EventKind.PULL_REQUEST, self._job.source, now, news)
+
+        if base != task.base:
+            self._job.store(save)
+        return moved
+
     def _note_opened(self, pull: PullRequest) -> None:
         self._save(f"opened: {pull.url}", pull.url, number=pull.number, state=pull.state)
 
@@ -226,7 +247,7 @@ class _Follower:
             if it.number and waiting[id].remote == self.task.remote:
                 pull = self.forge.look_at(it.number)
                 if pull.state == PullRequestState.MERGED:
-                    self._record_merge(waiting[id], it, pull)
+                    self._record_merge(self._with_base(waiting[id], pull.base), it, pull)
 
     def _answer_feedback(self, pull: PullRequest) -> None:
         given = self._job.read(lambda tx, _: landings.feedback_given(tx, self.task.id))
@@ -284,7 +305,7 @@ class _Follower:
         required = pull.required
         is_going_on = bool(states & {CheckState.RUNNING, CheckState.FAILED})
         if not to_the_merge and CheckState.FAILED not in states and have_passed(checks, required):
-            required = [*required, *self._also_required]
+            required = [*required, *self._also_required(pull.base)]
             if have_passed(checks, required):
                 if self._is_settled(checks, before) and pull.can_be_merged:
                     return Outcome(PASS, f"Its checks have passed: {pull.url}", detail=pull.url)
@@ -312,10 +333,6 @@ class _Follower:
         self.awaits_people = False
         self._job.await_people(False)
         return waiting_for
-
-    @cached_property
-    def _also_required(self) -> list[str]:
-        return self.forge.also_required(str(self.task.base))
 
     def _failed_for_good(self, checks: Sequence[Check]) -> list[Check]:
         """Once a run has ended, an agent can be given all of its failures at once."""

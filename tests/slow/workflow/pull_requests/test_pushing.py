@@ -200,6 +200,53 @@ def test_markers_are_never_pushed(reviews, github):
     assert (reviews.follow()["verdict"], github.head_of(pull)) == ("conflict", first)
 
 
+def test_a_merge_into_another_base_lands_the_task_there(reviews, shop, github):
+    github.git("branch", "staging", "main")
+    (pull := reviews.opened())["base"] = "staging"
+    merged = github.merge(pull)
+    assert reviews.follow()["detail"].endswith(f"merged into origin/staging, as {merged[:12]}")
+    assert shop.project.history()["base"] == "staging"
+
+
+def test_a_conflict_with_a_new_base_goes_to_an_agent(reviews, github):
+    github.git("branch", "staging", "main")
+    (pull := reviews.opened({"app.txt": "ours\n"}))["base"] = "staging"
+    first, base = github.head_of(pull), github.push("staging", {"app.txt": "theirs\n"})
+    assert reviews.follow()["verdict"] == "conflict"
+    reviews.work(1, {"app.txt": "both\n"})
+    reviews.follow()
+    assert github.git("rev-parse", f"{pull['branch']}^@").split() == [first, base]
+
+
+def test_it_goes_on_when_its_old_base_is_merged_and_deleted(reviews, github):
+    github.git("branch", "release", "main")
+    released = github.push("release", {"notes": ""})
+    pull = reviews.opened(None, "--base", "release")
+    after_feedback(reviews, github, pull, {"more": ""})
+    github.git("update-ref", "refs/heads/main", released)
+    github.git("branch", "-D", "release")
+    pull["base"] = "main"
+    assert reviews.follow()["state"] == "running"
+    assert reviews.files(pull) == ["export", "more"]
+
+
+@pytest.mark.parametrize("base", ["main", "staging"])
+def test_a_new_base_that_lacks_what_it_is_built_on_waits_for_a_person(reviews, shop, github, base):
+    github.git("branch", "staging", "main")
+    github.push("main", {"newer": ""})
+    (pull := reviews.opened())["base"] = "staging"
+    assert "its base was changed to staging" in reviews.follow()["detail"]
+
+    pull["base"] = base
+    if base == "staging":  # they rebase it
+        github.git("branch", "-f", pull["branch"], "staging")
+        github.push(pull["branch"], {"export": "first\n"})
+    reviews.answer("again")
+    after_feedback(reviews, github, pull, {"more": ""})
+    assert (reviews.follow()["state"], shop.project.history()["base"]) == ("running", base)
+    assert github.git("diff", "--name-only", base, pull["branch"]).split() == ["export", "more"]
+
+
 def finished_first(reviews, github):
     github.checks["*"] = {"test": "SUCCESS"}
     assert reviews.follow(reviews.task({"a": "1\n"}, "--set", "until=checks"))["verdict"] == "pass"
@@ -226,6 +273,19 @@ def test_a_predecessor_that_was_merged_meanwhile_is_not_carried(reviews, shop, g
     assert github.git("rev-parse", f"{github.pulls[1]['branch']}^@") == merged
     assert first["url"] not in github.pulls[1]["body"]
     assert shop.project.history(1)["landed_commit"] == merged
+
+
+def test_a_predecessor_that_was_merged_into_another_base_keeps_its_work_in_ours(
+    reviews, shop, github
+):
+    github.git("branch", "staging", "main")
+    (first := finished_first(reviews, github))["base"] = "staging"
+    id = reviews.task({"b": ""}, "--after", "1", task="Add more")
+    github.merge(first)
+    github.push("main", {"theirs": ""})
+    reviews.follow(id)
+    assert shop.project.history(1)["base"] == "staging"
+    assert reviews.files(github.pulls[1]) == ["a", "b"]
 
 
 def test_work_of_a_predecessor_that_has_no_pull_request_is_not_published(reviews, shop, github):
