@@ -4,12 +4,14 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 
 from os_sdlc.api.backlog import start_issues
 from os_sdlc.api.context import Context
 from os_sdlc.api.replies import Backlog
 from os_sdlc.api.start import Planner, StartOptions
-from os_sdlc.backlog.issues import key_of, named_blockers
+from os_sdlc.backlog.entries import title_of
+from os_sdlc.backlog.issues import key_of, named_blockers, repository_in
 from os_sdlc.errors import Problem, WrongUsage, as_problem
 from os_sdlc.forges import forge_of
 from os_sdlc.forges.protocol import Forge, Unavailable
@@ -32,7 +34,7 @@ def start_labelled(
     planner = Planner(context, options)
     forge = forge or forge_of(planner.place.directory, planner.tracker_remote)
     issues = forge.open_issues(label.strip())
-    known = _stored_texts(context, planner, [each.record["number"] for each in issues])
+    known = _stored_titles(context, planner, [each.record for each in issues])
     writers = forge.writers_among(
         {record["url"]: author for author, record in issues if record["number"] not in known}
     )
@@ -40,8 +42,8 @@ def start_labelled(
     for author, record in issues:
         # Whoever reads our reply may be an agent, so it has none of a stranger's words.
         bare = {name: record[name] for name in ("number", "url", "state")}
-        if (text := known.get(number := record["number"])) is not None:  # it is read only once
-            records.append({**bare, "title": text})
+        if (title := known.get(number := record["number"])) is not None:  # it is read only once
+            records.append({**bare, "title": title})
         elif author in writers:
             records.append(record)
             new.append(record)
@@ -56,14 +58,27 @@ def start_labelled(
     return start_issues(context, records, refused, options, dry_run)
 
 
-def _stored_texts(context: Context, planner: Planner, numbers: Sequence[int]) -> dict[int, str]:
+def _stored_titles(context: Context, planner: Planner, records: Sequence[Json]) -> dict[int, str]:
+    """By number. `gh-N` names no repository, so another's issue of that number may have it."""
     if not is_made(context.location):
         return {}
-    by_key = {key_of(str(each), None): each for each in numbers}
+    keys = [
+        (key_of(each["number"], None), key_of(each["number"], repository_in(each["url"])))
+        for each in records
+    ]
     with connect(context.location) as ledger, ledger.reading() as tx:
-        ids = tasks.ids_of_keys(tx, planner.key_scope, by_key)
+        ids = tasks.ids_of_keys(tx, planner.key_scope, chain(*keys))
         texts = tasks.texts_of(tx, ids.values())
-    return {by_key[key]: texts[id].strip().partition("\n")[0] for key, id in ids.items()}
+    titles = {}
+    for record, (short, full) in zip(records, keys, strict=True):
+        if id := ids.get(full) or ids.get(short):
+            titles[record["number"]] = title = title_of(texts[id])
+            if full not in ids and title != title_of(record["title"]):
+                context.observer.warn(
+                    f"the key {short} was started with another title, '{one_line(title, 80)}'; "
+                    f"if {record['url']} is other work, start it by itself with --key {full}"
+                )
+    return titles
 
 
 def _flags_of(options: StartOptions) -> list[str]:

@@ -224,7 +224,7 @@ class GitHub:
             found = (
                 it for it in self.issues if it["state"] in states and labels[0] in it["labels"]
             )
-            return [self._issue(each) for each in found][
+            return [self._issue(each, whole) for each in found][
                 :: 1 if orderBy["direction"] == "ASC" else -1
             ]
 
@@ -247,13 +247,13 @@ class GitHub:
                 return each
         raise Refusal(200, f"Could not resolve to an issue with the number of {number}.")
 
-    def _issue(self, issue):
+    def _issue(self, issue, repository=SHOP):
         return {
             **issue,
             **self._by(issue["author"]),
             "__typename": "Issue",
             "id": f"I{issue['number']}",
-            "url": f"http://{HOST}/{SHOP}/issues/{issue['number']}",
+            "url": f"http://{HOST}/{repository}/issues/{issue['number']}",
             "blockedBy": lambda **_: [self._issue(self._numbered(it)) for it in issue["blockers"]],
         }
 

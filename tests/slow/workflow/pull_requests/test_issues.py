@@ -40,7 +40,27 @@ def test_every_open_issue_with_the_label_starts_oldest_first_and_is_read_once(sh
 
     github.issues[2].update(title=TRICK, body=TRICK)
     again = shop.project.run("start", "--issues", "ready", "--json")
-    assert (started(again.json), TRICK in again.out, again.err) == ([], False, "")
+    assert (started(again.json), TRICK in again.out + again.err) == ([], False)
+    assert again.err.count("was started with another title") == 1
+
+
+def test_another_repositorys_issue_with_a_known_number_gets_a_warning(shop, github):
+    github.add_remote("upstream", "team/shop")
+    github.open_issue("Of the fork")
+    shop.project.ok("start", "--issues", "ready")
+    github.issues[0]["title"] = "Of upstream"
+    github.open_issue("After it", "Blocked by #1", labels=["later"])
+    start = ("start", "--map", "pull-request", "--set", "into=upstream")
+    assert shop.project.run(*start, "--issues", "ready").err.endswith(
+        "the key gh-1 was started with another title, 'Of the fork'; if "
+        "http://github.localhost/team/shop/issues/1 is other work, "
+        "start it by itself with --key gh-team/shop-1\n"
+    )
+
+    shop.project.ok(*start, "In my words", "--key", "gh-team/shop-1")
+    github.issues[1]["labels"] = ["ready"]
+    assert shop.project.run(*start, "--issues", "ready").err == ""
+    assert [row["waits_for"] for row in shop.project.rows() if row["key"] == "gh-2"] == [[2]]
 
 
 def test_blockers_are_awaited_unless_they_are_done(shop, github):
