@@ -50,10 +50,9 @@ def start_labelled(
         else:
             records.append({**bare, "title": f"An issue by {one_line(author.login)}"})
             start = context.command("start", "--backlog", "-", *_flags_of(options))
-            anyway = (
-                f"read {record['url']}, and to start it anyway: {forge.command_to_export(number)}"
-            )
-            refused[number] = f"its author has no write access; {anyway} | {start}"
+            export = forge.command_to_export(number, record["blockedBy"])
+            anyway = f"read {record['url']}, and to start it anyway: {export} | {start}"
+            refused[number] = f"its author has no write access; {anyway}"
     _add_states_of_named_blockers(forge, new, {each["number"] for each in records})
     return start_issues(context, records, refused, options, dry_run)
 
@@ -82,10 +81,17 @@ def _stored_titles(context: Context, planner: Planner, records: Sequence[Json]) 
 
 
 def _flags_of(options: StartOptions) -> list[str]:
-    given = {"--map": options.map, "--base": options.base, "--prepare": options.prepare}
-    flags = [word for flag, value in given.items() if value for word in (flag, value)]
-    flags += (word for name, value in options.vars.items() for word in ("--set", f"{name}={value}"))
-    return flags + ["--worktree"] * bool(options.worktree)
+    given = [
+        ("--map", options.map),
+        ("--dir", options.directory),
+        ("--base", options.base),
+        ("--prepare", options.prepare),
+        ("--priority", str(options.priority) if options.priority else None),
+        *(("--after", each) for each in options.after),
+        *(("--set", f"{name}={value}") for name, value in options.vars.items()),
+    ]
+    flags = [word for flag, value in given if value is not None for word in (flag, value)]
+    return flags + {True: ["--worktree"], False: ["--no-worktree"], None: []}[options.worktree]
 
 
 def _add_states_of_named_blockers(forge: Forge, records: Sequence[Json], listed: set[int]) -> None:

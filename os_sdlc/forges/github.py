@@ -154,9 +154,12 @@ class GitHub:
             each["state"] = "OPEN" if each.pop("is") == "OPEN" else "CLOSED"
         return found
 
-    def command_to_export(self, issue: int) -> str:
+    def command_to_export(self, issue: int, blockers: Sequence[Json]) -> str:
         repository = quoted(f"{self.project.host}/{self.project}")
-        return f"gh issue view {issue} --repo {repository} --json number,title,body,url"
+        view = f"gh issue view {issue} --repo {repository} --json number,title,body,url"
+        # They are written out, since only the newest gh has the field.
+        adding = f".blockedBy = {json.dumps(blockers)}"
+        return f"{view} --jq {quoted(adding)}" if blockers else view
 
     def pull_requests_from(self, head: Project, branch: str) -> list[PullRequest]:
         def is_ours(found: Json) -> bool:  # and not of a stranger's fork that has such a branch

@@ -102,8 +102,8 @@ class Forge(Protocol):
     def issue_states(self, numbers: Sequence[int]) -> list[Json]:
         """Of those that exist, as a record's `blockedBy` lists them."""
 
-    def command_to_export(self, issue: int) -> str:
-        """A shell command that prints the issue as a backlog."""
+    def command_to_export(self, issue: int, blockers: Sequence[Json]) -> str:
+        """A shell command that prints the issue as a backlog, with these as its `blockedBy`."""
 
     def pull_requests_from(self, head: Project, branch: str) -> list[PullRequest]:
         """Only their numbers, addresses, states and heads."""

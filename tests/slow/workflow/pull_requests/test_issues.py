@@ -97,6 +97,17 @@ def test_a_strangers_issue_starts_only_by_the_command_that_is_printed(shop, gith
     ]
 
 
+def test_the_printed_command_keeps_the_issues_blockers_and_the_flags(shop, github):
+    earlier = shop.project.ok("start", "Earlier")["implementation_id"]
+    closed, first = github.open_issue("Closed", state="CLOSED"), github.open_issue("Schema")
+    github.open_issue("Use the schema", author="eve", blockers=[closed, first])
+    reply = shop.project.ok("start", "--issues", "ready", "--priority", -5, "--after", earlier)
+    pasted = shop.project.paste(reply["skipped"][0]["reason"].partition("anyway: ")[2])
+    assert pasted.status == 0, pasted.err
+    [row] = [row for row in shop.project.rows() if row["key"] == "gh-3"]
+    assert (row["waits_for"], row["priority"]) == ([1, 2], -5)
+
+
 def test_the_issues_are_those_of_the_repository_that_gets_the_work(shop, github):
     github.add_remote("upstream", "team/shop")
     shop.project.ok("start", "--issues", "ready")
