@@ -31,6 +31,9 @@ def report(
         return reports.report(ledger, beginning, None, settings_of, directory, now, board)
 
 
-def report_of_a_run(context: Context, ledger: Ledger, ids: Collection[int]) -> Report:
+def report_of_a_run(
+    context: Context, ledger: Ledger, ids: Collection[int], cost_usd: float | None
+) -> Report:
     now, settings_of = ledger.now(), cache(context.settings)
-    return reports.report(ledger, context.now, ids, settings_of, context.directory, now)
+    found = reports.report(ledger, context.now, ids, settings_of, context.directory, now)
+    return {**found, "cost_usd": cost_usd}  # the ledger also has what other runs spent

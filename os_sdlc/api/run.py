@@ -149,7 +149,8 @@ def _run_all(
             join_all(ledger, ledger.now())
     summary = summarise(ledger, seen, running.why_stopped(), ledger.now(), context.directory)
     if taken := {row["implementation_id"] for row in summary["implementations"]}:
-        context.observer.run_ended(lambda: report_of_a_run(context, ledger, taken))
+        cost = step_runner.budget.reported
+        context.observer.run_ended(lambda: report_of_a_run(context, ledger, taken, cost))
     return summary
 
 

@@ -30,6 +30,12 @@ class Budget:
         return bool(self._reported)
 
     @property
+    def reported(self) -> float | None:
+        """What this run's agents have said that they cost, if any has."""
+        with self._turn:
+            return round(sum(self._reported.values()), 6) if self._reported else None
+
+    @property
     def has_a_share_left(self) -> bool:
         """Whether enough is unshared for a usual agent. A smaller share would only fail it."""
         if self.cap is None:

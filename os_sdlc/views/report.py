@@ -88,9 +88,7 @@ def report(
             is_recent = only is not None or (task.landed_at or since) >= since
             _file(found, more, by_id.get(task.parent_id or 0), is_recent)
         found["follow_ups"] = _follow_ups(tx, only)
-        found["cost_usd"] = (
-            handoffs.cost_since(tx, since) if only is None else families.cost_of(tx, only)
-        )
+        found["cost_usd"] = handoffs.cost_since(tx, since)
         found["red_bases"] = [
             each for each in red_bases(tx, rows) if only is None or each["stopped"]
         ]

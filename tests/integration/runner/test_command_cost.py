@@ -63,6 +63,14 @@ def test_the_summary_adds_a_tasks_costs_up_as_its_history_does(project):
     assert (costs(project), row["cost_usd"]) == ([0.1, 0.2], 0.3)
 
 
+def test_a_run_ends_with_its_own_cost_and_not_that_of_earlier_runs(project):
+    project.start("nodes: {a: {edges: {done: b}}, b: {edges: {done: complete}}}")
+    run(project, f"echo 'cost_usd: 5' >&2; {DONE}", "--max-cost", 1, tasks=0)
+    result = run(project, f"echo 'cost_usd: 0.25' >&2; {DONE}", tasks=0)
+    assert costs(project) == [5, 0.25]
+    assert "This run: 1 complete. It cost $0.25." in result.out
+
+
 def test_the_budget_counts_failed_steps_too_and_their_error_stays_in_sight(project):
     command = "echo 'No luck' >&2; printf 'cost_usd: 429' >&2; exit 1"
     result = run(project, command, "--max-cost", 500, tasks=3)
