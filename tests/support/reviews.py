@@ -15,7 +15,7 @@ nodes:
     reviewers: [review-bot]
     every_seconds: 1
     edges: {pass: complete, fail: work, conflict: work, feedback: work, error: triage}
-  triage: {ask: 'What now?', edges: {again: pr, redo: work}}
+  triage: {ask: 'What now?', edges: {again: pr, redo: work, accept: complete}}
 """
 
 

@@ -115,6 +115,41 @@ def test_a_merge_with_work_left_over_takes_the_error_edge_and_loses_none(reviews
     assert (shop.worktree(1) / "more").exists()
 
 
+def landed_size(project):
+    [row] = project.ok("report")["landed"]
+    return {each["path"]: each["added"] for each in row["diffstat"]["files"]}
+
+
+def test_with_work_left_over_the_report_offers_the_end_and_measures_the_merge(
+    reviews, shop, github
+):
+    github.merge(reviews.opened())
+    put(shop.worktree(1), {"more": "left over\n"})
+    reviews.follow()
+    assert landed_size(shop.project) == {"export": 1}
+    [command] = shop.project.ok("report")["needs_you"][0]["next_commands"]
+    assert shop.project.paste(command).status == 0
+    assert shop.project.history()["implementation_state"] == "complete"
+
+
+def test_the_reports_size_has_what_others_pushed_just_before_the_merge(reviews, shop, github):
+    pull = reviews.opened()
+    github.push(pull["branch"], {"export": "first\nsecond\n"})
+    github.merge(pull)
+    assert reviews.follow()["verdict"] == "pass"
+    assert landed_size(shop.project) == {"export": 2}
+
+
+def test_the_reports_size_has_every_commit_of_a_rebase(reviews, shop, github):
+    pull = reviews.opened()
+    github.push(pull["branch"], {"format": "tidy\n"})
+    reviews.follow()
+    for files in ({"unrelated": ""}, {"export": "first\n"}, {"format": "tidy\n"}):
+        pull.update(state="MERGED", merged_as=github.push("main", files))
+    assert reviews.follow()["verdict"] == "pass"
+    assert landed_size(shop.project) == {"export": 1, "format": 1}
+
+
 def test_a_closed_one_takes_the_error_edge_and_is_neither_pushed_to_nor_opened_again(
     reviews, github
 ):
