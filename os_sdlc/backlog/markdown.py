@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 _TAB = 4
 _FENCE_LINE = re.compile(r"(?m)^([^\S\n]*+(?:(?:[-*+]|\d+[.)]) ++)?)(`{3,}+|~{3,}+)([^`\n]*+)$")
 _LABEL_WORDS = {"tasks", "yaml", "yml", "json"}
+_PROSE = {"text", "markdown", "md"}
+_AT_MOST_A_VERDICT = re.compile(r"(?i)\W*+(?:verdict\b.*+\s*+)?")
+_PARAGRAPH = re.compile(r"\n*(?:\n(?![^\n`~]{0,8}(?:```|~~~)).+)+")  # it ends at a fence too
 _BULLET = re.compile(r"\s*+(?:[-*+•–]|\(?\d{1,3}[.)])(?:\s++|$)")  # noqa: RUF001
 _HEADING = re.compile(r"#+ .*|.{1,40}:|[-=*_`~]+")  # or a rule
 
@@ -78,11 +81,37 @@ def _closing(opening: _Fence, fences: Iterator[_Fence]) -> tuple[_Fence | None, 
     return None, inner
 
 
+def _blocks(text: str) -> Iterator[tuple[_Fence, _Fence | None]]:
+    """Each block's two fences. One that is inside another is only quoted."""
+    fences = _unwrapped(text)
+    for opening in fences:
+        closing, inner = _closing(opening, fences)
+        if closing:
+            yield opening, closing
+            continue
+        # A fence without its partner must not hide the blocks below, so pair those by their labels.
+        for fence, following in zip([opening, *inner], [*inner, None], strict=True):
+            if fence.words:
+                is_closed = following and not following.words and following.is_peer_of(fence)
+                yield fence, following if is_closed else None
+
+
+def _unwrapped(text: str) -> Iterator[_Fence]:
+    """The fences, without a pair that is around the whole handoff."""
+    fences = _fences(text)
+    first = next(fences, None)
+    if first and first.words <= _PROSE and not text[: first.start].strip():
+        closing, inner = _closing(first, fences)
+        if closing and _AT_MOST_A_VERDICT.fullmatch(text, closing.end):
+            return iter(inner)
+    return _fences(text)
+
+
 def last_block(text: str, label: str) -> str | None:
     """The lines of the last fenced block that is closed, and marked with just that word."""
-    fences, last = _fences(text), None
-    for opening in fences:
-        if (closing := _closing(opening, fences)[0]) and opening.words == {label}:
+    last = None
+    for opening, closing in _blocks(text):
+        if closing and opening.words == {label}:
             last = dedent(text[opening.end : closing.start].replace("\r\n", "\n"))
     return last
 
@@ -90,13 +119,22 @@ def last_block(text: str, label: str) -> str | None:
 def items_in_blocks(text: str, labels: Collection[str]) -> Iterator[str]:
     """The items of every block that is marked with one of the labels, in any letter case."""
     text = text.replace("\r\n", "\n").replace("\r", "\n")
-    fences, marks = _fences(text), [set(label.split()) for label in labels]
-    for opening in fences:
-        closing, _ = _closing(opening, fences)
-        if opening.words - {"text", "markdown", "md"} in marks:
-            block = text[opening.end : closing.start if closing else None]
-            # One that was left open would take in the rest of the handoff.
-            yield from _items(block if closing else block.lstrip("\n").partition("\n\n")[0])
+    for _, content, _ in _marked(text, labels):
+        yield from _items(content)
+
+
+def _marked(text: str, labels: Collection[str]) -> Iterator[tuple[int, str, int]]:
+    """Where each of those blocks starts, what it holds, and where it ends."""
+    marks = [set(label.split()) for label in labels]
+    for opening, closing in _blocks(text):
+        if opening.words - _PROSE not in marks:
+            continue
+        if closing:
+            yield opening.start, text[opening.end : closing.start], closing.end
+        else:  # it would take in the rest of the handoff
+            found = _PARAGRAPH.match(text, opening.end)
+            content = found[0] if found else ""
+            yield opening.start, content, opening.end + len(content)
 
 
 def _items(block: str) -> Iterator[str]:

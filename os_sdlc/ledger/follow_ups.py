@@ -3,6 +3,7 @@
 Each has the key that its task will get. So it is started once a task has that key, and never twice.
 """
 
+import re
 from datetime import datetime
 from hashlib import sha256
 from typing import NamedTuple
@@ -13,7 +14,14 @@ from os_sdlc.ledger.connection import MAX_ID, Transaction
 from os_sdlc.model import MOST_FOLLOW_UPS, Dispatch
 
 _LABELS = ("follow-ups", "follow-up", "followups", "followup", "follow_ups", "follow ups")
-_NOTHING = ("", "none", "n/a", "nothing", "no follow-ups", "nothing to add")
+# A line says that there are none if it begins with a denial, and has no word that names any work.
+_NOTHING = re.compile(
+    r"(?:there (?:are|is|were) )?(?:none|nothing|no|n/a)"
+    r"(?:\W++(?:follow.?ups?|tasks?|items?|work|issues|new|more|other|further|additional|else"
+    r"|noticed|identified|found|noted|seen|needed|required|left|remaining|add|report|note|do"
+    r"|everything|all|in|within|out|outside|of|scope|covered|done|complete|is|are|was|were"
+    r"|i|that|this|the|to|for|at|so|far|now|time|here)\b)*+\W*+"
+)
 _LONGEST = 500
 _SELECT = "SELECT id, implementation_id, dispatch_id, noticed_at, key, task FROM follow_ups"
 
@@ -31,7 +39,7 @@ def add_from(tx: Transaction, dispatch: Dispatch, handoff: str, now: datetime) -
     """Those in its blocks, unless an earlier handoff of the same task has named them."""
     whole = f"`os-sdlc handoff {dispatch.id}`"
     items = items_in_blocks(tx.as_stored(handoff), _LABELS)
-    texts = [each for each in dict.fromkeys(items) if _plain(each) not in _NOTHING]
+    texts = [each for each in dict.fromkeys(items) if _names_work(_plain(each))]
     if (more := len(texts) - MOST_FOLLOW_UPS) > 0:
         texts[MOST_FOLLOW_UPS:] = [f"Do the last {more:,} of the follow-ups that {whole} lists"]
     insert = """
@@ -45,6 +53,10 @@ def add_from(tx: Transaction, dispatch: Dispatch, handoff: str, now: datetime) -
         tx.execute(
             insert, task_id=dispatch.task_id, dispatch=dispatch.id, now=now, key=key, text=kept
         )
+
+
+def _names_work(line: str) -> bool:
+    return bool(line) and not _NOTHING.fullmatch(line)
 
 
 def _plain(text: str) -> str:

@@ -40,11 +40,25 @@ def listed(project):
         f"{block(TWO[0])}\n```commit\nAdd it\n```\n{block(TWO[1])}",
         f"```follow-ups\n{TWO[0]}\n{TWO[1]}\n\nI forgot to close that.",
         f"````markdown\n{block('Only quoted')}\n````\n{block(*TWO)}",
+        f"```markdown\n## Summary\n{block(*TWO)}\n\nverdict: done\n```",
+        f"\n````\n{block(*TWO)}\n````\n\nverdict: done\n",
+        f"It now reads:\n```markdown\n```python\nx = 1\n```\n{block(*TWO)}",
+        f"A stray fence:\n```\n{block(*TWO)}",
+        f"```follow-ups\n{TWO[0]}\n```follow-ups\n{TWO[1]}\n```",
     ],
 )
 def test_a_block_is_read_as_agents_type_it(project, handoff):
     project.stop(project.begin(), content=handoff)
     assert listed(project) == TWO
+
+
+def test_a_line_that_says_that_there_are_none_is_not_one(project):
+    none = ["None noticed.", "Nothing noticed.", "No follow-ups identified.", "Nothing to add"]
+    none += ["None — everything was in scope.", "(none)", "**None** at this time.", "No follow-ups"]
+    real = ["No tests cover the parser", "None is returned for an empty cart", "Note the work left"]
+    real += ["None, but the README is stale", "Nothing checks the scope"]
+    project.stop(project.begin(), content=block(*none, *real))
+    assert listed(project) == real
 
 
 def test_details_under_an_item_stay_with_it(project):
