@@ -123,6 +123,16 @@ def items_in_blocks(text: str, labels: Collection[str]) -> Iterator[str]:
         yield from _items(content)
 
 
+def without_blocks(text: str, labels: Collection[str]) -> str:
+    """The text without the blocks that `items_in_blocks` would read."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    kept, position = [], 0
+    for start, _, end in _marked(text, labels):
+        kept.append(text[position:start])
+        position = end
+    return "\n\n".join(filter(None, (each.strip("\n") for each in (*kept, text[position:]))))
+
+
 def _marked(text: str, labels: Collection[str]) -> Iterator[tuple[int, str, int]]:
     """Where each of those blocks starts, what it holds, and where it ends."""
     marks = [set(label.split()) for label in labels]

@@ -13,7 +13,7 @@ from os_sdlc.errors import Problem
 from os_sdlc.ledger.connection import MAX_ID, Transaction
 from os_sdlc.model import MOST_FOLLOW_UPS, Dispatch
 
-_LABELS = ("follow-ups", "follow-up", "followups", "followup", "follow_ups", "follow ups")
+LABELS = ("follow-ups", "follow-up", "followups", "followup", "follow_ups", "follow ups")
 # A line says that there are none if it begins with a denial, and has no word that names any work.
 _NOTHING = re.compile(
     r"(?:there (?:are|is|were) )?(?:none|nothing|no|n/a)"
@@ -38,7 +38,7 @@ class FollowUp(NamedTuple):
 def add_from(tx: Transaction, dispatch: Dispatch, handoff: str, now: datetime) -> None:
     """Those in its blocks, unless an earlier handoff of the same task has named them."""
     whole = f"`os-sdlc handoff {dispatch.id}`"
-    items = items_in_blocks(tx.as_stored(handoff), _LABELS)
+    items = items_in_blocks(tx.as_stored(handoff), LABELS)
     texts = [each for each in dict.fromkeys(items) if _names_work(_plain(each))]
     if (more := len(texts) - MOST_FOLLOW_UPS) > 0:
         texts[MOST_FOLLOW_UPS:] = [f"Do the last {more:,} of the follow-ups that {whole} lists"]

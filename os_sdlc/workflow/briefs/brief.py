@@ -40,10 +40,11 @@ from os_sdlc.workflow.briefs.quoting import (
     Quoter,
     escaped,
     fit,
+    judges,
     latest_handoffs,
 )
 from os_sdlc.workflow.engine.refusals import wrong_kind
-from os_sdlc.workflow.kinds import kind_of, may_edit, readers_of
+from os_sdlc.workflow.kinds import kind_of, may_edit, readers_of, remote_for_review
 from os_sdlc.workflow.steering.notes import quoted_notes
 from os_sdlc.workflow.steps.explain import how_to_settle, outcome_line
 from os_sdlc.workflow.workspace.preparation import is_preparation
@@ -85,6 +86,10 @@ _WHEN_TO_ASK = (
 _FOLLOW_UPS = (
     "If you noticed work outside this task, leave it, and list it in a fenced block marked "
     f"`follow-ups`: up to {MOST_FOLLOW_UPS} lines, each a task that is clear by itself.\n"
+)
+_POSTED = (
+    "Your handoff may be posted on the task's pull request, without its `commit` and `follow-ups` "
+    "blocks. Write it for those who will read it there, and put nothing private in it.\n"
 )
 _SAME_TASK = "These steps worked on the same task, before it was passed to this map."
 
@@ -157,11 +162,21 @@ def write_brief(
         f"- {ERROR} (only if you could not do your step; say what stopped you)\n",
         "Your handoff is all that later steps will know of your work. Say what you did and found, "
         "and what the next step needs to know.\n",
+        *([_POSTED] if _may_be_posted(tx, task, node) else []),
         _FOLLOW_UPS,
         how_to_settle(location, dispatch, node, full=full),
         "Then end your turn. Don't start the next step.",
     ]
     return fit(parts, None if full else BUDGET)
+
+
+def _may_be_posted(tx: Transaction, task: Task, node: Node) -> bool:
+    """A review goes into the body. Whoever works while feedback has no answer may give that."""
+    top = [task, *families.ancestors(tx, task)][-1]  # only this one can have a pull request
+    if judges(node) and task.text == top.text and remote_for_review(maps.of(tx, top)):
+        return True
+    asked = max(landings.feedback_given(tx, top.id).values(), default=0)
+    return any(asked > each.answered for each in landings.published(tx, [top.id]).values())
 
 
 def _failed_landing(tx: Transaction, dispatch: Dispatch, whole: str) -> Parts:

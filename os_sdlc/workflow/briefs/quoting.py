@@ -7,7 +7,7 @@ from typing import NamedTuple
 from os_sdlc.ledger import dispatches, families, handoffs, maps, tasks
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.location import Location
-from os_sdlc.model import PASS, Dispatch, Source, State, Task, Worker
+from os_sdlc.model import PASS, Dispatch, Node, Source, State, Task, Worker
 from os_sdlc.text import one_line
 from os_sdlc.workflow.kinds import kind_if_known, may_edit
 from os_sdlc.workflow.workspace.preparation import is_preparation
@@ -76,11 +76,14 @@ def latest_reviews(tx: Transaction, task: Task) -> list[Dispatch]:
     latest = {}
     for each in families.doing_all_of(tx, task):
         for step in latest_handoffs(tx, each.id, each.visit + 1):
-            node = maps.node_of(tx, step)
-            judges = step.worker == Worker.AGENT and PASS in node.verdicts and not may_edit(node)
-            if judges and step.state == State.COMPLETE:
+            is_an_agents = step.worker == Worker.AGENT and step.state == State.COMPLETE
+            if is_an_agents and judges(maps.node_of(tx, step)):
                 latest[step.node] = step
     return list(latest.values())
+
+
+def judges(node: Node) -> bool:
+    return PASS in node.verdicts and not may_edit(node)
 
 
 class Quoter(NamedTuple):

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from hashlib import sha256
 
+from os_sdlc.backlog.markdown import without_blocks
 from os_sdlc.forges.protocol import Remark
-from os_sdlc.ledger import concerns, dispatches, families, handoffs
+from os_sdlc.ledger import concerns, dispatches, families, follow_ups, handoffs
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.model import State, Task, Worker
 from os_sdlc.model.phrases import concern_in_a_line, counted, without_logs
@@ -58,9 +59,9 @@ def _reviews(tx: Transaction, task: Task) -> str:
 
 
 def _handoff(tx: Transaction, dispatch_id: int) -> str:
-    """Without the message for the commit, which has that."""
+    """Without the blocks that are meant for us. A follow-up may name a hole that is still open."""
     content = handoffs.get(tx, dispatch_id).content or ""
-    return re.sub(r"(?ims)^```commit *\n.*?^``` *$", "", content).strip()
+    return without_blocks(content, ("commit", *follow_ups.LABELS)).strip()
 
 
 def _for_others(tx: Transaction, task: Task, text: str) -> str:

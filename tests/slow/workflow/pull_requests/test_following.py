@@ -186,6 +186,34 @@ def test_feedback_is_what_the_team_has_sent_and_not_resolved(reviews, github, ea
     assert ours.startswith("<!-- os-sdlc")
 
 
+def test_what_is_posted_lacks_our_blocks_and_its_writers_are_told(reviews, shop, github):
+    ours = "\n~~~commit\nAdd it\n~~~\n\n``` Follow-Ups\r\n- A hole in the admin page\r\n```\n"
+    code = "```python\nx = 1\n```"
+    reviewed = "done: review}}\n  review: {agent: reviewer, edges: {pass: pr}}"
+    project = shop.project
+    project.start(REVIEWED.replace("done: pr}}", reviewed))
+
+    def review():
+        id = project.steps(1)[0]["dispatch_id"]
+        assert "may be posted" in project.run("brief", id).out
+        project.stop(id, "pass", f"Fine.{ours}{code}")
+
+    assert "may be posted" not in reviews.work(1, {"export": ""})
+    review()
+    reviews.follow()
+    [pull] = github.pulls
+    assert pull["body"].endswith(f"**review: pass**\n\nFine.\n\n{code}\n<!-- /os-sdlc -->")
+
+    github.say(pull, "Why?")
+    reviews.follow()
+    assert "may be posted" in reviews.work(1, {}, f"Because.{ours}```follow-ups\nLeft open")
+    review()
+    github.checks["*"] = {"test": "FAILURE"}
+    assert reviews.follow()["verdict"] == "fail"
+    assert pull["comments"][-1]["body"].partition("\n")[2] == "Because."
+    assert "may be posted" not in reviews.work(1, {})
+
+
 def test_each_round_has_only_what_is_new_and_starts_the_visit_counts_afresh(reviews, github):
     pull = reviews.opened()
     for round in range(3):  # `work` may be visited twice
