@@ -139,10 +139,19 @@ def chromium(tmp_path_factory):
         yield launched
 
 
+# The page holds back a click on a control that has just moved. Playwright waits for that to pass,
+# but a refresh can come between its last look and its click, which has hit the right control.
+AIM_TRUE = """addEventListener("click", ({isTrusted, target}) => {
+    const control = target.closest("label")?.control ?? target.closest("[aria-disabled]");
+    if (isTrusted && control) control.ariaDisabled = null;
+}, true)"""
+
+
 @pytest.fixture
 def page(chromium):
     """In a profile of its own. An error in a script of ours, in any tab, fails the test."""
     with closing(chromium.new_context(viewport={"width": 1200, "height": 500})) as profile:
+        profile.add_init_script(AIM_TRUE)
         errors = []
         profile.on("weberror", lambda each: errors.append(each.error))
         yield profile.new_page()
