@@ -18,7 +18,7 @@ from os_sdlc.workflow.landing.checks import checking, failure_report, repository
 from os_sdlc.workflow.landing.examine import Examination, held_for
 from os_sdlc.workflow.landing.order import all_predecessors
 from os_sdlc.workflow.landing.rounds import MOST_ATTEMPTS
-from os_sdlc.workflow.landing.task_worktree import in_worktree
+from os_sdlc.workflow.landing.task_worktree import in_worktree, lacks_a_predecessor
 from os_sdlc.worktrees.byproducts import noise_in
 from os_sdlc.worktrees.landing import history
 from os_sdlc.worktrees.landing.results import Blocked, Landing, Result
@@ -81,7 +81,8 @@ class ReviewBranch:
                 work.commit()
                 head = self._take_theirs(work, published)
                 if takes_base or (not head and any(map(self._was_merged_since, earlier))):
-                    work.take_base(base, squashes=True)
+                    carries_others = lacks_a_predecessor(self._job, self.git, self._task, base)
+                    work.take_base(base, squashes=not carries_others)
                 if pushed := self._push_work(work, published, head, base, earlier):
                     return pushed
         message = f"someone else pushed to {published.branch} first, {MOST_ATTEMPTS} times in a row"

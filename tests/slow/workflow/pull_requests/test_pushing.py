@@ -265,6 +265,16 @@ def test_a_dependent_carries_and_names_an_unmerged_predecessor_and_needs_no_agen
     assert github.git("diff", f"main...{second['branch']}", "--", "a").endswith("-1\n+2")
 
 
+def test_a_dependent_keeps_an_unmerged_predecessor_when_it_resolves_a_conflict(reviews, github):
+    finished_first(reviews, github)
+    second = reviews.opened({"b": "ours\n"}, "--after", "1", task="Add more")
+    github.push("main", {"b": "theirs\n"})
+    assert reviews.follow(2)["verdict"] == "conflict"
+    reviews.work(2, {"b": "both\n"})
+    reviews.follow(2)
+    assert reviews.files(second) == ["a", "b"]
+
+
 def test_a_predecessor_that_was_merged_meanwhile_is_not_carried(reviews, shop, github):
     first = finished_first(reviews, github)
     id = reviews.task({"b": ""}, "--after", "1", task="Add more")
