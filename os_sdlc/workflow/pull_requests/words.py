@@ -31,9 +31,11 @@ def body_of(tx: Transaction, task: Task) -> str:
     parts = [
         closing_words(task),
         carried and f"This also has the commits of {carried}, which should be merged first.",
+        # Above the texts of others, in which a comment that is never closed would hide them.
+        found and "\n".join(["## Concerns\n", *found])[:3000],
+        found and "## The task",
         task.text,
         (reviews := _reviews(tx, task)) and f"## Review by an agent\n\n{reviews}",
-        found and "\n".join(["## Concerns\n", *found])[:3000],
     ]
     text = "\n\n".join(_for_others(tx, task, str(each)) for each in parts if each)
     return f"{_MARK} {_digest(text)} -->\n{text}\n<!-- /os-sdlc -->"

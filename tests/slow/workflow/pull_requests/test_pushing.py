@@ -114,7 +114,8 @@ def test_a_refused_push_takes_the_error_edge_with_the_remotes_words(reviews, sho
 def test_only_a_secret_or_a_protected_path_is_held_and_the_rest_is_in_the_body(
     reviews, shop, github
 ):
-    assert "stray" in reviews.opened({"export.orig": ""})["body"]
+    body = reviews.opened({"export.orig": ""}, task="Add it <!-- never closed")["body"]
+    assert "stray" in body.partition("<!-- never closed")[0]
     id = reviews.task({".github/workflows/ci.yml": "", "export.bak": ""})
     assert reviews.follow(id)["cause"] == "held"
     held = {each["kind"]: each["held"] for each in shop.project.history(id)["concerns"]}
