@@ -86,6 +86,8 @@ def _read_sheet(text: str, header: sheets.Header | None, listing: Listing) -> No
     if not header:
         remedy = "begin with a header that has one; commas, semicolons or tabs part the columns"
         listing.mistakes.stop(1, "no column is named Title or Summary", remedy)
+    for above in sheets.lines_above(text, header):
+        listing.skip(above, "above the header")
     for line, record in sheets.records_in(text, header, listing.mistakes):
         names = record.keys() - {""}
         if "task" in names and names & {"key", "after", "map"} and names <= set(own_form.FIELDS):

@@ -321,7 +321,39 @@ def test_an_export_reads_the_same_however_it_was_saved(rows, how, name):
     assert waits(listing) == {"SH-2": [], "SH-3": ["SH-2", "SH-4"], "SH-4": []}
     found = [(each.text, each.priority) for each in listing.entries]
     assert found == [(f"Store\n\n{CELL}", 2), ("Show", -1), ("Style", 0)]
-    assert ([each.title for each in listing.skipped], warnings(listing)) == (["Old"], [])
+    in_the_table = [title for title, why in skipped(listing) if why != "above the header"]
+    assert (in_the_table, warnings(listing)) == (["Old"], [])
+
+
+@pytest.mark.parametrize("name", ["a.csv", "stdin"])
+@pytest.mark.parametrize(
+    ("text", "titles"),
+    [
+        ("Title,Type,Stage\nA,Bug,Todo\nCI,Task,Done\nB,Bug,Todo", ["A", "CI", "B"]),
+        ("Title,Type,Stage\nA,Bug,Todo\nCI,Task,Done", ["A", "CI"]),
+        ("Title,Type,Stage,Owner\nName,Task,Done,\nB,Bug,Todo,Ann", ["Name", "B"]),
+        (",Title,Type,Stage\n0,CI,Task,Done\n1,B,Bug,Todo", ["CI", "B"]),
+        ("Title\nA\nExport id, name, status\nB", ["A", "Export id, name, status", "B"]),
+        ("Title,Owner\nAdd id;name;status;age,Ann\nB,Bo", ["Add id;name;status;age", "B"]),
+        ('Title,Sample\nA,"Such as\nid,name,status\n1,Ann,new"\nB,', ["A", "B"]),
+    ],
+)
+def test_a_row_that_holds_the_names_of_columns_is_not_the_header(text, titles, name):
+    assert tasks(text, name) == titles
+
+
+@pytest.mark.parametrize(
+    "above", ["Spring, 2027", "Summary", "Name,Shop,,", "Shop,,,May", "Shop\nSpring"]
+)
+def test_what_is_above_the_header_is_listed_as_skipped(above):
+    listing = listed(f"sep=,\n{above}\nID,Title,Status,Owner\nS-1,A,Open,Ann\n", "a.csv")
+    assert [each.text for each in listing.entries] == ["A"]
+    assert skipped(listing) == [(each.strip(","), "above the header") for each in above.split("\n")]
+
+
+@pytest.mark.parametrize("title", ["Spring, 2027", "Summary"])
+def test_a_title_may_be_above_two_columns(title):
+    assert tasks(f"{title}\nTitle,Status\nA\nB,Open\n", "a.csv") == ["A", "B"]
 
 
 def test_a_row_has_its_line_and_a_cell_may_be_long():
@@ -385,6 +417,7 @@ def test_our_own_fields_mean_the_same_in_a_sheet():
 @pytest.mark.parametrize(
     ("name", "text", "line", "cause"),
     [
+        ("a.csv", "Work,Type,Status\nA,Bug,Open\nCI,Task,Open\n", 1, "no column is named Title"),
         ("a.csv", "Titel,Text\nA,B\n", 1, "no column is named Title"),
         ("a.csv", 'ID,Title\nA-1,One\nA-2,"Two\nA-3,Three\n', 3, "quote"),
         ("a.csv", "ID,Title\nA-1,One, two\n", 2, "3 cells"),
