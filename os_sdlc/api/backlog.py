@@ -16,6 +16,7 @@ from os_sdlc.backlog.entries import (
     BacklogMistakes,
     Listing,
     Skipped,
+    former_keys,
 )
 from os_sdlc.backlog.links import check_links, recognise, settle_blockers
 from os_sdlc.backlog.task_files import read_folder
@@ -214,7 +215,7 @@ def _look_up(
     if not is_made(context.location):
         return {}, {}
     entries = listing.entries
-    own = {key for each in entries for key in (each.key, each.alias) if key}
+    own = {key for each in entries for key in (each.key, each.alias, *former_keys(each)) if key}
     blockers = {key for each in entries for one in each.blockers for key in (one.key, one.part_of)}
     names = _names_in(entries).union(own, blockers, listing.left_open.values())
     with connect(context.location) as ledger, ledger.reading() as tx:

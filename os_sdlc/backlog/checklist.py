@@ -10,18 +10,25 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
-from os_sdlc.backlog.entries import DONE, MAX_ITEMS, NOT_A_TASK, Listing, key_from, too_many
+from os_sdlc.backlog.entries import (
+    BOX,
+    BULLET,
+    DONE,
+    MAX_ITEMS,
+    NOT_A_TASK,
+    UNDER,
+    Listing,
+    key_from,
+    too_many,
+)
 from os_sdlc.mapfile.document import MAX_DEPTH, Mistakes
 from os_sdlc.model.starting import Blocker, Entry
 
-_BULLET = r"(?:[-*+•]|\d{1,9}[.)])"
-# A box that a bracket follows is a link's text.
-BOX = rf"{_BULLET}[^\S\n]*+\[(?:[^\S\n]*+|[/~!-]|(?P<tick> ?[xX✓✔✅] ?))\](?![(\[])"
 CRITERIA = r"(?:acceptance criteria|success criteria|definition of done)"
 
 _ITEM = re.compile(rf"\s*+{BOX}(?P<star>\\?\*(?=[\s\d]))?(?P<text>.*)")
-_LISTED = re.compile(rf"\s*+{_BULLET}[\s\[]")
-_STRAY_BOX = re.compile(rf"[^`]*(?:\[ \\?\]|☐)\s+\S|\s*+{_BULLET}\s*\[[^\d\sP]\]\s")
+_LISTED = re.compile(rf"\s*+{BULLET}[\s\[]")
+_STRAY_BOX = re.compile(rf"[^`]*(?:\[ \\?\]|☐)\s+\S|\s*+{BULLET}\s*\[[^\d\sP]\]\s")
 _RUNS_ON = re.compile(r"\s*+[\w(`].*(?<!:)")
 _FENCE = re.compile(r"\s*(?:(?:[-*+]|\d{1,9}[.)])\s+)?(`{3,}(?!.*`)|~{3,})")
 _HEADING = re.compile(r"\s*+(#{1,6})(?:\s+|(?<=##)(?=\w))(.*)")  # but `#word` is a tag
@@ -227,7 +234,7 @@ class _Reader:
     def _add(self, item: _Item, section: _Section) -> None:
         own, places = item.task(), self._place(item, section)
         headings = " > ".join(filter(None, section.titles))
-        text = f"{own}\n\nUnder: {headings}" if own and headings else own
+        text = f"{own}{UNDER}{headings}" if own and headings else own
         self._seen.update(map(key_from, self._passed.pop(item.title, ())))
         key = key_from(own)
         whole = key_from(text) if headings else key

@@ -20,7 +20,12 @@ MOST_SKIPPED_LISTED = 1_000
 MAX_BYTES = 64 * MIB
 
 MAX_KEY_LENGTH = 200
-_LIST_MARKS = re.compile(r"(?m)^[^\S\n]*(?:[-*+•]|\d+[.)])\s+(?:\[[ xX]\]\s)?")
+BULLET = r"(?:[-*+•]|\d{1,9}[.)])"
+# A box that a bracket follows is a link's text.
+BOX = rf"{BULLET}[^\S\n]*+\[(?:[^\S\n]*+|[/~!-]|(?P<tick> ?[xX✓✔✅] ?))\](?![(\[])"
+_LIST_MARKS = re.compile(rf"(?m)^[^\S\n]*+(?:{BOX}|(?:[-*+•]|\d++[.)])\s)")
+_FORMER_MARKS = re.compile(r"(?m)^[^\S\n]*(?:[-*+•]|\d+[.)])\s+(?:\[[ xX]\]\s)?")
+UNDER = "\n\nUnder: "  # between an item's own text and its headings
 _WORD = re.compile(r"[a-z0-9]+")
 _COLOUR_CODE = re.compile(rb"\x1b\[[\d;]*m")  # as a program that prints for a terminal writes it
 
@@ -123,12 +128,19 @@ def key_error(key: str) -> str | None:
     return None if key.isprintable() else "holds a character that can't be printed"
 
 
-def key_from(task: str) -> str:
+def key_from(task: str, marks: re.Pattern[str] = _LIST_MARKS) -> str:
     """Its first words and a digest. Spacing, and the bullets and ticks in it, don't count.
 
     Stored keys were made this way, so a change here would start old backlogs again.
     """
     title, _, rest = normalize("NFC", task).strip().partition("\n")
-    plain = " ".join(f"{title} {_LIST_MARKS.sub('', rest)}".split())
+    plain = " ".join(f"{title} {marks.sub('', rest)}".split())
     words = "-".join(_WORD.findall(plain[:100].lower())[:4])[:30].rstrip("-") or "task"
     return f"{words}-{sha256(plain.encode(errors='backslashreplace')).hexdigest()[:10]}"
+
+
+def former_keys(entry: Entry) -> list[str]:
+    """Other spellings of its key. In an earlier release, a mark such as `[-]` was part of one."""
+    texts = {entry.text, entry.text.rsplit(UNDER, 1)[0]}
+    boxed = (each for each in texts if "[" in each)  # hashing the others would only take time
+    return [key_from(each, _FORMER_MARKS) for each in boxed if key_from(each) == entry.key]

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 
-from os_sdlc.backlog.entries import BLOCKED, Listing, is_an_id, key_from, title_of
+from os_sdlc.backlog.entries import BLOCKED, Listing, former_keys, is_an_id, key_from, title_of
 from os_sdlc.errors import nearest
 from os_sdlc.mapfile.document import Mistakes
 from os_sdlc.model.starting import Blocker, Entry
@@ -15,6 +15,11 @@ _LONGEST_SHOWN = 20
 def recognise(listing: Listing, stored: Mapping[str, str]) -> None:
     """Give each entry the key that the ledger has it under. `stored` has the texts, by key."""
     entries = listing.entries
+    unclaimed = stored.keys() - {each.key for each in entries}
+    for index, each in enumerate(entries if unclaimed else ()):
+        if each.key not in stored and (former := unclaimed.intersection(former_keys(each))):
+            unclaimed.remove(key := min(former))
+            entries[index] = each._replace(key=key, name=each.name or each.key, alias="")
     found = [each for each in entries if _is_stored_as(each, each.alias, stored)]
     claimed = {each.alias: each for each in found if not _is_stored_as(each, each.key, stored)}
     for each in entries:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from os_sdlc.backlog import checklist, forms, links, own_form, sheets, task_files, tree
-from os_sdlc.backlog.entries import Listing, decoded, key_from
+from os_sdlc.backlog.entries import BOX, Listing, decoded, key_from
 from os_sdlc.backlog.markdown import last_tasks_block
 from os_sdlc.errors import Problem
 from os_sdlc.mapfile.document import InvalidMap, Mistakes, Value
@@ -16,11 +16,11 @@ from os_sdlc.text import MAX_TEXT_BYTES, MIB, one_line
 
 _LISTS = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
 _SHEETS = (".csv", ".tsv")
-_BOX = re.compile(rf"(?m)^[^\S\n]*+{checklist.BOX}")
-_OUTER_BOX = re.compile(rf"(?m)^{checklist.BOX}")
+_BOX = re.compile(rf"(?m)^[^\S\n]*+{BOX}")
+_OUTER_BOX = re.compile(rf"(?m)^{BOX}")
 # After such a line, an indented checklist may be part of a task's text.
 _OPENS_YAML_TEXT = re.compile(r"(?m)^[ \t]*+(?:(?:- ++)?(?:task|body):\s|- ++[|>][-+\d]*+ *+$)")
-_OPENS_A_LIST = re.compile(rf"(?m)^[ \t]*+(?:- |[\[{{]|{checklist.BOX})")
+_OPENS_A_LIST = re.compile(rf"(?m)^[ \t]*+(?:- |[\[{{]|{BOX})")
 _BRANCH = re.compile(r'(?i)"branch_?name"\s*:\s*("(?:[^"\\\n]|\\["\\/]|\\u[0-9a-f]{4})*+")')
 _SIGNS_OF_A_RECORD = {"title", "summary", "id", "number", "iid"}
 

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from os_sdlc.backlog import checklist, forms, tree
-from os_sdlc.backlog.entries import MAX_BYTES, NOT_A_TASK, BacklogMistakes, Listing, decoded
+from os_sdlc.backlog.entries import BOX, MAX_BYTES, NOT_A_TASK, BacklogMistakes, Listing, decoded
 from os_sdlc.errors import Problem
 from os_sdlc.mapfile.document import InvalidMap, Mistakes
 from os_sdlc.model.starting import Entry
@@ -53,7 +53,7 @@ def read_task(text: str, front: FrontMatter, listing: Listing, mistakes: Mistake
         mistakes.stop(1, "the front matter must be a mapping", "put a space after each colon")
     body = _MARKER.sub("", text[front.end :]).strip()
     record = {**forms.record_of(fields), "body": body}
-    is_a_list = re.search(checklist.BOX, body) and not re.search(f"(?i){checklist.CRITERIA}", body)
+    is_a_list = re.search(BOX, body) and not re.search(f"(?i){checklist.CRITERIA}", body)
     if is_a_list and not record.keys() & {"id", "status"} and mistakes is listing.mistakes:
         remedy = "to start each of its items instead, remove the title"
         mistakes.warn(1, "the front matter has a title, so this file is one task", remedy)

@@ -90,3 +90,13 @@ def test_the_projects_repository_is_that_of_its_remote(project):
     urls = [f"https://forge.invalid/shop/{name}/issues/4" for name in ("plans", "web")]
     reply = load(project, [{"number": 4, "title": url, "url": url} for url in urls])
     assert [each["key"] for each in reply["implementations"]] == ["gh-shop/plans-4", "gh-4"]
+
+
+def test_a_key_that_the_last_release_made_from_a_mark_is_known(project):
+    text, key = "1. Models\n- [-] User", "1-models-user-6cffb8fccc"
+    load(project, [{"task": text, "key": key}])
+    plan = "## Shop\n- [ ] 1. Models\n  - [-] User\n- [ ] 2. API\n"
+    reply = project.ok("start", "--backlog", "-", stdin=plan)
+    assert [each["created"] for each in reply["implementations"]] == [False, True]
+    assert links(project) == [(2, 1)]
+    assert load(project, [text])["implementations"][0]["key"] == key

@@ -56,6 +56,12 @@ def test_a_key_from_the_text_never_changes():
     assert key_from("导出") != key_from("导入")
 
 
+@pytest.mark.parametrize("box", ["[-]", "[~]", "[/]", "[!]", "[✓]", "[ x]", "[]"])
+def test_the_mark_of_a_sub_item_is_no_part_of_the_key(box):
+    [task] = entries(f"- [ ] Models\n  - {box} User\n")
+    assert task.key == key_from("Models\nUser")
+
+
 def test_items_in_fences_and_comments_are_not_tasks():
     text = """
         ````md
