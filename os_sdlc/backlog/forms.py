@@ -104,9 +104,18 @@ def form_of(record: Record, otherwise: Form = PLAIN) -> Form:
 
 
 def read_record(
-    record: Record, line: int, form: Form, listing: Listing, scope: str = "", file: str = ""
+    record: Record,
+    line: int,
+    form: Form,
+    listing: Listing,
+    scope: str = "",
+    file: str = "",
+    own: Entry | None = None,
 ) -> None:
-    """Add it to the listing, or to what that skips. `scope` is its tag or its branch."""
+    """Add it to the listing, or to what that skips.
+
+    `scope` is its tag or its branch. `own` has what our own columns say, in a sheet.
+    """
     reader = _Reader(record, Entry(line, _word(record, *TITLES), file=file), form, listing, scope)
     entry, skipped = reader.named(), reader.skipped()
     if skipped and skipped != DEFERRED:
@@ -124,8 +133,11 @@ def read_record(
     if skipped or (form == GITHUB and record.get("pullrequest")):  # the API lists them as issues
         listing.skip(entry, skipped or NOT_A_TASK, is_open=True)
         return
+    if own:
+        entry = own if own.key else own._replace(key=entry.key, name=entry.name)
+    priority = reader.priority() if entry.priority is None else entry.priority
     blockers = list(reader.blockers())
-    listing.add(entry._replace(text=reader.text(), blockers=blockers, priority=reader.priority()))
+    listing.add(entry._replace(text=reader.text(), blockers=blockers, priority=priority))
 
 
 def refuse_issue(record: Record, line: int, why: str, listing: Listing) -> None:

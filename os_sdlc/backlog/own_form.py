@@ -1,7 +1,8 @@
-"""Our own form of a task, in a YAML or JSON list: a text, or an object with `task`."""
+"""Our own form of a task, in a list or a sheet: a text, or an object with `task`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from os_sdlc.backlog.entries import key_error
 from os_sdlc.errors import instead_of
@@ -51,6 +52,39 @@ def entry_of(item: Value, mistakes: Mistakes, allowed: Sequence[str] = FIELDS) -
         {name: fields.mapping("set", "set").text(name) or "" for name in variables},
         {name: value.key_line for name, value in fields.entries.items()},
     )
+
+
+def in_row(
+    row: Mapping[str, Any], line: int, mistakes: Mistakes
+) -> tuple[Entry | None, Mapping[str, Any]]:
+    """What our own columns say, if the sheet has any; and the row for the reader of records."""
+    ours = row.keys() & {"key", "after", "map", "set"}
+    if row.keys() & {"id", "issueid", "taskid", "issuekey"}:  # then `after` names those ids
+        ours -= {"key", "after"}
+    if not (ours and "task" in row):
+        return None, row
+    if not str(row.get("priority", ""))[:1].isalpha():  # High means the same in every sheet
+        ours.add("priority")
+    cells = {}
+    for name in filter(row.get, sorted(ours)):
+        parts = row[name] if isinstance(row[name], list) else [row[name]]  # a repeated column
+        data = _vars("\n".join(parts), line, mistakes) if name == "set" else ",".join(parts)
+        cells[name] = Value(line, data, line)
+    own = entry_of(Value(line, {"task": Value(line, "", line), **cells}), mistakes)
+    return own, {name: cell for name, cell in row.items() if name not in ours - {"key"}}
+
+
+def _vars(cell: str, line: int, mistakes: Mistakes) -> dict[str, Value]:
+    """One on each line, since a value may hold a comma or a semicolon."""
+    found = {}
+    for each in filter(str.strip, cell.split("\n")):
+        name, equals, value = each.partition("=")
+        if equals:
+            found[name.strip()] = Value(line, value.strip(), line)
+        else:
+            message = f"'{one_line(each, 60)}' under set is not name=value"
+            mistakes.add(line, message, "write one such as check=pytest on each line of the cell")
+    return found
 
 
 def _key(fields: Fields) -> str:

@@ -89,14 +89,8 @@ def _read_sheet(text: str, header: sheets.Header | None, listing: Listing) -> No
     for above in sheets.lines_above(text, header):
         listing.skip(above, "above the header")
     for line, record in sheets.records_in(text, header, listing.mistakes):
-        names = record.keys() - {""}
-        if "task" in names and names & {"key", "after", "map"} and names <= set(own_form.FIELDS):
-            cells = {
-                name: Value(line, str(each), line) for name, each in record.items() if name and each
-            }
-            _add_own(Value(line, {"task": Value(line, "", line), **cells}), listing)
-        else:
-            forms.read_record(record, line, forms.form_of(record, forms.SHEET), listing)
+        own, others = own_form.in_row(record, line, listing.mistakes)
+        forms.read_record(others, line, forms.form_of(others, forms.SHEET), listing, own=own)
 
 
 def _read_list(text: str, listing: Listing) -> None:

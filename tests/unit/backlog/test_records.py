@@ -414,10 +414,35 @@ def test_our_own_fields_mean_the_same_in_a_sheet():
     assert (one.priority, two.key, two.after[0]) == (5, "b", ("a", 3))
 
 
+def test_other_columns_leave_our_own_their_meaning():
+    one, two = entries(
+        "task,key,map,priority,after,notes,status,owner\n"
+        "Old,a,,,,,Done,\nOne,b,bugfix,10,a,Hi,,Ann\nTwo,c,,High,b,,,\n"
+    )
+    assert (one.text, one.key, one.map, one.priority) == ("One\n\nNotes:\nHi", "b", "bugfix", 10)
+    assert (one.after, two.after, two.priority) == ([], [("b", 4)], 1)
+
+
+def test_a_set_cell_has_a_var_on_each_line():
+    [task] = entries('task,set,set\nOne,"check=a, b=c\nuntil = merged",into=\n')
+    assert task.vars == {"check": "a, b=c", "until": "merged", "into": ""}
+
+
+@pytest.mark.parametrize("text", ["task,priority\nA,10", "id,task,after,priority\n1,A,,10"])
+def test_a_priority_is_a_rank_unless_a_column_is_only_ours(text):
+    assert entries(text)[0].priority == -8
+
+
+def test_beside_ids_after_names_one_of_them():
+    one, two = entries("id,task,after,map\n1,One,,\n2,Two,1,bugfix\n")
+    assert (two.after, two.map) == ([(one.key, 3)], "bugfix")
+
+
 @pytest.mark.parametrize(
     ("name", "text", "line", "cause"),
     [
         ("a.csv", "Work,Type,Status\nA,Bug,Open\nCI,Task,Open\n", 1, "no column is named Title"),
+        ("a.csv", "task,set\nA,check\n", 2, "not name=value"),
         ("a.csv", "Titel,Text\nA,B\n", 1, "no column is named Title"),
         ("a.csv", 'ID,Title\nA-1,One\nA-2,"Two\nA-3,Three\n', 3, "quote"),
         ("a.csv", "ID,Title\nA-1,One, two\n", 2, "3 cells"),
