@@ -195,8 +195,9 @@ def _with_defaults(entry: Entry, options: StartOptions) -> Entry:
     if entry.after is None and options.after:
         after = [(name, entry.line) for name in options.after if name != entry.key]
         entry = entry._replace(after=after)
-    if entry.priority is None and options.priority:
-        entry = entry._replace(priority=options.priority)
+    # Another tool's priority only orders its own records. One in our own form replaces the flag.
+    if options.priority and (entry.priority is None or "priority" not in entry.lines):
+        entry = entry._replace(priority=options.priority + (entry.priority or 0))
     return entry
 
 

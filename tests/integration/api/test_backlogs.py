@@ -100,3 +100,10 @@ def test_a_key_that_the_last_release_made_from_a_mark_is_known(project):
     assert [each["created"] for each in reply["implementations"]] == [False, True]
     assert links(project) == [(2, 1)]
     assert load(project, [text])["implementations"][0]["key"] == key
+
+
+def test_a_records_priority_is_relative_to_the_flag_and_our_own_replaces_it(project):
+    records = [{"title": each, "priority": each} for each in ("Urgent", "No priority", "Low")]
+    load(project, [*records, {"task": "Ours", "priority": 1}, "Plain"], "--priority", "5")
+    found = project.sql("SELECT priority FROM implementations ORDER BY id")
+    assert found == [(7,), (5,), (4,), (1,), (5,)]
