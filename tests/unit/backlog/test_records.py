@@ -59,12 +59,39 @@ def test_a_blocker_counts_by_what_is_known_of_it():
         ("## Blocked by\n- None, but see #1", []),
         ("Blocked by PR #1, issue #2 and `#3`", [1, 2, 3]),
         ("Blocked by:\n- The store (#1)\n- #2\n\nSee #3", [1, 2]),
+        ("Blocked by ~~#1~~, #2", [2]),
+        ("Blocked by:\n**#1** ✅\n**#2**", [1, 2]),
+        ("Blocked by #1, ~~#9 old~~ and #2. ~~Depends on #8~~", [1, 2]),
+        ("Blocked by ~~#1~~\n\n#2 is related", []),
+        ("Depends on:\n- the design doc\n- ~~#1~~ unlike #9\n- #2\n- See also #3", [2]),
+        ("> Blocked by:\n>\n> - #1\n> - #2", [1, 2]),
+        ("Blocked by: #1 - schema v1.2 (see #9), #2 - API, unlike #3", [1, 2]),
+        ("Depends on: #1 Schema\n#2: API\n#3 is related", [1, 2]),
+        ("Blocked by ✅ #1 ✔️, #2 :x: + #3 and by #4", [1, 2, 3, 4]),
+        ("Depends on:\n- Schema (#1)\n  as in #9\n- The long\n  API (#2)", [1, 2]),
+        ("- Depends on:\n  - the design doc\n  - #1\n- Follows #2", [1]),
+        ("Depends on:\n- See #1\n- Related posts (#2)\n- Related: #3\n- Blocks #4", [1, 2]),
+        ("- Blocked by #1\n- Like #2", [1]),
+        ("Blocked by #1. See also #2", [1]),
+        ("Blocked by #1, related to #2", [1]),
+        ("Blocked by #1 - see also #2", [1]),
+        ("Blocked by #1 - schema, related to #2", [1]),
+        ("Blocked by #1 See also:\n#2", [1]),
         ("Not blocked by #1, no longer depends on #2, and unblocked by #3", []),
         ("<!-- Blocked by #1 -->\n```\nDepends on #2\n```\nIt depends on the weather, #3", []),
     ],
 )
 def test_blockers_are_found_in_a_body(body, numbers):
     assert named_blockers(body) == [(None, each) for each in numbers]
+
+
+@pytest.mark.parametrize(
+    "filler", [" ", "*", "\n", "\n- a", "\n  a", "(", "~", "> ", ":a", "a/", " #1 A", "blocked by "]
+)
+@pytest.mark.parametrize("opening", ["Blocked by ", "Blocked by #1 - ", "Blocked by:\n- "])
+def test_a_long_body_is_read_in_time(opening, filler):
+    """Matching that is not linear would take minutes."""
+    assert (None, 2) in named_blockers(f"{opening}{filler * 100_000}.\n\nDepends on #2")
 
 
 def test_a_blocker_may_be_a_link_with_a_title():
