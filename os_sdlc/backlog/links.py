@@ -10,6 +10,7 @@ from os_sdlc.text import one_line
 
 _MOST_SUGGESTIONS = 10  # each one is compared with every key
 _LONGEST_SHOWN = 20
+_MOST_PASSED_ON = 100_000  # links, through one stored task
 
 
 def recognise(listing: Listing, stored: Mapping[str, str]) -> None:
@@ -50,11 +51,13 @@ def settle_blockers(listing: Listing, stored: Container[str]) -> list[Entry]:
     new = {each.key: each for each in listing.entries if each.key not in stored}
     waits: dict[str, dict[str, bool]] = {}  # for each blocker, whether it is only implied
     stuck: dict[str, str] = {}
-    for entry in new.values():
+    for entry in listing.entries:
         own = waits[entry.key] = {name: False for name, _ in entry.after or () if name in listed}
         for blocker in _open_blockers(entry, listing, keys):
             if blocker.key in listed or blocker.key in stored:
                 own[blocker.key] = blocker.is_implied and own.get(blocker.key, True)
+            elif entry.key in stored:
+                continue
             elif blocker.is_open:
                 stuck.setdefault(entry.key, f"{blocker.key}, which is open and was not started")
             else:
@@ -63,6 +66,7 @@ def settle_blockers(listing: Listing, stored: Container[str]) -> list[Entry]:
                 )
                 remedy = "to wait for it, put it in the backlog"
                 listing.mistakes.warn(entry.line, message, remedy, entry.file)
+    _pass_on(waits, {key: waits.pop(key) for key in listed - new.keys()})
     _drop_implied_cycles(waits, new, listing.mistakes)
     _spread(stuck, waits)
     entries = []
@@ -88,6 +92,28 @@ def _open_blockers(entry: Entry, listing: Listing, keys: Mapping[str, str]) -> I
                 yield Blocker(key, is_open=True, is_implied=each.is_implied)
         elif name not in listing.done and each.is_open is not False:
             yield each
+
+
+def _pass_on(waits: dict[str, dict[str, bool]], old: Mapping[str, Mapping[str, bool]]) -> None:
+    """A stored task can't wait for a new one, so the new tasks that come after it do that."""
+    if not any(each in waits for blockers in old.values() for each in blockers):
+        return  # as in most loads, and the walks below are slow in a large one
+    behind: dict[str, list[str]] = {}
+    for key, own in waits.items():
+        for blocker in [each for each in own if each in old]:
+            if blocker not in behind:
+                behind[blocker] = sorted(filter(waits.__contains__, _reached_from(blocker, old)))
+            own |= {each: True for each in behind[blocker] if each != key and each not in own}
+            if len(behind[blocker]) * len(waits) > _MOST_PASSED_ON:
+                behind[blocker] = [key]  # the rest can wait for this one
+
+
+def _reached_from(first: str, links: Mapping[str, Mapping[str, bool]]) -> set[str]:
+    reached, pending = set[str](), [first]
+    while pending:
+        pending += (more := set(links.get(pending.pop(), ())) - reached)
+        reached |= more
+    return reached
 
 
 def _drop_implied_cycles(

@@ -6,9 +6,9 @@ from os_sdlc.backlog.entries import key_from
 from tests.unit.backlog.reading import entries, listed, problems, skipped, tasks, warnings
 
 
-def order(text):
+def order(text, **more):
     """For each task, what it waits for; each by the last word of its title."""
-    found = entries(text)
+    found = entries(text, **more)
     names = {each.key: each.text.partition("\n")[0].split()[-1] for each in found}
     return {names[each.key]: "".join(names[key] for key, _ in each.after or ()) for each in found}
 
@@ -254,6 +254,21 @@ def test_two_wide_phases_keep_their_order_with_few_links():
     assert len(later[0].after) == 500
     assert [key for key, _ in later[-1].after] == [later[0].key]
     assert sum(len(each.after) for each in later) < 5_000
+
+
+def test_a_new_task_waits_for_the_new_ones_that_its_stored_blockers_would():
+    stored = {key_from(each): each for each in "acd"}
+    phases = ["- [ ] a\n- [ ] b", "- [ ] c", "- [ ] d", "- [ ] e", "- [ ] f"]
+    text = "".join(f"## Phase {n}\n{each}\n" for n, each in enumerate(phases))
+    assert order(text, stored=stored) == {"a": "", "b": "", "c": "", "d": "", "e": "db", "f": "e"}
+
+
+def test_wide_phases_around_a_stored_one_keep_their_order_with_few_links():
+    first, last = ("".join(f"- [ ] {p}{n}\n" for n in range(500)) for p in "ab")
+    text = f"## Phase 1\n{first}## Phase 2\n- [ ] Old\n## Phase 3\n{last}"
+    later = entries(text, stored={key_from("Old"): "Old"})[501:]
+    assert len(later[0].after) == 501
+    assert [key for key, _ in later[-1].after] == [key_from("Old"), later[0].key]
 
 
 TASK_FILE = """\
