@@ -115,7 +115,8 @@ def start_issues(
     `refused` says, by number, why some of them are skipped. Those still block others.
     """
     fill = partial(read.read_issues, issues, refused)
-    return _start_all(context, "issues", fill, options, dry_run)
+    # A cycle is in other people's text, which the person may not be able to correct.
+    return _start_all(context, "issues", fill, options, dry_run, skips_cycles=True)
 
 
 def _read(source: str | bytes, listing: Listing) -> None:
@@ -138,6 +139,8 @@ def _start_all(
     fill: Callable[[Listing], None],
     options: StartOptions,
     dry_run: bool,
+    *,
+    skips_cycles: bool = False,
 ) -> Backlog:
     for flag, value in (("--key", options.key), ("--branch", options.branch)):
         if value is not None:
@@ -154,7 +157,7 @@ def _start_all(
     listing.entries = entries
     stored, texts = _look_up(context, planner, listing, options)
     recognise(listing, texts)
-    entries = settle_blockers(listing, stored)
+    entries = settle_blockers(listing, stored, skips_cycles=skips_cycles)
     maps = BacklogMaps(context, planner, options, mistakes).of_each(entries)
     check_links(entries, stored, mistakes)
     mistakes.raise_any()

@@ -1,6 +1,7 @@
 """What each task waits for: each name must lead somewhere, and never back to where it began."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 
 from os_sdlc.backlog.entries import BLOCKED, Listing, former_keys, is_an_id, key_from, title_of
 from os_sdlc.errors import nearest
@@ -44,7 +45,9 @@ def _is_stored_as(entry: Entry, key: str, stored: Mapping[str, str]) -> bool:
     return key_from(stored[key]) in (key, key_from(entry.text))
 
 
-def settle_blockers(listing: Listing, stored: Container[str]) -> list[Entry]:
+def settle_blockers(
+    listing: Listing, stored: Container[str], *, skips_cycles: bool = False
+) -> list[Entry]:
     """The entries, with their blockers in `after`. Those that could never begin are skipped."""
     keys = {(each.name or each.key).casefold(): each.key for each in listing.entries}
     listed = set(keys.values())
@@ -68,6 +71,8 @@ def settle_blockers(listing: Listing, stored: Container[str]) -> list[Entry]:
                 listing.mistakes.warn(entry.line, message, remedy, entry.file)
     _pass_on(waits, {key: waits.pop(key) for key in listed - new.keys()})
     _drop_implied_cycles(waits, new, listing.mistakes)
+    for cycle in _cycles(waits) if skips_cycles else ():
+        stuck |= {key: f"{blocker}, in a cycle" for key, blocker in pairwise([*cycle, cycle[0]])}
     _spread(stuck, waits)
     entries = []
     for each in listing.entries:
@@ -124,7 +129,7 @@ def _drop_implied_cycles(
     while has_changed:
         has_changed = False
         for cycle in _cycles({key: list(each) for key, each in waits.items()}):
-            pairs = zip(cycle, [*cycle[1:], cycle[0]], strict=True)
+            pairs = pairwise([*cycle, cycle[0]])
             if implied := next((pair for pair in pairs if waits[pair[0]].get(pair[1])), None):
                 entry, blocker, has_changed = entries[implied[0]], implied[1], True
                 del waits[entry.key][blocker]
@@ -180,7 +185,7 @@ def check_links(
         mistakes.add(first.line_of("after"), message, remedy, first.file)
 
 
-def _cycles(links: Mapping[str, Sequence[str]]) -> Iterator[list[str]]:
+def _cycles(links: Mapping[str, Iterable[str]]) -> Iterator[list[str]]:
     """A depth-first walk with a stack of its own, since a chain can be 10,000 long."""
     seen: set[str] = set()
     reported: set[str] = set()

@@ -11,6 +11,12 @@ def load(project, records, *flags):
     return project.ok("start", "--backlog", "-", "--worktree", *flags, stdin=json.dumps(records))
 
 
+def take(issues, refused):
+    none = StartOptions(**dict.fromkeys(StartOptions._fields))
+    options = none._replace(vars={}, after=[], priority=0)
+    return start_issues(Client().context, issues, refused, options, dry_run=True)
+
+
 def links(project):
     return sorted(project.sql("SELECT implementation_id, predecessor_id FROM dependencies"))
 
@@ -75,14 +81,26 @@ def test_a_refused_issue_is_skipped_with_what_it_blocks(project):
         {"number": 2, "title": "Ours", "body": "Blocked by #1"},
         {"number": 3, "title": "Free"},
     ]
-    none = StartOptions(**dict.fromkeys(StartOptions._fields))
-    options = none._replace(vars={}, after=[], priority=0)
-    reply = start_issues(Client().context, issues, {1: "who is this?"}, options, dry_run=True)
+    reply = take(issues, {1: "who is this?"})
     assert [each["key"] for each in reply["implementations"]] == ["gh-3"]
     assert [(each["line"], each["reason"]) for each in reply["skipped"]] == [
         (1, "refused: who is this?"),
         (2, "blocked: it waits for gh-1, which is open and was not started"),
     ]
+
+
+def test_issues_in_a_cycle_are_skipped_but_in_a_file_it_is_an_error(project):
+    bodies = ["Depends on #2", "blocked by #1, #4", "Blocked by #2", ""]
+    issues = [{"number": n, "title": "T", "body": each} for n, each in enumerate(bodies, 1)]
+    reply = take(issues, {})
+    assert [each["key"] for each in reply["implementations"]] == ["gh-4"]
+    assert [each["reason"] for each in reply["skipped"]] == [
+        "blocked: it waits for gh-2, in a cycle",
+        "blocked: it waits for gh-1, in a cycle",
+        "blocked: it waits for gh-2, which is skipped",
+    ]
+    path = project.write("../issues.json", json.dumps(issues))
+    assert "a cycle" in project.error("start", "--backlog", str(path))["problems"][0]["message"]
 
 
 def test_the_projects_repository_is_that_of_its_remote(project):
