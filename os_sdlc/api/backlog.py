@@ -16,6 +16,7 @@ from os_sdlc.backlog.entries import (
     BacklogMistakes,
     Listing,
     Skipped,
+    cases_of,
     former_keys,
 )
 from os_sdlc.backlog.links import check_links, recognise, settle_blockers
@@ -221,7 +222,7 @@ def _look_up(
     entries = listing.entries
     own = {key for each in entries for key in (each.key, each.alias, *former_keys(each)) if key}
     blockers = {key for each in entries for one in each.blockers for key in (one.key, one.part_of)}
-    names = _names_in(entries).union(own, blockers, listing.left_open.values())
+    names = _names_in(entries).union(own, *map(cases_of, blockers), listing.left_open.values())
     with connect(context.location) as ledger, ledger.reading() as tx:
         # A flag's mistake is said once, and not for each task.
         outside = set(options.after) - {each.key for each in entries}

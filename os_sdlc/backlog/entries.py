@@ -139,8 +139,15 @@ def key_from(task: str, marks: re.Pattern[str] = _LIST_MARKS) -> str:
     return f"{words}-{sha256(plain.encode(errors='backslashreplace')).hexdigest()[:10]}"
 
 
+def cases_of(id: str) -> list[str]:
+    """A tool may respell its ids, as Backlog.md did from task-1 to TASK-1."""
+    return [id, id.lower(), id.upper()]
+
+
 def former_keys(entry: Entry) -> list[str]:
     """Other spellings of its key. In an earlier release, a mark such as `[-]` was part of one."""
+    if entry.name == entry.key:
+        return cases_of(entry.key)
     texts = {entry.text, entry.text.rsplit(UNDER, 1)[0]}
     boxed = (each for each in texts if "[" in each)  # hashing the others would only take time
     return [key_from(each, _FORMER_MARKS) for each in boxed if key_from(each) == entry.key]

@@ -3,7 +3,15 @@
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
-from os_sdlc.backlog.entries import BLOCKED, Listing, former_keys, is_an_id, key_from, title_of
+from os_sdlc.backlog.entries import (
+    BLOCKED,
+    Listing,
+    cases_of,
+    former_keys,
+    is_an_id,
+    key_from,
+    title_of,
+)
 from os_sdlc.errors import nearest
 from os_sdlc.mapfile.document import Mistakes
 from os_sdlc.model.starting import Blocker, Entry
@@ -19,9 +27,11 @@ def recognise(listing: Listing, stored: Mapping[str, str]) -> None:
     entries = listing.entries
     unclaimed = stored.keys() - {each.key for each in entries}
     for index, each in enumerate(entries if unclaimed else ()):
-        if each.key not in stored and (former := unclaimed.intersection(former_keys(each))):
-            unclaimed.remove(key := min(former))
-            entries[index] = each._replace(key=key, name=each.name or each.key, alias="")
+        for key in sorted(unclaimed.intersection(former_keys(each))):
+            if each.key not in stored and title_of(stored[key]) == title_of(each.text):
+                unclaimed.remove(key)
+                entries[index] = each._replace(key=key, name=each.name or each.key, alias="")
+                break
     found = [each for each in entries if _is_stored_as(each, each.alias, stored)]
     claimed = {each.alias: each for each in found if not _is_stored_as(each, each.key, stored)}
     for each in entries:
@@ -56,7 +66,7 @@ def settle_blockers(
     stuck: dict[str, str] = {}
     for entry in listing.entries:
         own = waits[entry.key] = {name: False for name, _ in entry.after or () if name in listed}
-        for blocker in _open_blockers(entry, listing, keys):
+        for blocker in _open_blockers(entry, listing, keys, stored):
             if blocker.key in listed or blocker.key in stored:
                 own[blocker.key] = blocker.is_implied and own.get(blocker.key, True)
             elif entry.key in stored:
@@ -86,7 +96,9 @@ def settle_blockers(
     return entries
 
 
-def _open_blockers(entry: Entry, listing: Listing, keys: Mapping[str, str]) -> Iterator[Blocker]:
+def _open_blockers(
+    entry: Entry, listing: Listing, keys: Mapping[str, str], stored: Container[str]
+) -> Iterator[Blocker]:
     """Those that are not known to be done, each by its real key."""
     for each in (*entry.blockers, *listing.children.get(entry.name.casefold(), ())):
         name = each.key.casefold()
@@ -96,7 +108,7 @@ def _open_blockers(entry: Entry, listing: Listing, keys: Mapping[str, str]) -> I
             if key != entry.key:
                 yield Blocker(key, is_open=True, is_implied=each.is_implied)
         elif name not in listing.done and each.is_open is not False:
-            yield each
+            yield each._replace(key=next((k for k in cases_of(each.key) if k in stored), each.key))
 
 
 def _pass_on(waits: dict[str, dict[str, bool]], old: Mapping[str, Mapping[str, bool]]) -> None:

@@ -63,6 +63,16 @@ def test_a_folder_of_task_files_is_a_backlog(project):
     assert [each["created"] for each in again] == [False, False]
 
 
+def test_an_id_is_known_in_another_letter_case(project):
+    load(project, [{"id": "task-1", "title": "A"}, {"id": "TASK-2", "title": "B"}])
+    task_file(project, "a.md", id="TASK-1", title="A")
+    task_file(project, "c.md", id="TASK-3", title="C", dependencies="[TASK-1, task-2]")
+    reply = project.ok("start", "--backlog", "../backlog")
+    found = [(each["key"], each["created"]) for each in reply["implementations"]]
+    assert found == [("task-1", False), ("TASK-3", True)]
+    assert links(project) == [(3, 1), (3, 2)]
+
+
 def test_one_bad_file_in_a_folder_starts_nothing_and_each_is_named(project):
     project.ok("init")
     task_file(project, "a.md", id="t-1", title="A")

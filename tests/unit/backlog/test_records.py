@@ -145,6 +145,10 @@ def test_only_an_issue_gets_the_key_that_closes_one():
     assert entries("Number,Title\n4,A row\n")[0].key.startswith("a-row-")
 
 
+def test_an_id_in_another_case_with_another_title_is_other_work():
+    assert entries("Key,Summary\nGH-4,A ticket\n", stored={"gh-4": "An issue"})[0].key == "GH-4"
+
+
 def test_gitlabs_issues():
     listing = of(
         [
