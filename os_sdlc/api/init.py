@@ -84,7 +84,11 @@ def _detect(top: Path) -> Toolchain:
     """A project may test with one tool and install with another."""
     found = [*_toolchains(top), _UNKNOWN._replace(has_tests=False)]
     testing = next((each for each in found if each.has_tests), found[0])
-    return testing._replace(prepare=next((each.prepare for each in found if each.prepare), None))
+    installs = [each for each in found if each.prepare]
+    # One with no tests, such as a package.json for a formatter, doesn't install what tests need.
+    needed = [*installs[:1], *[each for each in installs if each.has_tests][:1]]
+    prepare = " && ".join(dict.fromkeys(filter(None, (each.prepare for each in needed))))
+    return testing._replace(prepare=prepare or None)
 
 
 def _toolchains(top: Path) -> Iterator[Toolchain]:

@@ -249,6 +249,11 @@ WITH_EXTRAS = "[project]\n[project.optional-dependencies]\ndev = ['pytest']\ngpu
             "npm test",
             "npm install --no-package-lock",
         ),
+        (
+            {".venv/pyvenv.cfg": "", "pytest.ini": "", "package.json": "{}", "yarn.lock": ""},
+            "python3 -m pytest",
+            "yarn install && python3 -m venv .venv && .venv/bin/pip install pytest",
+        ),
         ({"pnpm-lock.yaml": "", ".gitignore": "*-lock.yaml"}, "pnpm test", "pnpm install"),
     ],
 )
