@@ -83,7 +83,7 @@ def load_settings(main_checkout: str) -> Settings:
 
 def _replaced_by(higher: Mapping[str, object]) -> Sequence[str]:
     """Who plays the agents is one choice. `host: acp` makes it, and still needs its command."""
-    if not any(name in higher for name in _WHO_PLAYS):
+    if all(higher.get(name) is None for name in _WHO_PLAYS):  # `""` only undoes its own key
         return ()
     return ("agent_command",) if higher.get("host") == ANY_AGENT else _WHO_PLAYS
 

@@ -98,6 +98,9 @@ def test_yours_for_the_project_beat_the_projects_which_beat_yours(project, tmp_p
         ("host: codex", "agent_command: a", (None, "a", None)),
         ("host: codex", "acp_command: a", (None, None, "a")),
         ("acp_command: a", "host: acp", ("acp", None, "a")),
+        ("host: codex", 'agent_command: ""', ("codex", None, None)),
+        ("agent_command: a", 'agent_command: ""', (None, None, None)),
+        ("acp_command: a", 'host: ""', (None, None, "a")),
         ("agent_command: a", "jobs: 2", (None, "a", None)),
     ],
 )
