@@ -51,6 +51,11 @@ _STAGE_LINE = re.compile(rf"{_ORNAMENT}{_STAGE}\s*+(?![\w,'])")  # but no senten
 _STRUCK = re.compile(
     rf"(?:{_NUMBER}|\[\w+\]|[\s*])*+(?:~~(?:(?!~~).)++~~|<(s|del)>.+</\1>)[\s*]*+(?![\w`])"
 )
+_OPENS_A_COMMENT = re.compile(r"`[^`]*+`|<!--.*?-->|%%.*?%%|(<!--|%%)")  # `%%` is Obsidian's
+_NEXT_MARK = {
+    "<!--": re.compile("(-->)|<!--"),
+    "%%": re.compile(r"(?m)^[ \t]*+(%%)[ \t]*+$|%%([ \t]*+$)?"),  # alone, or at a line's end
+}
 _STEP_ID = re.compile(r"\bT\d+")
 _TAB = 4
 _NESTING = 2  # an item that is indented by less is only out of line
@@ -64,6 +69,7 @@ class _Line(NamedTuple):
     number: int
     text: str
     indent: int
+    end: int  # where it ends in the file's text
     is_code: bool = False
 
 
@@ -348,8 +354,23 @@ def _visible_lines(text: str, first_line: int, mistakes: Mistakes) -> Iterator[_
         elif line.text.endswith("<!--"):
             yield line._replace(text=line.text.removesuffix("<!--").rstrip())
             _skip_comment(line._replace(text="<!--"), lines, mistakes)
+        elif opening := _comment_left_open(line, text):
+            closing = opening[1].replace("<!--", "-->")
+            rest = next(each.text for each in lines if closing in each.text).partition(closing)[2]
+            yield line._replace(text=line.text[: opening.start()].rstrip() + rest)
         else:
             yield line
+
+
+def _comment_left_open(line: _Line, text: str) -> re.Match[str] | None:
+    """A task may well be about such a mark, so one counts only if it is plainly closed below."""
+    opening = next((each for each in _OPENS_A_COMMENT.finditer(line.text) if each[1]), None)
+    if not opening:
+        return None
+    if not (following := _NEXT_MARK[opening[1]].search(text, line.end)):
+        return None
+    is_a_block = line.text.lstrip().startswith("%%") and following.lastindex
+    return opening if following[1] or is_a_block else None
 
 
 def _lines(text: str, first_line: int, path: str) -> Iterator[_Line]:
@@ -358,7 +379,7 @@ def _lines(text: str, first_line: int, path: str) -> Iterator[_Line]:
         if number > MAX_ITEMS:
             raise too_many(path, MAX_ITEMS, "lines")
         if number >= first_line:
-            yield _measured(number, found[0])
+            yield _measured(number, found)
 
 
 def _code(first: _Line, fence: str, lines: Iterator[_Line], mistakes: Mistakes) -> Iterator[_Line]:
@@ -384,9 +405,10 @@ def _skip_comment(first: _Line, lines: Iterator[_Line], mistakes: Mistakes) -> N
         mistakes.add(first.number, message, "close it with -->")
 
 
-def _measured(number: int, text: str) -> _Line:
-    text = text.rstrip()
-    return _Line(number, text, len(text[: len(text) - len(text.lstrip())].expandtabs(_TAB)))
+def _measured(number: int, found: re.Match[str]) -> _Line:
+    text = found[0].rstrip()
+    indent = len(text[: len(text) - len(text.lstrip())].expandtabs(_TAB))
+    return _Line(number, text, indent, found.end())
 
 
 def _dedented(line: _Line, columns: int) -> str:

@@ -86,6 +86,35 @@ def test_items_in_fences_and_comments_are_not_tasks():
     assert tasks(text, "tasks.md") == [makefile, "Last"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "- [ ] Add export <!-- not these:\n- [ ] Drop\n-->",
+        "- [ ] Add <!-- not these:\n  - [ ] Drop\n--> export",
+        "- [ ] Add export\n\nLater <!-- a --> <!-- not these:\n- [ ] Drop -->",
+        "- [ ] Add export\n%%\n- [ ] Drop\n%%",
+        "- [ ] Add export\n%%not these:\n- [ ] Drop%%",
+        "- [ ] Add export %% not these:\n- [ ] Drop\n%%",
+    ],
+)
+def test_a_comment_may_open_anywhere_and_may_be_obsidians(text):
+    assert tasks(f"{text}\n- [ ] Last\n") == ["Add export", "Last"]
+
+
+@pytest.mark.parametrize(
+    "titles",
+    [
+        ["Strip `<!--` too", "Keep", "Strip `-->` too"],
+        ["Allow <!-- in names", "Keep", "Last <!-- a note -->"],
+        ["Print 100%%", "Keep", "Escape %% in formats"],
+        ["Time this\n%%time", "Keep", "And this\n%%time"],
+        ["Allow <!-- in names", "Time it with %%time"],
+    ],
+)
+def test_a_task_may_be_about_the_marks_of_a_comment(titles):
+    assert tasks("\n".join("- [ ] " + each.replace("\n", "\n  ") for each in titles)) == titles
+
+
 @pytest.mark.parametrize("opening", ["```", "<!--"])
 def test_what_is_never_closed_does_not_hide_tasks_in_silence(opening):
     [problem] = problems(f"- [ ] One\n{opening}\n- [ ] Two\n")
