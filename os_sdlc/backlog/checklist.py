@@ -47,7 +47,12 @@ _STAGE = (
 )
 _ORNAMENT = r"(?:\[P\]|:\w++:|\d\ufe0f?\u20e3|[^\w#]|_)*+"
 _NUMBERED = re.compile(rf"{_ORNAMENT}(?:{_NUMBER}|{_STAGE})")
-_STAGE_LINE = re.compile(rf"{_ORNAMENT}{_STAGE}\s*+(?![\w,'])")  # but no sentence about one
+# As in `Phase 1 Setup`. A sentence about a phase is longer, or has a verb or a full stop.
+_NAME = r"(?=[A-Z])(?:(?!(?:is|are|was|were|has|have|will|can|must|should)\b)[\w&/+()'-]++ ?){1,5}$"
+_STAGE_LINE = re.compile(rf"{_ORNAMENT}{_STAGE}\s*+(?:(?![\w,'])|{_NAME})")
+_KIND_OF_STAGE = re.compile("phase|task|step")
+_ORDERED = re.compile(r"\s*+\d{1,9}[.)]\s")
+_LINE_BELOW = re.compile(r"(?:[^\S\n]*+\n)++(.*)")
 _STRUCK = re.compile(
     rf"(?:{_NUMBER}|\[\w+\]|[\s*])*+(?:~~(?:(?!~~).)++~~|<(s|del)>.+</\1>)[\s*]*+(?![\w`])"
 )
@@ -60,7 +65,8 @@ _STEP_ID = re.compile(r"\bT\d+")
 _TAB = 4
 _NESTING = 2  # an item that is indented by less is only out of line
 _BOLD_LEVEL = 7  # a bold line is a heading below `######`; with no number, it is one lower still
-_BULLET_LEVEL = 9
+_ORDERED_LEVEL = 9  # `1. Database`, if the boxes below it are not indented
+_BULLET_LEVEL = 10
 _LONGEST_HEADING = 200  # each task under it gets a copy
 _MOST_LINKS = 2_500  # between one stage and the next
 
@@ -121,7 +127,7 @@ class _Section(NamedTuple):
     """A heading, a bullet with no box, or a skipped item that has others under it."""
 
     line: int
-    level: int
+    level: float  # a bold phase may stand between two levels of headings
     titles: tuple[str, ...]
     sequence: _Sequence
     skipped: str | None = None  # why all of its items are
@@ -134,7 +140,7 @@ class _Step(NamedTuple):
 
 
 def read_checklist(text: str, listing: Listing, first_line: int) -> None:
-    reader = _Reader(listing, marks_parallel="[P]" in text)
+    reader = _Reader(listing, text)
     lines = _visible_lines(text, first_line, listing.mistakes)
     reader.read(lines, _Section(0, 0, (), _Sequence()), depth=0)
     if not (listing.entries or listing.skipped):
@@ -147,10 +153,14 @@ def read_checklist(text: str, listing: Listing, first_line: int) -> None:
 
 
 class _Reader:
-    def __init__(self, listing: Listing, marks_parallel: bool) -> None:
+    def __init__(self, listing: Listing, text: str) -> None:
         self.steps: list[_Step] = []
         self._listing = listing
-        self._marks_parallel = marks_parallel
+        self._text = text
+        self._marks_parallel = "[P]" in text
+        # The levels at which a section has opened since the last item. Two numbered lines in a row
+        # are an overview or a list of notes, and the second is not the heading of what follows.
+        self._empty: set[float] = set()
         self._keys: set[str] = set()
         self._texts: Counter[str] = Counter()  # by the key of a task's whole text
         self._seen: set[str] = set()  # the keys of the items' own texts
@@ -166,6 +176,7 @@ class _Reader:
             if isinstance(each, _Item):
                 skipped = NOT_A_TASK if criteria.hold(each.first) else sections[-1].skipped
                 self._take(each, sections[-1], skipped or each.skipped, depth)
+                self._empty.clear()
                 above, task = None, None if skipped or each.skipped else each
                 continue
             heading = None if each.is_code else _heading(each, above)
@@ -174,20 +185,54 @@ class _Reader:
             if each.is_code or not each.text:
                 above = None
             elif heading:
-                while sections[-1].level >= heading[0] and sections[-1] is not outer:
+                level = self._level_of(each, *heading, sections)
+                while sections[-1].level >= level and sections[-1] is not outer:
                     sections.pop()
-                if criteria.is_bare and heading[0] > _BOLD_LEVEL:  # it has labels of its own
+                if criteria.is_bare and level > _BOLD_LEVEL:  # it has labels of its own
                     sections.append(sections[-1]._replace(level=_BOLD_LEVEL, skipped=NOT_A_TASK))
-                sections.append(self._section(each.number, *heading, sections[-1]))
+                sections.append(self._section(each.number, level, heading[1], sections[-1]))
+                self._empty = {level}
                 above, criteria = each if each.text[0].isalpha() else None, _Criteria()
             else:
                 criteria.see(each)
                 is_listed = _LISTED.match(each.text)
                 above = None if is_listed or _UNDERLINE.match(each.text) else each
                 if is_listed and len(sections) < MAX_DEPTH:
-                    title = _EMPHASIS.sub("", each.text).strip("-*+•: \t")
-                    bullet = self._section(each.number, _BULLET_LEVEL, title, sections[-1])
-                    sections.append(bullet._replace(margin=each.indent + _NESTING))
+                    self._open_bullet(each, sections)
+
+    def _level_of(self, line: _Line, level: int, title: str, sections: list[_Section]) -> float:
+        """A stage that is only a bold or a plain line outranks a heading right below it."""
+        if level != _BOLD_LEVEL:
+            return level
+        kind = _KIND_OF_STAGE.findall(title.lower())[:1]
+        for each in sections:
+            if each.level % 1 and _KIND_OF_STAGE.findall(each.titles[-1].lower())[:1] == kind:
+                return each.level
+        below = None if level in self._empty else _HEADING.match(self._below(line))
+        around = max(each.level for each in sections if each.level < _BOLD_LEVEL)
+        return len(below[1]) - 0.5 if below and len(below[1]) > around else level
+
+    def _open_bullet(self, line: _Line, sections: list[_Section]) -> None:
+        level, margin = _BULLET_LEVEL, line.indent + _NESTING
+        if _ORDERED.match(line.text):
+            follows_one = (sections[-1].level, sections[-1].margin) == (_ORDERED_LEVEL, line.indent)
+            if follows_one:
+                sections.pop()
+            below = self._below(line)
+            has_boxes = _ITEM.match(below) and not _ORDERED.match(below)
+            is_flat = has_boxes and _indent_of(below) == line.indent
+            if follows_one or (is_flat and _ORDERED_LEVEL not in self._empty):
+                level, margin = _ORDERED_LEVEL, line.indent
+            self._empty.add(_ORDERED_LEVEL)
+        title = _EMPHASIS.sub("", line.text).strip("-*+•: \t")
+        sections.append(
+            self._section(line.number, level, title, sections[-1])._replace(margin=margin)
+        )
+
+    def _below(self, line: _Line) -> str:
+        """The next line that is not blank."""
+        found = _LINE_BELOW.match(self._text, line.end)
+        return found[1] if found else ""
 
     def _warn_if_lost(self, line: _Line, task: _Item | None) -> None:
         warn = self._listing.mistakes.warn
@@ -198,7 +243,7 @@ class _Reader:
         elif task and goes_on and not _LISTED.match(line.text):
             warn(line.number, "this is left out of the task above", "to keep it, indent it")
 
-    def _section(self, line: int, level: int, title: str, outer: _Section) -> _Section:
+    def _section(self, line: int, level: float, title: str, outer: _Section) -> _Section:
         title, sequence = title[:_LONGEST_HEADING], outer.sequence
         labels = (title, _SUBTITLE.sub("", title))
         skipped = NOT_A_TASK if any(map(_CRITERIA_LABEL.fullmatch, labels)) else outer.skipped
@@ -379,7 +424,8 @@ def _lines(text: str, first_line: int, path: str) -> Iterator[_Line]:
         if number > MAX_ITEMS:
             raise too_many(path, MAX_ITEMS, "lines")
         if number >= first_line:
-            yield _measured(number, found)
+            line = found[0].rstrip()
+            yield _Line(number, line, _indent_of(line), found.end())
 
 
 def _code(first: _Line, fence: str, lines: Iterator[_Line], mistakes: Mistakes) -> Iterator[_Line]:
@@ -405,10 +451,8 @@ def _skip_comment(first: _Line, lines: Iterator[_Line], mistakes: Mistakes) -> N
         mistakes.add(first.number, message, "close it with -->")
 
 
-def _measured(number: int, found: re.Match[str]) -> _Line:
-    text = found[0].rstrip()
-    indent = len(text[: len(text) - len(text.lstrip())].expandtabs(_TAB))
-    return _Line(number, text, indent, found.end())
+def _indent_of(text: str) -> int:
+    return len(text[: len(text) - len(text.lstrip())].expandtabs(_TAB))
 
 
 def _dedented(line: _Line, columns: int) -> str:

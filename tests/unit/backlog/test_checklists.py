@@ -194,6 +194,56 @@ def test_phases_are_in_order_however_they_are_written(headings):
     assert order(text) == {"a": "", "b": "", "c": "ab"}
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "under"),
+    [
+        ("1. Database", "2. API", "2. API"),
+        ("1) Database\n", "2) API\nSome words.", "2) API"),
+        ("**Phase 1**\n1. Database", "2. API", "Phase 1 > 2. API"),
+        ("Phase 1 Setup", "Phase 2 API and UI", "Phase 2 API and UI"),
+        ("**Phase 1: A**\n### Backend", "**Phase 2: B**\n### Backend", "Phase 2: B > Backend"),
+        ("# Shop\nPhase 1: A\n\n## Backend", "Final Phase", "Shop > Final Phase"),
+    ],
+)
+def test_a_section_needs_no_indent_or_colon_and_may_hold_headings(first, second, under):
+    text = f"{first}\n- [ ] a\n- [ ] b\n\n{second}\n- [ ] c\n"
+    assert order(text) == {"a": "", "b": "", "c": "ab"}
+    assert tasks(text)[-1] == f"c\n\nUnder: {under}"
+
+
+def test_a_bold_phase_holds_its_headings_and_steps_until_a_higher_heading():
+    text = """
+        **Phase 1**
+        ### Backend
+        **Step 1**
+        - [ ] a
+        ### Frontend
+        - [ ] b
+        **Phase 2**
+        - [ ] c
+        ## Notes
+        - [ ] d
+    """
+    assert order(text) == {"a": "", "b": "a", "c": "b", "d": ""}
+    assert tasks(text)[0] == "a\n\nUnder: Phase 1 > Backend > Step 1"
+
+
+@pytest.mark.parametrize(
+    ("above", "under"),
+    [
+        ("Phase 2 needs more thought", ""),
+        ("Phase 2 API work is postponed", ""),
+        ("Phase 2 API work comes later.", ""),
+        ("1. Keep it small\n2. Test it\n", ""),
+        ("1. Keep it small\n\nThe work:", ""),
+        ("**Phase 1: A**\n**Phase 2: B**\n## Work", "\n\nUnder: Work"),
+        ("## Cart\n**Phase 1: A**\n## Work", "\n\nUnder: Work"),
+    ],
+)
+def test_notes_and_overviews_are_not_sections(above, under):
+    assert tasks(f"{above}\n- [ ] a\n") == [f"a{under}"]
+
+
 def test_a_bullet_is_a_heading_of_what_is_indented_under_it():
     text = """
         - **Cart:**
