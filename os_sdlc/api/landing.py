@@ -21,7 +21,7 @@ from os_sdlc.model.replies import ChangedFile, Concern
 from os_sdlc.system import checkouts
 from os_sdlc.system.git import Git
 from os_sdlc.system.inputs import start_of
-from os_sdlc.workflow.engine.callers import require_here
+from os_sdlc.workflow.engine.callers import REPLACE_A_CHECK, require_here
 from os_sdlc.workflow.kinds.base import Job
 from os_sdlc.workflow.landing.admission import Wish, no_check
 from os_sdlc.workflow.landing.land import begin_attempts
@@ -143,6 +143,8 @@ def _land(
                 caller.may_steer(task.id, "land")
             if any(options.approve for _, options in asked):
                 caller.require_a_person("approve a task's concerns")
+            if any(options.check for _, options in asked):
+                caller.require_a_person(REPLACE_A_CHECK)
             checks = {task.id: _check_of(context, tx, task, options) for task, options in asked}
         finish_killed_moves(here)
         ready = [task.id for task in chosen if _needs_a_check(task)]
@@ -173,6 +175,8 @@ def revert(context: Context, ids: Sequence[int], options: LandOptions) -> replie
             caller, named = context.caller(tx, "revert"), _named(tx, ids)
             for task in named:
                 caller.may_steer(task.id, "revert")
+            if options.check:
+                caller.require_a_person(REPLACE_A_CHECK)
             require_revertible(tx, named)
             # The latest landing first, so that each is undone on the base that it left.
             chosen = in_order(tx, sorted(named, key=lambda each: (each.landed_at, each.id)))[::-1]

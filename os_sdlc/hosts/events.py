@@ -81,6 +81,7 @@ class Steering(NamedTuple):
     dispatch_ids: Sequence[int] = ()
     task_ids: Sequence[int] = ()
     approves: bool = False  # as `land --approve` does
+    replaces_a_check: bool = False  # as `land --check` and `resume --set` do
     over_mcp: bool = False
 
 

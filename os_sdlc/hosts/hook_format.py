@@ -25,6 +25,8 @@ from os_sdlc.text import quoted
 _OUR_TOOL = r"mcp__[\w-]*os[-_]sdlc[\w-]*?__(\w+)"
 _IDS = ("dispatch_id", "implementation_id", "implementation_ids")
 _OPTIONS = ("task", "dispatch")
+# The arguments of our tools that only a person may give, each with its flag.
+_OF_A_PERSON = {"approve": "--approve", "check": "--check", "map": "--map", "vars": "--set"}
 
 # Every other option takes a value.
 _FLAGS = (
@@ -46,8 +48,7 @@ def as_command(payload: Payload) -> str:
         ids = re.findall(r"(?<![.\d])\d+", str(given.get(name, "")))
         if ids and tool[1] != "start":  # there, `task` is a text
             words += [f"--{name}", ids[0]] if name in _OPTIONS else ids
-    if given.get("approve"):
-        words.append("--approve")
+    words += [f"{flag}=" for name, flag in _OF_A_PERSON.items() if given.get(name)]
     if tool[1] == "gate" and isinstance(command := given.get("words"), list):
         words += ["--", *map(str, command)]
     return " ".join(map(quoted, words))
@@ -98,8 +99,9 @@ def _calls(agent: Agent, command: str, *, over_mcp: bool) -> list[Event]:
         elif verb == "tell":  # its text may be a number too
             calls.append(Steering(agent, verb, task_ids=ids[:1]))
         elif verb in _ON_TASKS:
-            approves = any(word.partition("=")[0] == "--approve" for word in arguments)
-            calls.append(Steering(agent, verb, by_option, ids, approves))
+            flags = {word.partition("=")[0] for word in arguments} & {*_OF_A_PERSON.values()}
+            approves, replaces = "--approve" in flags, bool(flags - {"--approve"}) and verb != "run"
+            calls.append(Steering(agent, verb, by_option, ids, approves, replaces))
         elif verb == "start" or (verb == "gate" and by_option):
             calls.append(Steering(agent, verb, by_option, over_mcp=over_mcp))
     return calls

@@ -21,6 +21,8 @@ _NOTE_SECONDS = 600  # a person may be asked to approve the command
 _TITLES = {Source.PERSON: "a person", Source.RUNNER: "a command of a step"}
 # A landing's check and hooks work for no one dispatch, so they are known by their gate's lock.
 GATE_LOCK = "OS_SDLC_GATE_LOCK"
+# The new one would decide what lands, and would run outside the sandbox of whoever chose it.
+REPLACE_A_CHECK = "give a task another check, map or vars"
 
 
 class Caller(NamedTuple):

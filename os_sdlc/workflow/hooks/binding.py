@@ -25,7 +25,7 @@ from os_sdlc.workflow.engine.notifications import alert
 from os_sdlc.workflow.engine.refusals import already_claimed, already_settled, wrong_kind
 from os_sdlc.workflow.hooks import guards
 from os_sdlc.workflow.steering.approval import require_a_person_if_held
-from os_sdlc.workflow.steering.control import require_a_person_to_unpause
+from os_sdlc.workflow.steering.control import require_a_person_to_set_going
 
 
 def dispatch_of(tx: Transaction, agent: Agent, now: datetime) -> Dispatch | None:
@@ -177,6 +177,8 @@ def _refuse_what_needs_a_person(
 ) -> None:
     if event.approves:
         caller.require_a_person("approve a task's concerns")
+    if event.replaces_a_check:
+        caller.require_a_person(callers.REPLACE_A_CHECK)
     if (
         event.command == "start"
         and event.over_mcp
@@ -186,8 +188,8 @@ def _refuse_what_needs_a_person(
     for task in filter(None, (tasks.find(tx, id) for id in ids)):
         if event.command in ("answer", "resume"):
             require_a_person_if_held(tx, caller, task, event.command)
-        elif event.command == "unpause":
-            require_a_person_to_unpause(tx, caller, task)
+        if event.command in ("unpause", "resume"):
+            require_a_person_to_set_going(tx, caller, task, event.command)
 
 
 def _caller(tx: Transaction, agent: Agent) -> callers.Caller:

@@ -81,7 +81,7 @@ def unpause(tx: Transaction, caller: Caller, ids: Sequence[int], now: datetime) 
     """Lift these pauses, or with none every pause. Return whether that changed anything."""
     _refuse_own_task(caller, ids, "unpause")
     for id in () if caller.is_a_person else ids or pauses.paused_by_name(tx):
-        require_a_person_to_unpause(tx, caller, tasks.get(tx, id))
+        require_a_person_to_set_going(tx, caller, tasks.get(tx, id), "unpause")
     if ids:
         return _set_each(tx, caller, ids, now, paused=False)
     if not pauses.unpause_ledger(tx):
@@ -95,10 +95,14 @@ def unpause(tx: Transaction, caller: Caller, ids: Sequence[int], now: datetime) 
     return True
 
 
-def require_a_person_to_unpause(tx: Transaction, caller: Caller, task: Task) -> None:
-    """What an agent or a step has started would run its check outside any sandbox."""
-    if task.paused_at and not events.was_started_by_a_person(tx, task.id):
-        caller.require_a_person(f"unpause task {task.id}, which no person started")
+def require_a_person_to_set_going(tx: Transaction, caller: Caller, task: Task, verb: str) -> None:
+    """What an agent or a step has started would run its check outside any sandbox.
+
+    A task loses its pause when it is cancelled, so `resume` could lift that too.
+    """
+    is_stopped = task.paused_at or not task.active
+    if is_stopped and not events.was_started_by_a_person(tx, task.id):
+        caller.require_a_person(f"{verb} task {task.id}, which no person started")
 
 
 def _refuse_own_task(caller: Caller, ids: Sequence[int], command: str) -> None:

@@ -22,7 +22,7 @@ from os_sdlc.model import (
     TaskState,
     Worker,
 )
-from os_sdlc.workflow.engine.callers import Caller
+from os_sdlc.workflow.engine.callers import REPLACE_A_CHECK, Caller
 from os_sdlc.workflow.engine.routing import enter, route_on
 from os_sdlc.workflow.engine.transitions import end_if_pending, reopen_if_resumable
 from os_sdlc.workflow.handoffs.late import late_outcome
@@ -32,7 +32,7 @@ from os_sdlc.workflow.steering.approval import (
     require_a_person_if_held,
     stopped_at_a_hold,
 )
-from os_sdlc.workflow.steering.control import cancel_open_dispatches
+from os_sdlc.workflow.steering.control import cancel_open_dispatches, require_a_person_to_set_going
 from os_sdlc.workflow.steps import explain
 from os_sdlc.workflow.workspace.preparation import is_preparation, with_preparation
 
@@ -54,6 +54,9 @@ def check_resumable(tx: Transaction, caller: Caller, task: Task, request: Reques
     command, id = tx.location.command, task.id
     caller.may_steer(id, "resume")
     require_a_person_if_held(tx, caller, task, "resume")
+    require_a_person_to_set_going(tx, caller, task, "resume")
+    if request.map:
+        caller.require_a_person(REPLACE_A_CHECK)
     is_complete = task.state == TaskState.COMPLETE
     # One that was stopped after its landing must still complete, since others wait for that.
     has_landed = task.landed_commit and not task.reverted_at

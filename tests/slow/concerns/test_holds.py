@@ -153,6 +153,33 @@ def test_nobody_but_a_person_approves_or_sets_work_going(shop, who, tmp_path):
     assert project.ok("unpause", 4)["changed"]
 
 
+@pytest.mark.parametrize("acting", [as_an_agent, as_a_step])
+def test_nobody_but_a_person_replaces_a_check_or_resumes_what_no_person_started(
+    shop, acting, tmp_path
+):
+    project = shop.project
+    complete, failed = shop.task({"broken": ""}), project.start(SHIP)
+    project.ok("cancel", failed)
+    tries = [
+        f"os-sdlc land {complete} --check true",
+        f"os-sdlc revert {complete} --check true",
+        f"os-sdlc resume {failed} --set check=true",
+        f"os-sdlc start More --dir {project.root}; os-sdlc cancel 4; os-sdlc resume 4",
+    ]
+    acting(project, "; ".join(tries))
+    assert (tmp_path / "home/said").read_text().count("that needs a person") == 4
+    assert "broken" not in shop.files()
+    assert {project.history(id)["implementation_state"] for id in (failed, 4)} == {"cancelled"}
+
+
+def test_a_subagent_cannot_replace_a_check_through_its_orchestrators_server(shop, session):
+    id = shop.task({"broken": ""})
+    session.launch(shop.project.begin(), "a1")
+    for tool, given in (("land", {"check": "true"}), ("resume", {"vars": {"check": "true"}})):
+        reply = session.before_tool("a1", f"mcp__os-sdlc__{tool}", implementation_ids=[id], **given)
+        assert "needs a person" in denial(reply)
+
+
 def test_a_subagent_cannot_approve_through_its_orchestrators_server(shop, session):
     complete, asking = shop.task(CI), held_at_its_node(shop)
     session.launch(shop.project.begin(), "a1")
