@@ -29,6 +29,7 @@ from os_sdlc.workflow.landing.task_worktree import (
     in_conflict,
     in_worktree,
     renew_parents_branch,
+    require_its_folder,
 )
 from os_sdlc.workflow.landing.waiting import through_the_queue
 from os_sdlc.worktrees.byproducts import noise_in
@@ -155,6 +156,7 @@ def _commit_work(job: Job, admitted: Admitted, base: str) -> _Committed:
         noise = noise_in(str(task.worktree))
         is_approved = bool(wish.approve and work.is_the_tree(wish.approve))
     git = repository.git
+    require_its_folder(job, git, task, terms, base)
     anchors = history.anchors_of(git, task, [tip])
     examination = Examination(job, task, repository, terms, Work(tip, anchors, noise), base)
     message = (

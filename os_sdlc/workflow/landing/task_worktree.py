@@ -22,6 +22,7 @@ from os_sdlc.worktrees.landing import history
 from os_sdlc.worktrees.landing.local_base import Base
 from os_sdlc.worktrees.landing.recovery import Journal
 from os_sdlc.worktrees.landing.results import (
+    Blocked,
     Conflicted,
     Landing,
     Result,
@@ -84,6 +85,22 @@ def lacks_a_predecessor(job: Job, git: Git, task: Task, base: str) -> bool:
         return False
     # Any other commit is one that we made for a check, with those predecessors on top of the base.
     return history.holds_commit(git, task.base_branch.ref, base)
+
+
+def require_its_folder(job: Job, git: Git, task: Task, terms: Terms, base: str) -> None:
+    """Raise if the base has moved or removed it. A check in an empty folder would prove nothing."""
+
+    def is_in(commit: str) -> bool:
+        return bool(git.answer("cat-file", "-t", f"{commit}:{terms.subfolder}"))
+
+    if terms.subfolder == "." or is_in(base) or not is_in(task.start_commit or base):
+        return
+    if not lacks_a_predecessor(job, git, task, base):  # which may be what makes that folder
+        move = f"{job.ledger.location.command('resume', task.id)} --at NODE --dir FOLDER"
+        raise Blocked(
+            f"its check runs in {terms.subfolder}, and {task.base_branch} no longer has that",
+            f"merge {task.base_branch} into {task.worktree}, and name the new folder there: {move}",
+        )
 
 
 def renew_parents_branch(job: Job, task: Task, repository: Repository) -> bool:

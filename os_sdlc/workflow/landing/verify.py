@@ -20,6 +20,7 @@ from os_sdlc.workflow.landing.task_worktree import (
     in_conflict,
     in_worktree,
     renew_parents_branch,
+    require_its_folder,
 )
 from os_sdlc.worktrees.byproducts import noise_in
 from os_sdlc.worktrees.landing import history
@@ -40,6 +41,7 @@ def verify(job: NodeJob, owner: Task) -> Landing:
             tip, job.tested = worktree.snapshot(), inspect(job.task.directory)
         work = Work(tip, history.anchors_of(git, owner, [tip]), noise_in(str(owner.worktree)))
         base = _latest_base(job, repository, owner) or history.start_of(git, owner) or tip
+        require_its_folder(job, git, owner, terms, base)
         examination = Examination(job, owner, repository, terms, work, base)
         with examination.alone(job.variables_of(job.task)) as alone:
             failure = alone.failure()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.landing import put
+from tests.support.landing import LINES, put
 from tests.support.queue import counted, landed_tasks, results, runs
 
 # As an installer does: it keeps the lock file in step with the manifest.
@@ -81,6 +81,18 @@ def test_the_check_gets_the_included_files_and_what_prepare_makes_in_the_subfold
     )
     shop.land(id, "--check", "test -e a\ntest -e made\ngrep user ../.env")
     assert changed_by(shop, "main") == ["web/a"]
+
+
+def test_no_check_runs_in_a_subfolder_that_the_base_has_renamed(shop, project):
+    shop.commit({"web/index": LINES})
+    id = shop.task({"web/index": f"{LINES}broken\n"}, "--dir", "web")
+    shop.commit({"web/index": None, "site/index": LINES})
+    check = ("--check", "! grep -r broken .")
+    assert "no longer has that" in shop.blocked(id, *check)
+    shop.git("merge", "-q", "--no-edit", "main", cwd=shop.worktree(id))
+    project.ok("resume", id, "--at", "work", "--dir", shop.worktree(id) / "site")
+    shop.work(id, {})
+    shop.land(id, *check, gives="check_failed")
 
 
 def test_an_included_link_still_leads_to_its_file(shop):
