@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from os_sdlc.errors import Problem, as_problem
-from os_sdlc.ledger import events, landings, tasks
+from os_sdlc.ledger import events, families, landings, tasks
 from os_sdlc.ledger.concerns import Found
 from os_sdlc.ledger.connection import Transaction
 from os_sdlc.ledger.landings import Attempt
@@ -159,10 +159,11 @@ def _commit_work(job: Job, admitted: Admitted, base: str) -> _Committed:
     require_its_folder(job, git, task, terms, base)
     anchors = history.anchors_of(git, task, [tip])
     examination = Examination(job, task, repository, terms, Work(tip, anchors, noise), base)
+    children = job.read(lambda tx, _: families.below(tx, task)) if admitted.children else []
     message = (
         wish.message
         or job.read(lambda tx, _: messages.proposed_in_handoffs(tx, task))
-        or messages.of_the_only_commit(git, task, tip)
+        or messages.of_the_only_commit(git, task, tip, children)
         or messages.from_the_task(task)
     )
     request = Request(

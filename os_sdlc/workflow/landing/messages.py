@@ -11,7 +11,8 @@ from os_sdlc.system.git import Git
 from os_sdlc.text import quoted
 from os_sdlc.worktrees.commit import subject_of
 
-_TRAILERS = re.compile(r"(?:[\w-]+: .*\n?)+")
+# As git has it: a paragraph with a sign-off may also hold other lines.
+_TRAILERS = re.compile(r"(?:[\w-]+: .*\n?)+|(?:.*\n)*Signed-off-by: (?s:.*)")
 
 
 def proposed_in_handoffs(tx: Transaction, task: Task, after_dispatch: int = 0) -> str | None:
@@ -24,14 +25,17 @@ def proposed_in_handoffs(tx: Transaction, task: Task, after_dispatch: int = 0) -
     return None
 
 
-def of_the_only_commit(git: Git, task: Task, tip: str, pushed: Sequence[str] = ()) -> str | None:
+def of_the_only_commit(
+    git: Git, task: Task, tip: str, children: Sequence[Task], pushed: Sequence[str] = ()
+) -> str | None:
     """If the agents made just one. Ours, and those that landed the task's children, don't count."""
     others = (f"^{each}" for each in (task.start_commit, task.landed_tip, *pushed) if each)
     listing = ("--first-parent", "--no-merges", "--no-show-signature", "--format=%B%x00")
     log = git("log", *listing, tip, *others, f"^{task.base_branch.ref}", "--")
     ours = (subject_of(task.text), task.text.strip().splitlines()[0].strip())
     messages = (each.strip() for each in log.split("\0")[:-1])
-    theirs = [each for each in messages if each not in ours and not re.search("(?m)^Task: ", each)]
+    landed = set(map(_trailer, children))
+    theirs = [each for each in messages if each not in ours and landed.isdisjoint(each.split("\n"))]
     return theirs[0] if len(theirs) == 1 else None
 
 

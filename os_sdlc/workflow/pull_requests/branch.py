@@ -7,7 +7,7 @@ branch. So git alone shows what is left to push, wherever we were killed.
 import os
 from collections.abc import Sequence
 
-from os_sdlc.ledger import landings, maps
+from os_sdlc.ledger import families, landings, maps
 from os_sdlc.ledger.landings import Published
 from os_sdlc.model import Task
 from os_sdlc.text import quoted
@@ -187,10 +187,11 @@ class ReviewBranch:
     ) -> str:
         task, since = self._task, published.pushed_by
         unpushed = (tip, "--not", *parents, *filter(None, [published.pushed]), "--")
+        children = self._job.read(lambda tx, _: families.below(tx, task))
         of_a_failed_push = ("log", "-1", "--no-show-signature", "--grep=^Task: ", "--format=%B")
         message = (
             self._job.read(lambda tx, _: messages.proposed_in_handoffs(tx, task, since))
-            or messages.of_the_only_commit(self.git, task, tip, parents)
+            or messages.of_the_only_commit(self.git, task, tip, children, parents)
             or self.git(*of_a_failed_push, *unpushed)
             or (history.merge_subject(task) if is_a_merge else messages.from_the_task(task))
         )

@@ -87,6 +87,13 @@ def test_the_message_comes_from_the_highest_source(shop, handoffs, flags, expect
     assert message(shop) == expected
 
 
+@pytest.mark.parametrize("end", ["Task: PROJ-5", "Closes #3\nSigned-off-by: A <a@example.com>"])
+def test_an_agents_message_keeps_its_trailers(shop, end):
+    commit_as_agent(shop, id := shop.task({}), {"a": ""}, f"Refuse empty passwords\n\n{end}")
+    shop.land(id)
+    assert message(shop) == f"Refuse empty passwords\n\n{end}\nTask: 1"
+
+
 def test_a_long_first_line_is_cut_at_a_word_and_the_body_has_all_of_the_task(shop):
     text = "Make " + "very " * 20 + "sure\nof it"
     shop.land(shop.task({"a": ""}, task=text))
