@@ -163,7 +163,7 @@ def test_nobody_but_a_person_replaces_a_check_or_resumes_what_no_person_started(
     tries = [
         f"os-sdlc land {complete} --check true",
         f"os-sdlc revert {complete} --check true",
-        f"os-sdlc resume {failed} --set check=true",
+        f"os-sdlc resume {failed} --map ship --set check=true",
         f"os-sdlc start More --dir {project.root}; os-sdlc cancel 4; os-sdlc resume 4",
     ]
     acting(project, "; ".join(tries))
