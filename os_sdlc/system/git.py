@@ -80,7 +80,7 @@ def git(
     Give `should_stop` for a command that runs the user's hooks, which may take any time.
     """
     command = [*_GIT, "-C", directory, *arguments]
-    options: dict[str, Any] = {"env": {**_environment(), **(variables or {})}, "pass_fds": locks}
+    options: dict[str, Any] = {"env": _environment(variables or {}), "pass_fds": locks}
     try:
         if should_stop:
             done = run_until(should_stop, command, os.fsencode(stdin), options)
@@ -203,16 +203,16 @@ def inspect_all(directories: Iterable[str]) -> dict[str, Checkout]:
     return found
 
 
-def _environment() -> dict[str, str]:
-    inherited = without_password(os.environ)  # git runs hooks, and we keep what they print
+def _environment(variables: Mapping[str, str]) -> dict[str, str]:
     unwanted = (*REDIRECTS, *_PATH_MODES)
-    return {name: value for name, value in inherited.items() if name not in unwanted}
+    inherited = {name: value for name, value in os.environ.items() if name not in unwanted}
+    return without_password({**inherited, **variables})  # git runs hooks, and we keep their output
 
 
 def _start_status(directory: str) -> subprocess.Popen[bytes]:
     command = [*_GIT, "-C", directory, *_STATUS]
     return subprocess.Popen(
-        command, env=_environment(), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        command, env=_environment({}), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     )
 
 
