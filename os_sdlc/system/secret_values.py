@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from urllib.parse import unquote
 from zlib import crc32
 
 _SHORTEST = 16
@@ -22,7 +23,9 @@ _KEY = re.compile(
     re.VERBOSE,
 )
 _HOLDS_NO_VALUE = re.compile(r"\s*(-----|\[.*\]\s*$|[#;](?!\s*(export\s+)?\w+\s*=))")
-_PASSWORD_IN_A_URL = re.compile(r"://[^/:@]*:([^/@]+)@")
+_LOGIN_IN_A_URL = re.compile(r"://(?:[^/:@]*:)?([^/@]+)@")
+# As in a connection string, or a URL's query. Their other parts are names, which code may well use.
+_NAMED_PART = re.compile(r"""(?i)(?:pass|pwd|secret|token|key|sig)\w{0,20}=([^;&\s"']+)""")
 
 
 def values_in(path: str) -> Iterator[str]:
@@ -36,8 +39,12 @@ def values_in(path: str) -> Iterator[str]:
             continue
         values = _KEY.sub(" ", line).partition(" # ")[0].replace("\\n", " ")
         words = [each.rstrip(",;") for each in re.split(r"""[\s"']+""", values)]
-        words += _PASSWORD_IN_A_URL.findall(values)
-        yield from (each for each in words if len(each) >= _SHORTEST and "-----" not in each)
+        words += [part for each in words for part in re.split(r"[,#]|</?\w+>", each)]
+        words += [*_LOGIN_IN_A_URL.findall(values), *_NAMED_PART.findall(values)]
+        # A program sees a value with its escapes undone.
+        words += [re.sub(r"\\(\W)", r"\1", each) for each in words] + list(map(unquote, words))
+        found = (each for each in words if len(each) >= _SHORTEST and "-----" not in each)
+        yield from dict.fromkeys(found)
 
 
 def label_for(path: str) -> str:

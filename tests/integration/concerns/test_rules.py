@@ -376,6 +376,14 @@ VALUE = "k7Qp2Lw9Zx4Vb8Nm3Rt6"
         f'{{"user": "me", "api_key": "{VALUE}"}}',
         f"api:\n  key: {VALUE}\n",
         f"DATABASE_URL=postgres://me:{VALUE}@db/shop\n",
+        f'DB="Server=db;Uid=sa;Password={VALUE};Encrypt=true"\n',
+        f"DB=jdbc:postgresql://db/shop?user=me&password={VALUE}\n",
+        f'DB="host=db password={VALUE} dbname=shop"\n',
+        f"DB=postgres://me:%6B{VALUE[1:]}@db/shop\n",
+        f"SENTRY=https://{VALUE}@sentry.example/7\n",
+        f"API_KEYS=old,{VALUE}\n",
+        f"API_KEY={VALUE}#live\n",
+        f"<password>{VALUE}</password>\n",
         f"//registry.example/:_authToken={VALUE}\n",
         f"-----BEGIN KEY-----\n{VALUE}\n-----END KEY-----\n",
     ],
@@ -383,6 +391,13 @@ VALUE = "k7Qp2Lw9Zx4Vb8Nm3Rt6"
 def test_a_value_is_found_however_its_file_is_written(project, saved):
     put(project.root, {".worktreeinclude": ".env\n", ".gitignore": ".env\n", ".env": saved})
     assert Secrets(str(project.root), None).file_of[VALUE] == ".env"
+
+
+def test_a_value_is_found_with_its_escapes_undone_and_a_name_beside_it_is_not(project):
+    saved = f'DB="Database=shop_in_development;Password={VALUE}\\$"\n'
+    put(project.root, {".worktreeinclude": ".env\n", ".gitignore": ".env\n", ".env": saved})
+    found = Secrets(str(project.root), None).file_of
+    assert (f"{VALUE}$" in found, "shop_in_development" in found) == (True, False)
 
 
 def test_names_comments_and_short_values_are_no_secrets(project):
