@@ -7,12 +7,12 @@ from os_sdlc.system.git import Git
 from os_sdlc.system.secret_values import label_for, values_in
 from os_sdlc.text import hide
 from os_sdlc.worktrees.byproducts import ByProducts
-from os_sdlc.worktrees.furnish import included_in
+from os_sdlc.worktrees.furnish import holding_secrets_in
 
 
 class Secrets:
     def __init__(self, main_checkout: str, worktree: str | None) -> None:
-        paths = [each for each in included_in(main_checkout) if "node_modules/" not in each]
+        paths = holding_secrets_in(main_checkout)
         files = [(path, os.path.join(main_checkout, path)) for path in paths]
         if paths and worktree and os.path.isdir(worktree):
             # The original may have changed since. A copy that an agent edited holds its values.

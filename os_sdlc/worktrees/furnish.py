@@ -21,6 +21,7 @@ from os_sdlc.worktrees.byproducts import noting_byproducts
 LIST = ".worktreeinclude"
 # Beyond these it is data, and not settings. Every handoff and log is searched for each value.
 _MOST_FILES, _MOST_VALUES = 100, 500
+_UNTRACKED = ("ls-files", "--others", "--ignored")
 _MAX_LIST_BYTES = 1 << 20
 _OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta", "bin", "include", "lib", "lib64")
 
@@ -78,9 +79,10 @@ def note_included(location: Location, repository: str | None) -> None:
         return
     # What is wrong with the list is said when it is copied. A sandbox may not let us write.
     with suppress(OSError, Problem):
-        paths = (each for each in included_in(checkout) if "node_modules/" not in each)
         files: dict[str, set[str]] = {}
-        for path in sorted(paths, key=lambda each: each.count("/"))[:_MOST_FILES]:
+        for path in sorted(holding_secrets_in(checkout), key=lambda each: each.count("/"))[
+            :_MOST_FILES
+        ]:
             if 0 < len(found := set(values_in(os.path.join(checkout, path)))) <= _MOST_VALUES:
                 files[path] = found
         values, committed = sorted(set().union(*files.values())), ""
@@ -99,18 +101,28 @@ def note_included(location: Location, repository: str | None) -> None:
 
 
 def included_in(source: str) -> list[str]:
+    if not (named := _named_in(source)):
+        return []
+    ignored = set(git_entries(source, *_UNTRACKED, "--exclude-standard"))
+    return [path for path in named if path in ignored]
+
+
+def holding_secrets_in(source: str) -> list[str]:
+    """Also those that git no longer ignores, since any task may edit .gitignore."""
+    return [path for path in _named_in(source) if "node_modules/" not in path]
+
+
+def _named_in(source: str) -> list[str]:
     patterns = os.path.join(source, LIST)
     if not os.path.isfile(patterns):
         return []
     text = read_text(patterns, _MAX_LIST_BYTES, "list")
-    untracked = ("ls-files", "--others", "--ignored")
     # Git would take the file itself for a list of nothing, if its lines end in a lone CR.
     with tempfile.NamedTemporaryFile(prefix="os-sdlc-", buffering=0) as lines:
         lines.write(b"\n".join(text.encode().splitlines()) + b"\n")
-        named = git_entries(source, *untracked, f"--exclude-from={lines.name}")
-    ignored = set(git_entries(source, *untracked, "--exclude-standard")) if named else set()
+        named = git_entries(source, *_UNTRACKED, f"--exclude-from={lines.name}")
     # Git lists a nested repository or worktree as a folder, and does not look inside.
-    files = (path for path in named if path in ignored and not path.endswith("/"))
+    files = (path for path in named if not path.endswith("/"))
     return [path for path in files if FOLDER not in path.split("/")]
 
 

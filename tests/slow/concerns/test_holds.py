@@ -257,6 +257,12 @@ def test_a_secret_is_held_and_never_printed(shop):
 
 
 @pytest.mark.usefixtures("_with_a_secret")
+def test_a_secret_stays_one_when_git_no_longer_ignores_its_file(shop):
+    shop.land(shop.task({".gitignore": "*.log\n"}))
+    assert held(shop, shop.task({"a.py": KEY})) == {"secret": ["a.py"]}
+
+
+@pytest.mark.usefixtures("_with_a_secret")
 def test_a_secret_is_held_though_a_predecessor_had_it_first(shop):
     first = shop.task({"a.py": KEY})
     second = shop.task({"b.py": KEY}, "--after", first)
