@@ -17,7 +17,8 @@ from os_sdlc.system.files import private_folder
 _SECRET_PARAMETER = r"(?s)(?<=[?&])((?:ssl)?password)=([^&]*)&?"
 # The parameters whose values may hold an @, which then doesn't end the user and password.
 _AT_IN_QUERY = r"[?&](?:user|\w*password|\w*name|options|host|passfile|service|ssl\w+)=[^&]*@"
-_FIRST_KEYWORDS = ("host", "hostaddr", "port", "dbname", "user", "password", "service", "sslmode")
+# Any keyword may come first, but every such address has one of these.
+_KEYWORDS = r"(?s)\s*(\w+\s*=.*\s)?(host|hostaddr|port|dbname|user|password|service|sslmode)\s*="
 
 # A password file has no entry for a key's password, so that goes in a comment, which only we read.
 _KEY_PASSWORD = "#sslpassword="
@@ -57,8 +58,7 @@ def as_url(address: str) -> str | None:
     """From a URL or libpq's other form, such as `host=db dbname=ledger`. None if it is neither."""
     if re.match(r"postgres(ql)?(\+[^:]*)?://", address):
         return address
-    first, equals, _ = address.partition("=")
-    if not equals or first.strip() not in _FIRST_KEYWORDS:
+    if not re.match(_KEYWORDS, address):
         return None
     from urllib.parse import quote
 
