@@ -35,6 +35,7 @@ class ShellCommand(Host):
         return ["/bin/sh", "-c", _runnable_in(launch.directory, self._command)]
 
     def session(self, launch: Launch, brief: str) -> Session:
+        launch.location.subfolder("handoffs")  # the brief names a file there
         return CommandSession(brief)
 
     def explain_exit(self, report: Report, status: int, stderr_tail: str) -> Report:

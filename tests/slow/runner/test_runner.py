@@ -217,3 +217,11 @@ def test_a_later_task_whose_host_is_missing_does_not_end_the_others(project, tmp
     project.write("agent.go", "")
     status, out, _ = finish(runner)
     assert (status, project.ending(1), "`codex` is not on PATH" in out) == (1, "done", True)
+
+
+def test_an_agent_command_can_write_the_handoff_file_that_its_brief_names(project):
+    project.start("nodes: {work: {edges: {done: complete}}}")
+    file = project.root / ".os-sdlc/handoffs/1.md"
+    settle = f"os-sdlc subagent-stop 1 --verdict done --file {file}"
+    project.ok("run", "--agent-command", f"grep -q {file} && echo Long. > {file} && {settle}")
+    assert (project.dispatch(1)["content"], file.parent.stat().st_mode & 0o077) == ("Long.\n", 0)
