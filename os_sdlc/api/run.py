@@ -71,7 +71,8 @@ def run(
     by_flag = options.args_by_flag.items()
     typed = dict(_host_and_words(flag, text) for flag, text in by_flag if text is not None)
     grants = Grants(rules_in(chosen.allow), chosen.allow_all)
-    default = chosen.host or (hosts.ANY_AGENT if chosen.acp_command else hosts.DEFAULT)
+    plays_by_acp = chosen.acp_command and not chosen.agent_command
+    default = chosen.host or (hosts.ANY_AGENT if plays_by_acp else hosts.DEFAULT)
     spare = _fallback_names(options, chosen, default) if not dispatch_id else []
     patience = patience._replace(falls_back=bool(spare))
     if chosen.agent_command and ((options.allow and not spare) or options.host_args):
@@ -161,7 +162,8 @@ def _nothing() -> RunSummary:
 def _check(ids: Sequence[int], dispatch_id: int | None, options: RunOptions) -> None:
     host, agent_command = options.host, options.agent_command
     refuse_together(host=host, agent_command=agent_command)
-    refuse_together(agent_command=agent_command, acp_command=options.acp_command)
+    if hosts.ANY_AGENT not in options.fallback:
+        refuse_together(agent_command=agent_command, acp_command=options.acp_command)
     if not any(options.fallback):
         refuse_together(agent_command=agent_command, allow=options.allow or None)
     if options.acp_command is not None and not options.acp_command.strip():

@@ -327,3 +327,10 @@ def test_a_hold_is_one_runs_own_and_two_runners_repeat_no_step(project, night):
         ["complete"] * 4,
         ["alpha", "beta", "command", "beta"],
     )
+
+
+def test_an_agent_command_may_fall_back_on_an_acp_command(project):
+    project.start(ONE)
+    agent = "cat > /dev/null; echo Did it.; echo verdict: done"
+    project.ok("run", "--agent-command", agent, "--fallback", "acp", "--acp-command", "true")
+    assert project.history()["implementation_state"] == "complete"
