@@ -65,7 +65,7 @@ def test_pgoptions_apply_and_a_missing_schema_is_named(project, url, monkeypatch
         "postgres://127.0.0.1:{port}/{name}?user=team&password={password}&application_name=a@b",
         "postgresql://{login}@127.0.0.1:{port}/{name}?options=-c+statement_timeout%3D9s",
         "host=127.0.0.1 port={port} dbname={name} user=team password='{password}'",
-        "connect_timeout=9 host=127.0.0.1 port={port} dbname={name} user=team password='{password}'",
+        "keepalives=1 host=127.0.0.1 port={port} dbname={name} user=team password='{password}'",
     ],
 )
 def test_each_spelling_reaches_the_ledger(project, url, postgres_server, form):

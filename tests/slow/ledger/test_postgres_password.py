@@ -106,10 +106,10 @@ def test_with_a_sqlite_ledger_a_projects_own_password_is_left(project):
 @pytest.mark.parametrize("given_in", ["OS_SDLC_DB", "PGPASSWORD"])
 def test_the_git_hooks_of_a_landing_do_not_get_it(url, shop, monkeypatch, tmp_path, given_in):
     if given_in == "PGPASSWORD":
-        monkeypatch.setenv("OS_SDLC_DB", url.replace(f":{postgres.PASSWORD}", ""))
-        monkeypatch.setenv("PGPASSWORD", postgres.PASSWORD)
+        monkeypatch.setenv("OS_SDLC_DB", url.replace(f":{PASSWORD}", ""))
+        monkeypatch.setenv("PGPASSWORD", PASSWORD)
     id = shop.task({"a": ""})
     shop.hook("pre-commit", f"env > {tmp_path}/seen")
     shop.land(id)
     seen = (tmp_path / "seen").read_text()
-    assert ("OS_SDLC_DB=" in seen, postgres.PASSWORD in seen) == (True, False)
+    assert ("OS_SDLC_DB=" in seen, PASSWORD in seen) == (True, False)
