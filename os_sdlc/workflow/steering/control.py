@@ -98,9 +98,9 @@ def unpause(tx: Transaction, caller: Caller, ids: Sequence[int], now: datetime) 
 def require_a_person_to_set_going(tx: Transaction, caller: Caller, task: Task, verb: str) -> None:
     """What an agent or a step has started would run its check outside any sandbox.
 
-    A task loses its pause when it is cancelled, so `resume` could lift that too.
+    A task loses its pause when it is cancelled, so `resume` could lift that too. A child had none.
     """
-    is_stopped = task.paused_at or not task.active
+    is_stopped = task.paused_at or not (task.active or task.parent_id)
     if is_stopped and not events.was_started_by_a_person(tx, task.id):
         caller.require_a_person(f"{verb} task {task.id}, which no person started")
 
