@@ -4,7 +4,7 @@ import { asShown, chosenToLand, forgetChanges, unchoose } from "./choosing.js";
 import { markSentBack } from "./diff.js";
 import { noteKey, whenTaken } from "./drafts.js";
 import { refresh } from "./live.js";
-import { recall } from "./memory.js";
+import { forget, recall } from "./memory.js";
 import { isMisaimed } from "./place.js";
 import { markRemarksSent, remarks } from "./remarks.js";
 import { fetchWithSecret } from "./secret.js";
@@ -41,12 +41,15 @@ function fieldsOf(form, action, button) {
     const tasks = fields.task ? [{ ...fields }] : (fields.among ?? chosenToLand()).map(asShown);
     fields.tasks = tasks.map((each) => ({ ...each, check: fields.check }));
   }
-  if (TAKE_A_NOTE.includes(action) && form.matches(".steer")) fields.remarks = remarks(fields.task);
+  if (TAKE_A_NOTE.includes(action) && form.matches(".steer")) {
+    fields.remarks = remarks(fields.task);
+    fields.note ??= recall(noteKey(fields.task)) ?? ""; // a row of the board may have no field for it
+  }
   return fields;
 }
 
 function doubtAbout(form, action, fields, button) {
-  const lands = action === "land" ? fields.tasks : action === "resume" && !form.matches(".steer") ? [fields] : [];
+  const lands = action === "land" ? fields.tasks : ["answer", "resume"].includes(action) && !form.matches(".steer") ? [fields] : [];
   const unsent = lands.map(({ task }) => task).filter((task) => remarks(task).length || recall(noteKey(task))?.trim());
   if (!unsent.length) return button?.dataset.confirm;
   return `No agent will read your note or remarks on task ${unsent.join(" and task ")}. Land anyway?`;
@@ -85,7 +88,9 @@ async function send(form, button) {
     if (action !== "cancel" && !reply.keeps_the_note) {
       clear();
       if (fields.remarks) markRemarksSent(fields.task, fields.remarks);
-      if (action === "send_back") markSentBack(fields.task);
+      if (fields.note && fields.note === recall(noteKey(fields.task))) forget(noteKey(fields.task));
+      const hasWords = fields.note?.trim() || fields.remarks?.length;
+      if (action === "send_back" || (hasWords && action !== "tell")) markSentBack(fields.task);
     }
     if (action === "land") unchoose(fields.tasks);
   }
