@@ -31,6 +31,7 @@ from os_sdlc.views import drawings
 from os_sdlc.views.drawings import Edge as Edge
 from os_sdlc.workflow.kinds import kind_of
 from os_sdlc.workflow.kinds.base import RUN_HEADING
+from os_sdlc.workflow.steering.approval import answer_that_approves
 from os_sdlc.workflow.steering.resume import node_to_resume_at, node_to_send_back_to, writers_in
 from os_sdlc.workflow.steps.work_summary import landing_of, standing_attempt
 from os_sdlc.workflow.workspace.preparation import is_preparation
@@ -89,6 +90,7 @@ class Ways(NamedTuple):
     mender: str | None  # the likeliest of the writers
     has_check: bool
     held_tree: str | None  # in which the concerns were found that wait for a person
+    approving_answer: tuple[int, str] | None  # a question's dispatch, and the verdict
     reverts_with: list[int]  # the landed tasks that came after it
     attempt: Attempt | None  # while that is under way, its `content` is its output so far
 
@@ -130,6 +132,7 @@ def _ways_of(tx: Transaction, task: Task, has_a_usual_check: bool) -> Ways:
         node_to_send_back_to(map, has_a_conflict=has_a_conflict),
         has_a_usual_check or bool(map.vars.get("check", "").strip()),
         concerns.tree_to_approve(tx, task.id),
+        answer_that_approves(tx, task),
         landed_after(tx, task) if task.landed_commit else [],
         attempt,
     )

@@ -30,6 +30,12 @@ def is_held(task: Overview) -> bool:
     return is_due and any(each["held"] for each in task["concerns"])
 
 
+def awaits_approval(task: Overview) -> bool:
+    """Whether it is held, and no person has given it up."""
+    is_wanted = task["current_node"] or task["awaits_resume"] or task["landing"]
+    return is_held(task) and bool(is_wanted)
+
+
 def why_on_board(row: Row) -> list[Why]:
     """The part of `why` that the board shows: the last few, and after a success only failures."""
     complete = row["implementation_state"] == TaskState.COMPLETE

@@ -250,9 +250,9 @@ class Actions:
         check = form.get("check", "").strip()
         if not (check or ways.has_check):
             raise WrongUsage(f"Task {id} has no check, and only work that passes one lands.")
-        # The tree that was held, and not today's: that may have concerns that nobody was shown.
-        approve = ways.held_tree if form.get("approve") else None
         tree = self._tree_as_read(id, form.get("version"))
+        # Other work than was held may have other concerns, or none. The landing looks afresh.
+        approve = tree if form.get("approve") and tree == ways.held_tree else None
         return LandOptions(None if ways.has_check else check, form.get("base"), None, tree, approve)
 
     def _tree_as_read(self, id: int, version: str | None) -> str | None:

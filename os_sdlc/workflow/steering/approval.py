@@ -49,9 +49,18 @@ def command_to_approve(tx: Transaction, task: Task) -> str | None:
     """For a task that a node has stopped at a hold."""
     if not (held := stopped_at_a_hold(tx, task)):
         return None
+    if answer := answer_that_approves(tx, task):
+        return tx.location.command("answer", *answer)
+    return tx.location.command("resume", task.id, "--at", held.node)
+
+
+def answer_that_approves(tx: Transaction, task: Task) -> tuple[int, str] | None:
+    """An open question, and its verdict that leads back to the node that held the task."""
+    if not (held := stopped_at_a_hold(tx, task)):
+        return None
     questions = [each for each in dispatches.open_in(tx, task) if each.worker == Worker.PERSON]
     for question in questions:
         for verdict, target in maps.node_of(tx, question).edges.items():
             if target == held.node:
-                return tx.location.command("answer", question.id, verdict)
-    return tx.location.command("resume", task.id, "--at", held.node)
+                return question.id, verdict
+    return None

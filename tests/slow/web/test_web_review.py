@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from tests.support.browser import MARKUP, answering, button, follow, press, serve, steered
 from tests.support.commands import held
 from tests.support.concerns import CI
-from tests.support.landing import SHIP
+from tests.support.landing import SHIP, put
 from tests.support.programs import eventually, pid_in
 
 REVIEWED = """
@@ -303,3 +303,51 @@ def test_a_held_task_is_approved_beside_its_concerns(shop, page):
     button(page, "Approve and land").click()
     expect(page.locator("#concerns")).not_to_contain_text("needs you")
     assert shop.gate(at_a_node)["verdict"] == "pass"
+    dispatches = shop.project.history(at_a_node)["dispatches"]
+    assert "cancelled" not in [each["reason"] for each in dispatches]
+
+
+def test_a_held_task_that_was_mended_lands_at_the_first_press(shop, page):
+    shop.land(id := shop.task({"a": "", "a.orig": "left\n"}), gives="blocked")
+    put(shop.worktree(id), {"a.orig": None})
+    steered(shop.project).open(page, f"/implementations/{id}")
+    button(page, "Approve and land on main").click()
+    expect(page.locator("#outcome")).to_have_text("It has landed")
+
+
+def test_a_held_task_that_was_abandoned_asks_for_no_approval(shop, page):
+    id = shop.task(CI, map=SHIP.replace("redo: work", "abandon: failed"))
+    shop.gate(id)
+    shop.project.ok("answer", "--task", id, "abandon")
+    site = steered(shop.project)
+    site.open(page)
+    expect(page.get_by_role("link", name="Add CSV export")).to_be_attached()
+    expect(page.get_by_role("link", name="Read it, to approve")).to_have_count(0)
+    page.goto(site.url(f"/implementations/{id}"))
+    expect(button(page, "Resume")).to_be_visible()
+    expect(button(page, "Approve and land")).to_have_count(0)
+
+
+def test_a_note_that_was_typed_on_a_tasks_page_goes_along_from_the_board(project, page):
+    project.stop(project.begin(ONE_STEP), "error")
+    steered(project).open(page, "/implementations/1")
+    page.get_by_label("Your note").fill("Use the csv module.")
+    follow(page, "Board")
+    press(page, "Resume", says="Task 1: resumed")
+    assert "Use the csv module." in project.ok("brief", project.steps()[0]["dispatch_id"])["brief"]
+    follow(page, "Add CSV export")
+    expect(page.get_by_label("Your note")).to_have_value("")
+
+
+def test_an_answer_with_a_note_shows_only_what_changes_after_it(shop, page):
+    id = shop.task(CI, map=SHIP)
+    shop.gate(id)
+    steered(shop.project).open(page, f"/implementations/{id}")
+    for files in ({"a": "a reply\n"}, {}):
+        page.get_by_label("Your note").fill("Once more.")
+        press(page, "redo", says="answered redo")
+        shop.work(id, files)
+        shop.gate(id)
+        page.reload()
+        expect(button(page, "redo")).to_be_visible()
+    expect(page.locator("#change")).to_contain_text("Nothing has changed since you last read it")
