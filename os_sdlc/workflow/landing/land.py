@@ -111,10 +111,10 @@ def _land_together(job: Job, group: Sequence[Admitted]) -> dict[int, Landing]:
     for each in group:
         if (id := each.task.id) not in requests and id not in failed_alone:
             continue
+        may_be_mended = (has_moved and id in failed_alone) or is_renewed
         awaited = (ended[id].obstacle or {}).get("tasks", ())
-        if (
-            ended[id].cause == Cause.BASE_RED and ((has_moved and id in failed_alone) or is_renewed)
-        ) or any(earlier.task.id in awaited for earlier in again):
+        follows_another = any(earlier.task.id in awaited for earlier in again)
+        if (ended[id].cause == Cause.BASE_RED and may_be_mended) or follows_another:
             again.append(each)
         elif followed := _follow_up(job, each, ended[id], left_out[id]):
             ended[id] = followed
