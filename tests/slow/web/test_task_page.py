@@ -257,14 +257,14 @@ def test_a_task_with_concerns_is_held_only_once_it_comes_to_land(shop, project, 
     expect(page.locator(".file .concerns")).to_have_text("protected")
     press(page, "approve", "Task 1: answered approve.")
     assert shop.gate(1)["cause"] == "held"
-    press(page, "Approve and land", "Task 1: resumed at land.")
+    press(page, "Approve and land", "Task 1: answered approve.")
     assert shop.gate(1)["verdict"] == "pass"
 
 
 def test_a_held_task_is_approved_for_its_pull_request(reviews, project, github, page):
     assert reviews.follow(reviews.task(CI))["cause"] == "held"
     steered(project).open(page, "/implementations/1")
-    press(page, "Approve and push", "Task 1: resumed at pr.")
+    press(page, "Approve and push", "Task 1: answered again.")
     reviews.follow(looks=1)
     assert reviews.files(github.pulls[0]) == list(CI)
 
