@@ -217,7 +217,7 @@ class _Follower:
         Each part is skipped if it is done, so it can be repeated after a kill or an outage.
         """
         job, task = self._job, self.task
-        if not pull:
+        if not pull or takes_base:  # how the base is merged depends on whether it has their work
             self._notice_merged_predecessors()
         pushed = self._branch.push(self._published, takes_base=takes_base)
         if isinstance(pushed, Landing):
