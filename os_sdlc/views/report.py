@@ -8,7 +8,6 @@ from os_sdlc.errors import Problem, UnreadableMap
 from os_sdlc.ledger import events, families, follow_ups, handoffs, maps, pauses, tasks
 from os_sdlc.ledger.connection import Ledger, Transaction
 from os_sdlc.ledger.dependencies import landed_after
-from os_sdlc.ledger.location import Location
 from os_sdlc.model import COMPLETE, Cause, LandingState, Task, TaskState
 from os_sdlc.model.phrases import YOUR_ANSWER
 from os_sdlc.model.rows import FollowUpRow, Report, ReportRow, Row
@@ -147,7 +146,7 @@ def _add_what_git_knows(
         task = by_id[row["implementation_id"]]
         is_complete = task.state == TaskState.COMPLETE
         if is_complete or task.landed_commit or row["verdicts"]:
-            row["diffstat"] = diffstat_of(ledger.location, _as_merged(ledger.location, task))
+            row["diffstat"] = diffstat_of(ledger.location, task)
         if is_complete and not (task.landed_at or task.pull_request):
             unlanded.append((row, task))
     places = [recorded_place(ledger.location, task) for _, task in unlanded]
@@ -157,22 +156,6 @@ def _add_what_git_knows(
             with ledger.reading() as tx:
                 review = review_of(tx, task)
             row["next_commands"] = review.commands_for(work)
-
-
-def _as_merged(location: Location, task: Task) -> Task:
-    """With no pull request, its landed commit is measured, and not its branch.
-
-    The branch may have work that is left over, or lack what others pushed. But only it shows the
-    whole of a rebase or a fast-forward, which may bring several commits.
-    """
-    from os_sdlc.system.git import git_or_nothing
-
-    merged = task.landed_commit
-    if not (task.pull_request and location.is_home_of(task)) or merged in (None, task.landed_tip):
-        return task
-    the_one_before = ("cherry", f"refs/heads/{task.branch}", f"{merged}^", f"{merged}^^")
-    was_rebased = git_or_nothing(str(task.repository), *the_one_before).startswith("-")
-    return task if was_rebased else task._replace(pull_request=None)
 
 
 def _reviews(tx: Transaction, task: Task) -> dict[str, str]:

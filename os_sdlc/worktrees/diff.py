@@ -125,14 +125,27 @@ class OwnChange(NamedTuple):
     before: str | None = None  # the commit or the tree that it is measured from
 
 
-def own_change(task: Task, *, with_patch: bool = True) -> OwnChange:
-    """For a task of this machine. Once it has landed, this is what landed."""
+def own_change(task: Task, *, with_patch: bool = True, as_merged: bool = False) -> OwnChange:
+    """For a task of this machine. Once it has landed, this is what landed.
+
+    A pull request's is what its branch holds; or with `as_merged`, what its merge brought.
+    """
     changed_nothing = task.landed_at and not task.landed_commit
     checkout = _checkout(task)
     if task.lacks_its_worktree or (changed_nothing and not checkout):
         return OwnChange([], "", None)
     with _reading(checkout or _repository(task)) as git:
+        if as_merged and _was_merged_as_one_commit(git, task):
+            return _between(git, *landed_ends(git, task), with_patch)
         return _between(git, *_ends(git, task, has_files=bool(checkout)), with_patch)
+
+
+def _was_merged_as_one_commit(git: Git, task: Task) -> bool:
+    """A rebase or a fast-forward may bring several, and then only the branch shows them all."""
+    if not task.pull_request or (merged := task.landed_commit) in (None, task.landed_tip):
+        return False
+    the_one_before = ("cherry", f"refs/heads/{task.branch}", f"{merged}^", f"{merged}^^")
+    return not git.answer(*the_one_before).startswith("-")
 
 
 def change_since(task: Task, now: OwnChange, before: str, tree: str) -> OwnChange | None:

@@ -315,7 +315,7 @@ def diffstat_of(location: Location, task: Task) -> Diffstat | None:
     from os_sdlc.worktrees.diff import own_change
 
     try:
-        files = own_change(task, with_patch=False).files
+        files = own_change(task, with_patch=False, as_merged=True).files
     except (Problem, OSError):  # `diff` says what is wrong
         return None
     largest = sorted(files, key=lambda each: -(each.added or 0) - (each.removed or 0))
